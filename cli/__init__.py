@@ -1,0 +1,1 @@
+"""Parsing and printing, one thin module a command group."""

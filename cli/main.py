@@ -1,0 +1,52 @@
+"""The `edgewit` command. A command's module is imported only when it is asked for."""
+
+import errno
+import sys
+from importlib import import_module
+
+import click
+
+from ..protocol.errors import EdgewitError
+from ..tasks.errors import InputError
+from .output import say
+
+_COMMANDS = ("demo", "export", "coordinator", "device", "data")
+_EXTRAS = {
+    "device": ("torch", "flask", "cheroot"),
+    "coordinator": ("transformers", "optimum", "onnx", "pooch"),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+
+
+@click.group(cls=_Commands, epilog="Example: edgewit demo")
+@click.version_option(package_name="edgewit")
+def edgewit() -> None:
+    """Learn personal text classifiers without the text leaving the device."""
+
+
+def main() -> None:
+    """Run a command, and turn whatever a person can put right into one line."""
+    try:
+        edgewit(prog_name="edgewit")
+    except (EdgewitError, InputError) as error:
+        problem = str(error)
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").partition(".")[0]
+        extra = next((extra for extra, modules in _EXTRAS.items() if missing in modules), None)
+        if extra is None:
+            raise
+        problem = f"This command needs {missing}. In Edgewit's folder, run: pip install '.[{extra}]'"
+    except OSError as error:
+        remedy = "Free some space and try again." if error.errno == errno.ENOSPC else "Check it and try again."
+        problem = f"{error.filename or 'A file or connection'}: {error.strerror or error}. {remedy}"
+    say(f"Error: {problem}")
+    sys.exit(1)

@@ -1,0 +1,51 @@
+"""What every command prints with: results to standard output, progress to standard error."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import msgspec
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object) -> str:
+    """Text with nothing left in it that a terminal would obey."""
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+def say(text: str) -> None:
+    """Print progress or advice, which is never part of the result."""
+    click.echo(plain(text), err=True)
+
+
+def show(as_json: bool, value: object, text: str) -> None:
+    """Print a result, as `value` for programs or as `text` for people."""
+    click.echo(msgspec.json.encode(value) if as_json else plain(text))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lay rows out in aligned columns. A missing value shows as a dash."""
+    from rich.cells import cell_len
+
+    lines = [list(header), *([" ".join(str("-" if c is None else c).split()) for c in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)).rstrip()
+        for line in lines
+    )
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a `progress(done, total)` callback that draws on a terminal and is silent elsewhere."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""The coordinator: rounds, their store, the HTTP API and the dashboard."""

@@ -1,0 +1,1 @@
+"""Making ONNX: recipes, trimming, quantising and checking."""

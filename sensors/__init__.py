@@ -1,0 +1,1 @@
+"""Power, battery and temperature, one adapter a source."""

@@ -1,0 +1,1 @@
+"""Durable files: SQLite stores with migrations, and folder locks."""

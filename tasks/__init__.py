@@ -1,0 +1,1 @@
+"""Labelled text in: users' files, public data sets and the bundled sample."""
