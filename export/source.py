@@ -1,0 +1,137 @@
+"""Loading the PyTorch model and its tokenizer from the hub or a folder, with no pickle or remote code."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+
+from ..protocol.errors import EdgewitError
+from .recipes import RECIPES
+
+FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
+
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model")
+
+
+@dataclass(frozen=True)
+class Source:
+    model: PreTrainedModel  # already cut to its first layers
+    tokenizer: Tokenizer
+
+    @property
+    def max_length(self) -> int:
+        config = self.model.config
+        # RoBERTa numbers its positions from just after the padding id.
+        reserved = config.pad_token_id + 1 if "roberta" in config.model_type else 0
+        return config.max_position_embeddings - reserved
+
+
+def load_source(model: str, layers: int | None) -> Source:
+    """Load the first `layers` layers. A wrong family or depth is refused before the weights download."""
+    config_file = _fetch(model, "config.json")
+    if config_file is None:
+        raise EdgewitError(f"{model} has no config.json. Give a model that `save_pretrained` wrote.")
+    try:
+        config = _read_config(model, config_file, layers)
+        _fetch_weights(model)
+        return Source(
+            _load_model(model, config_file.parent, config), _load_tokenizer(model, config_file.parent, config)
+        )
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise EdgewitError(f"{model} cannot be loaded ({cause}). Save or download it again.") from error
+
+
+def _fetch(model: str, name: str) -> Path | None:
+    """Return one of the model's files, downloaded if need be, or None when it has no such file."""
+    if Path(model).is_dir():
+        return Path(model, name) if Path(model, name).is_file() else None
+    try:
+        return Path(hf_hub_download(model, name))
+    except hub_errors.LocalEntryNotFoundError as error:
+        if name != "config.json":
+            return None  # offline, with a cached model that lacks this file
+        raise EdgewitError(
+            f"{model} is not a recipe ({', '.join(RECIPES)}) or a folder, and the hub did not supply it. "
+            "Check the name and the connection, or give a folder that holds the model."
+        ) from error
+    except hub_errors.EntryNotFoundError:
+        return None
+    except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError) as error:
+        raise EdgewitError(
+            f"{model} is not a recipe ({', '.join(RECIPES)}), a folder, or a model that the hub will "
+            "supply. Check the name; a private model needs `hf auth login`."
+        ) from error
+
+
+def _read_config(model: str, file: Path, layers: int | None) -> Any:
+    settings = json.loads(file.read_bytes())
+    family = settings.get("model_type") if isinstance(settings, dict) else None
+    if family not in FAMILIES:
+        raise EdgewitError(f"{model} is of type {family}. Choose a model of type {', '.join(FAMILIES)}.")
+    config = AutoConfig.from_pretrained(file.parent, trust_remote_code=False)
+    if layers is not None:
+        depth = config.num_hidden_layers
+        if not 1 <= layers <= depth:
+            raise EdgewitError(f"{model} has {depth} layers. Keep from 1 to {depth}, not {layers}.")
+        config.num_hidden_layers = layers
+    return config
+
+
+def _fetch_weights(model: str) -> None:
+    if _fetch(model, _WEIGHTS):
+        return
+    index = _fetch(model, _INDEX)
+    if index is None:
+        raise EdgewitError(
+            f"{model} has no {_WEIGHTS}, and pickled weights are never loaded. "
+            "Save it with `save_pretrained`, or check the connection if it comes from the hub."
+        )
+    for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
+        _fetch(model, shard)
+
+
+def _load_model(model: str, folder: Path, config: Any) -> PreTrainedModel:
+    pooler = {} if config.model_type == "distilbert" else {"add_pooling_layer": False}
+    loaded, report = AutoModel.from_pretrained(
+        folder,
+        config=config,
+        dtype=torch.float32,
+        attn_implementation="eager",  # the form that onnxruntime's fusion recognises
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+        **pooler,
+    )
+    if missing := report["missing_keys"]:  # transformers would fill these in at random
+        raise EdgewitError(f"{model} lacks weights, such as {min(missing)}. Save or download it again.")
+    return loaded.eval()
+
+
+def _load_tokenizer(model: str, folder: Path, config: Any) -> Tokenizer:
+    if file := _fetch(model, "tokenizer.json"):
+        try:
+            tokenizer = Tokenizer.from_file(str(file))
+        except Exception as error:  # tokenizers raises nothing narrower
+            raise ValueError(f"tokenizer.json: {error}") from error
+    elif [name for name in _VOCABULARIES if _fetch(model, name)]:
+        for name in _TOKENIZER_SETTINGS:
+            _fetch(model, name)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    else:
+        raise EdgewitError(f"{model} has no tokenizer. Save its tokenizer.json beside the weights.")
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    # A token past the embedding table would otherwise fail on a device, on the first text that has it.
+    if max(tokenizer.get_vocab().values()) >= config.vocab_size or not tokenizer.encode("").ids:
+        raise EdgewitError(f"{model}'s tokenizer does not fit its weights. Save the two together.")
+    return tokenizer

@@ -1,0 +1,112 @@
+"""The bundle: a folder that holds a frozen encoder, and the manifest that vouches for it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from ..protocol.errors import EdgewitError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+GRAPH = "encoder.onnx"
+TOKENIZER = "tokenizer.json"
+SCALING = "scaling.safetensors"
+
+MIN_LENGTH, MAX_LENGTH = 8, 8192
+MAX_MANIFEST_BYTES = 64 * 1024
+# Devices take manifests from a coordinator, so a manifest chooses neither file names nor unbounded sizes.
+MAX_FILE_BYTES = {GRAPH: 2**31 - 1, TOKENIZER: 2**27, SCALING: 2**20}
+
+Pooling = Literal["mean", "cls", "edit"]
+Precision = Literal["int8", "fp32"]
+
+_REMEDY = "Export or download the bundle again."
+
+
+class FileInfo(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    bytes: Annotated[int, Meta(ge=1)]
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            return cls(hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size)
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: Literal[1] = FORMAT
+    name: Annotated[str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)?\Z", max_length=200)]
+    layers: Annotated[int, Meta(ge=1, le=128)]
+    pooling: Pooling
+    precision: Precision
+    cleaning: Literal["none"] = "none"
+    max_length: Annotated[int, Meta(ge=MIN_LENGTH, le=MAX_LENGTH)]
+    width: Annotated[int, Meta(ge=1, le=32768)]
+    files: dict[str, FileInfo]
+
+    def __post_init__(self) -> None:
+        if self.files.keys() != MAX_FILE_BYTES.keys():
+            raise ValueError(f"the files must be exactly {', '.join(MAX_FILE_BYTES)}")
+        for name, limit in MAX_FILE_BYTES.items():
+            if self.files[name].bytes > limit:
+                raise ValueError(f"{name} is over its limit of {limit:,} bytes")
+
+    @property
+    def feature_id(self) -> str:
+        """A hash of everything that decides a text's features, and so the key of every feature cache."""
+        hashes = [self.files[name].sha256 for name in (GRAPH, TOKENIZER, SCALING)]
+        parts = [self.format, *hashes, self.cleaning, self.pooling, self.max_length]
+        return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def parse_manifest(data: bytes) -> Manifest:
+    """Read a manifest that may have come from anywhere."""
+    if len(data) > MAX_MANIFEST_BYTES:
+        raise EdgewitError(f"The bundle's manifest is over {MAX_MANIFEST_BYTES:,} bytes. {_REMEDY}")
+    try:
+        # The version comes first, because a newer format may have changed any other field.
+        version = msgspec.json.decode(data, type=_Version).format
+        if version > FORMAT:
+            raise EdgewitError(
+                f"The bundle has format {version}, and this Edgewit reads format {FORMAT}. Upgrade Edgewit."
+            )
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise EdgewitError(f"The bundle's manifest is not valid ({error}). {_REMEDY}") from error
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path | str, verify: bool = True) -> Self:
+        """Open a bundle, checking its files' sizes and, with `verify`, their hashes."""
+        path = Path(path)
+        if not (path / MANIFEST).is_file():
+            raise EdgewitError(
+                f"{path} is not a bundle: it has no {MANIFEST}. Make one with `edgewit export`."
+            )
+        with (path / MANIFEST).open("rb") as file:
+            manifest = parse_manifest(file.read(MAX_MANIFEST_BYTES + 1))
+        for name, expected in manifest.files.items():
+            part = path / name
+            if not part.is_file():
+                raise EdgewitError(f"{part} is missing. {_REMEDY}")
+            if part.stat().st_size != expected.bytes or (verify and FileInfo.of(part) != expected):
+                raise EdgewitError(f"{part} is damaged: it does not match the manifest. {_REMEDY}")
+        return cls(path, manifest)
+
+    @property
+    def bytes(self) -> int:
+        """The size of the files that the manifest lists."""
+        return sum(info.bytes for info in self.manifest.files.values())

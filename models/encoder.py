@@ -1,0 +1,84 @@
+"""The frozen encoder: a bundle run by onnxruntime, from text to standardised features."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from ..protocol.errors import EdgewitError
+from .bundle import GRAPH, SCALING, TOKENIZER, Bundle
+from .tokens import TextReader, Tokens
+
+Features = NDArray[np.float32]
+
+
+class Graph:
+    """An encoder's ONNX graph, which gives pooled features before scaling."""
+
+    def __init__(self, path: Path, threads: int = 1, cuda: bool = False) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would keep a plan for each text length
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        providers = ["CPUExecutionProvider"]
+        if cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+            providers.insert(0, "CUDAExecutionProvider")
+        self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
+        self._inputs = [node.name for node in self._session.get_inputs()]
+
+    def pool(self, tokens: Tokens) -> Features:
+        feed = {name: tokens.inputs[name] for name in self._inputs}
+        hidden = cast(Features, self._session.run(["last_hidden_state"], feed)[0])  # [1, tokens, hidden]
+        return (tokens.weights @ hidden[0]).ravel()
+
+
+class Encoder:
+    """Gives a text's features. Threads may share it.
+
+    Each text runs alone: dynamic int8 picks its ranges from the whole batch, so a batch would make a
+    text's features depend on its neighbours. `cuda` has an effect only with onnxruntime-gpu installed.
+    """
+
+    def __init__(self, bundle: Bundle, threads: int = 1, cuda: bool = False) -> None:
+        manifest = bundle.manifest
+        self.width = manifest.width
+        try:
+            self._reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
+            self._graph = Graph(bundle.path / GRAPH, threads, cuda)
+            scaling = load_file(bundle.path / SCALING)
+            self._mean = scaling["mean"].astype(np.float32)
+            self._deviation = scaling["deviation"].astype(np.float32)
+            self._check()
+        except Exception as error:  # onnxruntime's and tokenizers' errors have no narrower base
+            raise EdgewitError(
+                f"The bundle in {bundle.path} cannot be run ({error}). Export or download it again."
+            ) from error
+
+    def _check(self) -> None:
+        pooled = self._graph.pool(self._reader.read(""))
+        if not pooled.shape == self._mean.shape == self._deviation.shape == (self.width,):
+            raise ValueError(f"its graph and scaling do not both have {self.width} features")
+        if not (np.isfinite([pooled, self._mean, self._deviation]).all() and (self._deviation > 0).all()):
+            raise ValueError("its features are not finite")
+
+    def encode_one(self, text: str) -> Features:
+        """Return `[width]` features."""
+        features = self._graph.pool(self._reader.read(text))
+        features -= self._mean
+        features /= self._deviation
+        return features
+
+    def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> Features:
+        """Return `[texts, width]` features, calling `progress(done, total)` after each text."""
+        features = np.empty((len(texts), self.width), dtype=np.float32)
+        for row, text in enumerate(texts):
+            features[row] = self.encode_one(text)
+            if progress:
+                progress(row + 1, len(texts))
+        return features

@@ -1,0 +1,84 @@
+"""From a text to token ids and pooling weights, for the ONNX encoder and its PyTorch reference alike.
+
+Text cleaning belongs in the tokenizer file, as a normaliser. Spans are found by offsets into the
+original text, so they survive whatever a normaliser does.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
+
+from .bundle import Pooling
+
+SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
+
+_EDIT = re.compile(r"<([^<>/]*)/([^<>/]*)>")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Truncation follows tokenising, so without a cut in characters one huge text would cost seconds.
+_MAX_CHARS_A_TOKEN = 32
+
+
+class Tokens(NamedTuple):
+    inputs: dict[str, NDArray[np.int64]]  # the model's inputs by name, each [1, tokens]
+    weights: NDArray[np.float32]  # [spans, tokens]; each row sums to one
+
+
+class Edit(NamedTuple):
+    text: str  # with the new word in place of the mark
+    start: int  # of the new word in `text`
+    end: int
+    old: str
+
+
+def find_edit(text: str) -> Edit | None:
+    """Read the first `<old/new>` that has something on both sides."""
+    for match in _EDIT.finditer(text):
+        old, new = match[1].strip(), match[2].strip()
+        if old and new:
+            start = match.start()
+            return Edit(text[:start] + new + text[match.end() :], start, start + len(new), old)
+    return None
+
+
+class TextReader:
+    """Turns one text at a time into `Tokens`. Threads may share it."""
+
+    def __init__(self, tokenizer_file: Path, pooling: Pooling, max_length: int) -> None:
+        self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(max_length)
+        self._tokenizer.encode_special_tokens = True  # a typed "[SEP]" or "<pad>" stays text
+        self._pooling: Pooling = pooling
+        self._max_chars = max_length * _MAX_CHARS_A_TOKEN
+
+    def read(self, text: str) -> Tokens:
+        text = text[: self._max_chars]
+        if not text.isascii():
+            text = _SURROGATE.sub("\ufffd", text)
+        edit = find_edit(text) if self._pooling == "edit" else None
+        encoding = self._tokenizer.encode(edit.text, edit.old) if edit else self._tokenizer.encode(text)
+        rows = np.array([encoding.ids, encoding.attention_mask, encoding.type_ids], dtype=np.int64)
+        inputs = {"input_ids": rows[0:1], "attention_mask": rows[1:2], "token_type_ids": rows[2:3]}
+        return Tokens(inputs, self._weights(encoding, edit))
+
+    def _weights(self, encoding: Encoding, edit: Edit | None) -> NDArray[np.float32]:
+        count = len(encoding)
+        if self._pooling == "cls":
+            return np.eye(1, count, dtype=np.float32)
+        # A span with no tokens (plain text, or an edit past the cut) keeps these whole-text weights.
+        weights = [[1 / count] * count] * SPANS[self._pooling]
+        if edit:
+            sides = encoding.sequence_ids
+            new = [
+                side == 0 and start < edit.end and end > edit.start
+                for side, (start, end) in zip(sides, encoding.offsets, strict=True)
+            ]
+            old = [side == 1 for side in sides]
+            for row, span in ((1, new), (2, old)):
+                if size := sum(span):
+                    weights[row] = [inside / size for inside in span]
+        return np.array(weights, dtype=np.float32)
