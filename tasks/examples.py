@@ -1,0 +1,96 @@
+"""Examples and texts from people's files. A file is read whole or refused whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+from .decoding import decode, read_bytes
+from .delimited import read_delimited
+from .errors import InputError
+from .json_records import looks_like_json, read_json
+from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
+from .text import MAX_TEXT_CHARS, match_label, name_key, tidy_name, tidy_text
+from .workbooks import read_workbook
+
+__all__ = ["MAX_TEXT_CHARS", "Columns", "Example", "match_label", "read_examples", "read_texts", "tidy_text"]
+
+_DETECT = Columns()
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    label: str
+    user: str | None = None
+
+
+def read_examples(
+    path: str | PathLike[str], labels: Sequence[str] | None = None, columns: Columns = _DETECT
+) -> list[Example]:
+    """Every row's example, in order, with its label spelled as in `labels`.
+
+    Without `labels` any label is accepted, and case variants take the spelling that comes first.
+    """
+    spellings: dict[str, str] = {}
+
+    @cache
+    def label_of(value: str) -> str:
+        if labels is not None:
+            return match_label(value, labels)
+        if not name_key(value):
+            raise InputError("The label is empty. Fill it in or remove the row.")
+        return spellings.setdefault(name_key(value), tidy_name(value))
+
+    def example(record: Record) -> Example:
+        return Example(tidy_text(record.text), label_of(record.label), tidy_name(record.user or "") or None)
+
+    with _naming(path):
+        return _build(_records(Path(path), columns, labelled=True), example)
+
+
+def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[str]:
+    """The texts of a table, or the lines of a plain file, in order and with repeats."""
+    with _naming(path):
+        return _build(_records(Path(path), columns, labelled=False), lambda record: tidy_text(record.text))
+
+
+def _records(path: Path, columns: Columns, labelled: bool) -> list[Record]:
+    """The contents decide the format. The extension only settles what they leave open."""
+    wanted = Wanted(columns, labelled)
+    data = read_bytes(path)
+    if data.startswith(b"PK\x03\x04"):
+        return read_workbook(data, wanted, columns.sheet)
+    if columns.sheet is not None:
+        raise InputError("It is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
+    text = decode(data, columns.encoding)
+    suffix = path.suffix.lower()
+    named_json = suffix in (".json", ".jsonl", ".ndjson")
+    if looks_like_json(text) or (named_json and text.lstrip().startswith(tuple("[{" if labelled else '[{"'))):
+        return read_json(text, wanted)
+    is_table = labelled or named_json or suffix in (".csv", ".tsv") or bool(columns.text or columns.separator)
+    return read_delimited(text, wanted, columns.separator, is_table)
+
+
+def _build(records: list[Record], make: Callable[[Record], _T]) -> list[_T]:
+    if len(records) > MAX_ROWS:
+        raise too_many_rows()
+    built = []
+    for record in records:
+        try:
+            built.append(make(record))
+        except InputError as error:
+            raise InputError(f"{record.place}: {error}") from None
+    return built
+
+
+@contextmanager
+def _naming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,76 @@
+"""The normal forms of a text and of a label, whether they come from a file or through the API."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from .errors import InputError
+
+MAX_TEXT_CHARS = 10_000
+
+_INVISIBLE = re.compile("[\x00\ufeff\u200b]")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
+
+
+def tidy_text(text: str) -> str:
+    """NFC, with `\\n` line ends and no outer spaces, NULs or zero-width spaces.
+
+    A lone surrogate becomes U+FFFD. An empty or over-long text is refused.
+    """
+    if not isinstance(text, str):
+        raise InputError(f"A text must be a string, not {type(text).__name__}. Convert it first.")
+    text = _storable(text).strip()
+    # Composing shrinks a text at most fourfold, and is slow on a long run of accents.
+    if len(text) <= 4 * MAX_TEXT_CHARS:
+        text = unicodedata.normalize("NFC", unix_lines(text))
+    if not text:
+        raise InputError("The text is empty. Fill it in or leave it out.")
+    if len(text) > MAX_TEXT_CHARS:
+        raise InputError(
+            f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. Shorten it."
+        )
+    return text
+
+
+def match_label(value: str, labels: Sequence[str]) -> str:
+    """The one of `labels` that `value` means, whatever its case and stray spaces."""
+    if value in labels:
+        return value
+    key = name_key(str(value))
+    matches = [label for label in labels if name_key(label) == key]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"The label {quoted(value)} could be any of {listed(matches)}. Spell it exactly.")
+    cause = f"The label {quoted(value)} is unknown" if key else "The label is empty"
+    raise InputError(f"{cause}. Use one of: {listed(labels)}.")
+
+
+def tidy_name(name: str) -> str:
+    """A label, user or column name on one line, with single spaces. Exports write 1 as 1.0."""
+    name = " ".join(unicodedata.normalize("NFC", _storable(name)).split())
+    return _WHOLE_NUMBER.sub(r"\1", name)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share. An emoji's variation selector is spelling too."""
+    return tidy_name(name).casefold().replace("\ufe0f", "")
+
+
+def unix_lines(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def quoted(value: object) -> str:
+    """A value as a message shows it: short, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def listed(values: Sequence[object]) -> str:
+    return ", ".join(map(quoted, values[:20])) + (", …" if len(values) > 20 else "")
+
+
+def _storable(text: str) -> str:
+    text = _INVISIBLE.sub("", text)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
