@@ -4,10 +4,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import onnx
+import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
 from optimum.exporters.onnx import export, model_configs
-from transformers import PreTrainedModel
+from transformers import BertConfig, BertModel, PreTrainedModel
 
 from ..models.bundle import GRAPH, MAX_FILE_BYTES, Precision
 from ..protocol.errors import EdgewitError
@@ -15,9 +16,19 @@ from ..protocol.errors import EdgewitError
 _OPSET = 18
 _ONNX_CONFIGS = {
     "bert": model_configs.BertOnnxConfig,
-    "distilbert": model_configs.DistilBertOnnxConfig,
     "roberta": model_configs.RobertaOnnxConfig,
     "xlm-roberta": model_configs.XLMRobertaOnnxConfig,
+}
+_BERT_NAMES = {
+    "transformer.": "encoder.",
+    "q_lin": "self.query",
+    "k_lin": "self.key",
+    "v_lin": "self.value",
+    "out_lin": "output.dense",
+    "sa_layer_norm": "attention.output.LayerNorm",
+    "ffn.lin1": "intermediate.dense",
+    "ffn.lin2": "output.dense",
+    "output_layer_norm": "output.LayerNorm",
 }
 
 
@@ -25,6 +36,8 @@ def write_graph(model: PreTrainedModel, precision: Precision, path: Path) -> Non
     """Write a graph from token ids to `last_hidden_state`."""
     if 4 * model.num_parameters() > MAX_FILE_BYTES[GRAPH]:
         raise EdgewitError("The model is over ONNX's limit of 2 GB in fp32. Keep fewer layers with --layers.")
+    if model.config.model_type == "distilbert":
+        model = _as_bert(model)
     config = model.config
     with TemporaryDirectory(dir=path.parent) as scratch:
         traced = Path(scratch, "traced.onnx")
@@ -52,3 +65,25 @@ def write_graph(model: PreTrainedModel, precision: Precision, path: Path) -> Non
             reduce_range=True,  # full-range weights saturate on x86 processors without VNNI
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
+
+
+def _as_bert(model: PreTrainedModel) -> PreTrainedModel:
+    """DistilBERT computes what a BERT with zero segment embeddings does, and only BERT's attention fuses."""
+    config = BertConfig(
+        vocab_size=model.config.vocab_size,
+        hidden_size=model.config.dim,
+        num_hidden_layers=model.config.n_layers,
+        num_attention_heads=model.config.n_heads,
+        intermediate_size=model.config.hidden_dim,
+        hidden_act=model.config.activation,
+        max_position_embeddings=model.config.max_position_embeddings,
+        attn_implementation="eager",
+    )
+    weights = {"embeddings.token_type_embeddings.weight": torch.zeros(2, config.hidden_size)}
+    for name, weight in model.state_dict().items():
+        for old, new in _BERT_NAMES.items():
+            name = name.replace(old, new)
+        weights[name] = weight
+    bert = BertModel(config, add_pooling_layer=False)
+    bert.load_state_dict(weights)
+    return bert.to(model.device).eval()  # pyright: ignore[reportArgumentType]

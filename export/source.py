@@ -31,7 +31,7 @@ class Source:
     def max_length(self) -> int:
         config = self.model.config
         # RoBERTa numbers its positions from just after the padding id.
-        reserved = config.pad_token_id + 1 if "roberta" in config.model_type else 0
+        reserved = (config.pad_token_id or 0) + 1 if "roberta" in config.model_type else 0
         return config.max_position_embeddings - reserved
 
 

@@ -66,7 +66,7 @@ class TextReader:
         return Tokens(inputs, self._weights(encoding, edit))
 
     def _weights(self, encoding: Encoding, edit: Edit | None) -> NDArray[np.float32]:
-        count = len(encoding)
+        count = len(encoding.ids)
         if self._pooling == "cls":
             return np.eye(1, count, dtype=np.float32)
         # A span with no tokens (plain text, or an edit past the cut) keeps these whole-text weights.

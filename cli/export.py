@@ -1,0 +1,79 @@
+"""`edgewit export`: turn a model into a bundle."""
+
+from pathlib import Path
+from typing import get_args
+
+import click
+import msgspec
+
+from ..export import export_bundle
+from ..export.recipes import DEFAULT_RECIPE, RECIPES
+from ..models.bundle import Pooling, Precision
+from ..tasks.examples import Columns, read_texts
+from .columns import column_options
+from .output import json_option, say, show
+
+
+@click.command(epilog=f"Recipes: {', '.join(RECIPES)}.\n\nExample: edgewit export humor-small --out bundle")
+@click.argument("model", default=DEFAULT_RECIPE)
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The bundle's folder.")
+@click.option("--layers", type=click.IntRange(min=1), help="Keep only this many of the first layers.")
+@click.option(
+    "--pooling",
+    type=click.Choice(get_args(Pooling)),
+    help="How tokens become features: mean, or the recipe's.",
+)
+@click.option("--precision", type=click.Choice(get_args(Precision)), default="int8", show_default=True)
+@click.option("--max-length", type=int, help="Cut each text to this many tokens: 128 by default.")
+@click.option(
+    "--public",
+    type=click.Path(path_type=Path),
+    help="A file of public text that fixes the feature scaling, in place of the built-in sample.",
+)
+@column_options(label=False, user=False)
+@click.option("--cpu", is_flag=True, help="Stay on the CPU even when CUDA is there.")
+@json_option
+def export(
+    model: str,
+    out: Path,
+    layers: int | None,
+    pooling: Pooling | None,
+    precision: Precision,
+    max_length: int | None,
+    public: Path | None,
+    columns: Columns,
+    cpu: bool,
+    as_json: bool,
+) -> None:
+    """Make the frozen encoder that devices run.
+
+    MODEL is a recipe (text-small by default), a Hugging Face hub name or a folder, of the BERT,
+    DistilBERT, RoBERTa or XLM-R family.
+    """
+    result = export_bundle(
+        model,
+        out,
+        layers=layers,
+        pooling=pooling,
+        precision=precision,
+        max_length=max_length,
+        public=read_texts(public, columns) if public else None,
+        cuda=False if cpu else None,
+        progress=say,
+    )
+    bundle, manifest = result.bundle, result.bundle.manifest
+    summary = {
+        "path": str(bundle.path),
+        "bytes": bundle.bytes,
+        "feature_id": manifest.feature_id,
+        "agreement": result.agreement,
+        "worst_agreement": result.worst_agreement,
+        **msgspec.structs.asdict(manifest),
+    }
+    show(
+        as_json,
+        summary,
+        f"Wrote {bundle.path}: {bundle.bytes / 1e6:.1f} MB, {manifest.layers}-layer {manifest.precision}, "
+        f"{manifest.width} features from {manifest.pooling} pooling.\n"
+        f"Agreement with PyTorch: {result.agreement:.4f} on average, {result.worst_agreement:.4f} at worst.",
+    )
