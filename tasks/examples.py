@@ -67,13 +67,22 @@ def _records(path: Path, columns: Columns, labelled: bool) -> list[Record]:
         return read_workbook(data, wanted, columns.sheet)
     if columns.sheet is not None:
         raise InputError("It is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
-    text = decode(data, columns.encoding)
+    text = _unfenced(decode(data, columns.encoding))
+    if labelled and not text.strip():
+        raise InputError("It is empty. Export it again.")
     suffix = path.suffix.lower()
     named_json = suffix in (".json", ".jsonl", ".ndjson")
     if looks_like_json(text) or (named_json and text.lstrip().startswith(tuple("[{" if labelled else '[{"'))):
         return read_json(text, wanted)
     is_table = labelled or named_json or suffix in (".csv", ".tsv") or bool(columns.text or columns.separator)
     return read_delimited(text, wanted, columns.separator, is_table)
+
+
+def _unfenced(text: str) -> str:
+    """Drop the Markdown fence around a file pasted from a page, and keep its line numbers."""
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        return text[text.index("\n") : text.rindex("\n```")]
+    return text
 
 
 def _build(records: list[Record], make: Callable[[Record], _T]) -> list[_T]:

@@ -8,7 +8,7 @@ from typing import Any
 from .errors import InputError
 from .tables import MAX_ROWS, Record, Row, Wanted, cell_text, filled, pick, record, too_many_rows
 
-_GAP = re.compile(r"[\s,]*")
+_GAP = re.compile(r"(?:[\s,]++|(?://|#).*+)*+")  # between values: spaces, commas and comment lines
 _OPENING = re.compile(
     r'\s*(?:\[\s*)*\{\s*"|\s*\[\s*(?:\[\s*)?"(?:[^"\\\n]|\\.)*+"\s*(?:,|\]\s*\Z)|\s*\[\s*\]\s*\Z'
 )
@@ -20,7 +20,9 @@ class _Object(tuple[tuple[str, Any], ...]):
 
 def looks_like_json(text: str) -> bool:
     """A plain line may start with a bracket too, so this looks a little further."""
-    return _OPENING.match(text[: 2**16]) is not None
+    gap = _GAP.match(text)
+    start = gap.end() if gap else 0
+    return _OPENING.match(text[start : start + 2**16]) is not None
 
 
 def read_json(text: str, wanted: Wanted) -> list[Record]:

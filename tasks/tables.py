@@ -77,15 +77,18 @@ class Wanted:
 
     def likeliest(self, rows: Iterable[Row]) -> Row | None:
         """The first row that has every column, or else the one most like a header."""
-        best, best_score = None, (0, 0)
+        lone, best, best_score = None, None, (0, 0)
         for row in rows:
             missing = len(self.missing(row.cells))
-            if not missing:
+            names = [name_key(cell) for cell in row.cells if cell.strip()]
+            if not missing and (len(names) > 1 if lone is None else "label" in names):
                 return row
-            score = (len(self._required) - missing, min(2, sum(bool(cell.strip()) for cell in row.cells)))
+            if not missing and lone is None:
+                lone = row  # "Text" alone may be a title, with the header still to come
+            score = (len(self._required) - missing, min(2, len(names)))
             if score > best_score:
                 best, best_score = row, score
-        return best
+        return lone or best
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:

@@ -15,7 +15,7 @@ _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 def tidy_text(text: str) -> str:
     """NFC, with `\\n` line ends and no outer spaces, NULs or zero-width spaces.
 
-    A lone surrogate becomes U+FFFD. An empty or over-long text is refused.
+    A no-break space becomes a space, and a lone surrogate U+FFFD. An empty or over-long text is refused.
     """
     if not isinstance(text, str):
         raise InputError(f"A text must be a string, not {type(text).__name__}. Convert it first.")
@@ -54,7 +54,7 @@ def tidy_name(name: str) -> str:
 
 def name_key(name: str) -> str:
     """What two spellings of one name share. An emoji's variation selector is spelling too."""
-    return tidy_name(name).casefold().replace("\ufe0f", "")
+    return unicodedata.normalize("NFKC", tidy_name(name)[:MAX_TEXT_CHARS]).casefold().replace("\ufe0f", "")
 
 
 def unix_lines(text: str) -> str:
@@ -72,5 +72,5 @@ def listed(values: Sequence[object]) -> str:
 
 
 def _storable(text: str) -> str:
-    text = _INVISIBLE.sub("", text)
+    text = _INVISIBLE.sub("", text).replace("\xa0", " ").replace("\u202f", " ")
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
