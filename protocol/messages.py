@@ -1,0 +1,187 @@
+"""The messages between device and coordinator. A device sends nothing that is not declared here.
+
+A coordinator refuses fields that it does not know. A device passes over them, so that it keeps
+working under a newer coordinator.
+"""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from .errors import EdgewitError
+from .settings import Settings
+
+MAX_MESSAGE_BYTES = 16 * 1024
+MAX_HEAD_BYTES = 4 * 1024 * 1024
+MAX_NESTING = 8
+MAX_WAIT_S = 30.0
+"""The longest that a check-in is held open, and that a device is told to stay away."""
+
+_PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
+_END = r"(?![\s\S])"  # `$` would let a final line break through
+
+Sha256 = Annotated[str, Meta(pattern=rf"^[0-9a-f]{{64}}{_END}")]
+Id = Annotated[str, Meta(pattern=rf"^[0-9a-f]{{32}}{_END}")]
+Name = Annotated[str, Meta(pattern=rf"^{_PRINTABLE}{{1,64}}{_END}")]
+Line = Annotated[str, Meta(pattern=rf"^{_PRINTABLE}{{0,300}}{_END}")]
+Token = Annotated[str, Meta(pattern=rf"^[A-Za-z0-9_]{{1,128}}{_END}")]
+Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+Loss = Annotated[float, Meta(ge=0, le=20)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+
+DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
+
+
+class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Sent by a device."""
+
+
+class _Received(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Sent by the coordinator."""
+
+
+class Enrolment(_Sent, frozen=True):
+    """A request to join. The same nonce again recovers an answer that was lost."""
+
+    name: Name
+    nonce: Id
+
+
+class Admission(_Received, frozen=True):
+    """The token that a device uses from then on."""
+
+    token: Token
+
+
+class Hardware(_Sent, frozen=True):
+    """What kind of machine a device is. `emulated` names the profile that it only imitates."""
+
+    system: Name
+    machine: Name
+    processor: Name
+    cores: Count
+    memory_mb: Count
+    emulated: Name | None = None
+
+
+class Energy(_Sent, frozen=True):
+    """Energy above idle. `estimated` means that it comes from stated watts, not from a sensor."""
+
+    energy_j: Amount
+    source: Name
+    scope: Name
+    estimated: bool = False
+
+
+class Cost(_Sent, frozen=True):
+    """What a round cost a device. Encoding and bytes count from its previous round."""
+
+    encode_s: Amount
+    train_s: Amount
+    transfer_s: Amount
+    cpu_s: Amount
+    bytes_up: Count
+    bytes_down: Count
+    peak_rss_mb: Amount
+    energy: Energy | None = None
+
+
+class Metrics(_Sent, frozen=True):
+    """A head's results on one device's validation share. `rival_loss` is the best head's so far."""
+
+    examples: Annotated[int, Meta(ge=1, le=10**9)]
+    loss: Loss
+    f1: Percent
+    personal_loss: Loss
+    personal_f1: Percent
+    rival_loss: Loss | None = None
+
+
+class Report(_Sent, frozen=True):
+    """The outcome of a task: a cost after training, and metrics, if it has any, after evaluating."""
+
+    task: Id
+    cost: Cost | None = None
+    metrics: Metrics | None = None
+
+
+class CheckIn(_Sent, frozen=True):
+    """A device's state, and what it already holds. With `hold`, the answer may wait for news."""
+
+    state: DeviceState
+    reason: Line = ""
+    bundle: Sha256 | None = None
+    head: Sha256 | None = None
+    done: bool = False
+    hold: bool = False
+    report: Report | None = None
+    hardware: Hardware | None = None
+
+
+class Task(_Received, frozen=True):
+    """Work on the head `head`. The codec is among the settings."""
+
+    id: Id
+    kind: Literal["train", "evaluate"]
+    run: Id
+    round: Count
+    bundle: Sha256
+    head: Sha256
+    settings: Settings
+    rival: Sha256 | None = None
+
+
+class Orders(_Received, frozen=True):
+    """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash."""
+
+    bundle: Sha256
+    head: Sha256
+    round: Count = 0
+    done: bool = False
+    task: Task | None = None
+    wait_s: Annotated[float, Meta(ge=0, le=86_400)] = 0.0
+
+
+class Receipt(_Received, frozen=True):
+    """What became of an upload. Sending it again gives the same receipt."""
+
+    status: Literal["accepted", "refused", "late"]
+    reason: Line = ""
+
+
+class Problem(_Received, frozen=True):
+    """The body of every error."""
+
+    error: str
+
+
+_Message = TypeVar("_Message")
+
+
+def decode(data: bytes, kind: type[_Message]) -> _Message:
+    """Read a message from the other side, which is not trusted."""
+    try:
+        if _nesting_may_exceed(data, MAX_NESTING):
+            raise msgspec.DecodeError(f"it is nested more than {MAX_NESTING} deep")
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise EdgewitError(f"That is not a valid {kind.__name__} message: {error}") from None
+
+
+def _nesting_may_exceed(data: bytes, limit: int) -> bool:
+    if data.count(b"{") + data.count(b"[") <= limit:
+        return False
+    depth = 0
+    for outside_strings in data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]:
+        for byte in outside_strings:
+            depth += (byte in b"{[") - (byte in b"}]")
+            if depth > limit:
+                return True
+    return False
+
+
+def as_line(text: object, limit: int = 300) -> str:
+    """Any text, made to fit a `Line`, or with a limit of 64 a `Name`."""
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())[:limit]

@@ -1,0 +1,151 @@
+"""Run settings. The config file, `--set`, the wire and the docs' table all come from this declaration."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta
+from msgspec import inspect as shapes
+
+from .errors import EdgewitError
+
+Codec = Literal["float32", "int8"]
+
+
+def _about(text: str, least: float | None = None, most: float | None = None) -> Meta:
+    return Meta(description=text, ge=least, le=most)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything that decides how a run trains, live or simulated."""
+
+    rounds: Annotated[int, _about("Rounds to run. With 0 there is no last round.", 0, 10**9)] = 20
+    seed: Annotated[int, _about("Fixes the cohorts and each device's batches.", 0, 2**53)] = 0
+    min_devices: Annotated[int, _about("The least size of a cohort.", 1, 10**6)] = 2
+    cohort_size: Annotated[int, _about("Updates wanted a round. With 0, every ready device's.", 0, 10**6)] = 0
+    over_selection: Annotated[
+        float, _about("Further devices to invite, as a share of cohort_size. The quickest count.", 0, 10)
+    ] = 0.0
+    deadline_s: Annotated[float, _about("Seconds that a cohort has to answer.", 0.1, 604_800)] = 120.0
+    quorum: Annotated[
+        float, _about("The share of a cohort that closes a round at its deadline. At least one device.", 0, 1)
+    ] = 0.5
+    evaluate_every: Annotated[
+        int, _about("Devices validate every so many rounds, and the last. With 0, never.", 0, 10**9)
+    ] = 1
+    keep_best: Annotated[bool, _about("Serve the head that validated best, not the latest.")] = True
+    keep_rounds: Annotated[int, _about("Recent rounds whose heads and timelines are kept.", 2, 10**9)] = 100
+
+    strategy: Annotated[
+        Literal["fedavg", "fedprox", "fedavgm", "fedadam"], _about("How updates become the next head.")
+    ] = "fedavg"
+    weighting: Annotated[
+        Literal["uniform", "examples"], _about("Weigh devices equally, or by their example counts.")
+    ] = "uniform"
+    mu: Annotated[float, _about("FedProx's pull towards the shared head.", 0, 100)] = 0.01
+    server_momentum: Annotated[float, _about("The momentum of fedavgm and fedadam.", 0, 0.999)] = 0.9
+    server_learning_rate: Annotated[
+        float, _about("The coordinator's step. With 0, the strategy's usual one.", 0, 100)
+    ] = 0.0
+    aggregator: Annotated[
+        Literal["mean", "median", "trimmed_mean"],
+        _about("How deltas are combined. The robust two weigh devices equally."),
+    ] = "mean"
+    trim: Annotated[float, _about("The share that trimmed_mean drops from each end.", 0, 0.49)] = 0.2
+    clip_norm: Annotated[float, _about("Longer deltas are scaled to this norm. With 0, none.", 0, 1e6)] = 2.0
+    max_examples: Annotated[int, _about("The most examples that a device is credited with.", 1, 10**9)] = (
+        10_000
+    )
+    codec: Annotated[Codec, _about("How a delta is sent.")] = "float32"
+
+    local_epochs: Annotated[int, _about("Passes over a device's examples a round.", 1, 100)] = 1
+    batch_size: Annotated[int, _about("Examples a step.", 1, 65_536)] = 32
+    learning_rate: Annotated[float, _about("The step of a device's gradient descent.", 0, 100)] = 0.004
+    weight_decay: Annotated[float, _about("The L2 penalty on the head's weights.", 0, 100)] = 0.2
+    adaptation: Annotated[
+        Literal["none", "fedhumor"], _about("FedHumor's diversity adaptation, applied in training.")
+    ] = "fedhumor"
+    beta: Annotated[
+        float, _about("The adaptation's strength. With -1, each device chooses its own.", -1, 4)
+    ] = -1.0
+
+    def __post_init__(self) -> None:
+        if 0 < self.cohort_size < self.min_devices:
+            raise ValueError(f"cohort_size is below min_devices ({self.min_devices}); lower that too")
+        if self.over_selection and not self.cohort_size:
+            raise ValueError("over_selection needs a cohort_size")
+        if -1 < self.beta < 0:
+            raise ValueError("beta is from 0 to 4, or -1")
+
+
+class Declared(NamedTuple):
+    """One setting, as people read about it."""
+
+    name: str
+    default: Any
+    allowed: str
+    help: str
+
+
+def declared() -> list[Declared]:
+    """Every setting, in the order of its declaration."""
+    info = shapes.type_info(Settings)
+    assert isinstance(info, shapes.StructType)
+    rows = []
+    for field in info.fields:
+        assert isinstance(field.type, shapes.Metadata) and field.type.extra_json_schema
+        match field.type.type:
+            case shapes.LiteralType(values=values):
+                allowed = ", ".join(map(str, values))
+            case shapes.IntType(ge=least, le=most):
+                allowed = f"a whole number from {least:,} to {most:,}"
+            case shapes.FloatType(ge=least, le=most):
+                allowed = f"{least:g} to {most:,.10g}"
+            case _:
+                allowed = "true, false"
+        rows.append(Declared(field.name, field.default, allowed, field.type.extra_json_schema["description"]))
+    return rows
+
+
+def make_settings(values: Mapping[str, object]) -> Settings:
+    """Check values, typed or as text, and fill in the defaults."""
+    fields = {field.name: field for field in msgspec.structs.fields(Settings)}
+    checked = {}
+    for name, value in values.items():
+        if name not in fields:
+            near = difflib.get_close_matches(name, fields, n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(fields)}."
+            raise EdgewitError(f"There is no setting {name!r}. {hint}")
+        try:
+            checked[name] = msgspec.convert(_as_number(value), fields[name].type, strict=False)
+        except msgspec.ValidationError:
+            allowed = next(row.allowed for row in declared() if row.name == name)
+            raise EdgewitError(f"The setting {name} cannot be {value!r}. It takes: {allowed}.") from None
+    try:
+        return Settings(**checked)
+    except ValueError as error:
+        raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def _as_number(value: object) -> object:
+    """People write numbers such as `.5` and `10_000`, which JSON's grammar refuses."""
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
+        try:
+            return kind(value)
+        except ValueError:
+            continue
+    return value.lower()
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Split each `KEY=VALUE`."""
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise EdgewitError(f"Write a setting as KEY=VALUE, such as rounds=20, not {assignment!r}.")
+        values[key.strip().replace("-", "_")] = value.strip()
+    return values
