@@ -1,0 +1,109 @@
+"""The shared head: a linear classifier over the encoder's features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import MAX_HEAD_BYTES, Count, Name, Sha256, decode
+from ..protocol.tensors import Tensors, check_values, pack, sha256, unpack
+
+FORMAT = 1
+MAX_LABELS = 1000
+
+
+class _About(msgspec.Struct):
+    format: int
+    labels: tuple[Name, ...]
+    feature_id: str
+    round: Count
+    parent: Sha256 | None
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Immutable. `tensors` has `weight` [features, labels] and `bias` [labels], in float32."""
+
+    labels: tuple[str, ...]
+    feature_id: str
+    tensors: Tensors
+    round: int = 0
+    parent: str | None = None
+
+    @classmethod
+    def blank(cls, labels: Sequence[str], feature_id: str, width: int) -> "Head":
+        """A head that knows nothing: every label is as likely as the next."""
+        check_labels(labels)
+        tensors = {
+            "weight": np.zeros((width, len(labels)), np.float32),
+            "bias": np.zeros(len(labels), np.float32),
+        }
+        head = cls(tuple(labels), feature_id, tensors)
+        if len(head.data) > MAX_HEAD_BYTES:
+            raise EdgewitError(
+                f"This head would take {len(head.data):,} bytes, over the upload cap of {MAX_HEAD_BYTES:,}. "
+                "Use fewer labels or a narrower bundle."
+            )
+        return head
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Head":
+        """Read a head, which may come from a coordinator that is not trusted."""
+        try:
+            tensors = unpack(data)
+            about = decode(tensors.pop("about", np.empty(0)).tobytes(), _About)
+            if about.format != FORMAT:
+                raise EdgewitError(f"it has format {about.format}, so upgrade Edgewit")
+            check_labels(about.labels)
+            _check_layout(tensors, len(about.labels))
+            check_values(tensors, limit=1e12)
+        except EdgewitError as error:
+            raise EdgewitError(f"The head cannot be used: {error}") from None
+        return cls(about.labels, about.feature_id, tensors, about.round, about.parent)
+
+    @cached_property
+    def data(self) -> bytes:
+        # The description is a tensor because safetensors writes its metadata in no fixed order.
+        about = msgspec.json.encode(_About(FORMAT, self.labels, self.feature_id, self.round, self.parent))
+        return pack({**self.tensors, "about": np.frombuffer(about, np.uint8)})
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256(self.data)
+
+    @property
+    def width(self) -> int:
+        return len(self.tensors["weight"])
+
+    def moved(self, step: Tensors, round: int) -> "Head":
+        """This head's child, one step on."""
+        tensors = {name: (value + step[name]).astype(np.float32) for name, value in self.tensors.items()}
+        return replace(self, tensors=tensors, round=round, parent=self.sha256)
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """[texts, features] to [texts, labels]."""
+        return features @ self.tensors["weight"] + self.tensors["bias"]
+
+
+def check_labels(labels: Sequence[str]) -> None:
+    if not 2 <= len(labels) <= MAX_LABELS:
+        raise EdgewitError(f"A run needs from 2 to {MAX_LABELS} labels, such as no,yes, not {len(labels)}.")
+    for label in labels:
+        try:
+            msgspec.convert(label, Name)
+        except msgspec.ValidationError:
+            raise EdgewitError(f"A label is 1 to 64 printable characters, which {label!r} is not.") from None
+    if len({" ".join(label.split()).casefold() for label in labels}) < len(labels):
+        raise EdgewitError("Two labels are the same but for letter case or spaces. Name each label once.")
+
+
+def _check_layout(tensors: Tensors, labels: int) -> None:
+    width = len(tensors["weight"]) if "weight" in tensors and tensors["weight"].ndim else 0
+    expected = {"weight": (width, labels), "bias": (labels,)}
+    if {name: value.shape for name, value in tensors.items()} != expected:
+        raise EdgewitError("its tensors do not fit its labels")
+    if any(value.dtype != np.float32 for value in tensors.values()):
+        raise EdgewitError("its tensors are not float32")

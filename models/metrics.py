@@ -1,0 +1,51 @@
+"""Scores of predictions. Precision, recall, F1 and accuracy run from 0 to 100."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_LEAST_PROBABILITY = 1e-7
+
+
+class Scores(NamedTuple):
+    """Macro averages are over the labels that occur or are predicted, as in scikit-learn."""
+
+    accuracy: float
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    weighted_precision: float
+    weighted_recall: float
+    weighted_f1: float
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> float:
+    """FedHumor's equation 12, for any number of labels."""
+    chosen = softmax(logits)[np.arange(len(labels)), labels]
+    return abs(float(np.log(np.maximum(chosen, _LEAST_PROBABILITY)).mean()))
+
+
+def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
+    count, predicted = logits.shape[1], logits.argmax(axis=1)
+    true = np.bincount(labels, minlength=count)
+    said = np.bincount(predicted, minlength=count)
+    hits = np.bincount(labels[predicted == labels], minlength=count)
+    by_label = 100 * np.array([hits, hits, 2 * hits]) / np.maximum([said, true, said + true], 1)
+    macro = by_label[:, said + true > 0].mean(axis=1)
+    weighted = by_label @ true / len(labels)
+    return Scores(100 * float(hits.sum()) / len(labels), *macro.tolist(), *weighted.tolist())
+
+
+def auc(logits: np.ndarray, labels: np.ndarray) -> float | None:
+    """For two labels, the chance that the second outranks the first. None unless both occur."""
+    margins = logits[:, 1] - logits[:, 0]
+    positive, negative = margins[labels == 1], np.sort(margins[labels == 0])
+    if not len(positive) or not len(negative):
+        return None
+    below = np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")
+    return float(below.sum() / (2 * len(positive) * len(negative)))

@@ -1,0 +1,45 @@
+"""One device's examples, as the mathematics sees them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..protocol.seeds import stable_hash
+
+VALIDATION_PERCENT = 10
+
+
+def is_validation(text: str) -> bool:
+    """A text's side follows from the text alone, so it never changes and is the same on every device."""
+    return stable_hash("side", text) % 100 < VALIDATION_PERCENT
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Examples, oldest first. Each has a row in a table of features, a label's index and a side."""
+
+    device: str
+    rows: np.ndarray
+    labels: np.ndarray
+    validation: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Shard":
+        return Shard(self.device, self.rows[which], self.labels[which], self.validation[which])
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """Which examples validate. A device that would be left with nothing to train on holds none out."""
+        return np.zeros(len(self), bool) if self.validation.all() else self.validation
+
+    @cached_property
+    def training(self) -> "Shard":
+        return self[~self.held_out]
+
+
+def label_prior(labels: np.ndarray, count: int) -> np.ndarray:
+    """Each label's share, smoothed so that a label never seen is not impossible."""
+    return (np.bincount(labels, minlength=count) + 1) / (len(labels) + count)

@@ -1,0 +1,128 @@
+"""Local training of the head, for a batch of devices at once. A real device is a batch of one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from ..protocol.seeds import generator
+from ..protocol.settings import Settings
+from ..protocol.tensors import Tensors
+from .head import Head
+from .objectives import loss_gradient, proximal_gradient, step_scale
+from .personal import validate
+from .shard import Shard, label_prior
+
+BETA_GRID = (0.1, 0.5, 1.0)
+DEFAULT_BETA = 0.1
+MIN_VALIDATION = 50
+"""With fewer held-out examples, a choice among the betas would be noise."""
+
+_FLOATS_AT_ONCE = 4_000_000
+
+
+def train(
+    features: torch.Tensor,
+    head: Head,
+    shards: Sequence[Shard],
+    betas: Sequence[float],
+    settings: Settings,
+    round: int,
+) -> list[Tensors]:
+    """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device."""
+    plans = [_plan(shard.training, settings, round) for shard in shards]
+    # Longest first, so that the devices that still have steps to take are always a leading slice.
+    order = sorted(range(len(shards)), key=lambda i: -len(plans[i]))
+    together = max(1, _FLOATS_AT_ONCE // (head.width * max(settings.batch_size, len(head.labels))))
+    deltas: dict[int, Tensors] = {}
+    for start in range(0, len(order), together):
+        group = order[start : start + together]
+        work = [(shards[i].training, plans[i], betas[i]) for i in group]
+        deltas.update(zip(group, _descend(features, head, work, settings), strict=True))
+    return [deltas[i] for i in range(len(shards))]
+
+
+def choose_beta(features: torch.Tensor, head: Head, shard: Shard, settings: Settings) -> float:
+    """The beta that validates best on this device.
+
+    The trials start from a blank head, so the choice depends on the examples and never on which round
+    happened to come first.
+    """
+    if settings.beta >= 0:
+        return settings.beta
+    if settings.adaptation == "none" or shard.held_out.sum() < MIN_VALIDATION:
+        return DEFAULT_BETA
+    blank = Head.blank(head.labels, head.feature_id, head.width)
+    trial = replace(settings, local_epochs=max(settings.local_epochs, 2))
+    results = []
+    for delta in train(features, blank, [shard] * len(BETA_GRID), BETA_GRID, trial, round=0):
+        weight = torch.from_numpy(delta["weight"]).to(features.device)
+        logits = (features @ weight).cpu().numpy()[shard.rows] + delta["bias"]
+        metrics = validate(logits, shard)
+        results.append(metrics.personal_f1 if metrics else 0.0)
+    return BETA_GRID[int(np.argmax(results))]
+
+
+def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
+    """The examples of each step, as [steps, batch_size] places in the shard. -1 pads a short batch."""
+    random = generator("batches", settings.seed, round, shard.device)
+    steps = -(-len(shard) // settings.batch_size)
+    plan = np.full((settings.local_epochs, steps * settings.batch_size), -1)
+    for epoch in plan:
+        epoch[: len(shard)] = random.permutation(len(shard))
+    return plan.reshape(-1, settings.batch_size)
+
+
+def _descend(
+    features: torch.Tensor, head: Head, work: Sequence[tuple[Shard, np.ndarray, float]], settings: Settings
+) -> list[Tensors]:
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(features.device)
+
+    count, rate = len(head.labels), settings.learning_rate
+    mu = settings.mu if settings.strategy == "fedprox" else 0.0
+    lengths = np.array([len(plan) for _, plan, _ in work])
+    batch = min(settings.batch_size, max(len(shard) for shard, _, _ in work))
+    rows, labels = np.zeros((2, lengths[0], len(work), batch), np.int64)  # [steps, devices, examples]
+    weights = np.zeros(rows.shape, np.float32)
+    for device, (shard, plan, _) in enumerate(work):
+        places = plan[:, :batch]
+        rows[: len(plan), device] = shard.rows[places]
+        labels[: len(plan), device] = shard.labels[places]
+        weights[: len(plan), device] = places >= 0
+    weights /= np.maximum(weights.sum(axis=2, keepdims=True), 1)
+    emphasis = None
+    if settings.adaptation == "fedhumor":
+        priors = [(label_prior(shard.labels, count), beta) for shard, _, beta in work]
+        emphasis = tensor(np.array([prior**-beta for prior, beta in priors], np.float32)[:, :, None])
+        weights *= np.array([step_scale(prior, beta) for prior, beta in priors], np.float32)[:, None]
+
+    shared_weight = tensor(head.tensors["weight"].T.copy())
+    shared_bias = tensor(head.tensors["bias"][:, None].copy())
+    all_weight = shared_weight.repeat(len(work), 1, 1)  # [devices, labels, width]
+    all_bias = shared_bias.repeat(len(work), 1, 1)  # [devices, labels, 1]
+    each_label = tensor(np.arange(count)[:, None])
+    gathered = features.new_empty(len(work) * batch, head.width)
+    steps = zip(tensor(rows), tensor(labels[:, :, None]), tensor(weights[:, :, None]), strict=True)
+    for step, (step_rows, step_labels, step_weights) in enumerate(steps):
+        active = int((lengths > step).sum())
+        weight, bias = all_weight[:active], all_bias[:active]
+        x = torch.index_select(features, 0, step_rows[:active].flatten(), out=gathered[: active * batch])
+        x = x.view(active, batch, -1)
+        gradient = loss_gradient(
+            torch.baddbmm(bias, weight, x.transpose(1, 2)),
+            (step_labels[:active] == each_label).float(),
+            step_weights[:active],
+            None if emphasis is None else emphasis[:active],
+        )
+        pull = proximal_gradient(weight, shared_weight, mu) if mu else None
+        weight.baddbmm_(gradient, x, beta=1 - rate * settings.weight_decay, alpha=-rate)
+        if pull is not None:
+            weight.sub_(pull, alpha=rate)
+            bias.sub_(proximal_gradient(bias, shared_bias, mu), alpha=rate)
+        bias.sub_(gradient.sum(dim=2, keepdim=True), alpha=rate)
+
+    weight_deltas = all_weight.sub_(shared_weight).transpose(1, 2).cpu().numpy()
+    bias_deltas = all_bias.sub_(shared_bias).squeeze(2).cpu().numpy()
+    return [{"weight": w, "bias": b} for w, b in zip(weight_deltas, bias_deltas, strict=True)]
