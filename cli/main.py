@@ -36,7 +36,7 @@ def edgewit() -> None:
 def main() -> None:
     """Run a command, and turn whatever a person can put right into one line."""
     try:
-        edgewit(prog_name="edgewit")
+        return edgewit(prog_name="edgewit")
     except (EdgewitError, InputError) as error:
         problem = str(error)
     except ModuleNotFoundError as error:
@@ -46,7 +46,9 @@ def main() -> None:
             raise
         problem = f"This command needs {missing}. In Edgewit's folder, run: pip install '.[{extra}]'"
     except OSError as error:
-        remedy = "Free some space and try again." if error.errno == errno.ENOSPC else "Check it and try again."
+        remedy = (
+            "Free some space and try again." if error.errno == errno.ENOSPC else "Check it and try again."
+        )
         problem = f"{error.filename or 'A file or connection'}: {error.strerror or error}. {remedy}"
     say(f"Error: {problem}")
     sys.exit(1)

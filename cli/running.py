@@ -1,0 +1,38 @@
+"""What the commands that keep running share: a log, and a clean end on Ctrl-C or SIGTERM."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .output import plain
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
+
+
+@contextmanager
+def until_interrupted() -> Iterator[None]:
+    """Log to standard error, and treat either signal as a request to unwind and end well."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logger = logging.getLogger("edgewit")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        logger.info("Stopped.")
+    finally:
+        logger.removeHandler(handler)
+
+
+def wait_for_ever() -> None:
+    never = threading.Event()
+    while not never.wait(1):  # Windows delivers Ctrl-C only between waits
+        pass

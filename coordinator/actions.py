@@ -1,0 +1,96 @@
+"""What an operator can do to a run. The dashboard and the commands call the same functions."""
+
+import time
+
+from . import stages, tokens
+from .fleet import Conflict, NotFound
+from .store import Run, Store
+
+
+def pause(store: Store) -> None:
+    """Hand out no more tasks, and stop the clock. Work that is under way may still arrive."""
+    with store.transaction():
+        store.save_run(_live(store), paused=True)
+
+
+def resume(store: Store) -> None:
+    """Go on after a pause or a stop."""
+    with store.transaction():
+        run = _live(store)
+        if run.paused or run.stopped:
+            stages.restart_deadline(store, store.save_run(run, paused=False, stopped=False), time.time())
+
+
+def stop(store: Store) -> None:
+    """End the run now. An open round is called off, and devices keep the served head."""
+    with store.transaction():
+        store.save_run(stages.cancel_stage(store, _live(store)), stopped=True, paused=False)
+
+
+def add_rounds(store: Store, count: int) -> None:
+    """Run `count` more rounds than planned. A stopped run goes on for that many."""
+    with store.transaction():
+        run = _live(store)
+        if not run.last_round:
+            raise Conflict("This run has no last round, so there is nothing to add to.")
+        if not 1 <= count <= 10**6:
+            raise Conflict("Add from 1 to 1,000,000 rounds.")
+        last = run.round if run.done else run.last_round
+        store.save_run(run, extra_rounds=last + count - run.settings.rounds, stopped=False)
+
+
+def roll_back(store: Store, head: str) -> str:
+    """Serve, and train on from, a kept head, named by its round or the start of its hash."""
+    with store.transaction():
+        run = _live(store)
+        digest = find_head(store, head)
+        bundle = store.value("SELECT bundle FROM heads WHERE sha256 = ?", digest)
+        store.save_momentum({})
+        store.save_run(stages.cancel_stage(store, run), head=digest, best=digest, bundle=bundle)
+        return digest
+
+
+def revoke_device(store: Store, name: str) -> None:
+    """Shut a device out, and drop its update from the open round."""
+    with store.transaction():
+        device = store.value("SELECT id FROM devices WHERE name = ?", name)
+        if device is None:
+            raise NotFound(f"No device is named {name!r}. `edgewit coordinator status` lists them.")
+        store.execute("UPDATE devices SET revoked = 1, gone_at = 0 WHERE id = ?", device)
+        store.execute("DELETE FROM tokens WHERE device = ?", device)
+        store.execute(
+            "UPDATE tasks SET status = 'declined', reason = 'It was revoked.' "
+            "WHERE device = ? AND (status = 'pending' OR id IN (SELECT task FROM uploads))",
+            device,
+        )
+        store.execute("DELETE FROM uploads WHERE task IN (SELECT id FROM tasks WHERE device = ?)", device)
+
+
+def revoke_token(store: Store, token: str) -> None:
+    """Withdraw a token, given whole or by its id."""
+    with store.transaction():
+        if not store.execute("DELETE FROM tokens WHERE id = ?", tokens.id_of(token)):
+            raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
+
+
+def find_head(store: Store, name: str | None) -> str:
+    """The hash of the head that `name` means: a round, the start of a hash, or by default the served one."""
+    if name is None:
+        return store.run().served
+    if name.isascii() and name.isdigit() and len(name) < 8:
+        sql = "SELECT sha256 FROM heads WHERE round = ? ORDER BY rowid DESC LIMIT 1"
+        found = store.rows(sql, int(name))
+    else:
+        found = store.rows("SELECT sha256 FROM heads WHERE instr(sha256, ?) = 1 LIMIT 2", name.lower())
+    if len(found) != 1:
+        raise NotFound(
+            f"No one kept head matches {name!r}. Give a recent round, or 8 or more of its hash's digits."
+        )
+    return found[0][0]
+
+
+def _live(store: Store) -> Run:
+    run = store.run()
+    if run.simulated:
+        raise Conflict("This run is a simulation, so it can be looked at but not steered.")
+    return run

@@ -1,0 +1,43 @@
+"""The Flask application: its routes, and the status that each kind of error gets."""
+
+import logging
+
+from flask import Flask, Response
+from werkzeug.exceptions import HTTPException
+
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import Problem
+from ..storage.database import StoreError
+from ..web.exchange import answer, answer_http_error
+from .api import api
+from .fleet import Conflict, Fleet, NotFound
+from .tokens import NotSignedIn, WrongRole
+
+log = logging.getLogger(__name__)
+
+_STATUS = {NotSignedIn: 401, WrongRole: 403, NotFound: 404, Conflict: 409, StoreError: 503}
+
+
+def create_app(fleet: Fleet) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.extensions["fleet"] = fleet
+    app.register_blueprint(api)
+
+    @app.get("/healthz")
+    def health() -> Response:
+        fleet.store.run()
+        return answer({"ok": True})
+
+    @app.errorhandler(EdgewitError)
+    def explain(error: EdgewitError) -> Response:
+        status = _STATUS.get(type(error), 400)
+        if isinstance(error, StoreError):  # its message holds a path, which is the operator's business
+            log.error("%s", error)
+            return answer(Problem("The coordinator cannot use its store just now. Try again later."), status)
+        response = answer(Problem(str(error)), status)
+        if status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+    app.register_error_handler(HTTPException, answer_http_error)
+    return app

@@ -1,0 +1,73 @@
+"""Serving a coordinator's folder: the WSGI server, and the clock that drives deadlines."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..models.bundle import Bundle
+from ..protocol.addresses import is_loopback
+from ..protocol.errors import EdgewitError
+from ..storage.database import StoreError
+from ..storage.folders import sole_use
+from ..web.server import listening
+from . import stages
+from .app import create_app
+from .config import read_config
+from .fleet import MAX_HELD, Fleet
+from .status import run_status
+from .store import Store
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 0.1
+_WORKING_THREADS = 16
+
+
+@contextmanager
+def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bool = False) -> Iterator[str]:
+    """Serve in the background, from where the run was, and yield the address."""
+    if not allow_http and not is_loopback(host):
+        raise EdgewitError(
+            f"Plain HTTP on {host} would show tokens and deltas to the network. "
+            "Pass --allow-http if you trust it, or if a proxy adds TLS."
+        )
+    with Store(folder) as store, sole_use(folder, "coordinator"):
+        _resume(store)
+        fleet = Fleet(store)
+        stopping = threading.Event()
+        clock = threading.Thread(target=_keep_time, args=(fleet, stopping), name="clock")
+        with listening(create_app(fleet), host, port, MAX_HELD + _WORKING_THREADS) as address:
+            clock.start()
+            try:
+                yield address
+            finally:
+                stopping.set()
+                fleet.close()
+                clock.join()
+
+
+def _resume(store: Store) -> None:
+    store.check()
+    run = store.run()
+    Bundle.open(store.bundle_path(run.bundle))
+    if not run.simulated:
+        with store.transaction():
+            run = store.save_run(store.run(), settings=read_config(store.folder))
+            stages.restart_deadline(store, run, time.time())
+
+
+def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
+    told: object = None
+    while not stopping.wait(_TICK_S):
+        try:
+            fleet.tick()
+            run = fleet.store.run()
+            if (now := (run.round, run.done, run.paused, run.stage is None)) != told:
+                told = now
+                log.info("%s", run_status(fleet.store).why)
+        except Exception as error:  # the clock must outlive any one failure, such as a full disk
+            log.error("%s", error, exc_info=not isinstance(error, StoreError))
+            stopping.wait(5)

@@ -1,0 +1,75 @@
+"""Tokens, each with one role. The store holds only a hash of each secret."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from typing import Literal, NamedTuple
+
+from ..protocol.errors import EdgewitError
+from .store import Store
+
+Role = Literal["enrol", "device", "operator"]
+
+DAY_S = 86_400
+LIFETIME_S: dict[Role, float] = {"enrol": 7 * DAY_S, "device": 180 * DAY_S, "operator": 365 * DAY_S}
+
+_REMEDY: dict[Role, str] = {
+    "enrol": "Ask the operator for a new enrolment token.",
+    "device": "Ask the operator for an enrolment token and join again; your examples stay.",
+    "operator": "Make a new one with `edgewit coordinator token DIR --role operator`.",
+}
+
+
+class NotSignedIn(EdgewitError):
+    """The token is missing, unknown, revoked or out of date."""
+
+
+class WrongRole(EdgewitError):
+    """The token is good, but not for this."""
+
+
+class Holder(NamedTuple):
+    """Whoever showed a good token. `device` is set for a device's."""
+
+    token_id: str
+    device: int | None
+    expires_at: float
+
+
+def digest(secret: str) -> str:
+    # A fast hash is enough: secrets are random, so there is no dictionary to try.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def issue(store: Store, role: Role, lifetime_s: float | None = None, device: int | None = None) -> str:
+    token_id, secret = secrets.token_hex(6), secrets.token_hex(20)
+    expires_at = time.time() + (lifetime_s or LIFETIME_S[role])
+    with store.transaction():
+        row = token_id, role, digest(secret), expires_at, device
+        store.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?)", *row)
+    return f"ew_{token_id}_{secret}"
+
+
+def id_of(token: str) -> str:
+    """The public part of a token, which names it in lists. An id is its own."""
+    return token.removeprefix("ew_").partition("_")[0]
+
+
+def authenticate(store: Store, token: str, role: Role) -> Holder:
+    row = store.row("SELECT * FROM tokens WHERE id = ?", id_of(token) if token.isascii() else "")
+    matches = hmac.compare_digest(digest(token.rpartition("_")[2]), row["secret_hash"] if row else "")
+    if row is None or not matches:
+        raise NotSignedIn(f"The token is missing, mistyped or revoked. {_REMEDY[role]}")
+    if row["expires_at"] < time.time():
+        raise NotSignedIn(f"The token has expired. {_REMEDY[role]}")
+    if row["role"] != role:
+        raise WrongRole(f"That token has the role {row['role']}, and this needs the role {role}.")
+    return Holder(row["id"], row["device"], row["expires_at"])
+
+
+def renew(store: Store, holder: Holder) -> None:
+    """A device's token lapses only when it goes unused."""
+    fresh = time.time() + LIFETIME_S["device"]
+    if holder.expires_at < fresh - DAY_S:
+        store.execute("UPDATE tokens SET expires_at = ? WHERE id = ?", fresh, holder.token_id)

@@ -1,0 +1,61 @@
+"""Reading bounded requests, and answering in JSON."""
+
+from typing import TypeVar
+
+import msgspec
+from flask import Response, request
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+
+from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
+
+_Message = TypeVar("_Message")
+
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def bearer() -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def read_body(cap: int) -> bytes:
+    """The request's body. No more than the cap and one byte is ever read."""
+    too_large = RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
+    cut_short = BadRequest("The body did not arrive whole. Send it again.")
+    if (request.content_length or 0) > cap:
+        raise too_large
+    try:
+        body = request.stream.read(cap + 1)
+    except (OSError, ValueError):
+        raise cut_short from None
+    if len(body) > cap:
+        raise too_large
+    if len(body) < (request.content_length or 0):
+        raise cut_short
+    return body
+
+
+def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message:
+    return decode(read_body(cap), kind)
+
+
+def answer(message: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(message), status, mimetype="application/json")
+
+
+def answer_http_error(error: HTTPException) -> Response:
+    response = answer(Problem(error.description or error.name), error.code or 500)
+    response.headers.extend([header for header in error.get_headers() if header[0] != "Content-Type"])
+    return response
+
+
+def guard_page(response: Response) -> Response:
+    """Keep a browser from loading anything from elsewhere, framing the page, or caching what it shows."""
+    response.headers.update(_PAGE_HEADERS)
+    return response
