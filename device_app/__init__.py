@@ -1,0 +1,7 @@
+"""A device: its private examples, its personal model and the agent that trains with the fleet."""
+
+from ..protocol.errors import EdgewitError
+from .device import Added, Device, DeviceStatus
+from .model import Prediction
+
+__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Prediction"]

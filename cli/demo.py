@@ -1,0 +1,39 @@
+"""`edgewit demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .output import json_option, say, show, table
+from .running import until_interrupted, wait_for_ever
+
+if TYPE_CHECKING:
+    from ..simulation.demo import DemoResult
+
+
+@click.command(epilog="Example: edgewit demo --exit")
+@click.option("--exit", "then_exit", is_flag=True, help="Stop after training.")
+@click.option("--bundle", type=click.Path(path_type=Path), help="Use this bundle, and export none.")
+@json_option
+def demo(then_exit: bool, bundle: Path | None, as_json: bool) -> None:
+    """Train three devices with different tastes, as real processes on this machine."""
+    from ..simulation.demo import run_demo
+
+    with until_interrupted(), run_demo(bundle, say) as result:
+        show(as_json, result, _describe(result))
+        if not then_exit:
+            say(f"\nThe dashboard stays up until Ctrl-C: {result.dashboard}")
+            wait_for_ever()
+
+
+def _describe(result: "DemoResult") -> str:
+    scores = table(
+        ("device", "laughs from grade", "examples", "F1 before", "F1 after"),
+        [(d.name, d.alpha, d.examples, d.f1_before, d.f1_after) for d in result.devices],
+    )
+    picks = table(
+        (*(device.name for device in result.devices), "text"),
+        [(*item.labels.values(), item.text) for item in result.disagreements],
+    )
+    return f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\nWhere they disagree:\n\n{picks}"

@@ -1,0 +1,152 @@
+"""HTTP to the coordinator: the only code on a device that touches the network."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError
+
+from ..protocol.addresses import is_loopback
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import MAX_MESSAGE_BYTES, MAX_WAIT_S, Problem, Receipt, as_line, decode
+
+_Message = TypeVar("_Message")
+_BLOCK_BYTES = 64 * 1024
+
+
+class Unreachable(EdgewitError):
+    """The coordinator gave no usable answer. Trying again later may work."""
+
+
+class Refused(EdgewitError):
+    """The coordinator itself said no."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(f"The coordinator refused: {reason}")
+        self.status = status
+
+
+def checked_url(url: str, allow_http: bool) -> str:
+    url = url.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        raise EdgewitError(f"{url!r} is not an address. It looks like http://127.0.0.1:8470.") from None
+    if not sound or parts.query or parts.fragment or parts.username or " " in url:
+        raise EdgewitError(f"{url!r} is not a coordinator's address. It looks like http://127.0.0.1:8470.")
+    if parts.scheme == "http" and not allow_http and not is_loopback(parts.hostname or ""):
+        raise EdgewitError(
+            f"Plain HTTP to {parts.hostname} would show this device's token and deltas to the network. "
+            "Use an https address, or pass --allow-http if you trust the network."
+        )
+    return url
+
+
+class Client:
+    """It follows no redirect and uses no proxy, so it reaches the address that it was given and no other.
+
+    `note_sent(request, body)` is called before each body leaves.
+    """
+
+    def __init__(self, url: str, token: str, note_sent: Callable[[str, bytes], None]) -> None:
+        self.url, self._token, self._note_sent = url, token, note_sent
+        self._pool = urllib3.PoolManager(
+            maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15)
+        )
+        self.bytes_up = self.bytes_down = 0
+        self.transfer_s = 0.0
+        """Time spent on uploads and downloads. A held check-in is waiting, not transfer."""
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def post(self, route: str, message: msgspec.Struct, answer: type[_Message]) -> _Message:
+        return self._exchange("POST", route, msgspec.json.encode(message), "application/json", answer)
+
+    def upload(self, task: str, examples: int, body: bytes) -> Receipt:
+        with self._timed():
+            route = f"updates/{task}?examples={examples}"
+            return self._exchange("PUT", route, body, "application/octet-stream", Receipt)
+
+    def download(self, digest: str, cap: int, start: int = 0) -> Iterator[bytes]:
+        """A blob from byte `start` on, in blocks. One that runs past `cap` bytes is given up."""
+        headers = {"Range": f"bytes={start}-"} if start else {}
+        with self._timed(), self._request("GET", f"blobs/{digest}", None, headers) as response:
+            position = start if response.status == 206 else 0  # a proxy may pass over the range
+            while block := response.read1(_BLOCK_BYTES, decode_content=False):
+                self.bytes_down += len(block)
+                position += len(block)
+                if position > cap:
+                    raise Unreachable(f"{self.url} sent more than the {cap:,} bytes that were expected.")
+                if position > start:
+                    yield block[-(position - start) :]
+
+    def _exchange(self, method: str, route: str, body: bytes, media: str, answer: type[_Message]) -> _Message:
+        self._note_sent(f"{method} /v1/{route}", body)
+        self.bytes_up += len(body)
+        with self._request(method, route, body, {"Content-Type": media}) as response:
+            data = response.read(MAX_MESSAGE_BYTES + 1, decode_content=False)
+        self.bytes_down += len(data)
+        try:
+            if len(data) > MAX_MESSAGE_BYTES:
+                raise EdgewitError(f"It is over {MAX_MESSAGE_BYTES:,} bytes.")
+            return decode(data, answer)
+        except EdgewitError as error:
+            raise Unreachable(f"{self.url} did not answer as a coordinator does. {as_line(error)}") from None
+
+    @contextmanager
+    def _request(
+        self, method: str, route: str, body: bytes | None, headers: dict[str, str]
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        headers = {**headers, "Authorization": f"Bearer {self._token}", "User-Agent": "edgewit"}
+        response = None
+        try:
+            response = self._pool.urlopen(
+                method,
+                f"{self.url}/v1/{route}",
+                body=body,
+                headers=headers,
+                redirect=False,
+                preload_content=False,
+            )
+            if response.status not in (200, 206):
+                raise self._failure(response)
+            yield response
+        except HTTPError as error:
+            raise Unreachable(f"Cannot reach {self.url} ({_cause(error)}).") from None
+        finally:
+            if response is not None:
+                if not response.closed:  # unread bytes would be taken for the next answer
+                    response.close()
+                response.release_conn()
+
+    def _failure(self, response: urllib3.BaseHTTPResponse) -> EdgewitError:
+        try:
+            reason = as_line(decode(response.read(MAX_MESSAGE_BYTES, decode_content=False), Problem).error)
+        except EdgewitError:  # a proxy's own page
+            return Unreachable(
+                f"{self.url} answered with status {response.status}, and not as a coordinator."
+            )
+        if response.status >= 500 or response.status in (408, 429):
+            return Unreachable(f"{self.url} is busy or unwell: {reason}")
+        return Refused(response.status, reason)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.transfer_s += time.perf_counter() - started
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words, without urllib3's wrapping."""
+    while error.__cause__ or error.__context__:
+        error = error.__cause__ or error.__context__ or error
+    return as_line(getattr(error, "strerror", None) or error, 200)

@@ -1,0 +1,186 @@
+"""The `Device` class, through which apps and commands use a device."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from ..protocol.errors import EdgewitError
+from ..tasks.errors import InputError
+from ..tasks.text import match_label, tidy_text
+from .facts import Activity, Link, Traffic, Tuning
+from .model import Model, Prediction
+from .store import Store, default_home
+
+_ENCODED_AT_ONCE = 256
+
+Home = str | os.PathLike[str] | None
+
+
+class Added(NamedTuple):
+    """How many examples were new, and how many the device already had."""
+
+    added: int
+    skipped: int
+
+
+class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """What a device stores and what it has sent. `state` and `reason` are the agent's."""
+
+    name: str
+    coordinator: str
+    home: str
+    state: str
+    reason: str
+    round: int
+    head_sha256: str
+    examples: int
+    examples_by_label: dict[str, int]
+    encoded_texts: int
+    beta: float | None
+    offsets: dict[str, float]
+    uploads: int
+    pending_uploads: int
+    bytes_sent: int
+
+
+class Device:
+    """One person's classifier. Only `join` and `run` use the network, and only `run` needs torch.
+
+    Threads may share it, and other processes may use the same home at once. Whatever a person can put
+    right raises `EdgewitError`.
+    """
+
+    def __init__(self, store: Store, threads: int = 1) -> None:
+        self._store, self._model = store, Model(store, threads)
+
+    @classmethod
+    def open(cls, home: Home = None, *, threads: int = 1) -> Self:
+        """Open a device that has joined a run. The default home is `EDGEWIT_HOME` or the user's own."""
+        device = cls(Store(_path(home)), threads)
+        try:
+            device._model.current()
+        except BaseException:
+            device.close()
+            raise
+        return device
+
+    @classmethod
+    def join(
+        cls, url: str, token: str, *, home: Home = None, name: str | None = None, allow_http: bool = False
+    ) -> Self:
+        """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples."""
+        from .joining import join
+
+        join(_path(home), url, token, name, allow_http)
+        return cls.open(home)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._model.current().head.labels
+
+    def predict(self, text: str) -> Prediction:
+        """This person's label for a text."""
+        try:
+            tidy = tidy_text(text)
+        except InputError as error:
+            raise EdgewitError(str(error)) from None
+        prediction = self._model.predict(tidy)
+        return prediction if tidy == text else msgspec.structs.replace(prediction, text=text)
+
+    def rank(self, texts: Iterable[str], label: str | None = None) -> list[Prediction]:
+        """The texts in this person's order, likeliest first, for `label` or else the run's last label."""
+        if isinstance(texts, str):
+            raise EdgewitError("rank takes a list of texts, not one text.")
+        with _as_our_error():
+            wanted = self.labels[-1] if label is None else match_label(label, self.labels)
+        return sorted(map(self.predict, texts), key=lambda prediction: -prediction.scores[wanted])
+
+    def feedback(self, text: str, label: str) -> None:
+        """Take the owner's label for a text, in place of any that it had. The next prediction reflects it."""
+        with _as_our_error():
+            self._model.learn(tidy_text(text), match_label(label, self.labels))
+
+    def add(
+        self, examples: Iterable[tuple[str, str]], progress: Callable[[int, int], None] | None = None
+    ) -> Added:
+        """Store (text, label) pairs, all or none.
+
+        The newest few hundred are encoded now, so that predictions are personal at once. The agent
+        encodes the rest, within its owner's limits.
+        """
+        labels, checked = self.labels, []
+        for number, (text, label) in enumerate(examples, 1):
+            with _as_our_error(f"Example {number}: "):
+                checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
+        added = self._store.add_examples(checked)
+        if added:
+            self._model.encode_pending(_ENCODED_AT_ONCE, progress)
+            self._model.refit()
+        return Added(added, len(checked) - added)
+
+    def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
+        """Be the agent: train with the fleet until `stop` is set or, with `until_done`, the run ends."""
+        from .agent import run_agent
+
+        run_agent(self._store.home, until_done, stop or threading.Event())
+
+    def status(self) -> DeviceStatus:
+        from ..storage.folders import is_in_use
+
+        store = self._store
+        with store.snapshot():
+            _, head, personal = self._model.current()
+            link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
+            counts = store.label_counts()
+            return DeviceStatus(
+                name=link.name,
+                coordinator=link.url,
+                home=str(store.home),
+                state=activity.state if is_in_use(store.home, "agent") else "not running",
+                reason=activity.reason,
+                round=activity.round,
+                head_sha256=head.sha256,
+                examples=sum(counts.values()),
+                examples_by_label=dict.fromkeys(head.labels, 0) | counts,
+                encoded_texts=store.value(
+                    "SELECT count(*) FROM features WHERE feature_id = ?", head.feature_id
+                ),
+                beta=store.fact(Tuning).beta,
+                offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
+                uploads=traffic.uploads,
+                pending_uploads=store.value("SELECT count(*) FROM outbox"),
+                bytes_sent=traffic.bytes,
+            )
+
+    def forget(self) -> int:
+        """Erase the examples, their features, pending uploads and the personal part from the disk.
+
+        Deltas that were already sent remain in the shared head. Returns how many examples there were.
+        """
+        return self._model.forget()
+
+
+def _path(home: Home) -> Path:
+    return default_home() if home is None else Path(home).expanduser()
+
+
+@contextmanager
+def _as_our_error(place: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise EdgewitError(f"{place}{error}") from None

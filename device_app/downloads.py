@@ -1,0 +1,68 @@
+"""Fetching heads and bundles by their hashes, and checking them before use."""
+
+import shutil
+from pathlib import Path
+
+from ..models.bundle import MANIFEST, MAX_MANIFEST_BYTES, Bundle, FileInfo, Manifest, parse_manifest
+from ..models.head import Head
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import MAX_HEAD_BYTES
+from ..protocol.tensors import sha256
+from ..storage.folders import sync
+from .client import Client, Unreachable
+
+_DAMAGED = "A download arrived damaged: it does not match its hash."
+
+
+def fetch_head(client: Client, digest: str, manifest: Manifest) -> Head:
+    head = Head.parse(_fetch_small(client, digest, MAX_HEAD_BYTES))
+    if (head.feature_id, head.width) != (manifest.feature_id, manifest.width) or head.sha256 != digest:
+        raise EdgewitError("The coordinator's head does not fit its bundle. Tell its operator.")
+    return head
+
+
+def fetch_bundle(client: Client, digest: str, folder: Path) -> Manifest:
+    """Make `folder` the whole bundle. What an earlier try left there is kept where it is sound."""
+    try:
+        return Bundle.open(folder).manifest
+    except EdgewitError:
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+    data = _fetch_small(client, digest, MAX_MANIFEST_BYTES)
+    manifest = parse_manifest(data)
+    for name, info in manifest.files.items():
+        _fetch_file(client, info, folder / name)
+    (folder / MANIFEST).write_bytes(data)
+    sync(folder / MANIFEST)
+    sync(folder)
+    return manifest
+
+
+def drop_other_bundles(kept: Path) -> None:
+    for folder in kept.parent.iterdir():
+        if folder != kept:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fetch_small(client: Client, digest: str, cap: int) -> bytes:
+    data = b"".join(client.download(digest, cap))
+    if sha256(data) != digest:
+        raise Unreachable(_DAMAGED)
+    return data
+
+
+def _fetch_file(client: Client, info: FileInfo, path: Path) -> None:
+    have = path.stat().st_size if path.exists() else 0
+    if have >= info.bytes:
+        if FileInfo.of(path) == info:
+            return
+        have = 0
+    with path.open("ab" if have else "wb") as file:
+        for block in client.download(info.sha256, info.bytes, start=have):
+            file.write(block)
+    sync(path)
+    if path.stat().st_size < info.bytes:
+        raise Unreachable(f"The download of {path.name} was cut short. The next try goes on from there.")
+    if FileInfo.of(path) != info:
+        path.unlink()
+        raise Unreachable(_DAMAGED)

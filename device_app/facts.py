@@ -1,0 +1,45 @@
+"""The small records in a device's store. Each is kept under its class's name, so that name is fixed."""
+
+import msgspec
+
+
+class Fact(msgspec.Struct, frozen=True):
+    """Every field has a default, which is the fact's value until it is first saved."""
+
+
+class Link(Fact, frozen=True):
+    """The coordinator that this device has joined. The nonce is drawn before the first attempt."""
+
+    nonce: str = ""
+    name: str = ""
+    url: str = ""
+    token: str = ""
+
+
+class Revision(Fact, frozen=True):
+    """Counters that tell other processes that their copies are stale."""
+
+    examples: int = 0
+    erasures: int = 0
+
+
+class Tuning(Fact, frozen=True):
+    """The chosen beta, and a hash of what it was chosen from."""
+
+    key: int = 0
+    beta: float | None = None
+
+
+class Activity(Fact, frozen=True):
+    """What the agent last did."""
+
+    state: str = "never run"
+    reason: str = ""
+    round: int = 0
+
+
+class Traffic(Fact, frozen=True):
+    """All that has ever been sent. The bytes are those of requests' bodies."""
+
+    uploads: int = 0
+    bytes: int = 0

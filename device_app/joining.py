@@ -1,0 +1,70 @@
+"""Joining a run: enrol, then fetch the bundle and the head to predict with."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import Admission, CheckIn, Enrolment, Name, Orders, Token
+from ..storage.folders import sole_use
+from .client import Client, Unreachable, checked_url
+from .downloads import drop_other_bundles, fetch_bundle, fetch_head
+from .facts import Link
+from .hardware import describe_hardware
+from .model import Model
+from .store import Store
+
+_PAUSES_S = (0.25, 0.5, 1, 2)
+_Result = TypeVar("_Result")
+
+
+def join(home: Path, url: str, token: str, name: str | None, allow_http: bool) -> None:
+    url = checked_url(url, allow_http)
+    token = _checked(token, Token, "That is not a token. Copy the whole of it; it starts with ew_.")
+    if name is not None:
+        name = _checked(name, Name, "A device's name is 1 to 64 printable characters.")
+    with Store(home, create=True) as store, sole_use(home, "agent"):
+        if not store.fact(Link).nonce:
+            store.save(Link(nonce=secrets.token_hex(16), name=f"device-{secrets.token_hex(3)}"))
+        link = store.fact(Link)
+        name = name or link.name
+        with closing(Client(url, token, store.note_sent)) as client:
+            admission = _patiently(lambda: client.post("enrol", Enrolment(name, link.nonce), Admission))
+        with store.transaction():
+            store.save(link, name=name, url=url, token=admission.token)
+        with closing(Client(url, admission.token, store.note_sent)) as client:
+            _patiently(lambda: _fetch_model(store, client))
+
+
+def _fetch_model(store: Store, client: Client) -> None:
+    orders = client.post("check-in", CheckIn("enrolled", hardware=describe_hardware()), Orders)
+    folder = store.bundle_path(orders.bundle)
+    head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
+    with store.transaction():
+        Model(store).install(orders.bundle, head)
+    drop_other_bundles(folder)
+
+
+def _checked(value: str, kind: object, problem: str) -> str:
+    try:
+        return msgspec.convert(value.strip(), kind)
+    except (msgspec.ValidationError, UnicodeError):
+        raise EdgewitError(problem) from None
+
+
+def _patiently(attempt: Callable[[], _Result]) -> _Result:
+    """Ride out a hiccup, but not for long: someone is waiting at the keyboard."""
+    for pause_s in _PAUSES_S:
+        try:
+            return attempt()
+        except Unreachable:
+            time.sleep(pause_s)
+    try:
+        return attempt()
+    except Unreachable as error:
+        raise EdgewitError(f"{error} Check the address, and that the coordinator is serving.") from None

@@ -1,0 +1,160 @@
+"""A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ..models.bundle import Bundle
+from ..models.head import Head
+from ..models.metrics import softmax
+from ..models.personal import Personal, fit_personal, validate
+from ..models.shard import Shard
+from ..protocol.messages import Metrics
+from .facts import Revision
+from .store import Store, not_joined
+
+if TYPE_CHECKING:
+    from ..models.encoder import Encoder
+
+_HEADS_REMEMBERED = 3
+_SAVED_AT_ONCE = 64
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    """`scores` maps each label to its probability for this person, and `label` is the largest."""
+
+    text: str
+    label: str
+    scores: dict[str, float]
+
+
+class Current(NamedTuple):
+    """The parts that belong together at one moment."""
+
+    bundle: str
+    head: Head
+    personal: Personal
+
+
+class Model:
+    """Follows the store, so it picks up whatever the agent or another app writes there."""
+
+    def __init__(self, store: Store, threads: int = 1) -> None:
+        self._store, self.threads = store, threads
+        self._current: Current | None = None
+        self._version: int | None = None
+        self._encoder: tuple[tuple[str, int], Encoder] | None = None
+        self._logits: dict[str, dict[int, np.ndarray]] = {}  # by head, then by text id
+        self._erasures = 0
+
+    def current(self) -> Current:
+        with self._store.turn:
+            version = self._store.value("PRAGMA data_version")  # changes when another process commits
+            if self._current is None or version != self._version:
+                self._current, self._version = self._load(), version
+            return self._current
+
+    def _load(self) -> Current:
+        row = self._store.row("SELECT bundle, head, personal FROM model")
+        if row is None:
+            raise not_joined(self._store.home)
+        same_head = self._current is not None and self._current.head.data == row["head"]
+        head = self._current.head if self._current and same_head else Head.parse(row["head"])
+        return Current(row["bundle"], head, Personal.parse(row["personal"], head))
+
+    def encoder(self, bundle: str) -> "Encoder":
+        from ..models.encoder import Encoder
+
+        loaded = self._encoder
+        if loaded is None or loaded[0] != (bundle, self.threads):
+            encoder = Encoder(Bundle.open(self._store.bundle_path(bundle)), self.threads)
+            loaded = self._encoder = (bundle, self.threads), encoder
+        return loaded[1]
+
+    def release_encoder(self) -> None:
+        self._encoder = None
+
+    def predict(self, text: str) -> Prediction:
+        bundle, head, personal = self.current()
+        logits = personal.apply(head.logits(self.encoder(bundle).encode_one(text)))
+        scores = dict(zip(head.labels, softmax(logits).tolist(), strict=True))
+        return Prediction(text, head.labels[logits.argmax()], scores)
+
+    def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
+        """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
+        bundle, head, _ = self.current()
+        pending = self._store.unencoded(head.feature_id, limit)
+        for start in range(0, len(pending), _SAVED_AT_ONCE):
+            ids, texts = zip(*pending[start : start + _SAVED_AT_ONCE], strict=True)
+            self._store.save_features(
+                head.feature_id, zip(ids, self.encoder(bundle).encode(texts), strict=True)
+            )
+            if progress:
+                progress(start + len(ids), len(pending))
+        return len(pending)
+
+    def learn(self, text: str, label: str) -> None:
+        """Store one label and refit the personal part, together."""
+        store = self._store
+        bundle, head, _ = self.current()
+        sql = (
+            "SELECT 1 FROM texts JOIN features ON features.text = id AND feature_id = ? WHERE texts.text = ?"
+        )
+        vector = None if store.value(sql, head.feature_id, text) else self.encoder(bundle).encode_one(text)
+        with store.transaction():
+            text_id = store.set_label(text, label)
+            if vector is not None:
+                store.save_features(head.feature_id, [(text_id, vector)])
+            self.refit()
+
+    def refit(self) -> None:
+        """Fit the personal part to the examples as they are now."""
+        with self._store.transaction(durable=False):
+            personal = self._fit(self.current().head)
+            self._store.execute("UPDATE model SET personal = ?", personal.data)
+            self._current = None  # read back on next use, since the transaction may yet fail
+
+    def install(self, bundle: str, head: Head) -> None:
+        """Predict with this head from now on. Features of any other encoder are dropped."""
+        store = self._store
+        with store.transaction(durable=False):
+            if bundle != store.value("SELECT bundle FROM model"):
+                store.execute("DELETE FROM features WHERE feature_id != ?", head.feature_id)
+            store.execute(
+                "INSERT OR REPLACE INTO model (rowid, bundle, head, personal) VALUES (1, ?, ?, ?)",
+                *(bundle, head.data, self._fit(head).data),
+            )
+            self._current = None
+
+    def forget(self) -> int:
+        """Erase the examples and the personal part, from the disk and from memory."""
+        with self._store.turn:
+            count = self._store.erase()
+            self._current, self._logits = None, {}
+            self._store.scrub()
+        return count
+
+    def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
+        with self._store.snapshot():
+            shard = self._store.shard(head.feature_id, head.labels)
+            return validate(self._logits_of(head, shard), shard, rival and self._logits_of(rival, shard))
+
+    def _fit(self, head: Head) -> Personal:
+        shard = self._store.shard(head.feature_id, head.labels)
+        return fit_personal(self._logits_of(head, shard), shard)
+
+    def _logits_of(self, head: Head, shard: Shard) -> np.ndarray:
+        """The head's logits for each example. Only texts that are new to this head are read from the disk."""
+        erasures = self._store.fact(Revision).erasures
+        if erasures != self._erasures:
+            self._logits, self._erasures = {}, erasures
+        known = self._logits[head.sha256] = self._logits.pop(head.sha256, {})
+        if len(self._logits) > _HEADS_REMEMBERED:
+            del self._logits[next(iter(self._logits))]
+        text_ids = shard.rows.tolist()
+        missing = [text for text in text_ids if text not in known]
+        blocks = self._store.features(head.feature_id, missing)
+        known.update(zip(missing, (row for block in blocks for row in head.logits(block)), strict=True))
+        return np.array([known[text] for text in text_ids], np.float32).reshape(-1, len(head.labels))
