@@ -1,0 +1,49 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from edgewit.models.bundle import Bundle
+from edgewit.simulation.processes import Processes
+from tests.rig import Rig
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    """A tiny real bundle, exported once however many workers there are."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with FileLock(root / "bundle.lock"):
+        if not (root / "tiny-bundle").exists():
+            from edgewit.export import export_bundle
+            from tests.tiny_model import save_tiny_model
+
+            export_bundle(str(save_tiny_model(root / "tiny-model")), root / "tiny-bundle", cuda=False)
+    return Bundle.open(root / "tiny-bundle")
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path_factory, monkeypatch):
+    """No test sees the developer's own device, data or cache."""
+    root = tmp_path_factory.mktemp("user")
+    for name in ("HOME", "DATA", "CACHE"):
+        monkeypatch.setenv(f"EDGEWIT_{name}", str(root / name.lower()))
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def rig(tmp_path, bundle):
+    with Rig(tmp_path, bundle) as made:
+        yield made
