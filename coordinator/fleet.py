@@ -10,6 +10,7 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import (
     MAX_WAIT_S,
     Admission,
+    Bench,
     CheckIn,
     Enrolment,
     Orders,
@@ -84,6 +85,12 @@ class Fleet:
         finally:
             if held:
                 self._holds.release()
+
+    def keep_bench(self, device: int, bench: Bench) -> Receipt:
+        """Keep a device's latest benchmark, in place of any earlier one."""
+        with self.store.transaction():
+            self.store.execute("UPDATE devices SET bench = ? WHERE id = ?", as_json(bench), device)
+        return Receipt("accepted")
 
     def download(self, digest: str) -> bytes | Path:
         """A head, or a file of the run's bundle, by its hash."""

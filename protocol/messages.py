@@ -120,6 +120,23 @@ class CheckIn(_Sent, frozen=True):
     hardware: Hardware | None = None
 
 
+class Bench(_Sent, frozen=True):
+    """What `device bench` measured on the sample. Energy is for one prediction and for one round."""
+
+    bundle: Name
+    threads: Count
+    cold_start_s: Amount
+    predict_p50_ms: Amount
+    predict_p95_ms: Amount
+    predict_p99_ms: Amount
+    encode_texts_per_s: Amount
+    train_s: Amount | None
+    feedback_ms: Amount
+    peak_rss_mb: Amount
+    predict_energy: Energy | None
+    round_energy: Energy | None
+
+
 class Task(_Received, frozen=True):
     """Work on the head `head`. The codec is among the settings."""
 
