@@ -1,0 +1,96 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import onnxruntime
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from edgewit.export.standalone import write_classifier
+from edgewit.models.bundle import MANIFEST, SCALING, Bundle, FileInfo
+from edgewit.models.encoder import Encoder
+from edgewit.models.head import Head
+from edgewit.models.metrics import softmax
+from edgewit.models.tokens import SPANS
+from edgewit.protocol.errors import EdgewitError
+from tests.tiny_model import WIDTH
+
+LABELS = ("no", 'so-so, "é"', "yes")
+TEXTS = [
+    "",
+    "The cat sat down",
+    "Senate passes < budget / ham sandwich > at last",
+    "</> <a/ > comes before <cat/dog> and <left/right>",
+    "a typed [SEP] or <s> stays text",
+    "café 😀 <thé/\ud800> \udfff",
+    "the " * 200 + "<cut/off>",
+    "<" + "long " * 200 + "/word> first",
+    " " * 5000 + "past the cut in characters",
+]
+WITHOUT_EDGEWIT = """
+import json, runpy, sys
+sys.modules.update(edgewit=None, onnx=None, torch=None, safetensors=None)
+classify = runpy.run_path("example.py")["classify"]
+print(json.dumps([classify(text) for text in json.load(sys.stdin)]))
+"""
+
+
+def pooled_by(pooling, bundle, folder):
+    """The same graph as a bundle of another pooling, which spares an export."""
+    shutil.copytree(bundle.path, folder)
+    width, rng = WIDTH * SPANS[pooling], np.random.default_rng(0)
+    scaling = {
+        name: np.resize(value, width) * rng.uniform(0.8, 1.2, width).astype(np.float32)
+        for name, value in load_file(folder / SCALING).items()
+    }
+    save_file(scaling, folder / SCALING)
+    files = {**bundle.manifest.files, SCALING: FileInfo.of(folder / SCALING)}
+    manifest = msgspec.structs.replace(bundle.manifest, pooling=pooling, width=width, files=files)
+    (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    return Bundle.open(folder)
+
+
+def random_head(bundle):
+    rng = np.random.default_rng(1)
+    shapes = {"weight": (bundle.manifest.width, 3), "bias": (3,)}
+    tensors = {name: rng.normal(0, 0.03, shape).astype(np.float32) for name, shape in shapes.items()}
+    return Head(LABELS, bundle.manifest.feature_id, tensors)
+
+
+@pytest.mark.parametrize("pooling", SPANS)
+def test_the_example_gives_the_shared_heads_scores_without_edgewit(pooling, bundle, tmp_path):
+    bundle, out = pooled_by(pooling, bundle, tmp_path / "bundle"), tmp_path / "out"
+    head, encoder = random_head(bundle), Encoder(bundle)
+    write_classifier(bundle, head, out)
+
+    printed = subprocess.check_output(
+        [sys.executable, "-c", WITHOUT_EDGEWIT], input=json.dumps(TEXTS), text=True, cwd=out
+    )
+
+    scores = [[row[label] for label in LABELS] for row in json.loads(printed)]
+    expected = np.array([softmax(head.logits(encoder.encode_one(text))) for text in TEXTS])
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
+    assert expected.std(axis=0).max() > 1e-3
+    inputs = {node.name for node in onnxruntime.InferenceSession(out / "classifier.onnx").get_inputs()}
+    extra = inputs - {"input_ids", "attention_mask", "token_type_ids"}
+    assert extra == ({"new_word_mask", "old_word_mask"} if pooling == "edit" else set())
+
+
+def test_the_example_is_a_command_that_runs_from_any_folder(bundle, tmp_path):
+    write_classifier(bundle, random_head(bundle), tmp_path / "out")
+    printed = json.loads(subprocess.check_output([sys.executable, tmp_path / "out/example.py", "A cat"]))
+    assert (printed["text"], tuple(printed["scores"])) == ("A cat", LABELS)
+
+
+def test_another_bundles_head_and_a_folder_in_use_are_refused(bundle, tmp_path):
+    head = random_head(bundle)
+    with pytest.raises(EdgewitError, match="another bundle"):
+        write_classifier(bundle, replace(head, feature_id="other"), tmp_path / "out")
+    (tmp_path / "example.py").write_text("mine")
+    with pytest.raises(EdgewitError, match="new or empty folder"):
+        write_classifier(bundle, head, tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
