@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,21 @@ def open_device(home: Path | None) -> "Device":
     return Device.open(home)
 
 
-@click.group(epilog='Example: edgewit device predict "Time flies like an arrow"')
+class _Commands(click.Group):
+    """Those in `elsewhere` have a module of their own, which is imported only when it is asked for."""
+
+    elsewhere = ("ui",)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *self.elsewhere])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.elsewhere:
+            return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, epilog='Example: edgewit device predict "Time flies like an arrow"')
 def device() -> None:
     """Join a run, train on private examples, and predict."""
 

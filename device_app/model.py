@@ -37,6 +37,10 @@ class Current(NamedTuple):
     head: Head
     personal: Personal
 
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """This person's logits, for one text's features or for [texts, features]."""
+        return self.personal.apply(self.head.logits(features))
+
 
 class Model:
     """Follows the store, so it picks up whatever the agent or another app writes there."""
@@ -77,10 +81,10 @@ class Model:
         self._encoder = None
 
     def predict(self, text: str) -> Prediction:
-        bundle, head, personal = self.current()
-        logits = personal.apply(head.logits(self.encoder(bundle).encode_one(text)))
-        scores = dict(zip(head.labels, softmax(logits).tolist(), strict=True))
-        return Prediction(text, head.labels[logits.argmax()], scores)
+        current = self.current()
+        labels, logits = current.head.labels, current.logits(self.encoder(current.bundle).encode_one(text))
+        scores = dict(zip(labels, softmax(logits).tolist(), strict=True))
+        return Prediction(text, labels[logits.argmax()], scores)
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""

@@ -1,0 +1,54 @@
+// The record of what has left the device.
+
+import { ask, byId, call, counted, element } from "./page.js";
+
+const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark" };
+let rows = new Map();
+
+export async function drawSent(device) {
+  const { kept, requests } = await ask("sent");
+  byId("coordinator").textContent = device.coordinator;
+  byId("uploads").textContent = device.uploads.toLocaleString("en");
+  byId("bytes").textContent = device.bytes_sent.toLocaleString("en");
+  byId("pending").textContent = device.pending_uploads;
+  byId("kept").textContent = kept;
+
+  // Rows that are still true stay in place, so that new ones neither close them nor take the focus.
+  const list = byId("requests");
+  const before = rows;
+  rows = new Map(requests.map((sent) => [JSON.stringify(sent), sent]).map(([key, sent]) => [key, before.get(key) ?? row(sent)]));
+  for (const [key, old] of before) if (!rows.has(key)) old.remove();
+  [...rows.values()].forEach((made, place) => made.isConnected || list.insertBefore(made, list.children[place] ?? null));
+}
+
+function row(sent) {
+  const when = new Date(sent.sent_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+  return element("details", {},
+    element("summary", {},
+      element("strong", {}, KINDS[sent.request.split("/")[2]] ?? sent.request), " ",
+      element("span", { className: sent.tensors.length ? "badge accent" : "badge" }, counted(sent.size, "byte")), " ",
+      element("span", { className: "muted small" }, sent.times > 1 ? `${sent.times} times, last at ${when}` : when)),
+    element("div", { className: "stack" }, element("code", {}, sent.request), ...body(sent)));
+}
+
+function body(sent) {
+  if (!sent.sha256) return [element("p", { className: "muted" }, "This device's copy was erased by `edgewit device forget`.")];
+  if (sent.json) return [element("pre", {}, sent.json)];
+  const layout = sent.tensors.map(({ name, dtype, shape }) => `${name}: ${shape.join(" × ")} ${dtype}`);
+  return [
+    layout.length && element("p", {}, "How training on your examples would move the shared head. It holds only these numbers:"),
+    element("pre", {}, [...layout, `SHA-256: ${sent.sha256}`].join("\n")),
+    element("button", { type: "button", onclick: (event) => download(sent, event.target) }, "Download these bytes"),
+  ];
+}
+
+async function download(sent, button) {
+  try {
+    const href = URL.createObjectURL(await (await call(`sent/${sent.sha256}`)).blob());
+    const ending = sent.tensors.length ? "safetensors" : "bin";
+    element("a", { href, download: `sent-${sent.sha256.slice(0, 12)}.${ending}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  } catch (error) {
+    button.after(element("p", { className: "notice bad", role: "alert" }, error.message));
+  }
+}
