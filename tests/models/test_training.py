@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgewit.models import objectives
+from edgewit.models.head import Head
+from edgewit.models.shard import Shard, label_prior
+from edgewit.models.trainer import BETA_GRID, choose_beta, train
+from edgewit.protocol.seeds import generator
+from edgewit.protocol.settings import Settings
+
+WIDTH = 6
+FEATURES = torch.from_numpy(np.random.default_rng(0).normal(size=(1000, WIDTH)).astype(np.float32))
+
+
+def shard_of(name, size, labels=3, held_out=0):
+    rows = np.random.default_rng(size).permutation(len(FEATURES))[:size]
+    return Shard(name, rows, FEATURES[rows, :labels].argmax(dim=1).numpy(), np.arange(size) < held_out)
+
+
+def head_of(labels=3):
+    blank, random = Head.blank([f"l{i}" for i in range(labels)], "f", WIDTH), np.random.default_rng(1)
+    return blank.moved({name: random.normal(size=t.shape) / 4 for name, t in blank.tensors.items()}, 1)
+
+
+def test_the_adaptation_gives_the_papers_worked_example():
+    logits, prior = torch.tensor([[0.1], [0.9]]).log(), torch.tensor([[0.3], [0.7]])
+    adapted = objectives.adapted_logits(logits, prior**-1.0).softmax(dim=0)
+    assert adapted[1].item() == pytest.approx(0.7216, abs=1e-4)
+
+
+def test_the_proximal_term_gives_the_hand_calculation():
+    local, shared = torch.tensor([4.0, 6.0]), torch.tensor([1.0, 2.0])
+    assert objectives.proximal_penalty(local, shared, 0.1).item() == pytest.approx(1.25)
+    assert objectives.proximal_gradient(local, shared, 0.1).tolist() == pytest.approx([0.3, 0.4])
+
+
+@given(st.integers(0, 999), st.integers(2, 7), st.booleans())
+def test_the_closed_form_gradient_is_autograds(seed, labels, adapted):
+    torch.manual_seed(seed)
+    logits = torch.randn(2, labels, 5, dtype=torch.float64, requires_grad=True)
+    targets = (torch.randint(labels, (2, 1, 5)) == torch.arange(labels)[:, None]).double()
+    rest = targets, torch.rand(2, 1, 5), 1 + 4 * torch.rand(2, labels, 1) if adapted else None
+    objectives.loss(logits, *rest).backward()
+    torch.testing.assert_close(objectives.loss_gradient(logits.detach(), *rest), logits.grad)
+
+
+def train_with_torch_optim(head, shard, beta, settings, round):
+    """The same training, written the ordinary way for one device."""
+    start = {name: torch.tensor(value) for name, value in head.tensors.items()}
+    weight, bias = (start[name].clone().requires_grad_() for name in ("weight", "bias"))
+    groups = [{"params": [weight], "weight_decay": settings.weight_decay}, {"params": [bias]}]
+    optimiser = torch.optim.SGD(groups, lr=settings.learning_rate)
+    prior, random = (
+        label_prior(shard.labels, len(bias)),
+        generator("batches", settings.seed, round, shard.device),
+    )
+    for _ in range(settings.local_epochs):
+        for batch in torch.from_numpy(random.permutation(len(shard))).split(settings.batch_size):
+            logits, scale = FEATURES[shard.rows][batch] @ weight + bias, 1.0
+            if settings.adaptation == "fedhumor":
+                logits, scale = (
+                    logits.softmax(dim=1) / torch.tensor(prior) ** beta,
+                    objectives.step_scale(prior, beta),
+                )
+            loss = scale * torch.nn.functional.cross_entropy(logits, torch.tensor(shard.labels)[batch])
+            if settings.strategy == "fedprox":
+                for local, name in ((weight, "weight"), (bias, "bias")):
+                    loss = loss + objectives.proximal_penalty(local, start[name], settings.mu)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+    return {
+        "weight": (weight - start["weight"]).detach().numpy(),
+        "bias": (bias - start["bias"]).detach().numpy(),
+    }
+
+
+@pytest.mark.parametrize("adaptation", ["none", "fedhumor"])
+@pytest.mark.parametrize("strategy", ["fedavg", "fedprox"])
+def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, strategy):
+    settings = Settings(
+        adaptation=adaptation, strategy=strategy, mu=0.5, learning_rate=0.1, batch_size=8, local_epochs=2
+    )
+    shards, betas = [shard_of("a", 13), shard_of("b", 1), shard_of("c", 50)], [0.1, 1.0, 0.5]
+    for delta, shard, beta in zip(
+        train(FEATURES, head_of(), shards, betas, settings, 4), shards, betas, strict=True
+    ):
+        for name, expected in train_with_torch_optim(head_of(), shard, beta, settings, 4).items():
+            np.testing.assert_allclose(delta[name], expected, atol=1e-5)
+
+
+def test_fedprox_with_mu_zero_is_fedavg():
+    plain, proximal = (
+        train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(strategy=strategy, mu=0), 1)[0]
+        for strategy in ("fedavg", "fedprox")
+    )
+    assert np.array_equal(plain["weight"], proximal["weight"]) and plain["weight"].any()
+
+
+def test_held_out_examples_are_not_trained_on():
+    shard = shard_of("a", 40, held_out=10)
+    flipped = Shard(
+        "a", shard.rows, np.where(shard.validation, 2 - shard.labels, shard.labels), shard.validation
+    )
+    first, second = train(FEATURES, head_of(), [shard, flipped], [0.1, 0.1], Settings(), 1)
+    np.testing.assert_allclose(first["weight"], second["weight"], atol=1e-7)
+
+
+def test_beta_comes_from_the_grid_unless_examples_are_few_or_it_is_set():
+    chosen = {
+        choose_beta(FEATURES, head_of(6), shard_of("a", size, 6, 60), Settings())
+        for size in range(80, 200, 10)
+    }
+    assert len(chosen) > 1 and chosen <= set(BETA_GRID)
+    assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=20), Settings()) == 0.1
+    assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=60), Settings(beta=0.7)) == 0.7

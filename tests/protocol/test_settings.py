@@ -1,0 +1,37 @@
+import pytest
+
+from edgewit.coordinator.config import read_config, write_config
+from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.settings import Settings, make_settings, parse_assignments
+
+
+def test_assignments_are_read_as_people_type_them():
+    typed = ["rounds = 7", "quorum=.25", "keep-best=False", "strategy=FedProx", "learning_rate=1e-3"]
+    expected = Settings(rounds=7, quorum=0.25, keep_best=False, strategy="fedprox", learning_rate=0.001)
+    assert make_settings(parse_assignments(typed)) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("round=3", "Did you mean rounds"),
+        ("rounds", "KEY=VALUE"),
+        ("rounds=-1", "from 0 to"),
+        ("rounds=2.5", "whole number"),
+        ("deadline_s=nan", "deadline_s cannot be"),
+        ("strategy=sgd", "fedavgm, fedprox"),
+        ("cohort_size=1", "below min_devices"),
+    ],
+)
+def test_a_bad_setting_names_its_cause(typed, cause):
+    with pytest.raises(EdgewitError, match=cause):
+        make_settings(parse_assignments([typed]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_config_file_reads_back_however_an_editor_saves_it(tmp_path, encoding):
+    settings = Settings(rounds=3, learning_rate=1e-5, adaptation="none", keep_best=False)
+    write_config(tmp_path, settings)
+    path = tmp_path / "config.toml"
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert read_config(tmp_path) == settings

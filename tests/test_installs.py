@@ -1,0 +1,97 @@
+"""Edgewit as people install it: outside the checkout, from a wheel or a git address."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.rig import rated
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """The working tree as a repository of its own, so that building leaves nothing in the real one."""
+    copy = tmp_path / "source"
+    skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "venv")
+    shutil.copytree(ROOT, copy, ignore=skipped)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
+        run("git", *identity, *step, cwd=copy)
+    return copy
+
+
+def install(folder, *requirements):
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        "--no-compile",
+        *requirements,
+    )
+    return folder / "bin"
+
+
+@pytest.mark.parametrize("kind", ["wheel", "git"])
+def test_an_install_runs_the_demo_from_a_folder_that_has_its_own_models_module(
+    kind, source, tmp_path, bundle
+):
+    requirement = f"git+{source.as_uri()}"
+    if kind == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", source)
+        [requirement] = (tmp_path / "dist").glob("*.whl")
+    programs = install(tmp_path / "venv", "--no-deps", requirement)
+    shutil.rmtree(source)
+    [packages] = (tmp_path / "venv").glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))  # spares a second copy of torch
+    work = tmp_path / "work"
+    work.mkdir()
+    for name in ("models", "export", "numpy"):
+        (work / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
+
+    result = json.loads(
+        run(programs / "edgewit", "demo", "--exit", "--json", "--bundle", bundle.path, cwd=work)
+    )
+
+    assert (result["data"], result["rounds"], len(result["devices"])) == ("sample", 20, 3)
+    assert (packages / "edgewit/coordinator/static/index.html").is_file()
+
+
+def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, rig):
+    programs = install(tmp_path / "venv", source)  # with no constraints, as a user would
+    assert subprocess.run([programs / "python", "-c", "import torch"], capture_output=True).returncode
+    rig.start()
+    (tmp_path / "mine.json").write_text(
+        json.dumps([{"text": text, "label": label} for text, label in rated()])
+    )
+
+    def device(*arguments):
+        return json.loads(
+            run(programs / "edgewit", "device", *arguments, "--home", tmp_path / "home", "--json")
+        )
+
+    device("join", rig.url, "--token", rig.keys.token)
+    assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0}
+    rig.halt()
+    [before] = device("predict", "A new text")
+    device("feedback", "A new text", "funny")
+    assert device("predict", "A new text")[0]["scores"]["funny"] > before["scores"]["funny"]
+    refused = subprocess.run(
+        [programs / "edgewit", "export", "--out", tmp_path / "b", "text-small"], capture_output=True
+    )
+    assert b"[coordinator]" in refused.stderr and b"Traceback" not in refused.stderr
