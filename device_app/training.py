@@ -19,6 +19,8 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import Task, as_line
 
 IDLE_S = 15.0
+HUNG_S = 300.0
+"""A worker is given this long for a round, or the round's deadline if that is longer."""
 
 
 class CannotTrain(EdgewitError):
@@ -32,11 +34,12 @@ class Job(msgspec.Struct, frozen=True):
 
 
 class Trained(msgspec.Struct, frozen=True):
-    """An upload's body, and how many examples went into it."""
+    """An upload's body, and how many examples went into it. `cpu_s` is the worker's, since its last."""
 
     examples: int
     body: bytes
     peak_rss_mb: float
+    cpu_s: float = 0.0
 
 
 def write_frame(stream: IO[bytes], message: msgspec.Struct) -> None:
@@ -67,9 +70,13 @@ class Trainer:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._worker: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
-        self._used_at = 0.0
+        self._used_at = self._due_at = 0.0
 
     def train(self, job: Job) -> Trained:
+        allowed_s = max(HUNG_S, job.task.settings.deadline_s)
+        self._due_at = time.monotonic() + allowed_s
+        if self._worker and self._worker[0].poll() is not None:  # ended while idle, perhaps for its memory
+            self.close()
         process, errors = self._worker = self._worker or self._start()
         assert process.stdin and process.stdout
         with suppress(OSError, ValueError):  # a dead worker's pipes
@@ -84,7 +91,14 @@ class Trainer:
         cause = (
             f"was killed by signal {-code}" if code < 0 else f"failed: {last_words or f'exit code {code}'}"
         )
+        if time.monotonic() > self._due_at:
+            cause = f"gave no answer in {allowed_s:g} s"
         raise CannotTrain(as_line(f"It cannot train, because the training process {cause}"))
+
+    def kill_if_hung(self) -> None:
+        """Call from another thread while `train` waits, which then raises."""
+        if (worker := self._worker) and time.monotonic() > self._due_at:
+            worker[0].kill()
 
     def close_if_idle(self) -> None:
         if time.monotonic() > self._used_at + IDLE_S:

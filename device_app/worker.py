@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -71,9 +72,12 @@ def main(home: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's stray print cannot garble an answer
     with Store(Path(home)) as store:
-        worker = Worker(store)
+        worker, reported_s = Worker(store), 0.0
         while frame := read_frame(sys.stdin.buffer):
-            write_frame(answers, worker.train(msgspec.msgpack.decode(frame, type=Job)))
+            trained = worker.train(msgspec.msgpack.decode(frame, type=Job))
+            cpu_s = time.process_time() - reported_s
+            reported_s += cpu_s
+            write_frame(answers, msgspec.structs.replace(trained, cpu_s=cpu_s))
 
 
 if __name__ == "__main__":

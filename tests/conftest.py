@@ -31,9 +31,9 @@ def bundle(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path_factory, monkeypatch):
-    """No test sees the developer's own device, data or cache."""
+    """No test sees the developer's own device, data, cache or battery."""
     root = tmp_path_factory.mktemp("user")
-    for name in ("HOME", "DATA", "CACHE"):
+    for name in ("HOME", "DATA", "CACHE", "SYS"):
         monkeypatch.setenv(f"EDGEWIT_{name}", str(root / name.lower()))
 
 

@@ -1,0 +1,100 @@
+"""The agent's work on the device itself: encoding and training, within the owner's limits."""
+
+import threading
+import time
+from importlib.util import find_spec
+
+from ..models.head import Head
+from ..protocol.messages import DeviceState, Task
+from .costs import Costs
+from .facts import Revision
+from .guest import Guest
+from .limits import Limits
+from .model import Model
+from .store import Store
+from .training import CannotTrain, Job, Trainer
+from .waiting import Interrupted, wait_for
+
+_RETRY_TRAINING_S = 600.0
+_ENCODING_SPELL_S = 3.0
+_ENCODED_AT_ONCE = 64
+
+
+class Work:
+    def __init__(self, store: Store, model: Model, costs: Costs, stop: threading.Event) -> None:
+        self._store, self._model, self._costs, self._stop = store, model, costs, stop
+        self._trainer, self._guest = Trainer(store.home), Guest(store)
+        self._prepared: tuple[object, bool] = (None, False)
+        self._failure: tuple[float, str] = (0.0, "")
+        self._has_torch = False
+
+    def close(self) -> None:
+        self._trainer.close()
+
+    def close_if_idle(self) -> None:
+        self._trainer.close_if_idle()
+
+    def excuse(self, *, about_to_work: bool = False) -> str:
+        """Why the device will not train now, or nothing."""
+        if excuse := self._guest.excuse(about_to_work=about_to_work):
+            return excuse
+        self._has_torch = self._has_torch or find_spec("torch") is not None
+        if not self._has_torch:
+            return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
+        return self._failure[1] if time.monotonic() < self._failure[0] else ""
+
+    def prepare(self) -> tuple[DeviceState, str]:
+        """Encode new texts for a spell, and say whether the device can train."""
+        head = self._model.current().head
+        key = self._store.fact(Revision), head.feature_id, head.labels
+        if key != self._prepared[0]:
+            if unfinished := self._encode(head.feature_id):
+                return unfinished
+            self._prepared = key, any(label in head.labels for label in self._store.label_counts())
+        if not self._prepared[1]:
+            return "no_examples", "It has no examples yet."
+        excuse = self.excuse()
+        return ("sitting_out", excuse) if excuse else ("ready", "")
+
+    def train(self, task: Task, head: Head) -> None:
+        """Leave the delta in the outbox. If the worker fails, that becomes the excuse for a while."""
+        store = self._store
+        erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
+        job = Job(task, head.data, limits.threads)
+        with self._costs.spending("train", limits) as usage:
+            started = time.monotonic()
+            try:
+                trained = wait_for(lambda: self._trainer.train(job), self._mind_worker)
+            except CannotTrain as error:
+                usage.cpu_s += time.monotonic() - started  # it did not live to report its own
+                self._failure = time.monotonic() + _RETRY_TRAINING_S, str(error)
+                return
+            usage.cpu_s += trained.cpu_s
+        self._costs.note_worker(trained)
+        with store.transaction():
+            if trained.examples and store.fact(Revision).erasures == erasures:
+                store.execute(
+                    "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", task.id, trained.examples, trained.body
+                )
+
+    def _mind_worker(self) -> None:
+        if self._stop.is_set():
+            raise Interrupted
+        self._trainer.kill_if_hung()
+
+    def _encode(self, feature_id: str) -> tuple[DeviceState, str] | None:
+        """Returns the device's state if some text is still without its features."""
+        until, excuse = time.monotonic() + _ENCODING_SPELL_S, ""
+        while self._store.unencoded(feature_id, 1):
+            if excuse := self._guest.excuse(about_to_work=True):
+                break
+            if time.monotonic() > until or self._stop.is_set():
+                return "preparing", "It is encoding its texts."
+            self._trainer.close()  # so that torch and the encoder are never in memory together
+            limits = self._store.fact(Limits)
+            self._model.threads = limits.threads
+            with self._costs.spending("encode", limits):
+                self._model.encode_pending(_ENCODED_AT_ONCE)
+        self._model.release_encoder()
+        self._model.refit()
+        return ("sitting_out", excuse) if excuse else None
