@@ -23,6 +23,7 @@ MAX_FILE_BYTES = {GRAPH: 2**31 - 1, TOKENIZER: 2**27, SCALING: 2**20}
 
 Pooling = Literal["mean", "cls", "edit"]
 Precision = Literal["int8", "fp32"]
+Cleaning = Literal["none", "tweet"]
 
 _REMEDY = "Export or download the bundle again."
 
@@ -43,7 +44,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     layers: Annotated[int, Meta(ge=1, le=128)]
     pooling: Pooling
     precision: Precision
-    cleaning: Literal["none"] = "none"
+    cleaning: Cleaning = "none"
     max_length: Annotated[int, Meta(ge=MIN_LENGTH, le=MAX_LENGTH)]
     width: Annotated[int, Meta(ge=1, le=32768)]
     files: dict[str, FileInfo]

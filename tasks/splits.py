@@ -1,7 +1,7 @@
 """A labelled data set in three parts."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from .examples import Example
@@ -23,10 +23,12 @@ def place_of(key: str) -> float:
     return int.from_bytes(digest[:8], "big") / 2**64
 
 
-def split_by_text(labels: Sequence[str], examples: Iterable[Example]) -> Splits:
+def split_by_text(
+    labels: Sequence[str], examples: Iterable[Example], key: Callable[[str], str] = str
+) -> Splits:
     """Split 80/10/10. Every copy of a text lands on one side, so that remembering texts earns nothing."""
     splits = Splits(tuple(labels), [], [], [])
     for example in examples:
-        place = place_of(example.text)
+        place = place_of(key(example.text))
         (splits.test if place < 0.1 else splits.validation if place < 0.2 else splits.train).append(example)
     return splits
