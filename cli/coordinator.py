@@ -6,16 +6,15 @@ from pathlib import Path
 import click
 import msgspec
 
+from .operator import commands, folder_argument
 from .output import json_option, say, show, table
 from .running import until_interrupted, wait_for_ever
 from .settings import chosen_settings, settings_options
 
 DEFAULT_PORT = 8470
 
-folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 
-
-@click.group(epilog="Example: edgewit coordinator serve fleet")
+@click.group(commands=commands.commands, epilog="Example: edgewit coordinator serve fleet")
 def coordinator() -> None:
     """Run a fleet's rounds."""
 

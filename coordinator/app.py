@@ -10,7 +10,9 @@ from ..protocol.messages import Problem
 from ..storage.database import StoreError
 from ..web.exchange import answer, answer_http_error
 from .api import api
+from .dashboard import dashboard
 from .fleet import Conflict, Fleet, NotFound
+from .operator_api import operator_api
 from .tokens import NotSignedIn, WrongRole
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,8 @@ def create_app(fleet: Fleet) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.extensions["fleet"] = fleet
     app.register_blueprint(api)
+    app.register_blueprint(operator_api)
+    app.register_blueprint(dashboard)
 
     @app.get("/healthz")
     def health() -> Response:

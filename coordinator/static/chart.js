@@ -1,0 +1,90 @@
+// A figure by round, personal against shared, each as a median with a band for its spread.
+
+import { Card, Empty } from "./parts.js";
+import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
+
+const HEIGHT = 220;
+const PARTS = ["median", "high", "low"];
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+
+const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+function options(width, point) {
+  const axis = {
+    stroke: () => token("muted"),
+    font: `12px ${token("sans")}`,
+    ticks: { show: false },
+    grid: { stroke: () => token("line"), width: 1 },
+  };
+  const lines = (colour, dash) => [
+    { stroke: () => token(colour), width: 2, dash, points: { show: (plot) => plot.data[0].length < 3, size: 7 } },
+    ...[1, 2].map(() => ({ stroke: "transparent", points: { show: false } })),
+  ];
+  const band = (series, colour) => ({ series, fill: () => `${token(colour)}22` });
+  const wholeSteps = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
+  return {
+    width,
+    height: HEIGHT,
+    padding: [8, 14, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
+    scales: { x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) } },
+    axes: [{ ...axis, size: 26, grid: { show: false }, incrs: wholeSteps }, { ...axis, size: 46 }],
+    series: [{}, ...lines("accent"), ...lines("second", [5, 4])],
+    bands: [band([2, 3], "accent"), band([5, 6], "second")],
+    hooks: { setCursor: [(plot) => point(plot.cursor.idx)] },
+  };
+}
+
+function Plot({ title, points, write }) {
+  const [element, plot, drawn] = [useRef(), useRef(), useRef()];
+  const [pointed, setPointed] = useState(null);
+  useEffect(() => {
+    plot.current = new uPlot(options(element.current.clientWidth, setPointed), [], element.current);
+    const resizing = new ResizeObserver(([{ contentRect }]) => plot.current.setSize({ width: contentRect.width, height: HEIGHT }));
+    const repaint = () => plot.current.redraw();
+    resizing.observe(element.current);
+    darkness.addEventListener("change", repaint);
+    return () => {
+      resizing.disconnect();
+      darkness.removeEventListener("change", repaint);
+      plot.current.destroy();
+    };
+  }, []);
+  useEffect(() => {
+    const columns = ["personal", "shared"].flatMap((model) => PARTS.map((part) => points.map((p) => p[model][part] ?? null)));
+    const data = [points.map((p) => p.round), ...columns];
+    if (String(data) !== drawn.current) plot.current.setData(data);
+    drawn.current = String(data);
+  }, [points]);
+
+  const place = Math.min(pointed ?? Infinity, points.length - 1);
+  function walk(event) {
+    const to = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: points.length - 1 }[event.key];
+    if (!points[to]) return;
+    event.preventDefault();
+    plot.current.setCursor({ left: plot.current.valToPos(points[to].round, "x"), top: 0 });
+    setPointed(to);
+  }
+  const key = (model, name) => {
+    const { median, low, high } = points[place][model];
+    return html`
+      <span class="key ${model}">
+        ${name} <b>${write(median)}</b> ${low != null && html`<span class="muted">${write(low)}–${write(high)}</span>`}
+      </span>`;
+  };
+  return html`
+    <div class="plot" ref=${element} tabindex="0" role="img" onKeyDown=${walk}
+      aria-label="${title}. The arrow keys move between rounds."></div>
+    <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
+      <span class="muted">Round ${points[place].round}</span>${key("personal", "Personal")}${key("shared", "Shared")}
+    </div>`;
+}
+
+/** `points` are { round, personal, shared }, each model's figure as { median, low, high }. */
+export const Chart = ({ title, aside, points, write }) => html`
+  <${Card} title=${title} aside=${aside}>
+    ${points.length
+      ? html`<${Plot} title=${title} points=${points} write=${write} />`
+      : html`<${Empty}>No round has been validated yet.<//>`}
+  <//>`;

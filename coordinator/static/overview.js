@@ -1,0 +1,119 @@
+// The first view: where the run stands and why, how well it learns, and its controls.
+
+import { post, useLive } from "./api.js";
+import { Chart } from "./chart.js";
+import { DeviceTable } from "./devices.js";
+import * as format from "./format.js";
+import { Action, ask, Badge, Card, Facts, Tile } from "./parts.js";
+import { useRounds } from "./rounds.js";
+import { FirstDevice } from "./tokens.js";
+import { html } from "./vendor/htm-preact.js";
+
+const DEVICES_SHOWN = 5;
+
+const askToStop = () =>
+  ask({
+    title: "Stop the run?",
+    body: html`<p>An open round is called off, and its updates are dropped. Devices keep the served head. You can resume later.</p>`,
+    verb: "Stop the run",
+    danger: true,
+    submit: () => post("stop"),
+  });
+
+const askForRounds = () =>
+  ask({
+    title: "Add rounds",
+    body: html`<label>Further rounds <input name="count" type="number" min="1" max="1000000" defaultValue="10" required /></label>`,
+    verb: "Add",
+    submit: ({ count }) => post("add-rounds", { count: Number(count) }),
+  });
+
+function Controls({ status: { phase, done, last_round } }) {
+  const halted = phase === "paused" || phase === "stopped";
+  return html`
+    <div class="row">
+      ${(halted || !done) && html`
+        <${Action} class=${halted ? "primary" : ""} act=${() => post(halted ? "resume" : "pause")}>${halted ? "Resume" : "Pause"}<//>`}
+      ${last_round > 0 && html`<button onClick=${askForRounds}>Add rounds</button>`}
+      ${!done && html`<button class="danger" onClick=${askToStop}>Stop</button>`}
+    </div>`;
+}
+
+const State = ({ status }) => html`
+  <section class="card stack">
+    <div class="row apart">
+      <div>
+        <div class="row">
+          <h1>Round ${format.count(status.round + (status.phase === "training"))}${status.last_round > 0 && ` of ${format.count(status.last_round)}`}</h1>
+          <${Badge} word=${status.phase} />
+          ${status.simulated && html`<${Badge} word="simulated" />`}
+        </div>
+        <p class="muted" id="why">${status.why}</p>
+      </div>
+      ${!status.simulated && html`<${Controls} status=${status} />`}
+    </div>
+    ${status.last_round > 0 && html`<progress aria-label="Rounds closed" max=${status.last_round} value=${status.round} />`}
+  </section>`;
+
+function Tiles({ status, rounds, total }) {
+  const [last, checked] = [rounds.at(-1), rounds.findLast((round) => round.validation)];
+  const { privacy, device_counts: states } = status;
+  const served = rounds.findLast((round) => round.head === status.served_sha256);
+  return html`
+    <dl class="tiles">
+      <${Tile} title="Devices" figure=${format.count(total)}>
+        ${Object.entries(states).map(([state, number]) => `${format.count(number)} ${format.words(state)}`).join(", ")}
+      <//>
+      <${Tile} title="Personal F1" figure=${format.f1(checked?.validation.personal_f1.median)}>
+        ${checked ? `${format.f1(checked.validation.f1.median)} with the shared head alone` : "Not yet validated"}
+      <//>
+      <${Tile} title="Last round" figure=${format.seconds(last && last.closed_at - last.started_at)}>
+        ${last ? html`<a href="#/rounds/${last.number}">${format.count(last.accepted)} of ${format.plural(last.invited, "update")} accepted</a>` : "None has closed"}
+      <//>
+      <${Tile} title="Served head" figure=${served ? `Round ${format.count(served.number)}` : status.round ? "Earlier" : "First"}>
+        <a href="#/heads"><code>${status.served_sha256.slice(0, 12)}</code></a>${status.served_sha256 === status.best_sha256 && ", the best"}
+      <//>
+      ${privacy && html`
+        <${Tile} title="Privacy spent" figure="ε ${format.short(privacy.epsilon)}">
+          ${privacy.budget ? `of ${format.short(privacy.budget)}, ` : ""}at δ ${privacy.delta.toExponential()}
+        <//>`}
+    </dl>`;
+}
+
+function SomeDevices({ simulated }) {
+  const { data } = useLive("devices?order=most_missed");
+  return data && html`
+    <${Card} title="Devices" aside=${html`<a href="#/devices">See all ${format.count(data.total)}</a>`}>
+      <${DeviceTable} devices=${data.items.slice(0, DEVICES_SHOWN)} simulated=${simulated} />
+    <//>`;
+}
+
+function Settings({ status: { settings, labels } }) {
+  const facts = [["labels", labels.join(", ")], ...Object.entries(settings).map(([name, value]) => [name, String(value)])];
+  const half = Math.ceil(facts.length / 2);
+  return html`
+    <details class="card">
+      <summary>Settings</summary>
+      <div class="columns"><${Facts} facts=${facts.slice(0, half)} /><${Facts} facts=${facts.slice(half)} /></div>
+    </details>`;
+}
+
+export function Overview({ status }) {
+  const rounds = useRounds(status).data;
+  const total = Object.values(status.device_counts).reduce((sum, number) => sum + number, 0);
+  const empty = total === 0 && !status.simulated;
+  const chart = (title, name) => {
+    const points = rounds
+      .filter((round) => round.validation)
+      .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
+    return html`<${Chart} title=${title} aside="Median device, 10th to 90th percentile" points=${points} write=${format[name]} />`;
+  };
+  return html`
+    <${State} status=${status} />
+    ${empty && html`<${FirstDevice} />`}
+    ${!empty && rounds && html`
+      <${Tiles} status=${status} rounds=${rounds} total=${total} />
+      <div class="columns">${chart("Loss by round", "loss")}${chart("Macro F1 by round", "f1")}</div>
+      ${total > 0 && html`<${SomeDevices} simulated=${status.simulated} />`}`}
+    <${Settings} status=${status} />`;
+}

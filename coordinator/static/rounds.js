@@ -1,0 +1,114 @@
+// The list of rounds, and one round's timeline.
+
+import { get, useLive } from "./api.js";
+import * as format from "./format.js";
+import { Badge, Card, DeviceLink, Download, Empty, Heading, Note, pageOf, Pager, Pending, Table, Tile, toneOf } from "./parts.js";
+import { html, useRef } from "./vendor/htm-preact.js";
+
+const MAX_ROUNDS = 2000;
+
+/** The latest rounds. A closed one changes only until the next closes, so each poll asks from the last known. */
+export function useRounds(status) {
+  const [known, latest] = [useRef([]), useRef()];
+  latest.current = status.round;
+  return useLive("rounds", async () => {
+    const first = Math.max(known.current.at(-1)?.number ?? 1, latest.current - MAX_ROUNDS + 1);
+    const fresh = await get(`rounds?first=${first}`);
+    known.current = [...known.current.filter((round) => round.number < first), ...fresh].slice(-MAX_ROUNDS);
+    return known.current;
+  });
+}
+
+/** Columns for anything with a `validation`. */
+export const scoreColumns = [
+  ["Shared loss", (row) => format.loss(row.validation?.loss.median), "number wide"],
+  ["Personal loss", (row) => format.loss(row.validation?.personal_loss.median), "number wide"],
+  ["Shared F1", (row) => format.f1(row.validation?.f1.median), "number wide"],
+  ["Personal F1", (row) => format.f1(row.validation?.personal_f1.median), "number"],
+];
+
+const trouble = (number, word) => number > 0 && html`<span class="badge ${toneOf(word)}">${format.count(number)} ${word}</span>`;
+
+export function Rounds({ status, query, change }) {
+  const { data, error } = useRounds(status);
+  if (!data) return html`<${Pending} error=${error} />`;
+  const list = pageOf(data.toReversed(), query.page);
+  const columns = [
+    ["Round", (r) => html`<a href="#/rounds/${r.number}">Round ${r.number}</a> ${r.head === status.best_sha256 && html`<${Badge} word="best" />`}`],
+    ["Updates", (r) => html`${format.count(r.accepted)} of ${format.count(r.invited)} ${trouble(r.refused, "refused")}${trouble(r.late, "late")}`],
+    ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number"],
+    ["Examples", (r) => format.count(r.examples), "number wide"],
+    ...scoreColumns,
+  ];
+  const cut = status.round > MAX_ROUNDS ? ` These are the latest ${format.count(MAX_ROUNDS)}; the CSV has all.` : "";
+  return html`
+    <${Heading} title="Rounds" about="Scores are the median device's, on its own validation share.${cut}">
+      <${Download} path="rounds.csv">Download CSV<//>
+    <//>
+    ${!status.simulated && !status.done && html`
+      <p class="notice accent">${status.why} ${status.phase === "training" && html`<a href="#/rounds/${status.round + 1}">Watch it</a>`}</p>`}
+    <${Card}>
+      ${data.length
+        ? html`<${Table} title="Rounds" columns=${columns} rows=${list.items} keyOf=${(r) => r.number} />`
+        : html`<${Empty}>No round has closed yet.<//>`}
+      <${Pager} list=${list} go=${(page) => change({ page })} />
+    <//>`;
+}
+
+function Tasks({ round }) {
+  const span = Math.max(round.ended_at, round.last_answer_at ?? 0) - round.started_at || 1;
+  const share = (seconds) => `${(100 * seconds) / span}%`;
+  const took = (task) => task.answered_at && task.answered_at - task.issued_at;
+  const straggles = (task) => task.status === "accepted" && took(task) > round.straggler_s;
+  const bar = (task) => html`
+    <div class="track" aria-hidden="true">
+      <div class="span ${toneOf(straggles(task) ? "straggler" : task.status)} ${task.answered_at ? "" : "unanswered"}"
+        style=${{ left: share(task.issued_at - round.started_at), width: share(took(task) ?? round.ended_at - task.issued_at) }} />
+      ${round.closed && html`<div class="close" style=${{ left: share(round.ended_at - round.started_at) }} />`}
+    </div>`;
+  const columns = [
+    ["Device", (task) => html`<${DeviceLink} id=${task.device} name=${task.name} /><${Note}>${task.reason}<//>`, "name"],
+    ["Outcome", (task) => html`<${Badge} word=${task.status} /> ${straggles(task) && html`<${Badge} word="straggler" />`}`],
+    [`0 to ${format.seconds(span)}`, bar],
+    ["Answered in", (task) => format.seconds(took(task)), "number"],
+    ["Training", (task) => format.seconds(task.cost?.train_s), "number wide"],
+    ["Transfer", (task) => format.seconds(task.cost?.transfer_s), "number wide"],
+  ];
+  return html`
+    <${Table} title="Timeline" columns=${columns} rows=${round.tasks.items} keyOf=${(task) => `${task.device} ${task.issued_at}`} />
+    <${Note}>A striped bar has had no answer. The upright line is where the round closed.<//>`;
+}
+
+export function Timeline({ status, id, query, change }) {
+  const { data: round, error } = useLive(`rounds/${id}?page=${query.page}`);
+  if (!round) return html`<${Pending} error=${error} />`;
+  const { closed, counts, tasks } = round;
+  const checked = closed?.validation;
+  const newest = status.round + (status.phase === "training");
+  const absent = status.simulated
+    ? "A simulated round has no timeline."
+    : `Timelines are kept for the last ${format.count(status.settings.keep_rounds)} rounds (keep_rounds).`;
+  return html`
+    <${Heading} title="Round ${round.number}" about=${closed ? `Started ${format.moment(round.started_at)}.` : status.why}>
+      ${round.number > 1 && html`<a class="step" href="#/rounds/${round.number - 1}">← Round ${round.number - 1}</a>`}
+      ${round.number < newest && html`<a class="step" href="#/rounds/${round.number + 1}">Round ${round.number + 1} →</a>`}
+    <//>
+    <dl class="tiles">
+      <${Tile} title="Updates accepted" figure=${format.count(closed?.accepted ?? counts.accepted ?? 0)}>
+        of ${format.count(closed?.invited ?? tasks.total)} invited, ${format.count(closed?.refused ?? counts.refused ?? 0)} refused
+      <//>
+      <${Tile} title=${closed ? "Took" : "Open for"} figure=${format.seconds(round.ended_at - round.started_at)}>
+        ${round.median_s != null && `The median update took ${format.seconds(round.median_s)}`}
+      <//>
+      <${Tile} title="Stragglers" figure=${format.count(tasks.total ? round.stragglers : closed?.late)}>
+        Late${round.straggler_s != null && `, or over ${format.seconds(round.straggler_s)}`}
+      <//>
+      <${Tile} title="Personal F1" figure=${format.f1(checked?.personal_f1.median)}>
+        ${checked ? `${format.f1(checked.f1.median)} shared, over ${format.plural(checked.devices, "device")}` : "Not validated"}
+      <//>
+    </dl>
+    <${Card} title="Timeline" aside=${tasks.total > 0 && "Trouble first, then from the slowest"}>
+      ${tasks.total ? html`<${Tasks} round=${round} />` : html`<${Empty}>${absent}<//>`}
+      <${Pager} list=${tasks} go=${(page) => change({ page })} />
+    <//>`;
+}
