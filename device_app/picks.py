@@ -1,4 +1,4 @@
-"""The texts that the owner's page ranks. Each is encoded once, so ranking them again is one matrix product."""
+"""The texts that the owner's page ranks. Each is encoded once, so a new ranking is one matrix product."""
 
 import threading
 from collections.abc import Callable, Sequence

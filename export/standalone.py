@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -52,11 +53,9 @@ class _Tail:
     def axes(self, *axes: int) -> str:
         return self.constant(np.array(axes, np.int64))
 
-    def apply(self, operator: str, *inputs: str, output: str = "", **attributes: int) -> str:
+    def apply(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         name = f"classifier/{operator}_{len(self.graph.node)}"
-        self.graph.node.append(
-            helper.make_node(operator, inputs, [output or name], name, None, None, **attributes)
-        )
+        self.graph.node.append(helper.make_node(operator, inputs, [output or name], name, **attributes))
         return output or name
 
 

@@ -1,6 +1,6 @@
 // Rating texts and showing the picks.
 
-import { ask, byId, counted, element, redraw, takeKey } from "./page.js";
+import { ask, byId, counted, element, prose, redraw, takeKey } from "./page.js";
 import { drawSent } from "./sent.js";
 
 const REFRESH_MS = 3000;
@@ -32,10 +32,10 @@ async function refresh() {
       link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
       byId(`${link.hash.slice(1)}-view`).hidden = !link.ariaCurrent;
     }
-    byId("trouble").textContent = "";
+    redraw(byId("trouble"), "", prose);
     byId("content").hidden = false;
   } catch (error) {
-    if (byId("trouble").textContent !== error.message) byId("trouble").textContent = error.message;
+    redraw(byId("trouble"), error.message, prose);
   }
 }
 
@@ -45,7 +45,7 @@ function drawDevice(device) {
   byId("agent").textContent = `Agent: ${device.state.replaceAll("_", " ")}`;
   byId("agent").className = `badge ${AGENT_TONES[device.state] ?? ""}`;
   const doing = device.state === "not running" ? "Start `edgewit device run` to train with the fleet." : device.reason;
-  byId("summary").textContent = `${counted(device.examples, "example")} on this device. Round ${device.round}. ${doing}`;
+  redraw(byId("summary"), `${counted(device.examples, "example")} on this device. Round ${device.round}. ${doing}`, prose);
 }
 
 function drawLabels(labels, rankedBy) {
@@ -71,6 +71,9 @@ function drawPicks(next) {
   byId("tally").textContent = next.unrated
     ? `Of ${counted(next.unrated, "text")} that you have not rated, your model calls ${next.matching.toLocaleString("en")} “${next.ranked_by}”.`
     : "You have rated every text. Type your own, or start the page with another --file.";
+  if (next.best.length > 1 && next.best[0].score === next.best.at(-1).score) {
+    byId("tally").append(" It cannot tell them apart yet, so their order means nothing until it has trained.");
+  }
   redraw(byId("best"), [next.best, next.ranked_by], () => next.best.map(pickRow));
   redraw(byId("latest"), [next.latest, next.ranked_by], () => next.latest.map((item) => textRow(item, "Change")));
   byId("latest-card").hidden = !next.latest.length;
@@ -126,7 +129,7 @@ async function rate(label) {
     if (box.value === text) offerNext(Math.max(place, 0));
     byId("outcome").replaceChildren(
       element("p", { className: "notice good" },
-        `Saved as “${label}”. ${count ? `That changed the label of ${counted(count, "other text")}.` : "No other text changed its label."}`),
+        `Saved as “${label}”. ${count ? `That changed the label of ${counted(count, "other text")}${count > some.length ? ", such as" : ""}:` : "No other text changed its label."}`),
       count ? element("ul", { className: "texts" }, ...some.map((item) => textRow(item, "Rate"))) : "");
   } catch (error) {
     byId("outcome").replaceChildren(element("p", { className: "notice bad" }, error.message));

@@ -9,6 +9,9 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+/** A message as nodes, with its `commands` set as code. */
+export const prose = (message) => message.split("`").map((part, place) => (place % 2 ? element("code", {}, part) : part));
+
 const drawn = new WeakMap();
 
 /** Fill `parent` only when `data` has changed, and keep the keyboard's place in it. */

@@ -1,6 +1,6 @@
 // The record of what has left the device.
 
-import { ask, byId, call, counted, element } from "./page.js";
+import { ask, byId, call, counted, element, prose } from "./page.js";
 
 const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark" };
 let rows = new Map();
@@ -32,7 +32,7 @@ function row(sent) {
 }
 
 function body(sent) {
-  if (!sent.sha256) return [element("p", { className: "muted" }, "This device's copy was erased by `edgewit device forget`.")];
+  if (!sent.sha256) return [element("p", { className: "muted" }, ...prose("This device's copy was erased by `edgewit device forget`."))];
   if (sent.json) return [element("pre", {}, sent.json)];
   const layout = sent.tensors.map(({ name, dtype, shape }) => `${name}: ${shape.join(" × ")} ${dtype}`);
   return [
