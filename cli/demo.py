@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 @click.command(epilog="Example: edgewit demo --exit")
 @click.option("--exit", "then_exit", is_flag=True, help="Stop after training.")
 @click.option("--bundle", type=click.Path(path_type=Path), help="Use this bundle, and export none.")
+@click.option(
+    "--profiles", is_flag=True, help="Emulate a laptop, a Pi and a phone: threads, links and drop-outs."
+)
 @json_option
-def demo(then_exit: bool, bundle: Path | None, as_json: bool) -> None:
+def demo(then_exit: bool, bundle: Path | None, profiles: bool, as_json: bool) -> None:
     """Train three devices with different tastes, as real processes on this machine."""
     from ..simulation.demo import run_demo
 
-    with until_interrupted(), run_demo(bundle, say) as result:
+    with until_interrupted(), run_demo(bundle, say, profiles) as result:
         show(as_json, result, _describe(result))
         if not then_exit:
             say(f"\nThe dashboard stays up until Ctrl-C: {result.dashboard}")
@@ -30,7 +33,16 @@ def demo(then_exit: bool, bundle: Path | None, as_json: bool) -> None:
 def _describe(result: "DemoResult") -> str:
     scores = table(
         ("device", "laughs from grade", "examples", "F1 before", "F1 after"),
-        [(d.name, d.alpha, d.examples, d.f1_before, d.f1_after) for d in result.devices],
+        [
+            (
+                d.name + (f" (emulated {d.emulated})" if d.emulated else ""),
+                d.alpha,
+                d.examples,
+                d.f1_before,
+                d.f1_after,
+            )
+            for d in result.devices
+        ],
     )
     picks = table(
         (*(device.name for device in result.devices), "text"),

@@ -24,7 +24,9 @@ from ..protocol.settings import Settings
 from ..tasks.datasets import is_present
 from ..tasks.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..tasks.sample import load_sample
+from .links import Relay
 from .processes import Child, Processes
+from .profiles import PROFILES
 
 TASTES = {"easily-amused": 0.3, "middling": 0.9, "hard-to-please": 1.8}
 """Each device's name, and the least grade that its owner finds funny: FedHumor's Group 1."""
@@ -44,6 +46,7 @@ class Outcome(msgspec.Struct, frozen=True):
     examples: int
     f1_before: float
     f1_after: float
+    emulated: str | None
 
 
 class Disagreement(msgspec.Struct, frozen=True):
@@ -66,7 +69,7 @@ class _Texts(NamedTuple):
 
 
 @contextmanager
-def run_demo(bundle_path: Path | None, say: Say) -> Iterator[DemoResult]:
+def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) -> Iterator[DemoResult]:
     """Train, and yield the result while the fleet is still up. Nothing but the bundle outlives the block."""
     texts = _choose_texts(say)
     bundle = Bundle.open(bundle_path) if bundle_path else _cached_bundle(say)
@@ -78,18 +81,35 @@ def run_demo(bundle_path: Path | None, say: Say) -> Iterator[DemoResult]:
         _, url = processes.coordinator(folder / "run")
         dashboard = f"{url}/#token={keys.operator_token}"
         say(f"The coordinator is up. Watch it at {dashboard}")
+        profiles = dict(zip(TASTES, PROFILES, strict=True)) if with_profiles else {}
+        relays = {name: stack.enter_context(Relay(url)) for name in profiles}
         devices, before = [], []
         for (name, alpha), share in zip(TASTES.items(), texts.shares, strict=True):
-            device = stack.enter_context(Device.join(url, keys.token, home=folder / name, name=name))
+            address = relays[name].url if name in relays else url
+            device = stack.enter_context(Device.join(address, keys.token, home=folder / name, name=name))
             added = device.add((item.text, implicit_label(item.grade, alpha)) for item in share).added
             say(f"{name} joined, with {added:,} private examples.")
             devices.append(device)
             before.append(_macro_f1([device.predict(item.text) for item in texts.test], texts.test, alpha))
-        agents = [processes.agent(folder / name) for name in TASTES]
+        for name, profile in profiles.items():  # only now, so that nobody waits for the bundle's download
+            relays[name].conditions = profile.link
+            profile.limit(folder / name)
+            say(f"{name} is {profile.describe()}.")
+        agents = [
+            processes.agent(folder / name, environment=profiles[name].environment if profiles else None)
+            for name in TASTES
+        ]
         rounds = _follow(folder / "run", devices, [processes.children[0], *agents], say)
         after = [[device.predict(item.text) for item in texts.test] for device in devices]
         outcomes = [
-            Outcome(name, alpha, device.status().examples, first, _macro_f1(predictions, texts.test, alpha))
+            Outcome(
+                name,
+                alpha,
+                device.status().examples,
+                first,
+                _macro_f1(predictions, texts.test, alpha),
+                profiles[name].name if profiles else None,
+            )
             for (name, alpha), device, first, predictions in zip(
                 TASTES.items(), devices, before, after, strict=True
             )
