@@ -1,0 +1,174 @@
+"""Run the agent as a Cortex-A72 under qemu-user, against an x86 coordinator, and compare its predictions.
+
+    python benchmarks/arm.py BUNDLE SCRATCH
+
+Needs x86 Debian 12 and the right to make namespaces. SCRATCH receives qemu, an aarch64 Python and its wheels
+(about 1.2 GB), and is reused. Nothing is installed on the system. No timing is reported: it would be qemu's.
+"""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from packaging.requirements import Requirement
+
+from edgewit.coordinator.folder import create_run, first_head
+from edgewit.coordinator.store import Store
+from edgewit.device_app import Device
+from edgewit.models.bundle import Bundle
+from edgewit.protocol.settings import Settings
+from edgewit.simulation.processes import Processes
+from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
+from edgewit.tasks.sample import load_sample
+
+TOLERANCE = 0.01
+"""On any probability. A last-bit difference can move an int8 activation by a whole step."""
+
+PROJECT = Path(__file__).resolve().parents[1]
+EXAMPLES, TEST_TEXTS = 60, 100
+TORCH = "torch==2.9.1"  # later aarch64 wheels bring CUDA
+TORCH_NEEDS = ("typing-extensions", "sympy", "networkx", "jinja2", "fsspec")
+PACKAGES = "root/usr/lib/python3/dist-packages"
+
+# -0 makes this script sys.executable, so that the agent's worker is emulated too, with no binfmt.
+INTERPRETER = """#!/bin/sh
+root=${0%/usr/bin/python3}
+exec "$root/../qemu/usr/bin/qemu-aarch64-static" -cpu cortex-a72 -L "$root" -0 "$0" "$0.11" "$@"
+"""
+# onnxruntime crashes on import if /proc/cpuinfo describes another architecture.
+CORE = """processor\t: {}
+Features\t: fp asimd evtstrm crc32 cpuid
+CPU implementer\t: 0x41
+CPU architecture: 8
+CPU variant\t: 0x0
+CPU part\t: 0xd08
+CPU revision\t: 3
+
+"""
+
+
+def run(*command: object, **options: Any) -> str:
+    return subprocess.run(
+        [str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+def build(scratch: Path) -> None:
+    """Unpack qemu and an aarch64 Python, with this environment's versions of Edgewit's dependencies."""
+    for folder in ("apt/lists/partial", "apt/cache/archives/partial"):
+        (scratch / folder).mkdir(parents=True, exist_ok=True)
+    run("apt-get", "download", "qemu-user-static", cwd=scratch)
+    run("dpkg", "-x", max(scratch.glob("qemu-user-static_*.deb")), scratch / "qemu")
+
+    apt = scratch / "apt"
+    (apt / "status").touch()
+    (apt / "conf").write_text("#clear APT::Update::Post-Invoke-Success;\n")  # the host's hooks
+    private = {
+        "APT::Architecture": "arm64",
+        "APT::Architectures": "arm64",
+        "Dir::State": apt,
+        "Dir::State::status": apt / "status",
+        "Dir::Cache": apt / "cache",
+    }
+    apt_get = ("apt-get", "-c", apt / "conf", *(f"-o{name}={value}" for name, value in private.items()))
+    run(*apt_get, "update")
+    run(*apt_get, "-y", "--download-only", "--no-install-recommends", "install", "python3.11", "libstdc++6")
+    for package in (apt / "cache/archives").glob("*.deb"):
+        run("dpkg", "-x", package, scratch / "root")
+
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    names = [Requirement(line).name for line in project["dependencies"]]
+    pip = (
+        *(sys.executable, "-m", "pip", "install", "--target", scratch / PACKAGES, "--only-binary=:all:"),
+        *("--python-version=3.11", "--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"),
+    )
+    run(*pip, *(f"{name}=={version(name)}" for name in names), *TORCH_NEEDS)
+    run(*pip, "--no-deps", TORCH)  # pip would read its markers as x86's, and add CUDA
+
+    cores = os.sysconf("SC_NPROCESSORS_CONF")
+    (scratch / "cpuinfo").write_text("".join(map(CORE.format, range(cores))))
+    python = scratch / "root/usr/bin/python3"
+    python.write_text(INTERPRETER)
+    python.chmod(0o755)
+    (scratch / PACKAGES / "edgewit").symlink_to(PROJECT)
+
+
+def on_arm(scratch: Path, *arguments: object) -> Any:
+    """Run `edgewit device ARGUMENTS --json` under emulation."""
+    click.echo(f"Emulating: edgewit device {arguments[0]}", err=True)
+    overlay = 'mount --bind "$0/cpuinfo" /proc/cpuinfo && exec "$0/root/usr/bin/python3" "$@"'
+    command = ("-P", "-m", "edgewit.cli", "device", *arguments, "--json")
+    environment = {**os.environ, "EDGEWIT_EMULATED": "Cortex-A72 under qemu"}
+    return json.loads(
+        run("unshare", "--mount", "sh", "-c", overlay, scratch, *command, env=environment, timeout=1800)
+    )
+
+
+def measure(bundle: Bundle, scratch: Path, folder: Path) -> dict[str, Any]:
+    sample = load_sample()
+    with (folder / "examples.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [(item.text, implicit_label(item.grade, 0.9)) for item in sample[:EXAMPLES]]
+        csv.writer(file).writerows([("text", "label"), *rows])
+    texts = [item.text for item in sample[EXAMPLES : EXAMPLES + TEST_TEXTS - 1]]
+    texts.append("Senate passes <budget/sandwich> at last")
+
+    settings = Settings(rounds=1, min_devices=1, deadline_s=1500)
+    keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
+    home = ("--home", folder / "device")
+    with Processes(folder) as processes:
+        _, url = processes.coordinator(folder / "run")
+        on_arm(scratch, "join", url, "--token", keys.token, "--name", "emulated-a72", *home)
+        on_arm(scratch, "add", folder / "examples.csv", *home)
+        status = on_arm(scratch, "run", "--until-done", *home)
+    with Store(folder / "run") as store:
+        moved = float(np.abs(store.head(store.run().head).tensors["weight"]).max())
+
+    emulated = on_arm(scratch, "predict", *texts, *home)
+    with Device.open(folder / "device") as device:  # the same head and personal part, on x86
+        native = [device.predict(text) for text in texts]
+    pairs = list(zip(emulated, native, strict=True))
+    gaps = [abs(arm["scores"]["funny"] - x86.scores["funny"]) for arm, x86 in pairs]
+    scores = [x86.scores["funny"] for x86 in native]
+    return {
+        "bundle": bundle.manifest.name,
+        "uploads": status["uploads"],
+        "largest_weight_after_the_round": moved,
+        "texts": len(texts),
+        "score_range": [min(scores), max(scores)],
+        "same_label": sum(arm["label"] == x86.label for arm, x86 in pairs),
+        "median_score_gap": float(np.median(gaps)),
+        "largest_score_gap": max(gaps),
+        "tolerance": TOLERANCE,
+        "passed": status["uploads"] == 1 and moved > 0 and max(gaps) <= TOLERANCE,
+    }
+
+
+@click.command(help=__doc__)
+@click.argument("bundle", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@click.argument("scratch", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
+@click.option("--confined", is_flag=True, hidden=True)
+def main(bundle: Path, scratch: Path, confined: bool) -> None:
+    if not confined:
+        if not (scratch / PACKAGES / "edgewit").exists():
+            build(scratch)
+        as_root = ["--map-root-user"] if os.geteuid() else []
+        again = [sys.executable, __file__, str(bundle), str(scratch), "--confined"]
+        os.execvp("unshare", ["unshare", "--net", *as_root, *again])
+    run("ip", "link", "set", "lo", "up")
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        result = measure(Bundle.open(bundle), scratch, Path(folder))
+    click.echo(json.dumps(result, indent=2))
+    sys.exit(not result["passed"])
+
+
+if __name__ == "__main__":
+    main()
