@@ -37,7 +37,7 @@ def open_device(home: Path | None) -> "Device":
 class _Commands(click.Group):
     """Those in `elsewhere` have a module of their own, which is imported only when it is asked for."""
 
-    elsewhere = ("ui",)
+    elsewhere = ("bench", "limits", "ui")
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*self.commands, *self.elsewhere])
