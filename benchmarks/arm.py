@@ -3,7 +3,7 @@
     python benchmarks/arm.py BUNDLE SCRATCH
 
 Needs x86 Debian 12 and the right to make namespaces. SCRATCH receives qemu, an aarch64 Python and its wheels
-(about 1.2 GB), and is reused. Nothing is installed on the system. No timing is reported: it would be qemu's.
+(about 1.4 GB), and is reused. Nothing is installed on the system. No timing is reported: it would be qemu's.
 """
 
 import csv
