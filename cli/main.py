@@ -10,10 +10,10 @@ from ..protocol.errors import EdgewitError
 from ..tasks.errors import InputError
 from .output import say
 
-_COMMANDS = ("demo", "export", "coordinator", "device", "data")
+_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "data")
 _EXTRAS = {
     "device": ("torch", "flask", "cheroot"),
-    "coordinator": ("transformers", "optimum", "onnx", "pooch"),
+    "coordinator": ("transformers", "optimum", "onnx", "pooch", "joblib"),
 }
 
 

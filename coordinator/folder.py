@@ -27,19 +27,21 @@ def first_head(bundle: Bundle, labels: Sequence[str]) -> Head:
     return Head.blank(labels, bundle.manifest.feature_id, bundle.manifest.width)
 
 
-def create_run(folder: Path, bundle: Bundle, head: Head, settings: Settings, simulated: bool = False) -> Keys:
-    """Make the folder whole, or not at all."""
+def create_run(
+    folder: Path, bundle: Bundle, head: Head, settings: Settings, simulation: str | None = None
+) -> Keys:
+    """Make the folder whole, or not at all. A simulation gives its own id."""
     with new_folder(folder) as draft, Store(draft, create=True) as store, store.transaction():
         write_config(draft, settings)
         bundle_id = copy_bundle(store, bundle)
         store.add_head(head, bundle_id)
         run = Run(
-            id=secrets.token_hex(16),
+            id=simulation or secrets.token_hex(16),
             settings=settings,
             labels=head.labels,
             bundle=bundle_id,
             head=head.sha256,
-            simulated=simulated,
+            simulated=simulation is not None,
         )
         store.save_run(run)
         return Keys(tokens.issue(store, "enrol"), tokens.issue(store, "operator"))

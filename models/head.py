@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ class _About(msgspec.Struct):
     feature_id: str
     round: Count
     parent: Sha256 | None
+    prior: tuple[Annotated[float, msgspec.Meta(ge=1e-9, le=1)], ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class Head:
     tensors: Tensors
     round: int = 0
     parent: str | None = None
+    prior: tuple[float, ...] | None = None
+    """Each label's share of the public text, if the head was warm-started."""
 
     @classmethod
     def blank(cls, labels: Sequence[str], feature_id: str, width: int) -> "Head":
@@ -59,16 +63,18 @@ class Head:
                 raise EdgewitError(f"it has format {about.format}, so upgrade Edgewit")
             check_labels(about.labels)
             _check_layout(tensors, len(about.labels))
+            if about.prior and len(about.prior) != len(about.labels):
+                raise EdgewitError("its prior does not fit its labels")
             check_values(tensors, limit=1e12)
         except EdgewitError as error:
             raise EdgewitError(f"The head cannot be used: {error}") from None
-        return cls(about.labels, about.feature_id, tensors, about.round, about.parent)
+        return cls(about.labels, about.feature_id, tensors, about.round, about.parent, about.prior)
 
     @cached_property
     def data(self) -> bytes:
         # The description is a tensor because safetensors writes its metadata in no fixed order.
-        about = msgspec.json.encode(_About(FORMAT, self.labels, self.feature_id, self.round, self.parent))
-        return pack({**self.tensors, "about": np.frombuffer(about, np.uint8)})
+        about = _About(FORMAT, self.labels, self.feature_id, self.round, self.parent, self.prior)
+        return pack({**self.tensors, "about": np.frombuffer(msgspec.json.encode(about), np.uint8)})
 
     @cached_property
     def sha256(self) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
-from ..protocol.tensors import Tensors
+from ..protocol.tensors import Tensors, check_values
 from .head import Head
 from .objectives import loss_gradient, proximal_gradient, step_scale
 from .personal import validate
@@ -20,6 +20,8 @@ MIN_VALIDATION = 50
 """With fewer held-out examples, a choice among the betas would be noise."""
 
 _FLOATS_AT_ONCE = 4_000_000
+_MAX_LABEL_WEIGHT = 50.0
+_WARM_START_STEPS = 4000
 
 
 def train(
@@ -64,14 +66,47 @@ def choose_beta(features: torch.Tensor, head: Head, shard: Shard, settings: Sett
     return BETA_GRID[int(np.argmax(results))]
 
 
+def warm_start(features: torch.Tensor, head: Head, public: Shard, settings: Settings) -> Head:
+    """A first head, trained on public labelled text: the modified CausalFedGSD."""
+    everything = Shard(public.device, public.rows, public.labels, np.zeros(len(public), bool))
+    epochs = int(np.clip(_WARM_START_STEPS * settings.batch_size // len(public), 2, 30))
+    plain = replace(settings, adaptation="none", strategy="fedavg", local_epochs=epochs)
+    [delta] = train(features, head, [everything], [0.0], plain, round=0)
+    check_values(delta)
+    prior = tuple(label_prior(public.labels, len(head.labels)).round(9).tolist())
+    return Head(head.labels, head.feature_id, head.moved(delta, 0).tensors, prior=prior)
+
+
 def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
     """The examples of each step, as [steps, batch_size] places in the shard. -1 pads a short batch."""
     random = generator("batches", settings.seed, round, shard.device)
     steps = -(-len(shard) // settings.batch_size)
     plan = np.full((settings.local_epochs, steps * settings.batch_size), -1)
     for epoch in plan:
-        epoch[: len(shard)] = random.permutation(len(shard))
+        resample = settings.balancing == "resample"
+        epoch[: len(shard)] = random.permutation(_resampled(shard.labels, random) if resample else len(shard))
     return plan.reshape(-1, settings.batch_size)
+
+
+def _resampled(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As many places as there are examples, evenly over the labels: rare ones repeat and common ones thin."""
+    present = random.permutation(np.unique(labels))
+    quotas = np.array_split(np.arange(len(labels)), len(present))
+    drawn = (random.permutation(np.flatnonzero(labels == label)) for label in present)
+    return np.concatenate(
+        [np.resize(places, len(quota)) for places, quota in zip(drawn, quotas, strict=True)]
+    )
+
+
+def _label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
+    """Inverse label frequencies, which average to one.
+
+    They are the public text's where the head has seen some, since a device that holds two labels cannot
+    know which are rare in the fleet.
+    """
+    count = len(head.labels)
+    shares = np.array(head.prior) if head.prior else np.bincount(labels, minlength=count) / len(labels)
+    return np.minimum(1 / np.maximum(shares * np.count_nonzero(shares), 1e-9), _MAX_LABEL_WEIGHT)
 
 
 def _descend(
@@ -92,6 +127,9 @@ def _descend(
         labels[: len(plan), device] = shard.labels[places]
         weights[: len(plan), device] = places >= 0
     weights /= np.maximum(weights.sum(axis=2, keepdims=True), 1)
+    if settings.balancing == "weights":
+        for device, (shard, _, _) in enumerate(work):
+            weights[:, device] *= _label_weights(shard.labels, head)[labels[:, device]]
     emphasis = None
     if settings.adaptation == "fedhumor":
         priors = [(label_prior(shard.labels, count), beta) for shard, _, beta in work]

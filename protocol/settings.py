@@ -63,6 +63,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     batch_size: Annotated[int, _about("Examples a step.", 1, 65_536)] = 32
     learning_rate: Annotated[float, _about("The step of a device's gradient descent.", 0, 100)] = 0.004
     weight_decay: Annotated[float, _about("The L2 penalty on the head's weights.", 0, 100)] = 0.2
+    balancing: Annotated[
+        Literal["none", "resample", "weights"],
+        _about("Even out the labels, by drawing them equally often or by weighting the rare ones."),
+    ] = "none"
     adaptation: Annotated[
         Literal["none", "fedhumor"], _about("FedHumor's diversity adaptation, applied in training.")
     ] = "fedhumor"

@@ -1,1 +1,40 @@
-"""Many devices on one machine."""
+"""Many devices on one machine: simulated in a batch, or as real processes in the demo."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol.settings import Settings
+    from ..tasks.examples import Example, read_examples
+    from .data import from_examples, load_dataset
+    from .experiment import Result, simulate
+    from .partitions import Layout
+
+__all__ = [
+    "Example",
+    "Layout",
+    "Result",
+    "Settings",
+    "from_examples",
+    "load_dataset",
+    "read_examples",
+    "simulate",
+]
+
+_HOMES = {
+    "Example": "..tasks.examples",
+    "Layout": ".partitions",
+    "Result": ".experiment",
+    "Settings": "..protocol.settings",
+    "from_examples": ".data",
+    "load_dataset": ".data",
+    "read_examples": "..tasks.examples",
+    "simulate": ".experiment",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that the demo and the workers that only encode never load torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from edgewit.models import objectives
 from edgewit.models.head import Head
+from edgewit.models.metrics import softmax
 from edgewit.models.shard import Shard, label_prior
-from edgewit.models.trainer import BETA_GRID, choose_beta, train
+from edgewit.models.trainer import BETA_GRID, choose_beta, train, warm_start
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
 
@@ -98,6 +99,26 @@ def test_fedprox_with_mu_zero_is_fedavg():
         for strategy in ("fedavg", "fedprox")
     )
     assert np.array_equal(plain["weight"], proximal["weight"]) and plain["weight"].any()
+
+
+@pytest.mark.parametrize(("balancing", "expected"), [("none", 0.9), ("resample", 0.5), ("weights", 0.5)])
+def test_balancing_makes_a_rare_label_count_as_much_as_a_common_one(balancing, expected):
+    shard = Shard("a", np.zeros(100, int), np.repeat([0, 1], [90, 10]), np.zeros(100, bool))
+    settings = Settings(
+        balancing=balancing, adaptation="none", batch_size=100, learning_rate=1, local_epochs=100
+    )
+    [delta] = train(torch.zeros(1, WIDTH), Head.blank(["a", "b"], "f", WIDTH), [shard], [0], settings, 1)
+    assert softmax(delta["bias"])[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_warm_started_head_knows_the_public_text_and_its_label_shares():
+    public = shard_of("public", 400)
+    head = warm_start(FEATURES, Head.blank(["a", "b", "c"], "f", WIDTH), public, Settings())
+    assert (
+        head.logits(FEATURES.numpy()).argmax(axis=1) == FEATURES[:, :3].argmax(dim=1).numpy()
+    ).mean() > 0.85
+    assert Head.parse(head.data).prior == pytest.approx(np.bincount(public.labels) / 400, abs=0.01)
+    assert (head.round, head.parent) == (0, None)
 
 
 def test_held_out_examples_are_not_trained_on():

@@ -1,0 +1,123 @@
+"""`edgewit simulate`."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .output import json_option, progress_bar, say, show, table
+from .scenario import Scenario, scenario_options
+from .settings import chosen_settings, settings_options
+
+if TYPE_CHECKING:
+    from ..simulation.experiment import Result
+
+
+def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--engine` and `--workers`."""
+    command = click.option("--workers", type=click.IntRange(1), help="Jobs at once. By default, one a core.")(
+        command
+    )
+    return click.option(
+        "--engine",
+        type=click.Choice(["local", "ray"]),
+        default="local",
+        show_default=True,
+        help="Where parallel work runs.",
+    )(command)
+
+
+@click.command(epilog="Example: edgewit simulate --dataset humicroedit --alphas group2 --bundle humor")
+@click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
+@settings_options
+@click.option(
+    "--mode",
+    type=click.Choice(["federated", "alone", "central"]),
+    default="federated",
+    show_default=True,
+    help="Train together, each device by itself, or on all examples in one place.",
+)
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="The run's folder. By default, one in the user's cache."
+)
+@click.option("--cpu", is_flag=True, help="Do not use CUDA.")
+@engine_options
+@scenario_options(split="test")
+@json_option
+def simulate(
+    scenario: Scenario,
+    bundle: Path,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    mode: Any,
+    out: Path | None,
+    cpu: bool,
+    engine: Any,
+    workers: int | None,
+    as_json: bool,
+) -> None:
+    """Train a simulated fleet on FILE (text, label and optionally user) or a public set, and score it.
+
+    The same command again resumes a run that was interrupted.
+    """
+    from ..models.bundle import Bundle
+    from ..simulation.engines import open_engine
+    from ..simulation.features import cache_folder, encode_texts
+    from ..simulation.partitions import deal
+
+    (data, layout), settings, opened = scenario, chosen_settings(config, assignments), Bundle.open(bundle)
+    say(
+        f"{data.name}: {len(deal(data, layout, settings.seed).devices):,} devices, {len(data.texts):,} texts."
+    )
+    with open_engine(engine, workers) as started, progress_bar("Encoding") as progress:
+        features = encode_texts(opened, data.texts, started, progress)
+
+    from ..simulation import experiment
+
+    if out is None and mode == "federated":
+        out = cache_folder() / "runs" / experiment.run_identity(data, opened, settings, layout)[:12]
+    with progress_bar("Rounds") as progress:
+        result = experiment.simulate(
+            *(data, opened, settings, layout),
+            mode=mode,
+            out=out,
+            features=features,
+            cuda=False if cpu else None,
+            on_round=lambda step: progress(step.state.round, settings.rounds),
+        )
+    show(as_json, result, _describe(result))
+
+
+def _describe(result: "Result") -> str:
+    rows = [
+        (
+            title,
+            *(f"{value:.2f}" for value in (f.macro_precision, f.macro_recall, f.macro_f1, f.weighted_f1)),
+            f.auc and f"{f.auc:.3f}",
+        )
+        for title, f in (
+            ("Personal, mean over devices", result.test),
+            ("Head alone, mean over devices", result.shared),
+            ("Head alone, pooled", result.pooled),
+        )
+        if f
+    ]
+    scores = table(
+        (f"On the {result.split} split", "precision", "recall", "macro F1", "weighted F1", "AUC"), rows
+    )
+    lines = [
+        f"Trained in {result.training_s:.1f} s. The head is round {result.round}'s, of {result.rounds}.",
+        "",
+    ]
+    lines.append(scores if rows else "No examples fell in the scored split, so there are no scores.")
+    if result.folder:
+        folder = shlex.quote(result.folder)
+        lines += [
+            "",
+            f"Dashboard:  edgewit coordinator serve {folder}",
+            f"Sign in:    {result.operator_token}",
+            f"Deploy:     edgewit coordinator init DIR --bundle ... --labels ... --config {folder}/config.toml",
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""A data set or a user's examples as arrays, before they are dealt to devices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..models.head import check_labels
+from ..models.shard import is_validation
+from ..protocol.errors import EdgewitError
+from ..tasks.examples import Example
+from ..tasks.humor import HUMOR_LABELS, Graded, load_humicroedit
+from ..tasks.splits import Splits, place_of
+
+Split = Literal["test", "validation"]
+
+JESTER_TRAINING_PEOPLE = 20_000
+_JESTER_VALIDATION_PEOPLE = 2_000
+_VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Examples. Each has a text's row, a label's index and, where they are known, a user's index.
+
+    In a graded set, `labels` indexes `Data.grades` instead, until a device's alpha turns it into a label.
+    """
+
+    rows: np.ndarray
+    labels: np.ndarray
+    users: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Pool":
+        return Pool(self.rows[which], self.labels[which], self.users[which])
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """`scored` is the split that results are measured on. With `newcomers`, its users never train."""
+
+    name: str
+    labels: tuple[str, ...]
+    texts: list[str]
+    train: Pool
+    scored: Pool
+    split: Split = "test"
+    users: Sequence[str] = ()
+    grades: Sequence[Decimal] = ()
+    newcomers: bool = False
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """For each text, whether a device holds it out."""
+        return np.array([is_validation(text) for text in self.texts], bool)
+
+
+def load_dataset(name: str, split: Split = "test") -> Data:
+    """One of the public sets of `edgewit data list`."""
+    if name == "humicroedit":
+        return _from_graded(
+            load_humicroedit("train"), load_humicroedit("test" if split == "test" else "dev"), split
+        )
+    if name == "jester":
+        return _jester(split)
+    from ..tasks.public import load_splits
+
+    return from_splits(name, load_splits(name), split)
+
+
+def from_splits(name: str, splits: Splits, split: Split = "test") -> Data:
+    """Data that is already split."""
+    scored = splits.test if split == "test" else splits.validation
+    check_labels(splits.labels)
+    if not splits.train:
+        raise EdgewitError(f"{name} has too few examples: none is left to train on. Give it more.")
+    texts: dict[str, int] = {}
+    named = sorted({example.user for example in (*splits.train, *scored) if example.user})
+    label_index = {label: place for place, label in enumerate(splits.labels)}
+    user_index = {user: place for place, user in enumerate(named)}
+
+    def pool(examples: Sequence[Example]) -> Pool:
+        if named and not all(example.user for example in examples):
+            text = next(example.text for example in examples if not example.user)
+            raise EdgewitError(f"In {name}, {text[:40]!r} has no user, but others do. Fill in every row's.")
+        triples = [
+            (texts.setdefault(e.text, len(texts)), label_index[e.label], user_index.get(e.user or "", 0))
+            for e in examples
+        ]
+        return Pool(*np.array(triples, np.int32).reshape(-1, 3).T)
+
+    train, held = pool(splits.train), pool(scored)
+    return Data(name, splits.labels, list(texts), train, held, split, named)
+
+
+def from_examples(
+    examples: Sequence[Example],
+    *,
+    name: str = "examples",
+    labels: Sequence[str] | None = None,
+    split: Split = "test",
+    test_share: float = 0.2,
+    holdout: Literal["text", "person"] | None = None,
+) -> Data:
+    """Split a user's own examples by hash, so that the split never changes.
+
+    With `holdout="text"`, no device trains on a scored text. With "person", the default for real users,
+    a text is new to the person that it is scored for, but others may have labelled it.
+    """
+    if not 0 <= test_share <= 0.8:
+        raise EdgewitError("The test share is from 0 to 0.8.")
+    found = sorted({example.label for example in examples})
+    if labels is None:
+        labels = HUMOR_LABELS if set(found) == set(HUMOR_LABELS) else found
+    if unknown := set(found) - set(labels):
+        raise EdgewitError(f"The label {min(unknown)!r} is not among {', '.join(labels)}.")
+    splits = Splits(tuple(labels), [], [], [])
+    set_aside = test_share + (_VALIDATION_SHARE if split == "validation" else 0)
+    for example in examples:
+        by_person = example.user and holdout != "text"
+        place = place_of(f"{example.user} {example.text}" if by_person else example.text)
+        part = splits.test if place < test_share else splits.validation if place < set_aside else splits.train
+        part.append(example)
+    return from_splits(name, splits, split)
+
+
+def _from_graded(train: Sequence[Graded], scored: Sequence[Graded], split: Split) -> Data:
+    texts: dict[str, int] = {}
+    grades = sorted({item.grade for item in (*train, *scored)})
+    grade_index = {grade: place for place, grade in enumerate(grades)}
+
+    def pool(items: Sequence[Graded]) -> Pool:
+        triples = [(texts.setdefault(item.text, len(texts)), grade_index[item.grade], 0) for item in items]
+        return Pool(*np.array(triples, np.int32).T)
+
+    pools = pool(train), pool(scored)
+    return Data("humicroedit", HUMOR_LABELS, list(texts), *pools, split, grades=grades)
+
+
+def _jester(split: Split) -> Data:
+    """The first 20,000 people train, and the rest are scored. For validation, those 20,000 are split again."""
+    from ..tasks.jester import load_jester
+
+    jokes, ratings = load_jester()
+    people, rows = (axis.astype(np.int32) for axis in np.nonzero(~np.isnan(ratings)))
+    everyone = Pool(rows, (ratings[people, rows] > 0).astype(np.int32), people)
+    first, end = JESTER_TRAINING_PEOPLE, len(ratings)
+    if split == "validation":
+        first, end = first - _JESTER_VALIDATION_PEOPLE, first
+    return Data(
+        "jester",
+        HUMOR_LABELS,
+        jokes,
+        everyone[people < first],
+        everyone[(people >= first) & (people < end)],
+        split,
+        users=[f"person-{number:05}" for number in range(len(ratings))],
+        newcomers=True,
+    )

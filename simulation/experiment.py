@@ -1,0 +1,178 @@
+"""One simulation, from data to scores."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from ..coordinator.folder import first_head
+from ..coordinator.rounds import RunState
+from ..models.bundle import Bundle
+from ..models.head import Head
+from ..models.shard import Shard
+from ..models.trainer import train, warm_start
+from ..protocol.errors import EdgewitError
+from ..protocol.settings import Settings
+from ..storage.folders import sole_use
+from .data import Data
+from .features import encode_texts
+from .federation import Federation, Step
+from .journal import Journal
+from .partitions import Layout, Population, deal
+from .scoring import Figures, Outcome, mean_of, outcome, score_trials
+
+Mode = Literal["federated", "alone", "central"]
+"""FedHumor's FED, INDV (each device trains by itself) and AGG (all examples in one place)."""
+
+_ALONE_AT_ONCE = 256
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """Scores on the data's `split`.
+
+    `test` is the mean over devices with their personal parts, and `shared` is the same without them.
+    `pooled` is the shared head on the whole split. `round` is the one whose head was scored.
+    """
+
+    data: str
+    split: str
+    mode: Mode
+    devices: int
+    rounds: int
+    round: int
+    head_sha256: str | None
+    test: Figures | None
+    shared: Figures | None
+    pooled: Figures | None
+    training_s: float
+    settings: Settings
+    folder: str | None = None
+    operator_token: str | None = None
+
+
+def simulate(
+    data: Data,
+    bundle: Bundle | str | os.PathLike[str],
+    settings: Settings | None = None,
+    layout: Layout | None = None,
+    *,
+    mode: Mode = "federated",
+    out: str | os.PathLike[str] | None = None,
+    features: np.ndarray | None = None,
+    cuda: bool | None = None,
+    on_round: Callable[[Step], None] | None = None,
+) -> Result:
+    """Deal `data` to devices, train, and score.
+
+    With `out`, a federated run is written there as it goes, and resumed from there. `features` are
+    `encode_texts(bundle, data.texts)`, if they are at hand. CUDA is used when there is one, unless
+    `cuda` is False.
+    """
+    bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
+    settings, layout = settings or Settings(), layout or Layout()
+    if out and mode != "federated":
+        raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
+    if cuda and not torch.cuda.is_available():
+        raise EdgewitError("PyTorch finds no CUDA device. Install a CUDA build of torch, or use the CPU.")
+    population = deal(data, layout, settings.seed)
+    features = encode_texts(bundle, data.texts) if features is None else features
+    started = time.perf_counter()
+    devices = [_pooled(population.devices)] if mode == "central" else population.devices
+    fleet = Federation(
+        features,
+        devices,
+        settings if mode == "federated" else _without_a_fleet(settings),
+        "cuda" if cuda is not False and torch.cuda.is_available() else "cpu",
+    )
+    head, token = first_head(bundle, data.labels), None
+    if population.public:
+        head = warm_start(fleet.tensor, head, population.public, settings)
+    if mode == "alone":
+        served, outcomes = None, _alone(fleet, head, population)
+        training_s = time.perf_counter() - started
+    else:
+        with ExitStack() as stack:
+            journal = None
+            if out:
+                identity = run_identity(data, bundle, settings, layout)
+                journal = stack.enter_context(
+                    closing(Journal(Path(out), identity, bundle, head, settings, devices))
+                )
+                stack.enter_context(sole_use(Path(out), "simulation"))
+                token = journal.operator_token()
+            served = _federate(fleet, head, journal, on_round)
+        training_s = time.perf_counter() - started
+        outcomes = list(score_trials(served, features, population.trials))
+    pooled = population.pooled
+    return Result(
+        data=data.name,
+        split=data.split,
+        mode=mode,
+        devices=len(population.devices),
+        rounds=settings.rounds,
+        round=served.round if served else settings.rounds,
+        head_sha256=served.sha256 if served else None,
+        test=mean_of([personal for personal, _ in outcomes]),
+        shared=mean_of([shared for _, shared in outcomes]),
+        pooled=mean_of(
+            [outcome(served.logits(features)[pooled.rows], pooled.labels)] if served and pooled else []
+        ),
+        training_s=round(training_s, 3),
+        settings=settings,
+        folder=str(out) if out else None,
+        operator_token=token,
+    )
+
+
+def run_identity(data: Data, bundle: Bundle, settings: Settings, layout: Layout) -> str:
+    """A hash of everything that decides a simulated run's heads."""
+    described = [bundle.manifest.feature_id, settings, layout, data.labels, data.texts, list(data.users)]
+    digest = hashlib.sha256(msgspec.json.encode(described))
+    for array in (data.train.rows, data.train.labels, data.train.users):
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _federate(
+    fleet: Federation, head: Head, journal: Journal | None, on_round: Callable[[Step], None] | None
+) -> Head:
+    """Run every round that is left, and return the head that devices would predict with."""
+    state, best = journal.reached() if journal else (RunState(0, head), None)
+    for step in fleet.run(state, best):
+        state, best = step.state, step.best
+        if journal:
+            journal.record(step)
+        if on_round:
+            on_round(step)
+    return best if best and fleet.settings.keep_best else state.head
+
+
+def _without_a_fleet(settings: Settings) -> Settings:
+    return replace(settings, min_devices=1, cohort_size=0, over_selection=0.0, codec="float32", clip_norm=0.0)
+
+
+def _pooled(devices: Sequence[Shard]) -> Shard:
+    parts = [(device.rows, device.labels, device.validation) for device in devices]
+    return Shard("central", *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _alone(fleet: Federation, head: Head, population: Population) -> list[tuple[Outcome, Outcome]]:
+    """Each person makes as many passes over their examples as they would in a run of everyone."""
+    settings = replace(fleet.settings, local_epochs=fleet.settings.local_epochs * fleet.settings.rounds)
+    outcomes = list(score_trials(head, fleet.features, [t for t in population.trials if not len(t.own)]))
+    trials = [trial for trial in population.trials if len(trial.own)]
+    for start in range(0, len(trials), _ALONE_AT_ONCE):
+        group = trials[start : start + _ALONE_AT_ONCE]
+        shards = [trial.own for trial in group]
+        deltas = train(fleet.tensor, head, shards, [fleet.beta(head, shard) for shard in shards], settings, 1)
+        for trial, delta in zip(group, deltas, strict=True):
+            outcomes += score_trials(head.moved(delta, 1), fleet.features, [trial])
+    return outcomes
