@@ -118,6 +118,6 @@ def _describe(result: "Result") -> str:
             "",
             f"Dashboard:  edgewit coordinator serve {folder}",
             f"Sign in:    {result.operator_token}",
-            f"Deploy:     edgewit coordinator init DIR --bundle ... --labels ... --config {folder}/config.toml",
+            f"Deploy:     edgewit coordinator init DIR ... --config {folder}/config.toml",
         ]
     return "\n".join(lines)

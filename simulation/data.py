@@ -143,7 +143,7 @@ def _from_graded(train: Sequence[Graded], scored: Sequence[Graded], split: Split
 
 
 def _jester(split: Split) -> Data:
-    """The first 20,000 people train, and the rest are scored. For validation, those 20,000 are split again."""
+    """The first 20,000 people train, and the rest are scored. Validation splits those 20,000 again."""
     from ..tasks.jester import load_jester
 
     jokes, ratings = load_jester()

@@ -82,7 +82,7 @@ def deal(data: Data, layout: Layout, seed: int = 0) -> Population:
     elif partition == "users":
         names, pools, tests = _by_user(data, train, layout)
     else:
-        pools = [pool for pool in _by_chance(train, partition, layout, random) if len(pool)]
+        pools, tests = [pool for pool in _by_chance(train, partition, layout, random) if len(pool)], []
         names = [f"device-{number:0{len(str(len(pools)))}}" for number in range(len(pools))]
     if layout.examples:
         pools = [pool[np.sort(random.permutation(len(pool))[: layout.examples])] for pool in pools]
