@@ -8,7 +8,7 @@ import msgspec
 
 from ..export import export_bundle
 from ..export.recipes import DEFAULT_RECIPE, RECIPES
-from ..models.bundle import Pooling, Precision
+from ..models.bundle import Cleaning, Pooling, Precision
 from ..tasks.examples import Columns, read_texts
 from .columns import column_options
 from .output import json_option, say, show
@@ -26,9 +26,19 @@ from .output import json_option, say, show
 @click.option("--precision", type=click.Choice(get_args(Precision)), default="int8", show_default=True)
 @click.option("--max-length", type=int, help="Cut each text to this many tokens: 128 by default.")
 @click.option(
+    "--cleaning",
+    type=click.Choice(get_args(Cleaning)),
+    help="How each text is cleaned: none, or the recipe's.",
+)
+@click.option(
+    "--trim-vocabulary/--no-trim-vocabulary",
+    default=None,
+    help="Keep the public text's pieces, single characters and the commonest others.",
+)
+@click.option(
     "--public",
     type=click.Path(path_type=Path),
-    help="A file of public text that fixes the feature scaling, in place of the built-in sample.",
+    help="A file of public text that fixes the feature scaling and any trimmed vocabulary.",
 )
 @column_options(label=False, user=False)
 @click.option("--cpu", is_flag=True, help="Stay on the CPU even when CUDA is there.")
@@ -40,6 +50,8 @@ def export(
     pooling: Pooling | None,
     precision: Precision,
     max_length: int | None,
+    cleaning: Cleaning | None,
+    trim_vocabulary: bool | None,
     public: Path | None,
     columns: Columns,
     cpu: bool,
@@ -57,6 +69,8 @@ def export(
         pooling=pooling,
         precision=precision,
         max_length=max_length,
+        cleaning=cleaning,
+        trim_vocabulary=trim_vocabulary,
         public=read_texts(public, columns) if public else None,
         cuda=False if cpu else None,
         progress=say,

@@ -21,6 +21,7 @@ from ..models.bundle import (
     SCALING,
     TOKENIZER,
     Bundle,
+    Cleaning,
     FileInfo,
     Manifest,
     Pooling,
@@ -49,22 +50,29 @@ def export_bundle(
     pooling: Pooling | None = None,
     precision: Precision = "int8",
     max_length: int | None = None,
+    cleaning: Cleaning | None = None,
+    trim_vocabulary: bool | None = None,
     public: Sequence[str] | None = None,
     cuda: bool | None = None,
     progress: Callable[[str], None] = lambda step: None,
 ) -> ExportResult:
     """Turn a recipe, hub name or folder into a bundle at `out`, which changes only on success.
 
-    `public` is the text that fixes the feature scaling, by default the built-in sample. With `cuda` left
-    as None, PyTorch uses a GPU when there is one.
+    `public` is the text that fixes the feature scaling and any trimmed vocabulary, by default the recipe's.
+    With `cuda` left as None, PyTorch uses a GPU when there is one.
     """
     recipe = RECIPES.get(model) or Recipe(model)
     recipe = replace(
-        recipe, layers=recipe.layers if layers is None else layers, pooling=pooling or recipe.pooling
+        recipe,
+        layers=recipe.layers if layers is None else layers,
+        pooling=pooling or recipe.pooling,
+        cleaning=cleaning or recipe.cleaning,
+        trim_vocabulary=recipe.trim_vocabulary if trim_vocabulary is None else trim_vocabulary,
     )
-    for value, kind in ((recipe.pooling, Pooling), (precision, Precision)):
+    for value, kind in ((recipe.pooling, Pooling), (precision, Precision), (recipe.cleaning, Cleaning)):
         if value not in get_args(kind):
             raise EdgewitError(f"{value!r} is not known. Choose one of {', '.join(get_args(kind))}.")
+    public = _default_public(recipe) if public is None else public
     texts = _scaling_texts(public)
     with staged(Path(out)) as folder, _quiet():
         progress(f"Loading {recipe.model}")
@@ -77,10 +85,16 @@ def export_bundle(
         from .scaling import fit_scaling, with_edits
         from .source import load_source
         from .verify import verify_bundle
+        from .vocabulary import add_cleaning, trim_source
 
         device = _torch_device(cuda)
         source = load_source(recipe.model, recipe.layers)
         max_length = _max_length(max_length, recipe, min(source.max_length, MAX_LENGTH))
+        add_cleaning(source.tokenizer, recipe.cleaning)
+        if recipe.trim_vocabulary:
+            before = source.tokenizer.get_vocab_size()
+            source = trim_source(source, public, recipe.spare_pieces)
+            progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers
 
@@ -100,6 +114,7 @@ def export_bundle(
             layers=depth,
             pooling=recipe.pooling,
             precision=precision,
+            cleaning=recipe.cleaning,
             max_length=max_length,
             width=len(scaling["mean"]),
             files={name: FileInfo.of(folder / name) for name in MAX_FILE_BYTES},
@@ -113,17 +128,28 @@ def export_bundle(
     return ExportResult(Bundle(Path(out), manifest), *agreement)
 
 
-def _scaling_texts(public: Sequence[str] | None) -> list[str]:
-    """A seeded draw of distinct texts, which does not depend on their order."""
-    if public is None:
-        from ..tasks.sample import load_sample
+def _default_public(recipe: Recipe) -> list[str]:
+    from ..tasks.datasets import is_present
+    from ..tasks.public import load_hindi_comments
+    from ..tasks.sample import load_sample
 
-        public = [example.text for example in load_sample()]
+    if not recipe.hindi:
+        return [example.text for example in load_sample()]
+    if not is_present("emoji-hindi"):
+        raise EdgewitError(
+            "This recipe takes its vocabulary and scaling from public Hindi text. "
+            "Give some with --public, or run: edgewit data fetch emoji-hindi"
+        )
+    return load_hindi_comments("train")
+
+
+def _scaling_texts(public: Sequence[str]) -> list[str]:
+    """A seeded draw of distinct texts, which does not depend on their order."""
     texts = sorted({text.strip() for text in public} - {""})
     if len(texts) < _MIN_TEXTS:
         raise EdgewitError(
             f"Scaling needs at least {_MIN_TEXTS} different public texts, and got {len(texts)}. "
-            "Give more, or leave --public out to use the built-in sample."
+            "Give more, or leave --public out to use the default text."
         )
     return random.Random(0).sample(texts, min(len(texts), _MAX_TEXTS))
 

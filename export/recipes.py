@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..models.bundle import Pooling
+from ..models.bundle import Cleaning, Pooling
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,10 @@ class Recipe:
     layers: int | None = None  # None keeps them all
     pooling: Pooling = "mean"
     max_length: int = 128
+    cleaning: Cleaning = "none"
+    trim_vocabulary: bool = False
+    spare_pieces: int = 4000  # of each script, that trimming keeps beyond the public text's
+    hindi: bool = False  # whether the default public text is MACD's training part
 
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,4 +23,12 @@ DEFAULT_RECIPE = "text-small"
 RECIPES = {
     "text-small": Recipe(_MINILM),
     "humor-small": Recipe(_MINILM, layers=3, pooling="edit"),
+    "emoji-hindi": Recipe(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        layers=4,
+        cleaning="tweet",
+        trim_vocabulary=True,
+        spare_pieces=16_000,
+        hindi=True,
+    ),
 }

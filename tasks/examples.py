@@ -1,7 +1,7 @@
 """Examples and texts from people's files. A file is read whole or refused whole."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
@@ -12,7 +12,7 @@ from .decoding import decode, read_bytes
 from .delimited import read_delimited
 from .errors import InputError
 from .json_records import looks_like_json, read_json
-from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
+from .tables import MAX_ROWS, Columns, Record, Row, Wanted, too_many_rows
 from .text import MAX_TEXT_CHARS, match_label, name_key, tidy_name, tidy_text
 from .workbooks import read_workbook
 
@@ -50,18 +50,35 @@ def read_examples(
         return Example(tidy_text(record.text), label_of(record.label), tidy_name(record.user or "") or None)
 
     with _naming(path):
-        return _build(_records(Path(path), columns, labelled=True), example)
+        return _build(_records(Path(path), columns, Wanted(columns, labelled=True)), example)
 
 
 def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[str]:
     """The texts of a table, or the lines of a plain file, in order and with repeats."""
     with _naming(path):
-        return _build(_records(Path(path), columns, labelled=False), lambda record: tidy_text(record.text))
+        records = _records(Path(path), columns, Wanted(columns, labelled=False))
+        return _build(records, lambda record: tidy_text(record.text))
 
 
-def _records(path: Path, columns: Columns, labelled: bool) -> list[Record]:
+def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
+    """Whether the file has a label column. One that cannot be read has none, and its reader says why."""
+    wanted = _Watched(columns, labelled=True)
+    with suppress(InputError):
+        _records(Path(path), columns, wanted)
+    return wanted.saw_label
+
+
+class _Watched(Wanted):
+    saw_label = False
+
+    def locate(self, header: Row) -> dict[str, int]:
+        self.saw_label |= "label" not in self.missing(header.cells)
+        return super().locate(header)
+
+
+def _records(path: Path, columns: Columns, wanted: Wanted) -> list[Record]:
     """The contents decide the format. The extension only settles what they leave open."""
-    wanted = Wanted(columns, labelled)
+    labelled = wanted.labelled
     data = read_bytes(path)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(data, wanted, columns.sheet)

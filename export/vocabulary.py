@@ -1,0 +1,96 @@
+"""Changing what a model reads: cleaning ahead of its tokenizer, and a smaller vocabulary."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer, normalizers
+
+from ..models.bundle import Cleaning
+from ..models.cleaning import cleaning_steps
+from ..protocol.errors import EdgewitError
+from .source import Source
+
+_LEAST_SHARE = 0.01  # of the public text's letters, for a script to count as one of its own
+
+
+def add_cleaning(tokenizer: Tokenizer, kind: Cleaning) -> None:
+    if steps := cleaning_steps(kind):
+        own = [tokenizer.normalizer] if tokenizer.normalizer else []
+        tokenizer.normalizer = normalizers.Sequence([*steps, *own])  # pyright: ignore
+
+
+def trim_source(source: Source, texts: Sequence[str], spare: int) -> Source:
+    """Drop pieces from the tokenizer, and their rows from the model, which is changed in place.
+
+    What stays: the pieces of `texts`, which so tokenise as before; every single character, so that any
+    word can still be spelled; and the `spare` commonest other pieces of Latin and of each of their scripts.
+    """
+    spec = json.loads(source.tokenizer.to_str())
+    model, config = spec["model"], source.model.config
+    if model["type"] not in ("Unigram", "WordPiece"):
+        raise EdgewitError(
+            f"Only Unigram and WordPiece vocabularies can be trimmed, and this one is {model['type']}. "
+            "Leave out --trim-vocabulary."
+        )
+    pieces = _commonest_first(model)
+    kept = {token["id"] for token in spec["added_tokens"]}
+    kept.update(range((config.pad_token_id or 0) + 1))  # RoBERTa's positions count from the padding id
+    kept.update(number for number, piece in pieces.items() if len(piece) <= 1)
+    if model["type"] == "Unigram":  # the rarest piece's score sets the cost of an unknown one
+        kept.update({model["unk_id"] or 0, next(reversed(pieces))})
+    else:
+        kept.add(model["vocab"][model["unk_token"]])
+    for text in texts:
+        kept.update(source.tokenizer.encode(text).ids)
+    room = dict.fromkeys(_scripts(texts), spare)
+    for number, piece in pieces.items():
+        scripts = set(map(_script, piece))
+        if number not in kept and len(scripts) == 1 and room.get(script := scripts.pop()):
+            room[script] -= 1
+            kept.add(number)
+
+    rows = sorted(kept)
+    _renumber(spec, {old: new for new, old in enumerate(rows)})
+    table = source.model.get_input_embeddings().get_parameter("weight").detach()[rows]
+    source.model.set_input_embeddings(torch.nn.Embedding.from_pretrained(table))
+    config.vocab_size = len(rows)
+    return Source(source.model, Tokenizer.from_str(json.dumps(spec)))
+
+
+def _commonest_first(model: dict[str, Any]) -> dict[int, str]:
+    """Each piece by its id, less the mark of its place in a word. WordPiece has only its order to go by."""
+    if model["type"] == "Unigram":
+        ranked = sorted(enumerate(model["vocab"]), key=lambda entry: -entry[1][1])
+        return {number: piece.removeprefix("▁") for number, (piece, _) in ranked}
+    ranked = sorted(model["vocab"].items(), key=lambda entry: entry[1])
+    return {number: piece.removeprefix(model["continuing_subword_prefix"]) for piece, number in ranked}
+
+
+def _script(character: str) -> str:
+    return unicodedata.name(character, "").partition(" ")[0]
+
+
+def _scripts(texts: Sequence[str]) -> set[str]:
+    letters = Counter(_script(character) for text in texts for character in text if character.isalpha())
+    least = _LEAST_SHARE * letters.total()
+    return {"LATIN"} | {script for script, count in letters.items() if count >= least}
+
+
+def _renumber(spec: dict[str, Any], new: dict[int, int]) -> None:
+    model = spec["model"]
+    if model["type"] == "Unigram":
+        model["vocab"] = [entry for number, entry in enumerate(model["vocab"]) if number in new]
+        model["unk_id"] = new.get(model["unk_id"])
+    else:
+        model["vocab"] = {piece: new[number] for piece, number in model["vocab"].items() if number in new}
+    for token in spec["added_tokens"]:
+        token["id"] = new[token["id"]]
+    for processor in spec["post_processor"].get("processors", [spec["post_processor"]]):
+        for token in processor.get("special_tokens", {}).values():
+            token["ids"] = [new[number] for number in token["ids"]]
+        for role in processor.keys() & {"cls", "sep"}:
+            processor[role][1] = new[processor[role][1]]
