@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -20,7 +21,7 @@ from .store import Store
 
 Table = Literal["rounds", "devices"]
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")  # full-width signs count in some locales
+_FORMULA = re.compile(r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # full-width signs count in some locales
 
 
 class _Columns:
@@ -35,9 +36,13 @@ class _Columns:
 
 def as_csv(store: Store, table: Table) -> bytes:
     """UTF-8 with the mark that Excel needs. Text that a spreadsheet would run gets an apostrophe first."""
-    out = io.StringIO()
+    out, as_text, as_number = io.StringIO(), cache(_as_text), msgspec.json.encode
     rows = _round_rows(store) if table == "rounds" else _device_rows(store)
-    csv.writer(out).writerows(map(_inert, rows))
+    # msgspec writes a float several times faster than `repr`, which would be most of the time taken.
+    csv.writer(out).writerows(
+        [as_number(c).decode() if type(c) is float else as_text(c) if type(c) is str else c for c in row]
+        for row in rows
+    )
     return out.getvalue().encode("utf-8-sig")
 
 
@@ -52,14 +57,10 @@ def save_classifier(store: Store, head: str | None, out: Path) -> str:
     return digest
 
 
-def _inert(row: Iterable[object]) -> list[object]:
-    return [_as_text(cell) if type(cell) is str else cell for cell in row]
-
-
 def _as_text(cell: str) -> str:
     if ";" in cell:  # where a semicolon parts the columns, a formula could start after one
         return ";".join(map(_as_text, cell.split(";")))
-    return f"'{cell}" if _FORMULA.match(cell.replace('"', "")) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _moment(seconds: float | None) -> str | None:

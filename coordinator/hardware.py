@@ -1,10 +1,12 @@
 """Latency, energy and bytes by kind of hardware. Figures that were taken in unlike ways stay apart."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import attrgetter
 
 import msgspec
-import numpy as np
 
 from ..protocol.messages import Bench, Cost, Energy, Hardware
 from .history import Spread
@@ -60,7 +62,7 @@ class HardwareGroup(msgspec.Struct, frozen=True):
 
 def hardware_groups(store: Store, page: int) -> Page[HardwareGroup]:
     """Real hardware and then emulated, each from the commonest. Revoked devices are left out."""
-    decode = msgspec.json.Decoder(Hardware).decode
+    decode = cache(msgspec.json.Decoder(Hardware).decode)
     kinds = defaultdict(list)
     for text, cost, bench in store.rows(
         "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND NOT revoked"
@@ -126,10 +128,11 @@ def _commonest(alike: dict[tuple, list]) -> list[tuple[tuple, list]]:
 
 
 def _figures(records: Sequence[Cost | Bench], names: Sequence[str]) -> dict[str, Spread]:
-    columns = {name: [v for record in records if (v := getattr(record, name)) is not None] for name in names}
+    columns = {name: [v for v in map(attrgetter(name), records) if v is not None] for name in names}
     return {name: _spread(values) for name, values in columns.items() if values}
 
 
 def _spread(values: Sequence[float]) -> Spread:
     """Unrounded, since a prediction can take less than a ten-thousandth of a joule."""
-    return Spread(*np.percentile(values, (10, 50, 90)).tolist())
+    deciles = statistics.quantiles(values, n=10, method="inclusive") if len(values) > 1 else [values[0]] * 9
+    return Spread(*deciles[::4])

@@ -27,7 +27,10 @@ _ORDER_SQL: dict[DeviceOrder, str] = {
     "most_missed": "refused + late DESC",
 }
 _TROUBLE_FIRST = ("refused", "late", "pending", "declined", "accepted", "cancelled")
-_TASKS_SQL = "SELECT tasks.*, name FROM tasks JOIN devices ON devices.id = device"
+_TASKS_SQL = (
+    "SELECT tasks.*, name, json_extract(hardware, '$.emulated') AS emulated FROM tasks "
+    "JOIN devices ON devices.id = device"
+)
 _RECENT_TASKS = 200
 
 _Item = TypeVar("_Item")
@@ -54,6 +57,7 @@ class TaskRecord(msgspec.Struct, frozen=True):
 
     device: int
     name: str
+    emulated: str | None
     round: int
     kind: TaskKind
     status: TaskStatus

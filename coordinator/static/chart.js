@@ -25,7 +25,7 @@ function options(width, point) {
   return {
     width,
     height: HEIGHT,
-    padding: [8, 14, 0, 0],
+    padding: [8, 20, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     scales: { x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) } },

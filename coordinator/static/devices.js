@@ -135,7 +135,7 @@ export function Device({ status, id, query, change }) {
       <${Tile} title="Personal F1" figure=${format.f1(metrics?.personal_f1)}>
         ${metrics ? `${format.f1(metrics.f1)} with the shared head alone` : "Not yet validated"}
       <//>
-      <${Tile} title="Examples" figure=${format.count(device.examples)}>${metrics && `${format.count(metrics.examples)} validate`}<//>
+      <${Tile} title="Examples" figure=${format.count(device.examples)}>${metrics && `It validates on ${format.count(metrics.examples)}`}<//>
       <${Tile} title="Updates accepted" figure=${format.count(device.accepted)}>
         ${format.count(device.refused)} refused, ${format.count(device.late)} late
       <//>

@@ -76,7 +76,7 @@ export function Hardware({ status, query, change }) {
   const groups = (emulated) =>
     data.items.filter((group) => Boolean(group.hardware.emulated) === emulated).map((group) => html`<${Group} key=${JSON.stringify(group.hardware)} group=${group} />`);
   return html`
-    <${Heading} title="Hardware" about="The median device of each kind, after the range from the 10th to the 90th percentile." />
+    <${Heading} title="Hardware" about="Bold is the median device of each kind. Ranges run from the 10th to the 90th percentile." />
     ${!data.total && html`
       <${Card}><${Empty}>${status.simulated ? "Simulated devices have no hardware." : "No device has described its hardware yet."}<//><//>`}
     ${groups(false)}

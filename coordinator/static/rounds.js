@@ -67,10 +67,10 @@ function Tasks({ round }) {
       ${round.closed && html`<div class="close" style=${{ left: share(round.ended_at - round.started_at) }} />`}
     </div>`;
   const columns = [
-    ["Device", (task) => html`<${DeviceLink} id=${task.device} name=${task.name} /><${Note}>${task.reason}<//>`, "name"],
+    ["Device", (task) => html`<${DeviceLink} id=${task.device} name=${task.name} /> ${task.emulated && html`<${Badge} word="emulated" />`}<${Note}>${task.reason}<//>`, "name"],
     ["Outcome", (task) => html`<${Badge} word=${task.status} /> ${straggles(task) && html`<${Badge} word="straggler" />`}`],
     [`0 to ${format.seconds(span)}`, bar],
-    ["Answered in", (task) => format.seconds(took(task)), "number"],
+    ["Took", (task) => format.seconds(took(task)), "number"],
     ["Training", (task) => format.seconds(task.cost?.train_s), "number wide"],
     ["Transfer", (task) => format.seconds(task.cost?.transfer_s), "number wide"],
   ];
