@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -36,13 +35,9 @@ class _Columns:
 
 def as_csv(store: Store, table: Table) -> bytes:
     """UTF-8 with the mark that Excel needs. Text that a spreadsheet would run gets an apostrophe first."""
-    out, as_text, as_number = io.StringIO(), cache(_as_text), msgspec.json.encode
+    out = io.StringIO()
     rows = _round_rows(store) if table == "rounds" else _device_rows(store)
-    # msgspec writes a float several times faster than `repr`, which would be most of the time taken.
-    csv.writer(out).writerows(
-        [as_number(c).decode() if type(c) is float else as_text(c) if type(c) is str else c for c in row]
-        for row in rows
-    )
+    csv.writer(out).writerows([_as_text(c) if type(c) is str else c for c in row] for row in rows)
     return out.getvalue().encode("utf-8-sig")
 
 
