@@ -22,7 +22,9 @@ def coordinator() -> None:
 @coordinator.command(epilog="Example: edgewit coordinator init fleet --bundle humor --labels not_funny,funny")
 @folder_argument
 @click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
-@click.option("--labels", required=True, help="The labels, with commas between.")
+@click.option(
+    "--labels", required=True, help="The labels, with commas between, or `emoji` for its ten categories."
+)
 @settings_options
 @json_option
 def init(
@@ -31,7 +33,10 @@ def init(
     """Write a commented config and a new store in DIR."""
     from ..coordinator.folder import create_run, first_head
     from ..models.bundle import Bundle
+    from ..tasks.emoji import EMOJI_LABELS
 
+    if labels.strip().lower() == "emoji":
+        labels = ",".join(EMOJI_LABELS)
     settings = chosen_settings(config, assignments)
     opened = Bundle.open(bundle)
     keys = create_run(

@@ -114,7 +114,7 @@ def corpus(
         as_json,
         summary,
         f"{len(themed):,} of {len(pages):,} pages have a keyword. Lines added by each pass: "
-        f"{'; '.join(f'{count:,}' for count in counts)}. Near-duplicates dropped: {summary['duplicates']:,}.\n"
+        f"{'; '.join(f'{count:,}' for count in counts)}. Duplicates dropped: {summary['duplicates']:,}.\n"
         f"Wrote {out}: {len(funny):,} funny and {len(plain):,} not_funny.",
     )
 

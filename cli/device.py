@@ -59,14 +59,15 @@ def device() -> None:
     "--token", required=True, envvar="EDGEWIT_TOKEN", help="An enrolment token, or set EDGEWIT_TOKEN."
 )
 @click.option("--name", help="How the operator sees this device. Random by default.")
+@click.option("--fingerprint", help="The SHA-256 of the coordinator's own certificate, to trust it by.")
 @click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
 @home_option
 @json_option
-def join(url: str, token: str, name: str | None, allow_http: bool, home: Path | None, as_json: bool) -> None:
+def join(url: str, token: str, name: str | None, fingerprint: str | None, allow_http: bool, home: Path | None, as_json: bool) -> None:
     """Enrol with the coordinator at URL, and fetch its bundle."""
     from ..device_app import Device
 
-    with Device.join(url, token, home=home, name=name, allow_http=allow_http) as joined:
+    with Device.join(url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http) as joined:
         state = joined.status()
         show(
             as_json,
@@ -78,19 +79,22 @@ def join(url: str, token: str, name: str | None, allow_http: bool, home: Path | 
 
 @device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
 @click.argument("file", type=click.Path(path_type=Path))
+@click.option("--from-emoji", is_flag=True, help="Label raw messages by the categories of their emojis.")
 @column_options(user=False)
 @home_option
 @json_option
-def add(file: Path, columns: Columns, home: Path | None, as_json: bool) -> None:
-    """Import labelled text from a CSV, TSV, JSON Lines, JSON or xlsx file."""
-    from ..tasks.examples import read_examples
+def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
+    """Import labelled text from a CSV, TSV, JSON Lines, JSON or xlsx file, or raw messages with emojis."""
+    from .adding import examples_to_add
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
-        result = opened.add(
-            ((e.text, e.label) for e in read_examples(file, opened.labels, columns)), progress
-        )
+        examples, unusable = examples_to_add(file, opened.labels, columns, from_emoji)
+        added, known = opened.add(((e.text, e.label) for e in examples), progress)
+    lacking = f", and {unusable:,} with no emoji or nothing else" if unusable else ""
     show(
-        as_json, result._asdict(), f"Added {result.added:,}. Skipped {result.skipped:,} that it already had."
+        as_json,
+        {"added": added, "skipped": known + unusable},
+        f"Added {added:,}. Skipped {known:,} that it already had{lacking}.",
     )
 
 
@@ -195,6 +199,17 @@ def forget(yes: bool, home: Path | None, as_json: bool) -> None:
         {"erased": erased, "note": note},
         f"Erased {erased:,} examples, their features, pending uploads and the personal part. {note}",
     )
+
+
+@device.command(epilog="Example: edgewit device backup ~/edgewit-backup")
+@click.argument("out", type=click.Path(path_type=Path))
+@home_option
+@json_option
+def backup(out: Path, home: Path | None, as_json: bool) -> None:
+    """Copy this device to the new folder OUT, which then works as a --home."""
+    with open_device(home) as opened:
+        opened.back_up(out)
+    show(as_json, {"path": str(out)}, f"Wrote {out}. It holds your texts, and `forget` does not reach it.")
 
 
 def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[str]:

@@ -10,10 +10,19 @@ from ..protocol.errors import EdgewitError
 from ..tasks.errors import InputError
 from .output import say
 
-_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "data")
+_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "data", "corpus")
 _EXTRAS = {
     "device": ("torch", "flask", "cheroot"),
-    "coordinator": ("transformers", "optimum", "onnx", "pooch", "joblib"),
+    "coordinator": (
+        "transformers",
+        "optimum",
+        "onnx",
+        "pooch",
+        "rapidfuzz",
+        "selectolax",
+        "sklearn",
+        "joblib",
+    ),
 }
 
 

@@ -26,8 +26,9 @@ _CHARSET = re.compile(
 _BROWSERS_READ_AS_CP1252 = ("iso-8859-1", "latin1", "us-ascii")
 _UNSEEN = "head script style template noscript nav footer select button textarea svg iframe"
 _BLOCKS = (
-    "address article aside blockquote body caption center dd details dir div dl dt fieldset figcaption figure "
-    "form h1 h2 h3 h4 h5 h6 header hr li main menu ol p pre section summary table tbody td tfoot th thead tr ul"
+    "address article aside blockquote body caption center dd details dir div dl dt fieldset "
+    "figcaption figure form h1 h2 h3 h4 h5 h6 header hr li main menu ol p pre section summary "
+    "table tbody td tfoot th thead tr ul"
 )
 _BLOCK_TAGS, _UNSEEN_TAGS = set(_BLOCKS.split()), set(_UNSEEN.split())
 _LISTS = {"ul", "ol", "dl", "table", "tbody", "body"}
