@@ -63,6 +63,8 @@ def scenario_options(split: str) -> Callable[[Callable[..., Any]], Callable[...,
         @wraps(command)
         def with_scenario(file: Path | None, dataset: str | None, columns: Columns, **options: Any) -> Any:
             from_file, layout = _take(options, _FROM_FILE), _layout(_take(options, _LAYOUT))
+            if file and layout.partition not in (None, "users"):  # nobody is left for a text to be new to
+                from_file.setdefault("holdout", "text")
             data = _load(file, dataset, columns, options.pop("split") or split, from_file)
             return command(scenario=Scenario(data, layout), **options)
 

@@ -94,6 +94,8 @@ def deal(data: Data, layout: Layout, seed: int = 0) -> Population:
         public = None
 
     devices = [_stored(data, name, pool) for name, pool in zip(names, pools, strict=True)]
+    if not any(map(len, devices)):
+        raise EdgewitError("No device is left with an example to train on. Use more devices or more data.")
     if data.newcomers and partition == "users":
         trials = _newcomers(data, layout.given, seed)
     else:
@@ -127,11 +129,12 @@ def _by_alpha(data: Data, train: Pool, layout: Layout, random: np.random.Generat
     count, order = layout.devices or len(alphas), random.permutation(len(train))
     names, pools, tests = [], [], []
     scored = {alpha: _for_alpha(data, data.scored, alpha) for alpha in alphas}
+    repeats = count > len({f"{alpha:g}" for alpha in alphas[:count]})
     for number in range(count):
         alpha, share = alphas[number % len(alphas)], train
         if layout.examples and layout.examples < len(train):
             share = train[order.take(np.arange(layout.examples) + number * layout.examples, mode="wrap")]
-        names.append(f"alpha-{alpha:g}" + (f"-{number}" if count > len(set(alphas)) else ""))
+        names.append(f"alpha-{alpha:g}" + (f"-{number}" if repeats else ""))
         pools.append(_for_alpha(data, share, alpha))
         tests.append(scored[alpha])
     return names, pools, tests
