@@ -54,7 +54,7 @@ class Agent:
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
         self._report: Report | None = None
-        self._done = False
+        self._done, self._excuse = False, ""
 
     def close(self) -> None:
         self._work.close()
@@ -85,7 +85,11 @@ class Agent:
         """One check-in and its task. Also returns the glance to wait with until the next."""
         before = self._owners_facts()
         state, reason = self._work.prepare()
-        glance = self._watch(before, reason if state == "sitting_out" else "")
+        excuse = reason if state == "sitting_out" else ""
+        glance = self._watch(before, excuse)
+        if excuse != self._excuse:  # the owner should not have to wait for a held check-in to learn it
+            self._excuse = excuse
+            self._note(state, reason)
         self._send_outbox()
         bundle, head, _ = self._model.current()
         message = CheckIn(

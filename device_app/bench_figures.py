@@ -18,7 +18,8 @@ class Spread(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Spread":
-        return cls(*map(_rounded, np.percentile(values, (50, 0, 100))), len(values))
+        median, least, most = map(_rounded, np.percentile(values, (50, 0, 100)))
+        return cls(median, least, most, len(values))
 
 
 class Percentiles(msgspec.Struct, frozen=True):

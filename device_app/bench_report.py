@@ -26,10 +26,11 @@ table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nu
 th, td { padding: .3rem .6rem; border-top: 1px solid var(--line); text-align: right; white-space: nowrap; }
 th:first-child { padding-left: 0; text-align: left; white-space: normal; } tbody th { font-weight: 400; }
 thead th { border: 0; }
-svg { width: 100%; font-size: 13px; } text { fill: var(--ink); } .label { fill: var(--soft); }
+svg { width: 100%; font-size: 13px; } text { fill: var(--ink); font-weight: 600; }
+.label { fill: var(--soft); font-weight: 400; }
 .whisker { stroke: var(--ink); fill: none; }
 """
-_WIDTH, _LONGEST_BAR, _ROW = 460, 400, 40
+_WIDTH, _LONGEST_BAR, _ROW = 460, 458, 42
 
 
 class Bar(NamedTuple):
@@ -104,9 +105,10 @@ def _plot(title: str, bars: Sequence[Bar], top: float = 0.0) -> str:
         low, high = bar.low * scale, bar.high * scale
         whisker = f'<path class="whisker" d="M{low:.1f} 21v8m0 -4H{high:.1f}m0 -4v8"/>' if high > low else ""
         shapes.append(
-            f'<g transform="translate(0 {row * _ROW})"><text class="label" y="13">{escape(bar.label)}</text>'
+            f'<g transform="translate(0 {row * _ROW})"><text y="13">{number(bar.value)}'
+            f'<tspan class="label" dx="8">{escape(bar.label)}</tspan></text>'
             f'<rect y="18" width="{bar.value * scale:.1f}" height="14" fill="var(--c{bar.series % 4})"/>'
-            f'{whisker}<text x="{high + 6:.1f}" y="30">{number(bar.value)}</text></g>'
+            f"{whisker}</g>"
         )
     return (
         f'<section><h2>{escape(title)}</h2><svg role="img" aria-label="{escape(title)}" '

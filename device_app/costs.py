@@ -29,7 +29,7 @@ class Costs:
             self._power.close()
 
     def note_worker(self, trained: Trained) -> None:
-        self._worker_mb = trained.peak_rss_mb
+        self._worker_mb = max(self._worker_mb, trained.peak_rss_mb)
         self._worker_cpu_s += trained.cpu_s
 
     def settle(self) -> Cost:
@@ -46,7 +46,7 @@ class Costs:
         )
         client.bytes_up, client.bytes_down, client.transfer_s = 0, 0, 0.0
         self._spent_s, self._cpu_s = dict.fromkeys(self._spent_s, 0.0), cpu_s
-        self._worker_cpu_s, self._energy_j = 0.0, 0.0
+        self._worker_mb = self._worker_cpu_s = self._energy_j = 0.0
         return cost
 
     @contextmanager

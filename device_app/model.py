@@ -1,5 +1,6 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,9 +9,8 @@ import numpy as np
 
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.metrics import softmax
 from ..models.personal import Personal, fit_personal, validate
-from ..models.shard import Shard
+from ..models.shard import Shard, is_validation
 from ..protocol.messages import Metrics
 from .facts import Revision
 from .store import Store, not_joined
@@ -52,6 +52,7 @@ class Model:
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
         self._logits: dict[str, dict[int, np.ndarray]] = {}  # by head, then by text id
         self._erasures = 0
+        self._fitted: tuple[object, Shard, np.ndarray] | None = None  # the last fit's moment and its inputs
 
     def current(self) -> Current:
         with self._store.turn:
@@ -69,22 +70,22 @@ class Model:
         return Current(row["bundle"], head, Personal.parse(row["personal"], head))
 
     def encoder(self, bundle: str) -> "Encoder":
-        from ..models.encoder import Encoder
-
         loaded = self._encoder
         if loaded is None or loaded[0] != (bundle, self.threads):
+            from ..models.encoder import Encoder
+
             encoder = Encoder(Bundle.open(self._store.bundle_path(bundle)), self.threads)
             loaded = self._encoder = (bundle, self.threads), encoder
         return loaded[1]
 
-    def release_encoder(self) -> None:
-        self._encoder = None
-
     def predict(self, text: str) -> Prediction:
         current = self.current()
         labels, logits = current.head.labels, current.logits(self.encoder(current.bundle).encode_one(text))
-        scores = dict(zip(labels, softmax(logits).tolist(), strict=True))
-        return Prediction(text, labels[logits.argmax()], scores)
+        # A softmax in plain Python: for a few labels, NumPy's calls cost more than the arithmetic.
+        largest = max(values := logits.tolist())
+        total = sum(odds := [math.exp(value - largest) for value in values])
+        scores = {label: chance / total for label, chance in zip(labels, odds, strict=True)}
+        return Prediction(text, labels[values.index(largest)], scores)
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
@@ -95,6 +96,7 @@ class Model:
             self._store.save_features(
                 head.feature_id, zip(ids, self.encoder(bundle).encode(texts), strict=True)
             )
+            self._fitted = None
             if progress:
                 progress(start + len(ids), len(pending))
         return len(pending)
@@ -108,17 +110,32 @@ class Model:
         )
         vector = None if store.value(sql, head.feature_id, text) else self.encoder(bundle).encode_one(text)
         with store.transaction():
+            now = self._moment(head) if self.current().head is head else None
+            fitted = self._fitted if self._fitted and self._fitted[0] == now else None
             text_id = store.set_label(text, label)
             if vector is not None:
                 store.save_features(head.feature_id, [(text_id, vector)])
-            self.refit()
+            if fitted is None or vector is None or text_id in fitted[1].rows:
+                return self.refit()
+            # Nothing else has changed, so there is no need to read every example again.
+            _, old, logits = fitted
+            shard = Shard(
+                old.device,
+                np.append(old.rows, text_id),
+                np.append(old.labels, head.labels.index(label)),
+                np.append(old.validation, is_validation(text)),
+            )
+            personal = self._fit_to(head, shard, np.concatenate([logits, head.logits(vector[None])]))
+            self._save(personal)
 
     def refit(self) -> None:
         """Fit the personal part to the examples as they are now."""
         with self._store.transaction(durable=False):
-            personal = self._fit(self.current().head)
-            self._store.execute("UPDATE model SET personal = ?", personal.data)
-            self._current = None  # read back on next use, since the transaction may yet fail
+            self._save(self._fit(self.current().head))
+
+    def _save(self, personal: Personal) -> None:
+        self._store.execute("UPDATE model SET personal = ?", personal.data)
+        self._version = None  # read back on next use, since the transaction may yet fail
 
     def install(self, bundle: str, head: Head) -> None:
         """Predict with this head from now on. Features of any other encoder are dropped."""
@@ -136,7 +153,7 @@ class Model:
         """Erase the examples and the personal part, from the disk and from memory."""
         with self._store.turn:
             count = self._store.erase()
-            self._current, self._logits = None, {}
+            self._current, self._fitted, self._logits = None, None, {}
             self._store.scrub()
         return count
 
@@ -147,7 +164,15 @@ class Model:
 
     def _fit(self, head: Head) -> Personal:
         shard = self._store.shard(head.feature_id, head.labels)
-        return fit_personal(self._logits_of(head, shard), shard)
+        return self._fit_to(head, shard, self._logits_of(head, shard))
+
+    def _fit_to(self, head: Head, shard: Shard, logits: np.ndarray) -> Personal:
+        self._fitted = self._moment(head), shard, logits
+        return fit_personal(logits, shard)
+
+    def _moment(self, head: Head) -> object:
+        """Changes with the head, with the examples, and with whatever another process writes."""
+        return head.sha256, self._store.fact(Revision), self._store.value("PRAGMA data_version")
 
     def _logits_of(self, head: Head, shard: Shard) -> np.ndarray:
         """The head's logits for each example. Only texts that are new to this head are read from the disk."""

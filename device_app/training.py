@@ -1,6 +1,7 @@
 """Training from the agent's side: a worker process, started on demand and ended when idle.
 
-So torch's memory goes back between rounds, and a torch that crashes cannot take the agent down.
+So torch's memory goes back between rounds, and a torch that crashes cannot take the agent down. Bulk
+encoding runs there too, since a process never gets back all the memory that onnxruntime took.
 """
 
 import os
@@ -27,7 +28,14 @@ class CannotTrain(EdgewitError):
     """The worker failed. Predicting is not affected."""
 
 
-class Job(msgspec.Struct, frozen=True):
+class Encode(msgspec.Struct, frozen=True, tag=True):
+    """Give up to `texts` more texts their features. The answer has no body."""
+
+    texts: int
+    threads: int
+
+
+class Job(msgspec.Struct, frozen=True, tag=True):
     task: Task
     head: bytes
     threads: int
@@ -73,7 +81,12 @@ class Trainer:
         self._used_at = self._due_at = 0.0
 
     def train(self, job: Job) -> Trained:
-        allowed_s = max(HUNG_S, job.task.settings.deadline_s)
+        return self._ask(job, "training", max(HUNG_S, job.task.settings.deadline_s))
+
+    def encode(self, job: Encode) -> Trained:
+        return self._ask(job, "encoding", HUNG_S)
+
+    def _ask(self, job: Job | Encode, work: str, allowed_s: float) -> Trained:
         self._due_at = time.monotonic() + allowed_s
         if self._worker and self._worker[0].poll() is not None:  # ended while idle, perhaps for its memory
             self.close()
@@ -93,10 +106,10 @@ class Trainer:
         )
         if time.monotonic() > self._due_at:
             cause = f"gave no answer in {allowed_s:g} s"
-        raise CannotTrain(as_line(f"It cannot train, because the training process {cause}"))
+        raise CannotTrain(as_line(f"It cannot train, because the {work} process {cause}"))
 
     def kill_if_hung(self) -> None:
-        """Call from another thread while `train` waits, which then raises."""
+        """Call from another thread while a job waits, which then raises."""
         if (worker := self._worker) and time.monotonic() > self._due_at:
             worker[0].kill()
 

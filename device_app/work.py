@@ -2,7 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
+from typing import Literal
 
 from ..models.head import Head
 from ..protocol.messages import DeviceState, Task
@@ -12,10 +15,10 @@ from .guest import Guest
 from .limits import Limits
 from .model import Model
 from .store import Store
-from .training import CannotTrain, Job, Trainer
+from .training import CannotTrain, Encode, Job, Trained, Trainer
 from .waiting import Interrupted, wait_for
 
-_RETRY_TRAINING_S = 600.0
+_RETRY_S = 600.0
 _ENCODING_SPELL_S = 3.0
 _ENCODED_AT_ONCE = 64
 
@@ -25,8 +28,8 @@ class Work:
         self._store, self._model, self._costs, self._stop = store, model, costs, stop
         self._trainer, self._guest = Trainer(store.home), Guest(store)
         self._prepared: tuple[object, bool] = (None, False)
-        self._failure: tuple[float, str] = (0.0, "")
-        self._has_torch = False
+        self._failures = {"encode": (0.0, ""), "train": (0.0, "")}  # when to try again, and the reason
+        self._has_torch = self._encoding = False
 
     def close(self) -> None:
         self._trainer.close()
@@ -36,12 +39,12 @@ class Work:
 
     def excuse(self, *, about_to_work: bool = False) -> str:
         """Why the device will not train now, or nothing."""
-        if excuse := self._guest.excuse(about_to_work=about_to_work):
+        if excuse := self._guest.excuse(about_to_work=about_to_work) or self._failure("encode"):
             return excuse
         self._has_torch = self._has_torch or find_spec("torch") is not None
         if not self._has_torch:
             return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
-        return self._failure[1] if time.monotonic() < self._failure[0] else ""
+        return self._failure("train")
 
     def prepare(self) -> tuple[DeviceState, str]:
         """Encode new texts for a spell, and say whether the device can train."""
@@ -61,21 +64,33 @@ class Work:
         store = self._store
         erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
         job = Job(task, head.data, limits.threads)
-        with self._costs.spending("train", limits) as usage:
-            started = time.monotonic()
-            try:
-                trained = wait_for(lambda: self._trainer.train(job), self._mind_worker)
-            except CannotTrain as error:
-                usage.cpu_s += time.monotonic() - started  # it did not live to report its own
-                self._failure = time.monotonic() + _RETRY_TRAINING_S, str(error)
-                return
-            usage.cpu_s += trained.cpu_s
-        self._costs.note_worker(trained)
+        trained = self._do("train", limits, lambda: self._trainer.train(job))
+        if trained is None:
+            return
         with store.transaction():
             if trained.examples and store.fact(Revision).erasures == erasures:
                 store.execute(
                     "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", task.id, trained.examples, trained.body
                 )
+
+    def _do(
+        self, work: Literal["encode", "train"], limits: Limits, ask: Callable[[], Trained]
+    ) -> Trained | None:
+        with self._costs.spending(work, limits) as usage:
+            started = time.monotonic()
+            try:
+                answer = wait_for(ask, self._mind_worker)
+            except CannotTrain as error:
+                usage.cpu_s += time.monotonic() - started  # it did not live to report its own
+                self._failures[work] = time.monotonic() + _RETRY_S, str(error)
+                return None
+            usage.cpu_s += answer.cpu_s
+        self._costs.note_worker(answer)
+        return answer
+
+    def _failure(self, work: str) -> str:
+        retry_at, reason = self._failures[work]
+        return reason if time.monotonic() < retry_at else ""
 
     def _mind_worker(self) -> None:
         if self._stop.is_set():
@@ -86,15 +101,21 @@ class Work:
         """Returns the device's state if some text is still without its features."""
         until, excuse = time.monotonic() + _ENCODING_SPELL_S, ""
         while self._store.unencoded(feature_id, 1):
-            if excuse := self._guest.excuse(about_to_work=True):
+            if excuse := self._guest.excuse(about_to_work=True) or self._failure("encode"):
                 break
             if time.monotonic() > until or self._stop.is_set():
                 return "preparing", "It is encoding its texts."
-            self._trainer.close()  # so that torch and the encoder are never in memory together
+            self._use_worker(encoding=True)
             limits = self._store.fact(Limits)
-            self._model.threads = limits.threads
-            with self._costs.spending("encode", limits):
-                self._model.encode_pending(_ENCODED_AT_ONCE)
-        self._model.release_encoder()
+            self._do(
+                "encode", limits, partial(self._trainer.encode, Encode(_ENCODED_AT_ONCE, limits.threads))
+            )
+        self._use_worker(encoding=False)
         self._model.refit()
         return ("sitting_out", excuse) if excuse else None
+
+    def _use_worker(self, *, encoding: bool) -> None:
+        """A worker does one kind of work, so that torch and the encoder are never in memory together."""
+        if encoding != self._encoding:
+            self._trainer.close()
+            self._encoding = encoding

@@ -1,4 +1,4 @@
-"""The process that trains. It alone imports torch, and it ends when its standard input closes."""
+"""The process that encodes or trains. It alone imports torch, and it ends when its standard input closes."""
 
 import os
 import signal
@@ -14,14 +14,19 @@ from ..models.shard import Shard
 from ..protocol.seeds import generator, stable_hash
 from ..protocol.tensors import encode_delta
 from .facts import Revision, Tuning
+from .model import Model
 from .store import Store
-from .training import Job, Trained, peak_rss_mb, read_frame, write_frame
+from .training import Encode, Job, Trained, peak_rss_mb, read_frame, write_frame
 
 
 class Worker:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._model = store, Model(store)
         self._loaded: tuple[object, np.ndarray, Shard] | None = None
+
+    def encode(self, job: Encode) -> Trained:
+        self._model.threads = job.threads
+        return Trained(self._model.encode_pending(job.texts), b"", peak_rss_mb())
 
     def train(self, job: Job) -> Trained:
         import torch
@@ -74,7 +79,8 @@ def main(home: str) -> None:
     with Store(Path(home)) as store:
         worker, reported_s = Worker(store), 0.0
         while frame := read_frame(sys.stdin.buffer):
-            trained = worker.train(msgspec.msgpack.decode(frame, type=Job))
+            job = msgspec.msgpack.decode(frame, type=Job | Encode)
+            trained = worker.train(job) if isinstance(job, Job) else worker.encode(job)
             cpu_s = time.process_time() - reported_s
             reported_s += cpu_s
             write_frame(answers, msgspec.structs.replace(trained, cpu_s=cpu_s))

@@ -23,5 +23,5 @@ class Command(Gauge):
             words = shlex.split(self._command, posix=os.name != "nt")
         except ValueError:
             return None
-        found = _WATTS.fullmatch((words and run(words, first_line=True)) or "")
+        found = _WATTS.fullmatch(run(words, first_line=True) or "") if words else None
         return float(found[1].replace(",", ".")) / (1e3 if found[2] == "mW" else 1) if found else None
