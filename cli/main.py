@@ -10,7 +10,7 @@ from ..protocol.errors import EdgewitError
 from ..tasks.errors import InputError
 from .output import say
 
-_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "data", "corpus")
+_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "data", "corpus")
 _EXTRAS = {
     "device": ("torch", "flask", "cheroot"),
     "coordinator": (
@@ -22,6 +22,8 @@ _EXTRAS = {
         "selectolax",
         "sklearn",
         "joblib",
+        "matplotlib",
+        "threadpoolctl",
     ),
 }
 

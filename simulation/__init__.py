@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .data import from_examples, load_dataset
     from .experiment import Result, simulate
     from .partitions import Layout
+    from .sweeps import sweep
 
 __all__ = [
     "Example",
@@ -19,6 +20,7 @@ __all__ = [
     "load_dataset",
     "read_examples",
     "simulate",
+    "sweep",
 ]
 
 _HOMES = {
@@ -30,6 +32,7 @@ _HOMES = {
     "load_dataset": ".data",
     "read_examples": "..tasks.examples",
     "simulate": ".experiment",
+    "sweep": ".sweeps",
 }
 
 

@@ -1,8 +1,10 @@
 """Where independent jobs run: on local processes, or on Ray. Both give the same results."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Literal, Protocol, TypeVar
+
+from ..protocol.errors import EdgewitError
 
 EngineName = Literal["local", "ray"]
 
@@ -38,4 +40,15 @@ class LocalEngine:
 
 @contextmanager
 def open_engine(name: EngineName = "local", workers: int | None = None) -> Iterator[Engine]:
-    yield LocalEngine(workers)
+    """`workers` is the most jobs at once. Nothing is started until there is a job."""
+    if workers is not None and workers < 1:
+        raise EdgewitError(f"An engine needs at least one worker, not {workers}.")
+    if name == "local":
+        yield LocalEngine(workers)
+    elif name == "ray":
+        from .ray_engine import RayEngine
+
+        with closing(RayEngine(workers)) as engine:
+            yield engine
+    else:
+        raise EdgewitError(f"There is no engine {name!r}. Choose local or ray.")

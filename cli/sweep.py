@@ -1,0 +1,127 @@
+"""`edgewit sweep`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..protocol.errors import EdgewitError
+from .output import json_option, progress_bar, say, show, table
+from .scenario import Scenario, scenario_options
+from .settings import chosen_values, settings_options
+from .simulate import engine_options
+
+if TYPE_CHECKING:
+    from ..simulation.summary import Spread, Sweep
+
+
+@click.command(
+    epilog="Example: edgewit sweep --dataset humicroedit --bundle humor --vary beta=0,0.5,1 --out betas"
+)
+@click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="KEY=V1,V2",
+    help="A run setting, an option that deals the data (such as devices), or mode. Repeat it for a grid.",
+)
+@click.option(
+    "--seeds", type=click.IntRange(1), default=3, show_default=True, help="Runs of each combination."
+)
+@settings_options
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The folder of tables and plots.")
+@click.option(
+    "--metric", default="macro_f1", show_default=True, help="What to print and plot. Files hold all."
+)
+@engine_options
+@scenario_options(split="validation")
+@json_option
+def sweep(
+    scenario: Scenario,
+    bundle: Path,
+    vary: tuple[str, ...],
+    seeds: int,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    out: Path,
+    metric: str,
+    engine: Any,
+    workers: int | None,
+    as_json: bool,
+) -> None:
+    """Simulate every combination of some settings on FILE or a public set, and score them on validation.
+
+    The same command again resumes, and a wider grid in the same folder runs only what is new.
+    """
+    axes = _axes(vary, assignments)
+
+    from ..simulation import sweeps
+
+    with _stages() as progress:
+        swept = sweeps.sweep(
+            *(scenario.data, bundle, axes, chosen_values(config, assignments), scenario.layout),
+            seeds=seeds,
+            out=out,
+            metric=metric,
+            engine=engine,
+            workers=workers,
+            progress=progress,
+        )
+    show(as_json, swept, _describe(swept, metric))
+    say(f"The tables and plots are in {out}.")
+
+
+def _axes(vary: tuple[str, ...], assignments: tuple[str, ...]) -> dict[str, list[str]]:
+    from ..protocol.settings import parse_assignments
+
+    axes, fixed = {}, parse_assignments(assignments)
+    for axis in vary:
+        name, _, listed = axis.partition("=")
+        key, values = name.strip().replace("-", "_"), [value.strip() for value in listed.split(",")]
+        if not any(values):
+            raise EdgewitError(f"Write --vary as KEY=V1,V2, such as beta=0,0.5, not {axis!r}.")
+        if key in axes or key in fixed:
+            raise EdgewitError(
+                f"{key} is given twice. Put all of its values in one --vary, and none in --set."
+            )
+        axes[key] = [value for value in values if value]
+    return axes
+
+
+@contextmanager
+def _stages() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for one stage at a time."""
+    with ExitStack() as shown:
+        bars = {}
+
+        def progress(stage: str, done: int, total: int) -> None:
+            if stage not in bars:
+                shown.close()
+                say(
+                    f"{stage}: {total - done:,} of {total:,} to do." if stage == "Runs" else f"{stage} texts."
+                )
+                bars[stage] = shown.enter_context(progress_bar(stage))
+            bars[stage](done, total)
+
+        yield progress
+
+
+def _describe(swept: "Sweep", metric: str) -> str:
+    from ..simulation.grid import shown
+    from ..simulation.summary import VIEWS
+
+    def cell_text(spread: "Spread | None") -> str | None:
+        numbers = (spread.mean, spread.deviation) if spread else ()
+        return " ± ".join(f"{n:.{3 if metric == 'auc' else 2}f}" for n in numbers if n is not None) or None
+
+    views = [view for view in VIEWS if any(f"{view}_{metric}" in cell.scores for cell in swept.cells)]
+    rows = [
+        (*map(shown, cell.varied.values()), *(cell_text(cell.scores.get(f"{v}_{metric}")) for v in views))
+        for cell in swept.cells
+    ]
+    over = f"mean ± standard deviation of {swept.seeds} seeds" if swept.seeds > 1 else "one seed"
+    return f"{metric} on the {swept.split} split of {swept.data}, {over}\n\n" + table(
+        (*swept.keys, *views), rows
+    )
