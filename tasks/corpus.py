@@ -74,7 +74,7 @@ def drop_near_duplicates(lines: Sequence[str], similarity: float) -> list[str]:
         block = [keys[number] for number in numbers]
         shortest = int(len(block[0]) * similarity / (2 - similarity))  # no shorter line can be similar
         earlier = kept_keys[bisect_left(kept_keys, shortest, key=len) :]
-        dropped = _similar(block, earlier, similarity).any(axis=1)
+        dropped = np.asarray(_similar(block, earlier, similarity).any(axis=1))
         within = _similar(block, block, similarity)
         for row, number in enumerate(numbers):
             if not dropped[row]:
