@@ -1,0 +1,1 @@
+"""The papers' baselines. `python -m benchmarks.baselines --help` lists them."""
