@@ -140,5 +140,6 @@ def _check_fleet(job: Job, devices: int) -> None:
         raise EdgewitError("Each run needs a last round. Set rounds above 0.")
     if job.mode == "federated" and devices < job.settings.min_devices:
         raise EdgewitError(
-            f"min_devices is {job.settings.min_devices}, and there are {devices}. Lower it, or use more devices."
+            f"min_devices is {job.settings.min_devices}, and the fleet has {devices}. "
+            "Lower that setting, or use more devices."
         )

@@ -26,7 +26,8 @@ from .summary import METRICS, Cell, Sweep, write_tables
 
 _STORE = "sweep.sqlite3"
 _SCHEMA = (
-    "CREATE TABLE subject (identity TEXT NOT NULL);\nCREATE TABLE runs (job BLOB PRIMARY KEY, result BLOB NOT NULL)",
+    "CREATE TABLE subject (identity TEXT NOT NULL);\n"
+    "CREATE TABLE runs (job BLOB PRIMARY KEY, result BLOB NOT NULL)",
 )
 
 
@@ -126,7 +127,7 @@ def _open_store(folder: Path, identity: str) -> Iterator[Database]:
                 store.execute("INSERT INTO subject VALUES (?)", identity)
         if store.value("SELECT identity FROM subject") != identity:
             raise EdgewitError(
-                f"{folder} holds a sweep of other data, another split or another bundle. Choose another --out."
+                f"{folder} holds a sweep with another data set, split or bundle. Choose another --out."
             )
         yield store
 
