@@ -28,7 +28,7 @@ def load_humicroedit(split: str) -> list[Graded]:
         raise InputError(f"Humicroedit has no split {quoted(split)}. Use one of: {listed(list(_SPLITS))}.")
     with path_of("humicroedit", _SPLITS[split]).open(encoding="utf-8", newline="") as file:
         return [
-            Graded(_with_edit(row["original"], row["edit"]), Decimal(row["meanGrade"]))
+            Graded(with_edit(row["original"], row["edit"]), Decimal(row["meanGrade"]))
             for row in csv.DictReader(file)
         ]
 
@@ -41,6 +41,7 @@ def implicit_label(grade: Decimal | float, alpha: Decimal | float) -> str:
     return HUMOR_LABELS[Decimal(f"{grade:.9f}") >= Decimal(f"{alpha:.9f}")]
 
 
-def _with_edit(original: str, edit: str) -> str:
+def with_edit(original: str, edit: str) -> str:
+    """Join the published columns. Raises ValueError unless `original` has exactly one `<word/>`."""
     before, replaced, after = _REPLACED.split(original)
     return tidy_text(f"{before}<{replaced.strip()}/{edit.strip()}>{after}")
