@@ -6,8 +6,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from ..protocol.errors import EdgewitError
+from ..tasks.tables import Columns
+from .columns import column_options
 from .operator import commands, folder_argument
-from .output import json_option, say, show, table
+from .output import json_option, progress_bar, say, show, table
 from .running import until_interrupted, wait_for_ever
 from .settings import chosen_settings, settings_options
 
@@ -25,31 +28,79 @@ def coordinator() -> None:
 @click.option(
     "--labels", required=True, help="The labels, with commas between, or `emoji` for its ten categories."
 )
+@click.option(
+    "--warm-start", type=click.Path(path_type=Path), help="Public labelled text to train the first head on."
+)
+@click.option(
+    "--start-from", type=click.Path(path_type=Path), help="Another run's folder, whose head to start with."
+)
+@click.option(
+    "--tls", metavar="HOSTS", help="Make a certificate for these names or addresses, with commas between."
+)
 @settings_options
+@column_options(user=False)
 @json_option
 def init(
-    folder: Path, bundle: Path, labels: str, config: Path | None, assignments: tuple[str, ...], as_json: bool
+    folder: Path,
+    bundle: Path,
+    labels: str,
+    warm_start: Path | None,
+    start_from: Path | None,
+    tls: str | None,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    columns: Columns,
+    as_json: bool,
 ) -> None:
     """Write a commented config and a new store in DIR."""
-    from ..coordinator.folder import create_run, first_head
+    from ..coordinator.folder import create_run, first_head, inherited_head, warm_head
+    from ..coordinator.tls import fingerprint
     from ..models.bundle import Bundle
+    from ..protocol.addresses import web_address
     from ..tasks.emoji import EMOJI_LABELS
+    from ..tasks.examples import read_examples
 
-    if labels.strip().lower() == "emoji":
-        labels = ",".join(EMOJI_LABELS)
-    settings = chosen_settings(config, assignments)
-    opened = Bundle.open(bundle)
-    keys = create_run(
-        folder, opened, first_head(opened, [label.strip() for label in labels.split(",")]), settings
+    settings, opened, hosts = (
+        chosen_settings(config, assignments),
+        Bundle.open(bundle),
+        _listed(tls) if tls else [],
+    )
+    head = first_head(
+        opened, EMOJI_LABELS if labels.strip().lower() == "emoji" else _listed(labels), settings
+    )
+    if warm_start and start_from:
+        raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
+    if start_from:
+        head = inherited_head(start_from, head)
+    if warm_start:
+        with progress_bar("Warm start") as progress:
+            head = warm_head(
+                opened, head, read_examples(warm_start, head.labels, columns), settings, progress
+            )
+    keys, pin = create_run(folder, opened, head, settings, tls_hosts=hosts), fingerprint(folder)
+    address = (
+        web_address("https", hosts[0], DEFAULT_PORT)
+        if hosts
+        else web_address("http", "127.0.0.1", DEFAULT_PORT)
+    )
+    serve_command = f"edgewit coordinator serve {shlex.quote(str(folder))}" + (
+        " --host 0.0.0.0" if hosts else ""
+    )
+    join_command = f"edgewit device join {address} --token {keys.token}" + (
+        f" --fingerprint {pin}" if pin else ""
     )
     show(
         as_json,
-        keys._asdict(),
+        {**keys._asdict(), "fingerprint": pin},
         f"Made {folder}. Keep these tokens, which are shown only now.\n\n"
-        f"  Start it:        edgewit coordinator serve {shlex.quote(str(folder))}\n"
-        f"  On each device:  edgewit device join http://127.0.0.1:{DEFAULT_PORT} --token {keys.token}\n"
+        f"  Start it:        {serve_command}\n"
+        f"  On each device:  {join_command}\n"
         f"  Sign in with:    {keys.operator_token}",
     )
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
 
 
 @coordinator.command(epilog="Example: edgewit coordinator serve fleet --port 8470")
@@ -93,3 +144,58 @@ def status(folder: Path, as_json: bool) -> None:
         {**msgspec.structs.asdict(run), "devices": devices},
         f"{run.why}\n{heads}\n\n{listing}".strip(),
     )
+
+
+@coordinator.command(epilog="Example: edgewit coordinator certificate fleet hub.local,192.0.2.7")
+@folder_argument
+@click.argument("hosts")
+@json_option
+def certificate(folder: Path, hosts: str, as_json: bool) -> None:
+    """Give a run that has no certificate one for HOSTS, with commas between."""
+    from ..coordinator import tls
+    from ..coordinator.store import Store
+
+    with Store(folder):
+        if tls.fingerprint(folder):
+            raise EdgewitError(f"{folder} has a certificate. To replace it, first delete {tls.CERTIFICATE}.")
+        tls.make_certificate(folder, _listed(hosts))
+    pin = tls.fingerprint(folder)
+    show(
+        as_json,
+        {"fingerprint": pin},
+        f"Serve again, and have each device join at https with --fingerprint {pin}",
+    )
+
+
+@coordinator.command(epilog="Example: edgewit coordinator rollout fleet --bundle humor-best")
+@folder_argument
+@click.option("--bundle", required=True, type=click.Path(path_type=Path), help="The new bundle.")
+@click.option(
+    "--public", type=click.Path(path_type=Path), help="Text like the devices', to carry the head over on."
+)
+@column_options(label=False, user=False)
+@json_option
+def rollout(folder: Path, bundle: Path, public: Path | None, columns: Columns, as_json: bool) -> None:
+    """Move the run to a new bundle and train it again. Devices keep their examples."""
+    from ..coordinator.rollout import roll_out
+    from ..coordinator.status import run_status
+    from ..coordinator.store import Store
+    from ..models.bundle import Bundle
+    from ..tasks.examples import read_texts
+
+    with Store(folder) as store:
+        roll_out(store, Bundle.open(bundle), read_texts(public, columns) if public else None)
+        run = run_status(store)
+    show(as_json, run, f"Rolled out. Devices fetch it at their next check-in. {run.why}")
+
+
+@coordinator.command(epilog="Example: edgewit coordinator backup fleet fleet-backup")
+@folder_argument
+@click.argument("out", type=click.Path(path_type=Path))
+@json_option
+def backup(folder: Path, out: Path, as_json: bool) -> None:
+    """Copy DIR to the new folder OUT, even while it is served. To restore, serve the copy."""
+    from ..coordinator.folder import back_up
+
+    back_up(folder, out)
+    show(as_json, {"path": str(out)}, f"Wrote {out}.")

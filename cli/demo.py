@@ -48,4 +48,15 @@ def _describe(result: "DemoResult") -> str:
         (*(device.name for device in result.devices), "text"),
         [(*item.labels.values(), item.text) for item in result.disagreements],
     )
-    return f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\nWhere they disagree:\n\n{picks}"
+    orders = table(
+        ("device", "first picks"),
+        [
+            ("" if place else order.name, text)
+            for order in result.orders
+            for place, text in enumerate(order.top)
+        ],
+    )
+    return (
+        f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\nWhere they disagree:\n\n{picks}\n\n"
+        f"With the simulated crowd's taste basis, each person gets an order of their own:\n\n{orders}"
+    )

@@ -63,11 +63,21 @@ def device() -> None:
 @click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
 @home_option
 @json_option
-def join(url: str, token: str, name: str | None, fingerprint: str | None, allow_http: bool, home: Path | None, as_json: bool) -> None:
+def join(
+    url: str,
+    token: str,
+    name: str | None,
+    fingerprint: str | None,
+    allow_http: bool,
+    home: Path | None,
+    as_json: bool,
+) -> None:
     """Enrol with the coordinator at URL, and fetch its bundle."""
     from ..device_app import Device
 
-    with Device.join(url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http) as joined:
+    with Device.join(
+        url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http
+    ) as joined:
         state = joined.status()
         show(
             as_json,
@@ -161,6 +171,21 @@ def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
     with open_device(home) as opened:
         opened.feedback(text, label)
         show(as_json, opened.predict(text), "Noted. Predictions reflect it from now on.")
+
+
+@device.command(epilog="Example: edgewit device fade 90")
+@click.argument("days", metavar="DAYS|none")
+@home_option
+@json_option
+def fade(days: str, home: Path | None, as_json: bool) -> None:
+    """For a taste that changes: let labels count half as much for every DAYS of their age."""
+    half_life_days = None if days.lower() == "none" else click.FLOAT(days)
+    with open_device(home) as opened:
+        opened.fade(half_life_days)
+    told = (
+        f"Labels now fade by half every {half_life_days:g} days." if half_life_days else "Labels do not fade."
+    )
+    show(as_json, {"half_life_days": half_life_days}, told)
 
 
 @device.command(epilog="Example: edgewit device status --json")

@@ -10,13 +10,13 @@ from .store import Run, Store
 def pause(store: Store) -> None:
     """Hand out no more tasks, and stop the clock. Work that is under way may still arrive."""
     with store.transaction():
-        store.save_run(_live(store), paused=True)
+        store.save_run(live_run(store), paused=True)
 
 
 def resume(store: Store) -> None:
     """Go on after a pause or a stop."""
     with store.transaction():
-        run = _live(store)
+        run = live_run(store)
         if run.paused or run.stopped:
             stages.restart_deadline(store, store.save_run(run, paused=False, stopped=False), time.time())
 
@@ -24,13 +24,17 @@ def resume(store: Store) -> None:
 def stop(store: Store) -> None:
     """End the run now. An open round is called off, and devices keep the served head."""
     with store.transaction():
-        store.save_run(stages.cancel_stage(store, _live(store)), stopped=True, paused=False)
+        store.save_run(stages.cancel_stage(store, live_run(store)), stopped=True, paused=False)
 
 
 def add_rounds(store: Store, count: int) -> None:
     """Run `count` more rounds than planned. A stopped run goes on for that many."""
     with store.transaction():
-        run = _live(store)
+        run = live_run(store)
+        if run.exhausted:
+            raise Conflict(
+                "The privacy budget is spent. To go on, raise dp_epsilon in config.toml and serve again."
+            )
         if not run.last_round:
             raise Conflict("This run has no last round, so there is nothing to add to.")
         if not 1 <= count <= 10**6:
@@ -42,7 +46,7 @@ def add_rounds(store: Store, count: int) -> None:
 def roll_back(store: Store, head: str) -> str:
     """Serve, and train on from, a kept head, named by its round or the start of its hash."""
     with store.transaction():
-        run = _live(store)
+        run = live_run(store)
         digest = find_head(store, head)
         bundle = store.value("SELECT bundle FROM heads WHERE sha256 = ?", digest)
         store.save_momentum({})
@@ -89,7 +93,7 @@ def find_head(store: Store, name: str | None) -> str:
     return found[0][0]
 
 
-def _live(store: Store) -> Run:
+def live_run(store: Store) -> Run:
     run = store.run()
     if run.simulated:
         raise Conflict("This run is a simulation, so it can be looked at but not steered.")

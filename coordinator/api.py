@@ -7,7 +7,7 @@ from flask import Blueprint, Response, request, send_file
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Enrolment
 from ..web.exchange import answer, read_body, read_message
-from .access import caller, fleet
+from .access import caller, fleet, take_download_turn
 
 api = Blueprint("api", __name__, url_prefix="/v1")
 
@@ -39,6 +39,7 @@ def download(digest: str) -> Response:
     blob = fleet().download(digest)
     if isinstance(blob, bytes):
         return Response(blob, mimetype=_BYTES).make_conditional(request, True, len(blob))  # type: ignore[return-value]
+    take_download_turn()
     return send_file(blob.resolve(), _BYTES, etag=digest)
 
 

@@ -9,6 +9,7 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import Problem
 from ..storage.database import StoreError
 from ..web.exchange import answer, answer_http_error
+from .access import Gate
 from .api import api
 from .dashboard import dashboard
 from .fleet import Conflict, Fleet, NotFound
@@ -22,7 +23,7 @@ _STATUS = {NotSignedIn: 401, WrongRole: 403, NotFound: 404, Conflict: 409, Store
 
 def create_app(fleet: Fleet) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.extensions["fleet"] = fleet
+    Gate(app, fleet)
     app.register_blueprint(api)
     app.register_blueprint(operator_api)
     app.register_blueprint(dashboard)

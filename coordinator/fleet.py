@@ -64,13 +64,16 @@ class Fleet:
     def enrol(self, enrolment: Enrolment) -> Admission:
         store, nonce_hash = self.store, tokens.digest(enrolment.nonce)
         with store.transaction():
-            if store.run().simulated:
+            run = store.run()
+            if run.simulated:
                 raise Conflict("This run is a simulation, so devices cannot join it.")
             store.execute(
                 "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at) VALUES (?, ?, ?)",
                 *(enrolment.name, nonce_hash, time.time()),
             )
             [device] = store.rows("SELECT * FROM devices WHERE name = ?", enrolment.name)
+            if device["id"] > run.settings.max_devices:
+                raise Conflict(f"The run is full, with {run.settings.max_devices:,} devices (max_devices).")
             if device["revoked"] or not hmac.compare_digest(device["nonce_hash"], nonce_hash):
                 raise Conflict(
                     f"The name {enrolment.name!r} is taken or revoked. Choose another with --name."
@@ -155,8 +158,7 @@ class Fleet:
     def _check_in(self, holder: tokens.Holder, message: CheckIn, held: bool) -> Orders:
         store, device, now = self.store, holder.device, time.time()
         assert device is not None
-        # Not durable: a report that a power cut undoes is asked for again, and a round that it
-        # closes is closed again from the same uploads. The next upload's commit flushes this one.
+        # Not durable: a report that a power cut undoes is asked for again.
         with store.transaction(durable=False):
             tokens.renew(store, holder)
             run = store.run()
@@ -169,10 +171,9 @@ class Fleet:
             )
             answered = message.report is not None and self._record(device, message.report, now)
             answered |= self._decline(run, device, message, now)
-            if answered and run.stage and stages.may_be_over(store, run.stage):
-                stages.advance(store, now)
-        if answered:
-            self._announce()
+            over = answered and run.stage and stages.may_be_over(store, run.stage)
+        if over:
+            self.tick()
         while True:
             seen = self._announced
             orders = self._orders(device, message, wait_s)

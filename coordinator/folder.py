@@ -1,19 +1,25 @@
-"""Making a coordinator's folder: its config, its store and its copy of the bundle."""
+"""Making and copying a coordinator's folder: its config, its store and its copy of the bundle."""
 
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..models.bundle import MANIFEST, Bundle
 from ..models.head import Head
+from ..models.shard import Shard
+from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
-from . import tokens
-from .config import write_config
-from .store import Run, Store
+from ..tasks.examples import Example
+from . import tls, tokens
+from .config import CONFIG, write_config
+from .store import STORE, Run, Store
 
 
 class Keys(NamedTuple):
@@ -23,16 +29,58 @@ class Keys(NamedTuple):
     operator_token: str
 
 
-def first_head(bundle: Bundle, labels: Sequence[str]) -> Head:
-    return Head.blank(labels, bundle.manifest.feature_id, bundle.manifest.width)
+def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None = None) -> Head:
+    manifest, settings = bundle.manifest, settings or Settings()
+    return Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
+
+
+def inherited_head(folder: Path, like: Head) -> Head:
+    """The head that another run serves, such as a simulated one, as a new run's first."""
+    with Store(folder) as store:
+        head = store.head(store.run().served)
+    for what, theirs, ours in (
+        ("bundle", head.feature_id[:12], like.feature_id[:12]),
+        ("labels", ",".join(head.labels), ",".join(like.labels)),
+        ("taste_rank", head.rank, like.rank),
+    ):
+        if theirs != ours:
+            raise EdgewitError(f"The head in {folder} is for {what} {theirs}, not {ours}. Make them match.")
+    return replace(head, round=0, parent=None)
+
+
+def warm_head(
+    bundle: Bundle,
+    head: Head,
+    public: Sequence[Example],
+    settings: Settings,
+    progress: Callable[[int, int], None],
+) -> Head:
+    """`head`, trained on public labelled text."""
+    import torch
+
+    from ..models.encoder import Encoder
+    from ..models.trainer import warm_start
+
+    if not public:
+        raise EdgewitError("The warm-start file has no examples. Fill it, or leave out --warm-start.")
+    features = torch.from_numpy(Encoder(bundle).encode([example.text for example in public], progress))
+    labels = np.array([head.labels.index(example.label) for example in public])
+    return warm_start(features, head, Shard("public", np.arange(len(labels)), labels, labels < 0), settings)
 
 
 def create_run(
-    folder: Path, bundle: Bundle, head: Head, settings: Settings, simulation: str | None = None
+    folder: Path,
+    bundle: Bundle,
+    head: Head,
+    settings: Settings,
+    simulation: str | None = None,
+    tls_hosts: Sequence[str] = (),
 ) -> Keys:
     """Make the folder whole, or not at all. A simulation gives its own id."""
     with new_folder(folder) as draft, Store(draft, create=True) as store, store.transaction():
         write_config(draft, settings)
+        if tls_hosts:
+            tls.make_certificate(draft, tls_hosts)
         bundle_id = copy_bundle(store, bundle)
         store.add_head(head, bundle_id)
         run = Run(
@@ -55,3 +103,14 @@ def copy_bundle(store: Store, bundle: Bundle) -> str:
             for name in (MANIFEST, *bundle.manifest.files):
                 shutil.copyfile(bundle.path / name, draft / name)
     return bundle_id
+
+
+def back_up(folder: Path, out: Path) -> None:
+    """Copy a folder as it stands at one moment, served or not. The copy can be served as it is."""
+    with Store(folder) as store, new_folder(out) as draft:
+        store.check()
+        store.copy_to(draft / STORE)
+        shutil.copytree(folder / "bundles", draft / "bundles")
+        for name in (CONFIG, tls.CERTIFICATE, tls.KEY):
+            if (folder / name).exists():
+                shutil.copy(folder / name, draft / name)

@@ -21,6 +21,7 @@ from . import actions, downloads, hardware, tokens, views
 from .access import caller, fleet
 from .status import run_status
 from .store import Store
+from .tls import fingerprint
 
 operator_api = Blueprint("operator", __name__)
 operator_api.after_request(guard_page)
@@ -94,13 +95,14 @@ class NewToken(msgspec.Struct, frozen=True):
     id: str
     role: str
     expires_at: float
+    fingerprint: str | None
 
 
 def make_token(store: Store, wanted: TokenRequest) -> NewToken:
     with store.transaction():
         token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S)
         expires_at = store.value("SELECT expires_at FROM tokens WHERE id = ?", tokens.id_of(token))
-    return NewToken(token, tokens.id_of(token), wanted.role, expires_at)
+    return NewToken(token, tokens.id_of(token), wanted.role, expires_at, fingerprint(store.folder))
 
 
 @operator_api.before_request

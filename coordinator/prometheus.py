@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ..protocol.messages import DeviceState
+from ..sensors.nvml import read_gpus
 from .status import Phase, run_status
 from .store import Store
 
@@ -44,6 +45,13 @@ class _RunCollector(Collector):
             yield GaugeMetricFamily("edgewit_round_duration_seconds", "How long the last round took.", took_s)
             yield GaugeMetricFamily(
                 "edgewit_round_closed_timestamp_seconds", "When the last round closed.", last.closed_at
+            )
+        if status.privacy:
+            epsilons = {"spent": status.privacy.epsilon, "budget": status.privacy.budget}
+            yield _gauges("edgewit_privacy_epsilon", "Differential privacy's epsilon.", "part", epsilons)
+        if watts := {str(gpu.number): gpu.watts for gpu in read_gpus() if gpu.watts is not None}:
+            yield _gauges(
+                "edgewit_gpu_power_watts", "The power of each whole GPU on this host, by NVML.", "gpu", watts
             )
         recent = store.rounds(status.round - status.settings.evaluate_every)
         if checked := next((r.validation for r in reversed(recent) if r.validation), None):

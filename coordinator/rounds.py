@@ -7,7 +7,7 @@ FedProx differs from FedAvg only on the device.
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from ..protocol.messages import Metrics
 from ..protocol.seeds import stable_hash
 from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors
-from .aggregate import Update, aggregate, unflatten
+from .aggregate import Update, aggregate, clipped, flatten, unflatten
+from .privacy import noisy_mean
 
 _ADAM_RATE = 0.003
 _ADAM_DECAY = 0.99
 _ADAM_FLOOR = 1e-6
+_LEAST_STEP = 0.02  # so that rounds added after the last still learn
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +32,30 @@ class RunState:
     round: int
     head: Head
     momentum: Tensors = field(default_factory=dict)
+    first_round: int = 0
+    """The round after which the present bundle came in, where the step's schedule begins."""
 
 
 def close_round(state: RunState, updates: Sequence[Update], settings: Settings) -> RunState:
     """Apply one round's updates. Their order does not change the result."""
     number = state.round + 1
-    if not updates:
-        return RunState(number, state.head, state.momentum)
-    delta = aggregate(sorted(updates, key=lambda update: update.device), settings)
+    ordered = sorted(updates, key=lambda update: update.device)
+    if settings.dp_noise:
+        nothing = np.zeros(len(flatten(state.head.tensors)))
+        delta = noisy_mean(sum((clipped(u.delta, settings.clip_norm) for u in ordered), nothing), settings)
+    elif ordered:
+        delta = aggregate(ordered, settings)
+    else:
+        return replace(state, round=number)
     step, momentum = _server_step(delta, state.momentum, settings)
-    return RunState(number, state.head.moved(unflatten(step, state.head.tensors), number), momentum)
+    if settings.server_schedule == "linear" and settings.rounds:
+        step *= max(1 - (state.round - state.first_round) / settings.rounds, _LEAST_STEP)
+    return replace(
+        state,
+        round=number,
+        momentum=momentum,
+        head=state.head.moved(unflatten(step, state.head.tensors), number),
+    )
 
 
 def _server_step(delta: np.ndarray, momentum: Tensors, settings: Settings) -> tuple[np.ndarray, Tensors]:

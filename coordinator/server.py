@@ -14,11 +14,13 @@ from ..storage.database import StoreError
 from ..storage.folders import sole_use
 from ..web.server import listening
 from . import stages
+from .access import MAX_DOWNLOADS
 from .app import create_app
 from .config import read_config
 from .fleet import MAX_HELD, Fleet
 from .status import run_status
 from .store import Store
+from .tls import server_context
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +31,19 @@ _WORKING_THREADS = 16
 @contextmanager
 def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bool = False) -> Iterator[str]:
     """Serve in the background, from where the run was, and yield the address."""
-    if not allow_http and not is_loopback(host):
+    tls = server_context(folder)
+    if not tls and not allow_http and not is_loopback(host):
         raise EdgewitError(
             f"Plain HTTP on {host} would show tokens and deltas to the network. "
-            "Pass --allow-http if you trust it, or if a proxy adds TLS."
+            "Make a certificate with `edgewit coordinator certificate`, or pass --allow-http if a proxy adds TLS."
         )
     with Store(folder) as store, sole_use(folder, "coordinator"):
         _resume(store)
         fleet = Fleet(store)
         stopping = threading.Event()
         clock = threading.Thread(target=_keep_time, args=(fleet, stopping), name="clock")
-        with listening(create_app(fleet), host, port, MAX_HELD + _WORKING_THREADS) as address:
+        threads = MAX_HELD + MAX_DOWNLOADS + _WORKING_THREADS
+        with listening(create_app(fleet), host, port, threads, tls) as address:
             clock.start()
             try:
                 yield address
@@ -55,7 +59,7 @@ def _resume(store: Store) -> None:
     Bundle.open(store.bundle_path(run.bundle))
     if not run.simulated:
         with store.transaction():
-            run = store.save_run(store.run(), settings=read_config(store.folder))
+            run = stages.apply_settings(store, store.run(), read_config(store.folder))
             stages.restart_deadline(store, run, time.time())
 
 

@@ -11,8 +11,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from ..protocol.errors import EdgewitError
 from ..protocol.messages import Metrics
+from ..protocol.settings import Settings
 from ..protocol.tensors import decode_delta
+from . import privacy
 from .aggregate import Update
 from .history import Round, Validation
 from .rounds import beats_rival, close_round, cohort_sizes, device_keys, draw_order, is_evaluated, quorum_of
@@ -73,6 +76,18 @@ def restart_deadline(store: Store, run: Run, now: float) -> Run:
     return store.save_run(run, stage=stage, gathering_since=None)
 
 
+def apply_settings(store: Store, run: Run, settings: Settings) -> Run:
+    """Use these settings from the next round on."""
+    if settings.taste_rank != run.settings.taste_rank:
+        raise EdgewitError(
+            f"taste_rank is part of the head, so it is fixed at `init`. Set it back to {run.settings.taste_rank}, or start a new run."
+        )
+    if run.round or run.stage:
+        settings = privacy.check_change(run.settings, settings)
+    affordable = privacy.affordable_rounds(settings) if settings.dp_noise and settings.dp_population else None
+    return store.save_run(run, settings=settings, affordable_rounds=affordable)
+
+
 def _readiness(run: Run, now: float) -> tuple[str, float, float]:
     return run.bundle, now, now + run.settings.deadline_s
 
@@ -86,21 +101,33 @@ def _drawn(store: Store, run: Run, now: float) -> list[int]:
 
 def _open_round(store: Store, run: Run, now: float) -> None:
     ready = count_ready(store, run, now)
-    if ready < run.settings.min_devices or (run.round == 0 and _still_gathering(store, run, ready, now)):
+    if ready < run.settings.min_devices or (not run.gathered and _still_gathering(store, run, ready, now)):
         return
+    if run.settings.dp_noise:
+        return _open_private_round(store, run, now)
     invited, wanted = cohort_sizes(ready, run.settings)
     _open_stage(store, run, "train", run.round + 1, _drawn(store, run, now)[:invited], wanted, now)
+
+
+def _open_private_round(store: Store, run: Run, now: float) -> None:
+    """Its cohort is stored before any device hears of it, so a restart can never draw it again."""
+    enrolled = store.value("SELECT count(*) FROM devices WHERE NOT revoked")
+    run = apply_settings(store, run, privacy.with_population(run.settings, enrolled))
+    if not run.exhausted:
+        ready = _drawn(store, run, now)
+        cohort = [ready[place] for place in privacy.sample_cohort(len(ready), run.settings)]
+        _open_stage(store, run, "train", run.round + 1, cohort, len(cohort), now)
 
 
 def _still_gathering(store: Store, run: Run, ready: int, now: float) -> bool:
     """A short run could end before a device that is still encoding has had a turn, so wait for those."""
     if 0 < run.settings.cohort_size <= ready and run.gathering_since and now > run.gathering_since + GATHER_S:
         return False
-    preparing, unheard = store.rows(
-        "SELECT total(gone_at > ? AND state = 'preparing'), total(state = 'enrolled') FROM devices "
-        "WHERE NOT revoked",
-        now,
-    )[0]
+    [(preparing, unheard)] = store.rows(
+        "SELECT total(gone_at > ? AND (state = 'preparing' OR state = 'ready' AND bundle != ?)), "
+        "total(state = 'enrolled') FROM devices WHERE NOT revoked",
+        *(now, run.bundle),
+    )
     patience_s = run.settings.deadline_s if preparing else GATHER_S if unheard else 0
     if patience_s and run.gathering_since is None:
         run = store.save_run(run, gathering_since=now)
@@ -120,7 +147,7 @@ def _open_stage(
         deadline_at=now + run.settings.deadline_s,
     )
     _invite(store, stage, devices, now)
-    return store.save_run(run, stage=stage, gathering_since=None)
+    return store.save_run(run, stage=stage, gathered=True, gathering_since=None)
 
 
 def _invite(store: Store, stage: Stage, devices: Sequence[int], now: float) -> None:
@@ -133,7 +160,7 @@ def _invite(store: Store, stage: Stage, devices: Sequence[int], now: float) -> N
 def _is_over(store: Store, stage: Stage, now: float) -> bool:
     counts = store.task_counts(stage)
     accepted, all_answered = counts.get("accepted", 0), not counts.get("pending")
-    if stage.kind == "evaluate":
+    if stage.kind == "evaluate" or stage.settings.dp_noise:
         return all_answered or now >= stage.deadline_at
     quorum = quorum_of(stage.wanted, stage.settings)
     if all_answered:

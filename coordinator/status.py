@@ -9,6 +9,7 @@ import msgspec
 from ..protocol.messages import Cost, Hardware, Metrics
 from ..protocol.settings import Settings
 from . import stages
+from .privacy import Spend, spend
 from .rounds import quorum_of
 from .store import Run, Store
 
@@ -69,6 +70,7 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...]
     device_counts: dict[str, int]
     settings: Settings
+    privacy: Spend | None
 
 
 def run_status(store: Store) -> RunStatus:
@@ -92,6 +94,7 @@ def run_status(store: Store) -> RunStatus:
         labels=run.labels,
         device_counts=counts,
         settings=run.settings,
+        privacy=spend(run.settings, run.round),
     )
 
 
@@ -103,6 +106,11 @@ def all_devices(store: Store) -> list[DeviceStatus]:
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[Phase, str]:
     if run.stopped:
         return "stopped", f"The operator stopped the run after round {run.round}."
+    if run.done and run.exhausted:
+        return (
+            "done",
+            f"The run ended after round {run.round}, since another would exceed its privacy budget.",
+        )
     if run.done:
         return "done", f"All {run.round} rounds are done."
     if run.simulated:
@@ -118,7 +126,9 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
                 f"Round {stage.round} has {progress} validations, and waits up to {left_s:.0f} s more.",
             )
         quorum = quorum_of(stage.wanted, stage.settings)
-        if tasks.get("accepted", 0) >= quorum:
+        if stage.settings.dp_noise:
+            ending = f"It closes within {left_s:.0f} s, however many arrive."
+        elif tasks.get("accepted", 0) >= quorum:
             ending = f"It has its quorum, and closes within {left_s:.0f} s."
         else:
             ending = f"It needs {quorum} for a quorum, or it asks other devices in {left_s:.0f} s."

@@ -42,8 +42,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     head: str
     best: str | None = None
     round: int = 0
+    first_round: int = 0
     extra_rounds: int = 0
     stage: Stage | None = None
+    affordable_rounds: int | None = None
+    gathered: bool = False
     gathering_since: float | None = None
     paused: bool = False
     stopped: bool = False
@@ -56,7 +59,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def done(self) -> bool:
-        return self.stopped or (self.stage is None and 0 < self.last_round <= self.round)
+        return self.stopped or (self.stage is None and (self.exhausted or 0 < self.last_round <= self.round))
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether another round would go over the privacy budget."""
+        return self.affordable_rounds is not None and self.round >= self.affordable_rounds
 
     @property
     def selects_best(self) -> bool:
@@ -110,7 +118,7 @@ class Store(Database):
 
     def state(self, run: Run) -> RunState:
         momentum = self.value("SELECT tensors FROM momentum")
-        return RunState(run.round, self.head(run.head), unpack(momentum) if momentum else {})
+        return RunState(run.round, self.head(run.head), unpack(momentum) if momentum else {}, run.first_round)
 
     def save_momentum(self, momentum: Tensors) -> None:
         self.execute("INSERT OR REPLACE INTO momentum (rowid, tensors) VALUES (1, ?)", pack(momentum))

@@ -23,6 +23,7 @@ from .hardware import describe_hardware
 from .limits import Limits
 from .model import Model
 from .store import Store, not_joined
+from .training import without_details
 from .waiting import Interrupted, rest, wait_for
 from .work import Work
 
@@ -39,7 +40,7 @@ def run_agent(home: Path, until_done: bool, stop: threading.Event) -> None:
         if not link.token:
             raise not_joined(home)
         with (
-            closing(Client(link.url, link.token, store.note_sent)) as client,
+            closing(Client(link.url, link.token, store.note_sent, link.fingerprint)) as client,
             closing(Agent(store, client, stop)) as agent,
         ):
             agent.run(until_done)
@@ -54,6 +55,7 @@ class Agent:
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
         self._report: Report | None = None
+        self._told: tuple[str, str] | None = None
         self._done, self._excuse = False, ""
 
     def close(self) -> None:
@@ -94,15 +96,18 @@ class Agent:
         bundle, head, _ = self._model.current()
         message = CheckIn(
             state=state,
-            reason=reason,
+            reason=without_details(reason),
             bundle=bundle,
             head=head.sha256,
             done=self._done and not until_done,
-            hold=state != "preparing",
+            # A change of state is answered at once, so that the owner hears how it went.
+            hold=state != "preparing" and (state, reason) == self._told,
             report=self._report,
             hardware=self._hardware,
         )
+        self._told = None
         orders = wait_for(lambda: self._client.post("check-in", message, Orders), glance)
+        self._told = state, reason
         self._report, self._hardware, self._done = None, None, orders.done
         if orders.head != head.sha256 or self._bundle is None or orders.bundle != self._bundle[0]:
             self._model.install(orders.bundle, self._head(orders.head, orders.bundle))

@@ -67,7 +67,7 @@ def run_bench(
 
 def send_bench(store: Store, figures: Figures) -> None:
     link = store.fact(Link)
-    with closing(Client(link.url, link.token, store.note_sent)) as client:
+    with closing(Client(link.url, link.token, store.note_sent, link.fingerprint)) as client:
         client.post("bench", figures.message(), Receipt)
 
 

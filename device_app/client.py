@@ -1,5 +1,7 @@
 """HTTP to the coordinator: the only code on a device that touches the network."""
 
+import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +22,10 @@ _BLOCK_BYTES = 64 * 1024
 
 class Unreachable(EdgewitError):
     """The coordinator gave no usable answer. Trying again later may work."""
+
+
+class Untrusted(Unreachable):
+    """Whoever answered could not show that they are the coordinator. Nothing was sent to them."""
 
 
 class Refused(EdgewitError):
@@ -47,16 +53,31 @@ def checked_url(url: str, allow_http: bool) -> str:
     return url
 
 
+def checked_fingerprint(fingerprint: str, url: str) -> str:
+    digits = fingerprint.strip().lower().removeprefix("sha256:").replace(":", "")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise EdgewitError(
+            "A fingerprint is 64 hexadecimal digits. Copy the whole of it from the join command."
+        )
+    if urlsplit(url).scheme != "https":
+        raise EdgewitError("A fingerprint is for an address that starts with https://. Correct the address.")
+    return digits
+
+
 class Client:
     """It follows no redirect and uses no proxy, so it reaches the address that it was given and no other.
 
     `note_sent(request, body)` is called before each body leaves.
     """
 
-    def __init__(self, url: str, token: str, note_sent: Callable[[str, bytes], None]) -> None:
+    def __init__(
+        self, url: str, token: str, note_sent: Callable[[str, bytes], None], fingerprint: str | None = None
+    ) -> None:
         self.url, self._token, self._note_sent = url, token, note_sent
+        # A pinned certificate needs no authority, host name or date, so a wrong clock does not matter.
+        pinned = {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
         self._pool = urllib3.PoolManager(
-            maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15)
+            maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
         self.bytes_up = self.bytes_down = 0
         self.transfer_s = 0.0
@@ -118,6 +139,8 @@ class Client:
                 raise self._failure(response)
             yield response
         except HTTPError as error:
+            if doubt := _doubt(error):
+                raise Untrusted(f"The certificate of {self.url} {doubt}") from None
             raise Unreachable(f"Cannot reach {self.url} ({_cause(error)}).") from None
         finally:
             if response is not None:
@@ -143,6 +166,21 @@ class Client:
             yield
         finally:
             self.transfer_s += time.perf_counter() - started
+
+
+def _doubt(error: HTTPError) -> str | None:
+    """Why a certificate was not trusted, and the remedy. None if the trouble lay elsewhere."""
+    inner = error.args[0] if error.args else None
+    if "Fingerprints did not match" in str(error):
+        return "does not have the fingerprint that this device was given. If the operator replaced it, join again."
+    if not isinstance(inner, ssl.SSLCertVerificationError):
+        return None
+    if "mismatch" in inner.verify_message.lower():
+        return (
+            f"is for another name ({inner.verify_message}) Use the name that it was made for, "
+            "or pass the join command's --fingerprint."
+        )
+    return f"is not trusted ({inner.verify_message}). Pass the join command's --fingerprint."
 
 
 def _cause(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """The `Device` class, through which apps and commands use a device."""
 
 import os
+import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,13 +11,15 @@ from typing import NamedTuple, Self
 import msgspec
 
 from ..protocol.errors import EdgewitError
+from ..storage.folders import is_in_use, new_folder
 from ..tasks.errors import InputError
 from ..tasks.text import match_label, tidy_text
-from .facts import Activity, Link, Traffic, Tuning
+from .facts import Activity, Fading, Link, Traffic, Tuning
 from .model import Model, Prediction
-from .store import Store, default_home
+from .store import STORE, Store, default_home
 
 _ENCODED_AT_ONCE = 256
+_LONGEST_HALF_LIFE_DAYS = 36_500
 
 Home = str | os.PathLike[str] | None
 
@@ -43,6 +46,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     encoded_texts: int
     beta: float | None
     offsets: dict[str, float]
+    taste: list[float]
+    half_life_days: float | None
     uploads: int
     pending_uploads: int
     bytes_sent: int
@@ -71,12 +76,19 @@ class Device:
 
     @classmethod
     def join(
-        cls, url: str, token: str, *, home: Home = None, name: str | None = None, allow_http: bool = False
+        cls,
+        url: str,
+        token: str,
+        *,
+        home: Home = None,
+        name: str | None = None,
+        fingerprint: str | None = None,
+        allow_http: bool = False,
     ) -> Self:
         """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples."""
         from .joining import join
 
-        join(_path(home), url, token, name, allow_http)
+        join(_path(home), url, token, name, fingerprint, allow_http)
         return cls.open(home)
 
     def __enter__(self) -> Self:
@@ -114,6 +126,13 @@ class Device:
         with _as_our_error():
             self._model.learn(tidy_text(text), match_label(label, self.labels))
 
+    def fade(self, half_life_days: float | None) -> None:
+        """Let a label count half as much in the personal part for each so many days by which it is older
+        than the newest. With None, the default, all count alike."""
+        if half_life_days is not None and not 0 < half_life_days <= _LONGEST_HALF_LIFE_DAYS:
+            raise EdgewitError(f"A half-life is more than 0 days, and at most {_LONGEST_HALF_LIFE_DAYS:,}.")
+        self._model.fade(half_life_days)
+
     def add(
         self, examples: Iterable[tuple[str, str]], progress: Callable[[int, int], None] | None = None
     ) -> Added:
@@ -139,8 +158,6 @@ class Device:
         run_agent(self._store.home, until_done, stop or threading.Event())
 
     def status(self) -> DeviceStatus:
-        from ..storage.folders import is_in_use
-
         store = self._store
         with store.snapshot():
             _, head, personal = self._model.current()
@@ -161,10 +178,19 @@ class Device:
                 ),
                 beta=store.fact(Tuning).beta,
                 offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
+                taste=personal.taste.vector.tolist() if personal.taste else [],
+                half_life_days=store.fact(Fading).half_life_days,
                 uploads=traffic.uploads,
                 pending_uploads=store.value("SELECT count(*) FROM outbox"),
                 bytes_sent=traffic.bytes,
             )
+
+    def back_up(self, out: str | os.PathLike[str]) -> None:
+        """Copy the home to a new folder, which works as a home in turn. `forget` does not reach copies."""
+        with new_folder(Path(out)) as draft:
+            self._store.check()
+            self._store.copy_to(draft / STORE)
+            shutil.copytree(self._store.home / "bundles", draft / "bundles")
 
     def forget(self) -> int:
         """Erase the examples, their features, pending uploads and the personal part from the disk.

@@ -14,6 +14,7 @@ class Link(Fact, frozen=True):
     name: str = ""
     url: str = ""
     token: str = ""
+    fingerprint: str | None = None
 
 
 class Revision(Fact, frozen=True):
@@ -28,6 +29,12 @@ class Tuning(Fact, frozen=True):
 
     key: int = 0
     beta: float | None = None
+
+
+class Fading(Fact, frozen=True):
+    """How quickly old labels stop counting in the personal part. With None, they never do."""
+
+    half_life_days: float | None = None
 
 
 class Activity(Fact, frozen=True):

@@ -12,7 +12,7 @@ import msgspec
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import Admission, CheckIn, Enrolment, Name, Orders, Token
 from ..storage.folders import sole_use
-from .client import Client, Unreachable, checked_url
+from .client import Client, Unreachable, Untrusted, checked_fingerprint, checked_url
 from .downloads import drop_other_bundles, fetch_bundle, fetch_head
 from .facts import Link
 from .hardware import describe_hardware
@@ -23,8 +23,11 @@ _PAUSES_S = (0.25, 0.5, 1, 2)
 _Result = TypeVar("_Result")
 
 
-def join(home: Path, url: str, token: str, name: str | None, allow_http: bool) -> None:
+def join(
+    home: Path, url: str, token: str, name: str | None, fingerprint: str | None, allow_http: bool
+) -> None:
     url = checked_url(url, allow_http)
+    fingerprint = fingerprint and checked_fingerprint(fingerprint, url)
     token = _checked(token, Token, "That is not a token. Copy the whole of it; it starts with ew_.")
     if name is not None:
         name = _checked(name, Name, "A device's name is 1 to 64 printable characters.")
@@ -33,11 +36,11 @@ def join(home: Path, url: str, token: str, name: str | None, allow_http: bool) -
             store.save(Link(nonce=secrets.token_hex(16), name=f"device-{secrets.token_hex(3)}"))
         link = store.fact(Link)
         name = name or link.name
-        with closing(Client(url, token, store.note_sent)) as client:
+        with closing(Client(url, token, store.note_sent, fingerprint)) as client:
             admission = _patiently(lambda: client.post("enrol", Enrolment(name, link.nonce), Admission))
         with store.transaction():
-            store.save(link, name=name, url=url, token=admission.token)
-        with closing(Client(url, admission.token, store.note_sent)) as client:
+            store.save(link, name=name, url=url, token=admission.token, fingerprint=fingerprint)
+        with closing(Client(url, admission.token, store.note_sent, fingerprint)) as client:
             _patiently(lambda: _fetch_model(store, client))
 
 
@@ -62,9 +65,13 @@ def _patiently(attempt: Callable[[], _Result]) -> _Result:
     for pause_s in _PAUSES_S:
         try:
             return attempt()
+        except Untrusted:
+            raise
         except Unreachable:
             time.sleep(pause_s)
     try:
         return attempt()
     except Unreachable as error:
-        raise EdgewitError(f"{error} Check the address, and that the coordinator is serving.") from None
+        raise EdgewitError(
+            f"{error} Check the address, whether it is http or https, and that the coordinator is serving."
+        ) from None

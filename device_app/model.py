@@ -9,10 +9,10 @@ import numpy as np
 
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.personal import Personal, fit_personal, validate
+from ..models.personal import Personal, faded, fit_personal, validate
 from ..models.shard import Shard, is_validation
 from ..protocol.messages import Metrics
-from .facts import Revision
+from .facts import Fading, Revision
 from .store import Store, not_joined
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Current(NamedTuple):
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """This person's logits, for one text's features or for [texts, features]."""
-        return self.personal.apply(self.head.logits(features))
+        return self.personal.apply(self.head.outputs(features))
 
 
 class Model:
@@ -50,7 +50,7 @@ class Model:
         self._current: Current | None = None
         self._version: int | None = None
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
-        self._logits: dict[str, dict[int, np.ndarray]] = {}  # by head, then by text id
+        self._outputs: dict[str, dict[int, np.ndarray]] = {}  # by head, then by text id
         self._erasures = 0
         self._fitted: tuple[object, Shard, np.ndarray] | None = None  # the last fit's moment and its inputs
 
@@ -115,23 +115,33 @@ class Model:
             text_id = store.set_label(text, label)
             if vector is not None:
                 store.save_features(head.feature_id, [(text_id, vector)])
-            if fitted is None or vector is None or text_id in fitted[1].rows:
+            if (
+                fitted is None
+                or vector is None
+                or text_id in fitted[1].rows
+                or store.fact(Fading).half_life_days
+            ):
                 return self.refit()
             # Nothing else has changed, so there is no need to read every example again.
-            _, old, logits = fitted
+            _, old, outputs = fitted
             shard = Shard(
                 old.device,
                 np.append(old.rows, text_id),
                 np.append(old.labels, head.labels.index(label)),
                 np.append(old.validation, is_validation(text)),
             )
-            personal = self._fit_to(head, shard, np.concatenate([logits, head.logits(vector[None])]))
+            personal = self._fit_to(head, shard, np.concatenate([outputs, head.outputs(vector[None])]))
             self._save(personal)
 
     def refit(self) -> None:
         """Fit the personal part to the examples as they are now."""
         with self._store.transaction(durable=False):
             self._save(self._fit(self.current().head))
+
+    def fade(self, half_life_days: float | None) -> None:
+        with self._store.transaction():
+            self._store.save(Fading(half_life_days))
+            self.refit()
 
     def _save(self, personal: Personal) -> None:
         self._store.execute("UPDATE model SET personal = ?", personal.data)
@@ -153,37 +163,45 @@ class Model:
         """Erase the examples and the personal part, from the disk and from memory."""
         with self._store.turn:
             count = self._store.erase()
-            self._current, self._fitted, self._logits = None, None, {}
+            self._current, self._fitted, self._outputs = None, None, {}
             self._store.scrub()
         return count
 
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
         with self._store.snapshot():
             shard = self._store.shard(head.feature_id, head.labels)
-            return validate(self._logits_of(head, shard), shard, rival and self._logits_of(rival, shard))
+            return validate(
+                self._outputs_of(head, shard), shard, rival and self._outputs_of(rival, shard), head.rank
+            )
 
     def _fit(self, head: Head) -> Personal:
         shard = self._store.shard(head.feature_id, head.labels)
-        return self._fit_to(head, shard, self._logits_of(head, shard))
+        return self._fit_to(head, shard, self._outputs_of(head, shard))
 
-    def _fit_to(self, head: Head, shard: Shard, logits: np.ndarray) -> Personal:
-        self._fitted = self._moment(head), shard, logits
-        return fit_personal(logits, shard)
+    def _fit_to(self, head: Head, shard: Shard, outputs: np.ndarray) -> Personal:
+        self._fitted = self._moment(head), shard, outputs
+        half_life_days = self._store.fact(Fading).half_life_days
+        weights = (
+            faded(self._store.ages_s(head.feature_id, head.labels), half_life_days)
+            if half_life_days
+            else None
+        )
+        return fit_personal(outputs, shard, head.rank, weights)
 
     def _moment(self, head: Head) -> object:
         """Changes with the head, with the examples, and with whatever another process writes."""
         return head.sha256, self._store.fact(Revision), self._store.value("PRAGMA data_version")
 
-    def _logits_of(self, head: Head, shard: Shard) -> np.ndarray:
-        """The head's logits for each example. Only texts that are new to this head are read from the disk."""
+    def _outputs_of(self, head: Head, shard: Shard) -> np.ndarray:
+        """The head's outputs for each example. Only texts that are new to this head are read from the disk."""
         erasures = self._store.fact(Revision).erasures
         if erasures != self._erasures:
-            self._logits, self._erasures = {}, erasures
-        known = self._logits[head.sha256] = self._logits.pop(head.sha256, {})
-        if len(self._logits) > _HEADS_REMEMBERED:
-            del self._logits[next(iter(self._logits))]
+            self._outputs, self._erasures = {}, erasures
+        known = self._outputs[head.sha256] = self._outputs.pop(head.sha256, {})
+        if len(self._outputs) > _HEADS_REMEMBERED:
+            del self._outputs[next(iter(self._outputs))]
         text_ids = shard.rows.tolist()
         missing = [text for text in text_ids if text not in known]
         blocks = self._store.features(head.feature_id, missing)
-        known.update(zip(missing, (row for block in blocks for row in head.logits(block)), strict=True))
-        return np.array([known[text] for text in text_ids], np.float32).reshape(-1, len(head.labels))
+        known.update(zip(missing, (row for block in blocks for row in head.outputs(block)), strict=True))
+        return np.array([known[text] for text in text_ids], np.float32).reshape(-1, head.matrix.shape[1])

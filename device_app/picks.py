@@ -8,7 +8,7 @@ import numpy as np
 
 from ..models.metrics import softmax
 from ..protocol.errors import EdgewitError
-from .model import Model
+from .model import Current, Model
 from .store import Store
 
 MAX_CANDIDATES = 5000
@@ -37,6 +37,7 @@ class Picks(msgspec.Struct, frozen=True, kw_only=True):
     best: list[Pick]
     unrated: int
     matching: int
+    teachers: list[Pick]
     queue: list[str]
     latest: list[Rating]
 
@@ -65,13 +66,18 @@ class Candidates:
     def scores(
         self, progress: Callable[[int, int], None] | None = None
     ) -> tuple[tuple[str, ...], np.ndarray]:
-        """The labels, and this person's probabilities [texts, labels]. A new encoder means encoding again."""
+        """The labels, and this person's probabilities [texts, labels]."""
+        current, features = self._encoded(progress)
+        return current.head.labels, softmax(current.logits(features))
+
+    def _encoded(self, progress: Callable[[int, int], None] | None = None) -> tuple[Current, np.ndarray]:
+        """The model as it is now, and the texts' features for it. A new encoder means encoding again."""
         with self._encoding:
             current = self._model.current()
             if self._features is None or self._features[0] != current.head.feature_id:
                 encoder = self._model.encoder(current.bundle)
                 self._features = current.head.feature_id, encoder.encode(self._texts, progress)
-            return current.head.labels, softmax(current.logits(self._features[1]))
+            return current, self._features[1]
 
     def picks(self, ranked_by: str | None = None) -> Picks:
         """Rank by a label, or by the last one if the run has no such label."""
@@ -79,6 +85,12 @@ class Candidates:
         column = labels.index(ranked_by) if ranked_by in labels else len(labels) - 1
         rows, chosen = self._unrated(), scores.argmax(axis=1)
         best = rows[np.argsort(-scores[rows, column], kind="stable")[:_LISTED]]
+        (_, head, personal), features = self._encoded()
+        teachers = rows[np.argsort(-personal.curiosity(head.outputs(features[rows])), kind="stable")]
+
+        def listed(rows: np.ndarray) -> list[Pick]:
+            return [Pick(self._texts[row], labels[chosen[row]], float(scores[row, column])) for row in rows]
+
         latest = self._store.rows(
             "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text "
             "WHERE given ORDER BY examples.id DESC LIMIT ?",
@@ -86,7 +98,8 @@ class Candidates:
         )
         return Picks(
             ranked_by=labels[column],
-            best=[Pick(self._texts[row], labels[chosen[row]], float(scores[row, column])) for row in best],
+            best=listed(best),
+            teachers=listed(teachers[:_CHANGES_LISTED]),
             unrated=len(rows),
             matching=int((chosen[rows] == column).sum()),
             queue=[self._texts[row] for row in rows[:_QUEUED]],

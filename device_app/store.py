@@ -1,6 +1,7 @@
 """A device's private store: examples, cached features, its model and what it has sent."""
 
 import os
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -130,15 +131,24 @@ class Store(Database):
     def shard(self, feature_id: str, labels: Sequence[str]) -> Shard:
         """The encoded examples that have one of `labels`. Its rows are text ids."""
         index = {label: place for place, label in enumerate(labels)}
-        rows = self.rows(
-            "SELECT texts.id, label, validation FROM examples JOIN texts ON texts.id = examples.text "
+        usable = [
+            (text, index[label], side) for text, label, side, _ in self._encoded(feature_id) if label in index
+        ]
+        texts, label_places, sides = np.array(usable, np.int64).reshape(-1, 3).T
+        return Shard(self.fact(Link).name, texts, label_places, sides.astype(bool))
+
+    def ages_s(self, feature_id: str, labels: Sequence[str]) -> np.ndarray:
+        """How much older each of `shard`'s examples is than the newest, so that silence alone fades nothing."""
+        times = np.array([added_at for _, label, _, added_at in self._encoded(feature_id) if label in labels])
+        return times.max(initial=0) - times
+
+    def _encoded(self, feature_id: str) -> list[sqlite3.Row]:
+        return self.rows(
+            "SELECT texts.id, label, validation, added_at FROM examples JOIN texts ON texts.id = examples.text "
             "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
             "ORDER BY examples.id",
             feature_id,
         )
-        usable = [(text, index[label], side) for text, label, side in rows if label in index]
-        texts, label_places, sides = np.array(usable, np.int64).reshape(-1, 3).T
-        return Shard(self.fact(Link).name, texts, label_places, sides.astype(bool))
 
     def note_sent(self, request: str, body: bytes) -> None:
         """Add a request to the owner's record of what has left the device."""

@@ -50,6 +50,12 @@ class Trained(msgspec.Struct, frozen=True):
     cpu_s: float = 0.0
 
 
+def without_details(reason: str) -> str:
+    """A reason fit to leave the device. A worker's last words could hold a path, or even a text."""
+    start, failed, _ = reason.partition(" process failed: ")
+    return f"{start} process failed. `edgewit device status` there says how." if failed else reason
+
+
 def write_frame(stream: IO[bytes], message: msgspec.Struct) -> None:
     data = msgspec.msgpack.encode(message)
     stream.write(len(data).to_bytes(4, "big") + data)

@@ -50,7 +50,11 @@ class Worker:
                     self._store.save(tuning)
         [delta] = train(features, head, [shard], [tuning.beta or 0.0], task.settings, task.round)
         rounding = generator("rounding", task.settings.seed, task.round, shard.device)
-        return Trained(len(shard.training), encode_delta(delta, task.settings.codec, rounding), peak_rss_mb())
+        return Trained(
+            len(shard.trained_on(task.settings)),
+            encode_delta(delta, task.settings.codec, rounding),
+            peak_rss_mb(),
+        )
 
     def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:
         """The features as one table, read again only when the examples have changed."""

@@ -10,10 +10,14 @@ import numpy as np
 
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_HEAD_BYTES, Count, Name, Sha256, decode
+from ..protocol.seeds import generator
+from ..protocol.settings import MAX_TASTE_RANK
 from ..protocol.tensors import Tensors, check_values, pack, sha256, unpack
 
 FORMAT = 1
 MAX_LABELS = 1000
+_ROOM_FOR_NAMES = 300_000
+_BASIS_SPREAD = 0.01
 
 
 class _About(msgspec.Struct):
@@ -27,7 +31,10 @@ class _About(msgspec.Struct):
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Immutable. `tensors` has `weight` [features, labels] and `bias` [labels], in float32."""
+    """Immutable. `tensors` has `weight` [features, labels] and `bias` [labels], in float32.
+
+    In a run with taste it also has `basis` [features, labels, rank].
+    """
 
     labels: tuple[str, ...]
     feature_id: str
@@ -38,20 +45,24 @@ class Head:
     """Each label's share of the public text, if the head was warm-started."""
 
     @classmethod
-    def blank(cls, labels: Sequence[str], feature_id: str, width: int) -> "Head":
+    def blank(
+        cls, labels: Sequence[str], feature_id: str, width: int, rank: int = 0, seed: int = 0
+    ) -> "Head":
         """A head that knows nothing: every label is as likely as the next."""
         check_labels(labels)
+        if 4 * (width + 1) * len(labels) * (1 + rank) > MAX_HEAD_BYTES - _ROOM_FOR_NAMES:
+            raise EdgewitError(
+                f"This head would not fit the upload cap of {MAX_HEAD_BYTES:,} bytes. "
+                "Use fewer labels, a lower taste_rank or a narrower bundle."
+            )
         tensors = {
             "weight": np.zeros((width, len(labels)), np.float32),
             "bias": np.zeros(len(labels), np.float32),
         }
-        head = cls(tuple(labels), feature_id, tensors)
-        if len(head.data) > MAX_HEAD_BYTES:
-            raise EdgewitError(
-                f"This head would take {len(head.data):,} bytes, over the upload cap of {MAX_HEAD_BYTES:,}. "
-                "Use fewer labels or a narrower bundle."
-            )
-        return head
+        if rank:  # at zero, a basis gives every person a zero vector, and so never moves
+            basis = generator("basis", seed).normal(0, _BASIS_SPREAD / width**0.5, (width, len(labels), rank))
+            tensors["basis"] = (basis - basis.mean(axis=1, keepdims=True)).astype(np.float32)
+        return cls(tuple(labels), feature_id, tensors)
 
     @classmethod
     def parse(cls, data: bytes) -> "Head":
@@ -84,6 +95,22 @@ class Head:
     def width(self) -> int:
         return len(self.tensors["weight"])
 
+    @property
+    def rank(self) -> int:
+        return self.tensors["basis"].shape[2] if "basis" in self.tensors else 0
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The weight and the basis side by side: [features, labels x (1 + rank)]."""
+        parts = [self.tensors[name] for name in ("weight", "basis") if name in self.tensors]
+        return np.concatenate([part.reshape(self.width, -1) for part in parts], axis=1)
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        """All that a personal part needs of texts: their logits, and after those their leanings."""
+        outputs = features @ self.matrix
+        outputs[..., : len(self.labels)] += self.tensors["bias"]
+        return outputs
+
     def moved(self, step: Tensors, round: int) -> "Head":
         """This head's child, one step on."""
         tensors = {name: (value + step[name]).astype(np.float32) for name, value in self.tensors.items()}
@@ -109,6 +136,8 @@ def check_labels(labels: Sequence[str]) -> None:
 def _check_layout(tensors: Tensors, labels: int) -> None:
     width = len(tensors["weight"]) if "weight" in tensors and tensors["weight"].ndim else 0
     expected = {"weight": (width, labels), "bias": (labels,)}
+    if "basis" in tensors and tensors["basis"].ndim == 3:
+        expected["basis"] = (width, labels, min(max(tensors["basis"].shape[2], 1), MAX_TASTE_RANK))
     if {name: value.shape for name, value in tensors.items()} != expected:
         raise EdgewitError("its tensors do not fit its labels")
     if any(value.dtype != np.float32 for value in tensors.values()):

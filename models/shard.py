@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ..protocol.seeds import stable_hash
+from ..protocol.settings import Settings
 
 VALIDATION_PERCENT = 10
+MIN_VALIDATION = 50
+"""With fewer held-out examples, any choice made on them would be noise."""
 
 
 def is_validation(text: str) -> bool:
@@ -38,6 +41,9 @@ class Shard:
     @cached_property
     def training(self) -> "Shard":
         return self[~self.held_out]
+
+    def trained_on(self, settings: Settings) -> "Shard":
+        return self.training if settings.hold_out else self
 
 
 def label_prior(labels: np.ndarray, count: int) -> np.ndarray:

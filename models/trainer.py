@@ -9,15 +9,14 @@ from msgspec.structs import replace
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors, check_values
+from .basis import basis_deltas
 from .head import Head
 from .objectives import loss_gradient, proximal_gradient, step_scale
 from .personal import validate
-from .shard import Shard, label_prior
+from .shard import MIN_VALIDATION, Shard, label_prior
 
 BETA_GRID = (0.1, 0.5, 1.0)
 DEFAULT_BETA = 0.1
-MIN_VALIDATION = 50
-"""With fewer held-out examples, a choice among the betas would be noise."""
 
 _FLOATS_AT_ONCE = 4_000_000
 _MAX_LABEL_WEIGHT = 50.0
@@ -33,15 +32,20 @@ def train(
     round: int,
 ) -> list[Tensors]:
     """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device."""
-    plans = [_plan(shard.training, settings, round) for shard in shards]
+    plans = [_plan(shard.trained_on(settings), settings, round) for shard in shards]
     # Longest first, so that the devices that still have steps to take are always a leading slice.
     order = sorted(range(len(shards)), key=lambda i: -len(plans[i]))
     together = max(1, _FLOATS_AT_ONCE // (head.width * max(settings.batch_size, len(head.labels))))
     deltas: dict[int, Tensors] = {}
     for start in range(0, len(order), together):
         group = order[start : start + together]
-        work = [(shards[i].training, plans[i], betas[i]) for i in group]
+        work = [(shards[i].trained_on(settings), plans[i], betas[i]) for i in group]
         deltas.update(zip(group, _descend(features, head, work, settings), strict=True))
+    if head.rank:
+        steps = basis_deltas(
+            features, head, [shard.trained_on(settings) for shard in shards], settings, round
+        )
+        return [{**deltas[i], "basis": step} for i, step in enumerate(steps)]
     return [deltas[i] for i in range(len(shards))]
 
 
@@ -71,10 +75,11 @@ def warm_start(features: torch.Tensor, head: Head, public: Shard, settings: Sett
     everything = Shard(public.device, public.rows, public.labels, np.zeros(len(public), bool))
     epochs = int(np.clip(_WARM_START_STEPS * settings.batch_size // len(public), 2, 30))
     plain = replace(settings, adaptation="none", strategy="fedavg", local_epochs=epochs)
-    [delta] = train(features, head, [everything], [0.0], plain, round=0)
+    blank = Head.blank(head.labels, head.feature_id, head.width)
+    [delta] = train(features, blank, [everything], [0.0], plain, round=0)
     check_values(delta)
     prior = tuple(label_prior(public.labels, len(head.labels)).round(9).tolist())
-    return Head(head.labels, head.feature_id, head.moved(delta, 0).tensors, prior=prior)
+    return Head(head.labels, head.feature_id, {**head.tensors, **blank.moved(delta, 0).tensors}, prior=prior)
 
 
 def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:

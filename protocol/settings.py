@@ -13,6 +13,31 @@ from .errors import EdgewitError
 Codec = Literal["float32", "int8"]
 
 
+MAX_TASTE_RANK = 64
+
+_TASTE = {
+    "rounds": 1000,
+    "cohort_size": 100,
+    "strategy": "fedadam",
+    "server_learning_rate": 0.0005,
+    "server_schedule": "linear",
+    "adaptation": "none",
+    "evaluate_every": 50,
+    "hold_out": False,  # every device holds out the same texts, so the basis would never see those
+    "keep_best": False,
+}
+"""The defaults of a run with taste. A basis needs many small steps, and the shared loss cannot judge it."""
+
+_PRIVATE = {
+    "quorum": 0,
+    "over_selection": 0,
+    "aggregator": "mean",
+    "weighting": "uniform",
+    "keep_best": False,
+}
+"""What a run with differential privacy must have. Anything else lets one device sway more than the noise hides."""
+
+
 def _about(text: str, least: float | None = None, most: float | None = None) -> Meta:
     return Meta(description=text, ge=least, le=most)
 
@@ -34,7 +59,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     evaluate_every: Annotated[
         int, _about("Devices validate every so many rounds, and the last. With 0, never.", 0, 10**9)
     ] = 1
+    hold_out: Annotated[
+        bool, _about("Keep each device's validation tenth out of training. Without it, validation flatters.")
+    ] = True
     keep_best: Annotated[bool, _about("Serve the head that validated best, not the latest.")] = True
+    max_devices: Annotated[int, _about("The most devices that may enrol.", 1, 10**9)] = 100_000
     keep_rounds: Annotated[int, _about("Recent rounds whose heads and timelines are kept.", 2, 10**9)] = 100
 
     strategy: Annotated[
@@ -48,6 +77,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     server_learning_rate: Annotated[
         float, _about("The coordinator's step. With 0, the strategy's usual one.", 0, 100)
     ] = 0.0
+    server_schedule: Annotated[
+        Literal["constant", "linear"],
+        _about("With linear, the coordinator's step falls away by the last round."),
+    ] = "constant"
     aggregator: Annotated[
         Literal["mean", "median", "trimmed_mean"],
         _about("How deltas are combined. The robust two weigh devices equally."),
@@ -74,7 +107,35 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         float, _about("The adaptation's strength. With -1, each device chooses its own.", -1, 4)
     ] = -1.0
 
+    taste_rank: Annotated[
+        int,
+        _about(
+            "Directions in which people's tastes may differ. With 0, only thresholds do.", 0, MAX_TASTE_RANK
+        ),
+    ] = 0
+    taste_learning_rate: Annotated[
+        float, _about("The step that a device takes on the taste basis.", 0, 100)
+    ] = 0.01
+
+    dp_noise: Annotated[
+        float, _about("Differential privacy's noise, as a multiple of clip_norm. With 0, it is off.", 0, 1000)
+    ] = 0.0
+    dp_epsilon: Annotated[float, _about("The privacy budget, at which the run stops.", 0.001, 10**6)] = 8.0
+    dp_delta: Annotated[
+        float, _about("The guarantee's delta. Keep it under one over the fleet.", 1e-15, 0.1)
+    ] = 1e-5
+    dp_population: Annotated[
+        int, _about("The fleet's size, for the sampling rate. With 0, those enrolled at round 1.", 0, 10**9)
+    ] = 0
+
     def __post_init__(self) -> None:
+        for name, needed in _PRIVATE.items() if self.dp_noise else ():
+            if getattr(self, name) != needed:
+                raise ValueError(
+                    f"that {name} would void differential privacy, which needs {name}={str(needed).lower()}"
+                )
+        if self.dp_noise and not self.clip_norm:
+            raise ValueError("differential privacy needs a clip_norm above 0")
         if 0 < self.cohort_size < self.min_devices:
             raise ValueError(f"cohort_size is below min_devices ({self.min_devices}); lower that too")
         if self.over_selection and not self.cohort_size:
@@ -127,9 +188,19 @@ def make_settings(values: Mapping[str, object]) -> Settings:
             allowed = next(row.allowed for row in declared() if row.name == name)
             raise EdgewitError(f"The setting {name} cannot be {value!r}. It takes: {allowed}.") from None
     try:
-        return Settings(**checked)
+        return Settings(**{**_implied_by(checked), **checked})
     except ValueError as error:
         raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that some settings bring with them."""
+    implied: dict[str, Any] = {}
+    if values.get("taste_rank"):
+        implied |= _TASTE | {"cohort_size": max(_TASTE["cohort_size"], values.get("min_devices", 0))}
+    if values.get("dp_noise"):
+        implied |= _PRIVATE | {"clip_norm": 0.1}
+    return implied
 
 
 def _as_number(value: object) -> object:

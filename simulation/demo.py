@@ -1,6 +1,5 @@
 """The demo: a coordinator and three real agents whose owners laugh at different things."""
 
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import platformdirs
 
 from ..coordinator.folder import create_run, first_head
 from ..coordinator.store import Store
 from ..device_app import Device, Prediction
+from ..device_app.limits import Limits
+from ..device_app.store import Store as DeviceStore
 from ..export import export_bundle
 from ..models.bundle import Bundle
 from ..models.metrics import score
@@ -24,6 +24,8 @@ from ..protocol.settings import Settings
 from ..tasks.datasets import is_present
 from ..tasks.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..tasks.sample import load_sample
+from .crowd import Ranking, show_orders
+from .features import cache_folder
 from .links import Relay
 from .processes import Child, Processes
 from .profiles import PROFILES
@@ -59,6 +61,7 @@ class DemoResult(msgspec.Struct, frozen=True):
     rounds: int
     devices: list[Outcome]
     disagreements: list[Disagreement]
+    orders: list[Ranking]
     dashboard: str
 
 
@@ -93,8 +96,9 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
             before.append(_macro_f1([device.predict(item.text) for item in texts.test], texts.test, alpha))
         for name, profile in profiles.items():  # only now, so that nobody waits for the bundle's download
             relays[name].conditions = profile.link
-            profile.limit(folder / name)
             say(f"{name} is {profile.describe()}.")
+        for name in TASTES:
+            _lift_limits(folder / name, profiles[name].threads if profiles else 1)
         agents = [
             processes.agent(folder / name, environment=profiles[name].environment if profiles else None)
             for name in TASTES
@@ -114,7 +118,8 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
                 TASTES.items(), devices, before, after, strict=True
             )
         ]
-        yield DemoResult(texts.source, rounds, outcomes, _disagreements(after), dashboard)
+        orders = show_orders(bundle, folder, say)
+        yield DemoResult(texts.source, rounds, outcomes, _disagreements(after), orders, dashboard)
 
 
 def _choose_texts(say: Say) -> _Texts:
@@ -136,12 +141,20 @@ def _choose_texts(say: Say) -> _Texts:
 
 
 def _cached_bundle(say: Say) -> Bundle:
-    path = Path(os.environ.get("EDGEWIT_CACHE") or platformdirs.user_cache_path("edgewit")) / "demo-bundle"
+    path = cache_folder() / "demo-bundle"
     try:
         return Bundle.open(path)
     except EdgewitError:
         say("Exporting the encoder, which happens only once.")
         return export_bundle("humor-small", path, progress=say).bundle
+
+
+def _lift_limits(home: Path, threads: int) -> None:
+    """Someone is watching, so a low battery or a warm laptop should not make the agents sit out."""
+    with DeviceStore(home) as store:
+        store.save(
+            Limits(min_battery_percent=None, max_temperature_c=None, when_throttled=True, threads=threads)
+        )
 
 
 def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], say: Say) -> int:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
@@ -14,13 +14,14 @@ import torch
 from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
+from ..coordinator.privacy import Spend, spend
 from ..coordinator.rounds import RunState
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.shard import Shard
 from ..models.trainer import train, warm_start
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings
+from ..protocol.settings import Settings, make_settings
 from ..storage.folders import sole_use
 from .data import Data
 from .features import encode_texts
@@ -53,6 +54,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     shared: Figures | None
     pooled: Figures | None
     training_s: float
+    privacy: Spend | None
     settings: Settings
     folder: str | None = None
     operator_token: str | None = None
@@ -61,7 +63,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 def simulate(
     data: Data,
     bundle: Bundle | str | os.PathLike[str],
-    settings: Settings | None = None,
+    settings: Settings | Mapping[str, object] | None = None,
     layout: Layout | None = None,
     *,
     mode: Mode = "federated",
@@ -72,12 +74,13 @@ def simulate(
 ) -> Result:
     """Deal `data` to devices, train, and score.
 
-    With `out`, a federated run is written there as it goes, and resumed from there. `features` are
+    `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and resumed from there. `features` are
     `encode_texts(bundle, data.texts)`, if they are at hand. CUDA is used when there is one, unless
     `cuda` is False.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
-    settings, layout = settings or Settings(), layout or Layout()
+    settings = settings if isinstance(settings, Settings) else make_settings(settings or {})
+    layout = layout or Layout()
     if out and mode != "federated":
         raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
     if cuda and not torch.cuda.is_available():
@@ -92,7 +95,7 @@ def simulate(
         settings if mode == "federated" else _without_a_fleet(settings),
         "cuda" if cuda is not False and torch.cuda.is_available() else "cpu",
     )
-    head, token = first_head(bundle, data.labels), None
+    head, token = first_head(bundle, data.labels, fleet.settings), None
     if population.public:
         head = warm_start(fleet.tensor, head, population.public, settings)
     if mode == "alone":
@@ -104,20 +107,20 @@ def simulate(
             if out:
                 identity = run_identity(data, bundle, settings, layout)
                 journal = stack.enter_context(
-                    closing(Journal(Path(out), identity, bundle, head, settings, devices))
+                    closing(Journal(Path(out), identity, bundle, head, fleet.settings, devices))
                 )
                 stack.enter_context(sole_use(Path(out), "simulation"))
                 token = journal.operator_token()
             served = _federate(fleet, head, journal, on_round)
         training_s = time.perf_counter() - started
         outcomes = list(score_trials(served, features, population.trials))
-    pooled = population.pooled
+    pooled, rounds = population.pooled, fleet.last_round
     return Result(
         data=data.name,
         split=data.split,
         mode=mode,
         devices=len(population.devices),
-        rounds=settings.rounds,
+        rounds=rounds,
         round=served.round if served else settings.rounds,
         head_sha256=served.sha256 if served else None,
         test=mean_of([personal for personal, _ in outcomes]),
@@ -126,6 +129,7 @@ def simulate(
             [outcome(served.logits(features)[pooled.rows], pooled.labels)] if served and pooled else []
         ),
         training_s=round(training_s, 3),
+        privacy=spend(fleet.settings, rounds),
         settings=settings,
         folder=str(out) if out else None,
         operator_token=token,
@@ -156,7 +160,16 @@ def _federate(
 
 
 def _without_a_fleet(settings: Settings) -> Settings:
-    return replace(settings, min_devices=1, cohort_size=0, over_selection=0.0, codec="float32", clip_norm=0.0)
+    return replace(
+        settings,
+        min_devices=1,
+        cohort_size=0,
+        over_selection=0.0,
+        codec="float32",
+        clip_norm=0.0,
+        dp_noise=0.0,
+        taste_rank=0,
+    )
 
 
 def _pooled(devices: Sequence[Shard]) -> Shard:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..coordinator import privacy
 from ..coordinator.aggregate import Update
 from ..coordinator.history import Round, Validation
 from ..coordinator.rounds import RunState, beats_rival, close_round, device_keys, draw_order, is_evaluated
@@ -49,6 +50,10 @@ class Federation:
             )
         if not self.settings.rounds:
             raise EdgewitError("A simulation needs a last round. Set rounds above 0.")
+        self.settings = privacy.with_population(self.settings, len(self.devices))
+        self.last_round = self.settings.rounds
+        if self.settings.dp_noise:
+            self.last_round = min(self.last_round, privacy.affordable_rounds(self.settings))
         self.tensor = torch.from_numpy(self.features).to(self.torch_device)
         self._keys = device_keys([device.device for device in self.devices])
         self._betas: dict[str, float] = {}
@@ -56,12 +61,12 @@ class Federation:
     def run(self, state: RunState, best: Head | None = None) -> Iterator[Step]:
         """Every round after `state`'s."""
         settings = self.settings
-        while state.round < settings.rounds:
+        while state.round < self.last_round:
             started_at, number = time.time(), state.round + 1
             cohort = self.cohort(number)
             updates = self.updates(state.head, cohort, number)
             state, results = close_round(state, updates, settings), {}
-            if is_evaluated(number, settings.rounds, settings):
+            if cohort and is_evaluated(number, self.last_round, settings):
                 results = self._validate(cohort, state.head, best if settings.keep_best else None)
                 best = state.head if beats_rival(list(results.values())) else best
             record = Round(
@@ -78,6 +83,8 @@ class Federation:
             yield Step(state, best, record, [device.device for device in cohort], results)
 
     def cohort(self, round: int) -> list[Shard]:
+        if self.settings.dp_noise:
+            return [self.devices[place] for place in privacy.sample_cohort(len(self.devices), self.settings)]
         order = draw_order(self._keys, self.settings.seed, round)
         return [self.devices[place] for place in order[: self.settings.cohort_size or None]]
 
@@ -89,7 +96,7 @@ class Federation:
             cohort, train(self.tensor, head, cohort, betas, self.settings, round), strict=True
         ):
             if sent := self._as_received(delta, device.device, round):
-                updates.append(Update(device.device, len(device.training), sent))
+                updates.append(Update(device.device, len(device.trained_on(self.settings)), sent))
         return updates
 
     def beta(self, head: Head, device: Shard) -> float:
@@ -113,14 +120,17 @@ class Federation:
             return None
 
     def _validate(self, cohort: Sequence[Shard], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
-        ours = logits_for(head, self.features, cohort)
-        theirs = logits_for(rival, self.features, cohort) if rival else [None] * len(cohort)
-        return {d.device: validate(new, d, old) for d, new, old in zip(cohort, ours, theirs, strict=True)}
+        ours = outputs_for(head, self.features, cohort)
+        theirs = outputs_for(rival, self.features, cohort) if rival else [None] * len(cohort)
+        return {
+            d.device: validate(new, d, old, head.rank)
+            for d, new, old in zip(cohort, ours, theirs, strict=True)
+        }
 
 
-def logits_for(head: Head, features: np.ndarray, shards: Sequence[Shard]) -> Iterator[np.ndarray]:
-    """The head's logits for each shard's examples. Texts that many devices hold are scored once."""
+def outputs_for(head: Head, features: np.ndarray, shards: Sequence[Shard]) -> Iterator[np.ndarray]:
+    """The head's outputs for each shard's examples. Texts that many devices hold are scored once."""
     if sum(map(len, shards)) < len(features):
-        return (head.logits(features[shard.rows]) for shard in shards)
-    logits = head.logits(features)
-    return (logits[shard.rows] for shard in shards)
+        return (head.outputs(features[shard.rows]) for shard in shards)
+    outputs = head.outputs(features)
+    return (outputs[shard.rows] for shard in shards)

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..coordinator import tokens
 from ..coordinator.folder import create_run
 from ..coordinator.rounds import RunState
+from ..coordinator.stages import apply_settings
 from ..coordinator.store import STORE, Store, as_json
 from ..models.bundle import Bundle
 from ..models.head import Head
@@ -42,10 +43,11 @@ class Journal:
         self._unsaved: list[Step] = []
         self._saved_at = time.monotonic()
         with self.store.transaction():
+            apply_settings(self.store, self.store.run(), settings)
             self.store.execute_many(
                 "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at, state, examples) "
                 "VALUES (?, '', ?, 'simulated', ?)",
-                [(device.device, time.time(), len(device.training)) for device in devices],
+                [(device.device, time.time(), len(device.trained_on(settings))) for device in devices],
             )
 
     def reached(self) -> tuple[RunState, Head | None]:

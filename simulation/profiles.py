@@ -1,11 +1,8 @@
 """What the demo's devices imitate. The figures are illustrations, not measurements of any hardware."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
-from ..device_app.limits import Limits
-from ..device_app.store import Store
 from .links import Conditions
 
 _MBIT = 125_000  # in bytes
@@ -17,10 +14,6 @@ class Profile(NamedTuple):
     name: str
     threads: int
     link: Conditions
-
-    def limit(self, home: Path) -> None:
-        with Store(home) as store, store.transaction():
-            store.save(store.fact(Limits), threads=self.threads)
 
     @property
     def environment(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..models.head import Head
 from ..models.metrics import Scores, auc, score
 from ..models.personal import fit_personal
-from .federation import logits_for
+from .federation import outputs_for
 from .partitions import Trial
 
 
@@ -46,8 +46,11 @@ def score_trials(
     head: Head, features: np.ndarray, trials: Sequence[Trial]
 ) -> Iterable[tuple[Outcome, Outcome]]:
     """Each person's outcome with their personal part, and without it."""
-    own_logits = logits_for(head, features, [trial.own for trial in trials])
-    scored_logits = logits_for(head, features, [trial.scored for trial in trials])
-    for trial, own, shared in zip(trials, own_logits, scored_logits, strict=True):
-        personal = fit_personal(own, trial.own).apply(shared)
+    own_outputs = outputs_for(head, features, [trial.own for trial in trials])
+    scored_outputs = outputs_for(head, features, [trial.scored for trial in trials])
+    for trial, own, scored in zip(trials, own_outputs, scored_outputs, strict=True):
+        personal, shared = (
+            fit_personal(own, trial.own, head.rank).apply(scored),
+            scored[:, : len(head.labels)],
+        )
         yield outcome(personal, trial.scored.labels), outcome(shared, trial.scored.labels)

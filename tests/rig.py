@@ -17,7 +17,7 @@ from edgewit.device_app import Device
 from edgewit.device_app.client import Client
 from edgewit.models.head import Head
 from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders, Report
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import pack
 from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
 from edgewit.tasks.sample import load_sample
@@ -60,9 +60,8 @@ class Rig(ExitStack):
         self.port = 0
 
     def create(self, labels=HUMOR_LABELS, **settings):
-        self.keys = create_run(
-            self.folder, self.bundle, first_head(self.bundle, labels), Settings(**settings)
-        )
+        chosen = make_settings(settings)
+        self.keys = create_run(self.folder, self.bundle, first_head(self.bundle, labels, chosen), chosen)
         self.store = self.enter_context(Store(self.folder))
         return self
 

@@ -69,6 +69,7 @@ def test_an_install_runs_the_demo_from_a_folder_that_has_its_own_models_module(
     )
 
     assert (result["data"], result["rounds"], len(result["devices"])) == ("sample", 20, 3)
+    assert len({tuple(order["top"]) for order in result["orders"]}) == 3
     assert (packages / "edgewit/coordinator/static/index.html").is_file()
 
 

@@ -4,12 +4,13 @@ from typing import TypeVar
 
 import msgspec
 from flask import Response, request
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, RequestTimeout
 
 from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
 
 _Message = TypeVar("_Message")
 
+_BLOCK_BYTES = 64 * 1024
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -30,15 +31,19 @@ def read_body(cap: int) -> bytes:
     cut_short = BadRequest("The body did not arrive whole. Send it again.")
     if (request.content_length or 0) > cap:
         raise too_large
+    body = bytearray()
     try:
-        body = request.stream.read(cap + 1)
+        while len(body) <= cap and (block := request.stream.read(min(_BLOCK_BYTES, cap + 1 - len(body)))):
+            body += block
+    except TimeoutError:
+        raise RequestTimeout("The body came too slowly. Send it again.") from None
     except (OSError, ValueError):
         raise cut_short from None
     if len(body) > cap:
         raise too_large
     if len(body) < (request.content_length or 0):
         raise cut_short
-    return body
+    return bytes(body)
 
 
 def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message:

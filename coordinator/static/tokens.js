@@ -8,14 +8,15 @@ import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 const ROLES = { enrol: "Enrols devices", operator: "Signs in here" };
 const onLoopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(base.hostname);
 
-function joinCommand(token) {
+function joinCommand(token, fingerprint) {
   const address = base.href.replace(/\/$/, "");
   const quoted = /^[\w:/.%-]+$/.test(address) ? address : `'${address.replaceAll("'", "%27")}'`;
-  return `edgewit device join ${quoted} --token ${token}${base.protocol === "http:" && !onLoopback ? " --allow-http" : ""}`;
+  const trust = fingerprint ? ` --fingerprint ${fingerprint}` : base.protocol === "http:" && !onLoopback ? " --allow-http" : "";
+  return `edgewit device join ${quoted} --token ${token}${trust}`;
 }
 
-function Secret({ made: { token, role, expires_at } }) {
-  const text = role === "enrol" ? joinCommand(token) : token;
+function Secret({ made: { token, role, expires_at, fingerprint } }) {
+  const text = role === "enrol" ? joinCommand(token, fingerprint) : token;
   const element = useRef();
   const [told, setTold] = useState("");
   async function copy() {

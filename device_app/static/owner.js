@@ -76,6 +76,8 @@ function drawPicks(next) {
   }
   redraw(byId("best"), [next.best, next.ranked_by], () => next.best.map(pickRow));
   redraw(byId("latest"), [next.latest, next.ranked_by], () => next.latest.map((item) => textRow(item, "Change")));
+  redraw(byId("teachers"), [next.teachers, next.ranked_by], () => next.teachers.map((item) => textRow(item, "Rate")));
+  byId("teachers-card").hidden = !next.teachers.length;
   byId("latest-card").hidden = !next.latest.length;
   byId("skip").hidden = !next.queue.length;
   if (!before) offerNext();

@@ -9,8 +9,6 @@ from dataclasses import replace
 
 import pytest
 
-from edgewit.device_app.limits import Limits
-from edgewit.device_app.store import Store
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation.links import Conditions, Relay
 from edgewit.simulation.profiles import PROFILES
@@ -97,15 +95,12 @@ def test_a_relay_leads_only_to_this_machine():
 
 
 def test_a_device_with_the_phone_profile_trains_through_cuts_and_says_that_it_is_emulated(rig, processes):
-    phone, home = PROFILES[-1]._replace(threads=2), rig.root / "device"
+    phone, home = PROFILES[-1], rig.root / "device"
     rig.start(rounds=3, min_devices=1)
     with Relay(rig.url, record=True) as relay:
         device = rig.device(examples=rated(count=30), url=relay.url)
         relay.conditions = replace(phone.link, delay_s=0.005, mean_bytes_between_cuts=4000, outage_s=0.05)
-        phone.limit(home)
         assert processes.agent(home, "--until-done", environment=phone.environment).wait(180) == 0
     assert relay.cuts
     assert (rig.run().round, device.status().head_sha256) == (3, rig.run().served)
     assert b'"emulated":"phone"' in b"".join(c.data for c in relay.traffic if c.direction == "up")
-    with Store(home) as store:
-        assert store.fact(Limits).threads == 2

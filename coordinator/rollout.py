@@ -1,0 +1,68 @@
+"""Moving a run to a new bundle. Devices fetch it, keep their examples, and encode them again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..export.scaling import with_edits
+from ..models.bundle import Bundle
+from ..models.encoder import Encoder
+from ..models.head import Head
+from ..protocol.errors import EdgewitError
+from ..tasks.sample import load_sample
+from . import stages
+from .actions import live_run
+from .folder import copy_bundle, first_head
+from .store import Store
+
+_MAX_TEXTS = 5000
+_RIDGE = 0.1
+
+
+def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) -> None:
+    """Carry the served head over to `bundle`, and give the run its full number of rounds from there."""
+    run = live_run(store)
+    old = Bundle.open(store.bundle_path(run.bundle))
+    if old.manifest.feature_id == bundle.manifest.feature_id:
+        raise EdgewitError("The run already uses that bundle's encoder, so there is nothing to roll out.")
+    texts = list(public or [item.text for item in load_sample()])[:_MAX_TEXTS]
+    if public is None and "edit" in (old.manifest.pooling, bundle.manifest.pooling):
+        texts += with_edits(texts)
+    served = store.head(run.served)
+    head = carry_over(
+        served,
+        first_head(bundle, run.labels, run.settings),
+        Encoder(old).encode(texts),
+        Encoder(bundle).encode(texts),
+    )
+    bundle_id = copy_bundle(store, bundle)
+    with store.transaction():
+        run = stages.cancel_stage(store, store.run())
+        head = replace(head, round=run.round)
+        store.add_head(head, bundle_id)
+        store.save_momentum({})
+        store.save_run(
+            run,
+            bundle=bundle_id,
+            head=head.sha256,
+            best=None,
+            first_round=run.round,
+            extra_rounds=run.round,
+            gathered=False,
+        )
+
+
+def carry_over(head: Head, blank: Head, old_features: np.ndarray, new_features: np.ndarray) -> Head:
+    """The head on new features that best repeats `head`'s outputs on some public texts, by ridge regression.
+
+    So devices do not fall back to guessing while the fleet trains again.
+    """
+    outputs, centre = head.outputs(old_features).astype(np.float64), new_features.mean(axis=0)
+    x, count = (new_features - centre).astype(np.float64), len(head.labels)
+    matrix = np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(len(centre)), x.T @ outputs)
+    fitted = {"weight": matrix[:, :count], "bias": (outputs.mean(axis=0) - centre @ matrix)[:count]}
+    if head.rank:
+        fitted["basis"] = matrix[:, count:].reshape(len(centre), count, head.rank)
+    tensors = {name: value.astype(np.float32) for name, value in fitted.items()}
+    return replace(blank, tensors=tensors, prior=head.prior)

@@ -1,0 +1,44 @@
+"""Limits on how often, and how much at once, any one caller may ask."""
+
+import threading
+import time
+from collections import Counter
+
+from werkzeug.exceptions import TooManyRequests
+
+_MAX_CALLERS = 20_000
+
+
+class Throttle:
+    """A token bucket for each caller, and optionally a cap on its requests under way."""
+
+    def __init__(self, per_s: float, burst: int, at_once: int | None = None) -> None:
+        self._per_s, self._burst, self._at_once = per_s, burst, at_once
+        self._buckets: dict[str, tuple[float, float]] = {}  # what was left, and when
+        self._under_way: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def enter(self, caller: str) -> None:
+        now = time.monotonic()
+        with self._lock:
+            left, then = self._buckets.pop(caller, (self._burst, now))
+            left = min(self._burst, left + (now - then) * self._per_s)
+            self._buckets[caller] = (left - 1 if left >= 1 else left), now
+            if len(self._buckets) > _MAX_CALLERS:  # the longest silent is all but sure to be full again
+                del self._buckets[next(iter(self._buckets))]
+            if left < 1:
+                raise TooManyRequests(
+                    f"That is over the limit of {self._per_s:g} requests a second.", retry_after=1
+                )
+            if self._at_once is not None:
+                if self._under_way[caller] >= self._at_once:
+                    raise TooManyRequests(
+                        f"That is over the limit of {self._at_once} requests at once.", retry_after=1
+                    )
+                self._under_way[caller] += 1
+
+    def leave(self, caller: str) -> None:
+        with self._lock:
+            self._under_way[caller] -= 1
+            if self._under_way[caller] <= 0:
+                del self._under_way[caller]
