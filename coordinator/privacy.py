@@ -84,7 +84,7 @@ def _epsilon(settings: Settings, rounds: int) -> float:
     if not rounds:
         return 0.0
     orders, each = _round_divergences(expected_cohort(settings) / settings.dp_population, settings.dp_noise)
-    return float(compute_epsilon(orders, each * rounds, settings.dp_delta)[0])
+    return float(compute_epsilon(orders.tolist(), (each * rounds).tolist(), settings.dp_delta)[0])
 
 
 @lru_cache(maxsize=8)

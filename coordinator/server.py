@@ -35,7 +35,7 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
     if not tls and not allow_http and not is_loopback(host):
         raise EdgewitError(
             f"Plain HTTP on {host} would show tokens and deltas to the network. "
-            "Make a certificate with `edgewit coordinator certificate`, or pass --allow-http if a proxy adds TLS."
+            "Run `edgewit coordinator certificate`, or pass --allow-http if a proxy adds TLS."
         )
     with Store(folder) as store, sole_use(folder, "coordinator"):
         _resume(store)

@@ -80,7 +80,8 @@ def apply_settings(store: Store, run: Run, settings: Settings) -> Run:
     """Use these settings from the next round on."""
     if settings.taste_rank != run.settings.taste_rank:
         raise EdgewitError(
-            f"taste_rank is part of the head, so it is fixed at `init`. Set it back to {run.settings.taste_rank}, or start a new run."
+            f"taste_rank is part of the head, so it is fixed at `init`. "
+            f"Set it back to {run.settings.taste_rank}, or start a new run."
         )
     if run.round or run.stage:
         settings = privacy.check_change(run.settings, settings)

@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -75,7 +75,9 @@ class Client:
     ) -> None:
         self.url, self._token, self._note_sent = url, token, note_sent
         # A pinned certificate needs no authority, host name or date, so a wrong clock does not matter.
-        pinned = {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
+        pinned: dict[str, Any] = (
+            {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
+        )
         self._pool = urllib3.PoolManager(
             maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
@@ -172,7 +174,10 @@ def _doubt(error: HTTPError) -> str | None:
     """Why a certificate was not trusted, and the remedy. None if the trouble lay elsewhere."""
     inner = error.args[0] if error.args else None
     if "Fingerprints did not match" in str(error):
-        return "does not have the fingerprint that this device was given. If the operator replaced it, join again."
+        return (
+            "does not have the fingerprint that this device was given. "
+            "If the operator replaced it, join again."
+        )
     if not isinstance(inner, ssl.SSLCertVerificationError):
         return None
     if "mismatch" in inner.verify_message.lower():

@@ -193,7 +193,7 @@ class Model:
         return head.sha256, self._store.fact(Revision), self._store.value("PRAGMA data_version")
 
     def _outputs_of(self, head: Head, shard: Shard) -> np.ndarray:
-        """The head's outputs for each example. Only texts that are new to this head are read from the disk."""
+        """The head's outputs for each example. Only texts that are new to this head are read in."""
         erasures = self._store.fact(Revision).erasures
         if erasures != self._erasures:
             self._outputs, self._erasures = {}, erasures

@@ -138,13 +138,14 @@ class Store(Database):
         return Shard(self.fact(Link).name, texts, label_places, sides.astype(bool))
 
     def ages_s(self, feature_id: str, labels: Sequence[str]) -> np.ndarray:
-        """How much older each of `shard`'s examples is than the newest, so that silence alone fades nothing."""
+        """How much older each of `shard`'s examples is than the newest, so silence alone fades nothing."""
         times = np.array([added_at for _, label, _, added_at in self._encoded(feature_id) if label in labels])
         return times.max(initial=0) - times
 
     def _encoded(self, feature_id: str) -> list[sqlite3.Row]:
         return self.rows(
-            "SELECT texts.id, label, validation, added_at FROM examples JOIN texts ON texts.id = examples.text "
+            "SELECT texts.id, label, validation, added_at FROM examples "
+            "JOIN texts ON texts.id = examples.text "
             "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
             "ORDER BY examples.id",
             feature_id,

@@ -52,7 +52,7 @@ class Personal:
         return logits + leanings @ self.taste.vector * len(self.offsets) + self.offsets
 
     def curiosity(self, outputs: np.ndarray) -> np.ndarray:
-        """How much each text's label would teach: most where taste is least known, or the verdict least sure."""
+        """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
         if self.taste is None:
             return 1 - softmax(self.apply(outputs)).max(axis=-1)
         _, leanings = _split(outputs, len(self.taste.vector))

@@ -35,7 +35,7 @@ _PRIVATE = {
     "weighting": "uniform",
     "keep_best": False,
 }
-"""What a run with differential privacy must have. Anything else lets one device sway more than the noise hides."""
+"""What differential privacy needs. Anything else lets one device sway more than the noise hides."""
 
 
 def _about(text: str, least: float | None = None, most: float | None = None) -> Meta:

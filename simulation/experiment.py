@@ -74,9 +74,9 @@ def simulate(
 ) -> Result:
     """Deal `data` to devices, train, and score.
 
-    `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and resumed from there. `features` are
-    `encode_texts(bundle, data.texts)`, if they are at hand. CUDA is used when there is one, unless
-    `cuda` is False.
+    `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and
+    resumed from there. `features` are `encode_texts(bundle, data.texts)`, if they are at hand. CUDA is
+    used when there is one, unless `cuda` is False.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
     settings = settings if isinstance(settings, Settings) else make_settings(settings or {})
