@@ -40,7 +40,23 @@ from .output import json_option, say, show
     type=click.Path(path_type=Path),
     help="A file of public text that fixes the feature scaling and any trimmed vocabulary.",
 )
-@column_options(label=False, user=False)
+@click.option(
+    "--warm-start",
+    type=click.Path(path_type=Path),
+    help="A file of public labelled or graded text to fine-tune the encoder on first.",
+)
+@click.option(
+    "--exclude",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Drop warm-start rows that match a text in this file. Repeat it for more.",
+)
+@click.option("--teacher", metavar="MODEL", help="A larger model to fit to the same text and learn from.")
+@click.option("--epochs", type=click.IntRange(1, 100), help="The warm start's passes: 2, or the recipe's.")
+@click.option(
+    "--train-layers", type=click.IntRange(min=1), help="Fine-tune only this many of the last layers."
+)
+@column_options(user=False)
 @click.option("--cpu", is_flag=True, help="Stay on the CPU even when CUDA is there.")
 @json_option
 def export(
@@ -53,6 +69,11 @@ def export(
     cleaning: Cleaning | None,
     trim_vocabulary: bool | None,
     public: Path | None,
+    warm_start: Path | None,
+    exclude: tuple[Path, ...],
+    teacher: str | None,
+    epochs: int | None,
+    train_layers: int | None,
     columns: Columns,
     cpu: bool,
     as_json: bool,
@@ -60,8 +81,10 @@ def export(
     """Make the frozen encoder that devices run.
 
     MODEL is a recipe (text-small by default), a Hugging Face hub name or a folder, of the BERT,
-    DistilBERT, RoBERTa or XLM-R family.
+    DistilBERT, RoBERTa or XLM-R family. The same command again resumes an interrupted warm start.
     """
+    from ..export.lessons import read_excluded, read_labelled
+
     result = export_bundle(
         model,
         out,
@@ -72,6 +95,11 @@ def export(
         cleaning=cleaning,
         trim_vocabulary=trim_vocabulary,
         public=read_texts(public, columns) if public else None,
+        warm_start=read_labelled(warm_start, columns) if warm_start else None,
+        exclude=[text for file in exclude for text in read_excluded(file, columns)],
+        teacher=teacher,
+        epochs=epochs,
+        train_layers=train_layers,
         cuda=False if cpu else None,
         progress=say,
     )
@@ -82,6 +110,8 @@ def export(
         "feature_id": manifest.feature_id,
         "agreement": result.agreement,
         "worst_agreement": result.worst_agreement,
+        "excluded": result.excluded,
+        "held_out_loss": result.held_out_loss,
         **msgspec.structs.asdict(manifest),
     }
     show(

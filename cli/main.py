@@ -10,7 +10,7 @@ from ..protocol.errors import EdgewitError
 from ..tasks.errors import InputError
 from .output import say
 
-_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "data", "corpus")
+_COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "choose", "data", "corpus")
 _EXTRAS = {
     "device": ("torch", "flask", "cheroot"),
     "coordinator": (

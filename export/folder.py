@@ -31,6 +31,12 @@ def staged(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def checkpoints_of(out: Path) -> Path:
+    """Where a warm start keeps its checkpoints until the bundle is in place."""
+    out = out.resolve()
+    return out.parent / f".{out.name}.checkpoints"
+
+
 def _check_replaceable(out: Path) -> None:
     if out == Path.cwd():
         raise EdgewitError("A bundle cannot replace the current folder. Give --out a new folder.")

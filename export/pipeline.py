@@ -1,14 +1,15 @@
-"""An export from end to end: load, trim, fuse, quantise, scale, verify."""
+"""An export from end to end: load, trim, tune, fuse, quantise, scale, verify."""
 
 import logging
 import random
 import re
+import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
@@ -28,8 +29,12 @@ from ..models.bundle import (
     Precision,
 )
 from ..protocol.errors import EdgewitError
-from .folder import staged
+from ..tasks.examples import Example
+from .folder import checkpoints_of, staged
 from .recipes import RECIPES, Recipe
+
+if TYPE_CHECKING:
+    from .lessons import Lessons
 
 _MIN_TEXTS, _MAX_TEXTS = 20, 2000  # for scaling; more would only take longer
 _CHECKED_TEXTS = 48
@@ -40,6 +45,8 @@ class ExportResult:
     bundle: Bundle
     agreement: float  # with PyTorch's features, as a mean over the checked texts; 1 is exact
     worst_agreement: float
+    excluded: int = 0  # warm-start rows that were dropped as overlap
+    held_out_loss: float | None = None  # of the warm start's best checkpoint
 
 
 def export_bundle(
@@ -53,12 +60,19 @@ def export_bundle(
     cleaning: Cleaning | None = None,
     trim_vocabulary: bool | None = None,
     public: Sequence[str] | None = None,
+    warm_start: Sequence[Example] | None = None,
+    exclude: Sequence[str] = (),
+    teacher: str | None = None,
+    epochs: int | None = None,
+    train_layers: int | None = None,
     cuda: bool | None = None,
     progress: Callable[[str], None] = lambda step: None,
 ) -> ExportResult:
     """Turn a recipe, hub name or folder into a bundle at `out`, which changes only on success.
 
-    `public` is the text that fixes the feature scaling and any trimmed vocabulary, by default the recipe's.
+    `public` is the text that fixes the feature scaling and any trimmed vocabulary, by default the warm
+    start's or the recipe's. `warm_start` is public labelled text to fine-tune on, less whatever matches a
+    text in `exclude`. The same call again resumes a warm start that was interrupted.
     With `cuda` left as None, PyTorch uses a GPU when there is one.
     """
     recipe = RECIPES.get(model) or Recipe(model)
@@ -68,12 +82,20 @@ def export_bundle(
         pooling=pooling or recipe.pooling,
         cleaning=cleaning or recipe.cleaning,
         trim_vocabulary=recipe.trim_vocabulary if trim_vocabulary is None else trim_vocabulary,
+        epochs=recipe.epochs if epochs is None else epochs,
+        train_layers=recipe.train_layers if train_layers is None else train_layers,
     )
     for value, kind in ((recipe.pooling, Pooling), (precision, Precision), (recipe.cleaning, Cleaning)):
         if value not in get_args(kind):
             raise EdgewitError(f"{value!r} is not known. Choose one of {', '.join(get_args(kind))}.")
-    public = _default_public(recipe) if public is None else public
-    texts = _scaling_texts(public)
+    lessons, excluded, loss = None, 0, None
+    if warm_start is not None or recipe.funlines:
+        lessons, excluded = _lessons(recipe, warm_start, exclude, progress)
+    elif exclude or teacher or epochs is not None or train_layers is not None:
+        raise EdgewitError("--exclude, --teacher, --epochs and --train-layers need --warm-start. Add it.")
+    if public is None:
+        public = lessons.texts if lessons else _default_public(recipe)
+    texts, checkpoints = _scaling_texts(public), checkpoints_of(Path(out))
     with staged(Path(out)) as folder, _quiet():
         progress(f"Loading {recipe.model}")
         import numpy as np
@@ -84,6 +106,7 @@ def export_bundle(
         from .graph import write_graph
         from .scaling import fit_scaling, with_edits
         from .source import load_source
+        from .tuning import Plan, tune
         from .verify import verify_bundle
         from .vocabulary import add_cleaning, trim_source
 
@@ -97,6 +120,13 @@ def export_bundle(
             progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers
+        if lessons:
+            larger = load_source(teacher, None) if teacher else None
+            if larger:
+                add_cleaning(larger.tokenizer, recipe.cleaning)
+                larger.model.to(device)  # pyright: ignore[reportArgumentType]
+            plan = Plan(recipe.pooling, max_length, recipe.epochs, recipe.train_layers, checkpoints)
+            loss = tune(source, larger, lessons, plan, progress)
 
         progress(f"Writing a {depth}-layer {precision} graph, traced on {device.upper()}")
         source.tokenizer.save(str(folder / TOKENIZER), pretty=False)
@@ -125,7 +155,29 @@ def export_bundle(
         half = _CHECKED_TEXTS // 2
         checked = [*scaled_on[:half], *texts[-half:], " ".join(texts[:max_length])]
         agreement = verify_bundle(Bundle.open(folder), source.model, checked)
-    return ExportResult(Bundle(Path(out), manifest), *agreement)
+    if lessons:
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    return ExportResult(Bundle(Path(out), manifest), *agreement, excluded, loss)
+
+
+def _lessons(
+    recipe: Recipe, given: Sequence[Example] | None, exclude: Sequence[str], progress: Callable[[str], None]
+) -> tuple["Lessons", int]:
+    """What a warm start learns from, and how many rows were dropped."""
+    from .lessons import funlines, humicroedit_texts, make_lessons, without_overlap
+
+    if recipe.epochs < 1 or (recipe.train_layers is not None and recipe.train_layers < 1):
+        raise EdgewitError("A warm start needs --epochs and --train-layers of 1 or more.")
+    examples = funlines() if given is None else given
+    exclude = [*exclude, *(humicroedit_texts() if recipe.funlines else ())]
+    kept = without_overlap(examples, exclude)
+    dropped = len(examples) - len(kept)
+    if exclude:
+        progress(f"Dropped {dropped:,} of {len(examples):,} warm-start rows that match an excluded text")
+    lessons = make_lessons(kept)
+    kind = "grades, by regression" if lessons.graded else f"{lessons.targets.shape[1]} labels"
+    progress(f"Learning {kind}, from {len(kept):,} rows, of which {lessons.held_out.sum():,} are held out")
+    return lessons, dropped
 
 
 def _default_public(recipe: Recipe) -> list[str]:

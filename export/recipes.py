@@ -15,6 +15,9 @@ class Recipe:
     trim_vocabulary: bool = False
     spare_pieces: int = 4000  # of each script, that trimming keeps beyond the public text's
     hindi: bool = False  # whether the default public text is MACD's training part
+    funlines: bool = False  # whether it warm-starts on FunLines, less Humicroedit's headlines
+    epochs: int = 2  # of a warm start
+    train_layers: int | None = None  # the last so many that a warm start changes; None is all
 
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -23,6 +26,9 @@ DEFAULT_RECIPE = "text-small"
 RECIPES = {
     "text-small": Recipe(_MINILM),
     "humor-small": Recipe(_MINILM, layers=3, pooling="edit"),
+    "humor-best": Recipe(
+        "FacebookAI/roberta-base", layers=8, pooling="edit", funlines=True, epochs=1, train_layers=2
+    ),
     "emoji-hindi": Recipe(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         layers=4,

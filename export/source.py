@@ -1,6 +1,8 @@
 """Loading the PyTorch model and its tokenizer from the hub or a folder, with no pickle or remote code."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,15 +39,26 @@ class Source:
 
 def load_source(model: str, layers: int | None) -> Source:
     """Load the first `layers` layers. A wrong family or depth is refused before the weights download."""
+    with _loading(model) as file:
+        config = _read_config(model, file, layers)
+        _fetch_weights(model)
+        return Source(_load_model(model, file.parent, config), _load_tokenizer(model, file.parent, config))
+
+
+def depth_of(model: str) -> int:
+    """How many layers a model has, without its weights."""
+    with _loading(model) as file:
+        return _read_config(model, file, None).num_hidden_layers
+
+
+@contextmanager
+def _loading(model: str) -> Iterator[Path]:
+    """Yield the model's config.json, and explain whatever goes wrong in reading the model."""
     config_file = _fetch(model, "config.json")
     if config_file is None:
         raise EdgewitError(f"{model} has no config.json. Give a model that `save_pretrained` wrote.")
     try:
-        config = _read_config(model, config_file, layers)
-        _fetch_weights(model)
-        return Source(
-            _load_model(model, config_file.parent, config), _load_tokenizer(model, config_file.parent, config)
-        )
+        yield config_file
     except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise EdgewitError(f"{model} cannot be loaded ({cause}). Save or download it again.") from error

@@ -16,6 +16,10 @@ from ..protocol.errors import EdgewitError
 _LIMITS: dict[Precision, tuple[float, float]] = {"int8": (0.9, 0.7), "fp32": (0.9999, 0.999)}
 
 
+class DriftError(EdgewitError):
+    """The graph's features are too far from the model's."""
+
+
 def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) -> tuple[float, float]:
     """Return the mean and the worst agreement over `texts`, or refuse a bundle that drifts.
 
@@ -33,7 +37,7 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
     least_mean, least_worst = _LIMITS[manifest.precision]
     if not (mean >= least_mean and worst >= least_worst):  # NaN fails too
         remedy = "fewer layers or --precision fp32" if manifest.precision == "int8" else "another model"
-        raise EdgewitError(
+        raise DriftError(
             f"The bundle drifts from the PyTorch model: agreement is {mean:.4f} on average and {worst:.4f} "
             f"at worst, and must reach {least_mean} and {least_worst}. Nothing was written. Try {remedy}."
         )
