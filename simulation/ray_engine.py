@@ -103,6 +103,7 @@ def _own(workers: int | None) -> Iterator[None]:
             USERPROFILE=home,
             PYTHONUSERBASE=site.getuserbase(),
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            RAY_worker_niceness="0",  # at Ray's own 15, a busy machine all but starves the jobs
         ):
             ray.init(
                 "local",
