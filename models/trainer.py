@@ -1,6 +1,7 @@
 """Local training of the head, for a batch of devices at once. A real device is a batch of one."""
 
 from collections.abc import Sequence
+from itertools import groupby, islice
 
 import numpy as np
 import torch
@@ -32,21 +33,24 @@ def train(
     round: int,
 ) -> list[Tensors]:
     """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device."""
-    plans = [_plan(shard.trained_on(settings), settings, round) for shard in shards]
+    shards = [shard.trained_on(settings) for shard in shards]
     # Longest first, so that the devices that still have steps to take are always a leading slice.
-    order = sorted(range(len(shards)), key=lambda i: -len(plans[i]))
+    order = sorted(range(len(shards)), key=lambda i: -len(shards[i]))
     together = max(1, _FLOATS_AT_ONCE // (head.width * max(settings.batch_size, len(head.labels))))
     deltas: dict[int, Tensors] = {}
-    for start in range(0, len(order), together):
-        group = order[start : start + together]
-        work = [(shards[i].trained_on(settings), plans[i], betas[i]) for i in group]
-        deltas.update(zip(group, _descend(features, head, work, settings), strict=True))
+    for rate, alike in groupby(order, key=lambda i: settings.learning_rate or usual_rate(len(shards[i]))):
+        while group := list(islice(alike, together)):
+            work = [(shards[i], _plan(shards[i], settings, round), betas[i]) for i in group]
+            deltas.update(zip(group, _descend(features, head, work, settings, rate), strict=True))
     if head.rank:
-        steps = basis_deltas(
-            features, head, [shard.trained_on(settings) for shard in shards], settings, round
-        )
+        steps = basis_deltas(features, head, shards, settings, round)
         return [{**deltas[i], "basis": step} for i, step in enumerate(steps)]
     return [deltas[i] for i in range(len(shards))]
+
+
+def usual_rate(examples: int) -> float:
+    """A device with few examples takes few steps a round, so it needs longer ones."""
+    return 0.02 if examples < 300 else 0.01 if examples < 3000 else 0.004
 
 
 def choose_beta(features: torch.Tensor, head: Head, shard: Shard, settings: Settings) -> float:
@@ -115,12 +119,16 @@ def _label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
 
 
 def _descend(
-    features: torch.Tensor, head: Head, work: Sequence[tuple[Shard, np.ndarray, float]], settings: Settings
+    features: torch.Tensor,
+    head: Head,
+    work: Sequence[tuple[Shard, np.ndarray, float]],
+    settings: Settings,
+    rate: float,
 ) -> list[Tensors]:
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(features.device)
 
-    count, rate = len(head.labels), settings.learning_rate
+    count = len(head.labels)
     mu = settings.mu if settings.strategy == "fedprox" else 0.0
     lengths = np.array([len(plan) for _, plan, _ in work])
     batch = min(settings.batch_size, max(len(shard) for shard, _, _ in work))

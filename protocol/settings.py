@@ -21,6 +21,7 @@ _TASTE = {
     "strategy": "fedadam",
     "server_learning_rate": 0.0005,
     "server_schedule": "linear",
+    "learning_rate": 0.004,
     "adaptation": "none",
     "evaluate_every": 50,
     "hold_out": False,  # every device holds out the same texts, so the basis would never see those
@@ -94,7 +95,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     local_epochs: Annotated[int, _about("Passes over a device's examples a round.", 1, 100)] = 1
     batch_size: Annotated[int, _about("Examples a step.", 1, 65_536)] = 32
-    learning_rate: Annotated[float, _about("The step of a device's gradient descent.", 0, 100)] = 0.004
+    learning_rate: Annotated[
+        float,
+        _about("A device's step. With 0: 0.02 below 300 examples, 0.01 below 3,000, else 0.004.", 0, 100),
+    ] = 0.0
     weight_decay: Annotated[float, _about("The L2 penalty on the head's weights.", 0, 100)] = 0.2
     balancing: Annotated[
         Literal["none", "resample", "weights"],
@@ -224,3 +228,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
             raise EdgewitError(f"Write a setting as KEY=VALUE, such as rounds=20, not {assignment!r}.")
         values[key.strip().replace("-", "_")] = value.strip()
     return values
+
+
+def as_markdown() -> str:
+    """The table in docs/settings.md."""
+    rows = [
+        f"| `{row.name}` | {str(row.default).lower()} | {row.allowed} | {row.help} |" for row in declared()
+    ]
+    return "\n".join(["| Setting | Default | Takes | Meaning |", "| --- | --- | --- | --- |", *rows])

@@ -93,6 +93,14 @@ def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, strat
             np.testing.assert_allclose(delta[name], expected, atol=1e-5)
 
 
+def test_by_default_each_device_steps_by_its_own_size():
+    shards = [shard_of("small", 100), shard_of("larger", 400)]
+    usual = train(FEATURES, head_of(), shards, [0.1, 0.1], Settings(), 1)
+    for delta, shard, rate in zip(usual, shards, (0.02, 0.01), strict=True):
+        [expected] = train(FEATURES, head_of(), [shard], [0.1], Settings(learning_rate=rate), 1)
+        assert np.array_equal(delta["weight"], expected["weight"])
+
+
 def test_fedprox_with_mu_zero_is_fedavg():
     plain, proximal = (
         train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(strategy=strategy, mu=0), 1)[0]

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from edgewit.coordinator.config import read_config, write_config
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.settings import Settings, make_settings, parse_assignments
+from edgewit.protocol.settings import Settings, as_markdown, make_settings, parse_assignments
 
 
 def test_assignments_are_read_as_people_type_them():
@@ -35,3 +37,14 @@ def test_the_config_file_reads_back_however_an_editor_saves_it(tmp_path, encodin
     path = tmp_path / "config.toml"
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     assert read_config(tmp_path) == settings
+
+
+def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():
+    implied = make_settings({"taste_rank": "8"})
+    assert (implied.strategy, implied.rounds, implied.cohort_size) == ("fedadam", 1000, 100)
+    given = make_settings({"taste_rank": 8, "rounds": 5, "min_devices": 300})
+    assert (given.rounds, given.cohort_size) == (5, 300)
+
+
+def test_the_docs_show_the_settings_as_they_are_declared():
+    assert as_markdown() in (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
