@@ -37,7 +37,7 @@ def as_csv(store: Store, table: Table) -> bytes:
     """UTF-8 with the mark that Excel needs. Text that a spreadsheet would run gets an apostrophe first."""
     out = io.StringIO()
     rows = _round_rows(store) if table == "rounds" else _device_rows(store)
-    csv.writer(out).writerows([_as_text(c) if type(c) is str else c for c in row] for row in rows)
+    csv.writer(out).writerows([as_cell(c) if type(c) is str else c for c in row] for row in rows)
     return out.getvalue().encode("utf-8-sig")
 
 
@@ -52,9 +52,9 @@ def save_classifier(store: Store, head: str | None, out: Path) -> str:
     return digest
 
 
-def _as_text(cell: str) -> str:
+def as_cell(cell: str) -> str:
     if ";" in cell:  # where a semicolon parts the columns, a formula could start after one
-        return ";".join(map(_as_text, cell.split(";")))
+        return ";".join(map(as_cell, cell.split(";")))
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 

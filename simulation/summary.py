@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..coordinator.downloads import _as_text
+from ..coordinator.downloads import as_cell
 from .experiment import Result
 from .grid import Value
 from .scoring import Figures
@@ -80,4 +80,4 @@ def _scores_of(run: Result) -> list[float | None]:
 
 def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+        csv.writer(file).writerows([as_cell(c) if isinstance(c, str) else c for c in row] for row in rows)
