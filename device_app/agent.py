@@ -3,6 +3,7 @@
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -13,9 +14,8 @@ from ..models.bundle import Manifest
 from ..models.head import Head
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import CheckIn, Orders, Report, Task
-from ..storage.database import StoreError
 from ..storage.folders import sole_use
-from .client import Client, Refused, Unreachable
+from .client import Client, Refused
 from .costs import Costs
 from .downloads import drop_other_bundles, fetch_bundle, fetch_head
 from .facts import Activity, Link, Revision, Traffic
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.2, 30.0
 _HEADS_REMEMBERED = 4
+_REPEAT_S = 1.0
+"""The least time between answers that tell the device nothing new."""
 
 
 def run_agent(home: Path, until_done: bool, stop: threading.Event) -> None:
@@ -64,24 +66,32 @@ class Agent:
 
     def run(self, until_done: bool) -> None:
         """Work until stopped. Only a refusal that waiting cannot cure ends it with an error."""
-        backoff_s = _FIRST_BACKOFF_S
+        backoff_s, last = _FIRST_BACKOFF_S, None
         while not self._stop.is_set():
             try:
+                started = time.monotonic()
                 orders, glance = self._turn(until_done)
                 if orders.done and until_done:
                     return
                 backoff_s = _FIRST_BACKOFF_S
-                rest(orders.wait_s, self._stop, glance)
+                news = orders.head, orders.done, orders.task, self._told
+                least_s, last = started + _REPEAT_S - time.monotonic() if news == last else 0, news
+                rest(max(orders.wait_s, least_s), self._stop, glance)
             except Interrupted:
                 continue
-            except (Unreachable, Refused, StoreError, OSError) as error:
+            except (EdgewitError, OSError) as error:
                 if isinstance(error, Refused) and error.status != 404:  # a 404 means that the run moved on
                     self._note("refused", str(error))
                     raise
-                self._note("retrying", f"{error} Trying again.")
+                self._note("retrying", f"{self._explain(error)} Trying again.")
                 self._work.close_if_idle()
                 self._stop.wait(backoff_s * random.uniform(0.5, 1))  # so that a fleet does not stampede
                 backoff_s = min(2 * backoff_s, _LONGEST_BACKOFF_S)
+
+    def _explain(self, error: Exception) -> str:
+        if not isinstance(error, OSError):
+            return str(error)
+        return f"Cannot use {self._store.home}: {error.strerror or error}. Check its disk's free space."
 
     def _turn(self, until_done: bool) -> tuple[Orders, Callable[[], None]]:
         """One check-in and its task. Also returns the glance to wait with until the next."""
@@ -110,7 +120,10 @@ class Agent:
         self._told = state, reason
         self._report, self._hardware, self._done = None, None, orders.done
         if orders.head != head.sha256 or self._bundle is None or orders.bundle != self._bundle[0]:
-            self._model.install(orders.bundle, self._head(orders.head, orders.bundle))
+            served = self._head(orders.head, orders.bundle)
+            if orders.bundle != bundle:  # before the one that works is given up
+                self._work.try_out(orders.bundle)
+            self._model.install(orders.bundle, served)
             drop_other_bundles(self._store.bundle_path(orders.bundle))
         self._note("done" if orders.done else state, reason, orders.round)
         # The check-in may have been held for a while. If there is now an excuse, the next one gives it.
@@ -151,6 +164,10 @@ class Agent:
         if self._bundle is None or self._bundle[0] != bundle:
             self._bundle = bundle, fetch_bundle(self._client, bundle, self._store.bundle_path(bundle))
         head = self._heads.pop(digest, None) or fetch_head(self._client, digest, self._bundle[1])
+        if head.labels != self._model.current().head.labels or head.feature_id != self._bundle[1].feature_id:
+            raise EdgewitError(
+                "The coordinator's head has other labels or features than this run. Tell its operator."
+            )
         self._heads[digest] = head
         if len(self._heads) > _HEADS_REMEMBERED:
             del self._heads[next(iter(self._heads))]

@@ -19,6 +19,9 @@ from ..protocol.messages import MAX_MESSAGE_BYTES, MAX_WAIT_S, Problem, Receipt,
 _Message = TypeVar("_Message")
 _BLOCK_BYTES = 64 * 1024
 
+BODY_GRACE_S, LEAST_BODY_BYTES_PER_S = 30.0, 256
+"""An answer's body has the grace, and a further second for each so many bytes that arrive."""
+
 
 class Unreachable(EdgewitError):
     """The coordinator gave no usable answer. Trying again later may work."""
@@ -101,7 +104,7 @@ class Client:
         headers = {"Range": f"bytes={start}-"} if start else {}
         with self._timed(), self._request("GET", f"blobs/{digest}", None, headers) as response:
             position = start if response.status == 206 else 0  # a proxy may pass over the range
-            while block := response.read1(_BLOCK_BYTES, decode_content=False):
+            for block in self._blocks(response):
                 self.bytes_down += len(block)
                 position += len(block)
                 if position > cap:
@@ -113,7 +116,7 @@ class Client:
         self._note_sent(f"{method} /v1/{route}", body)
         self.bytes_up += len(body)
         with self._request(method, route, body, {"Content-Type": media}) as response:
-            data = response.read(MAX_MESSAGE_BYTES + 1, decode_content=False)
+            data = self._message(response)
         self.bytes_down += len(data)
         try:
             if len(data) > MAX_MESSAGE_BYTES:
@@ -150,9 +153,25 @@ class Client:
                     response.close()
                 response.release_conn()
 
+    def _blocks(self, response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+        give_up_at = time.monotonic() + BODY_GRACE_S
+        while block := response.read1(_BLOCK_BYTES, decode_content=False):
+            give_up_at += len(block) / LEAST_BODY_BYTES_PER_S
+            if time.monotonic() > give_up_at:
+                raise Unreachable(f"The answer from {self.url} came too slowly.")
+            yield block
+
+    def _message(self, response: urllib3.BaseHTTPResponse) -> bytes:
+        """The body, or as much of it as shows that it is too long for a message."""
+        data = b""
+        for block in self._blocks(response):
+            if len(data := data + block) > MAX_MESSAGE_BYTES:
+                break
+        return data
+
     def _failure(self, response: urllib3.BaseHTTPResponse) -> EdgewitError:
         try:
-            reason = as_line(decode(response.read(MAX_MESSAGE_BYTES, decode_content=False), Problem).error)
+            reason = as_line(decode(self._message(response), Problem).error)
         except EdgewitError:  # a proxy's own page
             return Unreachable(
                 f"{self.url} answered with status {response.status}, and not as a coordinator."

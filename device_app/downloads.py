@@ -1,9 +1,10 @@
 """Fetching heads and bundles by their hashes, and checking them before use."""
 
+import mmap
 import shutil
 from pathlib import Path
 
-from ..models.bundle import MANIFEST, MAX_MANIFEST_BYTES, Bundle, FileInfo, Manifest, parse_manifest
+from ..models.bundle import GRAPH, MANIFEST, MAX_MANIFEST_BYTES, Bundle, FileInfo, Manifest, parse_manifest
 from ..models.head import Head
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_HEAD_BYTES
@@ -32,6 +33,7 @@ def fetch_bundle(client: Client, digest: str, folder: Path) -> Manifest:
     manifest = parse_manifest(data)
     for name, info in manifest.files.items():
         _fetch_file(client, info, folder / name)
+    _refuse_external_data(folder / GRAPH)
     (folder / MANIFEST).write_bytes(data)
     sync(folder / MANIFEST)
     sync(folder)
@@ -42,6 +44,15 @@ def drop_other_bundles(kept: Path) -> None:
     for folder in kept.parent.iterdir():
         if folder != kept:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _refuse_external_data(graph: Path) -> None:
+    """An ONNX tensor may name a file to read its values from, always under the key `location`."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data.find(b"location") >= 0:
+            raise EdgewitError(
+                "The coordinator's bundle has a graph that reads other files. Tell its operator."
+            )
 
 
 def _fetch_small(client: Client, digest: str, cap: int) -> bytes:

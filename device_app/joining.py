@@ -48,8 +48,10 @@ def _fetch_model(store: Store, client: Client) -> None:
     orders = client.post("check-in", CheckIn("enrolled", hardware=describe_hardware()), Orders)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
+    model = Model(store)
+    model.encoder(orders.bundle)  # so that a bundle that does not run never replaces one that does
     with store.transaction():
-        Model(store).install(orders.bundle, head)
+        model.install(orders.bundle, head)
     drop_other_bundles(folder)
 
 

@@ -150,8 +150,9 @@ class Model:
     def install(self, bundle: str, head: Head) -> None:
         """Predict with this head from now on. Features of any other encoder are dropped."""
         store = self._store
-        with store.transaction(durable=False):
-            if bundle != store.value("SELECT bundle FROM model"):
+        is_new = bundle != store.value("SELECT bundle FROM model")
+        with store.transaction(durable=is_new):  # the old bundle's files are about to be deleted
+            if is_new:
                 store.execute("DELETE FROM features WHERE feature_id != ?", head.feature_id)
             store.execute(
                 "INSERT OR REPLACE INTO model (rowid, bundle, head, personal) VALUES (1, ?, ?, ?)",

@@ -29,10 +29,14 @@ class CannotTrain(EdgewitError):
 
 
 class Encode(msgspec.Struct, frozen=True, tag=True):
-    """Give up to `texts` more texts their features. The answer has no body."""
+    """Give up to `texts` more texts their features. The answer has no body.
+
+    A `trial` bundle is loaded first, to learn whether it runs.
+    """
 
     texts: int
     threads: int
+    trial: str | None = None
 
 
 class Job(msgspec.Struct, frozen=True, tag=True):

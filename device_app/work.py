@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from ..models.head import Head
+from ..protocol.errors import EdgewitError
 from ..protocol.messages import DeviceState, Task
 from .costs import Costs
 from .facts import Revision
@@ -72,6 +73,14 @@ class Work:
                 store.execute(
                     "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", task.id, trained.examples, trained.body
                 )
+
+    def try_out(self, bundle: str) -> None:
+        """Raise unless this device can run the bundle."""
+        self._use_worker(encoding=True)
+        try:
+            wait_for(lambda: self._trainer.encode(Encode(0, 1, bundle)), self._mind_worker)
+        except CannotTrain as error:
+            raise EdgewitError(f"The new bundle does not run here, so the old one stays. {error}") from None
 
     def _do(
         self, work: Literal["encode", "train"], limits: Limits, ask: Callable[[], Trained]

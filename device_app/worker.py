@@ -26,6 +26,8 @@ class Worker:
 
     def encode(self, job: Encode) -> Trained:
         self._model.threads = job.threads
+        if job.trial:
+            self._model.encoder(job.trial)
         return Trained(self._model.encode_pending(job.texts), b"", peak_rss_mb())
 
     def train(self, job: Job) -> Trained:

@@ -160,6 +160,10 @@ class Orders(_Received, frozen=True):
     task: Task | None = None
     wait_s: Annotated[float, Meta(ge=0, le=86_400)] = 0.0
 
+    def __post_init__(self) -> None:
+        if self.task and self.task.bundle != self.bundle:
+            raise ValueError("its task is for another bundle")
+
 
 class Receipt(_Received, frozen=True):
     """What became of an upload. Sending it again gives the same receipt."""
