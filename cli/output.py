@@ -1,6 +1,8 @@
 """What every command prints with: results to standard output, progress to standard error."""
 
 import re
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,6 +11,7 @@ import msgspec
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
+_TELL_EVERY_S = 5.0
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -41,11 +44,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a `progress(done, total)` callback that draws on a terminal and is silent elsewhere."""
+    """Yield a `progress(done, total)` callback. It draws on a terminal, and elsewhere writes lines."""
+    if not sys.stderr.isatty():
+        told_at = time.monotonic()
+
+        def tell(done: int, total: int) -> None:
+            nonlocal told_at
+            if time.monotonic() > told_at + _TELL_EVERY_S:
+                told_at = time.monotonic()
+                say(f"{title}: {done:,} of {total:,}")
+
+        yield tell
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

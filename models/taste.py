@@ -13,7 +13,7 @@ RIDGE = 1.0
 
 _LEAST_TO_JUDGE = 8
 _MOST_TO_JUDGE = 500
-_DOUBT = 1.5
+_DOUBT = 2.0
 """A vector is dropped when it hurts by this many standard errors."""
 
 

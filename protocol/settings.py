@@ -22,6 +22,8 @@ _TASTE = {
     "server_learning_rate": 0.0005,
     "server_schedule": "linear",
     "learning_rate": 0.004,
+    "batch_size": 128,
+    "weight_decay": 0,
     "adaptation": "none",
     "evaluate_every": 50,
     "hold_out": False,  # every device holds out the same texts, so the basis would never see those
