@@ -122,7 +122,7 @@ def make_lessons(examples: Sequence[Example]) -> Lessons:
 
 
 def _grades(labels: Sequence[str]) -> np.ndarray | None:
-    """Numbers are grades when one has a fraction. Whole numbers alone often stand for classes with no order."""
+    """Numbers are grades when one has a fraction. Whole ones alone often stand for unordered classes."""
     if not any("." in label or "," in label for label in labels):
         return None
     try:
