@@ -19,13 +19,13 @@ IDLE_S = 40
 """A silent connection is closed after this. It is longer than a device stays away, to spare handshakes."""
 
 MAX_CONNECTIONS = 4096
-_KEPT_ALIVE = 512
+KEPT_ALIVE = 512
 _OTHER_FILES = 200
 
 
 class _Server(Server):
     ConnectionClass = GuardedConnection
-    keep_alive_conn_limit = _KEPT_ALIVE
+    keep_alive_conn_limit = KEPT_ALIVE
     max_request_header_size = MAX_HEADER_BYTES
     tls: ssl.SSLContext | None = None
     room = MAX_CONNECTIONS

@@ -1,0 +1,153 @@
+"""What int8 deltas cost on ten labels, and what bad devices cost under each aggregator.
+
+Usage: python -m benchmarks.robustness HUMOR_BUNDLE EMOJI_BUNDLE
+
+Settings are chosen on the validation splits. It exits with 1 if a target is missed.
+"""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from benchmarks import emoji_grid
+from benchmarks.fedhumor import SPARSE
+from benchmarks.live_fleet import judge
+from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
+from edgewit.coordinator.aggregate import Update, flatten
+from edgewit.coordinator.folder import first_head
+from edgewit.coordinator.rounds import RunState
+from edgewit.models.bundle import Bundle
+from edgewit.models.head import Head
+from edgewit.models.shard import Shard
+from edgewit.protocol.seeds import generator
+from edgewit.simulation import Layout, Settings, load_dataset
+from edgewit.simulation.federation import Federation
+from edgewit.simulation.partitions import deal
+from edgewit.simulation.scoring import score_trials
+
+BAD_SHARE = 0.2
+FAULTS = {"None bad": 1.0, "Scaled x100": 100.0, "Flipped": -1.0, "Flipped x100": -100.0}
+CLIP_NORMS = (2.0, 1.0, 0.5, 0.25, 0.1)
+MOST_INT8_COST, MOST_ROBUST_LOSS = 0.3, 2.0
+
+
+@dataclass(eq=False)
+class FaultyFederation(Federation):
+    """The same fifth of the devices multiply their deltas by `factor` in every round."""
+
+    factor: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        drawn = generator("bad devices", self.settings.seed).permutation(len(self.devices))
+        self._bad = {self.devices[place].device for place in drawn[: round(BAD_SHARE * len(drawn))]}
+        self.honest_norms: list[float] = []
+
+    def updates(self, head: Head, cohort: Sequence[Shard], round: int) -> list[Update]:
+        honest = super().updates(head, cohort, round)
+        self.honest_norms += [float(np.linalg.norm(flatten(update.delta))) for update in honest]
+        return [self._spoilt(update) if update.device in self._bad else update for update in honest]
+
+    def _spoilt(self, update: Update) -> Update:
+        delta = {name: self.factor * tensor for name, tensor in update.delta.items()}
+        return Update(update.device, update.examples, delta)
+
+
+def sparse_run(split: Encoded, settings: Settings, factor: float = 1.0) -> tuple[float, list[float]]:
+    """The last head's macro F1 with personal offsets, and the norms of the deltas before any fault."""
+    population = deal(split.data, SPARSE, settings.seed)
+    fleet = FaultyFederation(split.features, population.devices, settings, factor=factor)
+    *_, last = fleet.run(RunState(0, first_head(split.bundle, split.data.labels, settings)))
+    outcomes = score_trials(last.state.head, split.features, population.trials)
+    return statistics.mean(figures.macro_f1 for (figures, _), _ in outcomes), fleet.honest_norms
+
+
+def bad_devices(validation: Encoded, test: Encoded) -> dict[str, bool]:
+    base = choose(
+        Settings(evaluate_every=0, adaptation="none"),
+        lambda settings: sparse_run(validation, settings)[0],
+        learning_rate=(0.004, 0.016, 0.064),
+    )
+    print(f"\nHumicroedit: learning_rate={base.learning_rate}")
+    for rate in dict.fromkeys((Settings().learning_rate, base.learning_rate)):
+        norms = sparse_run(validation, replace(base, learning_rate=rate))[1]
+        print(f"Honest norms at learning_rate={rate}: median {np.median(norms):.2f}, most {max(norms):.2f}")
+    rows = (
+        (
+            norm,
+            *(f"{sparse_run(validation, replace(base, clip_norm=norm), f)[0]:.1f}" for f in FAULTS.values()),
+        )
+        for norm in CLIP_NORMS
+    )
+    print_table("The mean on the validation split, one seed", ("clip_norm", *FAULTS), rows)
+
+    aggregators = {
+        "Mean, no clipping": replace(base, clip_norm=0.0),
+        "Mean, default clipping": base,
+        "Median": replace(base, aggregator="median"),
+        "Trimmed mean": replace(base, aggregator="trimmed_mean"),
+    }
+    scores = {
+        name: [[sparse_run(test, each, factor)[0] for each in seeded(settings)] for factor in FAULTS.values()]
+        for name, settings in aggregators.items()
+    }
+    unharmed = np.mean(scores["Mean, default clipping"][0])
+    losses = {name: unharmed - np.mean(runs, axis=1).min() for name, runs in scores.items()}
+    rows = ((name, *map(spread, runs), f"{losses[name]:.1f}") for name, runs in scores.items())
+    print_table("Test macro F1 with a fifth of the devices bad", ("Aggregator", *FAULTS, "Worst loss"), rows)
+    return {
+        f"{name} loses under {MOST_ROBUST_LOSS:g} F1": losses[name] < MOST_ROBUST_LOSS
+        for name in ("Median", "Trimmed mean")
+    }
+
+
+def int8_cost(validation: Encoded, test: Encoded) -> dict[str, bool]:
+    checked, scored = emoji_grid.Distinct.of(validation), emoji_grid.Distinct.of(test)
+
+    def run(split: Encoded, settings: Settings) -> emoji_grid.Run:
+        return emoji_grid.watched(split, checked, settings, Layout(devices=100), "federated")
+
+    def figures(settings: Settings) -> list[float]:
+        done = run(test, settings)
+        assert done.result.pooled
+        return [done.result.pooled.weighted_f1, done.result.pooled.macro_f1, scored.f1(done.head)]
+
+    base = choose(
+        replace(emoji_grid.BASE, cohort_size=10),
+        lambda settings: run(validation, settings).plateau,
+        learning_rate=(0.008, 0.016, 0.032),
+    )
+    exact, rounded = (
+        np.array([figures(each) for each in seeded(replace(base, codec=codec))]).T
+        for codec in ("float32", "int8")
+    )
+    rows = {"float32": exact, "int8": rounded, "Cost, paired by seed": exact - rounded}
+    print_table(
+        f"Hindi emoji, {len(test.data.labels)} labels, learning_rate={base.learning_rate}, test split",
+        ("Codec", "Weighted F1", "Macro F1", "Weighted F1, each pair once"),
+        ((name, *(spread(seeds.tolist(), 2) for seeds in cells)) for name, cells in rows.items()),
+    )
+    return {f"Int8 costs under {MOST_INT8_COST} F1": (exact - rounded).mean(axis=1).max() < MOST_INT8_COST}
+
+
+def splits_of(bundle: Path, name: str) -> list[Encoded]:
+    return [Encoded.of(Bundle.open(bundle), load_dataset(name, split)) for split in ("validation", "test")]
+
+
+@click.command(help=__doc__)
+@click.argument("humor_bundle", type=click.Path(path_type=Path))
+@click.argument("emoji_bundle", type=click.Path(path_type=Path))
+def main(humor_bundle: Path, emoji_bundle: Path) -> None:
+    torch.set_num_threads(1)
+    met = bad_devices(*splits_of(humor_bundle, "humicroedit"))
+    judge(met | int8_cost(*splits_of(emoji_bundle, "emoji-hindi")))
+
+
+if __name__ == "__main__":
+    main()
