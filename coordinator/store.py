@@ -91,7 +91,7 @@ class Store(Database):
         return self.folder / "bundles" / bundle
 
     def run(self) -> Run:
-        return msgspec.json.decode(self.value("SELECT record FROM run"), type=Run)
+        return self.decoded(self.value("SELECT record FROM run"), Run)
 
     def save_run(self, run: Run, **changes: object) -> Run:
         run = msgspec.structs.replace(run, **changes)

@@ -61,7 +61,7 @@ class Store(Database):
 
     def fact(self, kind: type[_Fact]) -> _Fact:
         value = self.value("SELECT value FROM facts WHERE name = ?", kind.__name__)
-        return kind() if value is None else msgspec.json.decode(value, type=kind)
+        return kind() if value is None else self.decoded(value, kind)
 
     def save(self, fact: Fact, **changes: object) -> None:
         value = msgspec.json.encode(msgspec.structs.replace(fact, **changes))

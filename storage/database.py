@@ -6,9 +6,13 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+import msgspec
 
 from ..protocol.errors import EdgewitError
+
+_Record = TypeVar("_Record")
 
 
 class StoreError(EdgewitError):
@@ -126,6 +130,13 @@ class Database:
         row = self.row(sql, *parameters)
         return None if row is None else row[0]
 
+    def decoded(self, data: bytes | str, kind: type[_Record]) -> _Record:
+        """A record that was stored as JSON. SQLite keeps no checksums, so damage may first show here."""
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._damaged(error) from None
+
     def check(self) -> None:
         """Read the whole file, and raise if any of it is damaged."""
         verdict = self.value("PRAGMA quick_check(1)")
@@ -153,6 +164,8 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except UnicodeDecodeError:  # SQLite's own complaint quotes the damage
+            raise self._damaged("its schema is not text") from None
         except sqlite3.DatabaseError as error:
             match getattr(error, "sqlite_errorcode", 0) & 0xFF:
                 case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
