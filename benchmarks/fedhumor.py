@@ -25,7 +25,7 @@ from edgewit.simulation.scoring import mean_of, score_trials
 
 MACRO = ("macro_precision", "macro_recall", "macro_f1")
 COLUMNS = ("Personal offsets", "Precision", "Recall", "Macro F1")
-ADAPTED, PLAIN = Settings(rounds=6), Settings(rounds=6, adaptation="none")
+ADAPTED, PLAIN = Settings(rounds=6, adaptation="fedhumor"), Settings(rounds=6, adaptation="none")
 SPARSE = Layout(alphas=GROUPS["group2"], devices=90, examples=100)
 ALPHAS = tuple(tenths / 10 for tenths in range(2, 21))
 BETAS = tuple(tenths / 10 for tenths in range(21))
@@ -106,7 +106,7 @@ def beta_map(test: Encoded) -> np.ndarray:
     """Figure 7, as macro F1 [with offsets or not, alphas, betas]. Each cell is one user training alone."""
     manifest, features = test.bundle.manifest, torch.from_numpy(test.features)
     blank = Head.blank(test.data.labels, manifest.feature_id, manifest.width)
-    settings = Settings(local_epochs=MAP_EPOCHS)
+    settings = Settings(adaptation="fedhumor", local_epochs=MAP_EPOCHS)
     scores = np.empty((2, len(ALPHAS), len(BETAS)))
     for row, trial in enumerate(deal(test.data, Layout(alphas=ALPHAS)).trials):
         for column, delta in enumerate(train(features, blank, [trial.own] * len(BETAS), BETAS, settings, 1)):
@@ -123,10 +123,10 @@ def figure7(test: Encoded, plot: Path) -> None:
     panels = figure.subplots(1, 2, sharey=True)
     titles = ("Head alone, as in the paper", "With personal offsets")
     for panel, cells, title in zip(panels, (shared, personal), titles, strict=True):
-        panel.pcolormesh(BETAS, ALPHAS, cells, vmin=scores.min(), vmax=scores.max())
+        panel.pcolormesh(BETAS, ALPHAS, cells, vmin=45, vmax=np.ceil(scores.max()))
         panel.set(title=title, xlabel="beta")
     panels[0].set(ylabel="alpha", yticks=ALPHAS[::3])
-    figure.colorbar(panels[1].collections[0], ax=panels, label="Test macro F1")
+    figure.colorbar(panels[1].collections[0], ax=panels, label="Test macro F1", extend="min")
     figure.savefig(plot, dpi=90)
     rows = [
         (beta, *(f"{cells[:, BETAS.index(beta)].mean():.1f}" for cells in (shared, personal)))
