@@ -24,6 +24,9 @@ from .store import Run, Stage, Store, TaskKind
 GATHER_S = 3.0
 """How long the first round waits for enrolled devices that have not checked in."""
 
+QUORUM_PATIENCE = 10
+"""After this many deadlines, min_devices updates close a round, since the rest may have left for good."""
+
 _READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 
 
@@ -164,6 +167,8 @@ def _is_over(store: Store, stage: Stage, now: float) -> bool:
     if stage.kind == "evaluate" or stage.settings.dp_noise:
         return all_answered or now >= stage.deadline_at
     quorum = quorum_of(stage.wanted, stage.settings)
+    if now >= max(stage.deadline_at, stage.started_at + QUORUM_PATIENCE * stage.settings.deadline_s):
+        quorum = min(quorum, stage.settings.min_devices)
     if all_answered:
         return accepted + counts.get("refused", 0) >= quorum
     return accepted >= (quorum if now >= stage.deadline_at else stage.wanted)
