@@ -3,6 +3,7 @@
 import re
 import ssl
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 import urllib3
-from urllib3.exceptions import HTTPError
+from urllib3.exceptions import HTTPError, SystemTimeWarning
 
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
@@ -81,6 +82,8 @@ class Client:
         pinned: dict[str, Any] = (
             {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
         )
+        if fingerprint:
+            warnings.simplefilter("ignore", SystemTimeWarning)
         self._pool = urllib3.PoolManager(
             maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
