@@ -93,11 +93,11 @@ def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
     plan = np.full((settings.local_epochs, steps * settings.batch_size), -1)
     for epoch in plan:
         resample = settings.balancing == "resample"
-        epoch[: len(shard)] = random.permutation(_resampled(shard.labels, random) if resample else len(shard))
+        epoch[: len(shard)] = random.permutation(resampled(shard.labels, random) if resample else len(shard))
     return plan.reshape(-1, settings.batch_size)
 
 
-def _resampled(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def resampled(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """As many places as there are examples, evenly over the labels: rare ones repeat and common ones thin."""
     present = random.permutation(np.unique(labels))
     quotas = np.array_split(np.arange(len(labels)), len(present))
@@ -107,7 +107,7 @@ def _resampled(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     )
 
 
-def _label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
+def label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
     """Inverse label frequencies, which average to one.
 
     They are the public text's where the head has seen some, since a device that holds two labels cannot
@@ -142,12 +142,15 @@ def _descend(
     weights /= np.maximum(weights.sum(axis=2, keepdims=True), 1)
     if settings.balancing == "weights":
         for device, (shard, _, _) in enumerate(work):
-            weights[:, device] *= _label_weights(shard.labels, head)[labels[:, device]]
-    emphasis = None
+            weights[:, device] *= label_weights(shard.labels, head)[labels[:, device]]
+    adaptation = None
     if settings.adaptation == "fedhumor":
         priors = [(label_prior(shard.labels, count), beta) for shard, _, beta in work]
         emphasis = tensor(np.array([prior**-beta for prior, beta in priors], np.float32)[:, :, None])
-        weights *= np.array([step_scale(prior, beta) for prior, beta in priors], np.float32)[:, None]
+        scales = tensor(
+            np.array([step_scale(prior, beta) for prior, beta in priors], np.float32)[:, None, None]
+        )
+        adaptation = emphasis, scales * (1 - settings.plain_share)
 
     shared_weight = tensor(head.tensors["weight"].T.copy())
     shared_bias = tensor(head.tensors["bias"][:, None].copy())
@@ -161,12 +164,15 @@ def _descend(
         weight, bias = all_weight[:active], all_bias[:active]
         x = torch.index_select(features, 0, step_rows[:active].flatten(), out=gathered[: active * batch])
         x = x.view(active, batch, -1)
-        gradient = loss_gradient(
-            torch.baddbmm(bias, weight, x.transpose(1, 2)),
-            (step_labels[:active] == each_label).float(),
-            step_weights[:active],
-            None if emphasis is None else emphasis[:active],
-        )
+        logits = torch.baddbmm(bias, weight, x.transpose(1, 2))
+        targets, step_weights = (step_labels[:active] == each_label).float(), step_weights[:active]
+        gradient = loss_gradient(logits, targets, step_weights, None)
+        if adaptation:
+            # The adapted loss is bounded, so alone it gives up on a label that is rare across the fleet.
+            emphasis, scale = (part[:active] for part in adaptation)
+            gradient.mul_(settings.plain_share).add_(
+                loss_gradient(logits, targets, step_weights * scale, emphasis)
+            )
         pull = proximal_gradient(weight, shared_weight, mu) if mu else None
         weight.baddbmm_(gradient, x, beta=1 - rate * settings.weight_decay, alpha=-rate)
         if pull is not None:

@@ -109,6 +109,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     adaptation: Annotated[
         Literal["none", "fedhumor"], _about("FedHumor's diversity adaptation, applied in training.")
     ] = "fedhumor"
+    plain_share: Annotated[
+        float, _about("The share of plain cross-entropy beside the adaptation. The paper has 0.", 0, 1)
+    ] = 0.5
     beta: Annotated[
         float, _about("The adaptation's strength. With -1, each device chooses its own.", -1, 4)
     ] = -1.0

@@ -11,7 +11,7 @@ from edgewit.models.cleaning import clean
 from edgewit.models.head import Head
 from edgewit.models.metrics import Scores, score
 from edgewit.models.tokens import find_edit
-from edgewit.models.trainer import _label_weights, _resampled
+from edgewit.models.trainer import label_weights, resampled
 from edgewit.tasks.examples import Example
 from edgewit.tasks.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 from edgewit.tasks.public import load_splits
@@ -50,13 +50,13 @@ class Task:
         copies' summed weight has the same loss, at a tenth of the cost.
         """
         if self.balancing == "resample":
-            places = _resampled(part.labels, random)
+            places = resampled(part.labels, random)
             part = Part(part.rows[places], part.labels[places])
         rows, places = np.unique(part.rows, return_inverse=True)
         weights = np.zeros((len(rows), len(self.labels)))
         np.add.at(weights, (places, part.labels), 1)
         if self.balancing == "weights":
-            weights *= _label_weights(part.labels, Head.blank(self.labels, "", 1))
+            weights *= label_weights(part.labels, Head.blank(self.labels, "", 1))
         return rows, weights * len(rows) / weights.sum()
 
 

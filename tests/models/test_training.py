@@ -60,13 +60,14 @@ def train_with_torch_optim(head, shard, beta, settings, round):
     )
     for _ in range(settings.local_epochs):
         for batch in torch.from_numpy(random.permutation(len(shard))).split(settings.batch_size):
-            logits, scale = FEATURES[shard.rows][batch] @ weight + bias, 1.0
+            logits, labels = FEATURES[shard.rows][batch] @ weight + bias, torch.tensor(shard.labels)[batch]
+            loss = torch.nn.functional.cross_entropy(logits, labels)
             if settings.adaptation == "fedhumor":
-                logits, scale = (
-                    logits.softmax(dim=1) / torch.tensor(prior) ** beta,
-                    objectives.step_scale(prior, beta),
+                adapted = torch.nn.functional.cross_entropy(
+                    logits.softmax(dim=1) / torch.tensor(prior) ** beta, labels
                 )
-            loss = scale * torch.nn.functional.cross_entropy(logits, torch.tensor(shard.labels)[batch])
+                share = settings.plain_share
+                loss = share * loss + (1 - share) * objectives.step_scale(prior, beta) * adapted
             if settings.strategy == "fedprox":
                 for local, name in ((weight, "weight"), (bias, "bias")):
                     loss = loss + objectives.proximal_penalty(local, start[name], settings.mu)
@@ -79,11 +80,17 @@ def train_with_torch_optim(head, shard, beta, settings, round):
     }
 
 
-@pytest.mark.parametrize("adaptation", ["none", "fedhumor"])
+@pytest.mark.parametrize(("adaptation", "plain_share"), [("none", 0.5), ("fedhumor", 0), ("fedhumor", 0.3)])
 @pytest.mark.parametrize("strategy", ["fedavg", "fedprox"])
-def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, strategy):
+def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, plain_share, strategy):
     settings = Settings(
-        adaptation=adaptation, strategy=strategy, mu=0.5, learning_rate=0.1, batch_size=8, local_epochs=2
+        adaptation=adaptation,
+        plain_share=plain_share,
+        strategy=strategy,
+        mu=0.5,
+        learning_rate=0.1,
+        batch_size=8,
+        local_epochs=2,
     )
     shards, betas = [shard_of("a", 13), shard_of("b", 1), shard_of("c", 50)], [0.1, 1.0, 0.5]
     for delta, shard, beta in zip(
