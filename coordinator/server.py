@@ -60,6 +60,7 @@ def _resume(store: Store) -> None:
     if not run.simulated:
         with store.transaction():
             run = stages.apply_settings(store, store.run(), read_config(store.folder))
+            run_status(store)  # loads a private run's accountant, which is too slow to do in mid-round
             stages.restart_deadline(store, run, time.time())
 
 
