@@ -48,6 +48,8 @@ def upload(task: str) -> Response:
     device = caller("device").device
     assert device is not None
     body = read_body(MAX_HEAD_BYTES)
+    if not body:
+        raise EdgewitError("The request has no body. Send the delta as safetensors.")
     examples = request.args.get("examples", "")
     if not re.fullmatch(r"-?[0-9]{1,18}", examples):
         raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")

@@ -16,7 +16,7 @@ MAX_MESSAGE_BYTES = 16 * 1024
 MAX_HEAD_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 8
 MAX_WAIT_S = 30.0
-"""The longest that a check-in is held open, and that a device is told to stay away."""
+"""The longest that a check-in is held open, and that a device of a small fleet is told to stay away."""
 
 _PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
 _END = r"(?![\s\S])"  # `$` would let a final line break through
@@ -186,9 +186,17 @@ def decode(data: bytes, kind: type[_Message]) -> _Message:
     try:
         if _nesting_may_exceed(data, MAX_NESTING):
             raise msgspec.DecodeError(f"it is nested more than {MAX_NESTING} deep")
-        return msgspec.json.decode(data, type=kind)
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.ValidationError:  # to JSON Schema, 4.0 is a whole number
+            return msgspec.convert(msgspec.json.Decoder(float_hook=_as_number).decode(data), kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise EdgewitError(f"That is not a valid {kind.__name__} message: {error}") from None
+
+
+def _as_number(text: str) -> float:
+    number = msgspec.json.decode(text, type=float)
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
 def _nesting_may_exceed(data: bytes, limit: int) -> bool:
