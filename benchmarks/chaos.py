@@ -1,0 +1,199 @@
+"""Kill a live fleet's processes and cut its link, and then audit the run against a replay.
+
+    python -m benchmarks.chaos --bundle humor
+
+The seed fixes who is killed, after how many more uploads, and the link's cuts and delays. The system's
+scheduler decides the rest, so each run has other cohorts, and the replay follows those.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from edgewit.coordinator.folder import create_run, first_head
+from edgewit.coordinator.rounds import RunState, close_round
+from edgewit.coordinator.store import Store
+from edgewit.device_app import Device
+from edgewit.models.bundle import Bundle
+from edgewit.models.encoder import Encoder
+from edgewit.models.shard import Shard, is_validation
+from edgewit.protocol.seeds import generator
+from edgewit.protocol.settings import Settings
+from edgewit.protocol.tensors import pack
+from edgewit.simulation.federation import Federation
+from edgewit.simulation.links import Carried, Conditions, Relay
+from edgewit.simulation.processes import Processes
+from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
+from edgewit.tasks.sample import load_sample
+from edgewit.tasks.text import tidy_text
+
+People = Mapping[str, Sequence[tuple[str, str]]]
+
+_UPLOAD = re.compile(rb"PUT /v1/updates/([0-9a-f]{32})")
+_COORDINATOR_SHARE = 0.6
+_HEADS_BETWEEN_CUTS = 60
+_STALL_S = 300
+
+
+class Wiretap:
+    """The uploads and receipts that crossed the link, so that the audit does not take the store's word."""
+
+    def __init__(self, traffic: list[Carried]) -> None:
+        self._traffic = traffic
+        self._asked: dict[int, tuple[str, bytes]] = {}  # by connection: the task, and the answer so far
+        self.sent: Counter[str] = Counter()
+        self.acknowledged: set[str] = set()
+
+    def uploads(self) -> int:
+        """Read what is new, and return how many uploads have begun."""
+        while self._traffic:
+            _, connection, direction, data = self._traffic.pop(0)
+            if direction == "up":
+                if found := _UPLOAD.match(data):
+                    self._asked[connection] = found[1].decode(), b""
+                    self.sent[found[1].decode()] += 1
+            elif connection in self._asked:
+                task, answer = self._asked.pop(connection)
+                if b"}" not in (answer := answer + data):
+                    self._asked[connection] = task, answer
+                elif b'"accepted"' in answer:
+                    self.acknowledged.add(task)
+        return self.sent.total()
+
+
+def people(devices: int) -> People:
+    sample = load_sample()
+    return {
+        f"device-{n}": [
+            (tidy_text(item.text), implicit_label(item.grade, 0.5 + 0.3 * n))
+            for item in sample[30 * n : 40 * n + 40]
+        ]
+        for n in range(devices)
+    }
+
+
+def torment(root: Path, bundle: Bundle, fleet: People, kills: int, seed: int) -> tuple[Wiretap, dict]:
+    """Run the fleet in `root` through the kills and a few more rounds."""
+    settings = Settings(
+        rounds=0, seed=seed, strategy="fedavgm", weighting="examples", deadline_s=1, keep_rounds=10**9
+    )
+    folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
+    token, random = create_run(folder, bundle, head, settings).token, generator("chaos", seed)
+    with Processes(root) as processes:
+        coordinator, url = processes.coordinator(folder)
+        with Relay(url, seed=seed, record=True) as relay:
+            for name, examples in fleet.items():
+                with Device.join(relay.url, token, home=root / name, name=name) as device:
+                    device.add(examples)
+            agents = {name: processes.agent(root / name) for name in fleet}
+            tap, killed = Wiretap(relay.traffic), Counter[str]()
+
+            def await_uploads(count: int) -> None:
+                wanted, give_up_at = tap.uploads() + count, time.monotonic() + _STALL_S
+                while tap.uploads() < wanted:
+                    for child in (coordinator, *agents.values()):
+                        if child.poll() is not None:
+                            raise child.failure()
+                    if time.monotonic() > give_up_at:
+                        raise TimeoutError(f"The fleet has stalled, after these kills: {dict(killed)}.")
+                    time.sleep(0.005)
+
+            for _ in range(kills):
+                delay_s = random.uniform(0, 0.03)
+                gap = _HEADS_BETWEEN_CUTS * (len(head.data) + 1000)
+                relay.conditions = Conditions(delay_s, mean_bytes_between_cuts=gap, outage_s=0.1)
+                await_uploads(int(random.integers(1, 2 * len(fleet))))
+                time.sleep(random.exponential(0.01))  # mostly within the handling of that upload
+                name = None if random.random() < _COORDINATOR_SHARE else str(random.choice(list(fleet)))
+                victim = agents[name] if name else coordinator
+                victim.kill()
+                victim.wait()
+                killed["agent_kills" if name else "coordinator_kills"] += 1
+                if name:
+                    agents[name] = processes.agent(root / name)
+                else:
+                    coordinator, _ = processes.coordinator(folder, int(url.rpartition(":")[2]))
+            await_uploads(3 * len(fleet))
+            coordinator.kill()
+            coordinator.wait()
+    tap.uploads()
+    return tap, {**killed, "cuts": relay.cuts}
+
+
+def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[list[str]]) -> RunState:
+    """Train each round's devices again from their texts, with nothing from their homes or their uploads."""
+    torch.set_num_threads(1)
+    texts, shards = [], {}
+    for name, examples in fleet.items():
+        own, labels = zip(*examples, strict=True)
+        places = np.array([HUMOR_LABELS.index(label) for label in labels])
+        sides = np.array([is_validation(text) for text in own])
+        shards[name] = Shard(name, len(texts) + np.arange(len(own)), places, sides)
+        texts += own
+    finite = replace(settings, rounds=1)  # the simulator wants a last round, though only its trainer is used
+    federation = Federation(Encoder(bundle).encode(texts), list(shards.values()), finite)
+    state = RunState(0, first_head(bundle, HUMOR_LABELS))
+    for number, cohort in enumerate(cohorts, 1):
+        # One at a time, as devices train, since a padded batch rounds differently.
+        updates = [u for name in cohort for u in federation.updates(state.head, [shards[name]], number)]
+        state = close_round(state, updates, settings)
+    return state
+
+
+def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
+    with Store(folder) as store:
+        store.check()
+        run, history = store.run(), store.rounds()
+        live, waiting = store.state(run), {row[0] for row in store.rows("SELECT task FROM uploads")}
+        credited = store.value("SELECT sum(accepted) FROM devices")
+        accepted = store.rows(
+            "SELECT tasks.id, round, name FROM tasks JOIN devices ON devices.id = device "
+            "WHERE kind = 'train' AND status = 'accepted'"
+        )
+    cohorts = [[name for _, number, name in accepted if number == n] for n in range(1, run.round + 1)]
+    counted = waiting | {task for task, number, _ in accepted if number <= run.round}
+    distinct = sum(len(set(cohort)) for cohort in cohorts) + len(waiting)
+    in_history = sum(closed.accepted for closed in history) + len(waiting)
+    again = replay(bundle, fleet, run.settings, cohorts)
+    return {
+        "rounds": run.round,
+        "short_rounds": sum(len(cohort) < len(fleet) for cohort in cohorts),
+        "acknowledged": len(tap.acknowledged),
+        "sent_again": sum(times > 1 for times in tap.sent.values()),
+        "lost": len(tap.acknowledged - counted),
+        "miscounted": max(abs(count - distinct) for count in (len(counted), credited, in_history)),
+        "same_head": again.head.sha256 == run.head,
+        "same_momentum": pack(again.momentum) == pack(live.momentum),
+    }
+
+
+def is_sound(result: Mapping[str, int]) -> bool:
+    return bool(result["same_head"] and result["same_momentum"] and not result["lost"] + result["miscounted"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--bundle", type=Path, required=True)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--devices", type=int, default=4, choices=range(2, 6))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    bundle, fleet = Bundle.open(options.bundle), people(options.devices)
+    with tempfile.TemporaryDirectory(prefix="edgewit-chaos-") as scratch:
+        tap, faults = torment(Path(scratch), bundle, fleet, options.kills, options.seed)
+        result = faults | audit(Path(scratch, "run"), bundle, fleet, tap)
+    print(json.dumps(result, indent=2))
+    raise SystemExit(0 if is_sound(result) else 1)
+
+
+if __name__ == "__main__":
+    main()

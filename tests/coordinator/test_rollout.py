@@ -1,0 +1,80 @@
+"""A new bundle goes out to real agents, and is rolled back."""
+
+import numpy as np
+import pytest
+
+from edgewit.coordinator import actions
+from edgewit.coordinator.rollout import roll_out
+from edgewit.export import export_bundle
+from edgewit.models.bundle import Bundle
+from edgewit.models.encoder import Encoder
+from edgewit.protocol.errors import EdgewitError
+from tests.rig import edgewit, rated, until
+from tests.tiny_model import save_tiny_model
+
+
+@pytest.fixture(scope="module")
+def successor(tmp_path_factory):
+    """The same model with a layer fewer, so its features are related to the first bundle's, but others."""
+    root = tmp_path_factory.mktemp("successor")
+    export_bundle(str(save_tiny_model(root / "model")), root / "bundle", layers=1, cuda=False)
+    return Bundle.open(root / "bundle")
+
+
+@pytest.mark.parametrize("rank", [0, 2], ids=["plain", "taste"])
+def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig, successor, tmp_path, rank):
+    rig.start(rounds=3, taste_rank=rank, keep_best=False)
+    devices = [rig.device("easy", rated(0.6, 0, 80)), rig.device("hard", rated(1.2, 80, 80))]
+    agents = [rig.agent(device, until_done=False) for device in devices]
+    texts = [text for text, _ in rated(start=500, count=100)]
+    (tmp_path / "public.txt").write_text("\n".join(text for text, _ in rated(count=500)), encoding="utf-8")
+
+    def settle(round):
+        def is_settled(status):
+            return (status.state, status.head_sha256, status.encoded_texts) == ("done", rig.run().served, 80)
+
+        until(lambda: rig.run().done and all(is_settled(device.status()) for device in devices), 180)
+        assert rig.run().round == round and all(device.status().examples == 80 for device in devices)
+        return [device.predict(text).scores["funny"] for device in devices for text in texts]
+
+    before, old, old_bundle = settle(3), rig.head(), rig.run().bundle
+    done = edgewit(
+        "coordinator", "rollout", rig.folder, "--bundle", successor.path, "--public", tmp_path / "public.txt"
+    )
+    assert done.returncode == 0, done.stderr
+    assert settle(6) != before
+    assert [closed.accepted for closed in rig.store.rounds()] == [2] * 6
+    assert rig.head().feature_id == successor.manifest.feature_id and rig.head().rank == rank
+    assert [path.name for path in (tmp_path / "easy" / "bundles").iterdir()] == [rig.run().bundle]
+
+    carried = rig.store.head(rig.store.head(rig.store.rounds(4, 4)[0].head).parent)
+    was, now = (
+        old.outputs(Encoder(rig.bundle).encode(texts)),
+        carried.outputs(Encoder(successor).encode(texts)),
+    )
+    assert (np.sqrt(((now - was) ** 2).mean(axis=0)) < 0.6 * was.std(axis=0)).all()  # a guess would give 1
+
+    actions.roll_back(rig.store, old.sha256)
+    assert rig.run().bundle == old_bundle
+    until(lambda: devices[0].status().head_sha256 == old.sha256)
+    until(
+        lambda: (
+            [d.predict(t).scores["funny"] for d in devices for t in texts] == pytest.approx(before, abs=1e-5)
+        )
+    )
+    actions.add_rounds(rig.store, 1)
+    settle(7)
+    assert rig.head().parent == old.sha256 and all(agent.is_alive() for agent in agents)
+
+
+def test_an_upload_for_the_old_bundle_is_not_counted_after_a_roll_out(rig, successor):
+    early, late = rig.start(evaluate_every=0).puppets("early", "late")
+    task = late.task()
+    early.train(0.1)
+    roll_out(rig.store, successor)
+    assert late.train(0.1, task=task).status == "late"
+    early.check_in()
+    late.train(0.01), early.train(0.01)
+    np.testing.assert_allclose(rig.head().tensors["weight"], 0.01)
+    with pytest.raises(EdgewitError, match="nothing to roll out"):
+        roll_out(rig.store, successor)

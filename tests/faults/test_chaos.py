@@ -1,0 +1,16 @@
+"""The chaos benchmark, cut short."""
+
+from benchmarks.chaos import audit, is_sound, people, torment
+
+
+def test_kills_and_cuts_end_in_the_replayed_head_and_the_audit_can_tell_otherwise(tmp_path, bundle):
+    fleet, folder = people(2), tmp_path / "run"
+    tap, faults = torment(tmp_path, bundle, fleet, kills=4, seed=0)
+    result = audit(folder, bundle, fleet, tap)
+    assert faults["coordinator_kills"] and faults["agent_kills"]
+    assert result["rounds"] >= 2 and result["acknowledged"] >= 4
+    assert is_sound(result), result
+
+    tap.acknowledged.add("0" * 32)
+    wrong = audit(folder, bundle, {**fleet, "device-0": fleet["device-0"][1:]}, tap)
+    assert (wrong["lost"], wrong["same_head"], wrong["same_momentum"]) == (1, False, False)
