@@ -28,6 +28,8 @@ MAX_HELD = 48
 
 _GRACE_S = 10.0
 _COHORT_CHECK_INS_PER_S = 200
+_FLEET_CHECK_INS_PER_S = 160
+"""A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
 
 
 class NotFound(EdgewitError):
@@ -188,9 +190,10 @@ class Fleet:
 
     def _pace(self, run: Run, device: int) -> float:
         """When a device that is not held should come back: always in time for any task."""
+        spread_s = self.store.value("SELECT max(id) FROM devices") / _FLEET_CHECK_INS_PER_S
+        wait_s = min(max(MAX_WAIT_S, spread_s), run.settings.deadline_s / 2)
         if run.done or run.paused:
-            return MAX_WAIT_S
-        wait_s = min(MAX_WAIT_S, run.settings.deadline_s / 2)
+            return max(MAX_WAIT_S, wait_s)
         sql = "SELECT 1 FROM tasks WHERE device = ? AND round = ?"
         if run.stage and self.store.value(sql, device, run.stage.round):  # it will be asked to evaluate
             return min(wait_s, max(1.0, run.stage.invited / _COHORT_CHECK_INS_PER_S))
