@@ -75,7 +75,7 @@ class Load:
             self._note("Enrolling", 0, before, 1)
             self._change(self.small)
             await self._time("Whole fleet", self.small, 1, self._pause, then=self.large)
-            await self._time("Whole fleet", self.large, 2, self._pause, then=self.large)
+            await self._time("Whole fleet", self.large, 1, self._pause, then=self.large)
             for life in lives:
                 life.cancel()
         with self._store.transaction():  # so that each cohort is still drawn from the whole fleet

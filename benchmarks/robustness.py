@@ -8,7 +8,6 @@ Settings are chosen on the validation splits. It exits with 1 if a target is mis
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import click
 import numpy as np
@@ -27,9 +26,11 @@ from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.seeds import generator
 from edgewit.simulation import Layout, Settings, load_dataset
+from edgewit.simulation.data import from_splits
 from edgewit.simulation.federation import Federation
 from edgewit.simulation.partitions import deal
 from edgewit.simulation.scoring import score_trials
+from edgewit.tasks.public import load_splits
 
 BAD_SHARE = 0.2
 FAULTS = {"None bad": 1.0, "Scaled x100": 100.0, "Flipped": -1.0, "Flipped x100": -100.0}
@@ -75,9 +76,9 @@ def bad_devices(validation: Encoded, test: Encoded) -> dict[str, bool]:
         learning_rate=(0.004, 0.016, 0.064),
     )
     print(f"\nHumicroedit: learning_rate={base.learning_rate}")
-    for rate in dict.fromkeys((Settings().learning_rate, base.learning_rate)):
+    for name, rate in (("default", Settings().learning_rate), ("chosen", base.learning_rate)):
         norms = sparse_run(validation, replace(base, learning_rate=rate))[1]
-        print(f"Honest norms at learning_rate={rate}: median {np.median(norms):.2f}, most {max(norms):.2f}")
+        print(f"Honest norms at the {name} step: median {np.median(norms):.2f}, most {max(norms):.2f}")
     rows = (
         (
             norm,
@@ -113,8 +114,7 @@ def int8_cost(validation: Encoded, test: Encoded) -> dict[str, bool]:
     def run(split: Encoded, settings: Settings) -> emoji_grid.Run:
         return emoji_grid.watched(split, checked, settings, Layout(devices=100), "federated")
 
-    def figures(settings: Settings) -> list[float]:
-        done = run(test, settings)
+    def figures(done: emoji_grid.Run) -> list[float]:
         assert done.result.pooled
         return [done.result.pooled.weighted_f1, done.result.pooled.macro_f1, scored.f1(done.head)]
 
@@ -123,30 +123,32 @@ def int8_cost(validation: Encoded, test: Encoded) -> dict[str, bool]:
         lambda settings: run(validation, settings).plateau,
         learning_rate=(0.008, 0.016, 0.032),
     )
-    exact, rounded = (
-        np.array([figures(each) for each in seeded(replace(base, codec=codec))]).T
-        for codec in ("float32", "int8")
-    )
+    runs = [[run(test, each) for each in seeded(replace(base, codec=codec))] for codec in ("float32", "int8")]
+    exact, rounded = (np.array([figures(each) for each in seeds]).T for seeds in runs)
     rows = {"float32": exact, "int8": rounded, "Cost, paired by seed": exact - rounded}
     print_table(
         f"Hindi emoji, {len(test.data.labels)} labels, learning_rate={base.learning_rate}, test split",
         ("Codec", "Weighted F1", "Macro F1", "Weighted F1, each pair once"),
         ((name, *(spread(seeds.tolist(), 2) for seeds in cells)) for name, cells in rows.items()),
     )
-    return {f"Int8 costs under {MOST_INT8_COST} F1": (exact - rounded).mean(axis=1).max() < MOST_INT8_COST}
-
-
-def splits_of(bundle: Path, name: str) -> list[Encoded]:
-    return [Encoded.of(Bundle.open(bundle), load_dataset(name, split)) for split in ("validation", "test")]
+    ours, theirs = (np.array([flatten(each.head.tensors) for each in seeds]) for seeds in runs)
+    gap = float(np.linalg.norm(theirs - ours) / np.linalg.norm(ours))
+    print(f"\nRounding moved the last heads by {gap:.2%} of their norm.")
+    return {
+        f"Int8 costs under {MOST_INT8_COST} F1": gap > 0
+        and (exact - rounded).mean(axis=1).max() < MOST_INT8_COST
+    }
 
 
 @click.command(help=__doc__)
-@click.argument("humor_bundle", type=click.Path(path_type=Path))
-@click.argument("emoji_bundle", type=click.Path(path_type=Path))
-def main(humor_bundle: Path, emoji_bundle: Path) -> None:
+@click.argument("humor_bundle", type=Bundle.open)
+@click.argument("emoji_bundle", type=Bundle.open)
+def main(humor_bundle: Bundle, emoji_bundle: Bundle) -> None:
     torch.set_num_threads(1)
-    met = bad_devices(*splits_of(humor_bundle, "humicroedit"))
-    judge(met | int8_cost(*splits_of(emoji_bundle, "emoji-hindi")))
+    sides, emoji = ("validation", "test"), load_splits("emoji-hindi")
+    humor = [Encoded.of(humor_bundle, load_dataset("humicroedit", side)) for side in sides]
+    hindi = [Encoded.of(emoji_bundle, from_splits("emoji-hindi", emoji, side)) for side in sides]
+    judge(bad_devices(*humor) | int8_cost(*hindi))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Bytes are TCP payload, both ways together, through a relay on loopback. TLS reco
 TCP/IP headers do not. It exits with 1 if a target is missed.
 """
 
+import socket
 import tempfile
 import threading
 from contextlib import ExitStack, closing, suppress
@@ -25,12 +26,11 @@ from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import MAX_WAIT_S, Admission, CheckIn, Enrolment, Orders
 from edgewit.simulation.links import Carried, Relay
 from edgewit.simulation.processes import Processes
-from edgewit.web.server import KEPT_ALIVE
+from edgewit.web.server import IDLE_S, KEPT_ALIVE
 
 Waiting = Literal["held", "paced", "paced, reconnecting"]
 """The first few devices' check-ins are held. The next keep their connections, and the rest cannot."""
 
-CYCLES = 2
 MOST_IDLE_BYTES_PER_S, LEAST_SAVING = 40, 3
 
 
@@ -47,22 +47,25 @@ def crowd(stack: ExitStack, url: str, token: str, pin: str | None, waiting: Wait
             while not stop.wait(client.post("check-in", message, Orders).wait_s):
                 pass
 
-    def keep_open(clients: list[Client]) -> None:
-        with suppress(Unreachable):
-            while not stop.wait(MAX_WAIT_S / 2):
-                for client in clients:
-                    client.post("check-in", CheckIn("no_examples"), Orders)
+    def keep_open() -> None:
+        address = "127.0.0.1", int(url.rpartition(":")[2])
+        with suppress(OSError):
+            while not stop.is_set():
+                with ExitStack() as sockets:
+                    for _ in range(KEPT_ALIVE):
+                        sockets.enter_context(socket.create_connection(address))
+                    kept.close()
+                    kept.push(sockets.pop_all())
+                stop.wait(IDLE_S / 2)
 
-    enrolling, clients = connect(token), []
-    for number in range(MAX_HELD + (KEPT_ALIVE if waiting == "paced, reconnecting" else 0)):
+    enrolling, kept = connect(token), stack.enter_context(ExitStack())
+    for number in range(MAX_HELD):
         client = connect(enrolling.post("enrol", Enrolment(f"other-{number}", "0" * 32), Admission).token)
         orders = client.post("check-in", CheckIn("no_examples"), Orders)
-        if number < MAX_HELD:
-            message = CheckIn("no_examples", bundle=orders.bundle, head=orders.head, hold=True)
-            threading.Thread(target=hold, args=(client, message), daemon=True).start()
-        else:
-            clients.append(client)
-    threading.Thread(target=keep_open, args=(clients,), daemon=True).start()
+        message = CheckIn("no_examples", bundle=orders.bundle, head=orders.head, hold=True)
+        threading.Thread(target=hold, args=(client, message), daemon=True).start()
+    if waiting == "paced, reconnecting":
+        threading.Thread(target=keep_open, daemon=True).start()
 
 
 def after_pauses(traffic: list[Carried]) -> list[int]:
@@ -72,7 +75,8 @@ def after_pauses(traffic: list[Carried]) -> list[int]:
 
 
 def idle_rate(traffic: list[Carried], waiting: Waiting) -> float:
-    first, *_, last = after_pauses(traffic)[: CYCLES + 1]
+    """Over the latest whole cycle. Each is like the last."""
+    *_, first, last = after_pauses(traffic)
     # A held check-in's pause ends with its answer, and a paced one's with its request.
     seen = "held" if traffic[first].direction == "down" else "paced"
     seen += ", reconnecting" if traffic[first].connection != traffic[last].connection else ""
@@ -107,11 +111,10 @@ def main(bundle: Bundle) -> None:
             return relay.traffic
 
         # These runs wait for a second device that can train, which never comes.
-        idle = {case: watch_agent(*case) for case in product(get_args(Waiting), (False, True))}
+        idle = {case: watch_agent(*case) for case in product(get_args(Waiting)[::-1], (False, True))}
         uploads = [watch_agent(rounds=1, min_devices=1, codec=codec) for codec in ("float32", "int8")]
-        wait_until(
-            lambda: all(len(after_pauses(each)) > CYCLES for each in idle.values()), processes.children
-        )
+        wait_until(lambda: all(len(after_pauses(each)) >= 2 for each in idle.values()), processes.children)
+        wait_until(lambda: all(map(upload_bytes, uploads)), processes.children)
         rates = {case: idle_rate(traffic, case[0]) for case, traffic in idle.items()}
         exact, rounded = map(upload_bytes, uploads)
     rows = [
