@@ -28,6 +28,11 @@ from edgewit.simulation.federation import Step
 from edgewit.tasks.public import load_splits
 
 BASE = Settings(strategy="fedprox", adaptation="none", rounds=60, batch_size=64, evaluate_every=0)
+MOMENTUM = replace(
+    BASE, strategy="fedavgm", server_schedule="linear", rounds=200, batch_size=1024, learning_rate=0.016
+)
+"""Not the paper's. One step a round leaves a device no time to drift towards its own two labels."""
+
 METHODS = {
     "FedProx": Layout(devices=100),
     "Modified": Layout(devices=100, public_share=0.3),
@@ -113,6 +118,17 @@ def grid(validation: Encoded, test: Encoded, percents: Sequence[int]) -> None:
         yield spread((run.converged.round for run in runs), 0)
         yield f"{statistics.mean(run.converged.cpu_s for run in runs):.2f}"
         yield from spreads([run.result.test for run in runs], "weighted_f1")
+
+    rows = (
+        (
+            partition,
+            *figures(
+                replace(MOMENTUM, cohort_size=10), Layout(devices=100, partition=partition), "federated"
+            ),
+        )
+        for partition in PARTITIONS
+    )
+    print_table("One step a round with server momentum, 10% of 100 devices", ("Partition", *COLUMNS), rows)
 
     central = tuned(replace(BASE, strategy="fedavg", rounds=6), "central", ["iid"], (0.002, 0.008))
     rows = (

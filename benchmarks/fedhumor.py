@@ -86,6 +86,17 @@ def tables(validation: Encoded, test: Encoded) -> None:
     print_table("Table 3: the user with alpha 1.0", ("Training", *COLUMNS), rows)
 
 
+def defaults(test: Encoded) -> None:
+    """What a user gets who sets nothing."""
+    layouts = {group: Layout(alphas=alphas) for group, alphas in GROUPS.items()}
+    layouts["sparse"] = Layout(alphas=GROUPS["group2"], devices=90, examples=100)
+    rows = (
+        (name, *spreads([test.run(each, layout).test for each in seeded(Settings())], *MACRO))
+        for name, layout in layouts.items()
+    )
+    print_table("Default settings, with offsets", ("Fleet", *COLUMNS[1:]), rows)
+
+
 def sparse(validation: Encoded, test: Encoded) -> None:
     """Each side gets the same candidates, and keeps its own best."""
 
@@ -137,11 +148,13 @@ def figure7(test: Encoded, plot: Path) -> None:
 
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Path(path_type=Path))
-@click.option("--only", type=click.Choice(["table2", "sparse", "figure7"]))
+@click.option("--only", type=click.Choice(["defaults", "table2", "sparse", "figure7"]))
 @click.option("--plot", type=click.Path(path_type=Path), default="alpha-beta.png")
 def main(bundle: Path, only: str | None, plot: Path) -> None:
     test = Encoded.of(Bundle.open(bundle), load_dataset("humicroedit"))
     validation = Encoded.of(test.bundle, load_dataset("humicroedit", "validation"))
+    if only in (None, "defaults"):
+        defaults(test)
     if only in (None, "table2"):
         tables(validation, test)
     if only in (None, "sparse"):

@@ -208,7 +208,9 @@ def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
     if values.get("taste_rank"):
         implied |= _TASTE | {"cohort_size": max(_TASTE["cohort_size"], values.get("min_devices", 0))}
     if values.get("dp_noise"):
-        implied |= _PRIVATE | {"clip_norm": 0.1}
+        implied |= _PRIVATE | {
+            "clip_norm": 0.005 if values.get("taste_rank") else 0.1
+        }  # near a usual delta's
     return implied
 
 

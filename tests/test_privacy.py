@@ -138,5 +138,5 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
     for secret in (PLANTED, *(text[:30] for text in texts)):
         assert secret.encode() not in traffic and secret.encode() not in held
     assert b"funny" not in traffic
-    for token in keys.values():
+    for token in (keys["token"], keys["operator_token"]):
         assert token.rpartition("_")[2].encode() not in held

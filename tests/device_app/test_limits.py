@@ -78,7 +78,7 @@ def test_a_device_unplugged_while_it_waits_declines_the_task(rig):
     device = rig.start(rounds=1, min_devices=2).device(examples=rated())
     limit(device, mains_only=True)
     rig.agent(device)
-    until(lambda: rig.store.value("SELECT state FROM devices") == "ready")
+    until(lambda: rig.store.value("SELECT state = 'ready' AND gone_at > seen_at + 30 FROM devices"))  # held
     supply(False)
     rig.puppets("other")
     reason = until(lambda: rig.store.value("SELECT reason FROM tasks WHERE status = 'declined'"))
