@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -48,7 +48,7 @@ def gaps_ms(ends_s: Sequence[float]) -> list[float]:
     return [1000 * (after - before) for before, after in pairwise(ends_s)]
 
 
-def time_edgewit(bundle: Bundle, rounds: int, **settings: object) -> Timing:
+def time_edgewit(bundle: Bundle, rounds: int, **settings: Any) -> Timing:
     with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
         shared = {"min_devices": DEVICES, "batch_size": workload.BATCH, "learning_rate": workload.RATE}
         token = new_run(root / "run", bundle, LABELS, rounds=rounds, **shared, **settings)

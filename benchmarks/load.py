@@ -147,7 +147,8 @@ def peak_mb(process: Child) -> float:
 @click.option("--devices", type=click.IntRange(200, 50_000), default=10_000)
 @click.option("--timeout", "timeout_s", type=float, default=400, help="Seconds after which it gives up.")
 def main(bundle: Bundle, devices: int, timeout_s: float) -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
         token, finished = new_run(root / "run", bundle, labels=2, rounds=100), True
         with Store(root / "run") as store:

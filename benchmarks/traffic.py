@@ -9,10 +9,12 @@ TCP/IP headers do not. It exits with 1 if a target is missed.
 import socket
 import tempfile
 import threading
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import dropwhile, pairwise, product, takewhile
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+from unittest.mock import patch
 
 import click
 
@@ -21,9 +23,8 @@ from edgewit.cli.output import table
 from edgewit.coordinator.fleet import MAX_HELD
 from edgewit.coordinator.server import serving
 from edgewit.coordinator.tls import fingerprint
-from edgewit.device_app.client import Client, Unreachable
 from edgewit.models.bundle import Bundle
-from edgewit.protocol.messages import MAX_WAIT_S, Admission, CheckIn, Enrolment, Orders
+from edgewit.protocol.messages import MAX_WAIT_S
 from edgewit.simulation.links import Carried, Relay
 from edgewit.simulation.processes import Processes
 from edgewit.web.server import IDLE_S, KEPT_ALIVE
@@ -34,38 +35,30 @@ Waiting = Literal["held", "paced", "paced, reconnecting"]
 MOST_IDLE_BYTES_PER_S, LEAST_SAVING = 40, 3
 
 
-def crowd(stack: ExitStack, url: str, token: str, pin: str | None, waiting: Waiting) -> None:
-    """Take up the held check-ins, and if need be the kept connections, as a larger fleet would."""
-    stop = threading.Event()
-    stack.callback(stop.set)
+@contextmanager
+def crowded(url: str) -> Iterator[None]:
+    """Take up every connection that the coordinator keeps alive, as a larger fleet would."""
+    address, stop = ("127.0.0.1", int(url.rpartition(":")[2])), threading.Event()
 
-    def connect(token: str) -> Client:
-        return stack.enter_context(closing(Client(url, token, lambda *_: None, pin)))
+    def connect() -> ExitStack:
+        with ExitStack() as sockets:
+            for _ in range(KEPT_ALIVE):
+                sockets.enter_context(socket.create_connection(address))
+            return sockets.pop_all()
 
-    def hold(client: Client, message: CheckIn) -> None:
-        with suppress(Unreachable):
-            while not stop.wait(client.post("check-in", message, Orders).wait_s):
-                pass
+    def renew(sockets: ExitStack) -> None:
+        while not stop.wait(IDLE_S / 2):
+            with sockets:
+                sockets = connect()
+        sockets.close()
 
-    def keep_open() -> None:
-        address = "127.0.0.1", int(url.rpartition(":")[2])
-        with suppress(OSError):
-            while not stop.is_set():
-                with ExitStack() as sockets:
-                    for _ in range(KEPT_ALIVE):
-                        sockets.enter_context(socket.create_connection(address))
-                    kept.close()
-                    kept.push(sockets.pop_all())
-                stop.wait(IDLE_S / 2)
-
-    enrolling, kept = connect(token), stack.enter_context(ExitStack())
-    for number in range(MAX_HELD):
-        client = connect(enrolling.post("enrol", Enrolment(f"other-{number}", "0" * 32), Admission).token)
-        orders = client.post("check-in", CheckIn("no_examples"), Orders)
-        message = CheckIn("no_examples", bundle=orders.bundle, head=orders.head, hold=True)
-        threading.Thread(target=hold, args=(client, message), daemon=True).start()
-    if waiting == "paced, reconnecting":
-        threading.Thread(target=keep_open, daemon=True).start()
+    thread = threading.Thread(target=renew, args=(connect(),))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def after_pauses(traffic: list[Carried]) -> list[int]:
@@ -98,14 +91,15 @@ def main(bundle: Bundle) -> None:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers, processes = stack.enter_context(ExitStack()), stack.enter_context(Processes(root))
 
-        def watch_agent(waiting: Waiting = "held", tls: bool = False, **settings: object) -> list[Carried]:
+        def watch_agent(waiting: Waiting = "held", tls: bool = False, **settings: Any) -> list[Carried]:
             folder = root / f"run-{len(processes.children)}"
             token = new_run(folder, bundle, 10, tls, **settings)
-            url, pin = servers.enter_context(serving(folder)), fingerprint(folder)
+            with patch("edgewit.coordinator.fleet.MAX_HELD", MAX_HELD if waiting == "held" else 0):
+                url, pin = servers.enter_context(serving(folder)), fingerprint(folder)
             relay = servers.enter_context(Relay(url, record=True))
             home = new_device(folder.with_suffix(".device"), relay.url, token, fingerprint=pin)
-            if waiting != "held":
-                crowd(servers, url, token, pin, waiting)
+            if waiting == "paced, reconnecting":
+                servers.enter_context(crowded(url))
             relay.traffic.clear()
             processes.agent(home)
             return relay.traffic
