@@ -21,7 +21,8 @@ from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.metrics import score
-from edgewit.simulation import Layout, Result, Settings
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Layout, Result
 from edgewit.simulation.data import from_splits
 from edgewit.simulation.experiment import Mode
 from edgewit.simulation.federation import Step

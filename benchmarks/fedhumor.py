@@ -17,7 +17,8 @@ from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.trainer import train
-from edgewit.simulation import Layout, Result, Settings, load_dataset
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Layout, Result, load_dataset
 from edgewit.simulation.experiment import Mode
 from edgewit.simulation.federation import Step
 from edgewit.simulation.partitions import GROUPS, deal

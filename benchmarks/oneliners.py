@@ -13,7 +13,8 @@ import click
 import torch
 
 from edgewit.models.bundle import Bundle
-from edgewit.simulation import Example, Layout, Settings, simulate
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Example, Layout, simulate
 from edgewit.simulation.data import Split, from_splits
 from edgewit.tasks.corpus import drop_near_duplicates, pick_negatives
 from edgewit.tasks.examples import read_texts

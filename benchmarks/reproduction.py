@@ -11,7 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgewit.models.bundle import Bundle
-from edgewit.simulation import Layout, Result, Settings, simulate
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Layout, Result, simulate
 from edgewit.simulation.data import Data
 from edgewit.simulation.features import encode_texts
 

@@ -25,7 +25,8 @@ from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.seeds import generator
-from edgewit.simulation import Layout, Settings, load_dataset
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Layout, load_dataset
 from edgewit.simulation.data import from_splits
 from edgewit.simulation.federation import Federation
 from edgewit.simulation.partitions import deal

@@ -15,7 +15,8 @@ from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
 from edgewit.export import export_bundle
 from edgewit.export.lessons import without_overlap
 from edgewit.models.bundle import Bundle
-from edgewit.simulation import Example, Layout, Result, Settings, load_dataset
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Example, Layout, Result, load_dataset
 from edgewit.simulation.data import Data, Split
 from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import Figures

@@ -112,6 +112,12 @@ def _describe(result: "Result") -> str:
         "",
     ]
     lines.append(scores if rows else "No examples fell in the scored split, so there are no scores.")
+    if result.refused:
+        lines.append(f"{result.refused:,} deltas blew up and were refused. Lower learning_rate.")
+    if result.privacy:
+        lines.append(
+            f"Privacy spent: epsilon {result.privacy.epsilon:.2f}, at delta {result.privacy.delta:g}."
+        )
     if result.folder:
         folder = shlex.quote(result.folder)
         lines += [

@@ -6,17 +6,22 @@ import tomllib
 from pathlib import Path
 
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings, declared, make_settings
+from ..protocol.settings import Settings, beyond_defaults, declared, make_settings
 
 CONFIG = "config.toml"
 
 
 def write_config(folder: Path, settings: Settings) -> None:
-    lines = ["# Run settings. A change counts from the first round after `serve` is started again."]
+    chosen = beyond_defaults(settings)
+    lines = [
+        "# Run settings. A change counts from the first round after `serve` is started again.",
+        "# Defaults are commented out. To change one, take away its # sign.",
+    ]
     for setting in declared():
         comment = f"{setting.help} ({setting.allowed})"
         lines += ["", *textwrap.wrap(comment, 100, initial_indent="# ", subsequent_indent="# ")]
-        lines.append(f"{setting.name} = {json.dumps(getattr(settings, setting.name))}")
+        assignment = f"{setting.name} = {json.dumps(getattr(settings, setting.name))}"
+        lines.append(assignment if setting.name in chosen else f"# {assignment}")
     (folder / CONFIG).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -49,6 +49,7 @@ class Fleet:
         self._news = threading.Condition()
         self._announced: Run | None = None
         self._closing = False
+        self._holders: dict[int | None, CheckIn] = {}  # each device's one held check-in
         self._layout: tuple[str, Tensors] = ("", {})
 
     def tick(self) -> None:
@@ -85,10 +86,18 @@ class Fleet:
 
     def check_in(self, holder: tokens.Holder, message: CheckIn) -> Orders:
         held = message.hold and self._holds.acquire(blocking=False)
+        with self._news:
+            if self._holders.pop(holder.device, None):  # the device has given up on that one, so let it go
+                self._news.notify_all()
+            if held:
+                self._holders[holder.device] = message
         try:
             return self._check_in(holder, message, held)
         finally:
             if held:
+                with self._news:
+                    if self._holders.get(holder.device) is message:
+                        del self._holders[holder.device]
                 self._holds.release()
 
     def keep_bench(self, device: int, bench: Bench) -> Receipt:
@@ -183,7 +192,7 @@ class Fleet:
             if orders.task or _is_news(orders, message) or not held or not 0 < remaining_s <= MAX_WAIT_S:
                 return orders
             with self._news:
-                if self._closing:
+                if self._closing or self._holders.get(device) is not message:
                     return orders
                 if self._announced is seen:
                     self._news.wait(remaining_s)

@@ -17,7 +17,7 @@ from ..protocol.settings import Settings
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
 from ..tasks.examples import Example
-from . import tls, tokens
+from . import privacy, tls, tokens
 from .config import CONFIG, write_config
 from .store import STORE, Run, Store
 
@@ -77,6 +77,8 @@ def create_run(
     tls_hosts: Sequence[str] = (),
 ) -> Keys:
     """Make the folder whole, or not at all. A simulation gives its own id."""
+    if simulation is None:
+        privacy.check_population(settings)
     with new_folder(folder) as draft, Store(draft, create=True) as store, store.transaction():
         write_config(draft, settings)
         if tls_hosts:

@@ -10,7 +10,6 @@ from functools import lru_cache
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
@@ -27,13 +26,12 @@ class Spend(msgspec.Struct, frozen=True):
     delta: float
 
 
-def with_population(settings: Settings, devices: int) -> Settings:
-    """Fix the fleet's size, if the settings leave it open. It is then taken to be public."""
-    return (
-        replace(settings, dp_population=devices)
-        if settings.dp_noise and not settings.dp_population
-        else settings
-    )
+def check_population(settings: Settings) -> None:
+    if settings.dp_noise and not settings.dp_population:
+        raise EdgewitError(
+            "Differential privacy needs the fleet's planned size, which fixes the sampling rate. "
+            "Set dp_population to it."
+        )
 
 
 def expected_cohort(settings: Settings) -> int:
@@ -66,16 +64,14 @@ def affordable_rounds(settings: Settings) -> int:
     return bisect.bisect(range(1, _MOST_ROUNDS), settings.dp_epsilon, key=lambda n: _epsilon(settings, n))
 
 
-def check_change(before: Settings, after: Settings) -> Settings:
+def check_change(before: Settings, after: Settings) -> None:
     """Refuse a change, in a run that has begun, that would make its recorded spend untrue."""
-    after = with_population(after, before.dp_population)
     for name in _FIXED if before.dp_noise or after.dp_noise else ():
         if getattr(before, name) != getattr(after, name):
             raise EdgewitError(
                 f"{name} cannot change once a run has begun, or its privacy spend would be untrue. "
                 f"Set it back to {getattr(before, name)}, or start a new run."
             )
-    return after
 
 
 def _epsilon(settings: Settings, rounds: int) -> float:

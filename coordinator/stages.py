@@ -4,6 +4,7 @@ Every function here runs inside its caller's transaction, so a crash leaves the 
 after it, never within one.
 """
 
+import math
 import secrets
 import sqlite3
 from collections.abc import Sequence
@@ -60,6 +61,12 @@ def count_ready(store: Store, run: Run, now: float) -> int:
     return store.value(f"SELECT count(*) FROM devices WHERE {_READY}", *_readiness(run, now))
 
 
+def least_ready(settings: Settings) -> int:
+    """The ready devices that a round needs. A private one with few would spend its budget on noise."""
+    share = math.ceil(settings.dp_population * settings.dp_ready_share) if settings.dp_noise else 0
+    return max(settings.min_devices, share)
+
+
 def cancel_stage(store: Store, run: Run) -> Run:
     """Call off whatever is under way. Uploads for an open round go with it."""
     if run.stage is None:
@@ -87,8 +94,9 @@ def apply_settings(store: Store, run: Run, settings: Settings) -> Run:
             f"Set it back to {run.settings.taste_rank}, or start a new run."
         )
     if run.round or run.stage:
-        settings = privacy.check_change(run.settings, settings)
-    affordable = privacy.affordable_rounds(settings) if settings.dp_noise and settings.dp_population else None
+        privacy.check_change(run.settings, settings)
+    privacy.check_population(settings)
+    affordable = privacy.affordable_rounds(settings) if settings.dp_noise else None
     return store.save_run(run, settings=settings, affordable_rounds=affordable)
 
 
@@ -105,7 +113,7 @@ def _drawn(store: Store, run: Run, now: float) -> list[int]:
 
 def _open_round(store: Store, run: Run, now: float) -> None:
     ready = count_ready(store, run, now)
-    if ready < run.settings.min_devices or (not run.gathered and _still_gathering(store, run, ready, now)):
+    if ready < least_ready(run.settings) or (not run.gathered and _still_gathering(store, run, ready, now)):
         return
     if run.settings.dp_noise:
         return _open_private_round(store, run, now)
@@ -115,12 +123,9 @@ def _open_round(store: Store, run: Run, now: float) -> None:
 
 def _open_private_round(store: Store, run: Run, now: float) -> None:
     """Its cohort is stored before any device hears of it, so a restart can never draw it again."""
-    enrolled = store.value("SELECT count(*) FROM devices WHERE NOT revoked")
-    run = apply_settings(store, run, privacy.with_population(run.settings, enrolled))
-    if not run.exhausted:
-        ready = _drawn(store, run, now)
-        cohort = [ready[place] for place in privacy.sample_cohort(len(ready), run.settings)]
-        _open_stage(store, run, "train", run.round + 1, cohort, len(cohort), now)
+    ready = _drawn(store, run, now)
+    cohort = [ready[place] for place in privacy.sample_cohort(len(ready), run.settings)]
+    _open_stage(store, run, "train", run.round + 1, cohort, len(cohort), now)
 
 
 def _still_gathering(store: Store, run: Run, ready: int, now: float) -> bool:
@@ -169,9 +174,8 @@ def _is_over(store: Store, stage: Stage, now: float) -> bool:
     quorum = quorum_of(stage.wanted, stage.settings)
     if now >= max(stage.deadline_at, stage.started_at + QUORUM_PATIENCE * stage.settings.deadline_s):
         quorum = min(quorum, stage.settings.min_devices)
-    if all_answered:
-        return accepted + counts.get("refused", 0) >= quorum
-    return accepted >= (quorum if now >= stage.deadline_at else stage.wanted)
+    has_quorum = accepted + counts.get("refused", 0) >= quorum  # a refused device has had its say
+    return accepted >= stage.wanted or (has_quorum and (all_answered or now >= stage.deadline_at))
 
 
 def _call_more(store: Store, run: Run, stage: Stage, now: float) -> None:

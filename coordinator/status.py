@@ -81,6 +81,7 @@ def run_status(store: Store) -> RunStatus:
             row[0]: row[1] for row in store.rows(f"SELECT {STATE_SQL}, count(*) FROM devices GROUP BY 1", now)
         }
         phase, why = _explain(store, run, counts, now)
+        why += _all_refused(store, run)
     return RunStatus(
         phase=phase,
         why=why,
@@ -101,6 +102,14 @@ def run_status(store: Store) -> RunStatus:
 def all_devices(store: Store) -> list[DeviceStatus]:
     sql = f"SELECT *, {STATE_SQL} AS shown_state FROM devices ORDER BY name"
     return [DeviceStatus.of(row) for row in store.rows(sql, time.time())]
+
+
+def _all_refused(store: Store, run: Run) -> str:
+    """A warning if the last round had updates and could use none."""
+    if not any(last.refused and not last.accepted for last in store.rounds(run.round, run.round)):
+        return ""
+    reason = store.value("SELECT reason FROM tasks WHERE round = ? AND status = 'refused' LIMIT 1", run.round)
+    return f" Every update in round {run.round} was refused, so it learned nothing. {reason or ''}".rstrip()
 
 
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[Phase, str]:
@@ -133,11 +142,12 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         else:
             ending = f"It needs {quorum} for a quorum, or it asks other devices in {left_s:.0f} s."
         return "training", f"Round {stage.round} has {progress} updates. {ending}"
-    ready, needed = stages.count_ready(store, run, now), run.settings.min_devices
+    ready, needed = stages.count_ready(store, run, now), stages.least_ready(run.settings)
+    rule = "min_devices" if needed == run.settings.min_devices else "dp_ready_share"
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
     detail = f" Not ready: {others}." if others else ""
     if not counts:
-        return "waiting", f"No device has joined yet. A round needs {needed} (min_devices)."
+        return "waiting", f"No device has joined yet. A round needs {needed} ({rule})."
     if ready < needed:
-        return "waiting", f"A round needs {needed} ready devices (min_devices), and has {ready}.{detail}"
+        return "waiting", f"A round needs {needed} ready devices ({rule}), and has {ready}.{detail}"
     return "waiting", f"Round {run.round + 1} starts once the devices that are on their way are in.{detail}"

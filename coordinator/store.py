@@ -55,7 +55,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def last_round(self) -> int:
         """0 when there is none."""
-        return self.settings.rounds and self.settings.rounds + self.extra_rounds
+        return self.settings.rounds and max(1, self.settings.rounds + self.extra_rounds)
 
     @property
     def done(self) -> bool:

@@ -125,6 +125,7 @@ class Agent:
                 self._work.try_out(orders.bundle)
             self._model.install(orders.bundle, served)
             drop_other_bundles(self._store.bundle_path(orders.bundle))
+        self._work.note_in_step()
         self._note("done" if orders.done else state, reason, orders.round)
         # The check-in may have been held for a while. If there is now an excuse, the next one gives it.
         if orders.task and state == "ready" and not self._work.excuse(about_to_work=True):

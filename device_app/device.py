@@ -61,6 +61,7 @@ class Device:
     """
 
     def __init__(self, store: Store, threads: int = 1) -> None:
+        """Internal. Use `open` or `join`."""
         self._store, self._model = store, Model(store, threads)
 
     @classmethod

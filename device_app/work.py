@@ -29,7 +29,9 @@ class Work:
         self._store, self._model, self._costs, self._stop = store, model, costs, stop
         self._trainer, self._guest = Trainer(store.home), Guest(store)
         self._prepared: tuple[object, bool] = (None, False)
-        self._failures = {"encode": (0.0, ""), "train": (0.0, "")}  # when to try again, and the reason
+        self._failures: dict[str, tuple[float, str]] = {}  # when to try again, and the reason
+        self._unrunnable = ""
+        self._erasures = store.fact(Revision).erasures
         self._has_torch = self._encoding = False
 
     def close(self) -> None:
@@ -45,12 +47,15 @@ class Work:
         self._has_torch = self._has_torch or find_spec("torch") is not None
         if not self._has_torch:
             return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
-        return self._failure("train")
+        return self._failure("train") or self._unrunnable
 
     def prepare(self) -> tuple[DeviceState, str]:
         """Encode new texts for a spell, and say whether the device can train."""
         head = self._model.current().head
-        key = self._store.fact(Revision), head.feature_id, head.labels
+        revision = self._store.fact(Revision)
+        if revision.erasures != self._erasures:  # a failure's reason could quote a forgotten text
+            self._erasures, self._failures = revision.erasures, {}
+        key = revision, head.feature_id, head.labels
         if key != self._prepared[0]:
             if unfinished := self._encode(head.feature_id):
                 return unfinished
@@ -80,7 +85,12 @@ class Work:
         try:
             wait_for(lambda: self._trainer.encode(Encode(0, 1, bundle)), self._mind_worker)
         except CannotTrain as error:
-            raise EdgewitError(f"The new bundle does not run here, so the old one stays. {error}") from None
+            self._unrunnable = "The new bundle does not run here, so the old one stays."
+            raise EdgewitError(f"{self._unrunnable} {error}") from None
+
+    def note_in_step(self) -> None:
+        """The device has the run's bundle."""
+        self._unrunnable = ""
 
     def _do(
         self, work: Literal["encode", "train"], limits: Limits, ask: Callable[[], Trained]
@@ -98,7 +108,7 @@ class Work:
         return answer
 
     def _failure(self, work: str) -> str:
-        retry_at, reason = self._failures[work]
+        retry_at, reason = self._failures.get(work, (0.0, ""))
         return reason if time.monotonic() < retry_at else ""
 
     def _mind_worker(self) -> None:

@@ -134,8 +134,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         float, _about("The guarantee's delta. Keep it under one over the fleet.", 1e-15, 0.1)
     ] = 1e-5
     dp_population: Annotated[
-        int, _about("The fleet's size, for the sampling rate. With 0, those enrolled at round 1.", 0, 10**9)
+        int, _about("The fleet's planned size, for the sampling rate. A simulation knows its own.", 0, 10**9)
     ] = 0
+    dp_ready_share: Annotated[
+        float, _about("The share of dp_population that must be ready for a private round to start.", 0, 1)
+    ] = 0.5
 
     def __post_init__(self) -> None:
         for name, needed in _PRIVATE.items() if self.dp_noise else ():
@@ -214,6 +217,13 @@ def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
     return implied
 
 
+def beyond_defaults(settings: Settings) -> dict[str, object]:
+    """The fewest values from which `make_settings` gives these settings."""
+    values, plain = msgspec.structs.asdict(settings), msgspec.structs.asdict(Settings())
+    usual = plain | _implied_by(values)
+    return {name: value for name, value in values.items() if value != usual[name]}
+
+
 def _as_number(value: object) -> object:
     """People write numbers such as `.5` and `10_000`, which JSON's grammar refuses."""
     if not isinstance(value, str):
@@ -235,11 +245,3 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
             raise EdgewitError(f"Write a setting as KEY=VALUE, such as rounds=20, not {assignment!r}.")
         values[key.strip().replace("-", "_")] = value.strip()
     return values
-
-
-def as_markdown() -> str:
-    """The table in docs/settings.md."""
-    rows = [
-        f"| `{row.name}` | {str(row.default).lower()} | {row.allowed} | {row.help} |" for row in declared()
-    ]
-    return "\n".join(["| Setting | Default | Takes | Meaning |", "| --- | --- | --- | --- |", *rows])

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..protocol.settings import Settings
     from ..tasks.examples import Example, read_examples
     from .data import from_examples, load_dataset
     from .experiment import Result, simulate
@@ -15,7 +14,6 @@ __all__ = [
     "Example",
     "Layout",
     "Result",
-    "Settings",
     "from_examples",
     "load_dataset",
     "read_examples",
@@ -27,7 +25,6 @@ _HOMES = {
     "Example": "..tasks.examples",
     "Layout": ".partitions",
     "Result": ".experiment",
-    "Settings": "..protocol.settings",
     "from_examples": ".data",
     "load_dataset": ".data",
     "read_examples": "..tasks.examples",

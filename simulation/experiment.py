@@ -40,7 +40,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """Scores on the data's `split`.
 
     `test` is the mean over devices with their personal parts, and `shared` is the same without them.
-    `pooled` is the shared head on the whole split. `round` is the one whose head was scored.
+    `pooled` is the shared head on the whole split. `round` is the one whose head was scored, and
+    `refused` counts the deltas that failed the coordinator's checks.
     """
 
     data: str
@@ -53,6 +54,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     test: Figures | None
     shared: Figures | None
     pooled: Figures | None
+    refused: int
     training_s: float
     privacy: Spend | None
     settings: Settings
@@ -75,8 +77,8 @@ def simulate(
     """Deal `data` to devices, train, and score.
 
     `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and
-    resumed from there. `features` are `encode_texts(bundle, data.texts)`, if they are at hand. CUDA is
-    used when there is one, unless `cuda` is False.
+    resumed from there. CUDA is used when there is one, unless `cuda` is False. `features` and
+    `on_round` are for Edgewit's own commands and benchmarks, and may change.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
     settings = settings if isinstance(settings, Settings) else make_settings(settings or {})
@@ -107,7 +109,7 @@ def simulate(
             if out:
                 identity = run_identity(data, bundle, settings, layout)
                 journal = stack.enter_context(
-                    closing(Journal(Path(out), identity, bundle, head, fleet.settings, devices))
+                    closing(Journal(Path(out), identity, bundle, head, settings, fleet))
                 )
                 stack.enter_context(sole_use(Path(out), "simulation"))
                 token = journal.operator_token()
@@ -128,6 +130,7 @@ def simulate(
         pooled=mean_of(
             [outcome(served.logits(features)[pooled.rows], pooled.labels)] if served and pooled else []
         ),
+        refused=fleet.refused,
         training_s=round(training_s, 3),
         privacy=spend(fleet.settings, rounds),
         settings=settings,

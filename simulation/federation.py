@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from ..coordinator import privacy
 from ..coordinator.aggregate import Update
@@ -50,12 +51,14 @@ class Federation:
             )
         if not self.settings.rounds:
             raise EdgewitError("A simulation needs a last round. Set rounds above 0.")
-        self.settings = privacy.with_population(self.settings, len(self.devices))
+        if self.settings.dp_noise and not self.settings.dp_population:
+            self.settings = replace(self.settings, dp_population=len(self.devices))
         self.last_round = self.settings.rounds
         if self.settings.dp_noise:
             self.last_round = min(self.last_round, privacy.affordable_rounds(self.settings))
         self.tensor = torch.from_numpy(self.features).to(self.torch_device)
         self._keys = device_keys([device.device for device in self.devices])
+        self.refused = 0
         self._betas: dict[str, float] = {}
 
     def run(self, state: RunState, best: Head | None = None) -> Iterator[Step]:
@@ -65,6 +68,7 @@ class Federation:
             started_at, number = time.time(), state.round + 1
             cohort = self.cohort(number)
             updates = self.updates(state.head, cohort, number)
+            self.refused += len(cohort) - len(updates)
             state, results = close_round(state, updates, settings), {}
             if cohort and is_evaluated(number, self.last_round, settings):
                 results = self._validate(cohort, state.head, best if settings.keep_best else None)

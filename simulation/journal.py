@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from ..coordinator import tokens
@@ -12,10 +11,9 @@ from ..coordinator.stages import apply_settings
 from ..coordinator.store import STORE, Store, as_json
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
-from .federation import Step
+from .federation import Federation, Step
 
 _SAVE_EVERY_S = 1.0
 
@@ -30,7 +28,7 @@ class Journal:
         bundle: Bundle,
         head: Head,
         settings: Settings,
-        devices: Sequence[Shard],
+        fleet: Federation,
     ) -> None:
         if not (folder / STORE).exists():
             create_run(folder, bundle, head, settings, simulation=identity)
@@ -43,11 +41,11 @@ class Journal:
         self._unsaved: list[Step] = []
         self._saved_at = time.monotonic()
         with self.store.transaction():
-            apply_settings(self.store, self.store.run(), settings)
+            apply_settings(self.store, self.store.run(), fleet.settings)
             self.store.execute_many(
                 "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at, state, examples) "
                 "VALUES (?, '', ?, 'simulated', ?)",
-                [(device.device, time.time(), len(device.trained_on(settings))) for device in devices],
+                [(device.device, time.time(), len(device.trained_on(settings))) for device in fleet.devices],
             )
 
     def reached(self) -> tuple[RunState, Head | None]:

@@ -20,7 +20,8 @@ _FLAG_LETTER = "[\U0001f1e6-\U0001f1ff]"
 _LATER = "\U0001f6d8-\U0001f6df\U0001f90c-\U0001f9ff\U0001fa70-\U0001faff"  # where Unicode adds emojis
 _SKIN = "\U0001f3fb-\U0001f3ff"
 # The look-ahead spares other scripts a slow search through some 1,400 code points.
-_PICTURE = f"(?=[\u00a9\u00ae\u2000-\U0001ffff])[{''.join(_GROUP_OF)}{_LATER}{_SKIN}][\ufe0e\ufe0f{_SKIN}\U000e0020-\U000e007f]*"
+_BASE = f"(?=[\u00a9\u00ae\u2000-\U0001ffff])[{''.join(_GROUP_OF)}{_LATER}{_SKIN}]"
+_PICTURE = f"{_BASE}[\ufe0e\ufe0f{_SKIN}\U000e0020-\U000e007f]*"
 # One grapheme cluster that is an emoji, after the grammar of Unicode Technical Standard 51.
 _EMOJI = re.compile(
     f"(?:(?P<flags>{_FLAG_LETTER}{{2}})|(?P<symbols>[0-9#*]\ufe0f?\u20e3)|{_FLAG_LETTER}"

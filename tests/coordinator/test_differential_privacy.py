@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,7 +14,7 @@ from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
 from tests.rig import until
 
-PRIVATE = {"dp_noise": 2.0, "evaluate_every": 0, "min_devices": 2}
+PRIVATE = {"dp_noise": 2.0, "evaluate_every": 0, "min_devices": 2, "dp_population": 2}
 
 
 def test_the_accountant_gives_the_published_epsilon():
@@ -81,8 +83,16 @@ def test_the_spend_survives_restarts_and_roll_backs_and_stops_the_run(rig):
         actions.add_rounds(rig.store, 5)
 
 
+def test_no_budget_is_spent_while_most_of_the_fleet_is_away(rig):
+    with pytest.raises(EdgewitError, match="dp_population"):
+        rig.create(dp_noise=1)
+    [first, _] = rig.start(**{**PRIVATE, "dp_population": 1000}, cohort_size=10).puppets("a", "b")
+    time.sleep(0.4)
+    assert first.check_in().round == 0 and "500 ready devices (dp_ready_share)" in run_status(rig.store).why
+
+
 def test_a_restart_keeps_the_drawn_cohort_and_a_deadline_needs_no_quorum(rig):
-    rig.start(**{**PRIVATE, "min_devices": 30}, cohort_size=30, dp_population=40, deadline_s=3, rounds=1)
+    rig.start(**{**PRIVATE, "dp_population": 40}, dp_ready_share=0.75, cohort_size=30, deadline_s=3, rounds=1)
     rig.puppets(*map(str, range(30)))
     until(lambda: rig.run().stage)
     rig.halt()

@@ -109,6 +109,28 @@ def test_a_bad_delta_is_refused_with_its_reason_and_the_round_finishes(rig):
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.01 * len(BAD_DELTAS), rtol=1e-5)
 
 
+def test_a_refused_update_counts_towards_the_quorum_and_a_wasted_round_is_told(rig):
+    rig.start(min_devices=3, deadline_s=2, evaluate_every=0)
+    good, bad, _dead = rig.puppets("good", "bad", "dead")
+    good.train(0.01), bad.train(np.nan)
+    until(lambda: rig.run().round == 1)
+    for puppet in rig.puppets("new")[0], good, bad:
+        puppet.check_in()
+    for puppet in good, bad:
+        puppet.train(np.nan)
+    until(lambda: rig.run().round == 2)
+    assert "Every update in round 2 was refused" in run_status(rig.store).why
+
+
+def test_a_new_check_in_releases_the_one_that_the_device_gave_up_on(rig):
+    [puppet] = rig.start(min_devices=2).puppets("only")
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(puppet.check_in, hold=True, head=rig.run().head)
+        until(lambda: rig.store.value("SELECT gone_at > seen_at + 30 FROM devices"))
+        puppet.check_in()
+        assert held.result(timeout=20).task is None
+
+
 def test_example_counts_are_refused_or_capped(rig):
     rig.start(min_devices=4, weighting="examples", max_examples=30, evaluate_every=0)
     puppets = rig.puppets("none", "negative", "boastful", "honest")

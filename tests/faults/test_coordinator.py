@@ -48,7 +48,8 @@ def test_a_kill_between_uploads_changes_neither_head_nor_momentum_nor_history(tm
 
 def test_a_kill_between_uploads_does_not_change_the_privacy_spend(tmp_path, bundle, processes):
     (_, _, whole), (_, history, broken) = (
-        three_rounds(tmp_path / str(kill), bundle, processes, kill, dp_noise=2) for kill in (False, True)
+        three_rounds(tmp_path / str(kill), bundle, processes, kill, dp_noise=2, dp_population=3)
+        for kill in (False, True)
     )
     assert broken == whole and whole.epsilon > 0
     assert [r.accepted for r in history] == [3, 3, 3]

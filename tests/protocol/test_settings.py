@@ -4,7 +4,7 @@ import pytest
 
 from edgewit.coordinator.config import read_config, write_config
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.settings import Settings, as_markdown, make_settings, parse_assignments
+from edgewit.protocol.settings import Settings, declared, make_settings, parse_assignments
 
 
 def test_assignments_are_read_as_people_type_them():
@@ -47,4 +47,15 @@ def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():
 
 
 def test_the_docs_show_the_settings_as_they_are_declared():
-    assert as_markdown() in (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
+    for row in declared():
+        assert f"| `{row.name}` | {str(row.default).lower()} | {row.allowed} | {row.help} |" in page
+
+
+def test_a_config_file_leaves_room_for_the_defaults_that_a_later_setting_brings(tmp_path):
+    write_config(tmp_path, Settings(seed=5))
+    path = tmp_path / "config.toml"
+    path.write_text(path.read_text().replace("# dp_noise = 0.0", "dp_noise = 2"))
+    assert read_config(tmp_path) == make_settings({"seed": 5, "dp_noise": 2})
+    write_config(tmp_path, against_the_grain := make_settings({"taste_rank": 4, "rounds": 20}))
+    assert read_config(tmp_path) == against_the_grain

@@ -22,7 +22,8 @@ MODULE = "tests.simulation.ray_trials"
 
 def outcome(bundle, engine):
     """Features, in two jobs, and a sweep's heads and scores, in four."""
-    from edgewit.simulation import Example, Layout, Settings, from_examples, sweep
+    from edgewit.protocol.settings import Settings
+    from edgewit.simulation import Example, Layout, from_examples, sweep
 
     texts = [f"{item.text}{end}" for item in load_sample() for end in ("", "!")]
     with open_engine(engine, 1 if engine == "local" else None) as started:

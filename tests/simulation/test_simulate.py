@@ -16,7 +16,8 @@ from edgewit.coordinator.server import serving
 from edgewit.coordinator.status import all_devices
 from edgewit.coordinator.store import Store
 from edgewit.protocol.errors import EdgewitError
-from edgewit.simulation import Example, Layout, Settings, from_examples, simulate
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Example, Layout, from_examples, simulate
 from edgewit.simulation.features import encode_texts
 from edgewit.storage.folders import sole_use
 from tests.browser import browsing

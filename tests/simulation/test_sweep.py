@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from edgewit.cli.main import edgewit
 from edgewit.protocol.errors import EdgewitError
-from edgewit.simulation import Example, Layout, Settings, from_examples, simulate, sweep
+from edgewit.protocol.settings import Settings
+from edgewit.simulation import Example, Layout, from_examples, simulate, sweep
 from edgewit.simulation.data import _from_graded
 from edgewit.simulation.features import cache_folder
 from edgewit.simulation.grid import plan
