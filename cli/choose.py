@@ -90,7 +90,7 @@ def choose(
 
 
 def _describe(choice: "Choice") -> str:
-    header = ("Layers", "Precision", f"Macro F1 on {choice.split}", "Median ms", "MB", "Budget")
+    header = ("Layers", "Precision", "Macro F1", "Median ms", "MB", "Budget")
     rows = [
         (
             c.layers,
@@ -102,7 +102,7 @@ def _describe(choice: "Choice") -> str:
         )
         for c in choice.candidates
     ]
-    lines = [table(header, rows), ""]
+    lines = [table(header, rows), "", f"Scored on {choice.examples:,} {choice.split} examples."]
     lines += [f"{name} was left out, because it drifts from the PyTorch model." for name in choice.drifted]
     if choice.best:
         lines.append(f"Best: {choice.best.bundle}")

@@ -1,6 +1,7 @@
 """The public labelled text of a warm start: reading it, keeping private text out, and its targets."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,10 +124,20 @@ def make_lessons(examples: Sequence[Example]) -> Lessons:
 
 def _grades(labels: Sequence[str]) -> np.ndarray | None:
     """Numbers are grades when one has a fraction. Whole ones alone often stand for unordered classes."""
-    if not any("." in label or "," in label for label in labels):
+    grades = np.array([_number(label) for label in labels])
+    known = np.isfinite(grades)
+    if known.mean() <= 0.5 or not (grades[known] % 1).any():
         return None
+    if not known.all():
+        raise EdgewitError(
+            f"The warm start's labels are grades, but {labels[known.argmin()]!r} is not a number. "
+            "Correct it or remove its row."
+        )
+    return grades
+
+
+def _number(label: str) -> float:
     try:
-        grades = [float(label.replace(",", ".")) for label in labels]
+        return float(unicodedata.normalize("NFKC", label).replace(",", "."))
     except ValueError:
-        return None
-    return np.array(grades) if all(map(math.isfinite, grades)) else None
+        return math.nan

@@ -171,7 +171,7 @@ class _Tuner:
             self._lessons.targets,
             self._lessons.held_out,
         ):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
     def _save(self) -> None:

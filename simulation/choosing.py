@@ -56,6 +56,7 @@ class Choice(msgspec.Struct, frozen=True, kw_only=True):
 
     data: str
     split: str
+    examples: int
     personal: bool
     budget: Budget
     candidates: list[Candidate]
@@ -140,6 +141,7 @@ def choose(
     return Choice(
         data=data.name,
         split=data.split,
+        examples=len(data.scored),
         personal=personal,
         budget=budget,
         candidates=candidates,
@@ -209,5 +211,6 @@ def write_plot(choice: Choice, path: Path) -> None:
     panels[0].set_ylabel("Macro F1, " + ("mean over people" if choice.personal else "shared head"))
     keys = {name: key for axes in panels for key, name in zip(*axes.get_legend_handles_labels(), strict=True)}
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    figure.suptitle(f"{choice.data}, {choice.split} split. Numbers count layers.", parse_math=False)
+    scored = f"{choice.examples:,} {choice.split} examples"
+    figure.suptitle(f"{choice.data}, {scored}. Numbers count layers.", parse_math=False)
     figure.savefig(path, dpi=130)

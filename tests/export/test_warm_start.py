@@ -144,7 +144,12 @@ def test_edits_of_one_text_are_held_out_together():
 
 @pytest.mark.parametrize(
     ("labels", "graded"),
-    [(("0.5", "2"), True), (("0,5", "2"), True), (("0", "7"), False), (("1.5", "n/a"), False)],
+    [
+        (("0.5", "2"), True),
+        (("0,5", "\uff12\uff0e\uff15"), True),
+        (("0", "7"), False),
+        (("1.5", "other"), False),
+    ],
 )
 def test_numbers_with_decimals_are_grades(labels, graded):
     assert make_lessons(riddles(50, labels=labels)).graded == graded
@@ -179,6 +184,7 @@ def test_the_recipe_drops_headlines_of_every_humicroedit_split(tmp_path, monkeyp
         ({"warm_start": riddles(39)}, "at least 40"),
         ({"warm_start": riddles(50, labels=("a", "a"))}, "two or more"),
         ({"warm_start": [Example(e.text, e.text) for e in riddles(300)]}, "limit is 256"),
+        ({"warm_start": [*riddles(50, labels=("0.5", "2")), Example("x", "n/a")]}, "'n/a' is not a number"),
         ({"warm_start": riddles(50), "epochs": 0}, "1 or more"),
     ],
 )
