@@ -1,5 +1,6 @@
 """A production WSGI server in a background thread."""
 
+import logging
 import socket
 import ssl
 import sys
@@ -14,6 +15,8 @@ from flask import Flask
 from ..protocol.addresses import web_address
 from ..protocol.errors import EdgewitError
 from .connection import MAX_HEADER_BYTES, GuardedConnection
+
+log = logging.getLogger(__name__)
 
 IDLE_S = 40
 """A silent connection is closed after this. It is longer than a device stays away, to spare handshakes."""
@@ -37,6 +40,11 @@ class _Server(Server):
         if sys.platform != "win32":  # cheroot leaves this off for port 0, and a restart there would then fail
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return sock
+
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        """A client that vanishes is no news, and nor is a request that the server's own stop cut short."""
+        routine = isinstance(sys.exception(), OSError) or not self.ready
+        log.log(logging.DEBUG if routine else level, "%s", msg, exc_info=traceback)
 
     def process_conn(self, conn: Any) -> None:
         if conn.last_used is None and self._connections._num_connections + self.requests.qsize >= self.room:
