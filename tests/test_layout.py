@@ -51,7 +51,7 @@ def test_a_folder_imports_only_from_lower_floors(folder):
     assert not outside & {"edgewit", "pickle", *MAY_IMPORT}
 
 
-@pytest.mark.parametrize("folder", ["device_app", *BELOW])
+@pytest.mark.parametrize("folder", ["device_app", *sorted(BELOW)])
 def test_a_device_never_imports_the_export_libraries(folder):
     assert not imports_of(folder)[1] & {"transformers", "optimum", "onnx"}
 
