@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 export ORT_DISABLE_TELEMETRY := 1
+# The demo and the tests start many processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test
 
@@ -15,7 +17,9 @@ test: $(VENV)/has-dev
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
+$(VENV)/has-dev: PIP_OPTIONS := --no-compile
 $(VENV)/has-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --no-compile -c constraints.txt -e '.[$*]'
+	@echo "Installing into $(VENV), which takes a few minutes."
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.[$*]'
 	touch $@
