@@ -130,7 +130,7 @@ def _grades(labels: Sequence[str]) -> np.ndarray | None:
         return None
     if not known.all():
         raise EdgewitError(
-            f"The warm start's labels are grades, but {labels[known.argmin()]!r} is not a number. "
+            f"The warm start's labels are grades, but {labels[int(known.argmin())]!r} is not a number. "
             "Correct it or remove its row."
         )
     return grades
