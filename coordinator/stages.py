@@ -29,6 +29,7 @@ QUORUM_PATIENCE = 10
 """After this many deadlines, min_devices updates close a round, since the rest may have left for good."""
 
 _READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
+_TASKS = "FROM tasks WHERE round = ? AND kind = ? AND status ="
 
 
 def advance(store: Store, now: float) -> None:
@@ -40,7 +41,7 @@ def advance(store: Store, now: float) -> None:
         _retire_pending(store, run.stage, now)
         finish = _close_training if run.stage.kind == "train" else _close_evaluation
         run = finish(store, run, run.stage, now)
-    elif run.stage and now >= run.stage.deadline_at:
+    elif run.stage and (now >= run.stage.deadline_at or not _is_awaited(store, run.stage)):
         _call_more(store, run, run.stage, now)
     if run.stage is None and not run.done:
         _open_round(store, run, now)
@@ -48,12 +49,11 @@ def advance(store: Store, now: float) -> None:
 
 def may_be_over(store: Store, stage: Stage) -> bool:
     """A quick test to make after each answer, so that a round's cost stays linear in its cohort."""
-    where = "FROM tasks WHERE round = ? AND kind = ? AND status ="
-    if not store.value(f"SELECT EXISTS (SELECT 1 {where} 'pending')", stage.round, stage.kind):
+    if not _is_awaited(store, stage):
         return True
     if stage.invited == stage.wanted:
         return False
-    return store.value(f"SELECT count(*) {where} 'accepted'", stage.round, stage.kind) >= stage.wanted
+    return store.value(f"SELECT count(*) {_TASKS} 'accepted'", stage.round, stage.kind) >= stage.wanted
 
 
 def count_ready(store: Store, run: Run, now: float) -> int:
@@ -166,6 +166,10 @@ def _invite(store: Store, stage: Stage, devices: Sequence[int], now: float) -> N
     )
 
 
+def _is_awaited(store: Store, stage: Stage) -> bool:
+    return bool(store.value(f"SELECT EXISTS (SELECT 1 {_TASKS} 'pending')", stage.round, stage.kind))
+
+
 def _is_over(store: Store, stage: Stage, now: float) -> bool:
     counts = store.task_counts(stage)
     accepted, all_answered = counts.get("accepted", 0), not counts.get("pending")
@@ -179,11 +183,13 @@ def _is_over(store: Store, stage: Stage, now: float) -> bool:
 
 
 def _call_more(store: Store, run: Run, stage: Stage, now: float) -> None:
-    """The deadline has passed with no quorum. What has arrived is kept, and other devices are asked."""
+    """No quorum, by the deadline or from everyone asked. What has arrived is kept, and others are asked."""
     sql = "SELECT device FROM tasks WHERE round = ? AND status IN ('pending', 'accepted', 'refused')"
     asked = {row[0] for row in store.rows(sql, stage.round)}
     missing = stage.wanted - store.task_counts(stage).get("accepted", 0)
     more = [device for device in _drawn(store, run, now) if device not in asked][:missing]
+    if not more and now < stage.deadline_at:
+        return
     _invite(store, stage, more, now)
     restart_deadline(store, replace(run, stage=replace(stage, invited=stage.invited + len(more))), now)
 

@@ -189,3 +189,11 @@ def test_the_same_seed_gives_the_same_head_whatever_the_order_of_arrival(tmp_pat
                         puppet.train(ord(puppet.name) ** 2 / 1e5 - 0.098, task=task)
             heads.append(rig.run().head)
     assert heads[0] == heads[1]
+
+
+def test_a_round_that_everyone_has_declined_asks_again_without_waiting_for_its_deadline(rig):
+    [only] = rig.start(rounds=1, min_devices=1, evaluate_every=0, deadline_s=3600).puppets("only")
+    declined = only.task()
+    only.check_in("sitting_out", reason="It is on battery.")
+    assert (task := only.task()).id != declined.id
+    assert only.train(task=task).status == "accepted" and rig.run().done

@@ -86,7 +86,7 @@ def test_a_device_unplugged_while_it_waits_declines_the_task(rig):
 
 
 def test_the_days_cpu_time_outlasts_a_restart_and_a_running_agent_follows_new_limits(rig, processes):
-    device = rig.start(rounds=2, min_devices=1, evaluate_every=0, deadline_s=30).device(examples=rated())
+    device = rig.start(rounds=2, min_devices=1, evaluate_every=0).device(examples=rated())
     limit(device, daily_cpu_s=0.1)  # less than torch takes to start
     first = processes.agent(device._store.home)
     sits_out(rig, "0.1 s of CPU time")
