@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from ..models.head import Head
 from ..models.shard import Shard
 from ..protocol.seeds import generator, stable_hash
 from ..protocol.tensors import encode_delta
+from ..storage.database import StoreError
 from .facts import Revision, Tuning
 from .model import Model
 from .store import Store
@@ -47,7 +49,8 @@ class Worker:
         )
         if tuning.key != key or tuning.beta is None:
             tuning = Tuning(key, choose_beta(features, head, shard, task.settings))
-            with self._store.transaction(durable=False):
+            # Beta can be chosen again, so a full disk is left for the agent to report and wait out.
+            with suppress(StoreError), self._store.transaction(durable=False):
                 if self._store.fact(Revision) == revision:
                     self._store.save(tuning)
         [delta] = train(features, head, [shard], [tuning.beta or 0.0], task.settings, task.round)

@@ -17,6 +17,12 @@ from tests.rig import edgewit, rated, until
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it limits a running process")
 
 
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """Under a limit on file size, Python would leave cut-off bytecode for every later process to trip on."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
 @contextmanager
 def no_room(child):
     """No file of the child's may grow past a size that leaves room for its log alone."""
