@@ -7,7 +7,6 @@ import pytest
 from edgewit.device_app import Device, EdgewitError
 from edgewit.device_app.facts import Tuning
 from edgewit.device_app.store import Store
-from edgewit.models.encoder import Encoder
 from edgewit.models.shard import is_validation
 from tests.rig import rated, until
 
@@ -68,14 +67,16 @@ def test_devices_with_no_examples_one_example_or_one_class_take_part(rig):
     assert devices[2].predict("Something new").label == "c"
 
 
-def test_each_text_is_encoded_once_and_beta_is_retuned_only_when_examples_change(rig, monkeypatch):
-    encoded, encode_one = [], Encoder.encode_one
-    monkeypatch.setattr(
-        Encoder, "encode_one", lambda self, text: encoded.append(text) or encode_one(self, text)
-    )
-    device = rig.start(rounds=0, min_devices=1).device(examples=rated(count=600))
-    rig.agent(device)
+def test_each_text_is_encoded_once_and_beta_is_retuned_only_when_examples_change(rig):
+    device = rig.start(rounds=0, min_devices=1).device()
     with Store(rig.root / "device") as store:
+        # A trigger sees the features that the worker's process saves too, and any that are saved again.
+        store.execute("CREATE TABLE encoded (text)")
+        store.execute(
+            "CREATE TRIGGER tally BEFORE INSERT ON features BEGIN INSERT INTO encoded VALUES (new.text); END"
+        )
+        device.add(rated(count=600))
+        rig.agent(device)
         until(lambda: rig.run().round >= 1)
         store.save(store.fact(Tuning), beta=0.77)  # no grid holds this, so it lasts only if nothing retunes
         reached = rig.run().round
@@ -83,7 +84,7 @@ def test_each_text_is_encoded_once_and_beta_is_retuned_only_when_examples_change
         assert device.status().beta == 0.77
         device.feedback(rated()[0][0], "funny")
         until(lambda: device.status().beta in (0.1, 0.5, 1.0))
-    assert len(encoded) == len(set(encoded)) == 600
+        assert tuple(store.row("SELECT count(*), count(DISTINCT text) FROM encoded")) == (600, 600)
 
 
 def test_an_app_predicts_while_the_agent_trains_and_sees_each_new_head(rig):
