@@ -1,6 +1,8 @@
 """The `edgewit` command. A command's module is imported only when it is asked for."""
 
+import atexit
 import errno
+import gc
 import sys
 from importlib import import_module
 
@@ -46,6 +48,7 @@ def edgewit() -> None:
 
 def main() -> None:
     """Run a command, and turn whatever a person can put right into one line."""
+    atexit.register(gc.freeze)  # collecting every module on the way out is a tenth of a cold prediction
     try:
         return edgewit(prog_name="edgewit")
     except (EdgewitError, InputError) as error:
