@@ -1,5 +1,6 @@
 """`edgewit demo`."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ def demo(then_exit: bool, bundle: Path | None, profiles: bool, as_json: bool) ->
     """Train three devices with different tastes, as real processes on this machine."""
     from ..simulation.demo import run_demo
 
+    logging.getLogger("edgewit.coordinator").setLevel(logging.WARNING)  # the demo tells its own story
     with until_interrupted(), run_demo(bundle, say, profiles) as result:
         show(as_json, result, _describe(result))
         if not then_exit:

@@ -21,8 +21,8 @@ from .data import from_examples
 FANS = {"likes-puns": "pun", "likes-dry-wit": "dry", "likes-nonsense": "absurd"}
 """Each device's name, and the kind of text that its owner likes."""
 
-_CROWD, _RATINGS = 2000, 30
-_SETTINGS = {"taste_rank": 4, "rounds": 120, "cohort_size": 50, "server_learning_rate": 0.001}
+_CROWD, _CROWD_RATINGS, _FAN_RATINGS = 2000, 30, 60
+_SETTINGS = {"taste_rank": 8, "rounds": 200, "cohort_size": 50, "server_learning_rate": 0.001}
 _SHOWN = 3
 
 
@@ -47,7 +47,7 @@ def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> lis
         Example(text, label, f"person-{number}")
         for number in range(_CROWD)
         for text, label in _ratings(
-            sample, dict(zip(kinds, random.normal(size=len(kinds)), strict=True)), random
+            sample, _CROWD_RATINGS, dict(zip(kinds, random.normal(size=len(kinds)), strict=True)), random
         )
     ]
     data = from_examples(crowd, name="crowd", test_share=0)
@@ -56,12 +56,13 @@ def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> lis
         data, bundle, settings, out=folder / "crowd", features=Encoder(bundle).encode(data.texts), cuda=False
     )
 
-    say(f"Three real devices join with the crowd's head, and each owner rates {_RATINGS} texts.")
+    say(f"Three real devices join with the crowd's head, and each owner rates {_FAN_RATINGS} texts.")
     head = inherited_head(folder / "crowd", first_head(bundle, HUMOR_LABELS, settings))
     keys, rankings = create_run(folder / "taste", bundle, head, settings), []
     with serving(folder / "taste") as url:
         for name, liked in FANS.items():
-            rated = dict(_ratings(sample, {kind: 2.0 if kind == liked else -1.5 for kind in kinds}, random))
+            liking = {kind: 2.0 if kind == liked else -1.5 for kind in kinds}
+            rated = dict(_ratings(sample, _FAN_RATINGS, liking, random))
             with Device.join(url, keys.token, home=folder / name, name=name) as device:
                 for text, label in rated.items():
                     device.feedback(text, label)
@@ -71,8 +72,8 @@ def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> lis
 
 
 def _ratings(
-    sample: Sequence[SampleText], liking: Mapping[str, float], random: np.random.Generator
+    sample: Sequence[SampleText], count: int, liking: Mapping[str, float], random: np.random.Generator
 ) -> list[tuple[str, str]]:
     """One person's labels for some texts: a text's grade, moved by how much they like its kind."""
-    items = [sample[place] for place in random.choice(len(sample), _RATINGS, replace=False)]
+    items = [sample[place] for place in random.choice(len(sample), count, replace=False)]
     return [(item.text, HUMOR_LABELS[int(float(item.grade) + liking[item.kind] > 1.2)]) for item in items]
