@@ -30,7 +30,10 @@ def _limit(context: click.Context, option: click.Parameter, given: float | None)
     return given
 
 
-@click.command(epilog="Example: edgewit choose reviews.csv --max-ms 5 --max-mb 25 --out candidates")
+@click.command(
+    short_help="Find the best bundle within a budget.",
+    epilog="Example: edgewit choose reviews.csv --max-ms 5 --max-mb 25 --out candidates",
+)
 @click.option("--model", default=DEFAULT_RECIPE, show_default=True, help="A recipe, hub name or folder.")
 @click.option(
     "--layers", callback=_list_of(click.IntRange(min=1)), help="The depths to try.  [default: 2,3,4,6]"

@@ -1,5 +1,6 @@
 """`edgewit coordinator`: make, serve and look at a run."""
 
+import math
 import shlex
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def init(
 ) -> None:
     """Write a commented config and a new store in DIR."""
     from ..coordinator.folder import create_run, first_head, inherited_head, warm_head
+    from ..coordinator.privacy import affordable_rounds
     from ..coordinator.tls import fingerprint
     from ..models.bundle import Bundle
     from ..protocol.addresses import web_address
@@ -97,6 +99,8 @@ def init(
         f"  On each device:  {join_command}\n"
         f"  Sign in with:    {keys.operator_token}",
     )
+    if settings.dp_noise and (affordable := affordable_rounds(settings)) < (settings.rounds or math.inf):
+        say(f"The privacy budget will end the run after round {affordable:,}. More dp_noise buys more.")
 
 
 def _listed(text: str) -> list[str]:
@@ -138,6 +142,8 @@ def status(folder: Path, as_json: bool) -> None:
         for d in devices
     ]
     heads = f"Latest head {run.head_sha256[:12]}, served head {run.served_sha256[:12]}."
+    if spent := run.privacy:
+        heads += f"\nPrivacy spent: epsilon {spent.epsilon:.2f} of {spent.budget:g}, delta {spent.delta:g}."
     listing = table(("device", "state", "examples", "updates", "personal F1", ""), rows) if rows else ""
     show(
         as_json,

@@ -22,7 +22,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(
-    epilog="Example: edgewit corpus pages --seeds seeds.txt --negatives news.txt --out public.jsonl"
+    short_help="Build a public set of one-liners.",
+    epilog="Example: edgewit corpus pages --seeds seeds.txt --negatives news.txt --out public.jsonl",
 )
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--seeds", required=True, type=_FILE, help="A few one-liners that the pages hold.")

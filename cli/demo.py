@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from ..simulation.demo import DemoResult
 
 
-@click.command(epilog="Example: edgewit demo --exit")
+@click.command(
+    short_help="Train three real agents with different tastes.", epilog="Example: edgewit demo --exit"
+)
 @click.option("--exit", "then_exit", is_flag=True, help="Stop after training.")
 @click.option("--bundle", type=click.Path(path_type=Path), help="Use this bundle, and export none.")
 @click.option(

@@ -104,7 +104,7 @@ def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_js
     show(
         as_json,
         {"added": added, "skipped": known + unusable},
-        f"Added {added:,}. Skipped {known:,} that it already had{lacking}.",
+        f"Added {added:,}. Skipped {known:,} that were repeats or already here{lacking}.",
     )
 
 
@@ -167,10 +167,16 @@ def rank(
 @home_option
 @json_option
 def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
-    """Give one text a label, in place of any that it had."""
+    """Give one text a label to learn from, in place of any that it had."""
+    from ..tasks.text import match_label
+
     with open_device(home) as opened:
         opened.feedback(text, label)
-        show(as_json, opened.predict(text), "Noted. Predictions reflect it from now on.")
+        now, label = opened.predict(text), match_label(label, opened.labels)
+    told = f"Noted. It now scores {now.scores[label]:.3f} for {label}."
+    if now.label != label:
+        told += f" It is still predicted as {now.label}: one label moves the model only a little."
+    show(as_json, now, told)
 
 
 @device.command(epilog="Example: edgewit device fade 90")

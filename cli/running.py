@@ -22,6 +22,7 @@ def until_interrupted() -> Iterator[None]:
     logger = logging.getLogger("edgewit")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # the privacy accountant's library gives the root logger a handler of its own
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -30,6 +31,7 @@ def until_interrupted() -> Iterator[None]:
         logger.info("Stopped.")
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
 
 
 def wait_for_ever() -> None:

@@ -29,7 +29,10 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )(command)
 
 
-@click.command(epilog="Example: edgewit simulate --dataset humicroedit --alphas group2 --bundle humor")
+@click.command(
+    short_help="Train a simulated fleet.",
+    epilog="Example: edgewit simulate --dataset humicroedit --alphas group2 --bundle humor",
+)
 @click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
 @settings_options
 @click.option(
@@ -118,12 +121,15 @@ def _describe(result: "Result") -> str:
         lines.append(
             f"Privacy spent: epsilon {result.privacy.epsilon:.2f}, at delta {result.privacy.delta:g}."
         )
+        if result.rounds < result.settings.rounds:
+            lines.append("The privacy budget (dp_epsilon) ended the run early. More dp_noise buys more.")
     if result.folder:
         folder = shlex.quote(result.folder)
+        population = " --set dp_population=DEVICES" if result.privacy else ""
         lines += [
             "",
             f"Dashboard:  edgewit coordinator serve {folder}",
             f"Sign in:    {result.operator_token}",
-            f"Deploy:     edgewit coordinator init DIR ... --config {folder}/config.toml",
+            f"Deploy:     edgewit coordinator init DIR ... --config {folder}/config.toml{population}",
         ]
     return "\n".join(lines)

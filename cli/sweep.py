@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 @click.command(
-    epilog="Example: edgewit sweep --dataset humicroedit --bundle humor --vary beta=0,0.5,1 --out betas"
+    short_help="Simulate a grid of settings.",
+    epilog="Example: edgewit sweep --dataset humicroedit --bundle humor --vary beta=0,0.5,1 --out betas",
 )
 @click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
 @click.option(

@@ -17,6 +17,7 @@ from ..protocol.settings import Settings
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
 from ..tasks.examples import Example
+from ..tasks.text import name_key
 from . import privacy, tls, tokens
 from .config import CONFIG, write_config
 from .store import STORE, Run, Store
@@ -35,17 +36,20 @@ def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None 
 
 
 def inherited_head(folder: Path, like: Head) -> Head:
-    """The head that another run serves, such as a simulated one, as a new run's first."""
+    """The head that another run serves, such as a simulated one, with its labels as `like` has them."""
     with Store(folder) as store:
         head = store.head(store.run().served)
+    keys, wanted = ([name_key(label) for label in each.labels] for each in (head, like))
     for what, theirs, ours in (
         ("bundle", head.feature_id[:12], like.feature_id[:12]),
-        ("labels", ",".join(head.labels), ",".join(like.labels)),
+        ("labels", ",".join(sorted(keys)), ",".join(sorted(wanted))),
         ("taste_rank", head.rank, like.rank),
     ):
         if theirs != ours:
             raise EdgewitError(f"The head in {folder} is for {what} {theirs}, not {ours}. Make them match.")
-    return replace(head, round=0, parent=None)
+    order = [keys.index(key) for key in wanted]
+    tensors = {name: tensor.take(order, 0 if name == "bias" else 1) for name, tensor in head.tensors.items()}
+    return replace(like, tensors=tensors, prior=head.prior and tuple(head.prior[place] for place in order))
 
 
 def warm_head(

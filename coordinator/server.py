@@ -18,6 +18,7 @@ from .access import MAX_DOWNLOADS
 from .app import create_app
 from .config import read_config
 from .fleet import MAX_HELD, Fleet
+from .history import Round
 from .status import run_status
 from .store import Store
 from .tls import server_context
@@ -66,13 +67,25 @@ def _resume(store: Store) -> None:
 
 def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
     told: object = None
+    told_round = fleet.store.run().round
     while not stopping.wait(_TICK_S):
         try:
             fleet.tick()
             run = fleet.store.run()
-            if (now := (run.round, run.done, run.paused, run.stage is None)) != told:
+            finished = run.stage.round - 1 if run.stage else run.round
+            for closed in fleet.store.rounds(told_round + 1, finished) if finished > told_round else ():
+                told_round = closed.number
+                log.info("%s", _outcome(closed))
+            if (now := (run.done, run.paused, run.stage is None)) != told:
                 told = now
                 log.info("%s", run_status(fleet.store).why)
         except Exception as error:  # the clock must outlive any one failure, such as a full disk
             log.error("%s", error, exc_info=not isinstance(error, StoreError))
             stopping.wait(5)
+
+
+def _outcome(closed: Round) -> str:
+    told = f"Round {closed.number} closed with {closed.accepted} of {closed.invited} updates."
+    if checked := closed.validation:
+        told += f" Median loss {checked.loss.median:.3f}, personal F1 {checked.personal_f1.median:.1f}."
+    return told

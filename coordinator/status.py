@@ -121,7 +121,8 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
             f"The run ended after round {run.round}, since another would exceed its privacy budget.",
         )
     if run.done:
-        return "done", f"All {run.round} rounds are done."
+        paused = " It is also paused, so any more would wait until it is resumed." if run.paused else ""
+        return "done", f"All {run.round} rounds are done.{paused}"
     if run.simulated:
         return "simulating", f"The simulation has reached round {run.round}."
     if run.paused:

@@ -152,9 +152,8 @@ class Agent:
                     raise
                 log.info("An upload was dropped, because its task no longer exists.")
             else:
-                log.info(
-                    "An upload of %d examples was %s. %s", pending["examples"], receipt.status, receipt.reason
-                )
+                verdict = f"{receipt.status}. {receipt.reason}".rstrip()
+                log.info("A delta from %d examples was %s", pending["examples"], verdict)
                 self._report = Report(pending["task"], cost=self._costs.settle())
             with store.transaction(durable=False):  # sending it again would do no harm
                 store.execute("DELETE FROM outbox WHERE task = ?", pending["task"])

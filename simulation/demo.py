@@ -172,6 +172,8 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
                         f"personal F1 {checked.personal_f1.median:.1f} on the devices' validation shares"
                     )
             if run.done and all(device.status().head_sha256 == run.served for device in devices):
+                served = store.head(run.served).round
+                say(f"The devices keep the head that did best on those shares, which is round {served}'s.")
                 return run.round
             for child in children:
                 if child.poll() is not None:

@@ -116,7 +116,14 @@ def pick(header: Row, body: Iterable[Row], wanted: Wanted) -> list[Record]:
         record(row, positions)
         for row in body
         if not (repeats and name_key(row.cells[0]) == heading[0] and [*map(name_key, row.cells)] == heading)
+        and not _is_only_numbered(row, positions)
     ]
+
+
+def _is_only_numbered(row: Row, positions: dict[str, int]) -> bool:
+    """A blank row of a sheet whose numbering was filled down past the data."""
+    first, *rest = row.cells or [""]
+    return 0 not in positions.values() and first.strip().isdecimal() and not "".join(rest).strip()
 
 
 def record(row: Row, positions: dict[str, int]) -> Record:

@@ -4,6 +4,7 @@ import { Card, Empty } from "./parts.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
 const HEIGHT = 220;
+const MOST = 100; // of F1; no loss comes near it
 const PARTS = ["median", "high", "low"];
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 
@@ -28,7 +29,10 @@ function options(width, point) {
     padding: [8, 20, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
-    scales: { x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) } },
+    scales: {
+      x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) },
+      y: { range: (_, low, high) => uPlot.rangeNum(low, high, 0.1, true).map((end) => end && Math.min(end, MOST)) },
+    },
     axes: [{ ...axis, size: 26, grid: { show: false }, incrs: wholeSteps }, { ...axis, size: 46 }],
     series: [{}, ...lines("accent"), ...lines("second", [5, 4])],
     bands: [band([2, 3], "accent"), band([5, 6], "second")],

@@ -34,7 +34,7 @@ export function Rounds({ status, query, change }) {
   if (!data) return html`<${Pending} error=${error} />`;
   const list = pageOf(data.toReversed(), query.page);
   const columns = [
-    ["Round", (r) => html`<a href="#/rounds/${r.number}">Round ${r.number}</a> ${r.head === status.best_sha256 && html`<${Badge} word="best" />`}`],
+    ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${r.head === status.best_sha256 && html`<${Badge} word="best" />`}`],
     ["Updates", (r) => html`${format.count(r.accepted)} of ${format.count(r.invited)} ${trouble(r.refused, "refused")}${trouble(r.late, "late")}`],
     ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number"],
     ["Examples", (r) => format.count(r.examples), "number wide"],

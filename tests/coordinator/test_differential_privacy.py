@@ -12,7 +12,7 @@ from edgewit.coordinator.status import run_status
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
-from tests.rig import until
+from tests.rig import edgewit, until
 
 PRIVATE = {"dp_noise": 2.0, "evaluate_every": 0, "min_devices": 2, "dp_population": 2}
 
@@ -113,3 +113,15 @@ def test_a_begun_run_refuses_a_config_that_would_rewrite_its_spend(rig, change):
     write_config(rig.folder, make_settings({**PRIVATE, **change}))
     with pytest.raises(EdgewitError, match="cannot change"):
         rig.serve()
+
+
+def test_the_commands_tell_of_the_budget_and_the_log_tells_of_each_round_once(rig, processes, tmp_path):
+    options = [f"--set={name}={value}" for name, value in {**PRIVATE, "dp_epsilon": 3}.items()]
+    init = "coordinator", "init", tmp_path / "other", "--bundle", rig.bundle.path, "--labels", "no,yes"
+    assert "will end the run after round 1." in edgewit(*init, *options).stderr
+    server, rig.url = processes.coordinator(rig.create(**PRIVATE, dp_epsilon=3).folder)
+    for puppet in rig.puppets("first", "second"):
+        puppet.train()
+    until(lambda: "privacy budget" in server.output())
+    assert server.output().count("Round 1 closed with 2 of 2 updates.") == 1
+    assert "epsilon 2.17 of 3," in edgewit("coordinator", "status", rig.folder).stdout

@@ -76,6 +76,7 @@ FORMS = {
     "case and spaces": table([(" LABEL ", "Text"), *((f" {label.upper()} ", text) for text, label in ROWS)]),
     "joined files": table([HEADER, *ROWS[:2]]) + "\ufeff" + table([HEADER, *ROWS[2:]]),
     "trailing separators": table([HEADER, *((*row, "") for row in ROWS)]),
+    "numbered past the data": table([("id", *HEADER), *((1, *row) for row in ROWS), (2, "", ""), (3,)]),
     "json lines": "\n\n".join(map(json.dumps, OBJECTS)),
     "json": json.dumps(OBJECTS, indent=2),
     "commented json": "// exported today\n" + json.dumps(OBJECTS),
