@@ -179,7 +179,7 @@ class Agent:
             before = self._store.fact(Activity)
             now = Activity(state, reason, before.round if round is None else round)
             if (now.state, now.reason) != (before.state, before.reason):
-                log.info("%s. %s", state.replace("_", " ").capitalize(), reason)
+                log.info("%s", f"{state.replace('_', ' ').capitalize()}. {reason}".rstrip())
             if now != before:
                 with self._store.transaction(durable=False):
                     self._store.save(now)
