@@ -52,7 +52,7 @@ from .output import json_option, say, show
     help="Drop warm-start rows that match a text in this file. Repeat it for more.",
 )
 @click.option("--teacher", metavar="MODEL", help="A larger model to fit to the same text and learn from.")
-@click.option("--epochs", type=click.IntRange(1, 100), help="The warm start's passes: 2, or the recipe's.")
+@click.option("--epochs", type=click.IntRange(1, 100), help="The warm start's passes: 2 by default.")
 @click.option(
     "--train-layers", type=click.IntRange(min=1), help="Fine-tune only this many of the last layers."
 )

@@ -26,9 +26,7 @@ DEFAULT_RECIPE = "text-small"
 RECIPES = {
     "text-small": Recipe(_MINILM),
     "humor-small": Recipe(_MINILM, layers=3, pooling="edit"),
-    "humor-best": Recipe(
-        "FacebookAI/roberta-base", layers=8, pooling="edit", funlines=True, epochs=1, train_layers=2
-    ),
+    "humor-best": Recipe("FacebookAI/roberta-base", layers=8, pooling="edit", funlines=True),
     "emoji-hindi": Recipe(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         layers=4,
