@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +34,7 @@ from .profiles import PROFILES
 TASTES = {"easily-amused": 0.3, "middling": 0.9, "hard-to-please": 1.8}
 """Each device's name, and the least grade that its owner finds funny: FedHumor's Group 1."""
 
-_TEXTS_A_DEVICE = 3000
+_TEXTS_A_DEVICE = 2000
 _TEST_TEXTS = 800
 _DISAGREEMENTS = 4
 
@@ -86,14 +87,14 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
         say(f"The coordinator is up. Watch it at {dashboard}")
         profiles = dict(zip(TASTES, PROFILES, strict=True)) if with_profiles else {}
         relays = {name: stack.enter_context(Relay(url)) for name in profiles}
-        devices, before = [], []
+        devices = []
         for (name, alpha), share in zip(TASTES.items(), texts.shares, strict=True):
             address = relays[name].url if name in relays else url
             device = stack.enter_context(Device.join(address, keys.token, home=folder / name, name=name))
             added = device.add((item.text, implicit_label(item.grade, alpha)) for item in share).added
             say(f"{name} joined, with {added:,} private examples.")
             devices.append(device)
-            before.append(_macro_f1([device.predict(item.text) for item in texts.test], texts.test, alpha))
+        before = _predictions(devices, texts.test)
         for name, profile in profiles.items():  # only now, so that nobody waits for the bundle's download
             relays[name].conditions = profile.link
             say(f"{name} is {profile.describe()}.")
@@ -104,13 +105,13 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
             for name in TASTES
         ]
         rounds = _follow(folder / "run", devices, [processes.children[0], *agents], say)
-        after = [[device.predict(item.text) for item in texts.test] for device in devices]
+        after = _predictions(devices, texts.test)
         outcomes = [
             Outcome(
                 name,
                 alpha,
                 device.status().examples,
-                first,
+                _macro_f1(first, texts.test, alpha),
                 _macro_f1(predictions, texts.test, alpha),
                 profiles[name].name if profiles else None,
             )
@@ -182,6 +183,11 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
                 if state.state == "sitting_out" and "cannot train" in state.reason:
                     raise EdgewitError(f"{state.name}: {state.reason}")
             time.sleep(0.2)
+
+
+def _predictions(devices: Sequence[Device], test: Sequence[Graded]) -> list[list[Prediction]]:
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda device: [device.predict(item.text) for item in test], devices))
 
 
 def _macro_f1(predictions: Sequence[Prediction], test: Sequence[Graded], alpha: float) -> float:
