@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import psutil
 import pytest
+import urllib3
 
-from tests.rig import rated
+from tests.rig import rated, until
 
 ROOT = Path(__file__).parent.parent
 
@@ -47,14 +50,8 @@ def install(folder, *requirements):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_an_install_runs_the_demo_from_a_folder_that_has_its_own_models_module(
-    kind, source, tmp_path, bundle
-):
-    requirement = f"git+{source.as_uri()}"
-    if kind == "wheel":
-        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", source)
-        [requirement] = (tmp_path / "dist").glob("*.whl")
+def installed_demo(requirement, source, tmp_path, bundle):
+    """The demo's command, and a folder to run it from that has its own `models.py`."""
     programs = install(tmp_path / "venv", "--no-deps", requirement)
     shutil.rmtree(source)
     [packages] = (tmp_path / "venv").glob("lib/*/site-packages")
@@ -63,14 +60,37 @@ def test_an_install_runs_the_demo_from_a_folder_that_has_its_own_models_module(
     work.mkdir()
     for name in ("models", "export", "numpy"):
         (work / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
+    assert (packages / "edgewit/coordinator/static/index.html").is_file()
+    return [programs / "edgewit", "demo", "--bundle", bundle.path], work
 
-    result = json.loads(
-        run(programs / "edgewit", "demo", "--exit", "--json", "--bundle", bundle.path, cwd=work)
-    )
+
+def test_the_wheel_runs_the_demo(source, tmp_path, bundle):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", source)
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    command, work = installed_demo(wheel, source, tmp_path, bundle)
+
+    result = json.loads(run(*command, "--exit", "--json", cwd=work))
 
     assert (result["data"], result["rounds"], len(result["devices"])) == ("sample", 20, 3)
     assert len({tuple(order["top"]) for order in result["orders"]}) == 3
-    assert (packages / "edgewit/coordinator/static/index.html").is_file()
+
+
+def test_a_git_install_runs_the_demo_with_its_dashboard_and_ctrl_c_leaves_no_process(
+    source, tmp_path, bundle
+):
+    command, work = installed_demo(f"git+{source.as_uri()}", source, tmp_path, bundle)
+    log = tmp_path / "demo.log"
+    with log.open("wb") as output, subprocess.Popen(command, cwd=work, stdout=output, stderr=output) as demo:
+        try:
+            until(lambda: "stays up" in log.read_text() or demo.poll() is not None, 180)
+            told = log.read_text()
+            assert "bundled sample" in told and "data fetch humicroedit" in told and "F1 after" in told
+            assert urllib3.request("GET", told.split()[-1].partition("#")[0]).status == 200
+            family = psutil.Process(demo.pid).children(recursive=True)
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait(30) == 0
+    assert len(family) >= 4 and not [process for process in family if process.is_running()]
 
 
 def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, rig):

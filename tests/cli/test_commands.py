@@ -1,14 +1,11 @@
-import signal
 import subprocess
 import sys
 
 import click
-import psutil
 import pytest
-import urllib3
 
 from edgewit.cli.main import edgewit as root
-from tests.rig import edgewit, edgewit_json, rated, until
+from tests.rig import edgewit, edgewit_json, rated
 
 
 def commands(group=root, path=()):
@@ -86,15 +83,3 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, cause, tmp_path, 
     done = edgewit(*(word.format(tmp=tmp_path, bundle=bundle.path) for word in arguments.split()))
     assert done.returncode == 1 and cause in done.stderr and len(done.stderr.splitlines()) == 1
     assert not list(tmp_path.iterdir())
-
-
-def test_the_demo_leaves_its_dashboard_up_and_ctrl_c_leaves_no_process(processes, bundle):
-    demo = processes.start("demo", "demo", "--bundle", bundle.path)
-    until(lambda: "stays up" in demo.output() or demo.poll() is not None, 180)
-    assert "bundled sample" in demo.output() and "data fetch humicroedit" in demo.output()
-    assert urllib3.request("GET", demo.output().split()[-1].partition("#")[0]).status == 200
-    family = psutil.Process(demo.pid).children(recursive=True)
-    assert len(family) >= 4
-    demo.send_signal(signal.SIGINT)
-    assert demo.wait(30) == 0
-    assert not [process for process in family if process.is_running()]

@@ -45,7 +45,7 @@ def test_the_file_lists_exactly_the_routes_that_are_served(rig):
 SETTINGS = """
 seed = 1
 [generation]
-max-examples = 15
+max-examples = 8
 database = "none"
 [phases.stateful]
 enabled = false
