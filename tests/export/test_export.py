@@ -178,6 +178,7 @@ def test_importing_is_light_and_switches_telemetry_off():
     assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split() == ["1", "1"]
 
 
+@pytest.mark.slow
 def test_the_command_prints_json_and_only_its_own_progress(model, tmp_path):
     (tmp_path / "public.txt").write_text("\n".join(PUBLIC), encoding="utf-8")
     options = ["--out", "bundle", "--layers", "1", "--public", "public.txt", "--cpu", "--json"]
