@@ -6,7 +6,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The demo and the tests start many processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test types collect
+.PHONY: demo test types pytest
 
 demo: $(VENV)/has-coordinator
 	@$(BIN)/edgewit demo $(ARGS)
@@ -14,15 +14,13 @@ demo: $(VENV)/has-coordinator
 test: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@$(MAKE) --no-print-directory -j2 types collect
-	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+	@$(MAKE) --no-print-directory -j2 types pytest
 
 types:
 	$(BIN)/pyright --pythonpath $(BIN)/python
 
-# Compiles the tests' imports once, beside pyright, so that the workers need not each do it.
-collect:
-	$(BIN)/pytest -qq --collect-only >/dev/null || true
+pytest:
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 $(VENV)/has-dev: PIP_OPTIONS := --no-compile
 $(VENV)/has-%: pyproject.toml constraints.txt
