@@ -47,7 +47,7 @@ def test_the_file_lists_exactly_the_routes_that_are_served(rig):
 SETTINGS = """
 seed = 1
 [generation]
-max-examples = 8
+max-examples = 15
 database = "none"
 [phases.stateful]
 enabled = false

@@ -21,8 +21,9 @@ def successor(tmp_path_factory):
     return Bundle.open(root / "bundle")
 
 
-def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig, successor, tmp_path):
-    rig.start(rounds=3, taste_rank=2, keep_best=False)
+@pytest.mark.parametrize("rank", [pytest.param(0, marks=pytest.mark.slow), 2], ids=["plain", "taste"])
+def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig, successor, tmp_path, rank):
+    rig.start(rounds=3, taste_rank=rank, keep_best=False)
     devices = [rig.device("easy", rated(0.6, 0, 80)), rig.device("hard", rated(1.2, 80, 80))]
     agents = [rig.agent(device, until_done=False) for device in devices]
     texts = [text for text, _ in rated(start=500, count=100)]
@@ -43,7 +44,7 @@ def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig
     assert done.returncode == 0, done.stderr
     assert settle(6) != before
     assert [closed.accepted for closed in rig.store.rounds()] == [2] * 6
-    assert rig.head().feature_id == successor.manifest.feature_id and rig.head().rank == 2
+    assert rig.head().feature_id == successor.manifest.feature_id and rig.head().rank == rank
     assert [path.name for path in (tmp_path / "easy" / "bundles").iterdir()] == [rig.run().bundle]
 
     carried = rig.store.head(rig.store.head(rig.store.rounds(4, 4)[0].head).parent)
