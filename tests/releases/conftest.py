@@ -1,0 +1,80 @@
+import csv
+import json
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from benchmarks.releases import RELEASES, Code
+from tests.releases.history import unpack_or_skip
+from tests.releases.inside.models import save_tiny_model
+from tests.rig import rated
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    """Each release in turn, unpacked once however many workers there are."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with FileLock(root / f"release-{request.param}.lock"):
+        code = unpack_or_skip(request.param, root / f"release-{request.param}")
+    with closing(code):
+        yield code
+
+
+@pytest.fixture(scope="session")
+def today():
+    with closing(Code()) as code:
+        yield code
+
+
+@pytest.fixture
+def once(release):
+    """`once(name, make)` is what `make(folder)` returned, through JSON, in the first test to ask for it."""
+
+    def shared(name, make):
+        folder = release.path / "shared" / name
+        record = folder.with_suffix(".json")
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not record.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                record.write_text(json.dumps(make(folder), default=str))
+        return json.loads(record.read_text())
+
+    return shared
+
+
+@pytest.fixture
+def tiny_model(release, once):
+    return Path(once("model", lambda folder: release.call(save_tiny_model, release.source, folder)))
+
+
+@pytest.fixture
+def old_bundle(release, once, tiny_model):
+    """A bundle that the release exported."""
+
+    def export(folder):
+        return release.json("export", tiny_model, "--out", folder / "bundle", "--cpu")["path"]
+
+    return Path(once("bundle", export))
+
+
+@pytest.fixture
+def ratings(once):
+    """A table of texts, labelled by six people with different tastes."""
+
+    def write(folder):
+        with (folder / "ratings.csv").open("w", encoding="utf-8", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(("text", "label", "user"))
+            for person, alpha in enumerate((0.3, 0.6, 0.9, 1.2, 1.5, 1.8)):
+                examples = rated(alpha, 60 * person, 120 + 20 * person)
+                table.writerows((text, label, f"person-{person}") for text, label in examples)
+        return folder / "ratings.csv"
+
+    return Path(once("ratings", write))

@@ -1,0 +1,1 @@
+"""Functions for `Code.call`, which runs them on either side. They import Edgewit only once called."""

@@ -1,0 +1,105 @@
+"""With one seed and the same settings, today's code trains the release's heads, bit for bit.
+
+Today's side is given each of the release's settings by name, so that a new default changes nothing.
+"""
+
+from contextlib import ExitStack
+from itertools import product
+
+import pytest
+
+from benchmarks.releases import wait_for
+from tests.releases.gateway import Gateway
+from tests.releases.inside.simulations import simulate_table
+from tests.releases.runs import cut_to, edit_config, heads_by_round, stored_rounds
+from tests.rig import rated
+
+STRATEGIES = ("fedavg", "fedprox", "fedavgm", "fedadam")
+AGGREGATORS = ("mean", "median", "trimmed_mean")
+PAIRS = [f"{strategy}-{aggregator}" for strategy, aggregator in product(STRATEGIES, AGGREGATORS)]
+
+LEGS = ("fedavg-mean", "fedavgm-median", "fedprox-trimmed_mean", "fedadam-mean")
+"""One live run passes through these, so that each agent imports torch once. None inherits a momentum."""
+
+LEG_ROUNDS = 3
+
+
+def settings_of(pair):
+    strategy, aggregator = pair.split("-")
+    return {"strategy": strategy, "aggregator": aggregator}
+
+
+def train_simulated(code, out, table, bundle, settings):
+    """Each round's head, and the result without what differs from one time to the next."""
+    result = code.call(simulate_table, table, bundle, settings, out)
+    for key in ("training_s", "folder", "operator_token"):
+        del result[key]
+    return {"heads": [closed["head"] for closed in stored_rounds(code, out)], "result": result}
+
+
+@pytest.fixture
+def simulated(release, today, once, old_bundle, ratings):
+    def train_all(folder):
+        runs = {}
+        for pair in PAIRS:
+            settings = {"seed": 7, "rounds": 5, "min_devices": 3, "cohort_size": 5, **settings_of(pair)}
+            old = train_simulated(release, folder / f"old-{pair}", ratings, old_bundle, settings)
+            new = train_simulated(
+                today, folder / f"new-{pair}", ratings, old_bundle, old["result"]["settings"]
+            )
+            runs[pair] = old, new
+        return runs
+
+    runs = once("simulated-heads", train_all)
+    assert len({old["heads"][-1] for old, _ in runs.values()}) == len(PAIRS)
+    return runs
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_a_simulation_gives_its_heads_and_its_scores(simulated, pair):
+    old, new = simulated[pair]
+    assert new["heads"] == old["heads"]
+    assert cut_to(new["result"], old["result"]) == old["result"]
+
+
+def train_live(code, folder, bundle, settings):
+    """Each leg's heads, and the one that is served after it."""
+    run, legs, agents = code.init(folder / "run", bundle, **settings), {}, []
+    with Gateway() as gateway, ExitStack() as stack:
+        with gateway.serve(code, run):
+            homes = [
+                code.join(
+                    folder / f"device-{n}", gateway.url, run.token, rated(0.3 + n / 2, 99 * n, 90 + 30 * n)
+                )
+                for n in range(3)
+            ]
+        for number, leg in enumerate(LEGS, 1):
+            edit_config(run, rounds=number * LEG_ROUNDS, **settings_of(leg))
+            with gateway.serve(code, run) as coordinator:
+                agents = agents or [stack.enter_context(code.agent(home)) for home in homes]
+                wait_for(lambda: coordinator.get("status")["done"], coordinator.process, *agents)
+                status = coordinator.get("status")
+                assert settings_of(leg).items() <= status["settings"].items()
+                assert [closed["accepted"] for closed in coordinator.get("rounds")] == [
+                    3
+                ] * number * LEG_ROUNDS
+                legs[leg] = heads_by_round(coordinator)[-LEG_ROUNDS:], status["served_sha256"]
+    return legs
+
+
+@pytest.fixture
+def live(release, today, once, old_bundle):
+    def train_both(folder):
+        # A trim of 0.4 drops a delta from each end of three, where the default would leave the plain mean.
+        run = release.init(folder / "settings", old_bundle, seed=7, min_devices=3, deadline_s=600, trim=0.4)
+        settings = release.json("coordinator", "status", run.folder)["settings"]
+        return [train_live(code, folder / code.name, old_bundle, settings) for code in (release, today)]
+
+    return once("live-heads", train_both)
+
+
+@pytest.mark.parametrize("leg", LEGS)
+def test_real_agents_train_its_heads(live, leg):
+    old, new = live
+    assert len(set(old[leg][0])) == LEG_ROUNDS
+    assert new[leg] == old[leg]

@@ -1,0 +1,57 @@
+"""A simulation's folder, finished or interrupted, under the command that a release wrote it with."""
+
+import shutil
+
+import pytest
+
+from benchmarks.releases import Run, assignments
+from tests.releases.inside.simulations import interrupt_simulation
+from tests.releases.runs import cut_to, stored_rounds
+
+KINDS = {
+    "plain": {},
+    "momentum": {"strategy": "fedadam"},
+    "taste": {"taste_rank": 2},
+    "private": {"dp_noise": 3},
+}
+ROUNDS = 6
+
+
+@pytest.mark.parametrize("done", [ROUNDS, 3], ids=["finished", "interrupted"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_command_opens_it_and_does_only_what_is_left(
+    release, today, old_bundle, ratings, tmp_path, kind, done
+):
+    settings, out, copy = {"rounds": ROUNDS, **KINDS[kind]}, tmp_path / "out", tmp_path / "copy"
+    command = ("simulate", ratings, "--bundle", old_bundle, "--cpu", *assignments(settings), "--out")
+    if done == ROUNDS:
+        release.json(*command, out)
+    else:
+        release.call(interrupt_simulation, ratings, old_bundle, settings, out, done)
+    stored = stored_rounds(release, out)
+    assert len(stored) == done
+    old = release.json(*command, shutil.copytree(out, copy))
+
+    new = today.json(*command, out)
+    rounds = stored_rounds(today, out)
+    assert len(rounds) == ROUNDS
+    assert cut_to(rounds[:done], stored) == stored  # a round that was done again would have other times
+    same = ["rounds", "round", "settings", "privacy"]
+    if kind != "private" or done == ROUNDS:  # a private round's noise is new each time
+        same += ["head_sha256", "test", "shared", "pooled"]
+    expected = {key: old[key] for key in same}
+    assert cut_to(new, expected) == expected
+
+
+@pytest.mark.parametrize(("done", "phase"), [(ROUNDS, "done"), (3, "simulating")])
+def test_the_dashboard_opens_it(release, today, old_bundle, ratings, tmp_path, done, phase):
+    out = tmp_path / "out"
+    release.call(interrupt_simulation, ratings, old_bundle, {"rounds": ROUNDS}, out, done)
+    token = release.json("coordinator", "token", out, "--role", "operator")["token"]
+    old = release.json("coordinator", "status", out)
+    with today.serve(Run(out, "", token)) as coordinator:
+        status, devices = coordinator.get("status"), coordinator.get("devices")["items"]
+    assert (status["simulated"], status["phase"], status["round"]) == (True, phase, done)
+    expected = {key: old[key] for key in ("head_sha256", "served_sha256", "settings", "device_counts")}
+    assert cut_to(status, expected) == expected
+    assert cut_to(devices, old["devices"]) == old["devices"]
