@@ -191,11 +191,14 @@ class Code:
     def join(self, home: Path, url: str, token: str, examples: Iterable[tuple[str, str]]) -> Path:
         """A new device that holds the examples, and is named after its home."""
         self.json("device", "join", url, "--token", token, "--name", home.name, "--home", home)
+        self.add(home, examples)
+        return home
+
+    def add(self, home: Path, examples: Iterable[tuple[str, str]]) -> Any:
         file = home.with_suffix(".jsonl")
         rows = [json.dumps({"text": text, "label": label}) for text, label in examples]
         file.write_text("\n".join(rows), encoding="utf-8")
-        self.json("device", "add", file, "--home", home)
-        return home
+        return self.json("device", "add", file, "--home", home)
 
     def agent(self, home: Path, *options: object) -> Process:
         return self.start(home, "device", "run", "--home", home, *options)

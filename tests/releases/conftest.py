@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -41,7 +40,8 @@ def once(release):
         folder.parent.mkdir(exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not record.exists():
-                shutil.rmtree(folder, ignore_errors=True)
+                if folder.exists():  # trying again could cost each test a whole timeout
+                    pytest.fail(f"An earlier test could not make {name}. See its error.", pytrace=False)
                 folder.mkdir()
                 record.write_text(json.dumps(make(folder), default=str))
         return json.loads(record.read_text())

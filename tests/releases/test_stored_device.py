@@ -23,7 +23,7 @@ def look_at(code, home):
 def leave_with_a_pending_upload(release, gateway, run, home):
     """Returns the two other devices, which have yet to answer in the open round."""
     with gateway.serve(release, run) as coordinator:
-        release.join(home, gateway.url, run.token, rated())
+        release.join(home, gateway.url, run.token, rated(count=100))
         release.json("device", "feedback", CORRECTED, "funny", "--home", home)
         release.json("device", "fade", 90, "--home", home)
         limits = ("--mains-only", "--daily-cpu-s", 5000, "--max-temperature-c", "none", "--watts", 3)
@@ -38,6 +38,7 @@ def leave_with_a_pending_upload(release, gateway, run, home):
 
         with release.agent(home) as agent:
             wait_for(has_tried_to_upload, agent)
+    release.add(home, rated())  # so that training again would not give the same upload
     return puppets
 
 
@@ -64,7 +65,7 @@ def upgrade(release, today, once, old_bundle, ratings):
             "blocked": blocked[0],
             "sent": gateway.uploads,
             "ended": today.json("device", "status", "--home", home),
-            "added_again": today.json("device", "add", home.with_suffix(".jsonl"), "--home", home),
+            "added_again": today.add(home, rated()),
         }
 
     return once("device", take_over)

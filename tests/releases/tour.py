@@ -72,9 +72,7 @@ class Tour:
         home = ("--home", folder / "device")
         with code.serve(run) as coordinator:
             self.ask("device join", coordinator.url, "--token", run.token, *home)
-            rows = [json.dumps({"text": text, "label": label}) for text, label in rated()]
-            (folder / "examples.jsonl").write_text("\n".join(rows), encoding="utf-8")
-            self.ask("device add", folder / "examples.jsonl", *home)
+            self.note("device add", code.add(home[1], rated()))
             puppets = [Puppet(coordinator, "ann"), Puppet(coordinator, "bo")]
             coordinator.fetch("POST", "/v1/bench", puppets[0].token, json=BENCH)
             with code.agent(home[1], "--until-done", "--json") as agent:
