@@ -23,7 +23,7 @@ pytest:
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 $(VENV)/has-dev: PIP_OPTIONS := --no-compile
-$(VENV)/has-%: pyproject.toml constraints.txt
+$(VENV)/has-%: pyproject.toml setup.py constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV), which takes a few minutes."
 	$(BIN)/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.[$*]'

@@ -23,12 +23,12 @@ from packaging.requirements import Requirement
 
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.store import Store
+from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.settings import Settings
-from edgewit.simulation.processes import Processes
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
+from edgewit.texts.datasets.sample import load_sample
 
 TOLERANCE = 0.01
 """On any probability. A last-bit difference can move an int8 activation by a whole step."""

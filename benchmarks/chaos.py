@@ -22,6 +22,8 @@ from msgspec.structs import replace
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.rounds import RunState, close_round
 from edgewit.coordinator.store import Store
+from edgewit.demo.links import Carried, Conditions, Relay
+from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
@@ -29,12 +31,10 @@ from edgewit.models.shard import Shard, is_validation
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
 from edgewit.protocol.tensors import pack
-from edgewit.simulation.federation import Federation
-from edgewit.simulation.links import Carried, Conditions, Relay
-from edgewit.simulation.processes import Processes
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
-from edgewit.tasks.sample import load_sample
-from edgewit.tasks.text import tidy_text
+from edgewit.simulation.fleet import Federation
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
+from edgewit.texts.datasets.sample import load_sample
+from edgewit.texts.text import tidy_text
 
 People = Mapping[str, Sequence[tuple[str, str]]]
 
@@ -81,7 +81,7 @@ def people(devices: int) -> People:
     }
 
 
-def torment(root: Path, bundle: Bundle, fleet: People, kills: int, seed: int) -> tuple[Wiretap, dict]:
+def run_with_faults(root: Path, bundle: Bundle, fleet: People, kills: int, seed: int) -> tuple[Wiretap, dict]:
     """Run the fleet in `root` through the kills and a few more rounds."""
     settings = Settings(
         rounds=0, seed=seed, strategy="fedavgm", weighting="examples", deadline_s=1, keep_rounds=10**9
@@ -189,7 +189,7 @@ def main() -> None:
     options = parser.parse_args()
     bundle, fleet = Bundle.open(options.bundle), people(options.devices)
     with tempfile.TemporaryDirectory(prefix="edgewit-chaos-") as scratch:
-        tap, faults = torment(Path(scratch), bundle, fleet, options.kills, options.seed)
+        tap, faults = run_with_faults(Path(scratch), bundle, fleet, options.kills, options.seed)
         result = faults | audit(Path(scratch, "run"), bundle, fleet, tap)
     print(json.dumps(result, indent=2))
     raise SystemExit(0 if is_sound(result) else 1)

@@ -26,10 +26,10 @@ from edgewit.coordinator import tokens
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.history import Round, Validation
 from edgewit.coordinator.store import Store, as_json
+from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Bench, Cost, Energy, Hardware, Metrics
 from edgewit.protocol.settings import Settings
-from edgewit.simulation.processes import Processes
 
 DEVICES, ROUNDS, COHORT = 10_000, 1_000, 1_000
 TARGET_MS = 300

@@ -25,8 +25,8 @@ from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result
 from edgewit.simulation.data import from_splits
 from edgewit.simulation.experiment import Mode
-from edgewit.simulation.federation import Step
-from edgewit.tasks.public import load_splits
+from edgewit.simulation.fleet import Step
+from edgewit.texts.datasets.public import load_splits
 
 BASE = Settings(strategy="fedprox", adaptation="none", rounds=60, batch_size=64, evaluate_every=0)
 MOMENTUM = replace(

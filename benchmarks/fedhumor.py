@@ -20,7 +20,7 @@ from edgewit.models.trainer import train
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result, load_dataset
 from edgewit.simulation.experiment import Mode
-from edgewit.simulation.federation import Step
+from edgewit.simulation.fleet import Step
 from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import mean_of, score_trials
 

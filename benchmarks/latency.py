@@ -18,12 +18,12 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from edgewit.device_app import Device
-from edgewit.device_app.bench import make_scratch_home
-from edgewit.device_app.bench_probe import EXAMPLES
+from edgewit.device_app.bench.probe import EXAMPLES
+from edgewit.device_app.bench.running import make_scratch_home
 from edgewit.models.bundle import GRAPH, TOKENIZER, Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.tokens import find_edit
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label, load_humicroedit
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
 Call = Callable[[str], object]
 

@@ -10,12 +10,12 @@ import psutil
 
 from benchmarks.peers import workload
 from edgewit.coordinator.folder import create_run, first_head
+from edgewit.demo.processes import Child
 from edgewit.device_app.joining import join
 from edgewit.device_app.model import Model
 from edgewit.device_app.store import Store
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.settings import make_settings
-from edgewit.simulation.processes import Child
 
 
 def new_run(folder: Path, bundle: Bundle, labels: int, tls: bool = False, **settings: object) -> str:

@@ -16,10 +16,10 @@ from typing import Any
 
 from sklearn.metrics import f1_score
 
+from edgewit.demo.processes import Processes
 from edgewit.device_app.store import Store
 from edgewit.models.bundle import Bundle
-from edgewit.simulation.processes import Processes
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label, load_humicroedit
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
 ALPHAS = (0.3, 0.9, 1.8)
 

@@ -22,8 +22,8 @@ from benchmarks.peers.confine import run_confined
 from benchmarks.peers.stamps import read_stamps
 from edgewit.cli.output import table
 from edgewit.coordinator.store import Store
+from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
-from edgewit.simulation.processes import Processes
 
 DEVICES, LABELS = 4, 2
 FLOWER_ROUNDS = 5

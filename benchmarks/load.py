@@ -26,10 +26,10 @@ from benchmarks.load_generator import MockDevice, Target
 from edgewit.cli.output import table
 from edgewit.coordinator.stages import apply_settings
 from edgewit.coordinator.store import Store
+from edgewit.demo.processes import Child, Processes
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import MAX_WAIT_S
 from edgewit.protocol.tensors import pack
-from edgewit.simulation.processes import Child, Processes
 
 MOST_MB = 300
 MOST_GROWTH = 1.25

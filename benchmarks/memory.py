@@ -17,13 +17,13 @@ import psutil
 
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.store import Store
+from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
-from edgewit.device_app.training import IDLE_S
+from edgewit.device_app.agent.worker_process import IDLE_S
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Cost
 from edgewit.protocol.settings import Settings
-from edgewit.simulation.processes import Processes
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label, load_humicroedit
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
 IDLE_TARGET_MB, PEAK_TARGET_MB = 130, 380
 

@@ -16,12 +16,12 @@ from edgewit.models.bundle import Bundle
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, simulate
 from edgewit.simulation.data import Split, from_splits
-from edgewit.tasks.corpus import drop_near_duplicates, pick_negatives
-from edgewit.tasks.examples import read_texts
-from edgewit.tasks.humor import HUMOR_LABELS
-from edgewit.tasks.public import load_oneliners
-from edgewit.tasks.splits import Splits, place_of
-from edgewit.tasks.typography import plain_words
+from edgewit.texts.corpus.building import drop_near_duplicates, pick_negatives
+from edgewit.texts.datasets.humor import HUMOR_LABELS
+from edgewit.texts.datasets.public import load_oneliners
+from edgewit.texts.datasets.splits import Splits, place_of
+from edgewit.texts.reading.examples import read_texts
+from edgewit.texts.typography import plain_words
 
 SEEDS = (0, 1, 2)
 SIMILARITY = 0.9

@@ -28,10 +28,10 @@ from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, load_dataset
 from edgewit.simulation.data import from_splits
-from edgewit.simulation.federation import Federation
+from edgewit.simulation.fleet import Federation
 from edgewit.simulation.partitions import deal
 from edgewit.simulation.scoring import score_trials
-from edgewit.tasks.public import load_splits
+from edgewit.texts.datasets.public import load_splits
 
 BAD_SHARE = 0.2
 FAULTS = {"None bad": 1.0, "Scaled x100": 100.0, "Flipped": -1.0, "Flipped x100": -100.0}

@@ -28,8 +28,8 @@ from edgewit.protocol.settings import Settings
 from edgewit.simulation.data import Data, Pool
 from edgewit.simulation.experiment import simulate
 from edgewit.simulation.features import encode_texts
-from edgewit.tasks.humor import HUMOR_LABELS
-from edgewit.tasks.jester import load_jester
+from edgewit.texts.datasets.humor import HUMOR_LABELS
+from edgewit.texts.datasets.jester import load_jester
 
 MOST_MB = 2000
 MOST_OVER_LINEAR = 1.2

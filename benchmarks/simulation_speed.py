@@ -30,7 +30,7 @@ from edgewit.coordinator.rounds import RunState
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.settings import Settings
-from edgewit.simulation.federation import Federation
+from edgewit.simulation.fleet import Federation
 
 ROUNDS, TURNS = 20, 10
 PLAIN = {"adaptation": "none", "weight_decay": 0.0, "clip_norm": 0.0}

@@ -23,10 +23,10 @@ from edgewit.cli.output import table
 from edgewit.coordinator.fleet import MAX_HELD
 from edgewit.coordinator.server import serving
 from edgewit.coordinator.tls import fingerprint
+from edgewit.demo.links import Carried, Relay
+from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import MAX_WAIT_S
-from edgewit.simulation.links import Carried, Relay
-from edgewit.simulation.processes import Processes
 from edgewit.web.server import IDLE_S, KEPT_ALIVE
 
 Waiting = Literal["held", "paced", "paced, reconnecting"]

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.reproduction import Encoded, choose, print_table, seeded, spreads
 from edgewit.export import export_bundle
-from edgewit.export.lessons import without_overlap
+from edgewit.export.training_set import without_overlap
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, Result, load_dataset

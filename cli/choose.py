@@ -9,10 +9,10 @@ import click
 
 from ..export.recipes import DEFAULT_RECIPE
 from ..models.bundle import Pooling, Precision
-from ..tasks.examples import read_texts
+from ..texts.reading.examples import read_texts
+from .options.scenario import Scenario, scenario_options
+from .options.settings import chosen_settings, settings_options
 from .output import json_option, say, show, table
-from .scenario import Scenario, scenario_options
-from .settings import chosen_settings, settings_options
 
 if TYPE_CHECKING:
     from ..simulation.choosing import Choice

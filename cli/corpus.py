@@ -8,14 +8,14 @@ import click
 import msgspec
 
 from ..protocol.errors import EdgewitError
-from ..tasks.errors import InputError
-from ..tasks.examples import Columns, read_texts
-from ..tasks.humor import HUMOR_LABELS
-from .columns import column_options
+from ..texts.datasets.humor import HUMOR_LABELS
+from ..texts.errors import InputError
+from ..texts.reading.examples import Columns, read_texts
+from .options.columns import column_options
 from .output import json_option, progress_bar, say, show
 
 if TYPE_CHECKING:
-    from ..tasks.pages import Page
+    from ..texts.corpus.pages import Page
 
 _KEYWORDS = ("oneliner", "one-liner", "humor", "humour", "joke", "funny")  # the paper's
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -69,7 +69,7 @@ def corpus(
     as_json: bool,
 ) -> None:
     """Grow seed one-liners over the saved pages in DIR, and match each with a plain sentence."""
-    from ..tasks.corpus import drop_near_duplicates, grow, is_on_theme, pick_negatives
+    from ..texts.corpus.building import drop_near_duplicates, grow, is_on_theme, pick_negatives
 
     if not similarity >= 0.5:
         raise EdgewitError("--similarity is not a number. Give one from 0.5 to 1.")
@@ -129,7 +129,7 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
 
 def _read_pages(folder: Path) -> list["Page"]:
     """One broken page among thousands is named and passed over."""
-    from ..tasks.pages import find_pages, read_page
+    from ..texts.corpus.pages import find_pages, read_page
 
     paths, pages = find_pages(folder), []
     with progress_bar("Reading pages") as progress:

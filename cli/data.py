@@ -2,7 +2,7 @@
 
 import click
 
-from ..tasks import datasets
+from ..texts.datasets import downloads as datasets
 from .output import json_option, progress_bar, say, show, table
 
 

@@ -10,7 +10,7 @@ from .output import json_option, say, show, table
 from .running import until_interrupted, wait_for_ever
 
 if TYPE_CHECKING:
-    from ..simulation.demo import DemoResult
+    from ..demo.tastes import DemoResult
 
 
 @click.command(
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @json_option
 def demo(then_exit: bool, bundle: Path | None, profiles: bool, as_json: bool) -> None:
     """Train three devices with different tastes, as real processes on this machine."""
-    from ..simulation.demo import run_demo
+    from ..demo.tastes import run_demo
 
     logging.getLogger("edgewit.coordinator").setLevel(logging.WARNING)  # the demo tells its own story
     with until_interrupted(), run_demo(bundle, say, profiles) as result:

@@ -9,8 +9,8 @@ import msgspec
 from ..export import export_bundle
 from ..export.recipes import DEFAULT_RECIPE, RECIPES
 from ..models.bundle import Cleaning, Pooling, Precision
-from ..tasks.examples import Columns, read_texts
-from .columns import column_options
+from ..texts.reading.examples import Columns, read_texts
+from .options.columns import column_options
 from .output import json_option, say, show
 
 
@@ -83,7 +83,7 @@ def export(
     MODEL is a recipe (text-small by default), a Hugging Face hub name or a folder, of the BERT,
     DistilBERT, RoBERTa or XLM-R family. The same command again resumes an interrupted warm start.
     """
-    from ..export.lessons import read_excluded, read_labelled
+    from ..export.training_set import read_excluded, read_labelled
 
     result = export_bundle(
         model,

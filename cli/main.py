@@ -9,7 +9,7 @@ from importlib import import_module
 import click
 
 from ..protocol.errors import EdgewitError
-from ..tasks.errors import InputError
+from ..texts.errors import InputError
 from .output import say
 
 _COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "choose", "data", "corpus")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .options.scenario import Scenario, scenario_options
+from .options.settings import chosen_settings, settings_options
 from .output import json_option, progress_bar, say, show, table
-from .scenario import Scenario, scenario_options
-from .settings import chosen_settings, settings_options
 
 if TYPE_CHECKING:
     from ..simulation.experiment import Result

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..protocol.errors import EdgewitError
+from .options.scenario import Scenario, scenario_options
+from .options.settings import chosen_values, settings_options
 from .output import json_option, progress_bar, say, show, table
-from .scenario import Scenario, scenario_options
-from .settings import chosen_values, settings_options
 from .simulate import engine_options
 
 if TYPE_CHECKING:
-    from ..simulation.summary import Spread, Sweep
+    from ..simulation.sweeps.summary import Spread, Sweep
 
 
 @click.command(
@@ -58,7 +58,7 @@ def sweep(
     """
     axes = _axes(vary, assignments)
 
-    from ..simulation import sweeps
+    from ..simulation.sweeps import running as sweeps
 
     with _stages() as progress:
         swept = sweeps.sweep(
@@ -110,8 +110,8 @@ def _stages() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def _describe(swept: "Sweep", metric: str) -> str:
-    from ..simulation.grid import shown
-    from ..simulation.summary import VIEWS
+    from ..simulation.sweeps.grid import shown
+    from ..simulation.sweeps.summary import VIEWS
 
     def cell_text(spread: "Spread | None") -> str | None:
         numbers = (spread.mean, spread.deviation) if spread else ()

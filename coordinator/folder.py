@@ -16,8 +16,8 @@ from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
-from ..tasks.examples import Example
-from ..tasks.text import name_key
+from ..texts.reading.examples import Example
+from ..texts.text import name_key
 from . import privacy, tls, tokens
 from .config import CONFIG, write_config
 from .store import STORE, Run, Store

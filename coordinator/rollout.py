@@ -10,7 +10,7 @@ from ..models.bundle import Bundle
 from ..models.encoder import Encoder
 from ..models.head import Head
 from ..protocol.errors import EdgewitError
-from ..tasks.sample import load_sample
+from ..texts.datasets.sample import load_sample
 from . import stages
 from .actions import live_run
 from .folder import copy_bundle, first_head

@@ -14,12 +14,12 @@ from ..storage.database import StoreError
 from ..storage.folders import sole_use
 from ..web.server import listening
 from . import stages
-from .access import MAX_DOWNLOADS
-from .app import create_app
 from .config import read_config
 from .fleet import MAX_HELD, Fleet
 from .history import Round
-from .status import run_status
+from .http.access import MAX_DOWNLOADS
+from .http.app import create_app
+from .reports.status import run_status
 from .store import Store
 from .tls import server_context
 

@@ -12,11 +12,11 @@ import msgspec
 
 from ..protocol.errors import EdgewitError
 from ..storage.folders import is_in_use, new_folder
-from ..tasks.errors import InputError
-from ..tasks.text import match_label, tidy_text
-from .facts import Activity, Fading, Link, Traffic, Tuning
+from ..texts.errors import InputError
+from ..texts.text import match_label, tidy_text
 from .model import Model, Prediction
 from .store import STORE, Store, default_home
+from .store.facts import Activity, Fading, Link, Traffic, Tuning
 
 _ENCODED_AT_ONCE = 256
 _LONGEST_HALF_LIFE_DAYS = 36_500
@@ -154,7 +154,7 @@ class Device:
 
     def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
         """Be the agent: train with the fleet until `stop` is set or, with `until_done`, the run ends."""
-        from .agent import run_agent
+        from .agent.loop import run_agent
 
         run_agent(self._store.home, until_done, stop or threading.Event())
 
@@ -174,15 +174,13 @@ class Device:
                 head_sha256=head.sha256,
                 examples=sum(counts.values()),
                 examples_by_label=dict.fromkeys(head.labels, 0) | counts,
-                encoded_texts=store.value(
-                    "SELECT count(*) FROM features WHERE feature_id = ?", head.feature_id
-                ),
+                encoded_texts=store.count_encoded(head.feature_id),
                 beta=store.fact(Tuning).beta,
                 offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
                 taste=personal.taste.vector.tolist() if personal.taste else [],
                 half_life_days=store.fact(Fading).half_life_days,
                 uploads=traffic.uploads,
-                pending_uploads=store.value("SELECT count(*) FROM outbox"),
+                pending_uploads=store.count_queued(),
                 bytes_sent=traffic.bytes,
             )
 

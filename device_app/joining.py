@@ -14,10 +14,10 @@ from ..protocol.messages import Admission, CheckIn, Enrolment, Name, Orders, Tok
 from ..storage.folders import sole_use
 from .client import Client, Unreachable, Untrusted, checked_fingerprint, checked_url
 from .downloads import drop_other_bundles, fetch_bundle, fetch_head
-from .facts import Link
 from .hardware import describe_hardware
 from .model import Model
 from .store import Store
+from .store.facts import Link
 
 _PAUSES_S = (0.25, 0.5, 1, 2)
 _Result = TypeVar("_Result")

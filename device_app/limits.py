@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta
 
 from ..protocol.errors import EdgewitError
-from .facts import Fact
 from .store import Store
+from .store.facts import Fact
 
 Source = Literal["auto", "none", "hwmon", "pmic", "rapl", "macos", "termux", "battery", "nvml"]
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]

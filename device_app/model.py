@@ -12,8 +12,8 @@ from ..models.head import Head
 from ..models.personal import Personal, faded, fit_personal, validate
 from ..models.shard import Shard, is_validation
 from ..protocol.messages import Metrics
-from .facts import Fading, Revision
-from .store import Store, not_joined
+from .store import Store, StoredModel, not_joined
+from .store.facts import Fading, Revision
 
 if TYPE_CHECKING:
     from ..models.encoder import Encoder
@@ -56,18 +56,18 @@ class Model:
 
     def current(self) -> Current:
         with self._store.turn:
-            version = self._store.value("PRAGMA data_version")  # changes when another process commits
+            version = self._store.data_version()
             if self._current is None or version != self._version:
                 self._current, self._version = self._load(), version
             return self._current
 
     def _load(self) -> Current:
-        row = self._store.row("SELECT bundle, head, personal FROM model")
-        if row is None:
+        stored = self._store.model()
+        if stored is None:
             raise not_joined(self._store.home)
-        same_head = self._current is not None and self._current.head.data == row["head"]
-        head = self._current.head if self._current and same_head else Head.parse(row["head"])
-        return Current(row["bundle"], head, Personal.parse(row["personal"], head))
+        same_head = self._current is not None and self._current.head.data == stored.head
+        head = self._current.head if self._current and same_head else Head.parse(stored.head)
+        return Current(stored.bundle, head, Personal.parse(stored.personal, head))
 
     def encoder(self, bundle: str) -> "Encoder":
         loaded = self._encoder
@@ -105,10 +105,7 @@ class Model:
         """Store one label and refit the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
-        sql = (
-            "SELECT 1 FROM texts JOIN features ON features.text = id AND feature_id = ? WHERE texts.text = ?"
-        )
-        vector = None if store.value(sql, head.feature_id, text) else self.encoder(bundle).encode_one(text)
+        vector = None if store.is_encoded(head.feature_id, text) else self.encoder(bundle).encode_one(text)
         with store.transaction():
             now = self._moment(head) if self.current().head is head else None
             fitted = self._fitted if self._fitted and self._fitted[0] == now else None
@@ -144,20 +141,17 @@ class Model:
             self.refit()
 
     def _save(self, personal: Personal) -> None:
-        self._store.execute("UPDATE model SET personal = ?", personal.data)
+        self._store.save_personal(personal.data)
         self._version = None  # read back on next use, since the transaction may yet fail
 
     def install(self, bundle: str, head: Head) -> None:
         """Predict with this head from now on. Features of any other encoder are dropped."""
         store = self._store
-        is_new = bundle != store.value("SELECT bundle FROM model")
+        is_new = bundle != store.bundle()
         with store.transaction(durable=is_new):  # the old bundle's files are about to be deleted
             if is_new:
-                store.execute("DELETE FROM features WHERE feature_id != ?", head.feature_id)
-            store.execute(
-                "INSERT OR REPLACE INTO model (rowid, bundle, head, personal) VALUES (1, ?, ?, ?)",
-                *(bundle, head.data, self._fit(head).data),
-            )
+                store.drop_other_features(head.feature_id)
+            store.save_model(StoredModel(bundle, head.data, self._fit(head).data))
             self._current = None
 
     def forget(self) -> int:
@@ -191,7 +185,7 @@ class Model:
 
     def _moment(self, head: Head) -> object:
         """Changes with the head, with the examples, and with whatever another process writes."""
-        return head.sha256, self._store.fact(Revision), self._store.value("PRAGMA data_version")
+        return head.sha256, self._store.fact(Revision), self._store.data_version()
 
     def _outputs_of(self, head: Head, shard: Shard) -> np.ndarray:
         """The head's outputs for each example. Only texts that are new to this head are read in."""

@@ -29,15 +29,16 @@ from ..models.bundle import (
     Precision,
 )
 from ..protocol.errors import EdgewitError
-from ..tasks.examples import Example
+from ..texts.reading.examples import Example
 from .folder import checkpoints_of, staged
 from .recipes import RECIPES, Recipe
 
 if TYPE_CHECKING:
-    from .lessons import Lessons
+    from .training_set import TrainingSet
 
 _MIN_TEXTS, _MAX_TEXTS = 20, 2000  # for scaling; more would only take longer
 _CHECKED_TEXTS = 48
+_EPOCHS = 2  # of a warm start
 
 
 @dataclass(frozen=True)
@@ -82,19 +83,19 @@ def export_bundle(
         pooling=pooling or recipe.pooling,
         cleaning=cleaning or recipe.cleaning,
         trim_vocabulary=recipe.trim_vocabulary if trim_vocabulary is None else trim_vocabulary,
-        epochs=recipe.epochs if epochs is None else epochs,
-        train_layers=recipe.train_layers if train_layers is None else train_layers,
     )
     for value, kind in ((recipe.pooling, Pooling), (precision, Precision), (recipe.cleaning, Cleaning)):
         if value not in get_args(kind):
             raise EdgewitError(f"{value!r} is not known. Choose one of {', '.join(get_args(kind))}.")
-    lessons, excluded, loss = None, 0, None
+    training_set, excluded, loss = None, 0, None
     if warm_start is not None or recipe.funlines:
-        lessons, excluded = _lessons(recipe, warm_start, exclude, progress)
+        if any(count is not None and count < 1 for count in (epochs, train_layers)):
+            raise EdgewitError("A warm start needs --epochs and --train-layers of 1 or more.")
+        training_set, excluded = _training_set(recipe, warm_start, exclude, progress)
     elif exclude or teacher or epochs is not None or train_layers is not None:
         raise EdgewitError("--exclude, --teacher, --epochs and --train-layers need --warm-start. Add it.")
     if public is None:
-        public = lessons.texts if lessons else _default_public(recipe)
+        public = training_set.texts if training_set else _default_public(recipe)
     texts, checkpoints = _scaling_texts(public), checkpoints_of(Path(out))
     with staged(Path(out)) as folder, _quiet():
         progress(f"Loading {recipe.model}")
@@ -120,13 +121,13 @@ def export_bundle(
             progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers
-        if lessons:
+        if training_set:
             larger = load_source(teacher, None) if teacher else None
             if larger:
                 add_cleaning(larger.tokenizer, recipe.cleaning)
                 larger.model.to(device)  # pyright: ignore[reportArgumentType]
-            plan = Plan(recipe.pooling, max_length, recipe.epochs, recipe.train_layers, checkpoints)
-            loss = tune(source, larger, lessons, plan, progress)
+            plan = Plan(recipe.pooling, max_length, epochs or _EPOCHS, train_layers, checkpoints)
+            loss = tune(source, larger, training_set, plan, progress)
 
         progress(f"Writing a {depth}-layer {precision} graph, traced on {device.upper()}")
         source.tokenizer.save(str(folder / TOKENIZER), pretty=False)
@@ -155,35 +156,35 @@ def export_bundle(
         half = _CHECKED_TEXTS // 2
         checked = [*scaled_on[:half], *texts[-half:], " ".join(texts[:max_length])]
         agreement = verify_bundle(Bundle.open(folder), source.model, checked)
-    if lessons:
+    if training_set:
         shutil.rmtree(checkpoints, ignore_errors=True)
     return ExportResult(Bundle(Path(out), manifest), *agreement, excluded, loss)
 
 
-def _lessons(
+def _training_set(
     recipe: Recipe, given: Sequence[Example] | None, exclude: Sequence[str], progress: Callable[[str], None]
-) -> tuple["Lessons", int]:
+) -> tuple["TrainingSet", int]:
     """What a warm start learns from, and how many rows were dropped."""
-    from .lessons import funlines, humicroedit_texts, make_lessons, without_overlap
+    from .training_set import funlines, humicroedit_texts, make_training_set, without_overlap
 
-    if recipe.epochs < 1 or (recipe.train_layers is not None and recipe.train_layers < 1):
-        raise EdgewitError("A warm start needs --epochs and --train-layers of 1 or more.")
     examples = funlines() if given is None else given
     exclude = [*exclude, *(humicroedit_texts() if recipe.funlines else ())]
     kept = without_overlap(examples, exclude)
     dropped = len(examples) - len(kept)
     if exclude:
         progress(f"Dropped {dropped:,} of {len(examples):,} warm-start rows that match an excluded text")
-    lessons = make_lessons(kept)
-    kind = "grades, by regression" if lessons.graded else f"{lessons.targets.shape[1]} labels"
-    progress(f"Learning {kind}, from {len(kept):,} rows, of which {lessons.held_out.sum():,} are held out")
-    return lessons, dropped
+    training_set = make_training_set(kept)
+    kind = "grades, by regression" if training_set.graded else f"{training_set.targets.shape[1]} labels"
+    progress(
+        f"Learning {kind}, from {len(kept):,} rows, of which {training_set.held_out.sum():,} are held out"
+    )
+    return training_set, dropped
 
 
 def _default_public(recipe: Recipe) -> list[str]:
-    from ..tasks.datasets import is_present
-    from ..tasks.public import load_hindi_comments
-    from ..tasks.sample import load_sample
+    from ..texts.datasets.downloads import is_present
+    from ..texts.datasets.public import load_hindi_comments
+    from ..texts.datasets.sample import load_sample
 
     if not recipe.hindi:
         return [example.text for example in load_sample()]

@@ -16,8 +16,6 @@ class Recipe:
     spare_pieces: int = 4000  # of each script, that trimming keeps beyond the public text's
     hindi: bool = False  # whether the default public text is MACD's training part
     funlines: bool = False  # whether it warm-starts on FunLines, less Humicroedit's headlines
-    epochs: int = 2  # of a warm start
-    train_layers: int | None = None  # the last so many that a warm start changes; None is all
 
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -18,9 +18,9 @@ from ..models.bundle import TOKENIZER, Pooling
 from ..models.tokens import TextReader, Tokens
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
-from .lessons import Lessons
 from .scaling import fit_scaling
 from .source import Source
+from .training_set import TrainingSet
 
 _BATCH = 16
 _SORTED_TOGETHER = 50 * _BATCH  # batches come from runs of this many texts, sorted by length to save padding
@@ -41,24 +41,30 @@ class Plan:
 
 
 def tune(
-    student: Source, teacher: Source | None, lessons: Lessons, plan: Plan, progress: Callable[[str], None]
+    student: Source,
+    teacher: Source | None,
+    training_set: TrainingSet,
+    plan: Plan,
+    progress: Callable[[str], None],
 ) -> float:
     """Change the student's weights in place, and return their loss on the held-out texts."""
     if teacher:
-        fitted = _Tuner(teacher, lessons, replace(plan, max_length=min(plan.max_length, teacher.max_length)))
+        fitted = _Tuner(
+            teacher, training_set, replace(plan, max_length=min(plan.max_length, teacher.max_length))
+        )
         fitted.run(lambda step: progress(f"Teacher: {step}"))
-        targets, taught = lessons.targets.copy(), np.flatnonzero(~lessons.held_out)
+        targets, taught = training_set.targets.copy(), np.flatnonzero(~training_set.held_out)
         targets[taught] += _TEACHER_SHARE * (fitted.answers(taught) - targets[taught])
-        lessons = replace(lessons, targets=targets)
-    return _Tuner(student, lessons, plan).run(lambda step: progress(f"Warm start: {step}"))
+        training_set = replace(training_set, targets=targets)
+    return _Tuner(student, training_set, plan).run(lambda step: progress(f"Warm start: {step}"))
 
 
 class _Tuner:
     """One model's training. Dropout stays off, so a step follows from the weights and its number alone."""
 
-    def __init__(self, source: Source, lessons: Lessons, plan: Plan) -> None:
-        self._model, self._lessons, self._plan = source.model, lessons, plan
-        self._tokens = _read(source, lessons.texts, plan)
+    def __init__(self, source: Source, training_set: TrainingSet, plan: Plan) -> None:
+        self._model, self._training_set, self._plan = source.model, training_set, plan
+        self._tokens = _read(source, training_set.texts, plan)
         self._lengths = np.array([tokens.weights.shape[1] for tokens in self._tokens])
 
         encoder: Any = getattr(self._model, "encoder", None) or self._model.transformer
@@ -66,7 +72,7 @@ class _Tuner:
         self._model.requires_grad_(False)
         layers.requires_grad_(True)
         hidden = self._model.config.hidden_size
-        width, outputs = hidden * len(self._tokens[0].weights), lessons.targets.shape[1]
+        width, outputs = hidden * len(self._tokens[0].weights), training_set.targets.shape[1]
         self._weight = self._tensor(np.zeros((width, outputs), np.float32)).requires_grad_()
         self._bias = self._tensor(np.zeros(outputs, np.float32)).requires_grad_()
         self._trained = [*layers.parameters(), self._weight, self._bias]
@@ -109,15 +115,15 @@ class _Tuner:
     @torch.no_grad()
     def answers(self, rows: np.ndarray) -> np.ndarray:
         """Grades or label probabilities, in the form of the targets."""
-        answers = np.empty_like(self._lessons.targets)
+        answers = np.empty_like(self._training_set.targets)
         for batch in self._by_length(rows):
             outputs = self._outputs(batch)
-            answers[batch] = (outputs if self._lessons.graded else outputs.softmax(dim=1)).cpu().numpy()
+            answers[batch] = (outputs if self._training_set.graded else outputs.softmax(dim=1)).cpu().numpy()
         return answers[rows]
 
     def _epoch(self, epoch: int) -> list[np.ndarray]:
         random = generator("warm start", 0, epoch)
-        rows = random.permutation(np.flatnonzero(~self._lessons.held_out))
+        rows = random.permutation(np.flatnonzero(~self._training_set.held_out))
         runs = np.split(rows, range(_SORTED_TOGETHER, len(rows), _SORTED_TOGETHER))
         batches = [batch for run in runs for batch in self._by_length(run)]
         return [batches[place] for place in random.permutation(len(batches))]
@@ -136,17 +142,21 @@ class _Tuner:
 
     @torch.no_grad()
     def _check(self) -> float:
-        held = np.flatnonzero(self._lessons.held_out)
+        held = np.flatnonzero(self._training_set.held_out)
         total = sum(float(self._loss(rows)) for rows in self._by_length(held))
-        loss = total / float(self._lessons.weights[held].sum())
+        loss = total / float(self._training_set.weights[held].sum())
         if loss < self._best_loss:
             self._best_loss, self._best = loss, [weight.detach().clone() for weight in self._trained]
         return loss
 
     def _loss(self, rows: np.ndarray) -> torch.Tensor:
-        outputs, targets = self._outputs(rows), self._tensor(self._lessons.targets[rows])
-        each = (outputs - targets).square() if self._lessons.graded else -targets * outputs.log_softmax(dim=1)
-        return each.sum(dim=1) @ self._tensor(self._lessons.weights[rows])
+        outputs, targets = self._outputs(rows), self._tensor(self._training_set.targets[rows])
+        each = (
+            (outputs - targets).square()
+            if self._training_set.graded
+            else -targets * outputs.log_softmax(dim=1)
+        )
+        return each.sum(dim=1) @ self._tensor(self._training_set.weights[rows])
 
     def _outputs(self, rows: np.ndarray) -> torch.Tensor:
         return (self._pool(rows) - self._mean) / self._deviation @ self._weight + self._bias
@@ -168,8 +178,8 @@ class _Tuner:
         for array in (
             *(weight.detach().cpu().numpy() for weight in self._model.parameters()),
             *(part for tokens in self._tokens for part in (tokens.inputs["input_ids"], tokens.weights)),
-            self._lessons.targets,
-            self._lessons.held_out,
+            self._training_set.targets,
+            self._training_set.held_out,
         ):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

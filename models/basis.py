@@ -49,13 +49,13 @@ def _step(
     x = features[tensor(rows)]  # [devices, examples, width]
     outputs = x @ tensor(head.matrix)
     shared = (outputs[..., :count] + tensor(head.tensors["bias"])).softmax(dim=2)
-    leanings = outputs[..., count:].unflatten(2, (count, head.rank))
+    projections = outputs[..., count:].unflatten(2, (count, head.rank))
     residuals = torch.nn.functional.one_hot(tensor(labels), count) - shared
     residuals -= (residuals * support).sum(dim=1, keepdim=True) / (support.sum(dim=1, keepdim=True) + 1)
 
-    design = (leanings * support[..., None]).flatten(1, 2)
+    design = (projections * support[..., None]).flatten(1, 2)
     gram = design.mT @ design + RIDGE * torch.eye(head.rank, device=x.device)
     vectors = torch.linalg.solve(gram, design.mT @ residuals.flatten(1)[..., None])  # [devices, rank, 1]
-    errors = (residuals - (leanings @ vectors[:, None]).squeeze(3)) * query
+    errors = (residuals - (projections @ vectors[:, None]).squeeze(3)) * query
     direction = x.mT @ errors * (settings.taste_learning_rate / query.sum(dim=1, keepdim=True))
     return (direction[..., None] * vectors.mT[:, None]).cpu().numpy()

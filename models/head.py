@@ -106,7 +106,7 @@ class Head:
         return np.concatenate([part.reshape(self.width, -1) for part in parts], axis=1)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        """All that a personal part needs of texts: their logits, and after those their leanings."""
+        """All that a personal part needs of texts: their logits, and then their projections on the basis."""
         outputs = features @ self.matrix
         outputs[..., : len(self.labels)] += self.tensors["bias"]
         return outputs

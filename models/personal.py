@@ -1,6 +1,6 @@
 """The personal part of a device's model. It is fitted in closed form, without torch, and never sent.
 
-`outputs` are `Head.outputs`: the shared logits, and after them the leanings of a head that has a basis.
+`outputs` are `Head.outputs`: the shared logits, and after them the projections of a head that has a basis.
 """
 
 from dataclasses import dataclass
@@ -47,16 +47,16 @@ class Personal:
         """This person's logits."""
         if self.taste is None:
             return outputs + self.offsets
-        logits, leanings = _split(outputs, len(self.taste.vector))
+        logits, projections = _split(outputs, len(self.taste.vector))
         # Near even odds, a change in probability is a change in logits divided by the number of labels.
-        return logits + leanings @ self.taste.vector * len(self.offsets) + self.offsets
+        return logits + projections @ self.taste.vector * len(self.offsets) + self.offsets
 
-    def curiosity(self, outputs: np.ndarray) -> np.ndarray:
+    def informativeness(self, outputs: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
         if self.taste is None:
             return 1 - softmax(self.apply(outputs)).max(axis=-1)
-        _, leanings = _split(outputs, len(self.taste.vector))
-        return (leanings @ self.taste.uncertainty * leanings).sum(axis=(-2, -1))
+        _, projections = _split(outputs, len(self.taste.vector))
+        return (projections @ self.taste.uncertainty * projections).sum(axis=(-2, -1))
 
 
 def fit_personal(
@@ -84,9 +84,9 @@ def faded(ages_s: np.ndarray, half_life_days: float) -> np.ndarray:
 def _fit(outputs: np.ndarray, labels: np.ndarray, rank: int, weights: np.ndarray) -> Personal:
     if not rank:
         return Personal(fit_offsets(outputs, labels, weights))
-    logits, leanings = _split(outputs.astype(np.float64), rank)
+    logits, projections = _split(outputs.astype(np.float64), rank)
     count = logits.shape[1]
-    taste = fit_taste(leanings, (labels[:, None] == np.arange(count)) - softmax(logits), weights)
+    taste = fit_taste(projections, (labels[:, None] == np.arange(count)) - softmax(logits), weights)
     return Personal(fit_offsets(Personal(np.zeros(count), taste).apply(outputs), labels, weights), taste)
 
 

@@ -1,7 +1,7 @@
 """A person's taste vector: a ridge fit to what the shared head gets wrong about them.
 
-The basis turns a text into `leanings` [labels, rank], and a person's probabilities differ from the
-shared ones by about `leanings @ vector`. Only the basis is shared (Federated Reconstruction, Singhal
+The basis turns a text into `projections` [labels, rank], and a person's probabilities differ from the
+shared ones by about `projections @ vector`. Only the basis is shared (Federated Reconstruction, Singhal
 et al. 2021).
 """
 
@@ -24,12 +24,12 @@ class Taste(NamedTuple):
     uncertainty: np.ndarray
 
 
-def fit_taste(leanings: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> Taste:
-    """From `leanings` [examples, labels, rank], and `residuals` [examples, labels] of the shared head."""
+def fit_taste(projections: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> Taste:
+    """From `projections` [examples, labels, rank], and `residuals` [examples, labels] of the shared head."""
     root = np.sqrt(weights)[:, None]
     # How easily a person laughs is the offsets' business, so it is taken out first.
     targets = (residuals - weights @ residuals / (weights.sum() + 1)) * root
-    design = leanings * root[:, :, None]
+    design = projections * root[:, :, None]
     flat = design.reshape(-1, design.shape[2])
     uncertainty = np.linalg.inv(flat.T @ flat + RIDGE * np.eye(design.shape[2]))
     vector = uncertainty @ (flat.T @ targets.ravel())

@@ -1,14 +1,14 @@
-"""Many devices on one machine: simulated in a batch, or as real processes in the demo."""
+"""Many devices on one machine: simulated in a batch."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..tasks.examples import Example, read_examples
+    from ..texts.reading.examples import Example, read_examples
     from .data import from_examples, load_dataset
     from .experiment import Result, simulate
     from .partitions import Layout
-    from .sweeps import sweep
+    from .sweeps.running import sweep
 
 __all__ = [
     "Example",
@@ -22,19 +22,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Example": "..tasks.examples",
+    "Example": "..texts.reading.examples",
     "Layout": ".partitions",
     "Result": ".experiment",
     "from_examples": ".data",
     "load_dataset": ".data",
-    "read_examples": "..tasks.examples",
+    "read_examples": "..texts.reading.examples",
     "simulate": ".experiment",
-    "sweep": ".sweeps",
+    "sweep": ".sweeps.running",
 }
 
 
 def __getattr__(name: str) -> object:
-    """Import on first use, so that the demo and the workers that only encode never load torch."""
+    """Import on first use, so that the workers that only encode never load torch."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

@@ -11,9 +11,9 @@ import numpy as np
 from ..models.head import check_labels
 from ..models.shard import is_validation
 from ..protocol.errors import EdgewitError
-from ..tasks.examples import Example
-from ..tasks.humor import HUMOR_LABELS, Graded, load_humicroedit
-from ..tasks.splits import Splits, place_of
+from ..texts.datasets.humor import HUMOR_LABELS, Graded, load_humicroedit
+from ..texts.datasets.splits import Splits, place_of
+from ..texts.reading.examples import Example
 
 Split = Literal["test", "validation"]
 
@@ -68,7 +68,7 @@ def load_dataset(name: str, split: Split = "test") -> Data:
         )
     if name == "jester":
         return _jester(split)
-    from ..tasks.public import load_splits
+    from ..texts.datasets.public import load_splits
 
     return from_splits(name, load_splits(name), split)
 
@@ -144,7 +144,7 @@ def _from_graded(train: Sequence[Graded], scored: Sequence[Graded], split: Split
 
 def _jester(split: Split) -> Data:
     """The first 20,000 people train, and the rest are scored. Validation splits those 20,000 again."""
-    from ..tasks.jester import load_jester
+    from ..texts.datasets.jester import load_jester
 
     jokes, ratings = load_jester()
     people, rows = (axis.astype(np.int32) for axis in np.nonzero(~np.isnan(ratings)))

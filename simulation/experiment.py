@@ -25,9 +25,9 @@ from ..protocol.settings import Settings, make_settings
 from ..storage.folders import sole_use
 from .data import Data
 from .features import encode_texts
-from .federation import Federation, Step
-from .journal import Journal
+from .fleet import Federation, Step
 from .partitions import Layout, Population, deal
+from .run_store import Journal
 from .scoring import Figures, Outcome, mean_of, outcome, score_trials
 
 Mode = Literal["federated", "alone", "central"]

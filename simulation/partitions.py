@@ -11,7 +11,7 @@ from msgspec import Meta
 from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
-from ..tasks.humor import HUMOR_LABELS, implicit_label
+from ..texts.datasets.humor import HUMOR_LABELS, implicit_label
 from .data import Data, Pool
 
 Partition = Literal["users", "alpha", "iid", "shards", "dirichlet"]

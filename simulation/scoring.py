@@ -8,7 +8,7 @@ import numpy as np
 from ..models.head import Head
 from ..models.metrics import Scores, auc, score
 from ..models.personal import fit_personal
-from .federation import outputs_for
+from .fleet import outputs_for
 from .partitions import Trial
 
 

@@ -130,6 +130,10 @@ class Database:
         row = self.row(sql, *parameters)
         return None if row is None else row[0]
 
+    def data_version(self) -> int:
+        """A number that changes whenever another connection commits."""
+        return self.value("PRAGMA data_version")
+
     def decoded(self, data: bytes | str, kind: type[_Record]) -> _Record:
         """A record that was stored as JSON. SQLite keeps no checksums, so damage may first show here."""
         try:

@@ -7,8 +7,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
-from edgewit.simulation.processes import Processes
 from tests.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

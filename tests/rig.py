@@ -19,8 +19,8 @@ from edgewit.models.head import Head
 from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders, Report
 from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import pack
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
+from edgewit.texts.datasets.sample import load_sample
 
 
 def until(condition, timeout_s=60):

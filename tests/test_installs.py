@@ -60,11 +60,10 @@ def installed_demo(requirement, source, tmp_path, bundle):
     work.mkdir()
     for name in ("models", "export", "numpy"):
         (work / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
-    assert (packages / "edgewit/coordinator/static/index.html").is_file()
+    assert (packages / "edgewit/coordinator/dashboard/static/index.html").is_file()
     return [programs / "edgewit", "demo", "--bundle", bundle.path], work
 
 
-@pytest.mark.slow
 def test_the_wheel_runs_the_demo(source, tmp_path, bundle):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", source)
     [wheel] = (tmp_path / "dist").glob("*.whl")
@@ -94,7 +93,6 @@ def test_a_git_install_runs_the_demo_with_its_dashboard_and_ctrl_c_leaves_no_pro
     assert len(family) >= 4 and not [process for process in family if process.is_running()]
 
 
-@pytest.mark.slow
 def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, rig):
     programs = install(tmp_path / "venv", source)  # with no constraints, as a user would
     assert subprocess.run([programs / "python", "-c", "import torch"], capture_output=True).returncode

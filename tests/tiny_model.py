@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 
 FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
 WIDTH = 32

@@ -17,7 +17,7 @@ from edgewit.models.metrics import Scores
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation.data import load_dataset
 from edgewit.simulation.partitions import GROUPS, Layout
-from edgewit.tasks.errors import InputError
+from edgewit.texts.errors import InputError
 
 from . import classical, federated
 from .data import Balancing, Result, Task, emoji_task, humor_task

@@ -12,10 +12,10 @@ from edgewit.models.head import Head
 from edgewit.models.metrics import Scores, score
 from edgewit.models.tokens import find_edit
 from edgewit.models.trainer import label_weights, resampled
-from edgewit.tasks.examples import Example
-from edgewit.tasks.humor import HUMOR_LABELS, implicit_label, load_humicroedit
-from edgewit.tasks.public import load_splits
-from edgewit.tasks.splits import Splits
+from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
+from edgewit.texts.datasets.public import load_splits
+from edgewit.texts.datasets.splits import Splits
+from edgewit.texts.reading.examples import Example
 
 Balancing = Literal["none", "resample", "weights"]
 

@@ -13,7 +13,7 @@ from edgewit.protocol.settings import Settings
 from edgewit.protocol.tensors import encode_delta
 from edgewit.simulation.data import Data
 from edgewit.simulation.experiment import simulate
-from edgewit.simulation.federation import Step
+from edgewit.simulation.fleet import Step
 from edgewit.simulation.partitions import Layout
 from edgewit.simulation.scoring import Figures
 

@@ -18,9 +18,9 @@ from benchmarks.baselines.networks import BiLstm, Classifier, HighwayCnn
 from benchmarks.baselines.training import Schedule, keep_best, outputs, train_epoch
 from benchmarks.baselines.words import load_vectors
 from edgewit.export.recipes import Recipe
-from edgewit.tasks.examples import Example
-from edgewit.tasks.humor import Graded
-from edgewit.tasks.splits import Splits
+from edgewit.texts.datasets.humor import Graded
+from edgewit.texts.datasets.splits import Splits
+from edgewit.texts.reading.examples import Example
 from tests.tiny_model import WIDTH, save_tiny_model
 
 SIZES = {"train": 200, "dev": 40, "test": 40}

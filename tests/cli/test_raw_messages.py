@@ -1,5 +1,5 @@
 from edgewit.coordinator.store import Store
-from edgewit.tasks.emoji import EMOJI_LABELS
+from edgewit.texts.emoji import EMOJI_LABELS
 from tests.rig import edgewit, edgewit_json
 
 

@@ -9,8 +9,8 @@ import pytest
 import urllib3
 
 from edgewit.coordinator import tls, tokens
-from edgewit.coordinator.app import create_app
 from edgewit.coordinator.fleet import Fleet
+from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device, EdgewitError
 from edgewit.protocol.messages import MAX_HEAD_BYTES, MAX_MESSAGE_BYTES
 from edgewit.web import connection

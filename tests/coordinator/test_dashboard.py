@@ -6,8 +6,8 @@ from flask import Flask
 from playwright.sync_api import expect
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from edgewit.coordinator.app import create_app
 from edgewit.coordinator.fleet import Fleet
+from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device
 from edgewit.web.server import listening
 from tests.browser import PHONE, browsing, overflows

@@ -7,8 +7,8 @@ from scipy import stats
 from edgewit.coordinator import actions, privacy
 from edgewit.coordinator.aggregate import Update
 from edgewit.coordinator.config import write_config
+from edgewit.coordinator.reports.status import run_status
 from edgewit.coordinator.rounds import RunState, close_round
-from edgewit.coordinator.status import run_status
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings

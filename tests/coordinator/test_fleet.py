@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from edgewit.coordinator.status import run_status
+from edgewit.coordinator.reports.status import run_status
 from edgewit.device_app.client import Refused
 from edgewit.protocol.tensors import pack
 from tests.rig import Puppet, Rig, metrics, until

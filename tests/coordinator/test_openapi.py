@@ -6,12 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-from edgewit.coordinator import access, openapi, tokens
-from edgewit.coordinator.app import create_app
+from edgewit.coordinator import tokens
 from edgewit.coordinator.fleet import Fleet
-from edgewit.coordinator.throttle import Throttle
+from edgewit.coordinator.http import access, openapi
+from edgewit.coordinator.http.app import create_app
+from edgewit.coordinator.http.throttle import Throttle
 from edgewit.protocol.messages import Cost, Energy, Hardware, Report
 from tests.rig import metrics
 
@@ -56,7 +55,6 @@ expected-statuses = [200, 404, 409]
 """
 
 
-@pytest.mark.slow
 def test_schemathesis_finds_no_answer_that_the_file_does_not_allow(rig, monkeypatch, tmp_path):
     monkeypatch.setattr(access, "Throttle", lambda **_: Throttle(1e9, 10**9))  # or 429 would hide the rest
     monkeypatch.setattr("edgewit.coordinator.fleet.MAX_WAIT_S", 0.01)

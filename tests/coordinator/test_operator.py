@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from edgewit.cli.coordinator import coordinator
-from edgewit.coordinator import views
-from edgewit.coordinator.app import create_app
 from edgewit.coordinator.fleet import Fleet
+from edgewit.coordinator.http.app import create_app
+from edgewit.coordinator.reports import views
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import Energy
 from tests.coordinator.eventful import SCRIPT, eventful, report_cost

@@ -21,7 +21,7 @@ def successor(tmp_path_factory):
     return Bundle.open(root / "bundle")
 
 
-@pytest.mark.parametrize("rank", [pytest.param(0, marks=pytest.mark.slow), 2], ids=["plain", "taste"])
+@pytest.mark.parametrize("rank", [0, 2], ids=["plain", "taste"])
 def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig, successor, tmp_path, rank):
     rig.start(rounds=3, taste_rank=rank, keep_best=False)
     devices = [rig.device("easy", rated(0.6, 0, 80)), rig.device("hard", rated(1.2, 80, 80))]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest import approx
 
-from edgewit.device_app.bench_figures import Percentiles, Spread, number
+from edgewit.device_app.bench.figures import Percentiles, Spread, number
 from edgewit.device_app.limits import Limits
 from tests.rig import edgewit, edgewit_json, rated
 

@@ -2,7 +2,7 @@ import json
 
 from pytest import approx
 
-from edgewit.device_app import training
+from edgewit.device_app.agent import worker_process as training
 from edgewit.device_app.limits import Limits, spent_today
 from tests.hardware import plant
 from tests.rig import rated, until
@@ -36,8 +36,8 @@ def test_a_sensor_gives_each_rounds_energy_above_idle(rig, monkeypatch):
         plant("class/hwmon/hwmon0", power1_input=8_000_000)
         return real_train(*arguments)
 
-    real_train = training.Trainer.train
-    monkeypatch.setattr(training.Trainer, "train", train)
+    real_train = training.WorkerProcess.train
+    monkeypatch.setattr(training.WorkerProcess, "train", train)
     plant("class/hwmon/hwmon0", name="ina219", power1_input=3_000_000)
     for cost in costs_of(rig, Limits())[0]:
         joules = approx(5 * cost["train_s"], rel=0.25)

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from edgewit.device_app import Device, EdgewitError
-from edgewit.device_app.facts import Tuning
 from edgewit.device_app.store import Store
+from edgewit.device_app.store.facts import Tuning
 from edgewit.models.shard import is_validation
 from tests.rig import rated, until
 

@@ -1,7 +1,7 @@
 import pytest
 
-from edgewit.device_app import guest
-from edgewit.device_app.guest import Guest, objection
+from edgewit.device_app.agent import limit_checker
+from edgewit.device_app.agent.limit_checker import LimitChecker, broken_limit
 from edgewit.device_app.limits import Limits, Spent, spent_today
 from edgewit.device_app.store import Store
 from edgewit.sensors.conditions import Conditions
@@ -11,7 +11,7 @@ from tests.rig import edgewit, edgewit_json, rated, until
 
 @pytest.fixture(autouse=True)
 def fresh_readings(monkeypatch):
-    monkeypatch.setattr(guest, "_OLDEST_S", 0)
+    monkeypatch.setattr(limit_checker, "_OLDEST_S", 0)
 
 
 def limit(device, **values):
@@ -42,16 +42,16 @@ def sits_out(rig, words):
     ],
 )
 def test_each_limit_has_its_reason(limits, now, words):
-    reason = objection(limits, now, Spent("", 10, 50, estimated=True))
+    reason = broken_limit(limits, now, Spent("", 10, 50, estimated=True))
     assert words in reason and bool(reason) == bool(words)
 
 
 def test_a_hot_device_gives_one_reason_until_it_is_five_degrees_cooler(tmp_path):
     with Store(tmp_path, create=True) as store:
-        visitor, reasons = Guest(store), []
+        visitor, reasons = LimitChecker(store), []
         for degrees in (84, 86, 91, 81, 79, 84):
             plant("class/thermal/thermal_zone0", temp=degrees * 1000)
-            reasons.append(visitor.excuse())
+            reasons.append(visitor.sit_out_reason())
     hot = "It reached 85 °C, and is cooling down."
     assert reasons == ["", hot, hot, hot, "", ""]
 
@@ -59,7 +59,7 @@ def test_a_hot_device_gives_one_reason_until_it_is_five_degrees_cooler(tmp_path)
 def test_yesterday_does_not_count(tmp_path):
     with Store(tmp_path, create=True) as store:
         store.save(Spent("2020-01-01", cpu_s=1e6))
-        assert (spent_today(store).cpu_s, Guest(store).excuse()) == (0, "")
+        assert (spent_today(store).cpu_s, LimitChecker(store).sit_out_reason()) == (0, "")
 
 
 def test_a_flat_device_neither_encodes_nor_trains_and_comes_back_on_mains(rig):

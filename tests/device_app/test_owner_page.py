@@ -6,9 +6,9 @@ import pytest
 import urllib3
 from playwright.sync_api import expect
 
-from edgewit.device_app.picks import MAX_CANDIDATES
+from edgewit.device_app.owner_page.app import serving_page
+from edgewit.device_app.owner_page.picks import MAX_CANDIDATES
 from edgewit.device_app.store import Store
-from edgewit.device_app.ui import serving_page
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
 from tests.browser import PHONE, browsing, overflows

@@ -17,7 +17,7 @@ from edgewit.export.scaling import fit_scaling
 from edgewit.models.bundle import GRAPH, MANIFEST, Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 from tests.tiny_model import FAMILIES, WIDTH, save_tiny_model
 
 PUBLIC = [sample.text for sample in load_sample()[:40]]
@@ -178,7 +178,6 @@ def test_importing_is_light_and_switches_telemetry_off():
     assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split() == ["1", "1"]
 
 
-@pytest.mark.slow
 def test_the_command_prints_json_and_only_its_own_progress(model, tmp_path):
     (tmp_path / "public.txt").write_text("\n".join(PUBLIC), encoding="utf-8")
     options = ["--out", "bundle", "--layers", "1", "--public", "public.txt", "--cpu", "--json"]

@@ -9,7 +9,7 @@ from edgewit.export.recipes import RECIPES, Recipe
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 from tests.tiny_model import save_tiny_model
 
 PUBLIC = [item.text for item in load_sample()[:30]]

@@ -7,18 +7,19 @@ import torch
 from click.testing import CliRunner
 
 from edgewit.cli.main import edgewit
-from edgewit.export import export_bundle, lessons, tuning
+from edgewit.export import export_bundle, tuning
+from edgewit.export import training_set as training_set
 from edgewit.export.folder import checkpoints_of
-from edgewit.export.lessons import make_lessons, read_labelled, without_overlap
 from edgewit.export.source import load_source
+from edgewit.export.training_set import make_training_set, read_labelled, without_overlap
 from edgewit.export.tuning import Plan, pool_batch, tune
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.models.tokens import TextReader
 from edgewit.protocol.errors import EdgewitError
-from edgewit.tasks.errors import InputError
-from edgewit.tasks.examples import Columns, Example
-from edgewit.tasks.humor import Graded
+from edgewit.texts.datasets.humor import Graded
+from edgewit.texts.errors import InputError
+from edgewit.texts.reading.examples import Columns, Example
 from tests.tiny_model import FAMILIES, save_tiny_model
 
 
@@ -43,7 +44,7 @@ def tuned(
 ):
     source = load_source(model, None)
     plan = Plan("mean", 32, epochs, train_layers, folder)
-    taught = make_lessons(examples or riddles(100))
+    taught = make_training_set(examples or riddles(100))
     loss = tune(source, teacher and load_source(teacher, None), taught, plan, progress)
     return source.model.state_dict(), loss
 
@@ -138,7 +139,7 @@ def test_overlap_is_found_across_case_punctuation_and_edits():
 
 def test_edits_of_one_text_are_held_out_together():
     rows = [Example(f"{e.text} <old/{new}>", e.label) for e in riddles(60) for new in ("one", "two")]
-    held = make_lessons(rows).held_out
+    held = make_training_set(rows).held_out
     assert held.sum() == 16 and (held[::2] == held[1::2]).all()
 
 
@@ -152,7 +153,7 @@ def test_edits_of_one_text_are_held_out_together():
     ],
 )
 def test_numbers_with_decimals_are_grades(labels, graded):
-    assert make_lessons(riddles(50, labels=labels)).graded == graded
+    assert make_training_set(riddles(50, labels=labels)).graded == graded
 
 
 def test_funlines_is_read_as_published(tmp_path):
@@ -171,8 +172,8 @@ def test_the_recipe_drops_headlines_of_every_humicroedit_split(tmp_path, monkeyp
     def load(split):
         return [Graded(f"{text} <old/{split}>", n / 20) for n, text in enumerate(headlines[places[split]])]
 
-    monkeypatch.setattr(lessons, "is_present", lambda name: True)
-    monkeypatch.setattr(lessons, "load_humicroedit", load)
+    monkeypatch.setattr(training_set, "is_present", lambda name: True)
+    monkeypatch.setattr(training_set, "load_humicroedit", load)
     with pytest.raises(KeyboardInterrupt):
         export_bundle("humor-best", tmp_path / "bundle", progress=stop_at("Dropped 7 of 60 "))
 

@@ -1,11 +1,11 @@
 """The chaos benchmark, cut short."""
 
-from benchmarks.chaos import audit, is_sound, people, torment
+from benchmarks.chaos import audit, is_sound, people, run_with_faults
 
 
 def test_kills_and_cuts_end_in_the_replayed_head_and_the_audit_can_tell_otherwise(tmp_path, bundle):
     fleet, folder = people(2), tmp_path / "run"
-    tap, faults = torment(tmp_path, bundle, fleet, kills=4, seed=0)
+    tap, faults = run_with_faults(tmp_path, bundle, fleet, kills=4, seed=0)
     result = audit(folder, bundle, fleet, tap)
     assert faults["coordinator_kills"] and faults["agent_kills"]
     assert result["rounds"] >= 2 and result["acknowledged"] >= 4

@@ -3,12 +3,10 @@
 import gc
 import sys
 
-import pytest
-
-from edgewit.coordinator import access
-from edgewit.coordinator.status import all_devices, run_status
+from edgewit.coordinator.http import access
+from edgewit.coordinator.http.throttle import Throttle
+from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.coordinator.store import STORE, Store
-from edgewit.coordinator.throttle import Throttle
 from edgewit.protocol.tensors import pack
 from tests.rig import Rig, edgewit, metrics, until
 
@@ -91,7 +89,6 @@ def test_a_backup_taken_in_mid_round_finishes_that_round_as_the_original_does(ri
     assert rig.device().status().head_sha256 == original.head
 
 
-@pytest.mark.slow
 def test_five_hundred_rounds_leave_disk_and_memory_flat(rig, monkeypatch):
     monkeypatch.setattr(
         access, "Throttle", lambda **_: Throttle(1e9, 10**9)

@@ -7,10 +7,10 @@ import pytest
 import time_machine
 
 from edgewit.coordinator import actions, tls
-from edgewit.coordinator.status import all_devices
+from edgewit.coordinator.reports.status import all_devices
+from edgewit.demo.links import Relay
 from edgewit.device_app import Device
 from edgewit.protocol.errors import EdgewitError
-from edgewit.simulation.links import Relay
 from tests.rig import edgewit, rated, until
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from edgewit.coordinator.status import all_devices
+from edgewit.coordinator.reports.status import all_devices
 from edgewit.models.bundle import GRAPH, Bundle
 from tests.faults.mock_server import answering
 from tests.rig import rated, until

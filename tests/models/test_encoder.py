@@ -13,7 +13,7 @@ from edgewit.models.bundle import SCALING, TOKENIZER, Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.tokens import TextReader, find_edit
 from edgewit.protocol.errors import EdgewitError
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 from tests.tiny_model import WIDTH, save_tiny_model
 
 TEXTS = [sample.text for sample in load_sample()[:40]] + ["a <b/c> d", ""]

@@ -21,9 +21,9 @@ def shard_of(labels, name="a", held_out=0):
     return Shard(name, np.arange(len(labels)), np.asarray(labels), np.arange(len(labels)) < held_out)
 
 
-def outputs_of(leaning):
-    """Two labels and rank 1: even odds, and a leaning towards the second label."""
-    return np.column_stack([np.zeros((len(leaning), 2)), -leaning, leaning])
+def outputs_of(projection):
+    """Two labels and rank 1: even odds, and a projection towards the second label."""
+    return np.column_stack([np.zeros((len(projection), 2)), -projection, projection])
 
 
 def head_of(labels, rank, seed):
@@ -34,16 +34,16 @@ def head_of(labels, rank, seed):
 @given(seeds, st.integers(2, 5))
 def test_the_vector_is_scikit_learns_weighted_ridge(seed, labels):
     random = np.random.default_rng(seed)
-    leanings, residuals, weights = (
+    projections, residuals, weights = (
         random.normal(size=(7, labels, 3)),
         random.normal(size=(7, labels)),
         random.random(7),
     )
     centred = residuals - weights @ residuals / (weights.sum() + 1)
     ridge = Ridge(RIDGE, fit_intercept=False).fit(
-        leanings.reshape(-1, 3), centred.ravel(), weights.repeat(labels)
+        projections.reshape(-1, 3), centred.ravel(), weights.repeat(labels)
     )
-    np.testing.assert_allclose(fit_taste(leanings, residuals, weights).vector, ridge.coef_, atol=1e-8)
+    np.testing.assert_allclose(fit_taste(projections, residuals, weights).vector, ridge.coef_, atol=1e-8)
 
 
 @given(seeds)
@@ -76,13 +76,14 @@ def test_the_basis_step_is_autograds_with_the_devices_own_vector_held_still(labe
         )
         residuals = np.eye(labels)[shard.labels] - softmax(head.logits(features[shard.rows]))
         basis = torch.tensor(head.tensors["basis"], dtype=torch.float64, requires_grad=True)
-        leanings = torch.einsum("nd,dlr->nlr", torch.tensor(features).double(), basis)
+        projections = torch.einsum("nd,dlr->nlr", torch.tensor(features).double(), basis)
         vector = fit_taste(
-            leanings.detach().numpy()[support], residuals[support], np.ones(len(support))
+            projections.detach().numpy()[support], residuals[support], np.ones(len(support))
         ).vector
         targets = residuals[query] - residuals[support].sum(axis=0) / (len(support) + 1)
         (
-            (torch.tensor(targets) - leanings[query] @ torch.tensor(vector)).square().sum() / (2 * len(query))
+            (torch.tensor(targets) - projections[query] @ torch.tensor(vector)).square().sum()
+            / (2 * len(query))
         ).backward()
         np.testing.assert_allclose(delta, -settings.taste_learning_rate * basis.grad, atol=1e-6)
 
@@ -97,9 +98,9 @@ def test_with_no_labels_a_person_gets_the_shared_answer():
 
 
 def test_a_vector_that_does_not_carry_over_between_a_persons_own_labels_is_dropped():
-    leaning = np.tile([1.0, -1.0], 6)
-    steady = fit_personal(outputs_of(leaning), shard_of((leaning > 0).astype(int)), 1)
-    fickle = fit_personal(outputs_of(leaning + np.arange(12) / 200), shard_of(np.tile([0, 0, 1, 1], 3)), 1)
+    projection = np.tile([1.0, -1.0], 6)
+    steady = fit_personal(outputs_of(projection), shard_of((projection > 0).astype(int)), 1)
+    fickle = fit_personal(outputs_of(projection + np.arange(12) / 200), shard_of(np.tile([0, 0, 1, 1], 3)), 1)
     assert steady.taste.vector[0] > 0.3 and not fickle.taste.vector.any()
 
 
@@ -111,9 +112,9 @@ def test_offsets_that_hurt_on_the_held_out_share_are_dropped():
 
 
 def test_fading_lets_a_few_new_labels_overturn_many_old_ones():
-    leaning = np.random.default_rng(0).normal(size=50)
+    projection = np.random.default_rng(0).normal(size=50)
     old = np.arange(50) < 40
-    outputs, shard = outputs_of(leaning), shard_of(((leaning > 0) == old).astype(int))
+    outputs, shard = outputs_of(projection), shard_of(((projection > 0) == old).astype(int))
     weights = faded(np.where(old, 70 * 86_400, 0), half_life_days=10)
     assert weights[0] == pytest.approx(2**-7)
     assert (
@@ -126,5 +127,5 @@ def test_fading_lets_a_few_new_labels_overturn_many_old_ones():
 def test_the_text_that_would_teach_most_lies_where_no_label_has_been_given():
     along = {"rated": [0, 0, -1, 0, 1, 0], "unexplored": [0, 0, 0, -1, 0, 1]}
     personal = fit_personal(np.array([along["rated"]] * 5, float), shard_of([1] * 5), 2)
-    rated, unexplored = personal.curiosity(np.array(list(along.values()), float))
+    rated, unexplored = personal.informativeness(np.array(list(along.values()), float))
     assert unexplored > 5 * rated

@@ -15,7 +15,7 @@ from edgewit.models.bundle import Bundle
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation.engines import open_engine
 from edgewit.simulation.features import encode_texts
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 
 MODULE = "tests.simulation.ray_trials"
 

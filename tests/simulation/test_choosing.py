@@ -10,7 +10,7 @@ from edgewit.export import verify
 from edgewit.models.bundle import GRAPH, Bundle
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation import from_examples, read_examples, simulate
-from edgewit.tasks.sample import load_sample
+from edgewit.texts.datasets.sample import load_sample
 from tests.tiny_model import save_tiny_model
 
 

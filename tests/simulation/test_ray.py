@@ -21,7 +21,6 @@ def trial(*arguments, quiet=True):
     return json.loads(printed.splitlines()[-1])
 
 
-@pytest.mark.slow
 def test_two_nodes_with_no_shared_disk_both_work_and_give_the_local_engines_results(bundle):
     on_ray, nodes = trial("two_nodes", bundle.path)
 

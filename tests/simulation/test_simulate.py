@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 
 from edgewit.cli.main import main
 from edgewit.coordinator import actions
+from edgewit.coordinator.reports.status import all_devices
 from edgewit.coordinator.server import serving
-from edgewit.coordinator.status import all_devices
 from edgewit.coordinator.store import Store
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import Settings

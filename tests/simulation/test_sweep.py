@@ -14,9 +14,9 @@ from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, from_examples, simulate, sweep
 from edgewit.simulation.data import _from_graded
 from edgewit.simulation.features import cache_folder
-from edgewit.simulation.grid import plan
 from edgewit.simulation.partitions import GROUPS
-from edgewit.tasks.sample import load_sample
+from edgewit.simulation.sweeps.grid import plan
+from edgewit.texts.datasets.sample import load_sample
 from tests.rig import rated
 
 QUICK, FEW = Settings(rounds=2), Layout(devices=4)

@@ -10,7 +10,7 @@ import safetensors.numpy
 from edgewit.coordinator.store import Store
 from edgewit.device_app import Device
 from edgewit.simulation import Example, from_examples, simulate
-from edgewit.tasks.humor import HUMOR_LABELS
+from edgewit.texts.datasets.humor import HUMOR_LABELS
 from tests.rig import edgewit, edgewit_json, rated
 
 TEXTS = [text for text, _ in rated(count=30)]

@@ -1,0 +1,207 @@
+"""`edgewit coordinator`: make, serve and look at a run."""
+
+import math
+import shlex
+from pathlib import Path
+
+import click
+import msgspec
+
+from ...protocol.errors import EdgewitError
+from ...texts.reading.tables import Columns
+from ..options.columns import column_options
+from ..options.settings import chosen_settings, settings_options
+from ..output import json_option, progress_bar, say, show, table
+from ..running import until_interrupted, wait_for_ever
+from .operator import commands, folder_argument
+
+DEFAULT_PORT = 8470
+
+
+@click.group(commands=commands.commands, epilog="Example: edgewit coordinator serve fleet")
+def coordinator() -> None:
+    """Run a fleet's rounds."""
+
+
+@coordinator.command(epilog="Example: edgewit coordinator init fleet --bundle humor --labels not_funny,funny")
+@folder_argument
+@click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
+@click.option(
+    "--labels", required=True, help="The labels, with commas between, or `emoji` for its ten categories."
+)
+@click.option(
+    "--warm-start", type=click.Path(path_type=Path), help="Public labelled text to train the first head on."
+)
+@click.option(
+    "--start-from", type=click.Path(path_type=Path), help="Another run's folder, whose head to start with."
+)
+@click.option(
+    "--tls", metavar="HOSTS", help="Make a certificate for these names or addresses, with commas between."
+)
+@settings_options
+@column_options(user=False)
+@json_option
+def init(
+    folder: Path,
+    bundle: Path,
+    labels: str,
+    warm_start: Path | None,
+    start_from: Path | None,
+    tls: str | None,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    columns: Columns,
+    as_json: bool,
+) -> None:
+    """Write a commented config and a new store in DIR."""
+    from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
+    from ...coordinator.privacy import affordable_rounds
+    from ...coordinator.tls import fingerprint
+    from ...models.bundle import Bundle
+    from ...protocol.addresses import web_address
+    from ...texts.emoji import EMOJI_LABELS
+    from ...texts.reading.examples import read_examples
+
+    settings, opened, hosts = (
+        chosen_settings(config, assignments),
+        Bundle.open(bundle),
+        _listed(tls) if tls else [],
+    )
+    head = first_head(
+        opened, EMOJI_LABELS if labels.strip().lower() == "emoji" else _listed(labels), settings
+    )
+    if warm_start and start_from:
+        raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
+    if start_from:
+        head = inherited_head(start_from, head)
+    if warm_start:
+        with progress_bar("Warm start") as progress:
+            head = warm_head(
+                opened, head, read_examples(warm_start, head.labels, columns), settings, progress
+            )
+    keys, pin = create_run(folder, opened, head, settings, tls_hosts=hosts), fingerprint(folder)
+    address = (
+        web_address("https", hosts[0], DEFAULT_PORT)
+        if hosts
+        else web_address("http", "127.0.0.1", DEFAULT_PORT)
+    )
+    serve_command = f"edgewit coordinator serve {shlex.quote(str(folder))}" + (
+        " --host 0.0.0.0" if hosts else ""
+    )
+    join_command = f"edgewit device join {address} --token {keys.token}" + (
+        f" --fingerprint {pin}" if pin else ""
+    )
+    show(
+        as_json,
+        {**keys._asdict(), "fingerprint": pin},
+        f"Made {folder}. Keep these tokens, which are shown only now.\n\n"
+        f"  Start it:        {serve_command}\n"
+        f"  On each device:  {join_command}\n"
+        f"  Sign in with:    {keys.operator_token}",
+    )
+    if settings.dp_noise and (affordable := affordable_rounds(settings)) < (settings.rounds or math.inf):
+        say(f"The privacy budget will end the run after round {affordable:,}. More dp_noise buys more.")
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
+
+
+@coordinator.command(epilog="Example: edgewit coordinator serve fleet --port 8470")
+@folder_argument
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    default=DEFAULT_PORT,
+    type=click.IntRange(0, 65535),
+    show_default=True,
+    help="0 picks a free one.",
+)
+@click.option("--allow-http", is_flag=True, help="Serve plain HTTP beyond this machine.")
+def serve(folder: Path, host: str, port: int, allow_http: bool) -> None:
+    """Serve the run in DIR and its dashboard, from where it was, until stopped."""
+    from ...coordinator.server import serving
+
+    with until_interrupted(), serving(folder, host, port, allow_http) as address:
+        say(f"Serving on {address}")
+        wait_for_ever()
+
+
+@coordinator.command(epilog="Example: edgewit coordinator status fleet --json")
+@folder_argument
+@json_option
+def status(folder: Path, as_json: bool) -> None:
+    """Show where the run stands, whether or not it is being served."""
+    from ...coordinator.reports.status import all_devices, run_status
+    from ...coordinator.store import Store
+
+    with Store(folder) as store, store.snapshot():
+        run, devices = run_status(store), all_devices(store)
+    rows = [
+        (d.name, d.state, d.examples, d.accepted, d.metrics and f"{d.metrics.personal_f1:.1f}", d.reason)
+        for d in devices
+    ]
+    heads = f"Latest head {run.head_sha256[:12]}, served head {run.served_sha256[:12]}."
+    if spent := run.privacy:
+        heads += f"\nPrivacy spent: epsilon {spent.epsilon:.2f} of {spent.budget:g}, delta {spent.delta:g}."
+    listing = table(("device", "state", "examples", "updates", "personal F1", ""), rows) if rows else ""
+    show(
+        as_json,
+        {**msgspec.structs.asdict(run), "devices": devices},
+        f"{run.why}\n{heads}\n\n{listing}".strip(),
+    )
+
+
+@coordinator.command(epilog="Example: edgewit coordinator certificate fleet hub.local,192.0.2.7")
+@folder_argument
+@click.argument("hosts")
+@json_option
+def certificate(folder: Path, hosts: str, as_json: bool) -> None:
+    """Give a run that has no certificate one for HOSTS, with commas between."""
+    from ...coordinator import tls
+    from ...coordinator.store import Store
+
+    with Store(folder):
+        if tls.fingerprint(folder):
+            raise EdgewitError(f"{folder} has a certificate. To replace it, first delete {tls.CERTIFICATE}.")
+        tls.make_certificate(folder, _listed(hosts))
+    pin = tls.fingerprint(folder)
+    show(
+        as_json,
+        {"fingerprint": pin},
+        f"Serve again, and have each device join at https with --fingerprint {pin}",
+    )
+
+
+@coordinator.command(epilog="Example: edgewit coordinator rollout fleet --bundle humor-best")
+@folder_argument
+@click.option("--bundle", required=True, type=click.Path(path_type=Path), help="The new bundle.")
+@click.option(
+    "--public", type=click.Path(path_type=Path), help="Text like the devices', to carry the head over on."
+)
+@column_options(label=False, user=False)
+@json_option
+def rollout(folder: Path, bundle: Path, public: Path | None, columns: Columns, as_json: bool) -> None:
+    """Move the run to a new bundle and train it again. Devices keep their examples."""
+    from ...coordinator.reports.status import run_status
+    from ...coordinator.rollout import roll_out
+    from ...coordinator.store import Store
+    from ...models.bundle import Bundle
+    from ...texts.reading.examples import read_texts
+
+    with Store(folder) as store:
+        roll_out(store, Bundle.open(bundle), read_texts(public, columns) if public else None)
+        run = run_status(store)
+    show(as_json, run, f"Rolled out. Devices fetch it at their next check-in. {run.why}")
+
+
+@coordinator.command(epilog="Example: edgewit coordinator backup fleet fleet-backup")
+@folder_argument
+@click.argument("out", type=click.Path(path_type=Path))
+@json_option
+def backup(folder: Path, out: Path, as_json: bool) -> None:
+    """Copy DIR to the new folder OUT, even while it is served. To restore, serve the copy."""
+    from ...coordinator.folder import back_up
+
+    back_up(folder, out)
+    show(as_json, {"path": str(out)}, f"Wrote {out}.")

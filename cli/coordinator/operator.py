@@ -1,0 +1,183 @@
+"""The dashboard's actions as `edgewit coordinator` commands. They work whether or not the run is served."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from ...protocol.errors import EdgewitError
+from ..output import json_option, say, show, table
+
+if TYPE_CHECKING:
+    from ...coordinator.store import Store
+
+folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+
+commands = click.Group()
+
+
+def _open(folder: Path) -> "Store":
+    from ...coordinator.store import Store
+
+    return Store(folder)
+
+
+@contextmanager
+def _steering(folder: Path, as_json: bool, done: str = "") -> Iterator["Store"]:
+    """Yield the store, and then show where the run stands."""
+    from ...coordinator.reports.status import run_status
+
+    with _open(folder) as store:
+        yield store
+        status = run_status(store)
+    show(as_json, status, f"{done} {status.why} The served head is {status.served_sha256[:12]}.".strip())
+
+
+def _local_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+@commands.command(epilog="Example: edgewit coordinator pause fleet")
+@folder_argument
+@json_option
+def pause(folder: Path, as_json: bool) -> None:
+    """Hand out no more tasks, and stop the round's clock."""
+    from ...coordinator import actions
+
+    with _steering(folder, as_json) as store:
+        actions.pause(store)
+
+
+@commands.command(epilog="Example: edgewit coordinator resume fleet")
+@folder_argument
+@json_option
+def resume(folder: Path, as_json: bool) -> None:
+    """Go on after a pause or a stop."""
+    from ...coordinator import actions
+
+    with _steering(folder, as_json) as store:
+        actions.resume(store)
+
+
+@commands.command(epilog="Example: edgewit coordinator stop fleet")
+@folder_argument
+@json_option
+def stop(folder: Path, as_json: bool) -> None:
+    """End the run now, and call off an open round. Devices keep the served head."""
+    from ...coordinator import actions
+
+    with _steering(folder, as_json) as store:
+        actions.stop(store)
+
+
+@commands.command(epilog="Example: edgewit coordinator add-rounds fleet 10")
+@folder_argument
+@click.argument("count", type=int)
+@json_option
+def add_rounds(folder: Path, count: int, as_json: bool) -> None:
+    """Run COUNT more rounds than planned."""
+    from ...coordinator import actions
+
+    with _steering(folder, as_json, f"Added {count}.") as store:
+        actions.add_rounds(store, count)
+
+
+@commands.command(epilog="Example: edgewit coordinator rollback fleet 12")
+@folder_argument
+@click.argument("head")
+@json_option
+def rollback(folder: Path, head: str, as_json: bool) -> None:
+    """Serve, and train on from, a kept HEAD: a round, or the start of a hash."""
+    from ...coordinator import actions
+
+    with _steering(folder, as_json, "Rolled back.") as store:
+        actions.roll_back(store, head)
+
+
+@commands.command(epilog="Example: edgewit coordinator revoke fleet kitchen-pi")
+@folder_argument
+@click.argument("device", required=False)
+@click.option("--token", help="Withdraw this token, given whole or by its id.")
+@json_option
+def revoke(folder: Path, device: str | None, token: str | None, as_json: bool) -> None:
+    """Shut out the DEVICE of that name for good, or withdraw a token."""
+    from ...coordinator import actions
+
+    if (device is None) == (token is None):
+        raise click.UsageError("Give either a device's name or --token.")
+    with _steering(folder, as_json, "Revoked.") as store:
+        if device is not None:
+            actions.revoke_device(store, device)
+        elif token is not None:
+            actions.revoke_token(store, token)
+
+
+@commands.command(epilog="Example: edgewit coordinator token fleet --days 1")
+@folder_argument
+@click.option("--role", type=click.Choice(["enrol", "operator"]), default="enrol", show_default=True)
+@click.option("--days", type=float, help="How long it works.  [default: 7 to enrol, 365 for an operator]")
+@json_option
+def token(folder: Path, role: Literal["enrol", "operator"], days: float | None, as_json: bool) -> None:
+    """Make a token for devices to join with, or for an operator to sign in with."""
+    from ...coordinator.http.operator_api import MAX_LIFETIME_DAYS, TokenRequest, make_token
+
+    if days is not None and not 0 < days <= MAX_LIFETIME_DAYS:
+        raise click.BadParameter(f"Give more than 0 and at most {MAX_LIFETIME_DAYS}.", param_hint="--days")
+    with _open(folder) as store:
+        made = make_token(store, TokenRequest(role, days))
+    show(as_json, made, made.token)
+    say(f"It is shown only now, and works until {_local_time(made.expires_at)}.")
+
+
+@commands.command(epilog="Example: edgewit coordinator tokens fleet")
+@folder_argument
+@json_option
+def tokens(folder: Path, as_json: bool) -> None:
+    """List the ids of the enrolment and operator tokens that still work."""
+    from ...coordinator.reports.views import live_tokens
+
+    with _open(folder) as store:
+        found = live_tokens(store)
+    show(
+        as_json,
+        found,
+        table(("id", "role", "until"), [(t.id, t.role, _local_time(t.expires_at)) for t in found]),
+    )
+
+
+@commands.command(epilog="Example: edgewit coordinator csv fleet rounds --out rounds.csv")
+@folder_argument
+@click.argument("which", type=click.Choice(["rounds", "devices"]))
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file to write.")
+def csv(folder: Path, which: Literal["rounds", "devices"], out: Path | None) -> None:
+    """Print the rounds or the devices as CSV."""
+    from ...coordinator.reports.downloads import as_csv
+
+    with _open(folder) as store:
+        data = as_csv(store, which)
+    if out is None:
+        click.echo(data, nl=False)
+        return
+    try:
+        with out.open("xb") as file:
+            file.write(data)
+    except FileExistsError:
+        raise EdgewitError(f"{out} already exists. Choose another name.") from None
+    say(f"Wrote {out}.")
+
+
+@commands.command(epilog="Example: edgewit coordinator classifier fleet --out humor-onnx")
+@folder_argument
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder to fill.")
+@click.option("--head", help="A round, or the start of a hash.  [default: the served head]")
+@json_option
+def classifier(folder: Path, out: Path, head: str | None, as_json: bool) -> None:
+    """Write the encoder and a shared head as one ONNX graph, which runs without Edgewit."""
+    from ...coordinator.reports.downloads import save_classifier
+
+    with _open(folder) as store:
+        digest = save_classifier(store, head, out)
+    show(as_json, {"path": str(out), "head_sha256": digest}, f"Wrote {out}, with the head {digest[:12]}.")

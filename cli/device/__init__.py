@@ -1,0 +1,258 @@
+"""`edgewit device`: everything that the owner of a device does."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ...protocol.errors import EdgewitError
+from ...texts.reading.tables import Columns
+from ..options.columns import column_options
+from ..output import json_option, progress_bar, show, table
+
+if TYPE_CHECKING:
+    from ...device_app import Device, Prediction
+
+home_option = click.option(
+    "--home",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The device's folder. By default EDGEWIT_HOME, or else the user's data folder.",
+)
+_texts_argument = click.argument("texts", metavar="[TEXT]...", nargs=-1)
+_file_option = click.option(
+    "--file", type=click.Path(path_type=Path), help="A table with a text column, or plain lines."
+)
+
+
+def open_device(home: Path | None) -> "Device":
+    from ...device_app import Device
+
+    return Device.open(home)
+
+
+class _Commands(click.Group):
+    """Those in `elsewhere` have a module of their own, which is imported only when it is asked for."""
+
+    elsewhere = ("bench", "limits", "ui")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *self.elsewhere])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.elsewhere:
+            return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, epilog='Example: edgewit device predict "Time flies like an arrow"')
+def device() -> None:
+    """Join a run, train on private examples, and predict."""
+
+
+@device.command(epilog="Example: edgewit device join http://127.0.0.1:8470 --token ew_... --name kitchen")
+@click.argument("url")
+@click.option(
+    "--token", required=True, envvar="EDGEWIT_TOKEN", help="An enrolment token, or set EDGEWIT_TOKEN."
+)
+@click.option("--name", help="How the operator sees this device. Random by default.")
+@click.option("--fingerprint", help="The SHA-256 of the coordinator's own certificate, to trust it by.")
+@click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
+@home_option
+@json_option
+def join(
+    url: str,
+    token: str,
+    name: str | None,
+    fingerprint: str | None,
+    allow_http: bool,
+    home: Path | None,
+    as_json: bool,
+) -> None:
+    """Enrol with the coordinator at URL, and fetch its bundle."""
+    from ...device_app import Device
+
+    with Device.join(
+        url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http
+    ) as joined:
+        state = joined.status()
+        show(
+            as_json,
+            state,
+            f"Joined as {state.name}. The labels are: {', '.join(joined.labels)}.\n"
+            "Next: `edgewit device add FILE`, then `edgewit device run`.",
+        )
+
+
+@device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--from-emoji", is_flag=True, help="Label raw messages by the categories of their emojis.")
+@column_options(user=False)
+@home_option
+@json_option
+def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
+    """Import labelled text from a CSV, TSV, JSON Lines, JSON or xlsx file, or raw messages with emojis."""
+    from .adding import examples_to_add
+
+    with open_device(home) as opened, progress_bar("Encoding") as progress:
+        examples, unusable = examples_to_add(file, opened.labels, columns, from_emoji)
+        added, known = opened.add(((e.text, e.label) for e in examples), progress)
+    lacking = f", and {unusable:,} with no emoji or nothing else" if unusable else ""
+    show(
+        as_json,
+        {"added": added, "skipped": known + unusable},
+        f"Added {added:,}. Skipped {known:,} that were repeats or already here{lacking}.",
+    )
+
+
+@device.command(epilog="Example: edgewit device run --until-done")
+@click.option("--until-done", is_flag=True, help="Exit when the run ends, with its head fetched.")
+@home_option
+@json_option
+def run(until_done: bool, home: Path | None, as_json: bool) -> None:
+    """Be the agent: train with the fleet, and wait out a coordinator that is away."""
+    from ..running import until_interrupted
+
+    with open_device(home) as opened:
+        with until_interrupted():
+            opened.run(until_done=until_done)
+        state = opened.status()
+    show(as_json, state, f"Predicting with head {state.head_sha256[:12]}, as of round {state.round}.")
+
+
+@device.command(epilog='Example: edgewit device predict "Senate passes <budget/sandwich> at last"')
+@_texts_argument
+@_file_option
+@column_options(label=False, user=False)
+@home_option
+@json_option
+def predict(
+    texts: tuple[str, ...], file: Path | None, columns: Columns, home: Path | None, as_json: bool
+) -> None:
+    """Label texts for this person, offline."""
+    with open_device(home) as opened:
+        predictions = [opened.predict(text) for text in _gather(texts, file, columns)]
+    _show_predictions(as_json, predictions, None)
+
+
+@device.command(epilog="Example: edgewit device rank --file jokes.txt --label funny")
+@_texts_argument
+@_file_option
+@click.option("--label", help="The label to rank by. By default, the run's last.")
+@column_options(label=False, user=False)
+@home_option
+@json_option
+def rank(
+    texts: tuple[str, ...],
+    file: Path | None,
+    label: str | None,
+    columns: Columns,
+    home: Path | None,
+    as_json: bool,
+) -> None:
+    """Put texts in this person's order, likeliest first."""
+    from ...texts.text import match_label
+
+    with open_device(home) as opened:
+        label = opened.labels[-1] if label is None else match_label(label, opened.labels)
+        _show_predictions(as_json, opened.rank(_gather(texts, file, columns), label), label)
+
+
+@device.command(epilog='Example: edgewit device feedback "Revenue rose two percent" not_funny')
+@click.argument("text")
+@click.argument("label")
+@home_option
+@json_option
+def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
+    """Give one text a label to learn from, in place of any that it had."""
+    from ...texts.text import match_label
+
+    with open_device(home) as opened:
+        opened.feedback(text, label)
+        now, label = opened.predict(text), match_label(label, opened.labels)
+    told = f"Noted. It now scores {now.scores[label]:.3f} for {label}."
+    if now.label != label:
+        told += f" It is still predicted as {now.label}: one label moves the model only a little."
+    show(as_json, now, told)
+
+
+@device.command(epilog="Example: edgewit device fade 90")
+@click.argument("days", metavar="DAYS|none")
+@home_option
+@json_option
+def fade(days: str, home: Path | None, as_json: bool) -> None:
+    """For a taste that changes: let labels count half as much for every DAYS of their age."""
+    half_life_days = None if days.lower() == "none" else click.FLOAT(days)
+    with open_device(home) as opened:
+        opened.fade(half_life_days)
+    told = (
+        f"Labels now fade by half every {half_life_days:g} days." if half_life_days else "Labels do not fade."
+    )
+    show(as_json, {"half_life_days": half_life_days}, told)
+
+
+@device.command(epilog="Example: edgewit device status --json")
+@home_option
+@json_option
+def status(home: Path | None, as_json: bool) -> None:
+    """Show what this device stores and what it has sent."""
+    with open_device(home) as opened:
+        state = opened.status()
+    by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
+    rows = [
+        ("Home", state.home),
+        ("Coordinator", state.coordinator),
+        ("Agent", f"{state.state.replace('_', ' ')}. {state.reason}"),
+        ("Head", f"{state.head_sha256[:12]}, as of round {state.round}"),
+        ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
+        ("Sent", f"{state.uploads:,} deltas; {state.bytes_sent:,} bytes in all; no text and no labels"),
+        ("To send", f"{state.pending_uploads} deltas"),
+    ]
+    show(as_json, state, table(("Device", state.name), rows))
+
+
+@device.command(epilog="Example: edgewit device forget --yes")
+@click.option("--yes", is_flag=True, help="Do not ask first. It asks only at a terminal.")
+@home_option
+@json_option
+def forget(yes: bool, home: Path | None, as_json: bool) -> None:
+    """Erase this device's texts, features, pending uploads and personal part."""
+    with open_device(home) as opened:
+        if not yes and sys.stdin.isatty():
+            click.confirm(f"Erase all {opened.status().examples:,} examples for good?", abort=True, err=True)
+        erased = opened.forget()
+    note = "Deltas that it sent earlier remain in the shared head."
+    show(
+        as_json,
+        {"erased": erased, "note": note},
+        f"Erased {erased:,} examples, their features, pending uploads and the personal part. {note}",
+    )
+
+
+@device.command(epilog="Example: edgewit device backup ~/edgewit-backup")
+@click.argument("out", type=click.Path(path_type=Path))
+@home_option
+@json_option
+def backup(out: Path, home: Path | None, as_json: bool) -> None:
+    """Copy this device to the new folder OUT, which then works as a --home."""
+    with open_device(home) as opened:
+        opened.back_up(out)
+    show(as_json, {"path": str(out)}, f"Wrote {out}. It holds your texts, and `forget` does not reach it.")
+
+
+def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[str]:
+    if file is None:
+        if not texts:
+            raise EdgewitError("There is no text to work on. Give some, or a --file.")
+        return list(texts)
+    from ...texts.reading.examples import read_texts
+
+    return [*texts, *read_texts(file, columns)]
+
+
+def _show_predictions(as_json: bool, predictions: Sequence["Prediction"], label: str | None) -> None:
+    rows = [(p.label, f"{p.scores[label or p.label]:.3f}", p.text) for p in predictions]
+    show(as_json, predictions, "" if as_json else table(("label", label or "score", "text"), rows))

@@ -1,0 +1,35 @@
+"""The options that give a command its run settings."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ...protocol.settings import Settings
+
+
+def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--config` and `--set`, which arrive as `config` and `assignments`."""
+    command = click.option(
+        "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A run setting. Repeat it for more."
+    )(command)
+    return click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Start from the settings in another run's config.toml.",
+    )(command)
+
+
+def chosen_values(config: Path | None, assignments: tuple[str, ...]) -> dict[str, object]:
+    from ...coordinator.config import read_values
+    from ...protocol.settings import parse_assignments
+
+    return {**(read_values(config) if config else {}), **parse_assignments(assignments)}
+
+
+def chosen_settings(config: Path | None, assignments: tuple[str, ...]) -> "Settings":
+    from ...protocol.settings import make_settings
+
+    return make_settings(chosen_values(config, assignments))

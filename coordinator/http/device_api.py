@@ -1,0 +1,56 @@
+"""The routes that devices use."""
+
+import re
+
+from flask import Blueprint, Response, request, send_file
+
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Enrolment
+from ...web.exchange import answer, read_body, read_message
+from .access import caller, fleet, take_download_turn
+
+api = Blueprint("api", __name__, url_prefix="/v1")
+
+_BYTES = "application/octet-stream"
+
+
+@api.post("/enrol")
+def enrol() -> Response:
+    caller("enrol")
+    return answer(fleet().enrol(read_message(Enrolment)))
+
+
+@api.post("/check-in")
+def check_in() -> Response:
+    holder = caller("device")
+    return answer(fleet().check_in(holder, read_message(CheckIn)))
+
+
+@api.post("/bench")
+def bench() -> Response:
+    device = caller("device").device
+    assert device is not None
+    return answer(fleet().keep_bench(device, read_message(Bench)))
+
+
+@api.get("/blobs/<digest>")
+def download(digest: str) -> Response:
+    caller("device")
+    blob = fleet().download(digest)
+    if isinstance(blob, bytes):
+        return Response(blob, mimetype=_BYTES).make_conditional(request, True, len(blob))  # type: ignore[return-value]
+    take_download_turn()
+    return send_file(blob.resolve(), _BYTES, etag=digest)
+
+
+@api.put("/updates/<task>")
+def upload(task: str) -> Response:
+    device = caller("device").device
+    assert device is not None
+    body = read_body(MAX_HEAD_BYTES)
+    if not body:
+        raise EdgewitError("The request has no body. Send the delta as safetensors.")
+    examples = request.args.get("examples", "")
+    if not re.fullmatch(r"-?[0-9]{1,18}", examples):
+        raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")
+    return answer(fleet().upload(device, task, int(examples), body))

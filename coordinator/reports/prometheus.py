@@ -1,0 +1,68 @@
+"""The run in Prometheus's text format. No label holds anything that a device chose."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ...protocol.messages import DeviceState
+from ...sensors.nvml import read_gpus
+from ..store import Store
+from .status import Phase, run_status
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_STATES = (*get_args(DeviceState), "away", "revoked", "simulated")
+
+
+def exposition(store: Store) -> bytes:
+    return generate_latest(_RunCollector(store))
+
+
+class _RunCollector(Collector):
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def collect(self) -> Iterator[Metric]:
+        store, status = self.store, run_status(self.store)
+        yield GaugeMetricFamily("edgewit_round", "The last round that closed.", status.round)
+        yield GaugeMetricFamily("edgewit_last_round", "The last round planned, or 0.", status.last_round)
+        phases = {phase: phase == status.phase for phase in get_args(Phase)}
+        yield _gauges("edgewit_phase", "1 for the run's phase.", "phase", phases)
+        states = {state: status.device_counts.get(state, 0) for state in _STATES}
+        yield _gauges("edgewit_devices", "Devices in each state.", "state", states)
+        tasks = CounterMetricFamily(
+            "edgewit_tasks", "Updates accepted and refused, and deadlines missed.", labels=["outcome"]
+        )
+        [totals] = store.rows("SELECT total(accepted), total(refused), total(late) FROM devices")
+        for outcome, total in zip(("accepted", "refused", "late"), totals, strict=True):
+            tasks.add_metric([outcome], total)
+        yield tasks
+        for last in store.rounds(status.round):
+            took_s = last.closed_at - last.started_at
+            yield GaugeMetricFamily("edgewit_round_duration_seconds", "How long the last round took.", took_s)
+            yield GaugeMetricFamily(
+                "edgewit_round_closed_timestamp_seconds", "When the last round closed.", last.closed_at
+            )
+        if status.privacy:
+            epsilons = {"spent": status.privacy.epsilon, "budget": status.privacy.budget}
+            yield _gauges("edgewit_privacy_epsilon", "Differential privacy's epsilon.", "part", epsilons)
+        if watts := {str(gpu.number): gpu.watts for gpu in read_gpus() if gpu.watts is not None}:
+            yield _gauges(
+                "edgewit_gpu_power_watts", "The power of each whole GPU on this host, by NVML.", "gpu", watts
+            )
+        recent = store.rounds(status.round - status.settings.evaluate_every)
+        if checked := next((r.validation for r in reversed(recent) if r.validation), None):
+            losses = {"shared": checked.loss.median, "personal": checked.personal_loss.median}
+            yield _gauges("edgewit_validation_loss", "The latest median loss over devices.", "model", losses)
+            f1s = {"shared": checked.f1.median, "personal": checked.personal_f1.median}
+            yield _gauges("edgewit_validation_f1", "The latest median macro F1, 0 to 100.", "model", f1s)
+
+
+def _gauges(name: str, about: str, label: str, values: dict) -> Metric:
+    family = GaugeMetricFamily(name, about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], float(value))
+    return family

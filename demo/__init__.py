@@ -1,0 +1,1 @@
+"""The demo: real processes on this machine, with their profiles and slow links."""

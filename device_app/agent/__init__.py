@@ -1,0 +1,1 @@
+"""The agent, which trains with the fleet within its owner's limits."""

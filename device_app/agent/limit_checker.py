@@ -1,0 +1,58 @@
+"""Whether the owner's limits let the agent work now, and if not, why."""
+
+import time
+
+from ...sensors.conditions import Conditions, read_conditions
+from ..limits import Limits, Spent, spent_today
+from ..store import Store
+
+_COOLING_C = 5.0
+_WORKING_AGE_S, _WAITING_AGE_S, _OLDEST_S = 1.0, 5.0, 60.0
+_SLOW_READING_S = 0.05
+"""A reading that takes longer than this is trusted for longer in proportion, since it costs power too."""
+
+
+def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: bool = False) -> str:
+    """Why not to work, or nothing. It quotes limits and never readings, so it stays the same meanwhile."""
+    if limits.daily_cpu_s is not None and spent.cpu_s >= limits.daily_cpu_s:
+        return f"It has used its {limits.daily_cpu_s:,.10g} s of CPU time for today."
+    if limits.daily_energy_j is not None and (spent.energy_j or 0) >= limits.daily_energy_j:
+        mark = " (estimated)" if spent.estimated else ""
+        return f"It has used its {limits.daily_energy_j:,.10g} J of energy{mark} for today."
+    if now.on_mains is False:
+        if limits.mains_only:
+            return "It is on battery, and trains only on mains."
+        least = limits.min_battery_percent
+        if least is not None and now.battery_percent is not None and now.battery_percent < least:
+            return f"It is unplugged, and its battery is below {least:g}%."
+    if _too_hot(limits, now, cooling):
+        return f"It reached {limits.max_temperature_c:g} °C, and is cooling down."
+    if now.throttled and not limits.when_throttled:
+        return "It is being throttled, by heat or a weak power supply."
+    return ""
+
+
+def _too_hot(limits: Limits, now: Conditions, cooling: bool) -> bool:
+    if limits.max_temperature_c is None or now.temperature_c is None:
+        return False
+    return now.temperature_c >= limits.max_temperature_c - (_COOLING_C if cooling else 0)
+
+
+class LimitChecker:
+    """Follows the store, so a running agent obeys new limits."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._conditions = Conditions()
+        self._read_at, self._slowness = float("-inf"), 1.0
+        self._cooling_from: float | None = None
+
+    def sit_out_reason(self, *, about_to_work: bool = False) -> str:
+        trusted_s = self._slowness * (_WORKING_AGE_S if about_to_work else _WAITING_AGE_S)
+        if (started := time.monotonic()) - self._read_at >= min(trusted_s, _OLDEST_S):
+            self._conditions, self._read_at = read_conditions(), time.monotonic()
+            self._slowness = max(1.0, (self._read_at - started) / _SLOW_READING_S)
+        limits = self._store.fact(Limits)
+        cooling = _too_hot(limits, self._conditions, self._cooling_from == limits.max_temperature_c)
+        self._cooling_from = limits.max_temperature_c if cooling else None
+        return broken_limit(limits, self._conditions, spent_today(self._store), cooling)

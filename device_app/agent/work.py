@@ -1,0 +1,138 @@
+"""The agent's work on the device itself: encoding and training, within the owner's limits."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Literal
+
+from ...models.head import Head
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import DeviceState, Task
+from ..limits import Limits
+from ..model import Model
+from ..store import Store, Upload
+from ..store.facts import Revision
+from .costs import Costs
+from .limit_checker import LimitChecker
+from .waiting import Interrupted, wait_for
+from .worker_process import CannotTrain, Encode, Job, Trained, WorkerProcess
+
+_RETRY_S = 600.0
+_ENCODING_SPELL_S = 3.0
+_ENCODED_AT_ONCE = 64
+
+
+class Work:
+    def __init__(self, store: Store, model: Model, costs: Costs, stop: threading.Event) -> None:
+        self._store, self._model, self._costs, self._stop = store, model, costs, stop
+        self._worker, self._limit_checker = WorkerProcess(store.home), LimitChecker(store)
+        self._prepared: tuple[object, bool] = (None, False)
+        self._failures: dict[str, tuple[float, str]] = {}  # when to try again, and the reason
+        self._unrunnable = ""
+        self._erasures = store.fact(Revision).erasures
+        self._has_torch = self._encoding = False
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def close_if_idle(self) -> None:
+        self._worker.close_if_idle()
+
+    def sit_out_reason(self, *, about_to_work: bool = False) -> str:
+        """Why the device will not train now, or nothing."""
+        if reason := self._limit_checker.sit_out_reason(about_to_work=about_to_work) or self._failure(
+            "encode"
+        ):
+            return reason
+        self._has_torch = self._has_torch or find_spec("torch") is not None
+        if not self._has_torch:
+            return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
+        return self._failure("train") or self._unrunnable
+
+    def prepare(self) -> tuple[DeviceState, str]:
+        """Encode new texts for a spell, and say whether the device can train."""
+        head = self._model.current().head
+        revision = self._store.fact(Revision)
+        if revision.erasures != self._erasures:  # a failure's reason could quote a forgotten text
+            self._erasures, self._failures = revision.erasures, {}
+        key = revision, head.feature_id, head.labels
+        if key != self._prepared[0]:
+            if unfinished := self._encode(head.feature_id):
+                return unfinished
+            self._prepared = key, any(label in head.labels for label in self._store.label_counts())
+        if not self._prepared[1]:
+            return "no_examples", "It has no examples yet."
+        reason = self.sit_out_reason()
+        return ("sitting_out", reason) if reason else ("ready", "")
+
+    def train(self, task: Task, head: Head) -> None:
+        """Leave the delta in the outbox. If the worker fails, the device sits out for a while."""
+        store = self._store
+        erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
+        job = Job(task, head.data, limits.threads)
+        trained = self._do("train", limits, lambda: self._worker.train(job))
+        if trained is None:
+            return
+        with store.transaction():
+            if trained.examples and store.fact(Revision).erasures == erasures:
+                store.queue_upload(Upload(task.id, trained.examples, trained.body))
+
+    def try_out(self, bundle: str) -> None:
+        """Raise unless this device can run the bundle."""
+        self._use_worker(encoding=True)
+        try:
+            wait_for(lambda: self._worker.encode(Encode(0, 1, bundle)), self._watch_worker)
+        except CannotTrain as error:
+            self._unrunnable = "The new bundle does not run here, so the old one stays."
+            raise EdgewitError(f"{self._unrunnable} {error}") from None
+
+    def note_in_step(self) -> None:
+        """The device has the run's bundle."""
+        self._unrunnable = ""
+
+    def _do(
+        self, work: Literal["encode", "train"], limits: Limits, ask: Callable[[], Trained]
+    ) -> Trained | None:
+        with self._costs.spending(work, limits) as usage:
+            started = time.monotonic()
+            try:
+                answer = wait_for(ask, self._watch_worker)
+            except CannotTrain as error:
+                usage.cpu_s += time.monotonic() - started  # it did not live to report its own
+                self._failures[work] = time.monotonic() + _RETRY_S, str(error)
+                return None
+            usage.cpu_s += answer.cpu_s
+        self._costs.note_worker(answer)
+        return answer
+
+    def _failure(self, work: str) -> str:
+        retry_at, reason = self._failures.get(work, (0.0, ""))
+        return reason if time.monotonic() < retry_at else ""
+
+    def _watch_worker(self) -> None:
+        if self._stop.is_set():
+            raise Interrupted
+        self._worker.kill_if_hung()
+
+    def _encode(self, feature_id: str) -> tuple[DeviceState, str] | None:
+        """Returns the device's state if some text is still without its features."""
+        until, reason = time.monotonic() + _ENCODING_SPELL_S, ""
+        while self._store.unencoded(feature_id, 1):
+            if reason := self._limit_checker.sit_out_reason(about_to_work=True) or self._failure("encode"):
+                break
+            if time.monotonic() > until or self._stop.is_set():
+                return "preparing", "It is encoding its texts."
+            self._use_worker(encoding=True)
+            limits = self._store.fact(Limits)
+            self._do("encode", limits, partial(self._worker.encode, Encode(_ENCODED_AT_ONCE, limits.threads)))
+        self._use_worker(encoding=False)
+        self._model.refit()
+        return ("sitting_out", reason) if reason else None
+
+    def _use_worker(self, *, encoding: bool) -> None:
+        """A worker does one kind of work, so that torch and the encoder are never in memory together."""
+        if encoding != self._encoding:
+            self._worker.close()
+            self._encoding = encoding

@@ -1,0 +1,98 @@
+"""The process that encodes or trains. It alone imports torch, and it ends when its standard input closes."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ...models.head import Head
+from ...models.shard import Shard
+from ...protocol.seeds import generator, stable_hash
+from ...protocol.tensors import encode_delta
+from ...storage.database import StoreError
+from ..model import Model
+from ..store import Store
+from ..store.facts import Revision, Tuning
+from .worker_process import Encode, Job, Trained, peak_rss_mb, read_frame, write_frame
+
+
+class Worker:
+    def __init__(self, store: Store) -> None:
+        self._store, self._model = store, Model(store)
+        self._loaded: tuple[object, np.ndarray, Shard] | None = None
+
+    def encode(self, job: Encode) -> Trained:
+        self._model.threads = job.threads
+        if job.trial:
+            self._model.encoder(job.trial)
+        return Trained(self._model.encode_pending(job.texts), b"", peak_rss_mb())
+
+    def train(self, job: Job) -> Trained:
+        import torch
+
+        from ...models.trainer import choose_beta, train
+
+        torch.set_num_threads(job.threads)
+        task, head = job.task, Head.parse(job.head)
+        revision, table, shard = self._examples(head)
+        if not len(shard):
+            return Trained(0, b"", peak_rss_mb())
+        features = torch.from_numpy(table)
+        tuning, key = (
+            self._store.fact(Tuning),
+            stable_hash(revision, head.feature_id, len(shard), task.settings),
+        )
+        if tuning.key != key or tuning.beta is None:
+            tuning = Tuning(key, choose_beta(features, head, shard, task.settings))
+            # Beta can be chosen again, so a full disk is left for the agent to report and wait out.
+            with suppress(StoreError), self._store.transaction(durable=False):
+                if self._store.fact(Revision) == revision:
+                    self._store.save(tuning)
+        [delta] = train(features, head, [shard], [tuning.beta or 0.0], task.settings, task.round)
+        rounding = generator("rounding", task.settings.seed, task.round, shard.device)
+        return Trained(
+            len(shard.trained_on(task.settings)),
+            encode_delta(delta, task.settings.codec, rounding),
+            peak_rss_mb(),
+        )
+
+    def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:
+        """The features as one table, read again only when the examples have changed."""
+        store = self._store
+        with store.snapshot():
+            revision = store.fact(Revision)
+            key = revision, store.count_encoded(head.feature_id), head.feature_id, head.labels
+            if self._loaded is None or self._loaded[0] != key:
+                self._loaded = None
+                shard = store.shard(head.feature_id, head.labels)
+                text_ids, rows = np.unique(shard.rows, return_inverse=True)
+                table, filled = np.empty((len(text_ids), head.width), np.float32), 0
+                for block in store.features(head.feature_id, text_ids.tolist()):
+                    table[filled : filled + len(block)] = block
+                    filled += len(block)
+                self._loaded = key, table, Shard(shard.device, rows, shard.labels, shard.validation)
+        _, table, shard = self._loaded
+        return revision, table, shard
+
+
+def main(home: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's to handle
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that a library's stray print cannot garble an answer
+    with Store(Path(home)) as store:
+        worker, reported_s = Worker(store), 0.0
+        while frame := read_frame(sys.stdin.buffer):
+            job = msgspec.msgpack.decode(frame, type=Job | Encode)
+            trained = worker.train(job) if isinstance(job, Job) else worker.encode(job)
+            cpu_s = time.process_time() - reported_s
+            reported_s += cpu_s
+            write_frame(answers, msgspec.structs.replace(trained, cpu_s=cpu_s))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,144 @@
+"""Training from the agent's side: a worker process, started on demand and ended when idle.
+
+So torch's memory goes back between rounds, and a torch that crashes cannot take the agent down. Bulk
+encoding runs there too, since a process never gets back all the memory that onnxruntime took.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import psutil
+
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import Task, as_line
+
+IDLE_S = 15.0
+HUNG_S = 300.0
+"""A worker is given this long for a round, or the round's deadline if that is longer."""
+
+
+class CannotTrain(EdgewitError):
+    """The worker failed. Predicting is not affected."""
+
+
+class Encode(msgspec.Struct, frozen=True, tag=True):
+    """Give up to `texts` more texts their features. The answer has no body.
+
+    A `trial` bundle is loaded first, to learn whether it runs.
+    """
+
+    texts: int
+    threads: int
+    trial: str | None = None
+
+
+class Job(msgspec.Struct, frozen=True, tag=True):
+    task: Task
+    head: bytes
+    threads: int
+
+
+class Trained(msgspec.Struct, frozen=True):
+    """An upload's body, and how many examples went into it. `cpu_s` is the worker's, since its last."""
+
+    examples: int
+    body: bytes
+    peak_rss_mb: float
+    cpu_s: float = 0.0
+
+
+def without_details(reason: str) -> str:
+    """A reason fit to leave the device. A worker's last words could hold a path, or even a text."""
+    start, failed, _ = reason.partition(" process failed: ")
+    return f"{start} process failed. `edgewit device status` there says how." if failed else reason
+
+
+def write_frame(stream: IO[bytes], message: msgspec.Struct) -> None:
+    data = msgspec.msgpack.encode(message)
+    stream.write(len(data).to_bytes(4, "big") + data)
+    stream.flush()
+
+
+def read_frame(stream: IO[bytes]) -> bytes:
+    """The next message, or nothing if the other side has gone."""
+    length = int.from_bytes(stream.read(4), "big")
+    data = stream.read(length)
+    return data if len(data) == length else b""
+
+
+def peak_rss_mb() -> float:
+    """The most memory that this process has held."""
+    with suppress(OSError, IndexError):  # Linux's rusage would count what the parent held at the fork
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+class WorkerProcess:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._worker: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._used_at = self._due_at = 0.0
+
+    def train(self, job: Job) -> Trained:
+        return self._ask(job, "training", max(HUNG_S, job.task.settings.deadline_s))
+
+    def encode(self, job: Encode) -> Trained:
+        return self._ask(job, "encoding", HUNG_S)
+
+    def _ask(self, job: Job | Encode, work: str, allowed_s: float) -> Trained:
+        self._due_at = time.monotonic() + allowed_s
+        if self._worker and self._worker[0].poll() is not None:  # ended while idle, perhaps for its memory
+            self.close()
+        process, errors = self._worker = self._worker or self._start()
+        assert process.stdin and process.stdout
+        with suppress(OSError, ValueError):  # a dead worker's pipes
+            write_frame(process.stdin, job)
+            if frame := read_frame(process.stdout):
+                self._used_at = time.monotonic()
+                return msgspec.msgpack.decode(frame, type=Trained)
+        code = process.wait()
+        errors.seek(0)
+        last_words = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self.close()
+        cause = (
+            f"was killed by signal {-code}" if code < 0 else f"failed: {last_words or f'exit code {code}'}"
+        )
+        if time.monotonic() > self._due_at:
+            cause = f"gave no answer in {allowed_s:g} s"
+        raise CannotTrain(as_line(f"It cannot train, because the {work} process {cause}"))
+
+    def kill_if_hung(self) -> None:
+        """Call from another thread while a job waits, which then raises."""
+        if (worker := self._worker) and time.monotonic() > self._due_at:
+            worker[0].kill()
+
+    def close_if_idle(self) -> None:
+        if time.monotonic() > self._used_at + IDLE_S:
+            self.close()
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            process, errors = worker
+            process.kill()  # it holds nothing that SQLite has not made safe
+            with suppress(OSError), errors, process:
+                pass
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+        errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the worker
+        # -P keeps the working folder off the import path, where a user's files could shadow libraries.
+        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._home)]
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=environment), errors

@@ -1,0 +1,1 @@
+"""Measuring a device's latency, memory and energy."""

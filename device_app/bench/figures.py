@@ -1,0 +1,193 @@
+"""What `device bench` measures, as records and as the rows of a table."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+import numpy as np
+
+from ...protocol.messages import Bench, Energy, Hardware, as_line
+
+
+class Spread(msgspec.Struct, frozen=True):
+    """The median of some repeats, and their range."""
+
+    median: float
+    least: float
+    most: float
+    repeats: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        median, least, most = map(_rounded, np.percentile(values, (50, 0, 100)))
+        return cls(median, least, most, len(values))
+
+
+class Percentiles(msgspec.Struct, frozen=True):
+    p50: float
+    p95: float
+    p99: float
+    calls: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Percentiles":
+        p50, p95, p99 = map(_rounded, np.percentile(values, (50, 95, 99)))
+        return cls(p50, p95, p99, len(values))
+
+
+class ByLength(msgspec.Struct, frozen=True):
+    words: int
+    threads: int
+    predict_ms: Percentiles
+
+
+class EnergyFigures(msgspec.Struct, frozen=True):
+    """Joules above idle, for one prediction and one round. With no sensor, every figure is None."""
+
+    source: str | None
+    scope: str | None
+    estimated: bool
+    idle_w: Spread | None
+    predict_j: Spread | None
+    round_j: Spread | None
+
+
+class Sizes(msgspec.Struct, frozen=True):
+    """The bundle is downloaded once. A round downloads a head and uploads a delta."""
+
+    bundle: int
+    head: int
+    delta: int | None
+
+
+class Figures(msgspec.Struct, frozen=True, kw_only=True):
+    """One bundle's figures. Those of training are None if it cannot train, and `note` says why."""
+
+    bundle: str
+    threads: int
+    examples: int
+    cold_start_s: Spread
+    predict_ms: Percentiles
+    predict_p50_ms: Spread
+    predict_cpu_s: Spread
+    by_length: list[ByLength]
+    encode_texts_per_s: Spread
+    feedback_ms: Percentiles
+    first_round_s: float | None
+    train_s: Spread | None
+    round_cpu_s: Spread | None
+    predict_rss_mb: float
+    peak_rss_mb: float
+    bytes: Sizes
+    energy: EnergyFigures
+    note: str
+
+    def message(self) -> Bench:
+        def energy(joules: Spread | None) -> Energy | None:
+            source, scope = self.energy.source, self.energy.scope
+            return Energy(joules.median, source, scope, estimated) if joules and source and scope else None
+
+        estimated = self.energy.estimated
+        return Bench(
+            bundle=as_line(self.bundle, 64),
+            threads=self.threads,
+            cold_start_s=self.cold_start_s.median,
+            predict_p50_ms=self.predict_ms.p50,
+            predict_p95_ms=self.predict_ms.p95,
+            predict_p99_ms=self.predict_ms.p99,
+            encode_texts_per_s=self.encode_texts_per_s.median,
+            train_s=self.train_s.median if self.train_s else None,
+            feedback_ms=self.feedback_ms.p50,
+            peak_rss_mb=self.peak_rss_mb,
+            predict_energy=energy(self.energy.predict_j),
+            round_energy=energy(self.energy.round_j),
+        )
+
+
+class Results(msgspec.Struct, frozen=True):
+    hardware: Hardware
+    bundles: list[Figures]
+
+    def as_json(self) -> dict[str, object]:
+        """The first bundle's figures stand at the top too, so that one bundle is simple to read."""
+        common = {"emulated": self.hardware.emulated, "hardware": self.hardware, "bundles": self.bundles}
+        return msgspec.structs.asdict(self.bundles[0]) | common
+
+    def setting(self) -> str:
+        """The hardware, in a line that no figure should be shown without."""
+        machine, threads = self.hardware, self.bundles[0].threads
+        line = f"{machine.processor}, {machine.system} {machine.machine}, {threads} of {machine.cores} cores"
+        if machine.emulated:
+            return f"EMULATED: these are not the figures of a real {machine.emulated}. Run on {line}."
+        return f"{line}."
+
+    def notes(self) -> list[str]:
+        energy = self.bundles[0].energy
+        if energy.source is None:
+            power = "No power sensor was found, so CPU time stands in. See `edgewit device limits --help`."
+        elif energy.estimated:
+            power = f"Energy is an estimate, not a measurement: CPU time at {energy.scope}."
+        elif energy.predict_j is None:
+            power = f"The {energy.source} sensor gave no reading. A battery gives one only while unplugged."
+        else:
+            power = f"Energy is above idle. Source: {energy.source}. Scope: {energy.scope}."
+        return [power, *dict.fromkeys(figures.note for figures in self.bundles if figures.note)]
+
+    def summary(self) -> tuple[list[str], list[list[str]]]:
+        """A header, and a row for each figure that some bundle has."""
+        mark = " (estimated)" if self.bundles[0].energy.estimated else ""
+        rows = [[title.format(mark), *(cell(figures) for figures in self.bundles)] for title, cell in _ROWS]
+        header = ["Median (range of repeats)", *(figures.bundle for figures in self.bundles)]
+        return header, [row for row in rows if set(row[1:]) != {"-"}]
+
+    def lengths(self) -> tuple[list[str], list[list[str]]]:
+        header = ["Predict p50 / p95 / p99, ms", *(figures.bundle for figures in self.bundles)]
+        return header, [
+            [f"{cells[0].words} words, {cells[0].threads} thread{'s' * (cells[0].threads > 1)}"]
+            + [_tail(cell.predict_ms) for cell in cells]
+            for cells in zip(*(figures.by_length for figures in self.bundles), strict=True)
+        ]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else np.format_float_positional(float(f"{value:.3g}"), trim="-")
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _range(spread: Spread | None, scale: float = 1) -> str:
+    if spread is None:
+        return "-"
+    return (
+        f"{number(spread.median * scale)} ({number(spread.least * scale)} to {number(spread.most * scale)})"
+    )
+
+
+def _tail(times: Percentiles) -> str:
+    return " / ".join(map(number, (times.p50, times.p95, times.p99)))
+
+
+def _single(value: float | None) -> str:
+    return "-" if value is None else number(value)
+
+
+_ROWS: list[tuple[str, Callable[[Figures], str]]] = [
+    ("Cold start, s", lambda f: _range(f.cold_start_s)),
+    ("Predict p50 / p95 / p99, ms", lambda f: _tail(f.predict_ms)),
+    ("Predict p50 by repeat, ms", lambda f: _range(f.predict_p50_ms)),
+    ("Feedback p50 / p95 / p99, ms", lambda f: _tail(f.feedback_ms)),
+    ("Encoding, texts/s", lambda f: _range(f.encode_texts_per_s)),
+    ("Training round, ms", lambda f: _range(f.train_s, 1e3)),
+    ("First round, with torch's start, s", lambda f: _single(f.first_round_s)),
+    ("CPU time a prediction, ms", lambda f: _range(f.predict_cpu_s, 1e3)),
+    ("CPU time a round, ms", lambda f: _range(f.round_cpu_s, 1e3)),
+    ("Energy a prediction{}, mJ", lambda f: _range(f.energy.predict_j, 1e3)),
+    ("Energy a round{}, mJ", lambda f: _range(f.energy.round_j, 1e3)),
+    ("Idle power, W", lambda f: _range(f.energy.idle_w)),
+    ("Memory to predict, MB", lambda f: number(f.predict_rss_mb)),
+    ("Peak memory, MB", lambda f: number(f.peak_rss_mb)),
+    ("Bundle, MB", lambda f: number(f.bytes.bundle / 1e6)),
+    ("Head down a round, bytes", lambda f: number(f.bytes.head)),
+    ("Delta up a round, bytes", lambda f: _single(f.bytes.delta)),
+]

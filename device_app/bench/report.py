@@ -1,0 +1,128 @@
+"""A benchmark as one HTML file, with its plots drawn as inline SVG. It loads nothing and runs nothing."""
+
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import NamedTuple
+
+from .figures import Figures, Percentiles, Results, Spread, number
+
+_STYLE = """
+:root { color-scheme: light dark; --page: #f6f6f3; --card: #fff; --ink: #1d2127; --soft: #5d6570;
+  --line: #dfe1e0; --c0: #2f6fdb; --c1: #d9730d; --c2: #1a936f; --c3: #9b51c7; }
+@media (prefers-color-scheme: dark) { :root { --page: #14171b; --card: #1d2127; --ink: #e9ebee;
+  --soft: #a0a8b3; --line: #333a43; --c0: #6ea0f5; --c1: #f0a050; --c2: #4cc49f; --c3: #c58ae8; } }
+body { margin: 0 auto; max-width: 66rem; padding: 1.5rem 1rem; background: var(--page); color: var(--ink);
+  font: 15px/1.5 system-ui, sans-serif; }
+h1 { margin: 0; font-size: 1.6rem; } h2 { margin: 0 0 .5rem; font-size: 1rem; }
+p { margin: .3rem 0; color: var(--soft); }
+.emulated { padding: .5rem .8rem; border-left: 4px solid var(--c1);
+  background: var(--card); color: var(--ink); }
+main { display: grid; gap: 1rem; margin: 1rem 0;
+  grid-template-columns: repeat(auto-fit, minmax(min(100%, 24rem), 1fr)); }
+section { padding: 1rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card);
+  overflow-x: auto; }
+.wide { grid-column: 1 / -1; }
+table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .3rem .6rem; border-top: 1px solid var(--line); text-align: right; white-space: nowrap; }
+th:first-child { padding-left: 0; text-align: left; white-space: normal; } tbody th { font-weight: 400; }
+thead th { border: 0; }
+svg { width: 100%; font-size: 13px; } text { fill: var(--ink); font-weight: 600; }
+.label { fill: var(--soft); font-weight: 400; }
+.whisker { stroke: var(--ink); fill: none; }
+"""
+_WIDTH, _LONGEST_BAR, _ROW = 460, 458, 42
+
+
+class Bar(NamedTuple):
+    """A bar, and a whisker from `low` to `high`. `series` is its bundle's place, which sets its colour."""
+
+    label: str
+    series: int
+    value: float
+    low: float
+    high: float
+
+
+def render_report(results: Results) -> str:
+    def compared(title: str, pick: Callable[[Figures], Spread | float | None], scale: float = 1) -> str:
+        values = [(place, f.bundle, pick(f)) for place, f in enumerate(results.bundles)]
+        return _plot(title, [_bar(name, place, value, scale) for place, name, value in values if value])
+
+    first = results.bundles[0]
+    mark = "estimated" if first.energy.estimated else f"{first.energy.source}, {first.energy.scope}"
+    sections = [
+        _table("Figures", *results.summary()),
+        *(_by_length(results, threads) for threads in dict.fromkeys(c.threads for c in first.by_length)),
+        compared("Cold start, s", lambda f: f.cold_start_s),
+        compared("Encoding, texts/s", lambda f: f.encode_texts_per_s),
+        compared("Training round, ms", lambda f: f.train_s, 1e3),
+        compared("Peak memory, MB", lambda f: f.peak_rss_mb),
+        compared(f"Energy a prediction, mJ ({mark})", lambda f: f.energy.predict_j, 1e3)
+        or compared("CPU time a prediction, ms", lambda f: f.predict_cpu_s, 1e3),
+        compared(f"Energy a round, mJ ({mark})", lambda f: f.energy.round_j, 1e3)
+        or compared("CPU time a round, ms", lambda f: f.round_cpu_s, 1e3),
+        _table("By text length and threads", *results.lengths()),
+    ]
+    method = (
+        f"The texts are Edgewit's sample. A round is one pass over a device of {first.examples} examples. "
+        "Bars are medians. Whiskers span the repeats, or for predictions reach from p50 to p99."
+    )
+    emulated = ' class="emulated"' if results.hardware.emulated else ""
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>Edgewit device benchmark</title><style>{_STYLE}</style></head>\n"
+        f"<body><h1>Device benchmark</h1><p{emulated}>{escape(results.setting())}</p>\n"
+        + "".join(f"<p>{escape(note.replace('`', ''))}</p>" for note in results.notes())
+        + f"<main>{''.join(sections)}</main><p>{escape(method)}</p></body></html>\n"
+    )
+
+
+def _bar(label: str, series: int, value: Spread | Percentiles | float, scale: float = 1) -> Bar:
+    if isinstance(value, Spread):
+        return Bar(label, series, value.median * scale, value.least * scale, value.most * scale)
+    if isinstance(value, Percentiles):
+        return Bar(label, series, value.p50, value.p50, value.p99)
+    return Bar(label, series, value, value, value)
+
+
+def _by_length(results: Results, threads: int) -> str:
+    cells = [(place, f.bundle, cell) for place, f in enumerate(results.bundles) for cell in f.by_length]
+    bars = [
+        _bar(f"{cell.words} words, {name}", place, cell.predict_ms)
+        for place, name, cell in sorted(cells, key=lambda entry: entry[2].words)
+        if cell.threads == threads
+    ]
+    slowest = max(cell.predict_ms.p99 for *_, cell in cells)  # one scale, so that the plots compare
+    return _plot(f"Predict on {threads} thread{'s' * (threads > 1)}, ms", bars, slowest)
+
+
+def _plot(title: str, bars: Sequence[Bar], top: float = 0.0) -> str:
+    if not bars:
+        return ""
+    scale, shapes = _LONGEST_BAR / (max(top, *(bar.high for bar in bars)) or 1), []
+    for row, bar in enumerate(bars):
+        low, high = bar.low * scale, bar.high * scale
+        whisker = f'<path class="whisker" d="M{low:.1f} 21v8m0 -4H{high:.1f}m0 -4v8"/>' if high > low else ""
+        shapes.append(
+            f'<g transform="translate(0 {row * _ROW})"><text y="13">{number(bar.value)}'
+            f'<tspan class="label" dx="8">{escape(bar.label)}</tspan></text>'
+            f'<rect y="18" width="{bar.value * scale:.1f}" height="14" fill="var(--c{bar.series % 4})"/>'
+            f"{whisker}</g>"
+        )
+    return (
+        f'<section><h2>{escape(title)}</h2><svg role="img" aria-label="{escape(title)}" '
+        f'viewBox="0 0 {_WIDTH} {len(bars) * _ROW}">{"".join(shapes)}</svg></section>\n'
+    )
+
+
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    head = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in header)
+    body = "".join(
+        f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{escape(c)}</td>" for c in cells)}</tr>'
+        for name, *cells in rows
+    )
+    return (
+        f'<section class="wide" tabindex="0"><h2>{title}</h2>'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></section>\n"
+    )

@@ -1,0 +1,260 @@
+"""A device's private store: examples, cached features, its model and what it has sent."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import platformdirs
+
+from ...models.shard import Shard, is_validation
+from ...protocol.errors import EdgewitError
+from ...storage.database import Database
+from .facts import Activity, Fact, Link, Revision, Traffic, Tuning
+
+STORE = "device.sqlite3"
+MIGRATIONS = (Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"),)
+SENT_KEPT = 200
+
+_Fact = TypeVar("_Fact", bound=Fact)
+_ROWS_AT_ONCE = 256
+
+
+class Sent(NamedTuple):
+    """A request that left the device. `body` is None for an upload that has been forgotten."""
+
+    sent_at: float
+    request: str
+    size: int
+    body: bytes | None
+    times: int
+
+
+class StoredModel(NamedTuple):
+    """The shared head to predict with, its bundle, and the personal part fitted to it."""
+
+    bundle: str
+    head: bytes
+    personal: bytes
+
+
+class Upload(NamedTuple):
+    """A delta that waits for the coordinator's receipt."""
+
+    task: str
+    examples: int
+    body: bytes
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("EDGEWIT_HOME") or platformdirs.user_data_path("edgewit") / "device")
+
+
+def not_joined(home: Path) -> EdgewitError:
+    return EdgewitError(
+        f"The device in {home} has not joined a run. Run `edgewit device join URL --token TOKEN`, "
+        "or name another folder with --home."
+    )
+
+
+class Store(Database):
+    """The agent, its worker and any number of apps may have it open at once."""
+
+    def __init__(self, home: Path, *, create: bool = False) -> None:
+        if create:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        elif not (home / STORE).is_file():
+            raise not_joined(home)
+        super().__init__(home / STORE, MIGRATIONS, create=create)
+        self.home = home
+
+    def bundle_path(self, bundle: str) -> Path:
+        return self.home / "bundles" / bundle
+
+    def fact(self, kind: type[_Fact]) -> _Fact:
+        value = self.value("SELECT value FROM facts WHERE name = ?", kind.__name__)
+        return kind() if value is None else self.decoded(value, kind)
+
+    def save(self, fact: Fact, **changes: object) -> None:
+        value = msgspec.json.encode(msgspec.structs.replace(fact, **changes))
+        with self.transaction():
+            self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", type(fact).__name__, value)
+
+    def model(self) -> StoredModel | None:
+        row = self.row("SELECT bundle, head, personal FROM model")
+        return None if row is None else StoredModel(*row)
+
+    def bundle(self) -> str | None:
+        return self.value("SELECT bundle FROM model")
+
+    def save_model(self, model: StoredModel) -> None:
+        self.execute(
+            "INSERT OR REPLACE INTO model (rowid, bundle, head, personal) VALUES (1, ?, ?, ?)", *model
+        )
+
+    def save_personal(self, personal: bytes) -> None:
+        self.execute("UPDATE model SET personal = ?", personal)
+
+    def add_examples(self, examples: Sequence[tuple[str, str]]) -> int:
+        """Add each (text, label) that is new, unless the owner has rated that text. Returns how many."""
+        now = time.time()
+        with self.transaction():
+            self._add_texts(text for text, _ in examples)
+            added = self.execute_many(
+                "INSERT OR IGNORE INTO examples (text, label, given, added_at) SELECT id, ?, 0, ? FROM texts "
+                "WHERE text = ? AND NOT EXISTS (SELECT 1 FROM examples WHERE text = texts.id AND given)",
+                ((label, now, text) for text, label in examples),
+            )
+            if added:
+                self._revise()
+        return added
+
+    def set_label(self, text: str, label: str) -> int:
+        """Make `label` the text's only one. Returns the text's id."""
+        with self.transaction():
+            self._add_texts([text])
+            text_id = self.value("SELECT id FROM texts WHERE text = ?", text)
+            self.execute("DELETE FROM examples WHERE text = ?", text_id)
+            self.execute("INSERT INTO examples VALUES (NULL, ?, ?, 1, ?)", text_id, label, time.time())
+            self._revise()
+        return text_id
+
+    def _add_texts(self, texts: Iterable[str]) -> None:
+        rows = ((text, is_validation(text)) for text in texts)
+        self.execute_many("INSERT OR IGNORE INTO texts (text, validation) VALUES (?, ?)", rows)
+
+    def _revise(self) -> None:
+        revision = self.fact(Revision)
+        self.save(revision, examples=revision.examples + 1)
+
+    def label_counts(self) -> dict[str, int]:
+        return {row[0]: row[1] for row in self.rows("SELECT label, count(*) FROM examples GROUP BY label")}
+
+    def latest_feedback(self, limit: int) -> list[tuple[str, str]]:
+        """The text and label of the owner's newest ratings."""
+        rows = self.rows(
+            "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text "
+            "WHERE given ORDER BY examples.id DESC LIMIT ?",
+            limit,
+        )
+        return [(row[0], row[1]) for row in rows]
+
+    def places_of_unknown(self, texts: Sequence[str]) -> list[int]:
+        """Where `texts` has one that is not stored."""
+        sql = "SELECT key FROM json_each(?) WHERE value NOT IN (SELECT text FROM texts) ORDER BY key"
+        return [row[0] for row in self.rows(sql, msgspec.json.encode(texts).decode())]
+
+    def is_encoded(self, feature_id: str, text: str) -> bool:
+        sql = (
+            "SELECT 1 FROM texts JOIN features ON features.text = id AND feature_id = ? WHERE texts.text = ?"
+        )
+        return bool(self.value(sql, feature_id, text))
+
+    def count_encoded(self, feature_id: str) -> int:
+        return self.value("SELECT count(*) FROM features WHERE feature_id = ?", feature_id)
+
+    def drop_other_features(self, feature_id: str) -> None:
+        self.execute("DELETE FROM features WHERE feature_id != ?", feature_id)
+
+    def unencoded(self, feature_id: str, limit: int) -> list[tuple[int, str]]:
+        """The id and text of the newest texts that have no features yet."""
+        rows = self.rows(
+            "SELECT id, text FROM texts WHERE NOT EXISTS "
+            "(SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
+            "ORDER BY id DESC LIMIT ?",
+            *(feature_id, limit),
+        )
+        return [(row[0], row[1]) for row in rows]
+
+    def save_features(self, feature_id: str, vectors: Iterable[tuple[int, np.ndarray]]) -> None:
+        """Cache features by text id. Those of a text that was forgotten meanwhile are dropped."""
+        rows = [(feature_id, vector.astype("<f4").tobytes(), text_id) for text_id, vector in vectors]
+        with self.transaction(durable=False):
+            self.execute_many("INSERT OR IGNORE INTO features SELECT ?, id, ? FROM texts WHERE id = ?", rows)
+
+    def features(self, feature_id: str, text_ids: Sequence[int]) -> Iterator[np.ndarray]:
+        """The features of encoded texts, in order and a block at a time, so that memory stays small."""
+        for start in range(0, len(text_ids), _ROWS_AT_ONCE):
+            wanted = text_ids[start : start + _ROWS_AT_ONCE]
+            marks = ",".join("?" * len(wanted))
+            sql = f"SELECT text, vector FROM features WHERE feature_id = ? AND text IN ({marks})"
+            vectors = {row[0]: row[1] for row in self.rows(sql, feature_id, *wanted)}
+            yield np.frombuffer(b"".join(vectors[text] for text in wanted), "<f4").reshape(len(wanted), -1)
+
+    def shard(self, feature_id: str, labels: Sequence[str]) -> Shard:
+        """The encoded examples that have one of `labels`. Its rows are text ids."""
+        index = {label: place for place, label in enumerate(labels)}
+        usable = [
+            (text, index[label], side) for text, label, side, _ in self._encoded(feature_id) if label in index
+        ]
+        texts, label_places, sides = np.array(usable, np.int64).reshape(-1, 3).T
+        return Shard(self.fact(Link).name, texts, label_places, sides.astype(bool))
+
+    def ages_s(self, feature_id: str, labels: Sequence[str]) -> np.ndarray:
+        """How much older each of `shard`'s examples is than the newest, so silence alone fades nothing."""
+        times = np.array([added_at for _, label, _, added_at in self._encoded(feature_id) if label in labels])
+        return times.max(initial=0) - times
+
+    def _encoded(self, feature_id: str) -> list[sqlite3.Row]:
+        return self.rows(
+            "SELECT texts.id, label, validation, added_at FROM examples "
+            "JOIN texts ON texts.id = examples.text "
+            "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
+            "ORDER BY examples.id",
+            feature_id,
+        )
+
+    def queue_upload(self, upload: Upload) -> None:
+        self.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", *upload)
+
+    def next_upload(self) -> Upload | None:
+        row = self.row("SELECT task, examples, body FROM outbox")
+        return None if row is None else Upload(*row)
+
+    def count_queued(self) -> int:
+        return self.value("SELECT count(*) FROM outbox")
+
+    def finish_upload(self, task: str) -> None:
+        with self.transaction(durable=False):  # sending it again would do no harm
+            self.execute("DELETE FROM outbox WHERE task = ?", task)
+            traffic = self.fact(Traffic)
+            self.save(traffic, uploads=traffic.uploads + 1)
+
+    def note_sent(self, request: str, body: bytes) -> None:
+        """Add a request to the owner's record of what has left the device."""
+        with self.transaction(durable=False):
+            repeated = self.execute(
+                "UPDATE sent SET times = times + 1, sent_at = ? "
+                "WHERE id = (SELECT max(id) FROM sent) AND request = ? AND body = ?",
+                *(time.time(), request, body),
+            )
+            if not repeated:
+                self.execute(
+                    "INSERT INTO sent VALUES (NULL, ?, ?, ?, ?, 1)", time.time(), request, len(body), body
+                )
+                self.execute("DELETE FROM sent WHERE id <= last_insert_rowid() - ?", SENT_KEPT)
+            traffic = self.fact(Traffic)
+            self.save(traffic, bytes=traffic.bytes + len(body))
+
+    def sent(self) -> list[Sent]:
+        """The latest requests that had a body, newest first."""
+        sql = "SELECT sent_at, request, bytes, body, times FROM sent ORDER BY id DESC"
+        return [Sent(*row) for row in self.rows(sql)]
+
+    def erase(self) -> int:
+        """Delete every example and all that follows from them. Returns how many there were."""
+        with self.transaction():
+            count = self.execute("DELETE FROM examples")
+            for table in ("features", "texts", "outbox"):
+                self.execute(f"DELETE FROM {table}")
+            self.execute("UPDATE sent SET body = NULL")
+            self.execute("UPDATE model SET personal = x''")
+            self.save(Tuning())
+            self.save(self.fact(Activity), reason="")  # a failed worker's last words could quote a text
+            revision = self.fact(Revision)
+            self.save(Revision(revision.examples + 1, revision.erasures + 1))
+        return count

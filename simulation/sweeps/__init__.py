@@ -1,0 +1,1 @@
+"""Many simulations, over a grid of settings and seeds."""

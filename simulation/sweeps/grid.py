@@ -1,0 +1,145 @@
+"""A sweep's grid: every combination of the varied values, checked before any work is done."""
+
+import difflib
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ...protocol.errors import EdgewitError
+from ...protocol.settings import Settings, make_settings
+from ..data import Data
+from ..experiment import Mode
+from ..partitions import GROUPS, Layout, deal
+
+MAX_RUNS = 10_000
+
+Value = bool | int | float | str | None
+
+
+class Job(NamedTuple):
+    """One simulation. `varied` is its place in the grid, which its seeds share."""
+
+    varied: dict[str, Value]
+    settings: Settings
+    layout: Layout
+    mode: Mode
+
+
+def plan(
+    data: Data,
+    vary: Mapping[str, Iterable[object]],
+    seeds: int,
+    settings: Mapping[str, object],
+    layout: Layout,
+) -> list[Job]:
+    """The jobs, with the last key changing fastest and each place's seeds together."""
+    axes = {key: _axis(key, values) for key, values in vary.items()}
+    if seeds < 1:
+        raise EdgewitError(f"A sweep needs at least one seed, not {seeds}.")
+    if (runs := seeds * math.prod(map(len, axes.values()))) > MAX_RUNS:
+        raise EdgewitError(
+            f"That is {runs:,} runs, over the limit of {MAX_RUNS:,}. Use fewer values or seeds."
+        )
+    places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    jobs, fleets = [], {}
+    for place in places:
+        try:
+            job = _job(place, settings, layout)
+            if job.layout not in fleets:
+                fleets[job.layout] = _devices(data, job)
+            _check_fleet(job, fleets[job.layout])
+        except EdgewitError as error:
+            raise blamed(place, error) from None
+        jobs.append(job)
+    if len({tuple(job.varied.values()) for job in jobs}) < len(jobs):
+        key = next(key for key, axis in axes.items() if len({job.varied[key] for job in jobs}) < len(axis))
+        raise EdgewitError(f"A value of {key} is given twice. Give each once.")
+    return [
+        job._replace(settings=replace(job.settings, seed=job.settings.seed + further))
+        for job in jobs
+        for further in range(seeds)
+    ]
+
+
+def describe(varied: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={shown(value)}" for key, value in varied.items())
+
+
+def shown(value: object) -> str:
+    """A value as it is typed."""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def blamed(varied: Mapping[str, object], error: EdgewitError) -> EdgewitError:
+    return EdgewitError(f"With {describe(varied)}: {error}") if varied else error
+
+
+def _axis(key: str, values: Iterable[object]) -> list[object]:
+    known = ["mode", *Layout.__struct_fields__, *Settings.__struct_fields__]
+    if key == "seed":
+        raise EdgewitError("Seeds are not varied by name. Say how many with --seeds.")
+    if key not in known:
+        near = difflib.get_close_matches(key, known, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"These can: {', '.join(known)}."
+        raise EdgewitError(f"{key!r} cannot be varied. {hint}")
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (axis := list(values)):
+        raise EdgewitError(f"Give {key} a list of one value or more.")
+    return [value.item() if getattr(value, "ndim", None) == 0 else value for value in axis]  # type: ignore[attr-defined]
+
+
+def _job(place: Mapping[str, Any], fixed: Mapping[str, object], layout: Layout) -> Job:
+    settings = make_settings({**fixed, **{k: v for k, v in place.items() if k in Settings.__struct_fields__}})
+    dealing = {
+        key: _layout_value(key, value) for key, value in place.items() if key in Layout.__struct_fields__
+    }
+    try:
+        layout = msgspec.convert({**asdict(layout), **dealing}, Layout, strict=False)
+    except msgspec.ValidationError as error:
+        raise EdgewitError(f"That layout cannot be used: {error}.") from None
+    if (mode := str(place.get("mode", "federated")).lower()) not in get_args(Mode):
+        raise EdgewitError(f"The modes are: {', '.join(get_args(Mode))}.")
+    taken = {**asdict(settings), **asdict(layout), "mode": mode, "alphas": _name_of(layout.alphas)}
+    return Job({key: taken[key] for key in place}, settings, layout, mode)  # type: ignore[arg-type]
+
+
+def _layout_value(key: str, value: object) -> object:
+    if key == "alphas" and isinstance(value, str):
+        return GROUPS.get(value.lower()) or [_layout_value("", part) for part in value.split("+")]
+    if key == "alphas" and isinstance(value, int | float):
+        return [value]
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        return float(value)
+    return value.lower()
+
+
+def _name_of(alphas: tuple[float, ...] | None) -> Value:
+    """One alpha is a number, so that it can be an axis of a plot."""
+    if not alphas or len(alphas) == 1:
+        return alphas[0] if alphas else None
+    return next((name for name, group in GROUPS.items() if group == alphas), "+".join(map(shown, alphas)))
+
+
+def _devices(data: Data, job: Job) -> int:
+    population = deal(data, job.layout, job.settings.seed)
+    if not population.trials:
+        raise EdgewitError(f"No examples fall in the {data.split} split, so nothing can be scored. Add more.")
+    return len(population.devices)
+
+
+def _check_fleet(job: Job, devices: int) -> None:
+    if not job.settings.rounds:
+        raise EdgewitError("Each run needs a last round. Set rounds above 0.")
+    if job.mode == "federated" and devices < job.settings.min_devices:
+        raise EdgewitError(
+            f"min_devices is {job.settings.min_devices}, and the fleet has {devices}. "
+            "Lower that setting, or use more devices."
+        )

@@ -1,0 +1,1 @@
+"""Building a public corpus from saved web pages."""
