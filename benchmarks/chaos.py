@@ -20,18 +20,19 @@ import torch
 from msgspec.structs import replace
 
 from edgewit.coordinator.folder import create_run, first_head
-from edgewit.coordinator.rounds import RunState, close_round
 from edgewit.coordinator.store import Store
 from edgewit.demo.links import Carried, Conditions, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
+from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.rounds import apply_updates
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.shard import Shard, is_validation
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
 from edgewit.protocol.tensors import pack
-from edgewit.simulation.fleet import Federation
+from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
 from edgewit.texts.datasets.sample import load_sample
 from edgewit.texts.text import tidy_text
@@ -129,7 +130,7 @@ def run_with_faults(root: Path, bundle: Bundle, fleet: People, kills: int, seed:
     return tap, {**killed, "cuts": relay.cuts}
 
 
-def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[list[str]]) -> RunState:
+def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[list[str]]) -> Checkpoint:
     """Train each round's devices again from their texts, with nothing from their homes or their uploads."""
     torch.set_num_threads(1)
     texts, shards = [], {}
@@ -140,12 +141,12 @@ def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[
         shards[name] = Shard(name, len(texts) + np.arange(len(own)), places, sides)
         texts += own
     finite = replace(settings, rounds=1)  # the simulator wants a last round, though only its trainer is used
-    federation = Federation(Encoder(bundle).encode(texts), list(shards.values()), finite)
-    state = RunState(0, first_head(bundle, HUMOR_LABELS))
+    simulated = SimulatedFleet(Encoder(bundle).encode(texts), list(shards.values()), finite)
+    state = Checkpoint(0, first_head(bundle, HUMOR_LABELS))
     for number, cohort in enumerate(cohorts, 1):
         # One at a time, as devices train, since a padded batch rounds differently.
-        updates = [u for name in cohort for u in federation.updates(state.head, [shards[name]], number)]
-        state = close_round(state, updates, settings)
+        updates = [u for name in cohort for u in simulated.updates(state.head, [name], number)]
+        state = apply_updates(state, updates, settings)
     return state
 
 
@@ -153,7 +154,10 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
     with Store(folder) as store:
         store.check()
         run, history = store.run(), store.rounds()
-        live, waiting = store.state(run), {row[0] for row in store.rows("SELECT task FROM uploads")}
+        live, waiting = (
+            store.checkpoint(run, run.settings.strategy),
+            {row[0] for row in store.rows("SELECT task FROM uploads")},
+        )
         credited = store.value("SELECT sum(accepted) FROM devices")
         accepted = store.rows(
             "SELECT tasks.id, round, name FROM tasks JOIN devices ON devices.id = device "
@@ -172,12 +176,14 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         "lost": len(tap.acknowledged - counted),
         "miscounted": max(abs(count - distinct) for count in (len(counted), credited, in_history)),
         "same_head": again.head.sha256 == run.head,
-        "same_momentum": pack(again.momentum) == pack(live.momentum),
+        "same_strategy_state": pack(again.strategy_state) == pack(live.strategy_state),
     }
 
 
 def is_sound(result: Mapping[str, int]) -> bool:
-    return bool(result["same_head"] and result["same_momentum"] and not result["lost"] + result["miscounted"])
+    return bool(
+        result["same_head"] and result["same_strategy_state"] and not result["lost"] + result["miscounted"]
+    )
 
 
 def main() -> None:

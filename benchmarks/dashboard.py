@@ -24,15 +24,16 @@ import urllib3
 from edgewit.cli.output import table
 from edgewit.coordinator import tokens
 from edgewit.coordinator.folder import create_run, first_head
-from edgewit.coordinator.history import Round, Validation
-from edgewit.coordinator.store import Store, as_json
+from edgewit.coordinator.store import Store
 from edgewit.demo.processes import Processes
+from edgewit.federation.history import Round, Validation
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Bench, Cost, Energy, Hardware, Metrics
 from edgewit.protocol.settings import Settings
+from edgewit.storage.database import as_json
 
 DEVICES, ROUNDS, COHORT = 10_000, 1_000, 1_000
-TARGET_MS = 300
+MOST_MS = 300
 REPEATS = 15
 
 _KINDS = 40
@@ -173,8 +174,8 @@ def main(bundle: Path) -> None:
             [(name, f"{statistics.median(ms):.0f}", f"{max(ms):.0f}", cpu_ms.get(name)) for name, ms in rows],
         )
     )
-    missed = [view for view, ms in times.items() if statistics.median(ms) > TARGET_MS]
-    click.echo(f"\nMedians over {TARGET_MS} ms: {', '.join(missed) or 'none'}")
+    missed = [view for view, ms in times.items() if statistics.median(ms) > MOST_MS]
+    click.echo(f"\nMedians over {MOST_MS} ms: {', '.join(missed) or 'none'}")
     click.echo(f"Load average: {psutil.getloadavg()[0]:.1f} on {psutil.cpu_count()} cores")
     sys.exit(bool(missed))
 

@@ -25,7 +25,7 @@ from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result
 from edgewit.simulation.data import from_splits
 from edgewit.simulation.experiment import Mode
-from edgewit.simulation.fleet import Step
+from edgewit.simulation.fleet import RoundResult
 from edgewit.texts.datasets.public import load_splits
 
 BASE = Settings(strategy="fedprox", adaptation="none", rounds=60, batch_size=64, evaluate_every=0)
@@ -90,7 +90,7 @@ def watched(split: Encoded, validation: Distinct, settings: Settings, layout: La
     """CPU time includes dealing the examples and any warm start."""
     started, heads, checks = time.process_time(), [], []
 
-    def check(step: Step) -> None:
+    def check(step: RoundResult) -> None:
         heads[:] = [step.state.head]
         if step.state.round % CHECK_EVERY == 0:
             checks.append(Check(step.state.round, time.process_time() - started, validation.f1(heads[0])))

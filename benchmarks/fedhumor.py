@@ -20,7 +20,7 @@ from edgewit.models.trainer import train
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result, load_dataset
 from edgewit.simulation.experiment import Mode
-from edgewit.simulation.fleet import Step
+from edgewit.simulation.fleet import RoundResult
 from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import mean_of, score_trials
 
@@ -59,10 +59,10 @@ def tables(validation: Encoded, test: Encoded) -> None:
         ("FED, no adaptation", "federated", PLAIN),
         ("FED", "federated", ADAPTED),
     ]
-    last_steps: dict[tuple[str, str], dict[int, Step]] = {}
+    last_steps: dict[tuple[str, str], dict[int, RoundResult]] = {}
 
     def run(group: str, name: str, mode: Mode, settings: Settings) -> Result:
-        def keep(step: Step) -> None:
+        def keep(step: RoundResult) -> None:
             last_steps.setdefault((group, name), {})[settings.seed] = step
 
         return test.run(settings, Layout(alphas=GROUPS[group]), mode=mode, on_round=keep)

@@ -17,7 +17,7 @@ import torch
 from matplotlib.figure import Figure
 
 from benchmarks.reproduction import SEEDS, Encoded, print_table, spread
-from edgewit.coordinator.privacy import spend
+from edgewit.federation.aggregation.private import PrivateAggregation
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.protocol.seeds import generator
@@ -89,7 +89,8 @@ def noise_for(epsilon: float, people: int) -> float:
     while high - low > 0.005:
         noise = (low + high) / 2
         settings = make_settings({**PRIVATE, "dp_noise": noise, "dp_population": people})
-        low, high = (noise, high) if spend(settings, settings.rounds).epsilon > epsilon else (low, noise)
+        spent = PrivateAggregation(settings).spend(settings.rounds)
+        low, high = (noise, high) if spent.epsilon > epsilon else (low, noise)
     return round(high + 0.0005, 3)
 
 

@@ -1,4 +1,4 @@
-"""The latency targets, on one thread and Humicroedit's test headlines. It exits with 1 if one is missed.
+"""Latency, on one thread and Humicroedit's test headlines. It exits with 1 if a check fails.
 
 Usage: python -m benchmarks.latency BUNDLE
 
@@ -110,7 +110,7 @@ def main(bundle: Bundle, home: Path) -> bool:
         (extra_ms < 1, f"{extra_ms:.2f} ms for feedback beyond encoding ({encode_ms:.2f} ms); under 1 ms"),
     ]
     for met, line in results:
-        print("met   " if met else "MISSED", line)
+        print("yes" if met else "NO ", line)
     return all(met for met, _ in results)
 
 

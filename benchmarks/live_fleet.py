@@ -57,9 +57,9 @@ def wait_until(condition: Callable[[], object], children: Sequence[Child], timeo
         time.sleep(0.1)
 
 
-def judge(targets: Mapping[str, object]) -> NoReturn:
-    """Say which targets were met, and exit with 1 unless all were."""
+def judge(checks: Mapping[str, object]) -> NoReturn:
+    """Say which checks passed, and exit with 1 unless all did."""
     print()
-    for target, met in targets.items():
-        print(f"{target}: {'yes' if met else 'NO'}")
-    sys.exit(0 if all(targets.values()) else 1)
+    for check, met in checks.items():
+        print(f"{check}: {'yes' if met else 'NO'}")
+    sys.exit(0 if all(checks.values()) else 1)

@@ -4,7 +4,7 @@ Usage: python -m benchmarks.live_round BUNDLE [--flower VENV]
 
 Each device trains a head of 384 by 2 for one epoch on 200 examples, in batches of 32. Edgewit puts every
 upload and head on the disk, under the temporary folder; Flower keeps them in memory. It exits with 1 if a
-target is missed. The venv: pip install flwr==1.42.0 psutil
+check fails. The venv: pip install flwr==1.42.0 psutil
 """
 
 import statistics

@@ -5,7 +5,7 @@ Usage: python -m benchmarks.load BUNDLE [--devices 10000]
 The devices enrol over 30 s and then come back when they are told to, through rounds with a hundredth and a
 tenth of them as the cohort, and with the default validation. Check-ins that bring no task are most of that
 cost. So further rounds time a cohort alone: the store is read for its names, and only those devices call.
-See load_generator.py for what the devices skip. It needs Linux, and exits with 1 if a target is missed.
+See load_generator.py for what the devices skip. It needs Linux, and exits with 1 if a check fails.
 """
 
 import asyncio
@@ -24,9 +24,9 @@ from msgspec.structs import replace
 from benchmarks.live_fleet import cpu_s, judge, new_run
 from benchmarks.load_generator import MockDevice, Target
 from edgewit.cli.output import table
-from edgewit.coordinator.stages import apply_settings
 from edgewit.coordinator.store import Store
 from edgewit.demo.processes import Child, Processes
+from edgewit.federation.run import with_settings
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import MAX_WAIT_S
 from edgewit.protocol.tensors import pack
@@ -90,16 +90,12 @@ class Load:
         """Time the next whole rounds, and have those after them use the cohort size `then`."""
 
         async def reach(number: int) -> None:
-            while not (stage := self._store.run().stage) or stage.round < number:
+            while not (phase := self._store.run().phase) or phase.round < number:
                 await step()
 
-        stage = self._store.run().stage
+        phase = self._store.run().phase
         first = self._store.run().round + 1
-        if (
-            stage
-            and stage.kind == "train"
-            and self._store.task_counts(stage).get("accepted", 0) > cohort / 10
-        ):
+        if phase and phase.kind == "train" and self._store.tasks.tally(phase).accepted > cohort / 10:
             first += 1
         await reach(first)
         before = self._so_far()
@@ -128,7 +124,7 @@ class Load:
     def _change(self, cohort: int) -> None:
         with self._store.transaction():
             run = replace(self._store.run(), paused=False)
-            apply_settings(self._store, run, replace(run.settings, cohort_size=cohort))
+            self._store.save_run(with_settings(run, replace(run.settings, cohort_size=cohort)))
 
     def _so_far(self) -> Usage:
         return Usage(time.monotonic(), cpu_s(self._coordinator), self.target.requests)

@@ -1,9 +1,9 @@
-"""The memory targets: a real agent and its worker, with Humicroedit's whole training split.
+"""Memory of a real agent and its worker, with Humicroedit's whole training split.
 
 Usage: python -m benchmarks.memory BUNDLE
 
 The agent encodes, trains and validates for five rounds, and then idles. The figures are sums of resident
-memory, so pages that the two processes share count twice. It exits with 1 if a target is missed.
+memory, so pages that the two processes share count twice. It exits with 1 if a check fails.
 """
 
 import sys
@@ -25,7 +25,7 @@ from edgewit.protocol.messages import Cost
 from edgewit.protocol.settings import Settings
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
-IDLE_TARGET_MB, PEAK_TARGET_MB = 130, 380
+MOST_IDLE_MB, MOST_PEAK_MB = 130, 380
 
 
 def resident_mb(agent: psutil.Process) -> float:
@@ -56,10 +56,10 @@ def main(bundle: Bundle, root: Path) -> bool:
         idle_mb = resident_mb(agent)
         bound_mb = msgspec.json.decode(store.value("SELECT cost FROM devices"), type=Cost).peak_rss_mb
     print(f"{added:,} examples")
-    print(f"Idle: {idle_mb:.0f} MB; at most {IDLE_TARGET_MB}")
-    print(f"Peak: {peak_mb:.0f} MB, sampled every 20 ms; at most {PEAK_TARGET_MB}")
+    print(f"Idle: {idle_mb:.0f} MB; at most {MOST_IDLE_MB}")
+    print(f"Peak: {peak_mb:.0f} MB, sampled every 20 ms; at most {MOST_PEAK_MB}")
     print(f"The two processes' separate peaks, which need not coincide, add up to {bound_mb:.0f} MB")
-    return idle_mb <= IDLE_TARGET_MB and peak_mb <= PEAK_TARGET_MB
+    return idle_mb <= MOST_IDLE_MB and peak_mb <= MOST_PEAK_MB
 
 
 if __name__ == "__main__":

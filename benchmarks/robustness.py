@@ -2,12 +2,11 @@
 
 Usage: python -m benchmarks.robustness HUMOR_BUNDLE EMOJI_BUNDLE
 
-Settings are chosen on the validation splits. It exits with 1 if a target is missed.
+Settings are chosen on the validation splits. It exits with 1 if a check fails.
 """
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import click
 import numpy as np
@@ -18,17 +17,18 @@ from benchmarks import emoji_grid
 from benchmarks.fedhumor import SPARSE
 from benchmarks.live_fleet import judge
 from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
-from edgewit.coordinator.aggregate import Update, flatten
 from edgewit.coordinator.folder import first_head
-from edgewit.coordinator.rounds import RunState
+from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.ledger import Checkpoint
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
+from edgewit.protocol.tensors import flatten
 from edgewit.simulation import Layout, load_dataset
 from edgewit.simulation.data import from_splits
-from edgewit.simulation.fleet import Federation
+from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.simulation.partitions import deal
 from edgewit.simulation.scoring import score_trials
 from edgewit.texts.datasets.public import load_splits
@@ -39,19 +39,19 @@ CLIP_NORMS = (2.0, 1.0, 0.5, 0.25, 0.1)
 MOST_INT8_COST, MOST_ROBUST_LOSS = 0.3, 2.0
 
 
-@dataclass(eq=False)
-class FaultyFederation(Federation):
+class FaultyFleet(SimulatedFleet):
     """The same fifth of the devices multiply their deltas by `factor` in every round."""
 
-    factor: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        drawn = generator("bad devices", self.settings.seed).permutation(len(self.devices))
-        self._bad = {self.devices[place].device for place in drawn[: round(BAD_SHARE * len(drawn))]}
+    def __init__(
+        self, features: np.ndarray, devices: Sequence[Shard], settings: Settings, factor: float
+    ) -> None:
+        super().__init__(features, devices, settings)
+        drawn = generator("bad devices", settings.seed).permutation(len(devices))
+        self._bad = {devices[place].device for place in drawn[: round(BAD_SHARE * len(drawn))]}
+        self.factor = factor
         self.honest_norms: list[float] = []
 
-    def updates(self, head: Head, cohort: Sequence[Shard], round: int) -> list[Update]:
+    def updates(self, head: Head, cohort: Sequence[str], round: int) -> list[Update]:
         honest = super().updates(head, cohort, round)
         self.honest_norms += [float(np.linalg.norm(flatten(update.delta))) for update in honest]
         return [self._spoilt(update) if update.device in self._bad else update for update in honest]
@@ -64,8 +64,8 @@ class FaultyFederation(Federation):
 def sparse_run(split: Encoded, settings: Settings, factor: float = 1.0) -> tuple[float, list[float]]:
     """The last head's macro F1 with personal offsets, and the norms of the deltas before any fault."""
     population = deal(split.data, SPARSE, settings.seed)
-    fleet = FaultyFederation(split.features, population.devices, settings, factor=factor)
-    *_, last = fleet.run(RunState(0, first_head(split.bundle, split.data.labels, settings)))
+    fleet = FaultyFleet(split.features, population.devices, settings, factor=factor)
+    *_, last = fleet.run(Checkpoint(0, first_head(split.bundle, split.data.labels, settings)))
     outcomes = score_trials(last.state.head, split.features, population.trials)
     return statistics.mean(figures.macro_f1 for (figures, _), _ in outcomes), fleet.honest_norms
 

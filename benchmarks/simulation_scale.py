@@ -4,7 +4,7 @@ Usage: python -m benchmarks.simulation_scale BUNDLE [--rounds N] [--repeats N]
 
 Each person is a device, every device trains and validates in every round, and the run is written for the
 dashboard. The settings are the defaults. Each simulation has a process of its own. It exits with 1 if a
-target is missed.
+check fails.
 """
 
 import multiprocessing

@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.simulation_speed [--pfl VENV] [--flower VENV]
 
 A round trains 50 of 100 devices, each for one epoch on all of its 200 examples, with a head of 384 by 10 and
-batches of 32, on one thread and without evaluation. It exits with 1 if a target is missed. The peers' venvs:
+batches of 32, on one thread and without evaluation. It exits with 1 if a check fails. The peers' venvs:
 
     pfl:     pip install torch==2.13.0 && pip install pfl==0.6.0
     Flower:  pip install 'flwr[simulation]==1.42.0' psutil
@@ -26,11 +26,11 @@ from benchmarks.peers import workload
 from benchmarks.peers.confine import run_confined
 from benchmarks.peers.stamps import read_stamps
 from edgewit.cli.output import table
-from edgewit.coordinator.rounds import RunState
+from edgewit.federation.ledger import Checkpoint
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.settings import Settings
-from edgewit.simulation.fleet import Federation
+from edgewit.simulation.fleet import SimulatedFleet
 
 ROUNDS, TURNS = 20, 10
 PLAIN = {"adaptation": "none", "weight_decay": 0.0, "clip_norm": 0.0}
@@ -58,7 +58,7 @@ def edgewit_rounds(**settings: Any) -> Iterator[workload.Head]:
         **settings,
     )
     blank = Head.blank([str(label) for label in range(workload.LABELS)], "workload", workload.WIDTH)
-    for step in Federation(np.concatenate(features), devices, chosen).run(RunState(0, blank)):
+    for step in SimulatedFleet(np.concatenate(features), devices, chosen).run(Checkpoint(0, blank)):
         assert step.record.examples == workload.COHORT * workload.EXAMPLES
         yield [step.state.head.tensors["weight"], step.state.head.tensors["bias"]]
 
@@ -114,8 +114,8 @@ def main(pfl: Path | None, flower: Path | None) -> None:
     for name, least in LEAST_OVER_EDGEWIT.items():
         if name in timings:
             met[f"At least {least}x less than {name}"] = timings[name].cpu_ms >= least * ours
-    for target, reached in met.items():
-        print(f"{target}: {'yes' if reached else 'NO'}")
+    for check, reached in met.items():
+        print(f"{check}: {'yes' if reached else 'NO'}")
     sys.exit(0 if all(met.values()) else 1)
 
 

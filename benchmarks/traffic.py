@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.traffic BUNDLE
 
 Bytes are TCP payload, both ways together, through a relay on loopback. TLS records and handshakes count, and
-TCP/IP headers do not. It exits with 1 if a target is missed.
+TCP/IP headers do not. It exits with 1 if a check fails.
 """
 
 import socket

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .options.scenario import Scenario, scenario_options
-from .options.settings import chosen_settings, settings_options
+from .options.settings import chosen_values, settings_options
 from .output import json_option, progress_bar, say, show, table
 
 if TYPE_CHECKING:
@@ -65,12 +65,17 @@ def simulate(
 
     The same command again resumes a run that was interrupted.
     """
+    from ..federation.strategies import strategy_for
     from ..models.bundle import Bundle
+    from ..protocol.settings import make_settings
     from ..simulation.engines import open_engine
-    from ..simulation.features import cache_folder, encode_texts
+    from ..simulation.features import encode_texts
+    from ..simulation.identity import cache_key, default_folder, defaults_of
     from ..simulation.partitions import deal
 
-    (data, layout), settings, opened = scenario, chosen_settings(config, assignments), Bundle.open(bundle)
+    settings = make_settings(chosen_values(config, assignments), defaults_of(out))
+    (data, layout), opened = scenario, Bundle.open(bundle)
+    strategy_for(settings)  # before any encoding
     say(
         f"{data.name}: {len(deal(data, layout, settings.seed).devices):,} devices, {len(data.texts):,} texts."
     )
@@ -80,7 +85,7 @@ def simulate(
     from ..simulation import experiment
 
     if out is None and mode == "federated":
-        out = cache_folder() / "runs" / experiment.run_identity(data, opened, settings, layout)[:12]
+        out = default_folder(cache_key(data, opened, settings, layout))
     with progress_bar("Rounds") as progress:
         result = experiment.simulate(
             *(data, opened, settings, layout),

@@ -58,10 +58,10 @@ def sweep(
     """
     axes = _axes(vary, assignments)
 
-    from ..simulation.sweeps import running as sweeps
+    from ..simulation.sweeps import running
 
     with _stages() as progress:
-        swept = sweeps.sweep(
+        swept = running.sweep(
             *(scenario.data, bundle, axes, chosen_values(config, assignments), scenario.layout),
             seeds=seeds,
             out=out,

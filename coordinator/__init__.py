@@ -1,1 +1,1 @@
-"""The coordinator: rounds, their store, the HTTP API and the dashboard."""
+"""The coordinator: a live run's runner, its store, the HTTP API and the dashboard."""

@@ -2,9 +2,11 @@
 
 import time
 
-from . import stages, tokens
-from .fleet import Conflict, NotFound
-from .store import Run, Store
+from ..federation.run import Run
+from ..federation.schedules.synchronous import restarted
+from . import tokens
+from .errors import Conflict, NotFound
+from .store import Store
 
 
 def pause(store: Store) -> None:
@@ -18,13 +20,13 @@ def resume(store: Store) -> None:
     with store.transaction():
         run = live_run(store)
         if run.paused or run.stopped:
-            stages.restart_deadline(store, store.save_run(run, paused=False, stopped=False), time.time())
+            store.save_run(restarted(run, time.time()), paused=False, failure="", stopped=False)
 
 
 def stop(store: Store) -> None:
     """End the run now. An open round is called off, and devices keep the served head."""
     with store.transaction():
-        store.save_run(stages.cancel_stage(store, live_run(store)), stopped=True, paused=False)
+        store.save_run(store.cancel_phase(live_run(store)), stopped=True, paused=False, failure="")
 
 
 def add_rounds(store: Store, count: int) -> None:
@@ -48,32 +50,25 @@ def roll_back(store: Store, head: str) -> str:
     with store.transaction():
         run = live_run(store)
         digest = find_head(store, head)
-        bundle = store.value("SELECT bundle FROM heads WHERE sha256 = ?", digest)
-        store.save_momentum({})
-        store.save_run(stages.cancel_stage(store, run), head=digest, best=digest, bundle=bundle)
+        run = store.reset_strategy(store.cancel_phase(run))
+        store.save_run(run, head=digest, best=digest, bundle=store.bundle_of(digest))
         return digest
 
 
 def revoke_device(store: Store, name: str) -> None:
     """Shut a device out, and drop its update from the open round."""
     with store.transaction():
-        device = store.value("SELECT id FROM devices WHERE name = ?", name)
+        device = store.devices.revoke(name)
         if device is None:
             raise NotFound(f"No device is named {name!r}. `edgewit coordinator status` lists them.")
-        store.execute("UPDATE devices SET revoked = 1, gone_at = 0 WHERE id = ?", device)
-        store.execute("DELETE FROM tokens WHERE device = ?", device)
-        store.execute(
-            "UPDATE tasks SET status = 'declined', reason = 'It was revoked.' "
-            "WHERE device = ? AND (status = 'pending' OR id IN (SELECT task FROM uploads))",
-            device,
-        )
-        store.execute("DELETE FROM uploads WHERE task IN (SELECT id FROM tasks WHERE device = ?)", device)
+        store.tokens.delete_of_device(device)
+        store.tasks.withdraw(device, "It was revoked.")
 
 
 def revoke_token(store: Store, token: str) -> None:
     """Withdraw a token, given whole or by its id."""
     with store.transaction():
-        if not store.execute("DELETE FROM tokens WHERE id = ?", tokens.id_of(token)):
+        if not store.tokens.delete(tokens.id_of(token)):
             raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
 
 
@@ -82,15 +77,14 @@ def find_head(store: Store, name: str | None) -> str:
     if name is None:
         return store.run().served
     if name.isascii() and name.isdigit() and len(name) < 8:
-        sql = "SELECT sha256 FROM heads WHERE round = ? ORDER BY rowid DESC LIMIT 1"
-        found = store.rows(sql, int(name))
+        found = store.heads_of_round(int(name))[:1]
     else:
-        found = store.rows("SELECT sha256 FROM heads WHERE instr(sha256, ?) = 1 LIMIT 2", name.lower())
+        found = store.heads_starting(name.lower())
     if len(found) != 1:
         raise NotFound(
             f"No one kept head matches {name!r}. Give a recent round, or 8 or more of its hash's digits."
         )
-    return found[0][0]
+    return found[0]
 
 
 def live_run(store: Store) -> Run:

@@ -3,10 +3,24 @@
 import json
 import textwrap
 import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
+from ..protocol.defaults import Defaults
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings, beyond_defaults, declared, make_settings
+from ..protocol.settings import (
+    Settings,
+    beyond_defaults,
+    checked_values,
+    declared,
+    make_settings,
+    new_run_defaults,
+)
+from ..storage.database import StoreError
+from .store import STORE, Store
 
 CONFIG = "config.toml"
 
@@ -15,7 +29,8 @@ def write_config(folder: Path, settings: Settings) -> None:
     chosen = beyond_defaults(settings)
     lines = [
         "# Run settings. A change counts from the first round after `serve` is started again.",
-        "# Defaults are commented out. To change one, take away its # sign.",
+        "# Defaults are commented out, and the run keeps these in later releases.",
+        "# To change one, take away its # sign.",
     ]
     for setting in declared():
         comment = f"{setting.help} ({setting.allowed})"
@@ -36,9 +51,22 @@ def read_values(path: Path) -> dict[str, object]:
         raise EdgewitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
 
 
-def read_config(folder: Path) -> Settings:
+def read_config(folder: Path, defaults: Defaults) -> Settings:
     values = read_values(folder / CONFIG)
     try:
-        return make_settings(values)
+        return make_settings(values, defaults)
     except EdgewitError as error:
         raise EdgewitError(f"{folder / CONFIG}: {error}") from None
+
+
+def inherited_values(path: Path, changes: Mapping[str, object]) -> dict[str, object]:
+    """A config file's values with some changes, and those of its run's defaults that a new run lacks."""
+    values = read_values(path) | dict(changes)
+    if (path.parent / STORE).is_file():
+        with suppress(StoreError), Store(path.parent) as store:  # the file is of use without its run
+            given = checked_values(values)
+            theirs, ours = store.defaults().beside(given), new_run_defaults().beside(given)
+            unset = msgspec.structs.asdict(Settings())
+            kept = {name: value for name, value in (unset | theirs).items() if value != ours[name]}
+            return kept | values
+    return values

@@ -1,10 +1,14 @@
 """The coordinator's side of the conversation with devices: enrol, check in, download and upload."""
 
 import hmac
+import logging
 import threading
 import time
 from pathlib import Path
 
+from ..federation.answers import credited_examples, settled
+from ..federation.capabilities import settings_for_device, why_unable
+from ..federation.run import Phase, Run
 from ..models.bundle import MANIFEST, Bundle
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import (
@@ -19,9 +23,14 @@ from ..protocol.messages import (
     Task,
     as_line,
 )
-from ..protocol.tensors import Tensors, decode_delta
-from . import stages, tokens
-from .store import Run, Stage, Store, as_json
+from ..protocol.tensors import Tensors, decode_delta, is_cut_short
+from . import tokens
+from .errors import Conflict, CutShort, NotFound, Unable
+from .runner import Runner
+from .store import Store
+from .store.devices import Presence
+
+log = logging.getLogger(__name__)
 
 MAX_HELD = 48
 """Check-ins that may be held open at once. Each takes a server thread."""
@@ -32,19 +41,11 @@ _FLEET_CHECK_INS_PER_S = 160
 """A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
 
 
-class NotFound(EdgewitError):
-    """There is no such thing, or it is not this caller's."""
-
-
-class Conflict(EdgewitError):
-    """The request is sound, but the run's state rules it out."""
-
-
 class Fleet:
     """Threads share it. It keeps nothing that matters in memory: the store is the run."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self._runner = store, Runner(store)
         self._holds = threading.Semaphore(MAX_HELD)
         self._news = threading.Condition()
         self._announced: Run | None = None
@@ -54,8 +55,8 @@ class Fleet:
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands have written to the store."""
-        with self.store.transaction():
-            stages.advance(self.store, time.time())
+        with self.store.turn:  # the time is read once it is this thread's turn, so it never runs backwards
+            self._runner.advance(time.time())
         self._announce()
 
     def close(self) -> None:
@@ -70,19 +71,15 @@ class Fleet:
             run = store.run()
             if run.simulated:
                 raise Conflict("This run is a simulation, so devices cannot join it.")
-            store.execute(
-                "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at) VALUES (?, ?, ?)",
-                *(enrolment.name, nonce_hash, time.time()),
-            )
-            [device] = store.rows("SELECT * FROM devices WHERE name = ?", enrolment.name)
-            if device["id"] > run.settings.max_devices:
+            device = store.devices.enrol(enrolment.name, nonce_hash, time.time())
+            if device.id > run.settings.max_devices:
                 raise Conflict(f"The run is full, with {run.settings.max_devices:,} devices (max_devices).")
-            if device["revoked"] or not hmac.compare_digest(device["nonce_hash"], nonce_hash):
+            if device.revoked or not hmac.compare_digest(device.nonce_hash, nonce_hash):
                 raise Conflict(
                     f"The name {enrolment.name!r} is taken or revoked. Choose another with --name."
                 )
-            store.execute("DELETE FROM tokens WHERE device = ?", device["id"])
-            return Admission(tokens.issue(store, "device", device=device["id"]))
+            store.tokens.delete_of_device(device.id)
+            return Admission(tokens.issue(store, "device", device=device.id))
 
     def check_in(self, holder: tokens.Holder, message: CheckIn) -> Orders:
         held = message.hold and self._holds.acquire(blocking=False)
@@ -103,7 +100,7 @@ class Fleet:
     def keep_bench(self, device: int, bench: Bench) -> Receipt:
         """Keep a device's latest benchmark, in place of any earlier one."""
         with self.store.transaction():
-            self.store.execute("UPDATE devices SET bench = ? WHERE id = ?", as_json(bench), device)
+            self.store.devices.save_report(device, "bench", bench)
         return Receipt("accepted")
 
     def download(self, digest: str) -> bytes | Path:
@@ -120,51 +117,37 @@ class Fleet:
 
     def upload(self, device: int, task_id: str, examples: int, body: bytes) -> Receipt:
         """Check an update and put it on the disk. Only a task's first upload counts."""
-        store, now = self.store, time.time()
+        store = self.store
         with store.transaction():
-            task = store.row(
-                "SELECT * FROM tasks WHERE id = ? AND device = ? AND kind = 'train'", task_id, device
-            )
+            task, now = store.tasks.state(task_id, device, "train"), time.time()
             if task is None:
                 raise NotFound("This device has no training task with that id. Check in for new work.")
-            if task["status"] in ("accepted", "refused"):
-                return Receipt(task["status"], task["reason"])
+            if receipt := settled(*task):
+                store.tasks.note_late_answer(task_id, now)
+                return receipt
             run = store.run()
-            if task["status"] != "pending" or run.stage is None:
-                store.execute(
-                    "UPDATE tasks SET answered_at = coalesce(answered_at, ?) WHERE id = ?", now, task_id
-                )
-                return Receipt("late", f"Round {task['round']} went on without it. Check in for new work.")
-            receipt = self._judge(run, run.stage, examples, body)
-            credited = (
-                min(examples, run.stage.settings.max_examples) if receipt.status == "accepted" else None
-            )
-            if credited:
-                store.execute("INSERT INTO uploads VALUES (?, ?)", task_id, body)
-            store.execute(
-                "UPDATE tasks SET status = ?, reason = ?, answered_at = ?, examples = ? WHERE id = ?",
-                *(receipt.status, receipt.reason, now, credited, task_id),
-            )
-            store.execute(
-                f"UPDATE devices SET {receipt.status} = {receipt.status} + 1, "
-                "examples = coalesce(?, examples), seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
-                *(credited, now, now, now + _GRACE_S, device),
-            )
-            if stages.may_be_over(store, run.stage):
-                stages.advance(store, now)
+            assert run.phase
+            receipt, credited = self._judge(run, run.phase, examples, body)
+            store.tasks.save_upload(task_id, receipt, credited, body, now)
+            store.devices.note_upload(device, credited, Presence(now, now, now + _GRACE_S))
+            if self._runner.may_be_over(run.phase):
+                self._runner.advance(now)
         self._announce()
         return receipt
 
-    def _judge(self, run: Run, stage: Stage, examples: int, body: bytes) -> Receipt:
+    def _judge(self, run: Run, phase: Phase, examples: int, body: bytes) -> tuple[Receipt, int | None]:
+        """An upload's receipt, and the examples that it is credited with."""
         if examples < 1:
-            return Receipt("refused", "It claims fewer than one example.")
+            return Receipt("refused", "It claims fewer than one example."), None
         if self._layout[0] != run.head:
             self._layout = run.head, self.store.head(run.head).tensors
         try:
-            decode_delta(body, stage.settings.codec, self._layout[1])
+            decode_delta(body, phase.settings.codec, self._layout[1])
         except EdgewitError as error:
-            return Receipt("refused", as_line(f"The delta cannot be used: {error}."))
-        return Receipt("accepted")
+            if is_cut_short(body, phase.settings.codec, self._layout[1]):
+                raise CutShort("The delta did not arrive whole. Send it again.") from None
+            return Receipt("refused", as_line(f"The delta cannot be used: {error}.")), None
+        return Receipt("accepted"), credited_examples(examples, phase.settings)
 
     def _check_in(self, holder: tokens.Holder, message: CheckIn, held: bool) -> Orders:
         store, device, now = self.store, holder.device, time.time()
@@ -173,23 +156,29 @@ class Fleet:
         with store.transaction(durable=False):
             tokens.renew(store, holder)
             run = store.run()
+            unable = _why_unable(run, message)
             wait_s = 0.0 if held or not message.hold else self._pace(run, device)
-            store.execute(
-                "UPDATE devices SET state = ?, reason = ?, bundle = ?, hardware = coalesce(?, hardware), "
-                "seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
-                *(message.state, message.reason, message.bundle, as_json(message.hardware)),
-                *(now, now + wait_s, now + (MAX_WAIT_S if held else wait_s) + _GRACE_S, device),
+            away_s = MAX_WAIT_S if held or (unable and not wait_s) else wait_s
+            if unable and (known := store.devices.status(device, now)) and known.reason != unable:
+                log.warning("The device %s is left out. %s", known.name, unable)
+            store.devices.note_check_in(
+                device, message, unable, Presence(now, now + wait_s, now + away_s + _GRACE_S)
             )
             answered = message.report is not None and self._record(device, message.report, now)
-            answered |= self._decline(run, device, message, now)
-            over = answered and run.stage and stages.may_be_over(store, run.stage)
+            if run.phase and (unable or message.state in ("no_examples", "sitting_out")):
+                answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
+            over = answered and run.phase and self._runner.may_be_over(run.phase)
         if over:
             self.tick()
         while True:
             seen = self._announced
             orders = self._orders(device, message, wait_s)
+            if orders.task or _is_news(orders, message) or orders.unable != unable:
+                return orders
+            if unable and message.capabilities is None:
+                raise Unable(unable)
             remaining_s = now + MAX_WAIT_S - time.time()
-            if orders.task or _is_news(orders, message) or not held or not 0 < remaining_s <= MAX_WAIT_S:
+            if not held or not 0 < remaining_s <= MAX_WAIT_S:
                 return orders
             with self._news:
                 if self._closing or self._holders.get(device) is not message:
@@ -199,57 +188,44 @@ class Fleet:
 
     def _pace(self, run: Run, device: int) -> float:
         """When a device that is not held should come back: always in time for any task."""
-        spread_s = self.store.value("SELECT max(id) FROM devices") / _FLEET_CHECK_INS_PER_S
+        spread_s = self.store.devices.count() / _FLEET_CHECK_INS_PER_S
         wait_s = min(max(MAX_WAIT_S, spread_s), run.settings.deadline_s / 2)
         if run.done or run.paused:
             return max(MAX_WAIT_S, wait_s)
-        sql = "SELECT 1 FROM tasks WHERE device = ? AND round = ?"
-        if run.stage and self.store.value(sql, device, run.stage.round):  # it will be asked to evaluate
-            return min(wait_s, max(1.0, run.stage.invited / _COHORT_CHECK_INS_PER_S))
+        if run.phase and self.store.tasks.is_invited(device, run.phase.round):  # it will be asked to evaluate
+            return min(wait_s, max(1.0, run.phase.invited / _COHORT_CHECK_INS_PER_S))
         return wait_s
 
     def _record(self, device: int, report: Report, now: float) -> bool:
         """Keep a report. Returns whether it answered an open task."""
-        store, cost, metrics = self.store, as_json(report.cost), as_json(report.metrics)
-        mine = "id = ? AND device = ? AND kind ="
-        if cost and store.execute(
-            f"UPDATE tasks SET cost = ? WHERE {mine} 'train'", cost, report.task, device
-        ):
-            store.execute("UPDATE devices SET cost = ? WHERE id = ?", cost, device)
-        answered = store.execute(
-            f"UPDATE tasks SET status = 'accepted', answered_at = ?, metrics = ? "
-            f"WHERE {mine} 'evaluate' AND status = 'pending'",
-            *(now, metrics, report.task, device),
-        )
-        if answered:
-            store.execute("UPDATE devices SET metrics = ? WHERE id = ?", metrics, device)
-        return bool(answered)
-
-    def _decline(self, run: Run, device: int, message: CheckIn, now: float) -> bool:
-        """Free the round from waiting on a device that says it will not work."""
-        if run.stage is None or message.state not in ("no_examples", "sitting_out"):
+        store = self.store
+        if report.cost and store.tasks.save_cost(report.task, device, report.cost):
+            store.devices.save_report(device, "cost", report.cost)
+        task = store.tasks.state(report.task, device, "evaluate")
+        if task is None or settled(*task):
             return False
-        return (
-            self.store.execute(
-                "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? "
-                "WHERE device = ? AND round = ? AND status = 'pending'",
-                *(message.reason, now, device, run.stage.round),
-            )
-            > 0
-        )
+        store.tasks.save_validation(report.task, report.metrics, now)
+        store.devices.save_report(device, "metrics", report.metrics)
+        return True
 
     def _orders(self, device: int, message: CheckIn, wait_s: float) -> Orders:
         with self.store.snapshot():
             run = self.store.run()
-            stage, task = run.stage, None
-            if stage and not run.paused and message.state == "ready" and message.bundle == run.bundle:
-                sql = "SELECT id FROM tasks WHERE device = ? AND round = ? AND status = 'pending'"
-                if task_id := self.store.value(sql, device, stage.round):
-                    rival = run.best if stage.kind == "evaluate" and run.selects_best else None
-                    task = Task(
-                        task_id, stage.kind, run.id, stage.round, run.bundle, run.head, stage.settings, rival
-                    )
-        return Orders(run.bundle, run.served, run.round, run.done, task, 0.0 if task else wait_s)
+            unable = _why_unable(run, message)
+            ready = message.state == "ready" and message.bundle == run.bundle and not unable
+            task = self._task(run, device, message) if ready and not run.paused else None
+        return Orders(run.bundle, run.served, run.round, run.done, task, 0.0 if task else wait_s, unable)
+
+    def _task(self, run: Run, device: int, message: CheckIn) -> Task | None:
+        phase = run.phase
+        task_id = phase and self.store.tasks.pending_for(device, phase.round)
+        if not phase or not task_id:
+            return None
+        settings = settings_for_device(phase.settings, message.capabilities)
+        rival = run.rival if phase.kind == "evaluate" else None
+        return Task(
+            task_id, phase.kind, run.id, phase.round, run.bundle, run.head, settings, rival, run.resets
+        )
 
     def _announce(self) -> None:
         """Wake the held check-ins if the run has moved."""
@@ -262,3 +238,10 @@ class Fleet:
 
 def _is_news(orders: Orders, message: CheckIn) -> bool:
     return (orders.bundle, orders.head, orders.done) != (message.bundle, message.head, message.done)
+
+
+def _why_unable(run: Run, message: CheckIn) -> str:
+    """Why a device that offers to work cannot, or nothing."""
+    if message.state != "ready" or run.done:
+        return ""
+    return why_unable(run.phase.settings if run.phase else run.settings, message.capabilities)

@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..federation.run import Run, with_settings
 from ..models.bundle import MANIFEST, Bundle
 from ..models.head import Head
 from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings
+from ..protocol.settings import Settings, new_run_defaults
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
 from ..texts.reading.examples import Example
 from ..texts.text import name_key
-from . import privacy, tls, tokens
+from . import tls, tokens
 from .config import CONFIG, write_config
-from .store import STORE, Run, Store
+from .store import STORE, Store
 
 
 class Keys(NamedTuple):
@@ -81,34 +82,38 @@ def create_run(
     tls_hosts: Sequence[str] = (),
 ) -> Keys:
     """Make the folder whole, or not at all. A simulation gives its own id."""
-    if simulation is None:
-        privacy.check_population(settings)
+    run = Run(
+        id=simulation or secrets.token_hex(16),
+        settings=settings,
+        labels=head.labels,
+        bundle=_bundle_id(bundle),
+        head=head.sha256,
+        simulated=simulation is not None,
+    )
+    if not run.simulated:  # a simulation has checked its own, and knows its population
+        run = with_settings(run, settings)
     with new_folder(folder) as draft, Store(draft, create=True) as store, store.transaction():
         write_config(draft, settings)
         if tls_hosts:
             tls.make_certificate(draft, tls_hosts)
-        bundle_id = copy_bundle(store, bundle)
-        store.add_head(head, bundle_id)
-        run = Run(
-            id=simulation or secrets.token_hex(16),
-            settings=settings,
-            labels=head.labels,
-            bundle=bundle_id,
-            head=head.sha256,
-            simulated=simulation is not None,
-        )
+        store.add_head(head, copy_bundle(store, bundle))
+        store.save_defaults(new_run_defaults())
         store.save_run(run)
         return Keys(tokens.issue(store, "enrol"), tokens.issue(store, "operator"))
 
 
 def copy_bundle(store: Store, bundle: Bundle) -> str:
     """Keep a copy, so that the run outlives the original. Returns its id, the hash of its manifest."""
-    bundle_id = sha256((bundle.path / MANIFEST).read_bytes())
+    bundle_id = _bundle_id(bundle)
     if not store.bundle_path(bundle_id).exists():
         with new_folder(store.bundle_path(bundle_id)) as draft:
             for name in (MANIFEST, *bundle.manifest.files):
                 shutil.copyfile(bundle.path / name, draft / name)
     return bundle_id
+
+
+def _bundle_id(bundle: Bundle) -> str:
+    return sha256((bundle.path / MANIFEST).read_bytes())
 
 
 def back_up(folder: Path, out: Path) -> None:

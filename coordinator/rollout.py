@@ -11,7 +11,6 @@ from ..models.encoder import Encoder
 from ..models.head import Head
 from ..protocol.errors import EdgewitError
 from ..texts.datasets.sample import load_sample
-from . import stages
 from .actions import live_run
 from .folder import copy_bundle, first_head
 from .store import Store
@@ -38,10 +37,9 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
     )
     bundle_id = copy_bundle(store, bundle)
     with store.transaction():
-        run = stages.cancel_stage(store, store.run())
+        run = store.reset_strategy(store.cancel_phase(store.run()))
         head = replace(head, round=run.round)
         store.add_head(head, bundle_id)
-        store.save_momentum({})
         store.save_run(
             run,
             bundle=bundle_id,

@@ -7,25 +7,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..federation.history import Round
+from ..federation.run import with_settings
+from ..federation.schedules.synchronous import restarted
+from ..federation.strategies import strategy_for
 from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
 from ..storage.folders import sole_use
 from ..web.server import listening
-from . import stages
 from .config import read_config
 from .fleet import MAX_HELD, Fleet
-from .history import Round
 from .http.access import MAX_DOWNLOADS
 from .http.app import create_app
 from .reports.status import run_status
+from .runner import TICK_S
 from .store import Store
 from .tls import server_context
 
 log = logging.getLogger(__name__)
 
-_TICK_S = 0.1
 _WORKING_THREADS = 16
 
 
@@ -60,23 +62,24 @@ def _resume(store: Store) -> None:
     Bundle.open(store.bundle_path(run.bundle))
     if not run.simulated:
         with store.transaction():
-            run = stages.apply_settings(store, store.run(), read_config(store.folder))
-            run_status(store)  # loads a private run's accountant, which is too slow to do in mid-round
-            stages.restart_deadline(store, run, time.time())
+            run = with_settings(store.run(), read_config(store.folder, store.defaults()))
+            if run.phase:
+                strategy_for(run.phase.settings)  # an open round ends with the strategy that it began with
+            store.save_run(restarted(run, time.time()))
 
 
 def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
     told: object = None
     told_round = fleet.store.run().round
-    while not stopping.wait(_TICK_S):
+    while not stopping.wait(TICK_S):
         try:
             fleet.tick()
             run = fleet.store.run()
-            finished = run.stage.round - 1 if run.stage else run.round
-            for closed in fleet.store.rounds(told_round + 1, finished) if finished > told_round else ():
+            finished = run.phase.round - 1 if run.phase else run.round
+            for closed in fleet.store.rounds(told_round + 1, finished):
                 told_round = closed.number
                 log.info("%s", _outcome(closed))
-            if (now := (run.done, run.paused, run.stage is None)) != told:
+            if (now := (run.done, run.paused, run.phase is None)) != told:
                 told = now
                 log.info("%s", run_status(fleet.store).why)
         except Exception as error:  # the clock must outlive any one failure, such as a full disk

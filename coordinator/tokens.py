@@ -4,12 +4,11 @@ import hashlib
 import hmac
 import secrets
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..protocol.errors import EdgewitError
 from .store import Store
-
-Role = Literal["enrol", "device", "operator"]
+from .store.tokens import Role, StoredToken
 
 DAY_S = 86_400
 LIFETIME_S: dict[Role, float] = {"enrol": 7 * DAY_S, "device": 180 * DAY_S, "operator": 365 * DAY_S}
@@ -46,8 +45,7 @@ def issue(store: Store, role: Role, lifetime_s: float | None = None, device: int
     token_id, secret = secrets.token_hex(6), secrets.token_hex(20)
     expires_at = time.time() + (lifetime_s or LIFETIME_S[role])
     with store.transaction():
-        row = token_id, role, digest(secret), expires_at, device
-        store.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?)", *row)
+        store.tokens.add(StoredToken(token_id, role, digest(secret), expires_at, device))
     return f"ew_{token_id}_{secret}"
 
 
@@ -57,19 +55,19 @@ def id_of(token: str) -> str:
 
 
 def authenticate(store: Store, token: str, role: Role) -> Holder:
-    row = store.row("SELECT * FROM tokens WHERE id = ?", id_of(token) if token.isascii() else "")
-    matches = hmac.compare_digest(digest(token.rpartition("_")[2]), row["secret_hash"] if row else "")
-    if row is None or not matches:
+    stored = store.tokens.find(id_of(token) if token.isascii() else "")
+    matches = hmac.compare_digest(digest(token.rpartition("_")[2]), stored.secret_hash if stored else "")
+    if stored is None or not matches:
         raise NotSignedIn(f"The token is missing, mistyped or revoked. {_REMEDY[role]}")
-    if row["expires_at"] < time.time():
+    if stored.expires_at < time.time():
         raise NotSignedIn(f"The token has expired. {_REMEDY[role]}")
-    if row["role"] != role:
-        raise WrongRole(f"That token has the role {row['role']}, and this needs the role {role}.")
-    return Holder(row["id"], row["device"], row["expires_at"])
+    if stored.role != role:
+        raise WrongRole(f"That token has the role {stored.role}, and this needs the role {role}.")
+    return Holder(stored.id, stored.device, stored.expires_at)
 
 
 def renew(store: Store, holder: Holder) -> None:
     """A device's token lapses only when it goes unused."""
     fresh = time.time() + LIFETIME_S["device"]
     if holder.expires_at < fresh - DAY_S:
-        store.execute("UPDATE tokens SET expires_at = ? WHERE id = ?", fresh, holder.token_id)
+        store.tokens.extend(holder.token_id, fresh)

@@ -22,7 +22,7 @@ from ..models.metrics import score
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
-from ..simulation.features import cache_folder
+from ..simulation.feature_store import cache_folder
 from ..texts.datasets.downloads import is_present
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..texts.datasets.sample import load_sample

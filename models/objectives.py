@@ -1,8 +1,7 @@
-"""What a device minimises: cross-entropy, FedHumor's diversity adaptation and FedProx's penalty.
+"""What a device minimises: cross-entropy, and FedHumor's diversity adaptation.
 
-FedHumor is Guo et al., "Federated Learning for Personalized Humor Recognition". FedProx is Li et al.,
-"Federated Optimization in Heterogeneous Networks". Labels are the second axis from the end, so that
-a softmax runs along memory over the examples: [devices, labels, examples].
+FedHumor is Guo et al., "Federated Learning for Personalized Humor Recognition". Labels are the second
+axis from the end, so that a softmax runs along memory over the examples: [devices, labels, examples].
 """
 
 import numpy as np
@@ -41,11 +40,3 @@ def step_scale(prior: np.ndarray, beta: float) -> float:
     Without it, a learning rate that suits two labels is some ten times too small for twenty.
     """
     return len(prior) / float((prior ** (1 - beta)).sum())
-
-
-def proximal_penalty(local: torch.Tensor, shared: torch.Tensor, mu: float) -> torch.Tensor:
-    return mu / 2 * (local - shared).square().sum()
-
-
-def proximal_gradient(local: torch.Tensor, shared: torch.Tensor, mu: float) -> torch.Tensor:
-    return (local - shared).mul_(mu)

@@ -1,7 +1,8 @@
 """Local training of the head, for a batch of devices at once. A real device is a batch of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors, check_values
 from .basis import basis_deltas
 from .head import Head
-from .objectives import loss_gradient, proximal_gradient, step_scale
+from .objectives import loss_gradient, step_scale
 from .personal import validate
 from .shard import MIN_VALIDATION, Shard, label_prior
 
@@ -23,6 +24,16 @@ _FLOATS_AT_ONCE = 4_000_000
 _MAX_LABEL_WEIGHT = 50.0
 _WARM_START_STEPS = 4000
 
+Penalty = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A strategy's term in the gradient, from a tensor's drift and memory, with devices on the first axis."""
+
+
+class _Device(NamedTuple):
+    shard: Shard
+    plan: np.ndarray
+    beta: float
+    memory: Tensors
+
 
 def train(
     features: torch.Tensor,
@@ -31,17 +42,22 @@ def train(
     betas: Sequence[float],
     settings: Settings,
     round: int,
+    penalty: Penalty | None = None,
+    memories: Sequence[Tensors] = (),
 ) -> list[Tensors]:
     """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device."""
     shards = [shard.trained_on(settings) for shard in shards]
+    memories = memories or [{}] * len(shards)
     # Longest first, so that the devices that still have steps to take are always a leading slice.
     order = sorted(range(len(shards)), key=lambda i: -len(shards[i]))
     together = max(1, _FLOATS_AT_ONCE // (head.width * max(settings.batch_size, len(head.labels))))
     deltas: dict[int, Tensors] = {}
     for rate, alike in groupby(order, key=lambda i: settings.learning_rate or usual_rate(len(shards[i]))):
         while group := list(islice(alike, together)):
-            work = [(shards[i], _plan(shards[i], settings, round), betas[i]) for i in group]
-            deltas.update(zip(group, _descend(features, head, work, settings, rate), strict=True))
+            work = [
+                _Device(shards[i], _plan(shards[i], settings, round), betas[i], memories[i]) for i in group
+            ]
+            deltas.update(zip(group, _descend(features, head, work, settings, rate, penalty), strict=True))
     if head.rank:
         steps = basis_deltas(features, head, shards, settings, round)
         return [{**deltas[i], "basis": step} for i, step in enumerate(steps)]
@@ -53,7 +69,9 @@ def usual_rate(examples: int) -> float:
     return 0.02 if examples < 300 else 0.01 if examples < 3000 else 0.004
 
 
-def choose_beta(features: torch.Tensor, head: Head, shard: Shard, settings: Settings) -> float:
+def choose_beta(
+    features: torch.Tensor, head: Head, shard: Shard, settings: Settings, penalty: Penalty | None = None
+) -> float:
     """The beta that validates best on this device.
 
     The trials start from a blank head, so the choice depends on the examples and never on which round
@@ -66,7 +84,7 @@ def choose_beta(features: torch.Tensor, head: Head, shard: Shard, settings: Sett
     blank = Head.blank(head.labels, head.feature_id, head.width)
     trial = replace(settings, local_epochs=max(settings.local_epochs, 2))
     results = []
-    for delta in train(features, blank, [shard] * len(BETA_GRID), BETA_GRID, trial, round=0):
+    for delta in train(features, blank, [shard] * len(BETA_GRID), BETA_GRID, trial, 0, penalty):
         weight = torch.from_numpy(delta["weight"]).to(features.device)
         logits = (features @ weight).cpu().numpy()[shard.rows] + delta["bias"]
         metrics = validate(logits, shard)
@@ -78,7 +96,7 @@ def warm_start(features: torch.Tensor, head: Head, public: Shard, settings: Sett
     """A first head, trained on public labelled text: the modified CausalFedGSD."""
     everything = Shard(public.device, public.rows, public.labels, np.zeros(len(public), bool))
     epochs = int(np.clip(_WARM_START_STEPS * settings.batch_size // len(public), 2, 30))
-    plain = replace(settings, adaptation="none", strategy="fedavg", local_epochs=epochs)
+    plain = replace(settings, adaptation="none", local_epochs=epochs)
     blank = Head.blank(head.labels, head.feature_id, head.width)
     [delta] = train(features, blank, [everything], [0.0], plain, round=0)
     check_values(delta)
@@ -121,31 +139,31 @@ def label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
 def _descend(
     features: torch.Tensor,
     head: Head,
-    work: Sequence[tuple[Shard, np.ndarray, float]],
+    work: Sequence[_Device],
     settings: Settings,
     rate: float,
+    penalty: Penalty | None,
 ) -> list[Tensors]:
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(features.device)
 
     count = len(head.labels)
-    mu = settings.mu if settings.strategy == "fedprox" else 0.0
-    lengths = np.array([len(plan) for _, plan, _ in work])
-    batch = min(settings.batch_size, max(len(shard) for shard, _, _ in work))
+    lengths = np.array([len(each.plan) for each in work])
+    batch = min(settings.batch_size, max(len(each.shard) for each in work))
     rows, labels = np.zeros((2, lengths[0], len(work), batch), np.int64)  # [steps, devices, examples]
     weights = np.zeros(rows.shape, np.float32)
-    for device, (shard, plan, _) in enumerate(work):
+    for device, (shard, plan, _, _) in enumerate(work):
         places = plan[:, :batch]
         rows[: len(plan), device] = shard.rows[places]
         labels[: len(plan), device] = shard.labels[places]
         weights[: len(plan), device] = places >= 0
     weights /= np.maximum(weights.sum(axis=2, keepdims=True), 1)
     if settings.balancing == "weights":
-        for device, (shard, _, _) in enumerate(work):
-            weights[:, device] *= label_weights(shard.labels, head)[labels[:, device]]
+        for device, each in enumerate(work):
+            weights[:, device] *= label_weights(each.shard.labels, head)[labels[:, device]]
     adaptation = None
     if settings.adaptation == "fedhumor":
-        priors = [(label_prior(shard.labels, count), beta) for shard, _, beta in work]
+        priors = [(label_prior(each.shard.labels, count), each.beta) for each in work]
         emphasis = tensor(np.array([prior**-beta for prior, beta in priors], np.float32)[:, :, None])
         scales = tensor(
             np.array([step_scale(prior, beta) for prior, beta in priors], np.float32)[:, None, None]
@@ -156,6 +174,7 @@ def _descend(
     shared_bias = tensor(head.tensors["bias"][:, None].copy())
     all_weight = shared_weight.repeat(len(work), 1, 1)  # [devices, labels, width]
     all_bias = shared_bias.repeat(len(work), 1, 1)  # [devices, labels, 1]
+    memory = {name: _stacked([each.memory for each in work], name, head) for name in ("weight", "bias")}
     each_label = tensor(np.arange(count)[:, None])
     gathered = features.new_empty(len(work) * batch, head.width)
     steps = zip(tensor(rows), tensor(labels[:, :, None]), tensor(weights[:, :, None]), strict=True)
@@ -173,13 +192,25 @@ def _descend(
             gradient.mul_(settings.plain_share).add_(
                 loss_gradient(logits, targets, step_weights * scale, emphasis)
             )
-        pull = proximal_gradient(weight, shared_weight, mu) if mu else None
+        pull = None
+        if penalty:
+            drift = (weight - shared_weight).mT.cpu().numpy()
+            pull = tensor(penalty(drift, memory["weight"][:active])).mT
+            drift = (bias - shared_bias)[..., 0].cpu().numpy()
+            bias.sub_(tensor(penalty(drift, memory["bias"][:active]))[..., None], alpha=rate)
         weight.baddbmm_(gradient, x, beta=1 - rate * settings.weight_decay, alpha=-rate)
         if pull is not None:
             weight.sub_(pull, alpha=rate)
-            bias.sub_(proximal_gradient(bias, shared_bias, mu), alpha=rate)
         bias.sub_(gradient.sum(dim=2, keepdim=True), alpha=rate)
 
     weight_deltas = all_weight.sub_(shared_weight).transpose(1, 2).cpu().numpy()
     bias_deltas = all_bias.sub_(shared_bias).squeeze(2).cpu().numpy()
     return [{"weight": w, "bias": b} for w, b in zip(weight_deltas, bias_deltas, strict=True)]
+
+
+def _stacked(memories: Sequence[Tensors], name: str, head: Head) -> np.ndarray:
+    """One tensor of each device's memory. A device that has none has zeros."""
+    zeros = np.zeros_like(head.tensors[name])
+    if not any(memories):
+        return np.broadcast_to(zeros, (len(memories), *zeros.shape))
+    return np.stack([memory.get(name, zeros) for memory in memories])

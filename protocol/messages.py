@@ -32,6 +32,7 @@ Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
+TaskKind = Literal["train", "evaluate"]
 
 
 class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -108,7 +109,10 @@ class Report(_Sent, frozen=True):
 
 
 class CheckIn(_Sent, frozen=True):
-    """A device's state, and what it already holds. With `hold`, the answer may wait for news."""
+    """A device's state, and what it already holds. With `hold`, the answer may wait for news.
+
+    `capabilities` is all that the device can do. Without it, that is what the first release's agent can.
+    """
 
     state: DeviceState
     reason: Line = ""
@@ -118,6 +122,7 @@ class CheckIn(_Sent, frozen=True):
     hold: bool = False
     report: Report | None = None
     hardware: Hardware | None = None
+    capabilities: Annotated[tuple[Name, ...], Meta(max_length=100)] | None = None
 
 
 class Bench(_Sent, frozen=True):
@@ -138,20 +143,27 @@ class Bench(_Sent, frozen=True):
 
 
 class Task(_Received, frozen=True):
-    """Work on the head `head`. The codec is among the settings."""
+    """Work on the head `head`. The codec is among the settings.
+
+    `resets` counts the times that the run's strategy has started afresh, which a device's half does too.
+    """
 
     id: Id
-    kind: Literal["train", "evaluate"]
+    kind: TaskKind
     run: Id
     round: Count
     bundle: Sha256
     head: Sha256
     settings: Settings
     rival: Sha256 | None = None
+    resets: Count = 0
 
 
 class Orders(_Received, frozen=True):
-    """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash."""
+    """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash.
+
+    `unable` says why the device cannot take part in the run's rounds, if it cannot.
+    """
 
     bundle: Sha256
     head: Sha256
@@ -159,6 +171,7 @@ class Orders(_Received, frozen=True):
     done: bool = False
     task: Task | None = None
     wait_s: Annotated[float, Meta(ge=0, le=86_400)] = 0.0
+    unable: Line = ""
 
     def __post_init__(self) -> None:
         if self.task and self.task.bundle != self.bundle:

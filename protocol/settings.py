@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 from msgspec import inspect as shapes
 
+from .defaults import Defaults
 from .errors import EdgewitError
 
 Codec = Literal["float32", "int8"]
@@ -48,17 +49,20 @@ def _about(text: str, least: float | None = None, most: float | None = None) -> 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that decides how a run trains, live or simulated."""
 
+    # Stored runs and older coordinators do not mention a new setting, so it must default to what they do.
+
     rounds: Annotated[int, _about("Rounds to run. With 0 there is no last round.", 0, 10**9)] = 20
     seed: Annotated[int, _about("Fixes the cohorts and each device's batches.", 0, 2**53)] = 0
     min_devices: Annotated[int, _about("The least size of a cohort.", 1, 10**6)] = 2
+    min_updates: Annotated[
+        int, _about("The fewest updates that a new head may come from. With 0, min_devices.", 0, 10**6)
+    ] = 0
     cohort_size: Annotated[int, _about("Updates wanted a round. With 0, every ready device's.", 0, 10**6)] = 0
     over_selection: Annotated[
         float, _about("Further devices to invite, as a share of cohort_size. The quickest count.", 0, 10)
     ] = 0.0
     deadline_s: Annotated[float, _about("Seconds that a cohort has to answer.", 0.1, 604_800)] = 120.0
-    quorum: Annotated[
-        float, _about("The share of a cohort that closes a round at its deadline. At least one device.", 0, 1)
-    ] = 0.5
+    quorum: Annotated[float, _about("The share of a cohort that closes a round at its deadline.", 0, 1)] = 0.5
     evaluate_every: Annotated[
         int, _about("Devices validate every so many rounds, and the last. With 0, never.", 0, 10**9)
     ] = 1
@@ -70,8 +74,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keep_rounds: Annotated[int, _about("Recent rounds whose heads and timelines are kept.", 2, 10**9)] = 100
 
     strategy: Annotated[
-        Literal["fedavg", "fedprox", "fedavgm", "fedadam"], _about("How updates become the next head.")
+        str,
+        Meta(
+            description="How updates become the next head.",
+            title="fedadam, fedavg, fedavgm, fedprox, or one that you have installed",
+            pattern=r"^[a-z][a-z0-9_.-]{0,47}(?![\s\S])",
+        ),
     ] = "fedavg"
+    strategy_options: Annotated[
+        str,
+        Meta(
+            description="An installed strategy's own options.",
+            title="NAME=VALUE pairs, with spaces between",
+            pattern=r"^[ -~]{0,1000}(?![\s\S])",
+        ),
+    ] = ""
     weighting: Annotated[
         Literal["uniform", "examples"], _about("Weigh devices equally, or by their example counts.")
     ] = "uniform"
@@ -150,6 +167,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("differential privacy needs a clip_norm above 0")
         if 0 < self.cohort_size < self.min_devices:
             raise ValueError(f"cohort_size is below min_devices ({self.min_devices}); lower that too")
+        if self.min_updates > self.min_devices:
+            raise ValueError(f"min_updates is above min_devices ({self.min_devices}); raise that too")
         if self.over_selection and not self.cohort_size:
             raise ValueError("over_selection needs a cohort_size")
         if -1 < self.beta < 0:
@@ -179,14 +198,31 @@ def declared() -> list[Declared]:
                 allowed = f"a whole number from {least:,} to {most:,}"
             case shapes.FloatType(ge=least, le=most):
                 allowed = f"{least:g} to {most:,.10g}"
+            case shapes.StrType():
+                allowed = field.type.extra_json_schema["title"]
             case _:
                 allowed = "true, false"
         rows.append(Declared(field.name, field.default, allowed, field.type.extra_json_schema["description"]))
     return rows
 
 
-def make_settings(values: Mapping[str, object]) -> Settings:
-    """Check values, typed or as text, and fill in the defaults."""
+def new_run_defaults() -> Defaults:
+    # Each clip_norm is near the length of a usual delta.
+    plain = msgspec.structs.asdict(Settings())
+    return Defaults(plain, _TASTE, _PRIVATE | {"clip_norm": 0.1}, {"clip_norm": 0.005})
+
+
+def make_settings(values: Mapping[str, object], defaults: Defaults | None = None) -> Settings:
+    """Check values, typed or as text, and fill in a stored run's defaults, or else a new run's."""
+    checked = checked_values(values)
+    try:
+        return Settings(**(defaults or new_run_defaults()).beside(checked) | checked)
+    except ValueError as error:
+        raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def checked_values(values: Mapping[str, object]) -> dict[str, Any]:
+    """Each value as its setting's type."""
     fields = {field.name: field for field in msgspec.structs.fields(Settings)}
     checked = {}
     for name, value in values.items():
@@ -195,33 +231,26 @@ def make_settings(values: Mapping[str, object]) -> Settings:
             hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(fields)}."
             raise EdgewitError(f"There is no setting {name!r}. {hint}")
         try:
-            checked[name] = msgspec.convert(_as_number(value), fields[name].type, strict=False)
+            typed = value if name == "strategy_options" else _as_number(value)
+            checked[name] = msgspec.convert(typed, fields[name].type, strict=False)
         except msgspec.ValidationError:
             allowed = next(row.allowed for row in declared() if row.name == name)
             raise EdgewitError(f"The setting {name} cannot be {value!r}. It takes: {allowed}.") from None
-    try:
-        return Settings(**{**_implied_by(checked), **checked})
-    except ValueError as error:
-        raise EdgewitError(f"These settings do not go together: {error}.") from None
-
-
-def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that some settings bring with them."""
-    implied: dict[str, Any] = {}
-    if values.get("taste_rank"):
-        implied |= _TASTE | {"cohort_size": max(_TASTE["cohort_size"], values.get("min_devices", 0))}
-    if values.get("dp_noise"):
-        implied |= _PRIVATE | {
-            "clip_norm": 0.005 if values.get("taste_rank") else 0.1
-        }  # near a usual delta's
-    return implied
+    return checked
 
 
 def beyond_defaults(settings: Settings) -> dict[str, object]:
-    """The fewest values from which `make_settings` gives these settings."""
-    values, plain = msgspec.structs.asdict(settings), msgspec.structs.asdict(Settings())
-    usual = plain | _implied_by(values)
+    """The fewest values from which `make_settings` gives a new run these settings."""
+    values = msgspec.structs.asdict(settings)
+    usual = new_run_defaults().beside(values)
     return {name: value for name, value in values.items() if value != usual[name]}
+
+
+def identifying_values(settings: Settings, defaults: Defaults) -> dict[str, object]:
+    """What a folder's identity hashes. A setting that is newer than the folder counts only when it is set."""
+    values, unset = msgspec.structs.asdict(settings), msgspec.structs.asdict(Settings())
+    known = {name: values.pop(name) for name in defaults.plain}
+    return known | {name: value for name, value in values.items() if value != unset[name]}
 
 
 def _as_number(value: object) -> object:

@@ -38,6 +38,16 @@ def unpack(data: bytes) -> dict[str, np.ndarray]:
         raise EdgewitError("it holds a tensor of an unknown type") from None
 
 
+def flatten(tensors: Tensors) -> np.ndarray:
+    return np.concatenate([tensors[name].ravel() for name in sorted(tensors)])
+
+
+def unflatten(vector: np.ndarray, like: Tensors) -> dict[str, np.ndarray]:
+    names = sorted(like)
+    parts = np.split(vector, np.cumsum([like[name].size for name in names])[:-1])
+    return {name: part.reshape(like[name].shape) for name, part in zip(names, parts, strict=True)}
+
+
 def encode_delta(delta: Tensors, codec: Codec, rounding: np.random.Generator) -> bytes:
     """An upload's body. Int8 rounds up or down at random, so that its errors average to nothing."""
     if codec == "float32":
@@ -69,6 +79,13 @@ def decode_delta(data: bytes, codec: Codec, like: Tensors) -> dict[str, np.ndarr
             found = {name: found[name] * found[name + _SCALE] for name in like}
     check_values(found)
     return found
+
+
+def is_cut_short(data: bytes, codec: Codec, like: Tensors) -> bool:
+    """Whether `data` begins as a delta for the tensors `like` does, and ends too soon."""
+    whole = encode_delta(like, codec, np.random.default_rng(0))
+    header = whole[: 8 + int.from_bytes(whole[:8], "little")]
+    return len(data) < len(whole) and header.startswith(data[: len(header)])
 
 
 def check_values(tensors: Tensors, limit: float = MAX_MAGNITUDE) -> None:

@@ -21,7 +21,8 @@ from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
 from ..storage.folders import sole_use
 from .data import Data
-from .experiment import run_identity, simulate
+from .experiment import simulate
+from .identity import cache_key
 from .partitions import Layout, deal
 
 PLOT = "choice.png"
@@ -114,7 +115,7 @@ def choose(
             ).bundle
             record = _Record(exported, bundle.manifest.feature_id)
             file.write_bytes(msgspec.json.encode(record))
-        simulated = run_identity(data, bundle, settings, layout) + scoring
+        simulated = cache_key(data, bundle, settings, layout) + scoring
         if record.simulated != simulated:
             progress(f"{folder.name}: Simulating on {len(data.texts):,} texts")
             result = simulate(data, bundle, settings, layout)

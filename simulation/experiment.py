@@ -1,6 +1,5 @@
 """One simulation, from data to scores."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +13,9 @@ import torch
 from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
-from ..coordinator.privacy import Spend, spend
-from ..coordinator.rounds import RunState
+from ..federation.aggregation import aggregation_for
+from ..federation.aggregation.plain import Spend
+from ..federation.ledger import Checkpoint
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.shard import Shard
@@ -25,9 +25,10 @@ from ..protocol.settings import Settings, make_settings
 from ..storage.folders import sole_use
 from .data import Data
 from .features import encode_texts
-from .fleet import Federation, Step
+from .fleet import RoundResult, SimulatedFleet
+from .identity import defaults_of, run_identity
 from .partitions import Layout, Population, deal
-from .run_store import Journal
+from .run_folder import RunFolder
 from .scoring import Figures, Outcome, mean_of, outcome, score_trials
 
 Mode = Literal["federated", "alone", "central"]
@@ -72,7 +73,7 @@ def simulate(
     out: str | os.PathLike[str] | None = None,
     features: np.ndarray | None = None,
     cuda: bool | None = None,
-    on_round: Callable[[Step], None] | None = None,
+    on_round: Callable[[RoundResult], None] | None = None,
 ) -> Result:
     """Deal `data` to devices, train, and score.
 
@@ -81,7 +82,8 @@ def simulate(
     `on_round` are for Edgewit's own commands and benchmarks, and may change.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
-    settings = settings if isinstance(settings, Settings) else make_settings(settings or {})
+    defaults = defaults_of(Path(out) if out else None)
+    settings = settings if isinstance(settings, Settings) else make_settings(settings or {}, defaults)
     layout = layout or Layout()
     if out and mode != "federated":
         raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
@@ -91,13 +93,14 @@ def simulate(
     features = encode_texts(bundle, data.texts) if features is None else features
     started = time.perf_counter()
     devices = [_pooled(population.devices)] if mode == "central" else population.devices
-    fleet = Federation(
+    fleet = SimulatedFleet(
         features,
         devices,
         settings if mode == "federated" else _without_a_fleet(settings),
         "cuda" if cuda is not False and torch.cuda.is_available() else "cpu",
     )
     head, token = first_head(bundle, data.labels, fleet.settings), None
+    rounds, refused = settings.rounds, 0
     if population.public:
         head = warm_start(fleet.tensor, head, population.public, settings)
     if mode == "alone":
@@ -105,18 +108,18 @@ def simulate(
         training_s = time.perf_counter() - started
     else:
         with ExitStack() as stack:
-            journal = None
+            folder = None
             if out:
-                identity = run_identity(data, bundle, settings, layout)
-                journal = stack.enter_context(
-                    closing(Journal(Path(out), identity, bundle, head, settings, fleet))
+                identity = run_identity(data, bundle, settings, layout, defaults)
+                folder = stack.enter_context(
+                    closing(RunFolder(Path(out), identity, bundle, head, settings, fleet))
                 )
                 stack.enter_context(sole_use(Path(out), "simulation"))
-                token = journal.operator_token()
-            served = _federate(fleet, head, journal, on_round)
+                token = folder.operator_token()
+            served, rounds, refused = _federate(fleet, head, folder, on_round)
         training_s = time.perf_counter() - started
         outcomes = list(score_trials(served, features, population.trials))
-    pooled, rounds = population.pooled, fleet.last_round
+    pooled = population.pooled
     return Result(
         data=data.name,
         split=data.split,
@@ -130,42 +133,37 @@ def simulate(
         pooled=mean_of(
             [outcome(served.logits(features)[pooled.rows], pooled.labels)] if served and pooled else []
         ),
-        refused=fleet.refused,
+        refused=refused,
         training_s=round(training_s, 3),
-        privacy=spend(fleet.settings, rounds),
+        privacy=aggregation_for(fleet.settings).spend(rounds),
         settings=settings,
         folder=str(out) if out else None,
         operator_token=token,
     )
 
 
-def run_identity(data: Data, bundle: Bundle, settings: Settings, layout: Layout) -> str:
-    """A hash of everything that decides a simulated run's heads."""
-    described = [bundle.manifest.feature_id, settings, layout, data.labels, data.texts, list(data.users)]
-    digest = hashlib.sha256(msgspec.json.encode(described))
-    for array in (data.train.rows, data.train.labels, data.train.users):
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:32]
-
-
 def _federate(
-    fleet: Federation, head: Head, journal: Journal | None, on_round: Callable[[Step], None] | None
-) -> Head:
-    """Run every round that is left, and return the head that devices would predict with."""
-    state, best = journal.reached() if journal else (RunState(0, head), None)
-    for step in fleet.run(state, best):
-        state, best = step.state, step.best
-        if journal:
-            journal.record(step)
+    fleet: SimulatedFleet,
+    head: Head,
+    folder: RunFolder | None,
+    on_round: Callable[[RoundResult], None] | None,
+) -> tuple[Head, int, int]:
+    """Run the rounds that are left. Returns the served head, and the run's rounds and refusals."""
+    state, best, refused = folder.resume(fleet) if folder else (Checkpoint(0, head), None, 0)
+    for result in fleet.run(state, best):
+        state, best, refused = result.state, result.best, refused + result.record.refused
+        if folder:
+            folder.record(result)
         if on_round:
-            on_round(step)
-    return best if best and fleet.settings.keep_best else state.head
+            on_round(result)
+    return best if best and fleet.settings.keep_best else state.head, state.round, refused
 
 
 def _without_a_fleet(settings: Settings) -> Settings:
     return replace(
         settings,
         min_devices=1,
+        min_updates=0,
         cohort_size=0,
         over_selection=0.0,
         codec="float32",
@@ -180,7 +178,7 @@ def _pooled(devices: Sequence[Shard]) -> Shard:
     return Shard("central", *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _alone(fleet: Federation, head: Head, population: Population) -> list[tuple[Outcome, Outcome]]:
+def _alone(fleet: SimulatedFleet, head: Head, population: Population) -> list[tuple[Outcome, Outcome]]:
     """Each person makes as many passes over their examples as they would in a run of everyone."""
     settings = replace(fleet.settings, local_epochs=fleet.settings.local_epochs * fleet.settings.rounds)
     outcomes = list(score_trials(head, fleet.features, [t for t in population.trials if not len(t.own)]))
@@ -188,7 +186,8 @@ def _alone(fleet: Federation, head: Head, population: Population) -> list[tuple[
     for start in range(0, len(trials), _ALONE_AT_ONCE):
         group = trials[start : start + _ALONE_AT_ONCE]
         shards = [trial.own for trial in group]
-        deltas = train(fleet.tensor, head, shards, [fleet.beta(head, shard) for shard in shards], settings, 1)
+        betas = [fleet.beta(head, shard) for shard in shards]
+        deltas = train(fleet.tensor, head, shards, betas, settings, 1, fleet.penalty)
         for trial, delta in zip(group, deltas, strict=True):
             outcomes += score_trials(head.moved(delta, 1), fleet.features, [trial])
     return outcomes

@@ -1,18 +1,23 @@
-"""A whole fleet in one process, through the same trainer and round function as a live one."""
+"""A whole fleet in one process. It answers the tasks that `federation.rounds` hands out, as agents would."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from msgspec.structs import replace
 
-from ..coordinator import privacy
-from ..coordinator.aggregate import Update
-from ..coordinator.history import Round, Validation
-from ..coordinator.rounds import RunState, beats_rival, close_round, device_keys, draw_order, is_evaluated
+from ..federation.aggregation.plain import Update
+from ..federation.answers import credited_examples
+from ..federation.history import Round
+from ..federation.ledger import Checkpoint
+from ..federation.memory_ledger import MemoryLedger
+from ..federation.rounds import next_step
+from ..federation.run import Run, with_settings
+from ..federation.strategies import strategy_for
+from ..federation.strategies.calls import contribution, penalty_of
 from ..models.head import Head
 from ..models.personal import validate
 from ..models.shard import Shard
@@ -24,111 +29,120 @@ from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors, check_values, decode_delta, encode_delta
 
 
-class Step(NamedTuple):
-    """The run after one more round. `results` are the validations of those who trained, by name."""
+class RoundResult(NamedTuple):
+    """The run after one more round. `results` and `memories` are by the name of a device that trained."""
 
-    state: RunState
+    state: Checkpoint
     best: Head | None
     record: Round
-    cohort: list[str]
-    results: dict[str, Metrics | None]
+    cohort: Sequence[str]
+    refused: Sequence[str]
+    results: Mapping[str, Metrics | None]
+    memories: Mapping[str, Tensors]
 
 
-@dataclass(eq=False)
-class Federation:
+def check_fleet(settings: Settings, devices: int | None) -> None:
+    """Raise unless so many devices can be simulated. None stands for training without a fleet."""
+    if devices is not None and devices < settings.min_devices:
+        raise EdgewitError(
+            f"A round needs {settings.min_devices} devices (min_devices), and this fleet has {devices}. "
+            "Lower that setting, or use more devices."
+        )
+    if not settings.rounds:
+        raise EdgewitError("A simulation needs a last round. Set rounds above 0.")
+    strategy_for(settings)
+
+
+class SimulatedFleet:
     """Devices that are always there and always on time."""
 
-    features: np.ndarray
-    devices: Sequence[Shard]
-    settings: Settings
-    torch_device: str = "cpu"
-
-    def __post_init__(self) -> None:
-        if len(self.devices) < self.settings.min_devices:
-            raise EdgewitError(
-                f"A round needs {self.settings.min_devices} devices (min_devices), and this fleet has "
-                f"{len(self.devices)}. Lower that setting, or use more devices."
-            )
-        if not self.settings.rounds:
-            raise EdgewitError("A simulation needs a last round. Set rounds above 0.")
-        if self.settings.dp_noise and not self.settings.dp_population:
-            self.settings = replace(self.settings, dp_population=len(self.devices))
-        self.last_round = self.settings.rounds
-        if self.settings.dp_noise:
-            self.last_round = min(self.last_round, privacy.affordable_rounds(self.settings))
-        self.tensor = torch.from_numpy(self.features).to(self.torch_device)
-        self._keys = device_keys([device.device for device in self.devices])
-        self.refused = 0
+    def __init__(
+        self, features: np.ndarray, devices: Sequence[Shard], settings: Settings, torch_device: str = "cpu"
+    ) -> None:
+        check_fleet(settings, len(devices))
+        if settings.dp_noise and not settings.dp_population:
+            settings = replace(settings, dp_population=len(devices))
+        self.features, self.tensor = features, torch.from_numpy(features).to(torch_device)
+        self.devices, self.settings = {device.device: device for device in devices}, settings
+        self.penalty = penalty_of(strategy_for(settings))
+        self.memories: dict[str, Tensors] = {}
         self._betas: dict[str, float] = {}
 
-    def run(self, state: RunState, best: Head | None = None) -> Iterator[Step]:
-        """Every round after `state`'s."""
-        settings = self.settings
-        while state.round < self.last_round:
-            started_at, number = time.time(), state.round + 1
-            cohort = self.cohort(number)
-            updates = self.updates(state.head, cohort, number)
-            self.refused += len(cohort) - len(updates)
-            state, results = close_round(state, updates, settings), {}
-            if cohort and is_evaluated(number, self.last_round, settings):
-                results = self._validate(cohort, state.head, best if settings.keep_best else None)
-                best = state.head if beats_rival(list(results.values())) else best
-            record = Round(
-                number=number,
-                head=state.head.sha256,
-                started_at=started_at,
-                closed_at=time.time(),
-                invited=len(cohort),
-                accepted=len(updates),
-                refused=len(cohort) - len(updates),
-                examples=sum(update.examples for update in updates),
-                validation=Validation.of(list(results.values())),
-            )
-            yield Step(state, best, record, [device.device for device in cohort], results)
+    def run(self, start: Checkpoint, best: Head | None = None) -> Iterator[RoundResult]:
+        """Every round after `start`'s."""
+        ledger = MemoryLedger(self._run_at(start, best), start, list(self.devices))
+        cohort, refused, results = [], [], {}
+        while step := next_step(ledger.run, ledger, time.time()):
+            ledger.apply(step)
+            run, head = ledger.run, ledger.latest.head
+            if run.phase is None:
+                best = head if run.best == run.head else best
+                memories = {name: self.memories[name] for name in cohort if name in self.memories}
+                yield RoundResult(
+                    ledger.latest, best, ledger.record(run.round), cohort, refused, results, memories
+                )
+            elif run.phase.kind == "train":
+                cohort, results, number = step.invited, {}, run.phase.round
+                updates = {update.device: update for update in self.updates(head, cohort, number)}
+                refused = [name for name in cohort if name not in updates]
+                for name in cohort:
+                    ledger.upload(name, number, updates.get(name))
+            else:
+                results = self._validate(step.invited, head, best if run.rival else None)
+                for name, metrics in results.items():
+                    ledger.report(name, run.round, metrics)
 
-    def cohort(self, round: int) -> list[Shard]:
-        if self.settings.dp_noise:
-            return [self.devices[place] for place in privacy.sample_cohort(len(self.devices), self.settings)]
-        order = draw_order(self._keys, self.settings.seed, round)
-        return [self.devices[place] for place in order[: self.settings.cohort_size or None]]
+    def _run_at(self, start: Checkpoint, best: Head | None) -> Run:
+        # No device is slow or away, so there is no call to invite more, or to wait for more.
+        settings = replace(self.settings, over_selection=0.0, dp_ready_share=0.0)
+        run = Run(
+            id="",
+            settings=settings,
+            labels=start.head.labels,
+            bundle="",
+            head=start.head.sha256,
+            best=best and best.sha256,
+            round=start.round,
+        )
+        return with_settings(run, settings)
 
-    def updates(self, head: Head, cohort: Sequence[Shard], round: int) -> list[Update]:
+    def updates(self, head: Head, cohort: Sequence[str], round: int) -> list[Update]:
         """What the coordinator would hold after the cohort's uploads."""
-        betas = [self.beta(head, device) for device in cohort]
-        updates = []
-        for device, delta in zip(
-            cohort, train(self.tensor, head, cohort, betas, self.settings, round), strict=True
-        ):
-            if sent := self._as_received(delta, device.device, round):
-                updates.append(Update(device.device, len(device.trained_on(self.settings)), sent))
+        settings, shards = self.settings, [self.devices[name] for name in cohort]
+        betas = [self.beta(head, shard) for shard in shards]
+        memories = [self.memories.get(name, {}) for name in cohort]
+        deltas = train(self.tensor, head, shards, betas, settings, round, self.penalty, memories)
+        strategy, updates = strategy_for(settings), []
+        for shard, delta, memory in zip(shards, deltas, memories, strict=True):
+            delta, memory = contribution(strategy, delta, memory)
+            if memory:
+                self.memories[shard.device] = memory
+            examples = credited_examples(len(shard.trained_on(settings)), settings)
+            with suppress(EdgewitError):  # the coordinator refuses it
+                updates.append(Update(shard.device, examples, self._as_received(delta, shard.device, round)))
         return updates
 
     def beta(self, head: Head, device: Shard) -> float:
         if device.device not in self._betas:
-            self._betas[device.device] = choose_beta(self.tensor, head, device, self.settings)
+            self._betas[device.device] = choose_beta(self.tensor, head, device, self.settings, self.penalty)
         return self._betas[device.device]
 
-    def _as_received(self, delta: Tensors, device: str, round: int) -> Tensors | None:
-        """A delta after the wire and the coordinator's checks, or None if they refuse it."""
+    def _as_received(self, delta: Tensors, device: str, round: int) -> Tensors:
+        """A delta after the wire and the coordinator's checks."""
         codec = self.settings.codec
-        try:
-            if codec == "float32":  # it is lossless, so only the checks matter
-                check_values(delta)
-                return delta
-            return decode_delta(
-                encode_delta(delta, codec, generator("rounding", self.settings.seed, round, device)),
-                codec,
-                delta,
-            )
-        except EdgewitError:
-            return None
+        if codec == "float32":  # it is lossless, so only the checks matter
+            check_values(delta)
+            return delta
+        rounding = generator("rounding", self.settings.seed, round, device)
+        return decode_delta(encode_delta(delta, codec, rounding), codec, delta)
 
-    def _validate(self, cohort: Sequence[Shard], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
-        ours = outputs_for(head, self.features, cohort)
-        theirs = outputs_for(rival, self.features, cohort) if rival else [None] * len(cohort)
+    def _validate(self, names: Sequence[str], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
+        shards = [self.devices[name] for name in names]
+        ours = outputs_for(head, self.features, shards)
+        theirs = outputs_for(rival, self.features, shards) if rival else [None] * len(shards)
         return {
-            d.device: validate(new, d, old, head.rank)
-            for d, new, old in zip(cohort, ours, theirs, strict=True)
+            shard.device: validate(new, shard, old, head.rank)
+            for shard, new, old in zip(shards, ours, theirs, strict=True)
         }
 
 

@@ -19,6 +19,11 @@ class StoreError(EdgewitError):
     """The store could not be read or written. What it had committed is unchanged."""
 
 
+def as_json(record: msgspec.Struct | None) -> str | None:
+    """A record as a column's text, which SQLite's JSON functions can read."""
+    return None if record is None else msgspec.json.encode(record).decode()
+
+
 class Database:
     """One connection, which threads take turns on. Other processes may open the same file.
 

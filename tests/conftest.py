@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
+from tests.plugins import forget_plugins, write_plugins
 from tests.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -47,3 +48,13 @@ def processes(tmp_path):
 def rig(tmp_path, bundle):
     with Rig(tmp_path, bundle) as made:
         yield made
+
+
+@pytest.fixture
+def plugins(tmp_path_factory, monkeypatch):
+    """A folder of strategies, which this process has installed and its children have not."""
+    folder = write_plugins(tmp_path_factory.mktemp("plugins"))
+    monkeypatch.syspath_prepend(folder)
+    forget_plugins()
+    yield folder
+    forget_plugins()

@@ -112,14 +112,15 @@ class Rig(ExitStack):
 class Puppet:
     """Speaks the protocol one message at a time."""
 
-    def __init__(self, rig, name):
-        self.rig, self.name = rig, name
+    def __init__(self, rig, name, capabilities=None):
+        self.rig, self.name, self.capabilities = rig, name, capabilities
         with closing(Client(rig.url, rig.keys.token, lambda *_: None)) as enrolling:
             self.token = enrolling.post("enrol", Enrolment(name, secrets.token_hex(16)), Admission).token
         self.client = rig.enter_context(closing(Client(rig.url, self.token, lambda *_: None)))
 
     def check_in(self, state="ready", **fields):
-        return self.client.post("check-in", CheckIn(state, bundle=self.rig.run().bundle, **fields), Orders)
+        message = CheckIn(state, bundle=self.rig.run().bundle, capabilities=self.capabilities, **fields)
+        return self.client.post("check-in", message, Orders)
 
     def task(self):
         return until(lambda: self.check_in().task)

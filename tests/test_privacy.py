@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import safetensors.numpy
 
+from edgewit.federation.capabilities import own_capabilities
 from tests.rig import edgewit_json, rated
 
 PLANTED = "zebrafish marmalade 7731"
@@ -25,7 +26,7 @@ ALLOWED_HEADERS = {
 ALLOWED_FIELDS = {
     "POST /v1/enrol": {"name", "nonce"},
     "POST /v1/check-in": {
-        *("state", "reason", "bundle", "head", "done", "hold", "report.task"),
+        *("state", "reason", "bundle", "head", "done", "hold", "capabilities", "report.task"),
         *(f"hardware.{name}" for name in ("system", "machine", "processor", "cores", "memory_mb")),
         *(f"report.cost.{name}" for name in ("encode_s", "train_s", "transfer_s", "cpu_s")),
         *(f"report.cost.{name}" for name in ("bytes_up", "bytes_down", "peak_rss_mb")),
@@ -71,7 +72,7 @@ def requests_in(stream):
 
 def leaves(value, path=""):
     if not isinstance(value, dict):
-        assert not isinstance(value, list)
+        assert not isinstance(value, list) or value == list(own_capabilities())
         return {path[1:]}
     return {leaf for key, inner in value.items() for leaf in leaves(inner, f"{path}.{key}")}
 

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 from flask import Response, request
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, RequestTimeout
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, RequestTimeout
 
 from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
 
@@ -28,7 +28,7 @@ def bearer() -> str:
 def read_body(cap: int) -> bytes:
     """The request's body. No more than the cap and one byte is ever read."""
     too_large = RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
-    cut_short = BadRequest("The body did not arrive whole. Send it again.")
+    cut_short = RequestTimeout("The body did not arrive whole. Send it again.")
     if (request.content_length or 0) > cap:
         raise too_large
     body = bytearray()

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from edgewit.coordinator.aggregate import Update, aggregate, unflatten
 from edgewit.coordinator.rounds import device_keys, draw_order
 from edgewit.export.recipes import Recipe
+from edgewit.federation.aggregation.plain import Aggregation, Update
 from edgewit.models.metrics import Scores, score
 from edgewit.models.personal import fit_offsets
 from edgewit.models.shard import label_prior
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
-from edgewit.protocol.tensors import Tensors, encode_delta
+from edgewit.protocol.tensors import Tensors, encode_delta, flatten, unflatten
 from edgewit.simulation.data import Data, Pool
 from edgewit.simulation.partitions import Layout, deal
 
@@ -50,7 +50,8 @@ class Fleet:
             }
             cohort = draw_order(device_keys(names), self.schedule.seed, number)[: self.cohort_size]
             updates = [self._update(names[place], shared, number) for place in cohort]
-            step = unflatten(aggregate(updates, _UNCLIPPED_MEAN), shared)
+            mean, _ = Aggregation(_UNCLIPPED_MEAN).combine(updates, len(flatten(shared)))
+            step = unflatten(mean, shared)
             self._load({name: shared[name] + step[name] for name in shared})
             yield number
 

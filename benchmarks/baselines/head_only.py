@@ -13,7 +13,7 @@ from edgewit.protocol.settings import Settings
 from edgewit.protocol.tensors import encode_delta
 from edgewit.simulation.data import Data
 from edgewit.simulation.experiment import simulate
-from edgewit.simulation.fleet import Step
+from edgewit.simulation.fleet import RoundResult
 from edgewit.simulation.partitions import Layout
 from edgewit.simulation.scoring import Figures
 
@@ -34,7 +34,7 @@ class HeadOnly:
     def run(self, alphas: Sequence[float], seed: int) -> Result:
         settings, uploads = Settings(seed=seed), []
 
-        def count_bytes(step: Step) -> None:
+        def count_bytes(step: RoundResult) -> None:
             like_a_delta = step.state.head.tensors
             uploads.append(len(encode_delta(like_a_delta, settings.codec, generator("rounding", seed))))
 

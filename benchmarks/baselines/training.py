@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from edgewit.models.metrics import score
-from edgewit.models.objectives import loss, proximal_gradient
+from edgewit.models.objectives import loss
 from edgewit.protocol.seeds import generator
 
 from .data import Part, Result, Task
@@ -81,7 +81,7 @@ def train_epoch(
         ).backward()
         for parameter, shared in start:
             if parameter.grad is not None:
-                parameter.grad += proximal_gradient(parameter.detach(), shared, mu)
+                parameter.grad += mu * (parameter.detach() - shared)
         optimiser.step()
 
 

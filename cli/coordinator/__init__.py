@@ -55,7 +55,7 @@ def init(
 ) -> None:
     """Write a commented config and a new store in DIR."""
     from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
-    from ...coordinator.privacy import affordable_rounds
+    from ...coordinator.store import Store
     from ...coordinator.tls import fingerprint
     from ...models.bundle import Bundle
     from ...protocol.addresses import web_address
@@ -99,7 +99,9 @@ def init(
         f"  On each device:  {join_command}\n"
         f"  Sign in with:    {keys.operator_token}",
     )
-    if settings.dp_noise and (affordable := affordable_rounds(settings)) < (settings.rounds or math.inf):
+    with Store(folder) as store:
+        affordable = store.run().affordable_rounds
+    if affordable is not None and affordable < (settings.rounds or math.inf):
         say(f"The privacy budget will end the run after round {affordable:,}. More dp_noise buys more.")
 
 

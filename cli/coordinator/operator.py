@@ -1,5 +1,6 @@
 """The dashboard's actions as `edgewit coordinator` commands. They work whether or not the run is served."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -137,10 +138,8 @@ def token(folder: Path, role: Literal["enrol", "operator"], days: float | None, 
 @json_option
 def tokens(folder: Path, as_json: bool) -> None:
     """List the ids of the enrolment and operator tokens that still work."""
-    from ...coordinator.reports.views import live_tokens
-
     with _open(folder) as store:
-        found = live_tokens(store)
+        found = store.tokens.working(time.time())
     show(
         as_json,
         found,

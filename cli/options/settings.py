@@ -23,10 +23,11 @@ def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def chosen_values(config: Path | None, assignments: tuple[str, ...]) -> dict[str, object]:
-    from ...coordinator.config import read_values
+    from ...coordinator.config import inherited_values
     from ...protocol.settings import parse_assignments
 
-    return {**(read_values(config) if config else {}), **parse_assignments(assignments)}
+    changes = parse_assignments(assignments)
+    return inherited_values(config, changes) if config else dict(changes)
 
 
 def chosen_settings(config: Path | None, assignments: tuple[str, ...]) -> "Settings":

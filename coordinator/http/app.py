@@ -10,7 +10,8 @@ from ...protocol.messages import Problem
 from ...storage.database import StoreError
 from ...web.exchange import answer, answer_http_error
 from ..dashboard import dashboard
-from ..fleet import Conflict, Fleet, NotFound
+from ..errors import Conflict, CutShort, NotFound, Unable
+from ..fleet import Fleet
 from ..tokens import NotSignedIn, WrongRole
 from .access import Gate
 from .device_api import api
@@ -18,7 +19,16 @@ from .operator_api import operator_api
 
 log = logging.getLogger(__name__)
 
-_STATUS = {NotSignedIn: 401, WrongRole: 403, NotFound: 404, Conflict: 409, StoreError: 503}
+# The first release's agent tries again after a 408 or a 503, and ends on the others.
+_STATUS = {
+    NotSignedIn: 401,
+    WrongRole: 403,
+    NotFound: 404,
+    CutShort: 408,
+    Conflict: 409,
+    StoreError: 503,
+    Unable: 503,
+}
 
 
 def create_app(fleet: Fleet) -> Flask:

@@ -1,6 +1,6 @@
 """The API as an OpenAPI 3.1 document, made from the types that the routes read and write.
 
-python -m edgewit.coordinator.openapi > docs/openapi.json
+python -m edgewit.coordinator.http.openapi > docs/openapi.json
 """
 
 import json
@@ -11,12 +11,13 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from ...federation.history import Round
 from ...protocol import messages as wire
-from ..history import Round
 from ..reports import views
 from ..reports.hardware import HardwareGroup
-from ..reports.status import DeviceStatus, RunStatus
-from ..tokens import Role
+from ..reports.status import RunStatus
+from ..store.devices import DeviceStatus
+from ..store.tokens import Role, TokenRecord
 from . import operator_api as asked
 
 _JSON, _BYTES = "application/json", "application/octet-stream"
@@ -68,7 +69,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("GET /v1/operator/devices.csv", "Every device, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/classifier.zip", "A head with its encoder, as ONNX", "application/zip",
               query=asked.ClassifierQuery, errors=(404,)),
-        Route("GET /v1/operator/tokens", "Enrolment and operator tokens that work", list[views.TokenRecord]),
+        Route("GET /v1/operator/tokens", "Enrolment and operator tokens that work", list[TokenRecord]),
         Route("POST /v1/operator/tokens", "Make a token", asked.NewToken, asked.TokenRequest),
         Route("POST /v1/operator/pause", "Hand out no more tasks", RunStatus, errors=(409,)),
         Route("POST /v1/operator/resume", "Go on after a pause or a stop", RunStatus, errors=(409,)),
@@ -88,12 +89,12 @@ _ERRORS = {
     401: "The token is missing, unknown, revoked or out of date.",
     403: "The token has another role.",
     404: "There is no such thing, or it is not this caller's.",
-    408: "The body came too slowly.",
+    408: "The body came too slowly, or was cut short. Send it again.",
     409: "The run's state rules it out.",
     413: f"The body is over {wire.MAX_MESSAGE_BYTES:,} bytes, or for a delta {wire.MAX_HEAD_BYTES:,}.",
     416: "The range lies outside the blob.",
     429: "The caller is over its rate limit. Wait for Retry-After.",
-    503: "The coordinator is busy, or cannot use its store. Try again later.",
+    503: "The coordinator is busy, cannot use its store, or has no work that this agent can do. Try later.",
 }
 
 

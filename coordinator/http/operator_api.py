@@ -5,6 +5,7 @@ There are no cookies, so a browser never adds the token by itself, and another s
 
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from .. import actions, tokens
 from ..reports import downloads, hardware, views
 from ..reports.status import run_status
 from ..store import Store
+from ..store.devices import DeviceOrder
 from ..tls import fingerprint
 from .access import caller, fleet
 
@@ -52,7 +54,7 @@ class PageQuery(_Asked, frozen=True):
 class DeviceQuery(PageQuery, frozen=True):
     search: Annotated[str, Meta(max_length=200)] = ""
     state: Annotated[str, Meta(max_length=32)] = ""
-    order: views.DeviceOrder = "name"
+    order: DeviceOrder = "name"
 
 
 class RoundQuery(_Asked, frozen=True):
@@ -100,10 +102,10 @@ class NewToken(msgspec.Struct, frozen=True):
 
 
 def make_token(store: Store, wanted: TokenRequest) -> NewToken:
-    with store.transaction():
-        token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S)
-        expires_at = store.value("SELECT expires_at FROM tokens WHERE id = ?", tokens.id_of(token))
-    return NewToken(token, tokens.id_of(token), wanted.role, expires_at, fingerprint(store.folder))
+    token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S)
+    stored = store.tokens.find(tokens.id_of(token))
+    assert stored
+    return NewToken(token, stored.id, wanted.role, stored.expires_at, fingerprint(store.folder))
 
 
 @operator_api.before_request
@@ -158,7 +160,7 @@ def heads() -> Response:
 @operator_api.get(f"{_BASE}/tokens")
 def live_tokens() -> Response:
     with _reading() as store:
-        return answer(views.live_tokens(store))
+        return answer(store.tokens.working(time.time()))
 
 
 @operator_api.post(f"{_BASE}/tokens")

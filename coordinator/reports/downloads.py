@@ -1,8 +1,5 @@
 """What an operator takes away: rounds and devices as CSV, and the standalone classifier."""
 
-import csv
-import io
-import re
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -10,17 +7,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
 from ...models.bundle import Bundle
-from ...protocol.messages import Cost, Hardware, Metrics
+from ...storage.spreadsheets import spreadsheet
 from ..actions import find_head
 from ..store import Store
-from .status import STATE_SQL
 
 Table = Literal["rounds", "devices"]
-
-_FORMULA = re.compile(r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # full-width signs count in some locales
 
 
 class _Columns:
@@ -34,11 +26,7 @@ class _Columns:
 
 
 def as_csv(store: Store, table: Table) -> bytes:
-    """UTF-8 with the mark that Excel needs. Text that a spreadsheet would run gets an apostrophe first."""
-    out = io.StringIO()
-    rows = _round_rows(store) if table == "rounds" else _device_rows(store)
-    csv.writer(out).writerows([as_cell(c) if type(c) is str else c for c in row] for row in rows)
-    return out.getvalue().encode("utf-8-sig")
+    return spreadsheet(_round_rows(store) if table == "rounds" else _device_rows(store))
 
 
 def save_classifier(store: Store, head: str | None, out: Path) -> str:
@@ -47,15 +35,9 @@ def save_classifier(store: Store, head: str | None, out: Path) -> str:
 
     with store.snapshot():
         digest = find_head(store, head)
-        chosen, bundle = store.head(digest), store.value("SELECT bundle FROM heads WHERE sha256 = ?", digest)
+        chosen, bundle = store.head(digest), store.bundle_of(digest)
     write_classifier(Bundle.open(store.bundle_path(bundle)), chosen, out)
     return digest
-
-
-def as_cell(cell: str) -> str:
-    if ";" in cell:  # where a semicolon parts the columns, a formula could start after one
-        return ";".join(map(as_cell, cell.split(";")))
-    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _moment(seconds: float | None) -> str | None:
@@ -85,13 +67,7 @@ def _device_rows(store: Store) -> Iterator[Sequence[object]]:
         *(*machine.names, *scores.names, *spent.names),
         *("energy_j", "energy_source", "energy_scope", "energy_estimated"),
     )
-    decode = msgspec.json.Decoder(tuple[Hardware | None, Metrics | None, Cost | None]).decode
-    for *own, seen_at, reports in store.rows(
-        f"SELECT name, {STATE_SQL}, reason, examples, accepted, refused, late, seen_at, "
-        "printf('[%s,%s,%s]', ifnull(hardware, 'null'), ifnull(metrics, 'null'), ifnull(cost, 'null')) "
-        "FROM devices ORDER BY name",
-        time.time(),
-    ):
-        hardware, metrics, cost = decode(reports)
-        reported = *machine.of(hardware), *scores.of(metrics), *spent.of(cost)
-        yield *own, _moment(seen_at), *reported, *energy.of(cost and cost.energy)
+    for d in store.devices.statuses(time.time()):
+        own = d.name, d.state, d.reason, d.examples, d.accepted, d.refused, d.late, _moment(d.seen_at)
+        reported = *machine.of(d.hardware), *scores.of(d.metrics), *spent.of(d.cost)
+        yield *own, *reported, *energy.of(d.cost and d.cost.energy)

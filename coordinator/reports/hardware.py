@@ -8,8 +8,8 @@ from operator import attrgetter
 
 import msgspec
 
+from ...federation.history import Spread
 from ...protocol.messages import Bench, Cost, Energy, Hardware
-from ..history import Spread
 from ..store import Store
 from .views import Page, paged
 
@@ -64,9 +64,7 @@ def hardware_groups(store: Store, page: int) -> Page[HardwareGroup]:
     """Real hardware and then emulated, each from the commonest. Revoked devices are left out."""
     decode = cache(msgspec.json.Decoder(Hardware).decode)
     kinds = defaultdict(list)
-    for text, cost, bench in store.rows(
-        "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND NOT revoked"
-    ):
+    for text, cost, bench in store.devices.hardware_reports():
         kind = decode(text)
         kinds[kind.emulated, kind.system, kind.machine, kind.processor, kind.cores].append(
             (text, cost, bench)

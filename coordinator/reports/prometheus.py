@@ -10,11 +10,11 @@ from prometheus_client.registry import Collector
 from ...protocol.messages import DeviceState
 from ...sensors.nvml import read_gpus
 from ..store import Store
-from .status import Phase, run_status
+from .status import RunPhase, run_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_STATES = (*get_args(DeviceState), "away", "revoked", "simulated")
+_STATES = (*get_args(DeviceState), "unable", "away", "revoked", "simulated")
 
 
 def exposition(store: Store) -> bytes:
@@ -29,15 +29,14 @@ class _RunCollector(Collector):
         store, status = self.store, run_status(self.store)
         yield GaugeMetricFamily("edgewit_round", "The last round that closed.", status.round)
         yield GaugeMetricFamily("edgewit_last_round", "The last round planned, or 0.", status.last_round)
-        phases = {phase: phase == status.phase for phase in get_args(Phase)}
+        phases = {phase: phase == status.phase for phase in get_args(RunPhase)}
         yield _gauges("edgewit_phase", "1 for the run's phase.", "phase", phases)
         states = {state: status.device_counts.get(state, 0) for state in _STATES}
         yield _gauges("edgewit_devices", "Devices in each state.", "state", states)
         tasks = CounterMetricFamily(
             "edgewit_tasks", "Updates accepted and refused, and deadlines missed.", labels=["outcome"]
         )
-        [totals] = store.rows("SELECT total(accepted), total(refused), total(late) FROM devices")
-        for outcome, total in zip(("accepted", "refused", "late"), totals, strict=True):
+        for outcome, total in store.devices.outcomes()._asdict().items():
             tasks.add_metric([outcome], total)
         yield tasks
         for last in store.rounds(status.round):

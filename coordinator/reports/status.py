@@ -1,25 +1,19 @@
 """Where a run stands and why, for the status command and the dashboard."""
 
-import sqlite3
 import time
 from typing import Literal
 
 import msgspec
 
-from ...protocol.messages import Cost, Hardware, Metrics
+from ...federation.aggregation import aggregation_for
+from ...federation.aggregation.plain import Spend
+from ...federation.run import Phase, Run
+from ...federation.schedules.synchronous import quorum
 from ...protocol.settings import Settings
-from .. import stages
-from ..privacy import Spend, spend
-from ..rounds import quorum_of
-from ..store import Run, Store
+from ..store import Store
+from ..store.devices import DeviceStatus
 
-Phase = Literal["waiting", "training", "evaluating", "paused", "stopped", "done", "simulating"]
-
-STATE_SQL = (
-    "CASE WHEN revoked THEN 'revoked' WHEN state IN ('enrolled', 'simulated') OR gone_at > ? THEN state "
-    "ELSE 'away' END"
-)
-"""A device's state as people see it. Its parameter is the time now."""
+RunPhase = Literal["waiting", "training", "evaluating", "paused", "stopped", "done", "simulating"]
 
 _NOT_READY = {
     "preparing": "encoding",
@@ -30,35 +24,10 @@ _NOT_READY = {
 }
 
 
-class DeviceStatus(msgspec.Struct, frozen=True):
-    """A device, with the latest of each thing that it has reported."""
-
-    id: int
-    name: str
-    state: str
-    reason: str
-    seen_at: float | None
-    accepted: int
-    refused: int
-    late: int
-    examples: int | None
-    hardware: Hardware | None
-    cost: Cost | None
-    metrics: Metrics | None
-
-    @classmethod
-    def of(cls, row: sqlite3.Row) -> "DeviceStatus":
-        """From a row of `devices` that also has `STATE_SQL AS shown_state`."""
-        reported = {
-            name: msgspec.json.decode(row[name] or "null") for name in ("hardware", "cost", "metrics")
-        }
-        return msgspec.convert({**row, **reported, "state": row["shown_state"]}, cls)
-
-
 class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     """`round` is the last one closed, and `last_round` is 0 in a run that has none."""
 
-    phase: Phase
+    phase: RunPhase
     why: str
     round: int
     last_round: int
@@ -77,11 +46,9 @@ def run_status(store: Store) -> RunStatus:
     now = time.time()
     with store.snapshot():
         run = store.run()
-        counts = {
-            row[0]: row[1] for row in store.rows(f"SELECT {STATE_SQL}, count(*) FROM devices GROUP BY 1", now)
-        }
+        counts = store.devices.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
-        why += _all_refused(store, run)
+        why += _wasted_round(store, run) + _unable_devices(store, counts, now)
     return RunStatus(
         phase=phase,
         why=why,
@@ -90,29 +57,55 @@ def run_status(store: Store) -> RunStatus:
         done=run.done,
         simulated=run.simulated,
         head_sha256=run.head,
-        best_sha256=run.best if run.selects_best else None,
+        best_sha256=run.rival,
         served_sha256=run.served,
         labels=run.labels,
         device_counts=counts,
         settings=run.settings,
-        privacy=spend(run.settings, run.round),
+        privacy=aggregation_for(run.settings).spend(run.round),
     )
 
 
 def all_devices(store: Store) -> list[DeviceStatus]:
-    sql = f"SELECT *, {STATE_SQL} AS shown_state FROM devices ORDER BY name"
-    return [DeviceStatus.of(row) for row in store.rows(sql, time.time())]
+    return store.devices.statuses(time.time())
 
 
-def _all_refused(store: Store, run: Run) -> str:
-    """A warning if the last round had updates and could use none."""
-    if not any(last.refused and not last.accepted for last in store.rounds(run.round, run.round)):
+def _wasted_round(store: Store, run: Run) -> str:
+    """A warning if the last round had updates, and could use too few of them."""
+    for last in store.rounds(run.round, run.round):
+        if last.refused and last.accepted < max(1, aggregation_for(run.settings).least_updates()):
+            refused = "Too many updates in round {} were" if last.accepted else "Every update in round {} was"
+            reason = store.tasks.a_refusal(run.round)
+            return f" {refused.format(run.round)} refused, so it learned nothing. {reason}".rstrip()
+    return ""
+
+
+def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
+    ids = store.devices.names("unable", "name", now) if "unable" in counts else {}
+    first = store.devices.status(next(iter(ids)), now) if ids else None
+    if first is None:
         return ""
-    reason = store.value("SELECT reason FROM tasks WHERE round = ? AND status = 'refused' LIMIT 1", run.round)
-    return f" Every update in round {run.round} was refused, so it learned nothing. {reason or ''}".rstrip()
+    others = f", with {len(ids) - 1:,} more" if len(ids) > 1 else ""
+    return f" The device {first.name} is left out{others}. {first.reason}"
 
 
-def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[Phase, str]:
+def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhase, str]:
+    tally, left_s, needed = store.tasks.tally(phase), max(0.0, phase.deadline_at - now), quorum(phase)
+    progress = f"Round {phase.round} has {tally.accepted} of {phase.wanted}"
+    if phase.kind == "evaluate":
+        return "evaluating", f"{progress} validations, and waits up to {left_s:.0f} s more."
+    if not needed:
+        ending = f"It closes within {left_s:.0f} s, however many arrive."
+    elif tally.accepted + tally.refused >= needed:
+        ending = f"It has its quorum, and closes within {left_s:.0f} s."
+    elif tally.pending and store.devices.ready(run, now, beside=phase):
+        ending = f"It needs {needed} for a quorum, or it asks other devices in {left_s:.0f} s."
+    else:
+        ending = f"It needs {needed} for a quorum, and no other device is ready to be asked."
+    return "training", f"{progress} updates. {ending}"
+
+
+def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[RunPhase, str]:
     if run.stopped:
         return "stopped", f"The operator stopped the run after round {run.round}."
     if run.done and run.exhausted:
@@ -125,25 +118,13 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         return "done", f"All {run.round} rounds are done.{paused}"
     if run.simulated:
         return "simulating", f"The simulation has reached round {run.round}."
+    if run.failure:
+        return "paused", f"{run.failure} So the run paused itself. Mend that, serve again, and resume it."
     if run.paused:
         return "paused", "The operator paused the run. No tasks go out until it is resumed."
-    if stage := run.stage:
-        tasks, left_s = store.task_counts(stage), max(0.0, stage.deadline_at - now)
-        progress = f"{tasks.get('accepted', 0)} of {stage.wanted}"
-        if stage.kind == "evaluate":
-            return (
-                "evaluating",
-                f"Round {stage.round} has {progress} validations, and waits up to {left_s:.0f} s more.",
-            )
-        quorum = quorum_of(stage.wanted, stage.settings)
-        if stage.settings.dp_noise:
-            ending = f"It closes within {left_s:.0f} s, however many arrive."
-        elif tasks.get("accepted", 0) >= quorum:
-            ending = f"It has its quorum, and closes within {left_s:.0f} s."
-        else:
-            ending = f"It needs {quorum} for a quorum, or it asks other devices in {left_s:.0f} s."
-        return "training", f"Round {stage.round} has {progress} updates. {ending}"
-    ready, needed = stages.count_ready(store, run, now), stages.least_ready(run.settings)
+    if run.phase:
+        return _progress(store, run, run.phase, now)
+    ready, needed = store.devices.count_ready(run, now), aggregation_for(run.settings).least_ready()
     rule = "min_devices" if needed == run.settings.min_devices else "dp_ready_share"
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
     detail = f" Not ready: {others}." if others else ""

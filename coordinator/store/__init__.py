@@ -1,79 +1,32 @@
 """The coordinator's store, which holds all of a run's state."""
 
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import msgspec
 
+from ...federation.history import Round
+from ...federation.ledger import Checkpoint
+from ...federation.run import Run
 from ...models.head import Head
+from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
-from ...protocol.settings import Settings
 from ...protocol.tensors import Tensors, pack, sha256, unpack
-from ...storage.database import Database, StoreError
-from ..history import Round
-from ..rounds import RunState
+from ...storage.database import Database, StoreError, as_json
+from .devices import Devices
+from .tasks import Tasks
+from .tokens import Tokens
 
 STORE = "coordinator.sqlite3"
-MIGRATIONS = (Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"),)
+MIGRATIONS = tuple(
+    Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("schema.sql", "version_2.sql")
+)
 
-TaskKind = Literal["train", "evaluate"]
-TaskStatus = Literal["pending", "accepted", "refused", "declined", "late", "cancelled"]
 
-
-class Stage(msgspec.Struct, frozen=True, kw_only=True):
-    """The training or evaluation under way. It keeps the settings that it began with."""
-
-    kind: TaskKind
+class HeadSummary(NamedTuple):
+    sha256: str
     round: int
-    settings: Settings
-    invited: int
-    wanted: int
-    started_at: float
-    deadline_at: float
-
-
-class Run(msgspec.Struct, frozen=True, kw_only=True):
-    """Where the run stands. `round` is the last one closed, and `head` is the latest."""
-
-    id: str
-    settings: Settings
-    labels: tuple[str, ...]
-    bundle: str
-    head: str
-    best: str | None = None
-    round: int = 0
-    first_round: int = 0
-    extra_rounds: int = 0
-    stage: Stage | None = None
-    affordable_rounds: int | None = None
-    gathered: bool = False
-    gathering_since: float | None = None
-    paused: bool = False
-    stopped: bool = False
-    simulated: bool = False
-
-    @property
-    def last_round(self) -> int:
-        """0 when there is none."""
-        return self.settings.rounds and max(1, self.settings.rounds + self.extra_rounds)
-
-    @property
-    def done(self) -> bool:
-        return self.stopped or (self.stage is None and (self.exhausted or 0 < self.last_round <= self.round))
-
-    @property
-    def exhausted(self) -> bool:
-        """Whether another round would go over the privacy budget."""
-        return self.affordable_rounds is not None and self.round >= self.affordable_rounds
-
-    @property
-    def selects_best(self) -> bool:
-        return self.settings.keep_best and self.settings.evaluate_every > 0 and self.last_round > 0
-
-    @property
-    def served(self) -> str:
-        """The head that devices predict with."""
-        return self.best if self.selects_best and self.best else self.head
+    size_bytes: int
 
 
 class Store(Database):
@@ -86,6 +39,7 @@ class Store(Database):
             )
         super().__init__(folder / STORE, MIGRATIONS, create=create)
         self.folder = folder
+        self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle
@@ -97,6 +51,14 @@ class Store(Database):
         run = msgspec.structs.replace(run, **changes)
         self.execute("INSERT OR REPLACE INTO run (rowid, record) VALUES (1, ?)", msgspec.json.encode(run))
         return run
+
+    def defaults(self) -> Defaults:
+        """What the run's settings are when its config does not give them."""
+        record = self.value("SELECT record FROM defaults")
+        return first_defaults() if record is None else self.decoded(record, Defaults)
+
+    def save_defaults(self, defaults: Defaults) -> None:
+        self.execute("INSERT INTO defaults VALUES (?)", msgspec.json.encode(defaults))
 
     def head_data(self, digest: str) -> bytes | None:
         data = self.value("SELECT data FROM heads WHERE sha256 = ?", digest)
@@ -116,12 +78,35 @@ class Store(Database):
         row = head.sha256, head.round, head.parent, bundle, head.data
         self.execute("INSERT OR IGNORE INTO heads VALUES (?, ?, ?, ?, ?)", *row)
 
-    def state(self, run: Run) -> RunState:
-        momentum = self.value("SELECT tensors FROM momentum")
-        return RunState(run.round, self.head(run.head), unpack(momentum) if momentum else {}, run.first_round)
+    def bundle_of(self, head: str) -> str:
+        return self.value("SELECT bundle FROM heads WHERE sha256 = ?", head)
 
-    def save_momentum(self, momentum: Tensors) -> None:
-        self.execute("INSERT OR REPLACE INTO momentum (rowid, tensors) VALUES (1, ?)", pack(momentum))
+    def heads_of_round(self, round: int) -> list[str]:
+        """From the newest."""
+        sql = "SELECT sha256 FROM heads WHERE round = ? ORDER BY rowid DESC"
+        return [row[0] for row in self.rows(sql, round)]
+
+    def heads_starting(self, digits: str) -> list[str]:
+        return [row[0] for row in self.rows("SELECT sha256 FROM heads WHERE instr(sha256, ?) = 1", digits)]
+
+    def head_summaries(self, first: str) -> list[HeadSummary]:
+        """The head `first`, and then the others from the newest."""
+        sql = "SELECT sha256, round, length(data) FROM heads ORDER BY sha256 = ? DESC, round DESC, rowid DESC"
+        return [HeadSummary(*row) for row in self.rows(sql, first)]
+
+    def checkpoint(self, run: Run, strategy: str) -> Checkpoint:
+        """The latest head, with the stored state if it is this strategy's."""
+        state = self.value("SELECT tensors FROM momentum WHERE coalesce(strategy, ?1) = ?1", strategy)
+        return Checkpoint(run.round, self.head(run.head), unpack(state) if state else {})
+
+    def save_strategy_state(self, strategy: str, state: Tensors) -> None:
+        sql = "INSERT OR REPLACE INTO momentum (rowid, tensors, strategy) VALUES (1, ?, ?)"
+        self.execute(sql, pack(state), strategy)
+
+    def reset_strategy(self, run: Run) -> Run:
+        """Have both of the strategy's halves start afresh, as after a head that they did not make."""
+        self.execute("DELETE FROM momentum")
+        return self.save_run(run, resets=run.resets + 1)
 
     def rounds(self, first: int = 1, last: int = 2**62) -> list[Round]:
         rows = self.rows(
@@ -132,9 +117,11 @@ class Store(Database):
     def save_round(self, round: Round) -> None:
         self.execute("INSERT OR REPLACE INTO rounds VALUES (?, ?)", round.number, as_json(round))
 
-    def task_counts(self, stage: Stage) -> dict[TaskStatus, int]:
-        sql = "SELECT status, count(*) FROM tasks WHERE round = ? AND kind = ? GROUP BY status"
-        return {row[0]: row[1] for row in self.rows(sql, stage.round, stage.kind)}
+    def cancel_phase(self, run: Run) -> Run:
+        """Call off whatever is under way. Uploads for an open round go with it."""
+        if run.phase:
+            self.tasks.cancel(run.phase)
+        return self.save_run(run, phase=None)
 
     def prune(self, run: Run) -> None:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""
@@ -144,8 +131,3 @@ class Store(Database):
             "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?)",
             *(oldest, run.head, run.best or ""),
         )
-
-
-def as_json(message: msgspec.Struct | None) -> str | None:
-    """A record as a column's text, which SQLite's JSON functions can read."""
-    return None if message is None else msgspec.json.encode(message).decode()

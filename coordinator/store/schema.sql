@@ -1,4 +1,4 @@
--- One row. `record` is store.Run as JSON.
+-- One row. `record` is federation.run.Run as JSON.
 CREATE TABLE run (record BLOB NOT NULL);
 
 -- One row: the strategy's running averages, as safetensors.
@@ -45,7 +45,7 @@ CREATE TABLE tokens (
 );
 CREATE INDEX tokens_by_device ON tokens (device);
 
--- status is one of store.TaskStatus. cost and metrics are the device's report, as JSON.
+-- status is one of federation.ledger.TaskStatus. cost and metrics are the device's report, as JSON.
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     round INTEGER NOT NULL,
@@ -65,5 +65,5 @@ CREATE INDEX tasks_by_device ON tasks (device, round);
 -- The open round's accepted uploads. They are deleted as it closes.
 CREATE TABLE uploads (task TEXT PRIMARY KEY REFERENCES tasks, body BLOB NOT NULL);
 
--- `record` is history.Round as JSON.
+-- `record` is federation.history.Round as JSON.
 CREATE TABLE rounds (number INTEGER PRIMARY KEY, record TEXT NOT NULL)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...federation.capabilities import own_capabilities
 from ...models.bundle import Manifest
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
@@ -30,6 +31,9 @@ from .worker_process import without_details
 log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.2, 30.0
+_PASSING_REFUSALS = (400, 404)
+"""A request that was spoilt on its way, and one for something that the run has moved on from."""
+
 _HEADS_REMEMBERED = 4
 _REPEAT_S = 1.0
 """The least time between answers that tell the device nothing new."""
@@ -56,6 +60,7 @@ class Agent:
         self._heads: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
+        self._capabilities: tuple[str, ...] | None = own_capabilities()
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._sit_out_reason = False, ""
@@ -80,7 +85,7 @@ class Agent:
             except Interrupted:
                 continue
             except (EdgewitError, OSError) as error:
-                if isinstance(error, Refused) and error.status != 404:  # a 404 means that the run moved on
+                if isinstance(error, Refused) and error.status not in _PASSING_REFUSALS:
                     self._note("refused", str(error))
                     raise
                 self._note("retrying", f"{self._explain(error)} Trying again.")
@@ -116,9 +121,10 @@ class Agent:
             hold=state != "preparing" and (state, reason) == self._told,
             report=self._report,
             hardware=self._hardware,
+            capabilities=self._capabilities,
         )
         self._told = None
-        orders = wait_for(lambda: self._client.post("check-in", message, Orders), poll)
+        orders = wait_for(lambda: self._check_in(message), poll)
         self._told = state, reason
         self._report, self._hardware, self._done = None, None, orders.done
         if orders.head != head.sha256 or self._bundle is None or orders.bundle != self._bundle[0]:
@@ -128,12 +134,23 @@ class Agent:
             self._model.install(orders.bundle, served)
             drop_other_bundles(self._store.bundle_path(orders.bundle))
         self._work.note_in_step()
+        if orders.unable:
+            state, reason = "unable", orders.unable
         self._note("done" if orders.done else state, reason, orders.round)
         # The check-in may have been held for a while. If the device must now sit out, the next one says so.
         if orders.task and state == "ready" and not self._work.sit_out_reason(about_to_work=True):
             self._answer(orders.task)
         # With --until-done, finish encoding first: the personal part should rest on every example.
         return replace(orders, done=False) if state == "preparing" else orders, poll
+
+    def _check_in(self, message: CheckIn) -> Orders:
+        try:
+            return self._client.post("check-in", message, Orders)
+        except Refused as error:
+            if message.capabilities is None or "unknown field `capabilities`" not in str(error):
+                raise
+        self._capabilities = None  # a coordinator of the first release, which asks only what any agent can do
+        return self._check_in(replace(message, capabilities=None))
 
     def _answer(self, task: Task) -> None:
         head = self._head(task.head, task.bundle)

@@ -10,10 +10,11 @@ from typing import Literal
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import DeviceState, Task
+from ...protocol.seeds import stable_hash
 from ..limits import Limits
 from ..model import Model
 from ..store import Store, Upload
-from ..store.facts import Revision
+from ..store.facts import Revision, StrategyMemory
 from .costs import Costs
 from .limit_checker import LimitChecker
 from .waiting import Interrupted, wait_for
@@ -71,13 +72,17 @@ class Work:
         """Leave the delta in the outbox. If the worker fails, the device sits out for a while."""
         store = self._store
         erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
-        job = Job(task, head.data, limits.threads)
+        memory = store.fact(StrategyMemory)
+        key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy)
+        job = Job(task, head.data, limits.threads, memory.tensors if memory.key == key else b"")
         trained = self._do("train", limits, lambda: self._worker.train(job))
         if trained is None:
             return
         with store.transaction():
             if trained.examples and store.fact(Revision).erasures == erasures:
                 store.queue_upload(Upload(task.id, trained.examples, trained.body))
+                if trained.memory or memory.tensors:
+                    store.save(StrategyMemory(key, trained.memory))
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""

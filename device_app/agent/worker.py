@@ -10,10 +10,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ...federation.strategies import strategy_for
+from ...federation.strategies.calls import contribution, penalty_of
 from ...models.head import Head
 from ...models.shard import Shard
 from ...protocol.seeds import generator, stable_hash
-from ...protocol.tensors import encode_delta
+from ...protocol.tensors import encode_delta, pack, unpack
 from ...storage.database import StoreError
 from ..model import Model
 from ..store import Store
@@ -42,23 +44,28 @@ class Worker:
         revision, table, shard = self._examples(head)
         if not len(shard):
             return Trained(0, b"", peak_rss_mb())
-        features = torch.from_numpy(table)
+        features, strategy = torch.from_numpy(table), strategy_for(task.settings)
+        penalty, memory = penalty_of(strategy), unpack(job.memory) if job.memory else {}
         tuning, key = (
             self._store.fact(Tuning),
             stable_hash(revision, head.feature_id, len(shard), task.settings),
         )
         if tuning.key != key or tuning.beta is None:
-            tuning = Tuning(key, choose_beta(features, head, shard, task.settings))
+            tuning = Tuning(key, choose_beta(features, head, shard, task.settings, penalty))
             # Beta can be chosen again, so a full disk is left for the agent to report and wait out.
             with suppress(StoreError), self._store.transaction(durable=False):
                 if self._store.fact(Revision) == revision:
                     self._store.save(tuning)
-        [delta] = train(features, head, [shard], [tuning.beta or 0.0], task.settings, task.round)
+        [delta] = train(
+            features, head, [shard], [tuning.beta or 0.0], task.settings, task.round, penalty, [memory]
+        )
+        delta, memory = contribution(strategy, delta, memory)
         rounding = generator("rounding", task.settings.seed, task.round, shard.device)
         return Trained(
             len(shard.trained_on(task.settings)),
             encode_delta(delta, task.settings.codec, rounding),
             peak_rss_mb(),
+            memory=pack(memory) if memory else b"",
         )
 
     def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:

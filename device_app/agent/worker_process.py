@@ -40,9 +40,12 @@ class Encode(msgspec.Struct, frozen=True, tag=True):
 
 
 class Job(msgspec.Struct, frozen=True, tag=True):
+    """Train for a task. `memory` is that of the strategy's device half, and the answer has its next."""
+
     task: Task
     head: bytes
     threads: int
+    memory: bytes = b""
 
 
 class Trained(msgspec.Struct, frozen=True):
@@ -52,6 +55,7 @@ class Trained(msgspec.Struct, frozen=True):
     body: bytes
     peak_rss_mb: float
     cpu_s: float = 0.0
+    memory: bytes = b""
 
 
 def without_details(reason: str) -> str:

@@ -14,7 +14,7 @@ import platformdirs
 from ...models.shard import Shard, is_validation
 from ...protocol.errors import EdgewitError
 from ...storage.database import Database
-from .facts import Activity, Fact, Link, Revision, Traffic, Tuning
+from .facts import Activity, Fact, Link, Revision, StrategyMemory, Traffic, Tuning
 
 STORE = "device.sqlite3"
 MIGRATIONS = (Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"),)
@@ -254,6 +254,7 @@ class Store(Database):
             self.execute("UPDATE sent SET body = NULL")
             self.execute("UPDATE model SET personal = x''")
             self.save(Tuning())
+            self.save(StrategyMemory())
             self.save(self.fact(Activity), reason="")  # a failed worker's last words could quote a text
             revision = self.fact(Revision)
             self.save(Revision(revision.examples + 1, revision.erasures + 1))

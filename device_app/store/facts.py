@@ -31,6 +31,13 @@ class Tuning(Fact, frozen=True):
     beta: float | None = None
 
 
+class StrategyMemory(Fact, frozen=True):
+    """What a strategy's device half remembers, as safetensors, and a hash of the training it belongs to."""
+
+    key: int = 0
+    tensors: bytes = b""
+
+
 class Fading(Fact, frozen=True):
     """How quickly old labels stop counting in the personal part. With None, they never do."""
 

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from msgspec.structs import asdict, replace
 
+from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.settings import Settings, make_settings
 from ..data import Data
 from ..experiment import Mode
+from ..fleet import check_fleet
 from ..partitions import GROUPS, Layout, deal
 
 MAX_RUNS = 10_000
@@ -36,6 +38,7 @@ def plan(
     seeds: int,
     settings: Mapping[str, object],
     layout: Layout,
+    defaults: Defaults | None = None,
 ) -> list[Job]:
     """The jobs, with the last key changing fastest and each place's seeds together."""
     axes = {key: _axis(key, values) for key, values in vary.items()}
@@ -49,10 +52,10 @@ def plan(
     jobs, fleets = [], {}
     for place in places:
         try:
-            job = _job(place, settings, layout)
+            job = _job(place, settings, layout, defaults)
             if job.layout not in fleets:
                 fleets[job.layout] = _devices(data, job)
-            _check_fleet(job, fleets[job.layout])
+            check_fleet(job.settings, fleets[job.layout] if job.mode == "federated" else None)
         except EdgewitError as error:
             raise blamed(place, error) from None
         jobs.append(job)
@@ -94,8 +97,11 @@ def _axis(key: str, values: Iterable[object]) -> list[object]:
     return [value.item() if getattr(value, "ndim", None) == 0 else value for value in axis]  # type: ignore[attr-defined]
 
 
-def _job(place: Mapping[str, Any], fixed: Mapping[str, object], layout: Layout) -> Job:
-    settings = make_settings({**fixed, **{k: v for k, v in place.items() if k in Settings.__struct_fields__}})
+def _job(
+    place: Mapping[str, Any], fixed: Mapping[str, object], layout: Layout, defaults: Defaults | None
+) -> Job:
+    varied = {key: value for key, value in place.items() if key in Settings.__struct_fields__}
+    settings = make_settings({**fixed, **varied}, defaults)
     dealing = {
         key: _layout_value(key, value) for key, value in place.items() if key in Layout.__struct_fields__
     }
@@ -133,13 +139,3 @@ def _devices(data: Data, job: Job) -> int:
     if not population.trials:
         raise EdgewitError(f"No examples fall in the {data.split} split, so nothing can be scored. Add more.")
     return len(population.devices)
-
-
-def _check_fleet(job: Job, devices: int) -> None:
-    if not job.settings.rounds:
-        raise EdgewitError("Each run needs a last round. Set rounds above 0.")
-    if job.mode == "federated" and devices < job.settings.min_devices:
-        raise EdgewitError(
-            f"min_devices is {job.settings.min_devices}, and the fleet has {devices}. "
-            "Lower that setting, or use more devices."
-        )

@@ -1,9 +1,9 @@
-"""Many simulations, over a grid of settings and seeds."""
+"""Running a sweep's simulations, side by side."""
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -12,23 +12,19 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ...models.bundle import Bundle
+from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.settings import Settings
-from ...storage.database import Database
 from ...storage.folders import sole_use
 from ..data import Data
 from ..engines import EngineName, open_engine
-from ..experiment import Result, run_identity, simulate
+from ..experiment import Result, simulate
 from ..features import encode_texts
+from ..identity import run_identity
 from ..partitions import Layout
 from .grid import Job, blamed, plan
+from .store import SweepStore, defaults_of
 from .summary import METRICS, Cell, Sweep, write_tables
-
-_STORE = "sweep.sqlite3"
-_SCHEMA = (
-    "CREATE TABLE subject (identity TEXT NOT NULL);\n"
-    "CREATE TABLE runs (job BLOB PRIMARY KEY, result BLOB NOT NULL)",
-)
 
 
 def sweep(
@@ -57,25 +53,29 @@ def sweep(
     if metric == "auc" and len(data.labels) != 2:
         raise EdgewitError(f"AUC is for two labels, and {data.name} has {len(data.labels)}. Choose another.")
     fixed = msgspec.structs.asdict(settings) if isinstance(settings, Settings) else settings or {}
-    jobs = plan(data, vary, seeds, fixed, layout or Layout())
+    defaults = defaults_of(Path(out) if out else None)
+    jobs = plan(data, vary, seeds, fixed, layout or Layout(), defaults)
     report = progress or (lambda *_: None)
     with ExitStack() as stack:
-        started = stack.enter_context(open_engine(engine, workers))
-        store = stack.enter_context(_open_store(Path(out), _identity(data, bundle))) if out else None
-        results = _finished(store, jobs) if store else {}
-        if left := [job for job in jobs if _key(job) not in results]:
+        started, store = stack.enter_context(open_engine(engine, workers)), None
+        if out:
+            store = stack.enter_context(SweepStore(Path(out)))
+            stack.enter_context(sole_use(Path(out), "sweep"))
+            store.claim(_identity(data, bundle, defaults))
+        results = {place: saved for place, job in enumerate(jobs) if store and (saved := store.result(job))}
+        if left := {place: job for place, job in enumerate(jobs) if place not in results}:
             features = encode_texts(bundle, data.texts, started, lambda *done: report("Encoding", *done))
             report("Runs", len(results), len(jobs))
-            for job, result in zip(left, started.map(_run, (data, bundle, features), left), strict=True):
-                results[_key(job)] = result
+            finished = started.map(_run, (data, bundle, features), list(left.values()))
+            for (place, job), result in zip(left.items(), finished, strict=True):
+                results[place] = result
                 if store:
-                    with store.transaction(durable=False):
-                        store.execute(
-                            "INSERT INTO runs VALUES (?, ?)", _key(job), msgspec.json.encode(result)
-                        )
+                    store.add(job, result)
                 report("Runs", len(results), len(jobs))
-        places = [jobs[first : first + seeds] for first in range(0, len(jobs), seeds)]
-        cells = [Cell.of(place[0].varied, [results[_key(job)] for job in place]) for place in places]
+        cells = [
+            Cell.of(jobs[first].varied, [results[first + seed] for seed in range(seeds)])
+            for first in range(0, len(jobs), seeds)
+        ]
         swept = Sweep(data=data.name, split=data.split, seeds=seeds, keys=list(vary), cells=cells)
         if out:
             from .plots import write_plots
@@ -102,36 +102,12 @@ def _run(shared: tuple[Data, Bundle, np.ndarray], job: Job) -> Result:
         torch.set_num_threads(threads)
 
 
-def _identity(data: Data, bundle: Bundle) -> str:
+def _identity(data: Data, bundle: Bundle, defaults: Defaults) -> str:
     """A hash of what all of a folder's runs have in common: the features, and the examples on both sides."""
-    digest = hashlib.sha256(run_identity(data, bundle, Settings(), Layout()).encode())
+    digest = hashlib.sha256(
+        run_identity(data, bundle, Settings(**defaults.plain), Layout(), defaults).encode()
+    )
     digest.update(msgspec.json.encode([data.split, list(data.grades)]))
     for array in (data.scored.rows, data.scored.labels, data.scored.users):
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def _key(job: Job) -> bytes:
-    return hashlib.sha256(msgspec.json.encode([job.settings, job.layout, job.mode])).digest()
-
-
-@contextmanager
-def _open_store(folder: Path, identity: str) -> Iterator[Database]:
-    if folder.exists() and not (folder / _STORE).exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise EdgewitError(f"{folder} is neither a sweep nor an empty folder. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with Database(folder / _STORE, _SCHEMA, create=True) as store, sole_use(folder, "sweep"):
-        with store.transaction():
-            if not store.value("SELECT count(*) FROM runs"):
-                store.execute("DELETE FROM subject")
-                store.execute("INSERT INTO subject VALUES (?)", identity)
-        if store.value("SELECT identity FROM subject") != identity:
-            raise EdgewitError(
-                f"{folder} holds a sweep with another data set, split or bundle. Choose another --out."
-            )
-        yield store
-
-
-def _finished(store: Database, jobs: Iterable[Job]) -> dict[bytes, Result]:
-    saved = {key: store.value("SELECT result FROM runs WHERE job = ?", key) for key in map(_key, jobs)}
-    return {key: msgspec.json.decode(result, type=Result) for key, result in saved.items() if result}

@@ -1,13 +1,12 @@
 """What a sweep found: each place's mean and spread over the seeds, and the files that hold them."""
 
-import csv
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from ...coordinator.reports.downloads import as_cell
+from ...storage.spreadsheets import spreadsheet
 from ..experiment import Result
 from ..scoring import Figures
 from .grid import Value
@@ -69,15 +68,10 @@ def write_tables(sweep: Sweep, folder: Path) -> None:
         runs += [
             (*place, run.settings.seed, run.round, run.training_s, *_scores_of(run)) for run in cell.runs
         ]
-    _write_csv(folder / "summary.csv", summary)
-    _write_csv(folder / "runs.csv", runs)
+    (folder / "summary.csv").write_bytes(spreadsheet(summary))
+    (folder / "runs.csv").write_bytes(spreadsheet(runs))
     (folder / "sweep.json").write_bytes(msgspec.json.format(msgspec.json.encode(sweep)))
 
 
 def _scores_of(run: Result) -> list[float | None]:
     return [getattr(getattr(run, field), metric, None) for field in VIEWS.values() for metric in METRICS]
-
-
-def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([as_cell(c) if isinstance(c, str) else c for c in row] for row in rows)

@@ -2,7 +2,7 @@
 
 import time
 
-from edgewit.coordinator import stages
+from edgewit.coordinator.runner import Runner
 from edgewit.protocol.messages import Bench, Cost, Energy, Hardware, Receipt, Report
 from tests.rig import metrics
 
@@ -17,7 +17,7 @@ def report_cost(puppet, task, energy=None, emulated=None):
 
 def eventful(rig, **settings):
     """Two updates are accepted and one is refused. One device sits out, and one misses the deadline."""
-    rig.start(**{"rounds": 1, "min_devices": 5, "quorum": 0.4, **settings})
+    rig.start(**{"rounds": 1, "min_devices": 5, "min_updates": 2, "quorum": 0.4, **settings})
     steady, formula, script, resting, _ = rig.puppets("steady", "=1+1", SCRIPT, "Émile", "sleepy")
     bench = Bench("tiny", 1, 0.4, 3.25, 5, 8, 300, None, 20, 250, Energy(0.012, "rapl", "package"), None)
     steady.client.post("bench", bench, Receipt)
@@ -32,6 +32,6 @@ def eventful(rig, **settings):
         rig.store.execute(
             "UPDATE devices SET gone_at = gone_at + 600"
         )  # so that a slow test sees the same states
-        stages.advance(rig.store, time.time() + rig.run().settings.deadline_s)
+        Runner(rig.store).advance(time.time() + rig.run().settings.deadline_s)
     steady.evaluate(metrics())
     formula.evaluate(metrics())

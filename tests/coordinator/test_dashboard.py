@@ -148,7 +148,7 @@ def test_a_simulation_behind_a_path_prefix_can_be_read_but_not_steered(rig):
     eventful(rig, rounds=2)
     rig.halt()
     with rig.store.transaction():
-        rig.store.save_run(rig.run(), simulated=True, stage=None)
+        rig.store.save_run(rig.run(), simulated=True, phase=None)
         rig.store.execute("DELETE FROM tasks")
         rig.store.execute(
             "UPDATE devices SET state = 'simulated', hardware = NULL, cost = NULL, bench = NULL"

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from edgewit.coordinator import actions, privacy
-from edgewit.coordinator.aggregate import Update
+from edgewit.coordinator import actions
 from edgewit.coordinator.config import write_config
 from edgewit.coordinator.reports.status import run_status
-from edgewit.coordinator.rounds import RunState, close_round
+from edgewit.federation.aggregation import aggregation_for
+from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.rounds import apply_updates
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
@@ -19,9 +21,13 @@ PRIVATE = {"dp_noise": 2.0, "evaluate_every": 0, "min_devices": 2, "dp_populatio
 
 def test_the_accountant_gives_the_published_epsilon():
     settings = make_settings({"dp_noise": 1.5, "cohort_size": 40, "dp_population": 1000, "dp_epsilon": 7.4})
-    assert privacy.spend(settings, 2250).epsilon == pytest.approx(7.33, abs=0.03)
-    last = privacy.affordable_rounds(settings)
-    assert privacy.spend(settings, last).epsilon <= 7.4 < privacy.spend(settings, last + 1).epsilon
+    assert aggregation_for(settings).spend(2250).epsilon == pytest.approx(7.33, abs=0.03)
+    last = aggregation_for(settings).affordable_rounds()
+    assert (
+        aggregation_for(settings).spend(last).epsilon
+        <= 7.4
+        < aggregation_for(settings).spend(last + 1).epsilon
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,20 +54,22 @@ def test_deltas_are_clipped_weighed_equally_and_divided_by_the_expected_cohort()
         Update(name, count, {"weight": np.zeros((1, 2)), "bias": np.array(bias)})
         for name, count, bias in (("a", 1000, [30.0, 40.0]), ("b", 1, [1.0, 0.0]))
     ]
-    assert close_round(RunState(0, head), updates, settings).head.tensors["bias"] == pytest.approx([0.4, 0.4])
+    assert apply_updates(Checkpoint(0, head), updates, settings).head.tensors["bias"] == pytest.approx(
+        [0.4, 0.4]
+    )
 
 
 def test_even_an_empty_round_gets_gaussian_noise_that_the_seed_does_not_fix():
-    start = RunState(0, Head.blank(["a", "b"], "f", 20_000))
+    start = Checkpoint(0, Head.blank(["a", "b"], "f", 20_000))
     settings = make_settings({"dp_noise": 3, "clip_norm": 2, "cohort_size": 4, "dp_population": 100})
-    first, second = (close_round(start, [], settings).head.tensors["weight"].ravel() for _ in range(2))
+    first, second = (apply_updates(start, [], settings).head.tensors["weight"].ravel() for _ in range(2))
     assert stats.kstest(first, stats.norm(0, 3 * 2 / 4).cdf).pvalue > 1e-9
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
 
 
 def test_each_device_is_sampled_by_its_own_coin():
     settings = make_settings({"dp_noise": 1, "cohort_size": 50, "dp_population": 1000})
-    sizes = [len(privacy.sample_cohort(1000, settings)) for _ in range(3000)]
+    sizes = [len(aggregation_for(settings).sample(1000)) for _ in range(3000)]
     assert np.mean(sizes) == pytest.approx(50, abs=1) and np.var(sizes) == pytest.approx(47.5, rel=0.2)
 
 
@@ -94,7 +102,7 @@ def test_no_budget_is_spent_while_most_of_the_fleet_is_away(rig):
 def test_a_restart_keeps_the_drawn_cohort_and_a_deadline_needs_no_quorum(rig):
     rig.start(**{**PRIVATE, "dp_population": 40}, dp_ready_share=0.75, cohort_size=30, deadline_s=3, rounds=1)
     rig.puppets(*map(str, range(30)))
-    until(lambda: rig.run().stage)
+    until(lambda: rig.run().phase)
     rig.halt()
     drawn = rig.store.rows("SELECT id, device FROM tasks")
     rig.serve()

@@ -49,7 +49,7 @@ def test_a_held_check_in_is_answered_as_soon_as_there_is_work(rig):
 
 
 def test_a_round_closes_on_quorum_and_a_late_device_is_told_and_used_next_time(rig):
-    rig.start(min_devices=2, deadline_s=2, quorum=0.3, evaluate_every=0)
+    rig.start(min_updates=1, deadline_s=2, quorum=0.3, evaluate_every=0)
     prompt, late, _killed = rig.puppets("prompt", "late", "killed")
     missed = late.task()
     prompt.train(0.01)
@@ -80,7 +80,7 @@ def test_over_selection_closes_on_the_quickest(rig):
 
 
 def test_a_device_that_sits_out_does_not_hold_up_the_round(rig):
-    rig.start(evaluate_every=0)
+    rig.start(evaluate_every=0, min_updates=1)
     working, resting = rig.puppets("working", "resting")
     working.train()
     resting.check_in("sitting_out", reason="It is on battery.")
@@ -98,7 +98,7 @@ BAD_DELTAS = {
 
 
 def test_a_bad_delta_is_refused_with_its_reason_and_the_round_finishes(rig):
-    rig.start(evaluate_every=0)
+    rig.start(evaluate_every=0, min_updates=1)
     good, bad = rig.puppets("good", "bad")
     for number, (reason, spoil) in enumerate(BAD_DELTAS.items(), 1):
         task = bad.task()
@@ -110,7 +110,7 @@ def test_a_bad_delta_is_refused_with_its_reason_and_the_round_finishes(rig):
 
 
 def test_a_refused_update_counts_towards_the_quorum_and_a_wasted_round_is_told(rig):
-    rig.start(min_devices=3, deadline_s=2, evaluate_every=0)
+    rig.start(min_devices=3, min_updates=1, deadline_s=2, evaluate_every=0)
     good, bad, _dead = rig.puppets("good", "bad", "dead")
     good.train(0.01), bad.train(np.nan)
     until(lambda: rig.run().round == 1)
@@ -132,7 +132,7 @@ def test_a_new_check_in_releases_the_one_that_the_device_gave_up_on(rig):
 
 
 def test_example_counts_are_refused_or_capped(rig):
-    rig.start(min_devices=4, weighting="examples", max_examples=30, evaluate_every=0)
+    rig.start(min_devices=4, min_updates=2, weighting="examples", max_examples=30, evaluate_every=0)
     puppets = rig.puppets("none", "negative", "boastful", "honest")
     claims = [(0.1, 0), (0.1, -1), (0.04, 10**12), (0.0, 10)]
     receipts = [puppet.train(*claim).status for puppet, claim in zip(puppets, claims, strict=True)]
@@ -197,3 +197,30 @@ def test_a_round_that_everyone_has_declined_asks_again_without_waiting_for_its_d
     only.check_in("sitting_out", reason="It is on battery.")
     assert (task := only.task()).id != declined.id
     assert only.train(task=task).status == "accepted" and rig.run().done
+
+
+def test_of_two_devices_one_sitting_out_never_publishes_the_others_delta(rig):
+    working, resting = rig.start(evaluate_every=0).puppets("working", "resting")
+    resting.task()
+    working.train(0.01)
+    resting.check_in("sitting_out", reason="It is on battery.")
+    assert rig.run().round == 0
+    assert "needs 2 for a quorum, and no other device is ready" in run_status(rig.store).why
+    resting.train(0.03)
+    np.testing.assert_allclose(rig.head().tensors["bias"], 0.02)
+
+
+def test_of_two_devices_a_refused_one_never_publishes_the_others_delta(rig):
+    good, bad = rig.start().puppets("good", "bad")
+    first = rig.run().head
+    good.train(0.01), bad.train(np.nan)
+    assert (rig.run().round, rig.run().head) == (1, first)
+    assert "Too many updates in round 1 were refused, so it learned nothing." in run_status(rig.store).why
+
+
+def test_of_two_devices_one_with_a_false_loss_does_not_pick_the_head(rig):
+    honest, liar = rig.start(rounds=2).puppets("honest", "liar")
+    for loss in (0.4, 0.6):
+        honest.train(), liar.train()
+        honest.evaluate(metrics(loss, rival_loss=0.5)), liar.evaluate(metrics(0, rival_loss=20))
+    assert honest.check_in().head == rig.store.rounds()[0].head != rig.run().head

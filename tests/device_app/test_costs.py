@@ -2,7 +2,7 @@ import json
 
 from pytest import approx
 
-from edgewit.device_app.agent import worker_process as training
+from edgewit.device_app.agent import worker_process
 from edgewit.device_app.limits import Limits, spent_today
 from tests.hardware import plant
 from tests.rig import rated, until
@@ -36,8 +36,8 @@ def test_a_sensor_gives_each_rounds_energy_above_idle(rig, monkeypatch):
         plant("class/hwmon/hwmon0", power1_input=8_000_000)
         return real_train(*arguments)
 
-    real_train = training.WorkerProcess.train
-    monkeypatch.setattr(training.WorkerProcess, "train", train)
+    real_train = worker_process.WorkerProcess.train
+    monkeypatch.setattr(worker_process.WorkerProcess, "train", train)
     plant("class/hwmon/hwmon0", name="ina219", power1_input=3_000_000)
     for cost in costs_of(rig, Limits())[0]:
         joules = approx(5 * cost["train_s"], rel=0.25)
@@ -48,7 +48,7 @@ def test_a_hung_worker_is_ended_and_the_device_says_so(rig, monkeypatch, tmp_pat
     device = rig.start(min_devices=1, deadline_s=1).device(examples=rated())
     (tmp_path / "torch.py").write_text("import time; time.sleep(600)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(training, "HUNG_S", 1)
+    monkeypatch.setattr(worker_process, "HUNG_S", 1)
     rig.agent(device)
     until(lambda: "gave no answer in 1 s" in device.status().reason)
     assert device.predict("Still here").label in device.labels

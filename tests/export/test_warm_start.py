@@ -7,8 +7,7 @@ import torch
 from click.testing import CliRunner
 
 from edgewit.cli.main import edgewit
-from edgewit.export import export_bundle, tuning
-from edgewit.export import training_set as training_set
+from edgewit.export import export_bundle, training_set, tuning
 from edgewit.export.folder import checkpoints_of
 from edgewit.export.source import load_source
 from edgewit.export.training_set import make_training_set, read_labelled, without_overlap

@@ -13,4 +13,4 @@ def test_kills_and_cuts_end_in_the_replayed_head_and_the_audit_can_tell_otherwis
 
     tap.acknowledged.add("0" * 32)
     wrong = audit(folder, bundle, {**fleet, "device-0": fleet["device-0"][1:]}, tap)
-    assert (wrong["lost"], wrong["same_head"], wrong["same_momentum"]) == (1, False, False)
+    assert (wrong["lost"], wrong["same_head"], wrong["same_strategy_state"]) == (1, False, False)

@@ -32,7 +32,11 @@ def three_rounds(root, bundle, processes, kill, **settings):
             puppets[2].train(0.002, task=tasks[2])
         with rig.store as store:
             assert rig.run().done and [device.accepted for device in all_devices(store)] == [3, 3, 3]
-            return store.state(rig.run()), store.rounds(), run_status(store).privacy
+            return (
+                store.checkpoint(rig.run(), rig.run().settings.strategy),
+                store.rounds(),
+                run_status(store).privacy,
+            )
 
 
 def test_a_kill_between_uploads_changes_neither_head_nor_momentum_nor_history(tmp_path, bundle, processes):
@@ -41,7 +45,7 @@ def test_a_kill_between_uploads_changes_neither_head_nor_momentum_nor_history(tm
         for kill in (False, True)
     )
     assert broken.head.sha256 == whole.head.sha256
-    assert pack(broken.momentum) == pack(whole.momentum) and whole.momentum["mean"].all()
+    assert pack(broken.strategy_state) == pack(whole.strategy_state) and whole.strategy_state["mean"].all()
     assert [(r.number, r.head, r.accepted) for r in resumed] == [(r.number, r.head, 3) for r in history]
     assert len(history) == 3
 

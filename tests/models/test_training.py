@@ -4,6 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edgewit.federation.strategies import strategy_for
+from edgewit.federation.strategies.calls import penalty_of
 from edgewit.models import objectives
 from edgewit.models.head import Head
 from edgewit.models.metrics import softmax
@@ -30,12 +32,6 @@ def test_the_adaptation_gives_the_papers_worked_example():
     logits, prior = torch.tensor([[0.1], [0.9]]).log(), torch.tensor([[0.3], [0.7]])
     adapted = objectives.adapted_logits(logits, prior**-1.0).softmax(dim=0)
     assert adapted[1].item() == pytest.approx(0.7216, abs=1e-4)
-
-
-def test_the_proximal_term_gives_the_hand_calculation():
-    local, shared = torch.tensor([4.0, 6.0]), torch.tensor([1.0, 2.0])
-    assert objectives.proximal_penalty(local, shared, 0.1).item() == pytest.approx(1.25)
-    assert objectives.proximal_gradient(local, shared, 0.1).tolist() == pytest.approx([0.3, 0.4])
 
 
 @given(st.integers(0, 999), st.integers(2, 7), st.booleans())
@@ -70,7 +66,7 @@ def train_with_torch_optim(head, shard, beta, settings, round):
                 loss = share * loss + (1 - share) * objectives.step_scale(prior, beta) * adapted
             if settings.strategy == "fedprox":
                 for local, name in ((weight, "weight"), (bias, "bias")):
-                    loss = loss + objectives.proximal_penalty(local, start[name], settings.mu)
+                    loss = loss + settings.mu / 2 * (local - start[name]).square().sum()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -94,7 +90,10 @@ def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, plain
     )
     shards, betas = [shard_of("a", 13), shard_of("b", 1), shard_of("c", 50)], [0.1, 1.0, 0.5]
     for delta, shard, beta in zip(
-        train(FEATURES, head_of(), shards, betas, settings, 4), shards, betas, strict=True
+        train(FEATURES, head_of(), shards, betas, settings, 4, penalty_of(strategy_for(settings))),
+        shards,
+        betas,
+        strict=True,
     ):
         for name, expected in train_with_torch_optim(head_of(), shard, beta, settings, 4).items():
             np.testing.assert_allclose(delta[name], expected, atol=1e-5)
@@ -110,8 +109,8 @@ def test_by_default_each_device_steps_by_its_own_size():
 
 def test_fedprox_with_mu_zero_is_fedavg():
     plain, proximal = (
-        train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(strategy=strategy, mu=0), 1)[0]
-        for strategy in ("fedavg", "fedprox")
+        train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(), 1, penalty)[0]
+        for penalty in (None, penalty_of(strategy_for(Settings(strategy="fedprox", mu=0))))
     )
     assert np.array_equal(plain["weight"], proximal["weight"]) and plain["weight"].any()
 

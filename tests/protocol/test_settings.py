@@ -4,7 +4,7 @@ import pytest
 
 from edgewit.coordinator.config import read_config, write_config
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.settings import Settings, declared, make_settings, parse_assignments
+from edgewit.protocol.settings import Settings, declared, make_settings, new_run_defaults, parse_assignments
 
 
 def test_assignments_are_read_as_people_type_them():
@@ -21,7 +21,8 @@ def test_assignments_are_read_as_people_type_them():
         ("rounds=-1", "from 0 to"),
         ("rounds=2.5", "whole number"),
         ("deadline_s=nan", "deadline_s cannot be"),
-        ("strategy=sgd", "fedavgm, fedprox"),
+        ("strategy=os:system", "fedavgm, fedprox"),
+        ("min_updates=3", "above min_devices"),
         ("cohort_size=1", "below min_devices"),
     ],
 )
@@ -36,7 +37,7 @@ def test_the_config_file_reads_back_however_an_editor_saves_it(tmp_path, encodin
     write_config(tmp_path, settings)
     path = tmp_path / "config.toml"
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
-    assert read_config(tmp_path) == settings
+    assert read_config(tmp_path, new_run_defaults()) == settings
 
 
 def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():
@@ -56,6 +57,6 @@ def test_a_config_file_leaves_room_for_the_defaults_that_a_later_setting_brings(
     write_config(tmp_path, Settings(seed=5))
     path = tmp_path / "config.toml"
     path.write_text(path.read_text().replace("# dp_noise = 0.0", "dp_noise = 2"))
-    assert read_config(tmp_path) == make_settings({"seed": 5, "dp_noise": 2})
+    assert read_config(tmp_path, new_run_defaults()) == make_settings({"seed": 5, "dp_noise": 2})
     write_config(tmp_path, against_the_grain := make_settings({"taste_rank": 4, "rounds": 20}))
-    assert read_config(tmp_path) == against_the_grain
+    assert read_config(tmp_path, new_run_defaults()) == against_the_grain

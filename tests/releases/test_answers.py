@@ -58,7 +58,6 @@ def test_every_get_route_still_answers_with_its_media_type_and_its_keys(tours):
     assert lost_keys(old, new) == {}
 
 
-@pytest.mark.slow
 def test_every_json_key_of_the_demo_is_still_printed(release, today, old_bundle, tmp_path):
     def demo(code):
         with code.start(tmp_path / "demo", "demo", "--exit", "--json", "--bundle", old_bundle) as process:

@@ -1,6 +1,7 @@
 """The simulator: against a live fleet, across interruptions, and through its command."""
 
 import csv
+import inspect
 import json
 import sys
 from pathlib import Path
@@ -15,10 +16,12 @@ from edgewit.coordinator import actions
 from edgewit.coordinator.reports.status import all_devices
 from edgewit.coordinator.server import serving
 from edgewit.coordinator.store import Store
+from edgewit.federation.strategies import strategy_for
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, from_examples, simulate
 from edgewit.simulation.features import encode_texts
+from edgewit.simulation.identity import cache_key, default_folder
 from edgewit.storage.folders import sole_use
 from tests.browser import browsing
 from tests.rig import edgewit_json, rated, until
@@ -271,3 +274,49 @@ def test_bad_input_gets_one_line_that_names_the_cause(command, tmp_path, said, a
     code, out, errors = command(*([sheet(tmp_path, said)] if said else []), *arguments)
     assert (code, out) == (1, "")
     assert errors.splitlines()[-1].startswith("Error: ") and cause in errors.splitlines()[-1]
+
+
+def test_without_out_a_finished_run_is_run_again_by_the_trainer_as_it_is_now(command, tmp_path, monkeypatch):
+    def result():
+        return json.loads(command(sheet(tmp_path, SAID), "--json")[1])
+
+    first = result()
+    monkeypatch.setattr("edgewit.models.trainer.usual_rate", lambda examples: 0.5)
+    second = result()
+    assert second["head_sha256"] != first["head_sha256"] and second["folder"] == first["folder"]
+    with serving(Path(second["folder"])):
+        assert result()["folder"] != second["folder"]
+        assert (Path(second["folder"]) / "config.toml").exists()
+
+
+def test_without_out_an_interrupted_run_resumes_unless_the_code_has_changed(plugins, bundle):
+    def folder():
+        return default_folder(cache_key(DATA, bundle, settings, Layout()))
+
+    def interrupt(result):
+        raise Interrupted
+
+    settings = Settings(strategy="feddyn")
+    with pytest.raises(Interrupted):
+        simulate(DATA, bundle, settings, out=folder(), on_round=interrupt)
+    assert folder().exists()
+    with Path(inspect.getfile(type(strategy_for(settings)))).open("a") as source:
+        source.write("# changed")
+    assert not folder().exists()
+
+
+def test_refused_updates_are_counted_as_refused_also_after_resuming(bundle, tmp_path):
+    def interrupt(result):
+        if result.state.round == 2:
+            raise Interrupted
+
+    features = encode_texts(bundle, DATA.texts)
+    only_hards = {text for text, _ in PEOPLE["hard"]} - {text for text, _ in PEOPLE["middling"]}
+    features[[text in only_hards for text in DATA.texts]] = np.nan
+    options = {"features": features, "out": tmp_path / "run"}
+    with pytest.raises(Interrupted):
+        simulate(DATA, bundle, {"rounds": 5}, **options, on_round=interrupt)
+    assert [simulate(DATA, bundle, {"rounds": 5}, **options).refused for _ in range(2)] == [5, 5]
+    with Store(tmp_path / "run") as store:
+        counts = {device.name: (device.accepted, device.refused) for device in all_devices(store)}
+    assert counts == {"easy": (5, 0), "middling": (5, 0), "hard": (0, 5)}

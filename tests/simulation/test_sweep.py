@@ -13,7 +13,7 @@ from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, from_examples, simulate, sweep
 from edgewit.simulation.data import _from_graded
-from edgewit.simulation.features import cache_folder
+from edgewit.simulation.feature_store import cache_folder
 from edgewit.simulation.partitions import GROUPS
 from edgewit.simulation.sweeps.grid import plan
 from edgewit.texts.datasets.sample import load_sample
@@ -108,7 +108,7 @@ def test_a_folder_of_something_else_is_left_alone(data, bundle, tmp_path):
         ({"partition": ["iid", "users"]}, "With partition=users: .* no user column"),
         ({"devices": [2, "2.5"]}, "layout cannot be used"),
         ({"devices": [2, 5000]}, "cannot fill 5,000 devices"),
-        ({"devices": [2, 1]}, "With devices=1: min_devices is 2"),
+        ({"devices": [2, 1]}, "With devices=1: A round needs 2 devices"),
         ({"rounds": [1, 0]}, "last round"),
         ({"cohort_size": [3, 2], "min_devices": [3]}, "do not go together"),
         ({"rounds": range(1, 101), "batch_size": range(1, 101)}, "30,000 runs, over the limit"),

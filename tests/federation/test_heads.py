@@ -1,15 +1,20 @@
+"""From updates to the next head, and from validations to the best one."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewit.coordinator.aggregate import Update
-from edgewit.coordinator.rounds import RunState, beats_rival, close_round, device_keys, draw_order
+from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import credited_examples
+from edgewit.federation.ledger import Candidates, Checkpoint
+from edgewit.federation.rounds import apply_updates, beats_rival
+from edgewit.federation.schedules.synchronous import draw_cohort
 from edgewit.models.head import Head
 from edgewit.protocol.settings import Settings
 from tests.rig import metrics
 
-START = RunState(0, Head.blank(["a", "b"], "f", 1))
+START = Checkpoint(0, Head.blank(["a", "b"], "f", 1))
 
 
 def update(device, bias, examples=1):
@@ -19,7 +24,7 @@ def update(device, bias, examples=1):
 def bias_after(*rounds, **settings):
     state = START
     for updates in rounds:
-        state = close_round(state, updates, Settings(**{"clip_norm": 0, **settings}))
+        state = apply_updates(state, updates, Settings(**{"clip_norm": 0, "min_devices": 1, **settings}))
     return state.head.tensors["bias"].tolist()
 
 
@@ -27,7 +32,7 @@ def test_fedavg_weighs_equally_or_by_capped_example_counts():
     updates = [update("a", [1, 0], 10), update("b", [5, 4], 30)]
     assert bias_after(updates) == [3, 2]
     assert bias_after(updates, weighting="examples") == [4, 3]
-    assert bias_after(updates, weighting="examples", max_examples=10) == [3, 2]
+    assert [credited_examples(count, Settings(max_examples=20)) for count in (10, 30)] == [10, 20]
 
 
 def test_a_long_delta_is_clipped_and_a_short_one_is_not():
@@ -62,15 +67,15 @@ def test_the_order_of_updates_does_not_change_the_head(order, aggregator):
     random = np.random.default_rng(0)
     updates = [update(f"d{i}", random.normal(size=2) * 10.0**-i, i + 1) for i in range(6)]
     settings = Settings(aggregator=aggregator, weighting="examples")
-    shuffled = close_round(START, [updates[i] for i in order], settings)
-    assert shuffled.head.sha256 == close_round(START, updates, settings).head.sha256
+    shuffled = apply_updates(START, [updates[i] for i in order], settings)
+    assert shuffled.head.sha256 == apply_updates(START, updates, settings).head.sha256
 
 
 def test_cohorts_follow_from_seed_round_and_name_and_are_fair():
     names = [f"d{i}" for i in range(20)]
 
     def cohort(names, seed, round):
-        return [names[i] for i in draw_order(device_keys(names), seed, round)[:5]]
+        return draw_cohort(Candidates.of(names), Settings(seed=seed, cohort_size=5), round)[0]
 
     assert cohort(names, 1, 1) == cohort(names[::-1], 1, 1)
     assert cohort(names, 2, 1) != cohort(names, 1, 1) != cohort(names, 1, 2)
@@ -80,6 +85,20 @@ def test_cohorts_follow_from_seed_round_and_name_and_are_fair():
 
 def test_one_device_cannot_choose_the_best_head():
     better, worse = metrics(0.4, 0.5), metrics(0.6, 0.5)
-    assert beats_rival([better, better, metrics(20, 0)])
-    assert not beats_rival([worse, worse, metrics(0, 20)])
-    assert beats_rival([metrics(20, 0), None, None])
+    assert beats_rival([better, better, metrics(20, 0)], 3)
+    assert not beats_rival([worse, worse, metrics(0, 20)], 3)
+    assert beats_rival([metrics(20, 0), None, None], 3)
+
+
+@pytest.mark.parametrize("other", [[metrics(0, 20)], [None], []], ids=["false-loss", "cannot-tell", "silent"])
+def test_of_two_devices_one_cannot_force_a_head_that_the_other_found_worse(other):
+    assert not beats_rival([metrics(0.6, 0.5), *other], 2)
+    assert beats_rival([metrics(0.4, 0.5), *other], 2)
+
+
+def test_too_few_updates_leave_the_head_and_the_strategys_state_as_they_were():
+    settings, lone = Settings(strategy="fedavgm"), [update("a", [1, 0])]
+    before = apply_updates(START, [*lone, update("b", [0, 1])], settings)
+    after = apply_updates(before, lone, settings)
+    assert (after.round, after.head, after.strategy_state) == (2, before.head, before.strategy_state)
+    assert bias_after(lone, min_devices=2, min_updates=1) == [1, 0]

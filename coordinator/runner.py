@@ -1,0 +1,112 @@
+"""Driving a live run's rounds: the store is their ledger, and each step is written back to it.
+
+A step is taken inside a transaction, so a crash leaves the run before it or after it, never within it.
+"""
+
+import math
+from dataclasses import dataclass
+
+from ..federation.aggregation.plain import Update
+from ..federation.history import Round
+from ..federation.ledger import Arrivals, Candidates, Checkpoint, Step, Tally
+from ..federation.rounds import next_step
+from ..federation.run import Phase, Run
+from ..federation.schedules.synchronous import postponed
+from ..federation.strategies.calls import StrategyError
+from ..models.head import Head
+from ..protocol.messages import Metrics
+from ..protocol.tensors import decode_delta
+from .store import Store
+
+TICK_S = 0.1
+
+_LONGEST_SILENCE_S = 2.0
+"""A runner that was not called for longer was frozen or asleep, or its clock was set."""
+
+
+class Runner:
+    """The one thing that moves rounds on. It is called on each tick, and when an answer may end a phase."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._called_at: float | None = None
+
+    def advance(self, now: float) -> None:
+        """Take the step that is due and, if that ends a round, open the next."""
+        store = self._store
+        with store.transaction():
+            run = store.run()
+            if run.simulated:
+                return
+            silence_s = 0.0 if self._called_at is None else now - self._called_at
+            if abs(silence_s) > _LONGEST_SILENCE_S:  # no device could answer meanwhile
+                run = store.save_run(postponed(run, silence_s))
+            try:
+                while step := next_step(run, StoreLedger(store, run, now), now):
+                    run = self._apply(step, now)
+                    if run.phase:
+                        break
+            except StrategyError as error:  # the step wrote nothing, so the round and its uploads are kept
+                store.save_run(run, paused=True, failure=str(error))
+            self._called_at = now
+
+    def may_be_over(self, phase: Phase) -> bool:
+        """A quick test to make after each answer, so that a round's cost stays linear in its cohort."""
+        tasks = self._store.tasks
+        if not tasks.any_pending(phase):
+            return True
+        return phase.invited > phase.wanted and tasks.tally(phase).accepted >= phase.wanted
+
+    def _apply(self, step: Step, now: float) -> Run:
+        store, run = self._store, step.run
+        if step.ended:
+            if now >= step.ended.deadline_at:
+                store.devices.note_missed_deadline(step.ended, asked_by=math.inf)
+            elif step.ended.waited_s:  # others were asked in their place
+                store.devices.note_missed_deadline(step.ended, asked_by=now - step.ended.settings.deadline_s)
+            store.tasks.end(step.ended)
+            if step.checkpoint:
+                store.add_head(step.checkpoint.head, run.bundle)
+                store.save_strategy_state(step.ended.settings.strategy, step.checkpoint.strategy_state)
+                store.prune(run)
+        if step.record:
+            store.save_round(step.record)
+        if run.phase:
+            store.tasks.issue(run.phase, step.invited, now)
+        return store.save_run(run)
+
+
+@dataclass(frozen=True)
+class StoreLedger:
+    """A `federation.ledger.Ledger` over the store."""
+
+    store: Store
+    run: Run
+    now: float
+
+    def count_ready(self) -> int:
+        return self.store.devices.count_ready(self.run, self.now)
+
+    def arrivals(self) -> Arrivals:
+        return self.store.devices.arrivals(self.run, self.now)
+
+    def candidates(self, beside: Phase | None = None) -> Candidates:
+        return Candidates.of(self.store.devices.ready(self.run, self.now, beside))
+
+    def tally(self, phase: Phase) -> Tally:
+        return self.store.tasks.tally(phase)
+
+    def checkpoint(self, phase: Phase) -> Checkpoint:
+        return self.store.checkpoint(self.run, phase.settings.strategy)
+
+    def updates(self, phase: Phase, head: Head) -> list[Update]:
+        return [
+            Update(device, examples, decode_delta(body, phase.settings.codec, head.tensors))
+            for device, examples, body in self.store.tasks.uploads()
+        ]
+
+    def validations(self, phase: Phase) -> list[Metrics | None]:
+        return self.store.tasks.validations(phase)
+
+    def record(self, round: int) -> Round:
+        return self.store.rounds(round, round)[0]

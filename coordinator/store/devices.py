@@ -1,0 +1,204 @@
+"""The table of devices: who has enrolled, whether they are there, and the latest that each has reported."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ...federation.ledger import Arrivals
+from ...federation.run import Phase, Run
+from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics
+from ...protocol.tensors import Tensors, pack, unpack
+from ...storage.database import Database, as_json
+
+DeviceOrder = Literal["name", "lowest_f1", "slowest", "most_missed"]
+
+_ORDER: dict[DeviceOrder, str] = {
+    "name": "name COLLATE NOCASE",
+    "lowest_f1": "json_extract(metrics, '$.personal_f1') NULLS LAST",
+    "slowest": "json_extract(cost, '$.train_s') DESC",
+    "most_missed": "refused + late DESC",
+}
+_READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
+_SHOWN_STATE = (
+    "CASE WHEN revoked THEN 'revoked' WHEN state IN ('enrolled', 'simulated') OR gone_at > ? THEN state "
+    "ELSE 'away' END"
+)
+_STATUSES = (
+    f"SELECT id, name, {_SHOWN_STATE}, reason, seen_at, accepted, refused, late, examples, "
+    "printf('[%s,%s,%s]', ifnull(hardware, 'null'), ifnull(cost, 'null'), ifnull(metrics, 'null')) "
+    "FROM devices"
+)
+_decode_reports = msgspec.json.Decoder(tuple[Hardware | None, Cost | None, Metrics | None]).decode
+
+
+class DeviceStatus(msgspec.Struct, frozen=True):
+    """A device, with the latest of each thing that it has reported."""
+
+    id: int
+    name: str
+    state: str
+    reason: str
+    seen_at: float | None
+    accepted: int
+    refused: int
+    late: int
+    examples: int | None
+    hardware: Hardware | None
+    cost: Cost | None
+    metrics: Metrics | None
+
+
+class Enrolled(NamedTuple):
+    id: int
+    nonce_hash: str
+    revoked: bool
+
+
+class Presence(NamedTuple):
+    """A device was heard at `seen_at`, is expected again at `due_at`, and counts as away from `gone_at`."""
+
+    seen_at: float
+    due_at: float
+    gone_at: float
+
+
+class Outcomes(NamedTuple):
+    """Updates that were accepted and refused, and deadlines that were missed."""
+
+    accepted: int
+    refused: int
+    late: int
+
+
+class Devices:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def enrol(self, name: str, nonce_hash: str, now: float) -> Enrolled:
+        """The device of that name, which is added unless it is there."""
+        sql = "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at) VALUES (?, ?, ?)"
+        self._database.execute(sql, name, nonce_hash, now)
+        [row] = self._database.rows("SELECT id, nonce_hash, revoked FROM devices WHERE name = ?", name)
+        return Enrolled(*row)
+
+    def revoke(self, name: str) -> int | None:
+        """Returns the device's id, if there is one of that name."""
+        self._database.execute("UPDATE devices SET revoked = 1, gone_at = 0 WHERE name = ?", name)
+        return self._database.value("SELECT id FROM devices WHERE name = ?", name)
+
+    def note_check_in(self, device: int, message: CheckIn, unable: str, presence: Presence) -> None:
+        state, reason = ("unable", unable) if unable else (message.state, message.reason)
+        self._database.execute(
+            "UPDATE devices SET state = ?, reason = ?, bundle = ?, hardware = coalesce(?, hardware), "
+            "seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
+            *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
+        )
+
+    def note_upload(self, device: int, examples: int | None, presence: Presence) -> None:
+        """`examples` is None for an upload that was refused."""
+        outcome = "accepted" if examples else "refused"
+        self._database.execute(
+            f"UPDATE devices SET {outcome} = {outcome} + 1, examples = coalesce(?, examples), "
+            "seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
+            *(examples, *presence, device),
+        )
+
+    def note_missed_deadline(self, phase: Phase, asked_by: float) -> None:
+        """Those who have not answered may be gone for good, so no round waits on them until they check in."""
+        self._database.execute(
+            "UPDATE devices SET late = late + 1, gone_at = 0 WHERE id IN "
+            "(SELECT device FROM tasks WHERE round = ? AND kind = ? AND status = 'pending' AND issued_at <= ?)",
+            *(phase.round, phase.kind, asked_by),
+        )
+
+    def save_report(
+        self, device: int, kind: Literal["cost", "metrics", "bench"], report: msgspec.Struct | None
+    ) -> None:
+        self._database.execute(f"UPDATE devices SET {kind} = ? WHERE id = ?", as_json(report), device)
+
+    def count(self) -> int:
+        return self._database.value("SELECT max(id) FROM devices") or 0  # none is ever deleted
+
+    def count_ready(self, run: Run, now: float) -> int:
+        """Devices that could train, and are due to check in before a deadline that starts now."""
+        return self._database.value(f"SELECT count(*) FROM devices WHERE {_READY}", *_readiness(run, now))
+
+    def ready(self, run: Run, now: float, beside: Phase | None = None) -> list[str]:
+        """Their names, less any that have a task of `beside` in hand or have answered one."""
+        rows = self._database.rows(
+            f"SELECT name FROM devices WHERE {_READY} AND id NOT IN "
+            "(SELECT device FROM tasks WHERE round = ? AND status IN ('pending', 'accepted', 'refused'))",
+            *(*_readiness(run, now), beside and beside.round),
+        )
+        return [row[0] for row in rows]
+
+    def arrivals(self, run: Run, now: float) -> Arrivals:
+        [counts] = self._database.rows(
+            "SELECT total(gone_at > ? AND (state = 'preparing' OR state = 'ready' AND bundle != ?)), "
+            "total(state = 'enrolled') FROM devices WHERE NOT revoked",
+            *(now, run.bundle),
+        )
+        return Arrivals(*map(int, counts))
+
+    def count_by_state(self, now: float) -> dict[str, int]:
+        sql = f"SELECT {_SHOWN_STATE}, count(*) FROM devices GROUP BY 1"
+        return {row[0]: row[1] for row in self._database.rows(sql, now)}
+
+    def outcomes(self) -> Outcomes:
+        [totals] = self._database.rows("SELECT total(accepted), total(refused), total(late) FROM devices")
+        return Outcomes(*map(int, totals))
+
+    def names(self, state: str, order: DeviceOrder, now: float) -> dict[int, str]:
+        """By id, and in order, the devices that are in `state`, or with an empty one all of them."""
+        sql = f"SELECT id, name FROM devices WHERE ? IN ('', {_SHOWN_STATE}) ORDER BY {_ORDER[order]}, id"
+        return {row[0]: row[1] for row in self._database.rows(sql, state, now)}
+
+    def statuses(self, now: float) -> list[DeviceStatus]:
+        return self._statuses("ORDER BY name", now)
+
+    def status(self, device: int, now: float) -> DeviceStatus | None:
+        return next(iter(self._statuses("WHERE id = ?", now, device)), None)
+
+    def _statuses(self, which: str, *parameters: object) -> list[DeviceStatus]:
+        rows = self._database.rows(f"{_STATUSES} {which}", *parameters)
+        fields: list[tuple] = [row[:-1] + _decode_reports(row[-1]) for row in rows]
+        return [DeviceStatus(*each) for each in fields]
+
+    def enrolled_at(self, device: int) -> float:
+        return self._database.value("SELECT enrolled_at FROM devices WHERE id = ?", device)
+
+    def bench(self, device: int) -> Bench | None:
+        record = self._database.value("SELECT bench FROM devices WHERE id = ?", device)
+        return record and msgspec.json.decode(record, type=Bench)
+
+    def hardware_reports(self) -> list[tuple[str, str | None, str | None]]:
+        """The hardware, cost and bench of each unrevoked device, as JSON, since a page shows few of them."""
+        sql = "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND NOT revoked"
+        return [tuple(row) for row in self._database.rows(sql)]
+
+    def add_simulated(self, examples: Mapping[str, int], now: float) -> None:
+        self._database.execute_many(
+            "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at, state, examples) "
+            "VALUES (?, '', ?, 'simulated', ?)",
+            [(name, now, count) for name, count in examples.items()],
+        )
+
+    def note_simulated(self, rounds: Iterable[tuple[str, int, int, Metrics | None]]) -> None:
+        """For each name: how many more of its updates were accepted and refused, and any new metrics."""
+        self._database.execute_many(
+            "UPDATE devices SET accepted = accepted + ?, refused = refused + ?, "
+            "metrics = coalesce(?, metrics) WHERE name = ?",
+            [(accepted, refused, as_json(metrics), name) for name, accepted, refused, metrics in rounds],
+        )
+
+    def simulated_memories(self) -> dict[str, Tensors]:
+        return {row[0]: unpack(row[1]) for row in self._database.rows("SELECT * FROM simulated_memories")}
+
+    def save_simulated_memories(self, memories: Mapping[str, Tensors]) -> None:
+        rows = [(name, pack(memory)) for name, memory in memories.items()]
+        self._database.execute_many("INSERT OR REPLACE INTO simulated_memories VALUES (?, ?)", rows)
+
+
+def _readiness(run: Run, now: float) -> tuple[str, float, float]:
+    return run.bundle, now, now + run.settings.deadline_s

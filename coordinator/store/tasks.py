@@ -1,0 +1,178 @@
+"""The tables of tasks and of the open round's uploads."""
+
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from ...federation.ledger import Tally, TaskStatus
+from ...federation.run import Phase
+from ...protocol.messages import Cost, Metrics, Receipt, TaskKind
+from ...storage.database import Database, as_json
+
+_OF_PHASE = "round = ? AND kind = ?"
+
+
+class TaskRecord(msgspec.Struct, frozen=True):
+    """A task that went to a device, and what became of it."""
+
+    device: int
+    name: str
+    emulated: str | None
+    round: int
+    kind: TaskKind
+    status: TaskStatus
+    reason: str
+    issued_at: float
+    answered_at: float | None
+    examples: int | None
+    cost: Cost | None
+    metrics: Metrics | None
+
+
+class TaskState(NamedTuple):
+    status: TaskStatus
+    reason: str
+    round: int
+
+
+class TaskTiming(NamedTuple):
+    id: str
+    status: TaskStatus
+    answered_at: float | None
+    took_s: float | None
+
+
+class Upload(NamedTuple):
+    device: str
+    examples: int
+    body: bytes
+
+
+class Tasks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def issue(self, phase: Phase, devices: Sequence[str], now: float) -> None:
+        self._database.execute_many(
+            "INSERT INTO tasks (id, round, kind, device, issued_at) "
+            "SELECT ?, ?, ?, id, ? FROM devices WHERE name = ?",
+            [(secrets.token_hex(16), phase.round, phase.kind, now, name) for name in devices],
+        )
+
+    def state(self, task: str, device: int, kind: TaskKind) -> TaskState | None:
+        sql = "SELECT status, reason, round FROM tasks WHERE id = ? AND device = ? AND kind = ?"
+        row = self._database.row(sql, task, device, kind)
+        return None if row is None else TaskState(*row)
+
+    def pending_for(self, device: int, round: int) -> str | None:
+        sql = "SELECT id FROM tasks WHERE device = ? AND round = ? AND status = 'pending'"
+        return self._database.value(sql, device, round)
+
+    def is_invited(self, device: int, round: int) -> bool:
+        return bool(self._database.value("SELECT 1 FROM tasks WHERE device = ? AND round = ?", device, round))
+
+    def save_upload(self, task: str, receipt: Receipt, examples: int | None, body: bytes, now: float) -> None:
+        if receipt.status == "accepted":
+            self._database.execute("INSERT INTO uploads VALUES (?, ?)", task, body)
+        self._database.execute(
+            "UPDATE tasks SET status = ?, reason = ?, answered_at = ?, examples = ? WHERE id = ?",
+            *(receipt.status, receipt.reason, now, examples, task),
+        )
+
+    def save_validation(self, task: str, metrics: Metrics | None, now: float) -> None:
+        sql = "UPDATE tasks SET status = 'accepted', answered_at = ?, metrics = ? WHERE id = ?"
+        self._database.execute(sql, now, as_json(metrics), task)
+
+    def save_cost(self, task: str, device: int, cost: Cost) -> bool:
+        """Returns whether the device had such a training task."""
+        sql = "UPDATE tasks SET cost = ? WHERE id = ? AND device = ? AND kind = 'train'"
+        return self._database.execute(sql, as_json(cost), task, device) > 0
+
+    def note_late_answer(self, task: str, now: float) -> None:
+        self._database.execute(
+            "UPDATE tasks SET answered_at = coalesce(answered_at, ?) WHERE id = ?", now, task
+        )
+
+    def decline(self, device: int, round: int, reason: str, now: float) -> bool:
+        """Returns whether the device had a task to decline."""
+        declined = self._database.execute(
+            "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? "
+            "WHERE device = ? AND round = ? AND status = 'pending'",
+            *(reason, now, device, round),
+        )
+        return declined > 0
+
+    def withdraw(self, device: int, reason: str) -> None:
+        """Take back a device's open tasks, and its update for the open round."""
+        self._database.execute(
+            "UPDATE tasks SET status = 'declined', reason = ? "
+            "WHERE device = ? AND (status = 'pending' OR id IN (SELECT task FROM uploads))",
+            *(reason, device),
+        )
+        self._database.execute(
+            "DELETE FROM uploads WHERE task IN (SELECT id FROM tasks WHERE device = ?)", device
+        )
+
+    def end(self, phase: Phase) -> None:
+        sql = f"UPDATE tasks SET status = 'late' WHERE {_OF_PHASE} AND status = 'pending'"
+        self._database.execute(sql, phase.round, phase.kind)
+        self._database.execute("DELETE FROM uploads")
+
+    def cancel(self, phase: Phase) -> None:
+        which = "" if phase.kind == "train" else "AND status = 'pending'"
+        sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE} {which}"
+        self._database.execute(sql, phase.round, phase.kind)
+        self._database.execute("DELETE FROM uploads")
+
+    def tally(self, phase: Phase) -> Tally:
+        sql = f"SELECT status, count(*) FROM tasks WHERE {_OF_PHASE} GROUP BY status"
+        return Tally(**{row[0]: row[1] for row in self._database.rows(sql, phase.round, phase.kind)})
+
+    def any_pending(self, phase: Phase) -> bool:
+        sql = f"SELECT 1 FROM tasks WHERE {_OF_PHASE} AND status = 'pending' LIMIT 1"
+        return bool(self._database.value(sql, phase.round, phase.kind))
+
+    def uploads(self) -> list[Upload]:
+        rows = self._database.rows(
+            "SELECT name, tasks.examples, body FROM uploads "
+            "JOIN tasks ON tasks.id = task JOIN devices ON devices.id = device"
+        )
+        return [Upload(*row) for row in rows]
+
+    def validations(self, phase: Phase) -> list[Metrics | None]:
+        sql = f"SELECT metrics FROM tasks WHERE {_OF_PHASE} AND status = 'accepted'"
+        rows = self._database.rows(sql, phase.round, phase.kind)
+        return [row[0] and msgspec.json.decode(row[0], type=Metrics) for row in rows]
+
+    def a_refusal(self, round: int) -> str:
+        """Why one of a round's updates was refused, or nothing."""
+        sql = "SELECT reason FROM tasks WHERE round = ? AND status = 'refused' LIMIT 1"
+        return self._database.value(sql, round) or ""
+
+    def timings(self, round: int, since: float) -> list[TaskTiming]:
+        """A round's training tasks: the unanswered, and then from the slowest."""
+        rows = self._database.rows(
+            "SELECT id, status, answered_at, answered_at - issued_at AS took_s FROM tasks "
+            "WHERE round = ? AND kind = 'train' AND issued_at >= ? ORDER BY took_s DESC NULLS FIRST, device",
+            *(round, since),
+        )
+        return [TaskTiming(*row) for row in rows]
+
+    def record(self, task: str) -> TaskRecord:
+        return self._records("tasks.id = ?", task)[0]
+
+    def latest_of(self, device: int, limit: int) -> list[TaskRecord]:
+        return self._records("device = ? ORDER BY round DESC, issued_at DESC LIMIT ?", device, limit)
+
+    def _records(self, which: str, *parameters: object) -> list[TaskRecord]:
+        records = []
+        for row in self._database.rows(
+            "SELECT tasks.*, name, json_extract(hardware, '$.emulated') AS emulated FROM tasks "
+            f"JOIN devices ON devices.id = device WHERE {which}",
+            *parameters,
+        ):
+            reported = {name: msgspec.json.decode(row[name] or "null") for name in ("cost", "metrics")}
+            records.append(msgspec.convert({**row, **reported}, TaskRecord))
+        return records

@@ -1,0 +1,71 @@
+"""The mean of clipped deltas. The other kinds of aggregation override what they do otherwise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import msgspec
+import numpy as np
+
+from ...protocol.settings import Settings
+from ...protocol.tensors import Tensors, flatten
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """One device's checked contribution to a round."""
+
+    device: str
+    examples: int
+    delta: Tensors
+
+
+class Spend(msgspec.Struct, frozen=True):
+    """The heads so far are (epsilon, delta)-private. The run stops before epsilon would pass `budget`."""
+
+    epsilon: float
+    budget: float
+    delta: float
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    settings: Settings
+
+    fixed_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that cannot change once the run has begun."""
+
+    def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
+        """The cohort's one delta, as a vector of `size` values, and the number of devices it stands for."""
+        weights = [update.examples if self.settings.weighting == "examples" else 1 for update in updates]
+        total = sum(weight * self.clipped(update) for weight, update in zip(weights, updates, strict=True))
+        return np.asarray(total) / sum(weights), len(updates)
+
+    def clipped(self, update: Update) -> np.ndarray:
+        """A delta as one vector, no longer than `clip_norm`."""
+        vector, most = flatten(update.delta).astype(np.float64), self.settings.clip_norm
+        norm = np.sqrt(vector @ vector)
+        return vector * (most / norm) if norm > most > 0 else vector
+
+    def least_updates(self) -> int:
+        """The fewest that a head may come from. Whoever has two heads can take one from the other."""
+        return self.settings.min_updates or self.settings.min_devices
+
+    def least_ready(self) -> int:
+        """The ready devices that a round needs to start."""
+        return self.settings.min_devices
+
+    def sample(self, devices: int) -> np.ndarray | None:
+        """The cohort's places among so many devices, or None to leave the draw to the schedule."""
+        return None
+
+    def check(self) -> None:
+        """Raise if the settings lack something that it needs."""
+
+    def affordable_rounds(self) -> int | None:
+        """The most rounds that the run may have, or None for no limit."""
+        return None
+
+    def spend(self, rounds: int) -> Spend | None:
+        """The privacy that so many rounds have cost, or None if it gives no guarantee."""
+        return None

@@ -1,0 +1,69 @@
+"""User-level differential privacy: DP-FedAvg (McMahan et al. 2018).
+
+Its draws come from the operating system, never from the run's seed, which every device knows.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...protocol.errors import EdgewitError
+from .. import privacy
+from .plain import Aggregation, Spend, Update
+
+
+class PrivateAggregation(Aggregation):
+    fixed_settings = ("dp_noise", "dp_delta", "dp_population", "cohort_size")
+
+    def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
+        """The divisor is fixed, since the cohort's true size is private too."""
+        total = sum(map(self.clipped, updates), np.zeros(size))
+        normal = np.sqrt(-2 * np.log(_uniform(size))) * np.cos(2 * np.pi * _uniform(size))  # Box-Muller
+        noise = self.settings.dp_noise * self.settings.clip_norm * normal
+        return (total + noise) / self._expected_cohort, self._expected_cohort
+
+    def least_updates(self) -> int:
+        """None at all: the noise hides each one, and waiting for more would tell how many there were."""
+        return 0
+
+    def least_ready(self) -> int:
+        """With few, the round would spend its budget on noise."""
+        share = math.ceil(self.settings.dp_population * self.settings.dp_ready_share)
+        return max(self.settings.min_devices, share)
+
+    def sample(self, devices: int) -> np.ndarray:
+        """Poisson sampling: the places of those whose own coin came up."""
+        return np.flatnonzero(_uniform(devices) <= self._rate)
+
+    def check(self) -> None:
+        if not self.settings.dp_population:
+            raise EdgewitError(
+                "Differential privacy needs the fleet's planned size, which fixes the sampling rate. "
+                "Set dp_population to it."
+            )
+
+    def affordable_rounds(self) -> int:
+        return self._accountant.most_rounds(self.settings.dp_epsilon)
+
+    def spend(self, rounds: int) -> Spend:
+        """Every closed round counts, also one that was later rolled back."""
+        return Spend(self._accountant.epsilon(rounds), self.settings.dp_epsilon, self.settings.dp_delta)
+
+    @property
+    def _expected_cohort(self) -> int:
+        return min(self.settings.cohort_size or self.settings.dp_population, self.settings.dp_population)
+
+    @property
+    def _rate(self) -> float:
+        return self._expected_cohort / self.settings.dp_population
+
+    @property
+    def _accountant(self) -> privacy.Accountant:
+        return privacy.accountant(self._rate, self.settings.dp_noise, self.settings.dp_delta)
+
+
+def _uniform(count: int) -> np.ndarray:
+    """Above 0, and at most 1."""
+    return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) + 1.0) / 2**53

@@ -1,0 +1,101 @@
+"""What a step reads and what it gives back. A live run keeps both in its store, a simulation in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from ..models.head import Head
+from ..protocol.messages import Metrics
+from ..protocol.seeds import stable_hash
+from ..protocol.tensors import Tensors
+from .aggregation.plain import Update
+from .history import Round
+from .run import Phase, Run
+
+TaskStatus = Literal["pending", "accepted", "refused", "declined", "late", "cancelled"]
+
+
+class Tally(NamedTuple):
+    """How many of a phase's tasks have each status."""
+
+    pending: int = 0
+    accepted: int = 0
+    refused: int = 0
+    declined: int = 0
+    late: int = 0
+    cancelled: int = 0
+
+
+class Arrivals(NamedTuple):
+    """Devices on their way to being ready: those still encoding, and those that have never checked in."""
+
+    preparing: int = 0
+    unheard: int = 0
+
+
+class Candidates(NamedTuple):
+    """Devices that could be invited. Each has a number, which a draw turns into its place in any round."""
+
+    names: Sequence[str]
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> "Candidates":
+        return cls(names, np.array([stable_hash("device", name) for name in names], np.uint64))
+
+    def at(self, places: np.ndarray) -> list[str]:
+        return [self.names[int(place)] for place in places]
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """What one round hands to the next."""
+
+    round: int
+    head: Head
+    strategy_state: Tensors = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A change to a run, to be applied whole.
+
+    The tasks of `ended` that are still pending become late, and each of `invited` gets a task in the run's
+    phase. `record` takes the place of any earlier one of its round.
+    """
+
+    run: Run
+    ended: Phase | None = None
+    invited: Sequence[str] = ()
+    checkpoint: Checkpoint | None = None
+    record: Round | None = None
+
+
+class Ledger(Protocol):
+    """The devices and their answers at one moment. A step reads what it needs, and changes nothing."""
+
+    def count_ready(self) -> int: ...
+
+    def arrivals(self) -> Arrivals: ...
+
+    def candidates(self, beside: Phase | None = None) -> Candidates:
+        """The ready devices, less any that have a task of `beside` in hand or have answered one."""
+        ...
+
+    def tally(self, phase: Phase) -> Tally: ...
+
+    def checkpoint(self, phase: Phase) -> Checkpoint:
+        """What the phase started from. Another strategy's state is left out."""
+        ...
+
+    def updates(self, phase: Phase, head: Head) -> Sequence[Update]:
+        """The accepted ones, in any order."""
+        ...
+
+    def validations(self, phase: Phase) -> Sequence[Metrics | None]:
+        """One for each device that answered. It is None if the device holds no examples out."""
+        ...
+
+    def record(self, round: int) -> Round: ...

@@ -1,0 +1,41 @@
+"""Counting the privacy that rounds spend, by Renyi differential privacy (Mironov 2017)."""
+
+import bisect
+import logging
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_ROUNDS = 10**9
+
+
+class Accountant(NamedTuple):
+    """`divergences` are one round's, at each of `orders`. Over rounds, they add."""
+
+    orders: np.ndarray
+    divergences: np.ndarray
+    delta: float
+
+    def epsilon(self, rounds: int) -> float:
+        from dp_accounting.rdp import compute_epsilon
+
+        if not rounds:
+            return 0.0
+        return float(
+            compute_epsilon(self.orders.tolist(), (self.divergences * rounds).tolist(), self.delta)[0]
+        )
+
+    def most_rounds(self, budget: float) -> int:
+        return bisect.bisect(range(1, _MOST_ROUNDS), budget, key=self.epsilon)
+
+
+@lru_cache(maxsize=8)
+def accountant(rate: float, noise: float, delta: float) -> Accountant:
+    """For Gaussian noise of `noise` times the sensitivity, on cohorts that are Poisson-sampled at `rate`."""
+    from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent
+    from dp_accounting.rdp import RdpAccountant
+
+    logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of each order that it safely leaves out
+    one_round = RdpAccountant().compose(PoissonSampledDpEvent(rate, GaussianDpEvent(noise)))
+    return Accountant(one_round.orders, one_round.rdp, delta)

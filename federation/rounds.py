@@ -1,0 +1,126 @@
+"""A round, from the cohort's draw to the new head: the phase "train", and then often "evaluate".
+
+To add a phase, give it a kind of task, write the function that closes it, and have another open it.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..protocol.messages import Metrics, TaskKind
+from ..protocol.settings import Settings
+from ..protocol.tensors import flatten, unflatten
+from .aggregation import aggregation_for
+from .aggregation.plain import Update
+from .history import Round, Validation
+from .ledger import Checkpoint, Ledger, Step, Tally
+from .run import Phase, Run
+from .schedules import synchronous as schedule
+from .strategies import strategy_for
+from .strategies.calls import server_step
+from .strategies.interface import Total
+
+_LEAST_STEP = 0.02  # so that rounds added after the last still learn
+
+
+def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
+    """What is due now, or None while the run has to wait."""
+    if run.paused or run.done:
+        return None
+    if run.phase is None:
+        return open_round(run, ledger, now)
+    tally = ledger.tally(run.phase)
+    if schedule.is_over(run.phase, tally, now):
+        return _CLOSERS[run.phase.kind](run, run.phase, tally, ledger, now)
+    return schedule.ask_more(run, run.phase, tally, ledger, now)
+
+
+def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
+    ready = ledger.count_ready()
+    if ready < aggregation_for(run.settings).least_ready():
+        return None
+    patience_s = 0 if run.gathered else schedule.gathering_s(run.settings, ready, ledger.arrivals())
+    if patience_s and run.gathering_since is None:
+        return Step(replace(run, gathering_since=now))
+    if patience_s and now < (run.gathering_since or 0) + patience_s:
+        return None
+    cohort, wanted = schedule.draw_cohort(ledger.candidates(), run.settings, run.round + 1)
+    return Step(_in_phase(run, "train", run.round + 1, len(cohort), wanted, now), invited=cohort)
+
+
+def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
+    before = ledger.checkpoint(phase)
+    updates = ledger.updates(phase, before.head)
+    after = apply_updates(before, updates, phase.settings, run.first_round)
+    record = Round(
+        number=after.round,
+        head=after.head.sha256,
+        started_at=phase.started_at,
+        closed_at=now,
+        invited=phase.invited,
+        accepted=len(updates),
+        refused=tally.refused,
+        late=tally.late + tally.pending,
+        examples=sum(update.examples for update in updates),
+    )
+    run = replace(run, round=after.round, head=after.head.sha256, phase=None)
+    if not updates or after.head is before.head or not _is_evaluated(run):
+        return Step(run, phase, (), after, record)
+    judges = [update.device for update in updates]
+    return Step(
+        _in_phase(run, "evaluate", run.round, len(judges), len(judges), now), phase, judges, after, record
+    )
+
+
+def apply_updates(
+    before: Checkpoint, updates: Sequence[Update], settings: Settings, first_round: int = 0
+) -> Checkpoint:
+    """The next head. The updates' order does not matter, and too few leave the head as it was."""
+    number, aggregation = before.round + 1, aggregation_for(settings)
+    if len(updates) < aggregation.least_updates():
+        return Checkpoint(number, before.head, before.strategy_state)
+    weights = flatten(before.head.tensors)
+    delta, devices = aggregation.combine(sorted(updates, key=lambda update: update.device), len(weights))
+    total = Total(delta, devices, weights, number)
+    step, state = server_step(strategy_for(settings), total, before.strategy_state)
+    if settings.server_schedule == "linear" and settings.rounds:
+        step = step * max(1 - (before.round - first_round) / settings.rounds, _LEAST_STEP)
+    return Checkpoint(number, before.head.moved(unflatten(step, before.head.tensors), number), state)
+
+
+def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
+    results = ledger.validations(phase)
+    record = replace(ledger.record(phase.round), validation=Validation.of(results))
+    best = run.head if beats_rival(results, phase.invited) else run.best
+    return Step(replace(run, best=best, phase=None), phase, record=record)
+
+
+def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
+    """Whether a new head replaces the best so far (FedHumor 5.4): unless most of those asked found it worse.
+
+    Each device compares both heads on its own examples, since losses of different cohorts do not compare.
+    One that is silent or cannot tell has no objection. Of two, either can object, or one report would decide.
+    """
+    worse = sum(m.loss > m.rival_loss for m in results if m and m.rival_loss is not None)
+    return worse <= (asked // 2 if asked > 2 else 0)
+
+
+def _is_evaluated(run: Run) -> bool:
+    every = run.settings.evaluate_every
+    return every > 0 and (run.round % every == 0 or run.round in (run.last_round, run.affordable_rounds))
+
+
+def _in_phase(run: Run, kind: TaskKind, round: int, invited: int, wanted: int, now: float) -> Run:
+    phase = Phase(
+        kind=kind,
+        round=round,
+        settings=run.settings,
+        invited=invited,
+        wanted=wanted,
+        started_at=now,
+        deadline_at=now + run.settings.deadline_s,
+    )
+    return replace(run, phase=phase, gathered=True, gathering_since=None)
+
+
+_CLOSERS = {"train": close_training, "evaluate": close_evaluation}

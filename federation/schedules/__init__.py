@@ -1,0 +1,1 @@
+"""Schedules: who is asked, and when a phase is over."""

@@ -1,0 +1,66 @@
+"""Strategies: what a device contributes, and how the total becomes the next head.
+
+A name is only ever looked up among the built-in ones and the installed entry points. So neither a
+coordinator nor a config file can make a machine run code that its owner has not installed.
+"""
+
+from functools import cache, lru_cache
+from importlib.metadata import EntryPoint, entry_points
+
+import msgspec
+
+from ...protocol.errors import EdgewitError
+from ...protocol.settings import Settings, parse_assignments
+from .fedadam import FedAdam
+from .fedavg import FedAvg
+from .fedavgm import FedAvgM
+from .fedprox import FedProx
+from .interface import Strategy
+
+ENTRY_POINTS = "edgewit.strategies"
+BUILT_IN: dict[str, type[Strategy]] = {
+    "fedadam": FedAdam,
+    "fedavg": FedAvg,
+    "fedavgm": FedAvgM,
+    "fedprox": FedProx,
+}
+
+
+def available() -> list[str]:
+    """The names of the strategies on this machine. None of their code is run."""
+    return sorted({*BUILT_IN, *_installed()})
+
+
+@lru_cache(maxsize=8)
+def strategy_for(settings: Settings) -> Strategy:
+    name = settings.strategy
+    kind = BUILT_IN.get(name) or _load(name)
+    options = parse_assignments(settings.strategy_options.split())
+    try:
+        return msgspec.convert({**options, "settings": settings}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        known = ", ".join(field for field in kind.__struct_fields__ if field != "settings") or "none"
+        raise EdgewitError(
+            f"strategy_options do not fit {name}: {error}. Its options are: {known}."
+        ) from None
+
+
+@cache
+def _installed() -> dict[str, EntryPoint]:
+    return {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
+
+
+def _load(name: str) -> type[Strategy]:
+    point = _installed().get(name)
+    if point is None:
+        raise EdgewitError(
+            f"The strategy {name!r} is not installed. Install its package, "
+            f"or choose one of: {', '.join(available())}."
+        )
+    try:
+        kind = point.load()
+    except Exception as error:
+        raise EdgewitError(f"The strategy {name} ({point.value}) cannot be loaded: {error!r}") from error
+    if not (isinstance(kind, type) and issubclass(kind, Strategy)):
+        raise EdgewitError(f"The strategy {name} ({point.value}) must subclass edgewit.federation.Strategy.")
+    return kind

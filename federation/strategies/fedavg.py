@@ -1,0 +1,7 @@
+"""FedAvg (McMahan et al. 2017): the head moves by the mean of the deltas."""
+
+from .interface import Strategy
+
+
+class FedAvg(Strategy, frozen=True):
+    """Every other strategy starts from this one, so it overrides nothing."""

@@ -1,0 +1,33 @@
+"""The values that settings take when they are not given. A run keeps the ones that it began with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+
+class Defaults(msgspec.Struct, frozen=True):
+    """Values by a setting's name. Taste, privacy and the two together each bring some of their own."""
+
+    plain: dict[str, Any]
+    with_taste: dict[str, Any]
+    with_privacy: dict[str, Any]
+    with_both: dict[str, Any]
+
+    def beside(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every setting's default in a run that has these values."""
+        values, taste, private = dict(self.plain), given.get("taste_rank"), given.get("dp_noise")
+        if taste:
+            values |= self.with_taste
+            values["cohort_size"] = max(values["cohort_size"], given.get("min_devices", 0))
+        if private:
+            values |= self.with_privacy
+        if taste and private:
+            values |= self.with_both
+        return values
+
+
+def first_defaults() -> Defaults:
+    """Those of the first release, whose folders do not record any."""
+    return msgspec.json.decode(Path(__file__).with_name("first_defaults.json").read_bytes(), type=Defaults)

@@ -1,0 +1,93 @@
+"""Writing a simulation as a coordinator's folder, which the dashboard opens and the simulator resumes."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+from ..coordinator import tokens
+from ..coordinator.folder import create_run
+from ..coordinator.store import STORE, Store
+from ..federation.ledger import Checkpoint
+from ..federation.run import with_settings
+from ..models.bundle import Bundle
+from ..models.head import Head
+from ..protocol.errors import EdgewitError
+from ..protocol.settings import Settings
+from .fleet import RoundResult, SimulatedFleet
+
+_SAVE_EVERY_S = 1.0
+
+
+class RunFolder:
+    """`identity` is a hash of all that decides the run, so that a folder is never resumed as another's."""
+
+    def __init__(
+        self,
+        folder: Path,
+        identity: str,
+        bundle: Bundle,
+        head: Head,
+        settings: Settings,
+        fleet: SimulatedFleet,
+    ) -> None:
+        if not (folder / STORE).exists():
+            create_run(folder, bundle, head, settings, simulation=identity)
+        self._store = store = Store(folder)
+        if store.run().id != identity:
+            store.close()
+            raise EdgewitError(
+                f"{folder} holds a different run. Choose another --out, or delete that folder."
+            )
+        self._unsaved: list[RoundResult] = []
+        self._saved_at = time.monotonic()
+        with store.transaction():
+            store.save_run(with_settings(store.run(), fleet.settings))
+            examples = {name: len(shard.trained_on(settings)) for name, shard in fleet.devices.items()}
+            store.devices.add_simulated(examples, time.time())
+
+    def resume(self, fleet: SimulatedFleet) -> tuple[Checkpoint, Head | None, int]:
+        """Give the fleet its memories. Returns where to go on from, the best head and the refusals."""
+        store, run = self._store, self._store.run()
+        fleet.memories = store.devices.simulated_memories()
+        best = store.head(run.best) if run.best else None
+        return (
+            store.checkpoint(run, run.settings.strategy),
+            best,
+            sum(each.refused for each in store.rounds()),
+        )
+
+    def record(self, result: RoundResult) -> None:
+        self._unsaved.append(result)
+        if time.monotonic() > self._saved_at + _SAVE_EVERY_S:
+            self._save()
+
+    def operator_token(self) -> str:
+        return tokens.issue(self._store, "operator")
+
+    def close(self) -> None:
+        with self._store:
+            self._save()
+
+    def _save(self) -> None:
+        rounds, self._unsaved, store = self._unsaved, [], self._store
+        if not rounds:
+            return
+        state, best = rounds[-1].state, rounds[-1].best
+        turns = Counter(name for each in rounds for name in each.cohort)
+        refusals = Counter(name for each in rounds for name in each.refused)
+        metrics = {name: found for each in rounds for name, found in each.results.items()}
+        with store.transaction(durable=False):
+            run = store.save_run(
+                store.run(), round=state.round, head=state.head.sha256, best=best and best.sha256
+            )
+            for each in rounds:
+                store.add_head(each.state.head, run.bundle)
+                store.save_round(each.record)
+                store.devices.save_simulated_memories(each.memories)
+            store.save_strategy_state(run.settings.strategy, state.strategy_state)
+            store.devices.note_simulated(
+                (name, count - refusals[name], refusals[name], metrics.get(name))
+                for name, count in turns.items()
+            )
+            store.prune(run)
+        self._saved_at = time.monotonic()

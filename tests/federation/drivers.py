@@ -1,0 +1,98 @@
+"""The same steps under both of their drivers, moved one event at a time. Each delta is one value everywhere."""
+
+import secrets
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from edgewit.coordinator import tokens
+from edgewit.coordinator.fleet import Fleet
+from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.memory_ledger import MemoryLedger
+from edgewit.federation.rounds import next_step
+from edgewit.federation.run import Run
+from edgewit.models.head import Head
+from edgewit.protocol.messages import CheckIn, Enrolment, Report
+from edgewit.protocol.tensors import pack
+
+
+class Task(NamedTuple):
+    device: str
+    round: int
+    kind: str
+    id: str = ""
+
+
+def filled(head, value):
+    return {name: np.full_like(tensor, value) for name, tensor in head.tensors.items()}
+
+
+class InMemory:
+    def __init__(self, settings, devices):
+        head = Head.blank(["a", "b"], "f", 1)
+        run = Run(id="", settings=settings, labels=head.labels, bundle="", head=head.sha256)
+        self._ledger = MemoryLedger(run, Checkpoint(0, head), devices)
+        self.tasks, self.records = [], {}
+
+    def run(self):
+        return self._ledger.run
+
+    def head(self):
+        return self._ledger.latest.head
+
+    def tick(self):
+        while step := next_step(self.run(), self._ledger, time.time()):
+            self._ledger.apply(step)
+            self.tasks += [Task(name, step.run.phase.round, step.run.phase.kind) for name in step.invited]
+            if step.record:
+                self.records[step.record.number] = step.record
+
+    def upload(self, task, value):
+        update = None if np.isnan(value) else Update(task.device, 10, filled(self.head(), value))
+        return self._ledger.upload(task.device, task.round, update).status
+
+    def report(self, task, metrics):
+        self._ledger.report(task.device, task.round, metrics)
+
+
+class InStore:
+    def __init__(self, store, devices):
+        self._store, self._fleet, self._holders, self.tasks = store, Fleet(store), {}, []
+        for name in devices:
+            token = self._fleet.enrol(Enrolment(name, secrets.token_hex(16))).token
+            self._holders[name] = tokens.authenticate(store, token, "device")
+
+    @property
+    def records(self):
+        return {record.number: record for record in self._store.rounds()}
+
+    def run(self):
+        return self._store.run()
+
+    def head(self):
+        return self._store.head(self.run().head)
+
+    def restart(self):
+        self._fleet = Fleet(self._store)
+
+    def check_in(self, name, state="ready", **fields):
+        task = self._fleet.check_in(
+            self._holders[name], CheckIn(state, bundle=self.run().bundle, **fields)
+        ).task
+        if task and Task(name, task.round, task.kind, task.id) not in self.tasks:
+            self.tasks.append(Task(name, task.round, task.kind, task.id))
+
+    def tick(self):
+        for _ in range(2):  # devices that missed a deadline are not ready until they have checked in
+            self._fleet.tick()
+            for name in self._holders:
+                self.check_in(name)
+
+    def upload(self, task, value):
+        body = pack(filled(self.head(), value))
+        return self._fleet.upload(self._holders[task.device].device, task.id, 10, body).status
+
+    def report(self, task, metrics):
+        self.check_in(task.device, report=Report(task.id, metrics=metrics))
