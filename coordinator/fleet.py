@@ -6,7 +6,7 @@ import threading
 import time
 from pathlib import Path
 
-from ..federation.answers import credited_examples, settled
+from ..federation.aggregation.plain import credited_examples
 from ..federation.capabilities import settings_for_device, why_unable
 from ..federation.run import Phase, Run
 from ..models.bundle import MANIFEST, Bundle
@@ -122,9 +122,11 @@ class Fleet:
             task, now = store.tasks.state(task_id, device, "train"), time.time()
             if task is None:
                 raise NotFound("This device has no training task with that id. Check in for new work.")
-            if receipt := settled(*task):
+            if task.status in ("accepted", "refused"):
+                return Receipt(task.status, task.reason)
+            if task.status != "pending":
                 store.tasks.note_late_answer(task_id, now)
-                return receipt
+                return Receipt("late", f"Round {task.round} went on without it. Check in for new work.")
             run = store.run()
             assert run.phase
             receipt, credited = self._judge(run, run.phase, examples, body)
@@ -202,7 +204,7 @@ class Fleet:
         if report.cost and store.tasks.save_cost(report.task, device, report.cost):
             store.devices.save_report(device, "cost", report.cost)
         task = store.tasks.state(report.task, device, "evaluate")
-        if task is None or settled(*task):
+        if task is None or task.status != "pending":
             return False
         store.tasks.save_validation(report.task, report.metrics, now)
         store.devices.save_report(device, "metrics", report.metrics)

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..models.head import Head
-from ..protocol.messages import Metrics, Receipt, TaskKind
+from ..protocol.messages import Metrics, TaskKind
 from .aggregation.plain import Update
-from .answers import settled
 from .history import Round
 from .ledger import Arrivals, Candidates, Checkpoint, Step, Tally, TaskStatus
 from .run import Phase, Run
@@ -31,24 +30,22 @@ class MemoryLedger:
         self._tasks |= dict.fromkeys(step.invited, "pending")
         self.run, self.latest = step.run, step.checkpoint or self.latest
 
-    def upload(self, device: str, round: int, update: Update | None) -> Receipt:
+    def upload(self, device: str, round: int, update: Update | None) -> None:
         """Take a device's update, or None for one that failed the checks."""
-        if receipt := self._settled(device, round, "train"):
-            return receipt
-        status = self._tasks[device] = "accepted" if update else "refused"
-        if update:
-            self._updates.append(update)
-        return Receipt(status)
+        if self._is_open(device, round, "train"):
+            self._tasks[device] = "accepted" if update else "refused"
+            if update:
+                self._updates.append(update)
 
     def report(self, device: str, round: int, metrics: Metrics | None) -> None:
-        if not self._settled(device, round, "evaluate"):
+        if self._is_open(device, round, "evaluate"):
             self._tasks[device] = "accepted"
             self._validations.append(metrics)
 
-    def _settled(self, device: str, round: int, kind: TaskKind) -> Receipt | None:
+    def _is_open(self, device: str, round: int, kind: TaskKind) -> bool:
         phase = self.run.phase
-        is_open = phase is not None and (phase.round, phase.kind) == (round, kind)
-        return settled(self._tasks.get(device, "late") if is_open else "late", "", round)
+        in_phase = phase is not None and (phase.round, phase.kind) == (round, kind)
+        return in_phase and self._tasks.get(device) == "pending"
 
     def count_ready(self) -> int:
         return len(self._devices.names)

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from ..federation.aggregation.plain import Update
-from ..federation.answers import credited_examples
+from ..federation.aggregation.plain import Update, credited_examples
 from ..federation.history import Round
 from ..federation.ledger import Checkpoint
 from ..federation.memory_ledger import MemoryLedger

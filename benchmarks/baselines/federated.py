@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from edgewit.coordinator.rounds import device_keys, draw_order
 from edgewit.export.recipes import Recipe
 from edgewit.federation.aggregation.plain import Aggregation, Update
+from edgewit.federation.ledger import Candidates
+from edgewit.federation.schedules.synchronous import draw_cohort
 from edgewit.models.metrics import Scores, score
 from edgewit.models.personal import fit_offsets
 from edgewit.models.shard import label_prior
@@ -48,8 +49,9 @@ class Fleet:
             shared = {
                 name: value.detach().cpu().numpy().copy() for name, value in self.network.named_parameters()
             }
-            cohort = draw_order(device_keys(names), self.schedule.seed, number)[: self.cohort_size]
-            updates = [self._update(names[place], shared, number) for place in cohort]
+            drawing = Settings(seed=self.schedule.seed, cohort_size=self.cohort_size, min_devices=1)
+            cohort, _ = draw_cohort(Candidates.of(names), drawing, number)
+            updates = [self._update(name, shared, number) for name in cohort]
             mean, _ = Aggregation(_UNCLIPPED_MEAN).combine(updates, len(flatten(shared)))
             step = unflatten(mean, shared)
             self._load({name: shared[name] + step[name] for name in shared})

@@ -108,7 +108,8 @@ class Devices:
         """Those who have not answered may be gone for good, so no round waits on them until they check in."""
         self._database.execute(
             "UPDATE devices SET late = late + 1, gone_at = 0 WHERE id IN "
-            "(SELECT device FROM tasks WHERE round = ? AND kind = ? AND status = 'pending' AND issued_at <= ?)",
+            "(SELECT device FROM tasks "
+            "WHERE round = ? AND kind = ? AND status = 'pending' AND issued_at <= ?)",
             *(phase.round, phase.kind, asked_by),
         )
 

@@ -20,6 +20,10 @@ class Update:
     delta: Tensors
 
 
+def credited_examples(claimed: int, settings: Settings) -> int:
+    return min(claimed, settings.max_examples)
+
+
 class Spend(msgspec.Struct, frozen=True):
     """The heads so far are (epsilon, delta)-private. The run stops before epsilon would pass `budget`."""
 

@@ -1,4 +1,4 @@
-"""The same steps under both of their drivers, moved one event at a time. Each delta is one value everywhere."""
+"""The same steps under both of their drivers, an event at a time. Each delta is one value everywhere."""
 
 import secrets
 import time
@@ -51,7 +51,7 @@ class InMemory:
 
     def upload(self, task, value):
         update = None if np.isnan(value) else Update(task.device, 10, filled(self.head(), value))
-        return self._ledger.upload(task.device, task.round, update).status
+        self._ledger.upload(task.device, task.round, update)
 
     def report(self, task, metrics):
         self._ledger.report(task.device, task.round, metrics)

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewit.federation.aggregation.plain import Update
-from edgewit.federation.answers import credited_examples
+from edgewit.federation.aggregation.plain import Update, credited_examples
 from edgewit.federation.ledger import Candidates, Checkpoint
 from edgewit.federation.rounds import apply_updates, beats_rival
 from edgewit.federation.schedules.synchronous import draw_cohort

@@ -67,7 +67,8 @@ class Witness:
             self.receipts[task] = "refused" if math.isnan(value) else "accepted"
             self.counted[task.round] += [] if math.isnan(value) else [value]
         if task.kind == "train":
-            assert self.driver.upload(task, value) == self.receipts.get(task, "late")
+            receipt = self.driver.upload(task, value)
+            assert isinstance(self.driver, InMemory) or receipt == self.receipts.get(task, "late")
             return
         results = None if math.isnan(value) else metrics(abs(value), rival_loss=3)
         if first:
