@@ -49,7 +49,7 @@ class Fleet:
             shared = {
                 name: value.detach().cpu().numpy().copy() for name, value in self.network.named_parameters()
             }
-            drawing = Settings(seed=self.schedule.seed, cohort_size=self.cohort_size, min_devices=1)
+            drawing = Settings(seed=self.schedule.seed, cohort_size=self.cohort_size or 0, min_devices=1)
             cohort, _ = draw_cohort(Candidates.of(names), drawing, number)
             updates = [self._update(name, shared, number) for name in cohort]
             mean, _ = Aggregation(_UNCLIPPED_MEAN).combine(updates, len(flatten(shared)))
