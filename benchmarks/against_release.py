@@ -42,6 +42,8 @@ class Workload(NamedTuple):
     name: str
     time: Callable[[Code, Settings], Timing]
     settings: Settings
+    turns: int = 1
+    """Many short turns see through a machine's drift, but a live one is slow to start."""
 
 
 def examples_of(device: int) -> list[tuple[str, str]]:
@@ -101,18 +103,19 @@ def workloads(bundle: Path, live_rounds: int, simulated_rounds: int) -> list[Wor
     return [
         Workload("Live, without validation", live, {**agents, "evaluate_every": 0}),
         Workload("Live, with validation", live, {**agents, "evaluate_every": 1}),
-        Workload("Simulated, 50 of 100 devices", fleet, cohort),
-        Workload("Simulated, 50 of 100, fedprox", fleet, {**cohort, "strategy": "fedprox"}),
+        Workload("Simulated, 50 of 100 devices", fleet, cohort, 5),
+        Workload("Simulated, 50 of 100, fedprox", fleet, {**cohort, "strategy": "fedprox"}, 5),
         Workload(
             "Simulated, 10 of 10,000 devices",
             partial(time_simulated, bundle, 10_000, 20),
             {"rounds": 10 * simulated_rounds, "cohort_size": 10},
+            5,
         ),
     ]
 
 
 def compare(workload: Workload, release: Code, today: Code, turns: int, own_defaults: bool) -> list[float]:
-    """Each side's median over the turns. A first turn, which pays for imports and caches, is left out."""
+    """Each side's median, and that of the turns' ratios. A first turn pays for imports, and is left out."""
     in_full = workload.time(release, workload.settings).settings
     settings = {release: workload.settings, today: workload.settings if own_defaults else in_full}
     workload.time(today, settings[today])
@@ -120,15 +123,22 @@ def compare(workload: Workload, release: Code, today: Code, turns: int, own_defa
     for turn in range(turns):
         for code in (release, today) if turn % 2 else (today, release):
             times[code].append(workload.time(code, settings[code]).round_ms)
-    return [statistics.median(each) for each in times.values()]
+    ratios = [new / old for old, new in zip(times[release], times[today], strict=True)]
+    return [statistics.median(each) for each in (*times.values(), ratios)]
 
 
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--release", "commit", default=RELEASES[-1], show_default=True, help="The release's commit.")
-@click.option("--turns", type=click.IntRange(1), default=5, show_default=True, help="Timed runs a side.")
+@click.option(
+    "--turns",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="Live runs a side. Simulations get 5x.",
+)
 @click.option("--live-rounds", type=click.IntRange(3, 2000), default=200, show_default=True)
-@click.option("--simulated-rounds", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--simulated-rounds", type=click.IntRange(1), default=10, show_default=True)
 @click.option("--own-defaults", is_flag=True, help="Let today's code use its own default settings.")
 def main(
     bundle: Path, commit: str, turns: int, live_rounds: int, simulated_rounds: int, own_defaults: bool
@@ -139,8 +149,10 @@ def main(
             with closing(unpack(commit, Path(scratch, "release"))) as release, closing(Code()) as today:
                 print(f"{'Median ms a round':34}{commit:>10}{'today':>10}{'ratio':>8}")
                 for workload in workloads(bundle, live_rounds, simulated_rounds):
-                    old_ms, new_ms = compare(workload, release, today, turns, own_defaults)
-                    print(f"{workload.name:34}{old_ms:10.2f}{new_ms:10.2f}{new_ms / old_ms:8.2f}", flush=True)
+                    old_ms, new_ms, ratio = compare(
+                        workload, release, today, turns * workload.turns, own_defaults
+                    )
+                    print(f"{workload.name:34}{old_ms:10.2f}{new_ms:10.2f}{ratio:8.2f}", flush=True)
         except (Failed, NoHistory) as error:
             raise click.ClickException(str(error)) from None
 
