@@ -109,6 +109,19 @@ def test_oneliners_are_plain_words_and_in_one_class_only(published):
     assert found == [("the band's album", "not_funny"), ("wait café", "funny")]
 
 
+def test_banking77_keeps_its_test_split_and_validates_on_texts_that_it_does_not_train_on(published):
+    questions = [f"Where is card {number}?" for number in range(200)]
+    rows = [(text, "card_arrival") for text in questions] + [(text.upper(), "lost?") for text in questions]
+    for name, part in (("train.csv", rows), ("test.csv", [("\nLost, I think", "lost?")])):
+        with (published / name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("text", "category"), *part])
+    splits = public.load_splits("banking77")
+    assert splits.labels == ("card_arrival", "lost?")
+    assert splits.test == [Example("Lost, I think", "lost?")]
+    assert len(splits.train) + len(splits.validation) == 400 and 20 <= len(splits.validation) <= 60
+    assert not {e.text.lower() for e in splits.train} & {e.text.lower() for e in splits.validation}
+
+
 def test_typography_is_evened_out():
     assert plain_words("“It’s A Dog 's 'Life'” , is n't it ?") == "it's a dog's life isn't it"
 

@@ -101,6 +101,18 @@ _CATALOGUE = (
             "MIX16000.txt": "03951033a7fc5a7196e67e09fe4ec39d75f05e8ad64fee50682fce895e07a865",
         },
     ),
+    Dataset(
+        name="banking77",
+        folder="banking77",
+        contents="Questions to a bank, each with one of 77 intents",
+        credit="Casanueva, Temčinas, Gerz, Henderson and Vulić 2020",
+        terms="CC BY 4.0",
+        address=f"{_GITHUB}/PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data/",
+        files={
+            "test.csv": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
+            "train.csv": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
+        },
+    ),
 )
 DATASETS = {dataset.name: dataset for dataset in _CATALOGUE}
 

@@ -12,9 +12,10 @@ from ..text import listed, quoted, tidy_text
 from ..typography import plain_words
 from .downloads import path_of
 from .humor import HUMOR_LABELS
-from .splits import Splits, split_by_text
+from .splits import Splits, place_of, split_by_text
 
 _PARTS = ("train", "val", "test")
+_VALIDATION_SHARE = 0.1
 _FOLDS = (
     (re.compile(r"(?:https?://|www\.)\S+"), " url "),
     (re.compile(r"@[\w\u0900-\u0963\u200c\u200d]+"), " user "),
@@ -24,7 +25,7 @@ _FOLDS = (
 
 
 def load_splits(name: str) -> Splits:
-    """`emoji-hindi`, `tweeteval-emoji` or `oneliners`, from the data folder."""
+    """`emoji-hindi`, `tweeteval-emoji`, `oneliners` or `banking77`, from the data folder."""
     if name not in _LOADERS:
         raise InputError(f"There is no labelled set {quoted(name)}. Use one of: {listed(list(_LOADERS))}.")
     return _LOADERS[name]()
@@ -81,6 +82,20 @@ def _oneliners() -> Splits:
     return split_by_text(HUMOR_LABELS, examples)
 
 
+def _banking77() -> Splits:
+    """The published test split. None was published for validation, so that is cut from the training one."""
+
+    def examples(file: str) -> list[Example]:
+        with path_of("banking77", file).open(encoding="utf-8", newline="") as rows:
+            return [Example(tidy_text(row["text"]), row["category"]) for row in csv.DictReader(rows)]
+
+    published = examples("train.csv")
+    splits = Splits(tuple(sorted({example.label for example in published})), [], [], examples("test.csv"))
+    for example in published:
+        (splits.validation if place_of(example.text) < _VALIDATION_SHARE else splits.train).append(example)
+    return splits
+
+
 def _lines(name: str, file: str, encoding: str = "utf-8") -> list[str]:
     return path_of(name, file).read_bytes().decode(encoding).removesuffix("\n").split("\n")
 
@@ -89,4 +104,5 @@ _LOADERS: dict[str, Callable[[], Splits]] = {
     "emoji-hindi": _emoji_hindi,
     "tweeteval-emoji": _tweeteval,
     "oneliners": _oneliners,
+    "banking77": _banking77,
 }
