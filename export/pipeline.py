@@ -109,15 +109,17 @@ def export_bundle(
         from .source import load_source
         from .tuning import Plan, tune
         from .verify import verify_bundle
-        from .vocabulary import add_cleaning, trim_source
+        from .vocabulary import add_cleaning, add_emojis, trim_source
 
         device = _torch_device(cuda)
         source = load_source(recipe.model, recipe.layers)
         max_length = _max_length(max_length, recipe, min(source.max_length, MAX_LENGTH))
         add_cleaning(source.tokenizer, recipe.cleaning)
+        if recipe.add_emojis:
+            source = add_emojis(source)
         if recipe.trim_vocabulary:
             before = source.tokenizer.get_vocab_size()
-            source = trim_source(source, public, recipe.spare_pieces)
+            source = trim_source(source, public, recipe.spare_pieces, recipe.common_pieces)
             progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers

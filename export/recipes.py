@@ -14,19 +14,23 @@ class Recipe:
     cleaning: Cleaning = "none"
     trim_vocabulary: bool = False
     spare_pieces: int = 4000  # of each script, that trimming keeps beyond the public text's
+    common_pieces: int = 0  # the commonest of all, whatever their script, that trimming keeps too
+    add_emojis: bool = False  # whether the emojis that the vocabulary lacks are added to it
     hindi: bool = False  # whether the default public text is MACD's training part
     funlines: bool = False  # whether it warm-starts on FunLines, less Humicroedit's headlines
 
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 DEFAULT_RECIPE = "text-small"
 RECIPES = {
     "text-small": Recipe(_MINILM),
+    "text-multilingual": Recipe(_MULTILINGUAL, trim_vocabulary=True, common_pieces=120_000, add_emojis=True),
     "humor-small": Recipe(_MINILM, layers=3, pooling="edit"),
     "humor-best": Recipe("FacebookAI/roberta-base", layers=8, pooling="edit", funlines=True),
     "emoji-hindi": Recipe(
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        _MULTILINGUAL,
         layers=4,
         cleaning="tweet",
         trim_vocabulary=True,

@@ -1,9 +1,10 @@
-"""Changing what a model reads: cleaning ahead of its tokenizer, and a smaller vocabulary."""
+"""Changing what a model reads: cleaning ahead of its tokenizer, more emojis, and a smaller vocabulary."""
 
 import json
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer, normalizers
 from ..models.bundle import Cleaning
 from ..models.cleaning import cleaning_steps
 from ..protocol.errors import EdgewitError
+from ..texts.emoji import EMOJI_CHARACTERS
 from .source import Source
 
 _LEAST_SHARE = 0.01  # of the public text's letters, for a script to count as one of its own
@@ -23,11 +25,30 @@ def add_cleaning(tokenizer: Tokenizer, kind: Cleaning) -> None:
         tokenizer.normalizer = normalizers.Sequence([*steps, *own])  # pyright: ignore
 
 
-def trim_source(source: Source, texts: Sequence[str], spare: int) -> Source:
+def add_emojis(source: Source) -> Source:
+    """Give each emoji that a Unigram vocabulary lacks a piece. The model is changed in place.
+
+    Its embedding is the mean of its Unicode name's, so that a turtle is read much as the word would be.
+    """
+    tokenizer, spec = source.tokenizer, json.loads(source.tokenizer.to_str())
+    model = spec["model"]
+    table = source.model.get_input_embeddings().get_parameter("weight").detach()
+    rarest = min(score for _, score in model["vocab"])
+    rows = [table[: len(model["vocab"])]]
+    for emoji in EMOJI_CHARACTERS:
+        if model["unk_id"] in tokenizer.encode(emoji).ids and (name := unicodedata.name(emoji, "")):
+            words = tokenizer.encode(name.lower(), add_special_tokens=False).ids
+            model["vocab"].append([emoji, rarest])
+            rows.append(table[words].mean(dim=0, keepdim=True))
+    return _with_vocabulary(source, spec, torch.cat(rows))
+
+
+def trim_source(source: Source, texts: Sequence[str], spare: int, common: int = 0) -> Source:
     """Drop pieces from the tokenizer, and their rows from the model, which is changed in place.
 
     What stays: the pieces of `texts`, which so tokenise as before; every single character, so that any
-    word can still be spelled; and the `spare` commonest other pieces of Latin and of each of their scripts.
+    word can still be spelled; the `common` commonest pieces, of whatever script; and the `spare` commonest
+    other pieces of Latin and of each of the texts' scripts.
     """
     spec = json.loads(source.tokenizer.to_str())
     model, config = spec["model"], source.model.config
@@ -40,6 +61,7 @@ def trim_source(source: Source, texts: Sequence[str], spare: int) -> Source:
     kept = {token["id"] for token in spec["added_tokens"]}
     kept.update(range((config.pad_token_id or 0) + 1))  # RoBERTa's positions count from the padding id
     kept.update(number for number, piece in pieces.items() if len(piece) <= 1)
+    kept.update(islice(pieces, common))
     if model["type"] == "Unigram":  # the rarest piece's score sets the cost of an unknown one
         kept.update({model["unk_id"] or 0, next(reversed(pieces))})
     else:
@@ -56,8 +78,12 @@ def trim_source(source: Source, texts: Sequence[str], spare: int) -> Source:
     rows = sorted(kept)
     _renumber(spec, {old: new for new, old in enumerate(rows)})
     table = source.model.get_input_embeddings().get_parameter("weight").detach()[rows]
+    return _with_vocabulary(source, spec, table)
+
+
+def _with_vocabulary(source: Source, spec: dict[str, Any], table: torch.Tensor) -> Source:
     source.model.set_input_embeddings(torch.nn.Embedding.from_pretrained(table))
-    config.vocab_size = len(rows)
+    source.model.config.vocab_size = len(table)
     return Source(source.model, Tokenizer.from_str(json.dumps(spec)))
 
 

@@ -14,6 +14,9 @@ _GROUP_OF = {
     for ends in (span.split("-") for span in spans.split())
     for point in range(int(ends[0], 16), int(ends[-1], 16) + 1)
 }
+EMOJI_CHARACTERS = tuple(_GROUP_OF)
+"""The first character of each emoji."""
+
 _EYE_IN_BUBBLE = "\U0001f441\u200d\U0001f5e8"  # the one sequence outside its first code point's group
 
 _FLAG_LETTER = "[\U0001f1e6-\U0001f1ff]"

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,8 @@ from tokenizers import Tokenizer
 
 from edgewit.export import export_bundle
 from edgewit.export.recipes import RECIPES, Recipe
+from edgewit.export.source import load_source
+from edgewit.export.vocabulary import add_emojis
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
@@ -48,6 +52,28 @@ def test_the_cleaning_travels_in_the_tokenizer_file(bundles, noise):
     tokenizer = Tokenizer.from_file(str(bundles[1].path / TOKENIZER))
     assert bundles[1].manifest.cleaning == "tweet"
     assert tokenizer.encode(f"{noise}RT @cat Sleeps{noise}").ids == tokenizer.encode("user sleeps").ids
+
+
+def test_the_multilingual_recipe_adds_emojis_and_keeps_the_commonest_pieces(tmp_path, monkeypatch):
+    folder = str(save_tiny_model(tmp_path / "model", "xlm-roberta"))
+    recipe = replace(RECIPES["text-multilingual"], model=folder, layers=2, spare_pieces=0, common_pieces=300)
+    monkeypatch.setitem(RECIPES, "text-multilingual", recipe)
+    options = {"precision": "fp32", "public": PUBLIC, "cuda": False}
+    bundle = export_bundle("text-multilingual", tmp_path / "bundle", **options).bundle
+    whole, kept = (Tokenizer.from_file(f"{path}/{TOKENIZER}").get_vocab() for path in (folder, bundle.path))
+    assert {piece for piece in whole if whole[piece] < 300} <= kept.keys()
+    assert len(whole.keys() - kept.keys()) > 1000
+    features = Encoder(bundle).encode([f"the news {emoji}" for emoji in "🐢🚨☕😴"])
+    assert len(np.unique(features, axis=0)) == 4
+
+
+def test_an_added_emoji_is_embedded_as_its_name(tmp_path):
+    source = load_source(str(save_tiny_model(tmp_path, "xlm-roberta")), None)
+    cat, text = source.tokenizer.token_to_id("▁cat"), source.tokenizer.encode(UNSEEN).ids
+    source = add_emojis(source)
+    table = source.model.get_input_embeddings().weight
+    assert table[source.tokenizer.token_to_id("🐈")].equal(table[cat])
+    assert source.tokenizer.encode(UNSEEN).ids == text
 
 
 def test_a_bpe_vocabulary_is_refused(tmp_path):
