@@ -25,6 +25,11 @@ def say(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
 def show(as_json: bool, value: object, text: str) -> None:
     """Print a result, as `value` for programs or as `text` for people."""
     click.echo(msgspec.json.encode(value) if as_json else plain(text))

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from .options.scenario import Scenario, scenario_options
 from .options.settings import chosen_values, settings_options
-from .output import json_option, progress_bar, say, show, table
+from .output import json_option, progress_bar, say, show, table, warn
 
 if TYPE_CHECKING:
     from ..simulation.experiment import Result
+
+_WEAKEST_NAMED = 3
 
 
 def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -69,7 +72,7 @@ def simulate(
     from ..models.bundle import Bundle
     from ..protocol.settings import make_settings
     from ..simulation.engines import open_engine
-    from ..simulation.features import encode_texts
+    from ..simulation.features import check_texts, encode_texts
     from ..simulation.identity import cache_key, default_folder, defaults_of
     from ..simulation.partitions import deal
 
@@ -79,6 +82,8 @@ def simulate(
     say(
         f"{data.name}: {len(deal(data, layout, settings.seed).devices):,} devices, {len(data.texts):,} texts."
     )
+    about_texts = check_texts(opened, data)
+    warn(about_texts)  # before the wait, which they may show to be pointless
     with open_engine(engine, workers) as started, progress_bar("Encoding") as progress:
         features = encode_texts(opened, data.texts, started, progress)
 
@@ -95,7 +100,25 @@ def simulate(
             cuda=False if cpu else None,
             on_round=lambda step: progress(step.state.round, settings.rounds),
         )
+    warn(result.warnings)
+    result = msgspec.structs.replace(result, warnings=about_texts + result.warnings)
     show(as_json, result, _describe(result))
+
+
+def _headline(result: "Result") -> list[str]:
+    """A mean over devices hides a rare label, since most devices are never scored on it. These do not."""
+    met = {label: each for label, each in result.by_label.items() if each.count or each.predicted}
+    if not met:
+        return []
+    macro_f1 = result.pooled.macro_f1 if result.pooled else sum(each.f1 for each in met.values()) / len(met)
+    head = "each device's own head" if result.mode == "alone" else "the shared head"
+    examples = f"the whole {result.split} split" if result.pooled else f"all devices' {result.split} examples"
+    weakest = sorted((label for label in met if met[label].count), key=lambda label: met[label].f1)
+    named = [
+        f"{label} (F1 {met[label].f1:.1f}, {met[label].count:,} scored)"
+        for label in weakest[: max(1, min(_WEAKEST_NAMED, len(weakest) - 1))]
+    ]
+    return [f"Macro F1 {macro_f1:.2f}, for {head} on {examples}.", f"Weakest: {', '.join(named)}."]
 
 
 def _describe(result: "Result") -> str:
@@ -106,9 +129,9 @@ def _describe(result: "Result") -> str:
             f.auc and f"{f.auc:.3f}",
         )
         for title, f in (
+            ("Head alone, pooled", result.pooled),
             ("Personal, mean over devices", result.test),
             ("Head alone, mean over devices", result.shared),
-            ("Head alone, pooled", result.pooled),
         )
         if f
     ]
@@ -116,6 +139,7 @@ def _describe(result: "Result") -> str:
         (f"On the {result.split} split", "precision", "recall", "macro F1", "weighted F1", "AUC"), rows
     )
     lines = [
+        *_headline(result),
         f"Trained in {result.training_s:.1f} s. The head is round {result.round}'s, of {result.rounds}.",
         "",
     ]

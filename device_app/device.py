@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -24,11 +24,18 @@ _LONGEST_HALF_LIFE_DAYS = 36_500
 Home = str | os.PathLike[str] | None
 
 
-class Added(NamedTuple):
-    """How many examples were new, and how many the device already had."""
-
+class _Counts(NamedTuple):
     added: int
     skipped: int
+
+
+class Added(_Counts):
+    """How many examples were new, and how many the device already had. It unpacks into those two.
+
+    `warnings` has a sentence for each way in which they would make a useless model.
+    """
+
+    warnings: Sequence[str] = ()
 
 
 class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -150,7 +157,18 @@ class Device:
         if added:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
-        return Added(added, len(checked) - added)
+        result = Added(added, len(checked) - added)
+        result.warnings = self._warnings_about(checked) if checked else []
+        return result
+
+    def _warnings_about(self, examples: Sequence[tuple[str, str]]) -> list[str]:
+        from ..models.data_warnings import device_label_warnings, text_warnings
+
+        current = self._model.current()
+        encoder = self._model.encoder(current.bundle)
+        return text_warnings(encoder.reader, encoder.manifest, dict(examples)) + device_label_warnings(
+            lambda text: self._model.predict(text).label, examples, _ENCODED_AT_ONCE, current.head.round > 0
+        )
 
     def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
         """Be the agent: train with the fleet until `stop` is set or, with `until_done`, the run ends."""

@@ -46,10 +46,10 @@ class Encoder:
     """
 
     def __init__(self, bundle: Bundle, threads: int = 1, cuda: bool = False) -> None:
-        manifest = bundle.manifest
+        manifest = self.manifest = bundle.manifest
         self.width = manifest.width
         try:
-            self._reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
+            self.reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
             self._graph = Graph(bundle.path / GRAPH, threads, cuda)
             scaling = load_file(bundle.path / SCALING)
             self._mean = scaling["mean"].astype(np.float32)
@@ -61,7 +61,7 @@ class Encoder:
             ) from error
 
     def _check(self) -> None:
-        pooled = self._graph.pool(self._reader.read(""))
+        pooled = self._graph.pool(self.reader.read(""))
         if not pooled.shape == self._mean.shape == self._deviation.shape == (self.width,):
             raise ValueError(f"its graph and scaling do not both have {self.width} features")
         if not (np.isfinite([pooled, self._mean, self._deviation]).all() and (self._deviation > 0).all()):
@@ -69,7 +69,7 @@ class Encoder:
 
     def encode_one(self, text: str) -> Features:
         """Return `[width]` features."""
-        features = self._graph.pool(self._reader.read(text))
+        features = self._graph.pool(self.reader.read(text))
         features -= self._mean
         features /= self._deviation
         return features

@@ -30,15 +30,29 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> float:
     return abs(float(np.log(np.maximum(chosen, _LEAST_PROBABILITY)).mean()))
 
 
+def tally(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[3, labels]: how often each label is true, is predicted, and is both. Tallies add up."""
+    predicted = logits.argmax(axis=1)
+    kinds = labels, predicted, labels[predicted == labels]
+    return np.array([np.bincount(kind, minlength=logits.shape[1]) for kind in kinds], np.int32)
+
+
+def label_scores(counts: np.ndarray) -> np.ndarray:
+    """[3, labels]: each label's precision, recall and F1, from a tally."""
+    true, said, hits = counts
+    return 100.0 * np.array([hits, hits, 2 * hits]) / np.maximum([said, true, said + true], 1)
+
+
 def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
-    count, predicted = logits.shape[1], logits.argmax(axis=1)
-    true = np.bincount(labels, minlength=count)
-    said = np.bincount(predicted, minlength=count)
-    hits = np.bincount(labels[predicted == labels], minlength=count)
-    by_label = 100 * np.array([hits, hits, 2 * hits]) / np.maximum([said, true, said + true], 1)
+    return score_tally(tally(logits, labels))
+
+
+def score_tally(counts: np.ndarray) -> Scores:
+    true, said, hits = counts
+    by_label, total = label_scores(counts), int(true.sum())
     macro = by_label[:, said + true > 0].mean(axis=1)
-    weighted = by_label @ true / len(labels)
-    return Scores(100 * float(hits.sum()) / len(labels), *macro.tolist(), *weighted.tolist())
+    weighted = by_label @ true / total
+    return Scores(100 * float(hits.sum()) / total, *macro.tolist(), *weighted.tolist())
 
 
 def auc(logits: np.ndarray, labels: np.ndarray) -> float | None:

@@ -5,6 +5,7 @@ original text, so they survive whatever a normaliser does.
 """
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,15 @@ _MAX_CHARS_A_TOKEN = 32
 class Tokens(NamedTuple):
     inputs: dict[str, NDArray[np.int64]]  # the model's inputs by name, each [1, tokens]
     weights: NDArray[np.float32]  # [spans, tokens]; each row sums to one
+
+
+class Piece(NamedTuple):
+    """One token, and what it stands for."""
+
+    id: int
+    text: str
+    is_unknown: bool
+    is_word: bool  # whether it is a whole word, and not a part of one
 
 
 class Edit(NamedTuple):
@@ -54,16 +64,35 @@ class TextReader:
         self._tokenizer.encode_special_tokens = True  # a typed "[SEP]" or "<pad>" stays text
         self._pooling: Pooling = pooling
         self._max_chars = max_length * _MAX_CHARS_A_TOKEN
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._special = {number for number, token in added.items() if token.special}
 
     def read(self, text: str) -> Tokens:
+        encoding, edit = self._encode(text)
+        rows = np.array([encoding.ids, encoding.attention_mask, encoding.type_ids], dtype=np.int64)
+        inputs = {"input_ids": rows[0:1], "attention_mask": rows[1:2], "token_type_ids": rows[2:3]}
+        return Tokens(inputs, self._weights(encoding, edit))
+
+    def pieces(self, text: str) -> tuple[list[Piece], bool]:
+        """The tokens that `read` makes of a text, less the model's own marks, and whether it was cut."""
+        encoding, edit = self._encode(text)
+        sides = (edit.text, edit.old) if edit else (text,)
+        words = list(zip(encoding.sequence_ids, encoding.word_ids, strict=True))
+        sizes = Counter(words)
+        # Typed text gives no special token but the one for what is unknown.
+        pieces = [
+            Piece(number, sides[side][start:end], number in self._special, sizes[side, word] == 1)
+            for number, (start, end), (side, word) in zip(encoding.ids, encoding.offsets, words, strict=True)
+            if side is not None
+        ]
+        return pieces, bool(encoding.overflowing) or len(text) > self._max_chars
+
+    def _encode(self, text: str) -> tuple[Encoding, Edit | None]:
         text = text[: self._max_chars]
         if not text.isascii():
             text = _SURROGATE.sub("\ufffd", text)
         edit = find_edit(text) if self._pooling == "edit" else None
-        encoding = self._tokenizer.encode(edit.text, edit.old) if edit else self._tokenizer.encode(text)
-        rows = np.array([encoding.ids, encoding.attention_mask, encoding.type_ids], dtype=np.int64)
-        inputs = {"input_ids": rows[0:1], "attention_mask": rows[1:2], "token_type_ids": rows[2:3]}
-        return Tokens(inputs, self._weights(encoding, edit))
+        return self._tokenizer.encode(edit.text, edit.old) if edit else self._tokenizer.encode(text), edit
 
     def _weights(self, encoding: Encoding, edit: Edit | None) -> NDArray[np.float32]:
         count = len(encoding.ids)

@@ -24,12 +24,21 @@ from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings, make_settings
 from ..storage.folders import sole_use
 from .data import Data
-from .features import encode_texts
+from .features import check_texts, encode_texts
 from .fleet import RoundResult, SimulatedFleet
 from .identity import defaults_of, run_identity
 from .partitions import Layout, Population, deal
 from .run_folder import RunFolder
-from .scoring import Figures, Outcome, mean_of, outcome, score_trials
+from .scoring import (
+    Figures,
+    LabelFigures,
+    Outcome,
+    by_label,
+    check_predictions,
+    mean_of,
+    outcome,
+    score_trials,
+)
 
 Mode = Literal["federated", "alone", "central"]
 """FedHumor's FED, INDV (each device trains by itself) and AGG (all examples in one place)."""
@@ -42,7 +51,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     `test` is the mean over devices with their personal parts, and `shared` is the same without them.
     `pooled` is the shared head on the whole split. `round` is the one whose head was scored, and
-    `refused` counts the deltas that failed the coordinator's checks.
+    `refused` counts the deltas that failed the coordinator's checks. `by_label` breaks `pooled` down,
+    or where that is None, all of `shared`'s examples together. `warnings` is empty when all is well.
     """
 
     data: str
@@ -61,6 +71,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     folder: str | None = None
     operator_token: str | None = None
+    by_label: dict[str, LabelFigures] = {}
+    warnings: list[str] = []
 
 
 def simulate(
@@ -79,7 +91,8 @@ def simulate(
 
     `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and
     resumed from there. CUDA is used when there is one, unless `cuda` is False. `features` and
-    `on_round` are for Edgewit's own commands and benchmarks, and may change.
+    `on_round` are for Edgewit's own commands and benchmarks, and may change. Whoever gives `features`
+    checks the texts too, so that a sweep's worker needs no tokenizer.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
     defaults = defaults_of(Path(out) if out else None)
@@ -90,6 +103,7 @@ def simulate(
     if cuda and not torch.cuda.is_available():
         raise EdgewitError("PyTorch finds no CUDA device. Install a CUDA build of torch, or use the CPU.")
     population = deal(data, layout, settings.seed)
+    warnings = check_texts(bundle, data) if features is None else []
     features = encode_texts(bundle, data.texts) if features is None else features
     started = time.perf_counter()
     devices = [_pooled(population.devices)] if mode == "central" else population.devices
@@ -119,7 +133,9 @@ def simulate(
             served, rounds, refused = _federate(fleet, head, folder, on_round)
         training_s = time.perf_counter() - started
         outcomes = list(score_trials(served, features, population.trials))
-    pooled = population.pooled
+    logits, whole = served.logits(features) if served else None, population.pooled
+    pooled = [outcome(logits[whole.rows], whole.labels)] if logits is not None and whole else []
+    labels = by_label(data.labels, pooled or [shared for _, shared in outcomes])
     return Result(
         data=data.name,
         split=data.split,
@@ -130,15 +146,15 @@ def simulate(
         head_sha256=served.sha256 if served else None,
         test=mean_of([personal for personal, _ in outcomes]),
         shared=mean_of([shared for _, shared in outcomes]),
-        pooled=mean_of(
-            [outcome(served.logits(features)[pooled.rows], pooled.labels)] if served and pooled else []
-        ),
+        pooled=mean_of(pooled),
         refused=refused,
         training_s=round(training_s, 3),
         privacy=aggregation_for(fleet.settings).spend(rounds),
         settings=settings,
         folder=str(out) if out else None,
         operator_token=token,
+        by_label=labels,
+        warnings=warnings + check_predictions(data, labels, logits),
     )
 
 

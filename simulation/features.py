@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..models.bundle import Bundle
+from ..models.bundle import TOKENIZER, Bundle
+from ..models.data_warnings import text_warnings
 from ..models.encoder import Encoder
+from ..models.tokens import TextReader
+from .data import Data
 from .engines import Engine, LocalEngine
 from .feature_store import FeatureStore
 
@@ -43,3 +46,13 @@ def _encode(bundle: Bundle, texts: Sequence[str]) -> np.ndarray:
 @lru_cache(maxsize=1)
 def _encoder(path: Path, _feature_id: str) -> Encoder:
     return Encoder(Bundle.open(path))
+
+
+def check_texts(bundle: Bundle, data: Data) -> list[str]:
+    """Warnings about texts that the bundle cannot read. One with several labels is judged by one of them."""
+    labels = np.zeros(len(data.texts), np.int32)
+    for pool in (data.scored, data.train):
+        labels[pool.rows] = pool.labels
+    manifest = bundle.manifest
+    reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
+    return text_warnings(reader, manifest, dict(zip(data.texts, labels.tolist(), strict=True)))

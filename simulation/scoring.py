@@ -1,13 +1,16 @@
 """Scoring a simulation: each person on their own labels, and the shared head on everyone's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from ..models.data_warnings import label_warnings
 from ..models.head import Head
-from ..models.metrics import Scores, auc, score
+from ..models.metrics import Scores, auc, label_scores, score_tally, tally
 from ..models.personal import fit_personal
+from .data import Data
 from .fleet import outputs_for
 from .partitions import Trial
 
@@ -26,19 +29,61 @@ class Figures(msgspec.Struct, frozen=True):
     auc: float | None = None
 
 
-Outcome = tuple[Scores, float | None]
+class LabelFigures(msgspec.Struct, frozen=True):
+    """One label's scores, from 0 to 100. `count` examples have it, and `predicted` were given it."""
+
+    precision: float
+    recall: float
+    f1: float
+    count: int
+    predicted: int
+
+
+class Outcome(NamedTuple):
+    scores: Scores
+    auc: float | None
+    tally: np.ndarray
 
 
 def outcome(logits: np.ndarray, labels: np.ndarray) -> Outcome:
-    return score(logits, labels), auc(logits, labels) if logits.shape[1] == 2 else None
+    counts = tally(logits, labels)
+    return Outcome(score_tally(counts), auc(logits, labels) if logits.shape[1] == 2 else None, counts)
+
+
+def by_label(labels: Sequence[str], outcomes: Sequence[Outcome]) -> dict[str, LabelFigures]:
+    """Each label's figures over all the outcomes' examples together."""
+    if not outcomes:
+        return {}
+    counts = np.sum([each.tally for each in outcomes], axis=0)
+    rows = zip(labels, label_scores(counts).T.round(4).tolist(), *counts[:2].tolist(), strict=True)
+    return {
+        label: LabelFigures(precision, recall, f1, count, predicted)
+        for label, (precision, recall, f1), count, predicted in rows
+    }
+
+
+def check_predictions(
+    data: Data, figures: Mapping[str, LabelFigures], logits: np.ndarray | None
+) -> list[str]:
+    """A warning about labels that are never predicted.
+
+    `logits` are the shared head's for every text. They speak for a label too rare to be scored at all.
+    """
+    missed = {label: each.count for label, each in figures.items() if each.count and not each.predicted}
+    if logits is not None and not data.grades:
+        trained = np.bincount(data.train.labels, minlength=len(data.labels))
+        predicted = np.bincount(logits.argmax(axis=1), minlength=len(data.labels))
+        for place in np.flatnonzero((trained > 0) & (predicted == 0)):
+            missed.setdefault(data.labels[place], 0)
+    return label_warnings(missed, f"the head, on the {data.split} split")
 
 
 def mean_of(outcomes: Sequence[Outcome]) -> Figures | None:
     """People whose labels are all alike have no AUC, and are left out of that mean alone."""
     if not outcomes:
         return None
-    areas = [area for _, area in outcomes if area is not None]
-    means = np.mean([scores for scores, _ in outcomes], axis=0).round(4).tolist()
+    areas = [each.auc for each in outcomes if each.auc is not None]
+    means = np.mean([each.scores for each in outcomes], axis=0).round(4).tolist()
     return Figures(len(outcomes), *means, auc=round(float(np.mean(areas)), 6) if areas else None)
 
 

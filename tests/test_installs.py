@@ -107,7 +107,7 @@ def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, ri
         )
 
     device("join", rig.url, "--token", rig.keys.token)
-    assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0}
+    assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0, "warnings": []}
     rig.halt()
     [before] = device("predict", "A new text")
     device("feedback", "A new text", "funny")

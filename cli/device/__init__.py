@@ -11,7 +11,7 @@ import click
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
 from ..options.columns import column_options
-from ..output import json_option, progress_bar, show, table
+from ..output import json_option, progress_bar, show, table, warn
 
 if TYPE_CHECKING:
     from ...device_app import Device, Prediction
@@ -99,11 +99,13 @@ def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_js
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
         examples, unusable = examples_to_add(file, opened.labels, columns, from_emoji)
-        added, known = opened.add(((e.text, e.label) for e in examples), progress)
+        result = opened.add(((e.text, e.label) for e in examples), progress)
+    added, known = result
+    warn(result.warnings)
     lacking = f", and {unusable:,} with no emoji or nothing else" if unusable else ""
     show(
         as_json,
-        {"added": added, "skipped": known + unusable},
+        {"added": added, "skipped": known + unusable, "warnings": result.warnings},
         f"Added {added:,}. Skipped {known:,} that were repeats or already here{lacking}.",
     )
 

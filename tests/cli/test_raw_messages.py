@@ -15,7 +15,7 @@ def test_messages_are_labelled_by_their_emojis_unless_the_file_has_labels(rig, t
     raw, table, home = tmp_path / "chat.txt", tmp_path / "chat.csv", ("--home", rig.root / "device")
     raw.write_text("सुप्रभात, मित्र 🌹🙏🏽\nno emoji\n😂😂\n", "utf-8")
     table.write_text("text,label\ntea time ☕,objects\n", "utf-8")
-    assert edgewit_json("device", "add", raw, *home) == {"added": 2, "skipped": 2}
+    assert edgewit_json("device", "add", raw, *home).items() >= {"added": 2, "skipped": 2}.items()
     edgewit_json("device", "add", table, *home)
     counts = device.status().examples_by_label
     assert {label for label in counts if counts[label]} == {"animals_nature", "people_body", "objects"}

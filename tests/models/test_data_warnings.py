@@ -1,0 +1,137 @@
+"""Data that would make a useless model. The texts here are model-written and model-labelled."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+from edgewit.export.recipes import RECIPES
+from edgewit.models.bundle import TOKENIZER
+from edgewit.models.cleaning import cleaning_steps
+from edgewit.models.data_warnings import MULTILINGUAL_RECIPE, device_label_warnings, text_warnings
+from edgewit.models.tokens import TextReader
+from tests.rig import edgewit, rated
+from tests.scripts import MESSAGES
+
+PLAIN = dict(rated(count=48))
+OTHER_SCRIPTS = sorted(MESSAGES.keys() - {"English", "German"})
+
+
+@pytest.fixture
+def warnings_of(bundle, tmp_path):
+    def check(labelled, tokenizer=None, pooling="mean", **manifest):
+        file = bundle.path / TOKENIZER
+        if tokenizer:
+            tokenizer.save(str(file := tmp_path / TOKENIZER))
+        return text_warnings(TextReader(file, pooling, 128), replace(bundle.manifest, **manifest), labelled)
+
+    return check
+
+
+def learned(kind, texts, size):
+    """A tokenizer that has met these texts. At size 0 it has their characters, and no longer piece."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = kind
+    alphabet = pre_tokenizers.ByteLevel.alphabet() if isinstance(kind, pre_tokenizers.ByteLevel) else []
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, special_tokens=["<unk>"], initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
+
+
+def numbered(texts):
+    return {text: place for place, text in enumerate(texts)}
+
+
+@pytest.mark.parametrize("pooling", ["mean", "edit"])
+def test_plain_english_gets_none(warnings_of, pooling):
+    assert warnings_of(dict(rated(count=600)), pooling=pooling) == []
+    assert warnings_of({}) == []
+
+
+def test_cut_texts_are_counted_and_are_not_blamed_on_the_script(warnings_of):
+    (warning,) = warnings_of({f"{'the ' * 130}{text}": label for text, label in PLAIN.items()})
+    assert "48 of 48 texts are cut at 128 tokens" in warning and "--max-length" in warning
+
+
+def test_a_text_that_just_fits_is_not_cut_and_a_few_long_ones_pass(warnings_of):
+    assert warnings_of({"the " * 126: "a"}) == []
+    assert warnings_of({"the " * 127: "a"})
+    assert warnings_of({**PLAIN, "the " * 200: "funny"}) == []
+
+
+def test_many_texts_are_judged_by_a_sample_whatever_their_order(warnings_of):
+    labelled = {f"{number} {'the ' * (130 if number >= 50_000 else 1)}": "a" for number in range(100_000)}
+    (warning,) = warnings_of(labelled)
+    assert any(f"about {share}% of 100,000 texts" in warning for share in range(45, 56))
+
+
+@pytest.mark.parametrize("language", OTHER_SCRIPTS)
+def test_a_script_is_judged_by_what_the_tokenizer_does_with_it(warnings_of, language):
+    texts = [f"{text} {number}" for text in MESSAGES[language] for number in range(3)]
+    words, as_bytes = pre_tokenizers.Metaspace(), pre_tokenizers.ByteLevel()
+    for lacking in (None, learned(words, texts, 0), learned(as_bytes, MESSAGES["English"], 1000)):
+        warning = warnings_of(numbered(texts), lacking)[-1]  # as bytes, some are also cut
+        assert "cannot tell these texts apart: 9 of 9 texts" in warning and MULTILINGUAL_RECIPE in warning
+    assert warnings_of(numbered(texts), learned(words, texts, 1000)) == []
+
+
+def test_a_minority_in_another_script_is_counted_and_a_quoted_word_is_not(warnings_of):
+    (warning,) = warnings_of(PLAIN | numbered(MESSAGES["Russian"]))
+    assert "3 of 51 texts" in warning and "Cyrillic" in warning
+    assert warnings_of({f"{text} да": label for text, label in PLAIN.items()}) == []
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_emojis_that_carry_the_label_are_named_though_no_two_texts_are_alike(warnings_of, rare):
+    urgent = range(0, 300, 30 if rare else 2)
+    labelled = {f"The news {n} {('😴🐢', '🚨🔥')[n in urgent][n % 7 % 2]}": n in urgent for n in range(300)}
+    (warning,) = warnings_of(labelled)
+    assert "cannot tell these texts apart" in warning and "🚨" in warning and MULTILINGUAL_RECIPE in warning
+
+
+def test_emojis_that_only_decorate_get_none(warnings_of):
+    assert warnings_of({f"{text} {'😴🐢🚨'[len(text) % 3]}": label for text, label in PLAIN.items()}) == []
+
+
+def test_texts_with_the_same_tokens_and_other_labels_are_counted(warnings_of):
+    shouted = {text.upper(): "shouted" for text in list(PLAIN)[:10]}
+    assert "20 of 58 texts look the same" in warnings_of(PLAIN | shouted)[0]
+    assert warnings_of(PLAIN | {text.upper(): label for text, label in PLAIN.items()}) == []
+
+
+def test_the_remedy_is_a_recipe_and_never_the_one_in_use(warnings_of):
+    assert MULTILINGUAL_RECIPE in RECIPES
+    (warning,) = warnings_of(numbered(MESSAGES["Thai"]), name=MULTILINGUAL_RECIPE)
+    assert MULTILINGUAL_RECIPE not in warning and "export a model" in warning
+
+
+def test_cleaning_that_removes_the_signal_is_named(warnings_of):
+    tokenizer = learned(pre_tokenizers.Metaspace(), PLAIN, 2000)
+    tokenizer.normalizer = normalizers.Sequence(cleaning_steps("tweet"))
+    labelled = {f"{text} {face}": face for text in PLAIN for face in "🚨😴"}
+    assert "--cleaning none" in warnings_of(labelled, tokenizer, cleaning="tweet")[0]
+
+
+@pytest.mark.parametrize(
+    ("urgent", "is_trained", "warned"), [(8, False, True), (100, False, False), (100, True, True)]
+)
+def test_before_the_fleet_has_trained_only_a_rare_label_is_missed(urgent, is_trained, warned):
+    examples = [(str(number), "urgent" if number < urgent else "later") for number in range(250)]
+    found = device_label_warnings(lambda _: "later", examples, 256, is_trained)
+    assert ["never predicted" in each and "'urgent'" in each for each in found] == [True] * warned
+    assert device_label_warnings(dict(examples).get, examples, 256, is_trained) == []
+
+
+def test_a_device_warns_in_python_and_in_the_shell(rig, tmp_path):
+    device = rig.start().device()
+    assert device.add(PLAIN.items()).warnings == []
+    added, skipped = result = device.add((text, "funny") for text in MESSAGES["Hindi"])
+    assert (added, skipped) == result == (3, 0) and "Devanagari" in result.warnings[0]
+
+    (tmp_path / "mine.csv").write_text(f"text,label\n{'the ' * 200},funny\n")
+    done = edgewit("device", "add", tmp_path / "mine.csv", "--home", rig.root / "device", "--json")
+    (warning,) = json.loads(done.stdout)["warnings"]
+    assert "--max-length" in warning and warning in done.stderr
