@@ -63,7 +63,10 @@ def inherited_values(path: Path, changes: Mapping[str, object]) -> dict[str, obj
     """A config file's values with some changes, and those of its run's defaults that a new run lacks."""
     values = read_values(path) | dict(changes)
     if (path.parent / STORE).is_file():
-        with suppress(StoreError), Store(path.parent) as store:  # the file is of use without its run
+        with (
+            suppress(StoreError),
+            Store(path.parent, migrate=False) as store,
+        ):  # the file is of use without its run
             given = checked_values(values)
             theirs, ours = store.defaults().beside(given), new_run_defaults().beside(given)
             unset = msgspec.structs.asdict(Settings())

@@ -177,7 +177,7 @@ class Fleet:
             orders = self._orders(device, message, wait_s)
             if orders.task or _is_news(orders, message) or orders.unable != unable:
                 return orders
-            if unable and message.capabilities is None:
+            if unable and message.capabilities is None and not orders.done:
                 raise Unable(unable)
             remaining_s = now + MAX_WAIT_S - time.time()
             if not held or not 0 < remaining_s <= MAX_WAIT_S:
@@ -244,6 +244,6 @@ def _is_news(orders: Orders, message: CheckIn) -> bool:
 
 def _why_unable(run: Run, message: CheckIn) -> str:
     """Why a device that offers to work cannot, or nothing."""
-    if message.state != "ready" or run.done:
+    if message.state != "ready":
         return ""
     return why_unable(run.phase.settings if run.phase else run.settings, message.capabilities)

@@ -38,7 +38,7 @@ def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None 
 
 def inherited_head(folder: Path, like: Head) -> Head:
     """The head that another run serves, such as a simulated one, with its labels as `like` has them."""
-    with Store(folder) as store:
+    with Store(folder, migrate=False) as store:
         head = store.head(store.run().served)
     keys, wanted = ([name_key(label) for label in each.labels] for each in (head, like))
     for what, theirs, ours in (

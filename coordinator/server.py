@@ -10,7 +10,6 @@ from pathlib import Path
 from ..federation.history import Round
 from ..federation.run import with_settings
 from ..federation.schedules.synchronous import restarted
-from ..federation.strategies import strategy_for
 from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
@@ -63,8 +62,6 @@ def _resume(store: Store) -> None:
     if not run.simulated:
         with store.transaction():
             run = with_settings(store.run(), read_config(store.folder, store.defaults()))
-            if run.phase:
-                strategy_for(run.phase.settings)  # an open round ends with the strategy that it began with
             store.save_run(restarted(run, time.time()))
 
 

@@ -7,7 +7,7 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import TaskKind
 from ..protocol.settings import Settings
 from .aggregation import aggregation_for
-from .strategies import strategy_for
+from .strategies import BUILT_IN, strategy_for
 
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
@@ -99,4 +99,21 @@ def with_settings(run: Run, settings: Settings) -> Run:
             )
     aggregation.check()
     strategy_for(settings)
-    return replace(run, settings=settings, affordable_rounds=aggregation.affordable_rounds())
+    return replace(
+        run,
+        settings=settings,
+        phase=run.phase and _mended(run.phase, settings),
+        resets=run.resets + (settings.strategy != run.settings.strategy),
+        affordable_rounds=aggregation.affordable_rounds(),
+    )
+
+
+def _mended(phase: Phase, settings: Settings) -> Phase:
+    """An open phase keeps its settings, but for the two things that could otherwise hold it up for ever."""
+    own = phase.settings
+    least = aggregation_for(settings).least_updates()
+    if least < aggregation_for(own).least_updates():
+        own = replace(own, min_updates=least)
+    if own.strategy not in BUILT_IN:
+        own = replace(own, strategy=settings.strategy, strategy_options=settings.strategy_options)
+    return replace(phase, settings=own)

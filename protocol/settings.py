@@ -231,7 +231,7 @@ def checked_values(values: Mapping[str, object]) -> dict[str, Any]:
             hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(fields)}."
             raise EdgewitError(f"There is no setting {name!r}. {hint}")
         try:
-            typed = value if name == "strategy_options" else _as_number(value)
+            typed = value if name == "strategy_options" else as_number(value)
             checked[name] = msgspec.convert(typed, fields[name].type, strict=False)
         except msgspec.ValidationError:
             allowed = next(row.allowed for row in declared() if row.name == name)
@@ -253,7 +253,7 @@ def identifying_values(settings: Settings, defaults: Defaults) -> dict[str, obje
     return known | {name: value for name, value in values.items() if value != unset[name]}
 
 
-def _as_number(value: object) -> object:
+def as_number(value: object) -> object:
     """People write numbers such as `.5` and `10_000`, which JSON's grammar refuses."""
     if not isinstance(value, str):
         return value

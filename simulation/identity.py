@@ -1,7 +1,6 @@
 """Telling whether a folder holds this simulation, and choosing a folder when none is named."""
 
 import hashlib
-import inspect
 import itertools
 import shutil
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ..coordinator.store import STORE, Store
-from ..federation.strategies import strategy_for
+from ..federation.strategies import source_of
 from ..models.bundle import Bundle
 from ..protocol.defaults import Defaults
 from ..protocol.settings import Settings, identifying_values, new_run_defaults
@@ -44,8 +43,8 @@ def cache_key(data: Data, bundle: Bundle, settings: Settings, layout: Layout) ->
     digest = hashlib.sha256(run_identity(data, bundle, settings, layout, new_run_defaults()).encode())
     root = Path(__file__).parents[1]
     sources = sorted(path for package in _TRAINING_PACKAGES for path in (root / package).rglob("*.py"))
-    for path in (*sources, Path(inspect.getfile(type(strategy_for(settings))))):
-        digest.update(path.read_bytes())
+    for source in (*map(Path.read_bytes, sources), source_of(settings)):
+        digest.update(source)
     return digest.hexdigest()[:12]
 
 

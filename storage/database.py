@@ -27,10 +27,13 @@ def as_json(record: msgspec.Struct | None) -> str | None:
 class Database:
     """One connection, which threads take turns on. Other processes may open the same file.
 
-    `migrations[n]` is the SQL that takes the schema from version n to n + 1.
+    `migrations[n]` is the SQL that takes the schema from version n to n + 1. Without `migrate`, an older
+    file is left as it is, so that the release that wrote it can still open it.
     """
 
-    def __init__(self, path: Path, migrations: Sequence[str], *, create: bool = False) -> None:
+    def __init__(
+        self, path: Path, migrations: Sequence[str], *, create: bool = False, migrate: bool = True
+    ) -> None:
         self.path = path
         self.turn = threading.RLock()
         if create and not path.exists():
@@ -46,12 +49,12 @@ class Database:
         self._connection.row_factory = sqlite3.Row
         self._durable: bool | None = None
         try:
-            self._prepare(migrations, create)
+            self._prepare(migrations, create, migrate)
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self, migrations: Sequence[str], create: bool) -> None:
+    def _prepare(self, migrations: Sequence[str], create: bool, migrate: bool) -> None:
         version = self.value("PRAGMA user_version")
         if version > len(migrations):
             raise StoreError(
@@ -63,7 +66,7 @@ class Database:
         for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON", "temp_store=MEMORY"):
             self.execute(f"PRAGMA {pragma}")
         self.execute("PRAGMA journal_size_limit=8388608")
-        if version == len(migrations):
+        if version == len(migrations) or not migrate:
             return
         with self.transaction():
             for script in migrations[self.value("PRAGMA user_version") :]:

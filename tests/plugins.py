@@ -38,6 +38,11 @@ class Silent(Strategy):
         pass
 
 
+class Misspelt(Strategy):
+    def aggregate(self, total, state):
+        return total.delta, {}
+
+
 class Stranger:
     pass
 """

@@ -100,8 +100,12 @@ def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhas
         ending = f"It has its quorum, and closes within {left_s:.0f} s."
     elif tally.pending and store.devices.ready(run, now, beside=phase):
         ending = f"It needs {needed} for a quorum, or it asks other devices in {left_s:.0f} s."
+    elif tally.pending and not phase.waited_s:
+        ending = f"It needs {needed} for a quorum, and waits for the {tally.pending} that it has asked."
     else:
         ending = f"It needs {needed} for a quorum, and no other device is ready to be asked."
+        if needed == aggregation_for(phase.settings).least_updates():
+            ending += " To go on with fewer, lower min_devices in config.toml and serve again."
     return "training", f"{progress} updates. {ending}"
 
 

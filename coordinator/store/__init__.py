@@ -32,12 +32,12 @@ class HeadSummary(NamedTuple):
 class Store(Database):
     """A coordinator folder's database. The server and any number of commands may have it open at once."""
 
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
+    def __init__(self, folder: Path, *, create: bool = False, migrate: bool = True) -> None:
         if not create and not (folder / STORE).is_file():
             raise EdgewitError(
                 f"{folder} is not a coordinator's folder. Make one with `edgewit coordinator init`."
             )
-        super().__init__(folder / STORE, MIGRATIONS, create=create)
+        super().__init__(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
         self.folder = folder
         self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
 
@@ -54,7 +54,7 @@ class Store(Database):
 
     def defaults(self) -> Defaults:
         """What the run's settings are when its config does not give them."""
-        record = self.value("SELECT record FROM defaults")
+        record = self.value("SELECT record FROM defaults") if self.value("PRAGMA user_version") > 1 else None
         return first_defaults() if record is None else self.decoded(record, Defaults)
 
     def save_defaults(self, defaults: Defaults) -> None:

@@ -136,7 +136,7 @@ class Agent:
         self._work.note_in_step()
         if orders.unable:
             state, reason = "unable", orders.unable
-        self._note("done" if orders.done else state, reason, orders.round)
+        self._note("done" if orders.done and not orders.unable else state, reason, orders.round)
         # The check-in may have been held for a while. If the device must now sit out, the next one says so.
         if orders.task and state == "ready" and not self._work.sit_out_reason(about_to_work=True):
             self._answer(orders.task)

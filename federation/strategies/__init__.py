@@ -4,13 +4,16 @@ A name is only ever looked up among the built-in ones and the installed entry po
 coordinator nor a config file can make a machine run code that its owner has not installed.
 """
 
+import inspect
 from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 import msgspec
 
 from ...protocol.errors import EdgewitError
-from ...protocol.settings import Settings, parse_assignments
+from ...protocol.settings import Settings, as_number, parse_assignments
+from .calls import METHODS, overrides
 from .fedadam import FedAdam
 from .fedavg import FedAvg
 from .fedavgm import FedAvgM
@@ -34,15 +37,27 @@ def available() -> list[str]:
 @lru_cache(maxsize=8)
 def strategy_for(settings: Settings) -> Strategy:
     name = settings.strategy
+    if name in BUILT_IN and name in _installed():
+        raise EdgewitError(
+            f"The installed strategy {_installed()[name].value} has a built-in one's name. Rename it."
+        )
     kind = BUILT_IN.get(name) or _load(name)
     options = parse_assignments(settings.strategy_options.split())
+    values = {option: as_number(value) for option, value in options.items()}
     try:
-        return msgspec.convert({**options, "settings": settings}, kind, strict=False)
-    except msgspec.ValidationError as error:
-        known = ", ".join(field for field in kind.__struct_fields__ if field != "settings") or "none"
+        return msgspec.convert({**values, "settings": settings}, kind, strict=False)
+    except Exception as error:  # the class may have checks of its own
+        known = " ".join(f"{field}=..." for field in kind.__struct_fields__ if field != "settings") or "none"
         raise EdgewitError(
-            f"strategy_options do not fit {name}: {error}. Its options are: {known}."
+            f"strategy_options do not fit {name}: {str(error) or repr(error)}. Its options are: {known}"
         ) from None
+
+
+def source_of(settings: Settings) -> bytes:
+    """The file that defines an installed strategy, so that cached results can follow it. Else nothing."""
+    if settings.strategy in BUILT_IN:
+        return b""
+    return Path(inspect.getfile(type(strategy_for(settings)))).read_bytes()
 
 
 @cache
@@ -63,4 +78,6 @@ def _load(name: str) -> type[Strategy]:
         raise EdgewitError(f"The strategy {name} ({point.value}) cannot be loaded: {error!r}") from error
     if not (isinstance(kind, type) and issubclass(kind, Strategy)):
         raise EdgewitError(f"The strategy {name} ({point.value}) must subclass edgewit.federation.Strategy.")
+    if not any(overrides(kind, method) for method in METHODS):
+        raise EdgewitError(f"The strategy {name} ({point.value}) overrides none of {', '.join(METHODS)}.")
     return kind

@@ -11,7 +11,10 @@ from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, check_values, flatten, pack, unflatten, unpack
 from .interface import Strategy, Total
 
+METHODS = ("step", "penalty_gradient", "contribute")
+
 _LARGEST_STEP = 1e10
+_MOST_ARRAYS = 16
 
 
 class StrategyError(EdgewitError):
@@ -19,12 +22,14 @@ class StrategyError(EdgewitError):
 
 
 def has_device_half(strategy: Strategy) -> bool:
-    return _overrides(strategy, "penalty_gradient") or _overrides(strategy, "contribute")
+    return overrides(type(strategy), "penalty_gradient") or overrides(type(strategy), "contribute")
 
 
 def server_step(strategy: Strategy, total: Total, state: Tensors) -> tuple[np.ndarray, Tensors]:
     with _blamed(strategy, "step"):
-        step, state = strategy.step(total, state)
+        step, state = _pair(strategy.step(total, state), "(step, state)")
+        if len(state) > _MOST_ARRAYS:
+            raise EdgewitError(f"its state has over {_MOST_ARRAYS} arrays")
         step = _shaped(step, total.weights.shape, np.float64)
         check_values({"its step": step}, _LARGEST_STEP)
         return step, unpack(pack(state))  # so that it is the same with a restart as without
@@ -37,23 +42,31 @@ def penalty_of(strategy: Strategy) -> Callable[[np.ndarray, np.ndarray], np.ndar
         with _blamed(strategy, "penalty_gradient"):
             return _shaped(strategy.penalty_gradient(drift, memory), drift.shape, np.float32)
 
-    return penalty if _overrides(strategy, "penalty_gradient") else None
+    return penalty if overrides(type(strategy), "penalty_gradient") else None
 
 
 def contribution(strategy: Strategy, delta: Tensors, memory: Tensors) -> tuple[Tensors, Tensors]:
     """What a device uploads, and its next memory. No tensors at all stand for a memory of zeros."""
-    if not _overrides(strategy, "contribute"):
+    if not overrides(type(strategy), "contribute"):
         return delta, {}
     vector = flatten(delta)
     with _blamed(strategy, "contribute"):
         returned = strategy.contribute(vector, flatten(memory) if memory else np.zeros_like(vector))
-        sent, kept = (_shaped(each, vector.shape, np.float32) for each in returned)
+        sent, kept = (_shaped(each, vector.shape, np.float32) for each in _pair(returned, "(upload, memory)"))
+        if np.isfinite(vector).all() and not np.isfinite(sent).all():
+            raise EdgewitError("its upload holds NaN or infinity")
     # One round that blows up must not spoil all later ones.
     return unflatten(sent, delta), unflatten(kept, delta) if np.isfinite(kept).all() else memory
 
 
-def _overrides(strategy: Strategy, method: str) -> bool:
-    return getattr(type(strategy), method) is not getattr(Strategy, method)
+def overrides(kind: type[Strategy], method: str) -> bool:
+    return getattr(kind, method) is not getattr(Strategy, method)
+
+
+def _pair(returned: object, form: str) -> tuple:
+    if not isinstance(returned, tuple) or len(returned) != 2:
+        raise EdgewitError(f"it must return {form}")
+    return returned
 
 
 def _shaped(returned: object, shape: tuple[int, ...], dtype: type) -> np.ndarray:

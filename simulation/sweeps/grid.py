@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from msgspec.structs import asdict, replace
 
+from ...federation.strategies import BUILT_IN
 from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.settings import Settings, make_settings
@@ -102,6 +103,8 @@ def _job(
 ) -> Job:
     varied = {key: value for key, value in place.items() if key in Settings.__struct_fields__}
     settings = make_settings({**fixed, **varied}, defaults)
+    if "strategy" in place and settings.strategy in BUILT_IN:  # options are the other ones'
+        settings = replace(settings, strategy_options="")
     dealing = {
         key: _layout_value(key, value) for key, value in place.items() if key in Layout.__struct_fields__
     }

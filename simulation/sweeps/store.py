@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ...federation.strategies import source_of
 from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.settings import identifying_values, new_run_defaults
@@ -72,4 +73,4 @@ class SweepStore(Database):
 
     def _key(self, job: Job) -> bytes:
         described = [identifying_values(job.settings, self.defaults), job.layout, job.mode]
-        return hashlib.sha256(msgspec.json.encode(described)).digest()
+        return hashlib.sha256(msgspec.json.encode(described) + source_of(job.settings)).digest()

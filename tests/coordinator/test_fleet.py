@@ -224,3 +224,15 @@ def test_of_two_devices_one_with_a_false_loss_does_not_pick_the_head(rig):
         honest.train(), liar.train()
         honest.evaluate(metrics(loss, rival_loss=0.5)), liar.evaluate(metrics(0, rival_loss=20))
     assert honest.check_in().head == rig.store.rounds()[0].head != rig.run().head
+
+
+def test_lowering_min_devices_frees_a_round_whose_second_device_has_left(rig):
+    working, leaving = rig.start(evaluate_every=0).puppets("working", "leaving")
+    working.train(0.01)
+    leaving.check_in("no_examples")
+    assert "lower min_devices" in run_status(rig.store).why
+    rig.halt()
+    config = rig.folder / "config.toml"
+    config.write_text(config.read_text().replace("# min_devices = 2", "min_devices = 1"))
+    rig.serve()
+    until(lambda: rig.run().round == 1)

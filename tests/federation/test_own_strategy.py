@@ -1,6 +1,8 @@
 """A researcher's strategy, found by its entry point: simulated, swept and live."""
 
+import inspect
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +12,15 @@ from edgewit.coordinator.config import write_config
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app.store import Store as DeviceStore
 from edgewit.device_app.store.facts import StrategyMemory
+from edgewit.federation.strategies import strategy_for
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
-from edgewit.simulation import from_examples, simulate
+from edgewit.simulation import from_examples, simulate, sweep
 from tests.plugins import EXAMPLE, path_with
 from tests.rig import Puppet, edgewit_json, until
 from tests.simulation.test_simulate import DATA, PEOPLE, SAID, Interrupted, assert_close, sheet, steps_of
 
-FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2"}
+FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2."}
 
 
 def test_the_docs_feddyn_reaches_the_optimum_of_everyones_loss_where_fedavg_drifts(plugins, bundle):
@@ -135,12 +138,13 @@ def test_a_rollback_and_another_strategy_each_start_afresh(plugins, rig):
         ({"strategy": "sgd"}, "'sgd' is not installed.*fedavgm, feddyn, fedprox"),
         ({"strategy": "absent"}, "cannot be loaded.*nowhere"),
         ({"strategy": "stranger"}, "must subclass"),
-        ({"strategy": "feddyn", "strategy_options": "alfa=1"}, "`alfa`.*options are: alpha, fleet"),
+        ({"strategy": "feddyn", "strategy_options": "alfa=1"}, "`alfa`.*options are: alpha=... fleet="),
         ({"strategy": "feddyn", "strategy_options": "alpha=high"}, "Expected `float`"),
         ({"strategy_options": "alpha=1"}, "options are: none"),
         ({"strategy": "short"}, r"failed in step: it returned an array of shape \(1,\)"),
         ({"strategy": "infinite"}, "NaN or infinity"),
-        ({"strategy": "silent"}, "failed in contribute"),
+        ({"strategy": "silent"}, r"must return \(upload, memory\)"),
+        ({"strategy": "misspelt"}, "overrides none of step"),
     ],
 )
 def test_a_strategy_that_cannot_work_is_named_with_the_cause(plugins, bundle, settings, cause):
@@ -155,3 +159,34 @@ def test_init_and_serve_refuse_a_strategy_that_is_not_installed(rig):
     write_config(rig.create().folder, make_settings({"strategy": "feddyn"}))
     with pytest.raises(EdgewitError, match="not installed"):
         rig.serve()
+
+
+def test_a_run_that_its_strategy_stopped_goes_on_with_the_config_that_mends_it(plugins, rig):
+    [puppet] = rig.start(strategy="short", rounds=1, min_devices=1, evaluate_every=0).puppets("only")
+    puppet.train(0.01)
+    rig.halt()
+    config = rig.folder / "config.toml"
+    config.write_text(config.read_text().replace('"short"', '"fedavg"'))
+    actions.resume(rig.serve().store)
+    until(lambda: rig.run().done)
+    np.testing.assert_allclose(rig.head().tensors["bias"], 0.01)
+
+
+def test_a_sweep_compares_it_with_a_baseline_and_runs_it_again_once_it_is_edited(plugins, bundle, tmp_path):
+    def runs_left():
+        left, fixed = [], {"rounds": 1, "strategy_options": "alpha=1"}
+        options = {"seeds": 1, "workers": 1, "out": tmp_path / "out"}
+        sweep(
+            DATA,
+            bundle,
+            {"strategy": ["fedavg", "feddyn"]},
+            fixed,
+            **options,
+            progress=lambda *told: left.append(told),
+        )
+        return max((total - done for stage, done, total in left if stage == "Runs"), default=0)
+
+    assert [runs_left(), runs_left()] == [2, 0]
+    with Path(inspect.getfile(type(strategy_for(make_settings(FEDDYN))))).open("a") as source:
+        source.write("# edited")
+    assert runs_left() == 1

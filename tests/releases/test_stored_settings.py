@@ -34,3 +34,12 @@ def test_an_edit_to_config_counts_before_and_after_the_upgrade_and_changes_nothi
         edit_config(run, **edits)
         expected |= edits
         assert cut_to(served_settings(today, run), expected) == expected
+
+
+def test_starting_a_run_from_a_releases_folder_leaves_that_one_to_the_release(
+    release, today, old_bundle, tmp_path
+):
+    old = release.init(tmp_path / "old", old_bundle, seed=4).folder
+    today.init(tmp_path / "new", old_bundle, "--config", old / "config.toml", "--start-from", old)
+    began = release.json("coordinator", "status", old)["settings"]
+    assert began.items() <= today.json("coordinator", "status", tmp_path / "new")["settings"].items()
