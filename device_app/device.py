@@ -130,7 +130,10 @@ class Device:
         return sorted(map(self.predict, texts), key=lambda prediction: -prediction.scores[wanted])
 
     def feedback(self, text: str, label: str) -> None:
-        """Take the owner's label for a text, in place of any that it had. The next prediction reflects it."""
+        """Take the owner's label for a text, in place of any that it had.
+
+        From then on the text gets that label, and similar texts lean towards it.
+        """
         with _as_our_error():
             self._model.learn(tidy_text(text), match_label(label, self.labels))
 

@@ -1,7 +1,8 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
-import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -9,25 +10,32 @@ import numpy as np
 
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.personal import Personal, faded, fit_personal, validate
-from ..models.shard import Shard, is_validation
+from ..models.metrics import softmax
+from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
+from ..models.personal.kernel import Read
+from ..models.personal.part import Personal
+from ..models.personal.validation import Validation
+from ..models.personal.verdict import is_unsure, pinned
 from ..protocol.messages import Metrics
-from .store import Store, StoredModel, not_joined
-from .store.facts import Fading, Revision
+from .store import Dated, Store, StoredModel, not_joined
+from .store.facts import Fading
 
 if TYPE_CHECKING:
     from ..models.encoder import Encoder
 
-_HEADS_REMEMBERED = 3
 _SAVED_AT_ONCE = 64
 
 
 class Prediction(msgspec.Struct, frozen=True):
-    """`scores` maps each label to its probability for this person, and `label` is the largest."""
+    """`scores` maps each label to its probability for this person, and `label` is the largest.
+
+    It is `unsure` when the labels are close, but never for a text that the owner has labelled.
+    """
 
     text: str
     label: str
     scores: dict[str, float]
+    unsure: bool = False
 
 
 class Current(NamedTuple):
@@ -39,7 +47,7 @@ class Current(NamedTuple):
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """This person's logits, for one text's features or for [texts, features]."""
-        return self.personal.apply(self.head.outputs(features))
+        return self.personal.apply(self.head.outputs(features), features)
 
 
 class Model:
@@ -50,9 +58,7 @@ class Model:
         self._current: Current | None = None
         self._version: int | None = None
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
-        self._outputs: dict[str, dict[int, np.ndarray]] = {}  # by head, then by text id
-        self._erasures = 0
-        self._fitted: tuple[object, Shard, np.ndarray] | None = None  # the last fit's moment and its inputs
+        self._known: tuple[StoredModel, Current] | None = None  # so that the same bytes are parsed once
 
     def current(self) -> Current:
         with self._store.turn:
@@ -62,12 +68,19 @@ class Model:
             return self._current
 
     def _load(self) -> Current:
-        stored = self._store.model()
-        if stored is None:
-            raise not_joined(self._store.home)
-        same_head = self._current is not None and self._current.head.data == stored.head
-        head = self._current.head if self._current and same_head else Head.parse(stored.head)
-        return Current(stored.bundle, head, Personal.parse(stored.personal, head))
+        with self._store.snapshot():
+            stored = self._store.model()
+            if stored is None:
+                raise not_joined(self._store.home)
+            if self._known is None or self._known[0] != stored:
+                same_head = self._known is not None and self._known[0].head == stored.head
+                head = self._known[1].head if self._known and same_head else Head.parse(stored.head)
+                personal = Personal.parse(stored.personal, head, self._reader(head))
+                self._known = stored, Current(stored.bundle, head, personal)
+        return self._known[1]
+
+    def _reader(self, head: Head) -> Read:
+        return partial(self._store.table, head.feature_id)
 
     def encoder(self, bundle: str) -> "Encoder":
         loaded = self._encoder
@@ -80,12 +93,15 @@ class Model:
 
     def predict(self, text: str) -> Prediction:
         current = self.current()
-        labels, logits = current.head.labels, current.logits(self.encoder(current.bundle).encode_one(text))
-        # A softmax in plain Python: for a few labels, NumPy's calls cost more than the arithmetic.
-        largest = max(values := logits.tolist())
-        total = sum(odds := [math.exp(value - largest) for value in values])
-        scores = {label: chance / total for label, chance in zip(labels, odds, strict=True)}
-        return Prediction(text, labels[values.index(largest)], scores)
+        labels, features = current.head.labels, self.encoder(current.bundle).encode_one(text)
+        chances = softmax(current.logits(features))
+        own = {label: given for label, given in self._store.labels_of(text).items() if label in labels}
+        for label, given in own.items():
+            if given:
+                chances = pinned(chances, labels.index(label))
+        unsure = not own and bool(is_unsure(chances, features, current.head, current.personal))
+        scores = dict(zip(labels, chances.tolist(), strict=True))
+        return Prediction(text, labels[chances.argmax()], scores, unsure)
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
@@ -96,39 +112,22 @@ class Model:
             self._store.save_features(
                 head.feature_id, zip(ids, self.encoder(bundle).encode(texts), strict=True)
             )
-            self._fitted = None
             if progress:
                 progress(start + len(ids), len(pending))
         return len(pending)
 
     def learn(self, text: str, label: str) -> None:
-        """Store one label and refit the personal part, together."""
+        """Store one label and teach it to the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
         vector = None if store.is_encoded(head.feature_id, text) else self.encoder(bundle).encode_one(text)
         with store.transaction():
-            now = self._moment(head) if self.current().head is head else None
-            fitted = self._fitted if self._fitted and self._fitted[0] == now else None
             text_id = store.set_label(text, label)
             if vector is not None:
                 store.save_features(head.feature_id, [(text_id, vector)])
-            if (
-                fitted is None
-                or vector is None
-                or text_id in fitted[1].rows
-                or store.fact(Fading).half_life_days
-            ):
-                return self.refit()
-            # Nothing else has changed, so there is no need to read every example again.
-            _, old, outputs = fitted
-            shard = Shard(
-                old.device,
-                np.append(old.rows, text_id),
-                np.append(old.labels, head.labels.index(label)),
-                np.append(old.validation, is_validation(text)),
-            )
-            personal = self._fit_to(head, shard, np.concatenate([outputs, head.outputs(vector[None])]))
-            self._save(personal)
+            _, head, personal = self.current()  # the agent may have installed another meanwhile
+            personal = replace(personal, unfitted=personal.unfitted + 1)
+            self._save(self._fit(head) if is_due(personal) else self._with_feedback(personal, head))
 
     def refit(self) -> None:
         """Fit the personal part to the examples as they are now."""
@@ -141,7 +140,10 @@ class Model:
             self.refit()
 
     def _save(self, personal: Personal) -> None:
-        self._store.save_personal(personal.data)
+        bundle, head, _ = self.current()
+        stored = StoredModel(bundle, head.data, personal.data)
+        self._store.save_personal(stored.personal)
+        self._known = stored, Current(bundle, head, personal)
         self._version = None  # read back on next use, since the transaction may yet fail
 
     def install(self, bundle: str, head: Head) -> None:
@@ -158,45 +160,32 @@ class Model:
         """Erase the examples and the personal part, from the disk and from memory."""
         with self._store.turn:
             count = self._store.erase()
-            self._current, self._fitted, self._outputs = None, None, {}
+            self._current, self._known = None, None
             self._store.scrub()
         return count
 
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
-        with self._store.snapshot():
-            shard = self._store.shard(head.feature_id, head.labels)
-            return validate(
-                self._outputs_of(head, shard), shard, rival and self._outputs_of(rival, shard), head.rank
-            )
+        store = self._store
+        with store.snapshot():
+            shard = store.shard(head.feature_id, head.labels)
+            if not shard.held_out.any():
+                return None
+            validation = Validation.of(shard, self._reader(head))
+            ours, theirs = [], []
+            for block in store.features(head.feature_id, shard.rows[validation.places].tolist()):
+                ours.append(head.outputs(block))
+                theirs += [rival.outputs(block)] if rival else []
+        return validation.metrics(np.concatenate(ours), np.concatenate(theirs) if rival else None, head.rank)
 
     def _fit(self, head: Head) -> Personal:
-        shard = self._store.shard(head.feature_id, head.labels)
-        return self._fit_to(head, shard, self._outputs_of(head, shard))
+        examples = self._store.dated_examples(head.feature_id, head.labels)
+        personal = fit_personal(head, examples.shard, self._reader(head), self._weights(examples))
+        return self._with_feedback(personal, head)
 
-    def _fit_to(self, head: Head, shard: Shard, outputs: np.ndarray) -> Personal:
-        self._fitted = self._moment(head), shard, outputs
+    def _with_feedback(self, personal: Personal, head: Head) -> Personal:
+        latest = self._store.dated_feedback(head.feature_id, head.labels, LATEST_FEEDBACK)
+        return with_feedback(personal, head, latest.shard, self._reader(head), self._weights(latest))
+
+    def _weights(self, examples: Dated) -> np.ndarray | None:
         half_life_days = self._store.fact(Fading).half_life_days
-        weights = (
-            faded(self._store.ages_s(head.feature_id, head.labels), half_life_days)
-            if half_life_days
-            else None
-        )
-        return fit_personal(outputs, shard, head.rank, weights)
-
-    def _moment(self, head: Head) -> object:
-        """Changes with the head, with the examples, and with whatever another process writes."""
-        return head.sha256, self._store.fact(Revision), self._store.data_version()
-
-    def _outputs_of(self, head: Head, shard: Shard) -> np.ndarray:
-        """The head's outputs for each example. Only texts that are new to this head are read in."""
-        erasures = self._store.fact(Revision).erasures
-        if erasures != self._erasures:
-            self._outputs, self._erasures = {}, erasures
-        known = self._outputs[head.sha256] = self._outputs.pop(head.sha256, {})
-        if len(self._outputs) > _HEADS_REMEMBERED:
-            del self._outputs[next(iter(self._outputs))]
-        text_ids = shard.rows.tolist()
-        missing = [text for text in text_ids if text not in known]
-        blocks = self._store.features(head.feature_id, missing)
-        known.update(zip(missing, (row for block in blocks for row in head.outputs(block)), strict=True))
-        return np.array([known[text] for text in text_ids], np.float32).reshape(-1, head.matrix.shape[1])
+        return faded(examples.ages_s, half_life_days) if half_life_days else None

@@ -14,7 +14,7 @@ from ..protocol.tensors import Tensors, check_values
 from .basis import basis_deltas
 from .head import Head
 from .objectives import loss_gradient, step_scale
-from .personal import validate
+from .personal.offsets import f1_with_offsets
 from .shard import MIN_VALIDATION, Shard, label_prior
 
 BETA_GRID = (0.1, 0.5, 1.0)
@@ -87,8 +87,7 @@ def choose_beta(
     for delta in train(features, blank, [shard] * len(BETA_GRID), BETA_GRID, trial, 0, penalty):
         weight = torch.from_numpy(delta["weight"]).to(features.device)
         logits = (features @ weight).cpu().numpy()[shard.rows] + delta["bias"]
-        metrics = validate(logits, shard)
-        results.append(metrics.personal_f1 if metrics else 0.0)
+        results.append(f1_with_offsets(logits, shard))
     return BETA_GRID[int(np.argmax(results))]
 
 

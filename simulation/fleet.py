@@ -18,7 +18,7 @@ from ..federation.run import Run, with_settings
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import contribution, penalty_of
 from ..models.head import Head
-from ..models.personal import validate
+from ..models.personal.validation import Validations
 from ..models.shard import Shard
 from ..models.trainer import choose_beta, train
 from ..protocol.errors import EdgewitError
@@ -66,6 +66,7 @@ class SimulatedFleet:
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
         self._betas: dict[str, float] = {}
+        self._validations = Validations(features.__getitem__)
 
     def run(self, start: Checkpoint, best: Head | None = None) -> Iterator[RoundResult]:
         """Every round after `start`'s."""
@@ -140,7 +141,7 @@ class SimulatedFleet:
         ours = outputs_for(head, self.features, shards)
         theirs = outputs_for(rival, self.features, shards) if rival else [None] * len(shards)
         return {
-            shard.device: validate(new, shard, old, head.rank)
+            shard.device: self._validations.metrics(shard, new, old, head.rank)
             for shard, new, old in zip(shards, ours, theirs, strict=True)
         }
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..models.data_warnings import label_warnings
 from ..models.head import Head
 from ..models.metrics import Scores, auc, label_scores, score_tally, tally
-from ..models.personal import fit_personal
+from ..models.personal.fitting import fit_personal
 from .data import Data
 from .fleet import outputs_for
 from .partitions import Trial
@@ -91,11 +91,8 @@ def score_trials(
     head: Head, features: np.ndarray, trials: Sequence[Trial]
 ) -> Iterable[tuple[Outcome, Outcome]]:
     """Each person's outcome with their personal part, and without it."""
-    own_outputs = outputs_for(head, features, [trial.own for trial in trials])
     scored_outputs = outputs_for(head, features, [trial.scored for trial in trials])
-    for trial, own, scored in zip(trials, own_outputs, scored_outputs, strict=True):
-        personal, shared = (
-            fit_personal(own, trial.own, head.rank).apply(scored),
-            scored[:, : len(head.labels)],
-        )
+    for trial, scored in zip(trials, scored_outputs, strict=True):
+        part = fit_personal(head, trial.own, features.__getitem__)
+        personal, shared = part.apply(scored, features[trial.scored.rows]), scored[:, : len(head.labels)]
         yield outcome(personal, trial.scored.labels), outcome(shared, trial.scored.labels)

@@ -169,16 +169,13 @@ def rank(
 @home_option
 @json_option
 def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
-    """Give one text a label to learn from, in place of any that it had."""
+    """Give one text a label to keep and to learn from, in place of any that it had."""
     from ...texts.text import match_label
 
     with open_device(home) as opened:
         opened.feedback(text, label)
         now, label = opened.predict(text), match_label(label, opened.labels)
-    told = f"Noted. It now scores {now.scores[label]:.3f} for {label}."
-    if now.label != label:
-        told += f" It is still predicted as {now.label}: one label moves the model only a little."
-    show(as_json, now, told)
+    show(as_json, now, f"Noted. This text is now {label}, and similar ones lean that way.")
 
 
 @device.command(epilog="Example: edgewit device fade 90")
@@ -256,5 +253,8 @@ def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[s
 
 
 def _show_predictions(as_json: bool, predictions: Sequence["Prediction"], label: str | None) -> None:
-    rows = [(p.label, f"{p.scores[label or p.label]:.3f}", p.text) for p in predictions]
+    rows = [
+        (f"{p.label} (unsure)" if p.unsure else p.label, f"{p.scores[label or p.label]:.3f}", p.text)
+        for p in predictions
+    ]
     show(as_json, predictions, "" if as_json else table(("label", label or "score", "text"), rows))

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from ...models.metrics import softmax
+from ...models.personal.verdict import is_unsure
 from ...protocol.errors import EdgewitError
 from ..model import Current, Model
 from ..store import Store
@@ -23,6 +24,7 @@ class Pick(msgspec.Struct, frozen=True):
     text: str
     label: str
     score: float
+    unsure: bool
 
 
 class Rating(msgspec.Struct, frozen=True):
@@ -81,15 +83,21 @@ class Candidates:
 
     def picks(self, ranked_by: str | None = None) -> Picks:
         """Rank by a label, or by the last one if the run has no such label."""
-        labels, scores = self.scores()
+        current, features = self._encoded()
+        (_, head, personal), scores = current, softmax(current.logits(features))
+        labels = head.labels
         column = labels.index(ranked_by) if ranked_by in labels else len(labels) - 1
         rows, chosen = self._unrated(), scores.argmax(axis=1)
         best = rows[np.argsort(-scores[rows, column], kind="stable")[:_LISTED]]
-        (_, head, personal), features = self._encoded()
-        teachers = rows[np.argsort(-personal.informativeness(head.outputs(features[rows])), kind="stable")]
+        taught = personal.informativeness(head.outputs(features), scores)
+        teachers = rows[np.argsort(-taught[rows], kind="stable")]
 
         def listed(rows: np.ndarray) -> list[Pick]:
-            return [Pick(self._texts[row], labels[chosen[row]], float(scores[row, column])) for row in rows]
+            doubts = is_unsure(scores[rows], features[rows], head, personal).tolist()
+            return [
+                Pick(self._texts[row], labels[chosen[row]], float(scores[row, column]), unsure)
+                for row, unsure in zip(rows, doubts, strict=True)
+            ]
 
         return Picks(
             ranked_by=labels[column],

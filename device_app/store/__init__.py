@@ -17,11 +17,24 @@ from ...storage.database import Database
 from .facts import Activity, Fact, Link, Revision, StrategyMemory, Traffic, Tuning
 
 STORE = "device.sqlite3"
-MIGRATIONS = (Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"),)
+MIGRATIONS = tuple(
+    Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("schema.sql", "version_2.sql")
+)
 SENT_KEPT = 200
 
 _Fact = TypeVar("_Fact", bound=Fact)
 _ROWS_AT_ONCE = 256
+_ENCODED = (
+    "SELECT texts.id, label, validation, added_at FROM examples JOIN texts ON texts.id = examples.text "
+    "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id)"
+)
+
+
+class Dated(NamedTuple):
+    """Examples, and how much older each is than the device's newest, so that silence alone fades nothing."""
+
+    shard: Shard
+    ages_s: np.ndarray
 
 
 class Sent(NamedTuple):
@@ -143,6 +156,11 @@ class Store(Database):
         )
         return [(row[0], row[1]) for row in rows]
 
+    def labels_of(self, text: str) -> dict[str, bool]:
+        """Each label that a text has here, and whether it came by feedback."""
+        sql = "SELECT label, given FROM texts JOIN examples ON examples.text = texts.id WHERE texts.text = ?"
+        return {row[0]: bool(row[1]) for row in self.rows(sql, text)}
+
     def places_of_unknown(self, texts: Sequence[str]) -> list[int]:
         """Where `texts` has one that is not stored."""
         sql = "SELECT key FROM json_each(?) WHERE value NOT IN (SELECT text FROM texts) ORDER BY key"
@@ -185,28 +203,29 @@ class Store(Database):
             vectors = {row[0]: row[1] for row in self.rows(sql, feature_id, *wanted)}
             yield np.frombuffer(b"".join(vectors[text] for text in wanted), "<f4").reshape(len(wanted), -1)
 
+    def table(self, feature_id: str, text_ids: np.ndarray) -> np.ndarray:
+        """The features of one encoded text or more, as [texts, width]."""
+        return np.concatenate(list(self.features(feature_id, text_ids.tolist())))
+
     def shard(self, feature_id: str, labels: Sequence[str]) -> Shard:
         """The encoded examples that have one of `labels`. Its rows are text ids."""
+        return self.dated_examples(feature_id, labels).shard
+
+    def dated_examples(self, feature_id: str, labels: Sequence[str]) -> Dated:
+        return self._dated(self.rows(f"{_ENCODED} ORDER BY examples.id", feature_id), labels)
+
+    def dated_feedback(self, feature_id: str, labels: Sequence[str], limit: int) -> Dated:
+        """The newest of the examples that came by feedback."""
+        rows = self.rows(f"{_ENCODED} AND given ORDER BY examples.id DESC LIMIT ?", feature_id, limit)
+        return self._dated(rows[::-1], labels)
+
+    def _dated(self, rows: Sequence[sqlite3.Row], labels: Sequence[str]) -> Dated:
         index = {label: place for place, label in enumerate(labels)}
-        usable = [
-            (text, index[label], side) for text, label, side, _ in self._encoded(feature_id) if label in index
-        ]
-        texts, label_places, sides = np.array(usable, np.int64).reshape(-1, 3).T
-        return Shard(self.fact(Link).name, texts, label_places, sides.astype(bool))
-
-    def ages_s(self, feature_id: str, labels: Sequence[str]) -> np.ndarray:
-        """How much older each of `shard`'s examples is than the newest, so silence alone fades nothing."""
-        times = np.array([added_at for _, label, _, added_at in self._encoded(feature_id) if label in labels])
-        return times.max(initial=0) - times
-
-    def _encoded(self, feature_id: str) -> list[sqlite3.Row]:
-        return self.rows(
-            "SELECT texts.id, label, validation, added_at FROM examples "
-            "JOIN texts ON texts.id = examples.text "
-            "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
-            "ORDER BY examples.id",
-            feature_id,
-        )
+        usable = ((text, index[label], side, at) for text, label, side, at in rows if label in index)
+        texts, places, sides, times = np.fromiter(usable, np.dtype((np.float64, 4))).T
+        shard = Shard(self.fact(Link).name, texts.astype(np.int64), places.astype(np.int64), sides > 0)
+        newest = self.value("SELECT added_at FROM examples ORDER BY id DESC LIMIT 1") or 0.0
+        return Dated(shard, times.max(initial=newest) - times)
 
     def queue_upload(self, upload: Upload) -> None:
         self.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", *upload)

@@ -171,6 +171,8 @@ def test_the_command_serves_a_file_with_many_labels_and_the_page_needs_its_key(r
         expect(page.locator("#trouble")).to_contain_text("Open the whole address")
         page.goto(address)
         expect(page.locator("#name")).to_have_text("=1+1")
+        expect(page.locator("#guess")).to_contain_text("but it is unsure")
+        expect(page.locator("#best").get_by_text("unsure")).to_have_count(2)
         page.get_by_label("Label", exact=True).select_option(SCRIPT)
         page.get_by_role("button", name="Save rating").click()
         expect(page.locator("#outcome")).to_contain_text("changed the label of 1 other text")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from edgewit.models.metrics import auc, cross_entropy, score, softmax
-from edgewit.models.personal import fit_offsets
+from edgewit.models.personal.offsets import fit_offsets
 
 seeds = st.integers(0, 9999)
 
@@ -59,3 +59,11 @@ def test_few_examples_move_the_offsets_less():
 def test_a_blank_head_predicts_the_persons_own_shares():
     offsets = fit_offsets(np.zeros((1000, 3)), np.repeat([0, 1, 2], [700, 200, 100]))
     np.testing.assert_allclose(softmax(offsets), [0.7, 0.2, 0.1], atol=0.01)
+
+
+def test_the_cut_meets_a_hand_calculation():
+    """Margins of 1 to 4, and one choice of the second label: the cut is at 3, and trusted 4 parts in 14."""
+    logits, labels = np.column_stack([np.zeros(4), [1, 2, 3, 4]]), np.array([0, 0, 0, 1])
+    expected = softmax(logits).sum(axis=0)
+    cautious = np.log((3 + 2) / (expected[0] + 2)) - np.log((1 + 2) / (expected[1] + 2))
+    assert -np.diff(fit_offsets(logits, labels))[0] == pytest.approx(cautious + (3 - cautious) * 4 / 14)

@@ -8,7 +8,8 @@ from sklearn.linear_model import Ridge
 from edgewit.models.basis import basis_deltas
 from edgewit.models.head import Head
 from edgewit.models.metrics import softmax
-from edgewit.models.personal import Personal, faded, fit_personal
+from edgewit.models.personal.fitting import faded, fit_personal
+from edgewit.models.personal.part import Personal
 from edgewit.models.shard import Shard
 from edgewit.models.taste import RIDGE, fit_taste, left_out_errors
 from edgewit.protocol.seeds import generator
@@ -24,6 +25,17 @@ def shard_of(labels, name="a", held_out=0):
 def outputs_of(projection):
     """Two labels and rank 1: even odds, and a projection towards the second label."""
     return np.column_stack([np.zeros((len(projection), 2)), -projection, projection])
+
+
+def fit_to(outputs, shard, rank=0, weights=None):
+    """With texts whose features are the outputs themselves."""
+    identity = np.eye(outputs.shape[1], dtype=np.float32)
+    tensors = {"weight": identity[:, :2], "bias": np.zeros(2, np.float32)}
+    if rank:
+        tensors["basis"] = identity[:, 2:].reshape(-1, 2, rank)
+    return fit_personal(
+        Head(("no", "yes"), "f", tensors), shard, outputs.astype(np.float32).__getitem__, weights
+    )
 
 
 def head_of(labels, rank, seed):
@@ -90,25 +102,27 @@ def test_the_basis_step_is_autograds_with_the_devices_own_vector_held_still(labe
 
 def test_with_no_labels_a_person_gets_the_shared_answer():
     head, features = head_of(3, 4, 0), np.random.default_rng(0).normal(size=(9, 5)).astype(np.float32)
-    outputs = head.outputs(features)
-    for personal in (fit_personal(outputs[:0], shard_of(np.zeros(0, int)), 4), Personal.parse(b"", head)):
+    outputs, read = head.outputs(features), features.__getitem__
+    for personal in (fit_personal(head, shard_of(np.zeros(0, int)), read), Personal.parse(b"", head, read)):
         np.testing.assert_allclose(
-            Personal.parse(personal.data, head).apply(outputs), head.logits(features), atol=1e-6
+            Personal.parse(personal.data, head, read).apply(outputs, features),
+            head.logits(features),
+            atol=1e-6,
         )
 
 
 def test_a_vector_that_does_not_carry_over_between_a_persons_own_labels_is_dropped():
     projection = np.tile([1.0, -1.0], 6)
-    steady = fit_personal(outputs_of(projection), shard_of((projection > 0).astype(int)), 1)
-    fickle = fit_personal(outputs_of(projection + np.arange(12) / 200), shard_of(np.tile([0, 0, 1, 1], 3)), 1)
+    steady = fit_to(outputs_of(projection), shard_of((projection > 0).astype(int)), 1)
+    fickle = fit_to(outputs_of(projection + np.arange(12) / 200), shard_of(np.tile([0, 0, 1, 1], 3)), 1)
     assert steady.taste.vector[0] > 0.3 and not fickle.taste.vector.any()
 
 
 def test_offsets_that_hurt_on_the_held_out_share_are_dropped():
     logits = np.column_stack([np.zeros(300), np.random.default_rng(0).normal(size=300)])
     labels = np.where(np.arange(300) < 60, logits[:, 1] > 0, logits[:, 1] > 1.3).astype(int)
-    assert not fit_personal(logits, shard_of(labels, held_out=60)).offsets.any()
-    assert fit_personal(logits, shard_of(labels)).offsets[1] < -0.2
+    assert not fit_to(logits, shard_of(labels, held_out=60)).offsets.any()
+    assert fit_to(logits, shard_of(labels)).apply(logits, logits).argmax(axis=1).mean() < 0.25
 
 
 def test_fading_lets_a_few_new_labels_overturn_many_old_ones():
@@ -117,15 +131,11 @@ def test_fading_lets_a_few_new_labels_overturn_many_old_ones():
     outputs, shard = outputs_of(projection), shard_of(((projection > 0) == old).astype(int))
     weights = faded(np.where(old, 70 * 86_400, 0), half_life_days=10)
     assert weights[0] == pytest.approx(2**-7)
-    assert (
-        fit_personal(outputs, shard, 1).taste.vector[0]
-        > 0
-        > fit_personal(outputs, shard, 1, weights).taste.vector[0]
-    )
+    assert fit_to(outputs, shard, 1).taste.vector[0] > 0 > fit_to(outputs, shard, 1, weights).taste.vector[0]
 
 
 def test_the_text_that_would_teach_most_lies_where_no_label_has_been_given():
     along = {"rated": [0, 0, -1, 0, 1, 0], "unexplored": [0, 0, 0, -1, 0, 1]}
-    personal = fit_personal(np.array([along["rated"]] * 5, float), shard_of([1] * 5), 2)
-    rated, unexplored = personal.informativeness(np.array(list(along.values()), float))
+    personal = fit_to(np.array([along["rated"]] * 5, float), shard_of([1] * 5), 2)
+    rated, unexplored = personal.informativeness(np.array(list(along.values()), float), np.full((2, 2), 0.5))
     assert unexplored > 5 * rated

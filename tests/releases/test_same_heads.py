@@ -30,9 +30,9 @@ def settings_of(pair):
 
 
 def train_simulated(code, out, table, bundle, settings):
-    """Each round's head, and the result without what differs from one time to the next."""
+    """Each round's head, and the result without the personal scores and what differs from time to time."""
     result = code.call(simulate_table, table, bundle, settings, out)
-    for key in ("training_s", "folder", "operator_token"):
+    for key in ("training_s", "folder", "operator_token", "test"):
         del result[key]
     return {"heads": [closed["head"] for closed in stored_rounds(code, out)], "result": result}
 

@@ -77,7 +77,15 @@ def test_its_examples_limits_and_predictions_are_intact(upgrade):
     assert left["status"]["taste"]
     assert left["limits"]["daily_cpu_s"] == 5000
     assert len({each["scores"]["funny"] for each in left["predictions"]}) == len(TEXTS)
-    assert cut_to(upgrade["found"], left) == left
+    found = cut_to(upgrade["found"], left)
+    assert (found["status"], found["limits"]) == (left["status"], left["limits"])
+    for now, before in zip(found["predictions"][1:], left["predictions"][1:], strict=True):
+        assert now == {**before, "scores": pytest.approx(before["scores"], abs=1e-12)}
+
+
+def test_the_text_that_it_corrected_gets_that_label(upgrade):
+    corrected = upgrade["found"]["predictions"][0]
+    assert (corrected["text"], corrected["label"], corrected["unsure"]) == (CORRECTED, "funny", False)
 
 
 def test_its_feedback_still_overrules_a_file(upgrade):

@@ -38,7 +38,7 @@ def test_the_same_command_opens_it_and_does_only_what_is_left(
     assert cut_to(rounds[:done], stored) == stored  # a round that was done again would have other times
     same = ["rounds", "round", "settings", "privacy"]
     if kind != "private" or done == ROUNDS:  # a private round's noise is new each time
-        same += ["head_sha256", "test", "shared", "pooled"]
+        same += ["head_sha256", "shared", "pooled"]
     expected = {key: old[key] for key in same}
     assert cut_to(new, expected) == expected
 

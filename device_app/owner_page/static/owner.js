@@ -93,13 +93,14 @@ function pickRow(pick) {
 }
 
 /** A text with its label, and a button that takes it to the rating box. */
-function textRow({ text, label }, action, ...details) {
+function textRow({ text, label, unsure }, action, ...details) {
   const onclick = () => {
     offer(text);
     box.focus();
   };
   return element("li", {},
-    element("div", {}, element("p", { dir: "auto" }, text), element("div", { className: "row" }, badge(label), ...details)),
+    element("div", {}, element("p", { dir: "auto" }, text), element("div", { className: "row" }, badge(label),
+      unsure ? element("span", { className: "badge warn" }, "unsure") : "", ...details)),
     element("button", { type: "button", className: "quiet", ariaLabel: `${action}: ${text.slice(0, 200)}`, onclick }, action));
 }
 
@@ -116,7 +117,7 @@ function offerNext(place = picks.queue.indexOf(offered) + 1) {
 async function guess() {
   const text = box.value;
   const words = !text.trim() ? "" : await ask("predictions", { text }).then(
-    ({ label, scores }) => `Your model says “${label}”, at ${percent(scores[label])}.`,
+    ({ label, scores, unsure }) => `Your model says “${label}”, at ${percent(scores[label])}${unsure ? ", but it is unsure" : ""}.`,
     (error) => error.message);
   if (text === box.value) byId("guess").textContent = words;
 }

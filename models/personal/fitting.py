@@ -1,0 +1,121 @@
+"""Fitting the personal part to a device's examples, within a budget."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..head import Head
+from ..metrics import score, softmax
+from ..shard import MIN_VALIDATION, Shard
+from ..taste import Taste, fit_taste
+from .correction import LEAST_TO_JUDGE, Correction, fit_correction, fit_to_feedback
+from .kernel import Anchors, Kernel, Read, cautious_mean, evenly
+from .offsets import fit_offsets
+from .part import Anchored, Personal, split, with_taste
+from .reach import Reach
+
+LATEST_FEEDBACK = 128
+"""So many of the newest labels given by feedback get a correction of their own."""
+
+_ALWAYS_REFITTED = 64
+_F1_MARGIN = 3.0
+_LEAST_WEIGHT = 1e-3
+
+
+class Budget(NamedTuple):
+    """A fit takes about `examples` x `anchors` x (`anchors` + width + labels) steps."""
+
+    examples: int
+    anchors: int
+
+
+FULL = Budget(examples=4096, anchors=512)
+
+
+class Sample(NamedTuple):
+    """The examples that a fit uses, and all that follows from them whatever the head."""
+
+    shard: Shard
+    kernel: Kernel
+    reach: Reach
+
+
+class Fit(NamedTuple):
+    taste: Taste | None
+    correction: Correction
+    offsets: np.ndarray
+
+
+def prepare(shard: Shard, features: np.ndarray, weights: np.ndarray, most: int) -> tuple[Sample, Anchors]:
+    """For examples with these features and weights, and so many anchors at most."""
+    weights, places = weights.astype(np.float32), evenly(len(shard), most)
+    anchors = Anchors.at(shard.rows[places], features[places], cautious_mean(features, weights))
+    cosines = anchors.cosines(features)
+    return Sample(shard, Kernel.of(cosines, weights), Reach.of(cosines[places])), anchors
+
+
+def fit_personal(head: Head, shard: Shard, read: Read, weights: np.ndarray | None = None) -> Personal:
+    """Fit to a device's examples. `weights` let some count for less than one."""
+    weights = np.ones(len(shard)) if weights is None else weights
+    places = np.flatnonzero(weights >= _LEAST_WEIGHT)
+    places = places[evenly(len(places), FULL.examples)]
+    if not len(places):
+        return Personal.blank(len(head.labels), head.rank)
+    features = read(shard.rows[places])
+    sample, anchors = prepare(shard[places], features, weights[places], FULL.anchors)
+    fit = fit_to_sample(sample, head.outputs(features), head.rank)
+    if fit is None:
+        return replace(Personal.blank(len(head.labels), head.rank), examples=len(places))
+    return Personal(fit.offsets, fit.taste, Anchored(anchors, fit.correction), examples=len(places))
+
+
+def fit_to_sample(sample: Sample, outputs: np.ndarray, rank: int) -> Fit | None:
+    """None where the held-out examples show the shared answer to be better."""
+    labels, held, weights = sample.shard.labels, sample.shard.held_out, sample.kernel.weights
+    shared, projections = split(outputs, rank)
+    count, taste = shared.shape[1], None
+    if rank:
+        residuals = (labels[:, None] == np.arange(count)) - softmax(shared.astype(np.float64))
+        taste = fit_taste(projections.astype(np.float64), residuals, weights)
+    # The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
+    correction, left_out = fit_correction(
+        sample.kernel, sample.reach, with_taste(outputs, taste), labels, held
+    )
+    if weights[held].sum() >= MIN_VALIDATION:
+        ours = left_out[held] + fit_offsets(left_out[~held], labels[~held], weights[~held])
+        if score(ours, labels[held]).macro_f1 < score(shared[held], labels[held]).macro_f1 - _F1_MARGIN:
+            return None
+    return Fit(taste, correction, fit_offsets(left_out, labels, weights))
+
+
+def with_feedback(
+    personal: Personal, head: Head, latest: Shard, read: Read, weights: np.ndarray | None = None
+) -> Personal:
+    """Refit the correction for the `latest` feedback, and leave the rest as it is."""
+    weights = np.ones(len(latest)) if weights is None else weights
+    counted, rest = weights >= _LEAST_WEIGHT, replace(personal, feedback=None)
+    if not counted.any():
+        return rest
+    latest, features = latest[counted], read(latest.rows[counted])
+    centre = rest.learned.anchors.centre if rest.learned else np.zeros(head.width, np.float32)
+    anchors, outputs = Anchors.at(latest.rows, features, centre), head.outputs(features)
+    shared, logits = split(outputs, head.rank)[0], rest.apply(outputs, features)
+    cosines = anchors.directions @ anchors.directions.T
+    correction = fit_to_feedback(cosines, weights[counted].astype(np.float32), shared, logits, latest.labels)
+    if correction is None:  # the very newest still count, or a noisy past would silence a new correction
+        newest = slice(1 - LEAST_TO_JUDGE, None)
+        return with_feedback(rest, head, latest[newest], read, weights[counted][newest])
+    return replace(rest, feedback=Anchored(anchors, correction))
+
+
+def is_due(personal: Personal) -> bool:
+    """Whether feedback calls for a whole fit: always while that is cheap, and then ever more rarely."""
+    return personal.examples < _ALWAYS_REFITTED or personal.unfitted >= min(
+        personal.examples / 8, LATEST_FEEDBACK / 2
+    )
+
+
+def faded(ages_s: np.ndarray, half_life_days: float) -> np.ndarray:
+    """Weights that halve with each half-life."""
+    return 0.5 ** (ages_s / (86_400 * half_life_days))

@@ -1,0 +1,39 @@
+"""How far a person's labels reach. Labels on a few topics say nothing of the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_SAME_TEXT = 0.98
+_FADE = 0.2
+_SLACK = 0.05
+_FIRST_LEVEL, _FEW = 0.7, 6
+"""Until there are more than a few examples, they reach about as far as one topic does."""
+
+_LEAST = 0.01
+"""Enough to break the ties of a head that knows nothing."""
+
+
+class Reach(NamedTuple):
+    """A text is wholly within reach when its mean cosine to so many nearest anchors is at least `level`."""
+
+    neighbours: int
+    level: float
+
+    @classmethod
+    def of(cls, among_anchors: np.ndarray) -> "Reach":
+        """One that takes in nearly every text which is as like the anchors as they are like each other."""
+        count = len(among_anchors)
+        neighbours = 1 + count // 10
+        nearness = _nearness(np.where(among_anchors < _SAME_TEXT, among_anchors, 0), neighbours)
+        level = float(np.sort(nearness)[count // 10]) - _SLACK if count > 1 else _FIRST_LEVEL
+        return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / _FEW) ** 2))
+
+    def shares(self, cosines: np.ndarray) -> np.ndarray:
+        """From [..., anchors] to how much of a correction each text gets, as [..., 1]."""
+        beyond = self.level - _nearness(cosines, self.neighbours)
+        return np.minimum(np.maximum(1 - beyond / _FADE, _LEAST), 1)[..., None]
+
+
+def _nearness(cosines: np.ndarray, neighbours: int) -> np.ndarray:
+    return np.partition(cosines, -neighbours, axis=-1)[..., -neighbours:].sum(axis=-1) / neighbours

@@ -1,0 +1,89 @@
+"""A head's results on a device's held-out examples, alone and with a personal part fitted to the rest.
+
+Every device does this in every round, so that personal part has a smaller budget than the one that predicts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...protocol.messages import Metrics
+from ..metrics import cross_entropy, score
+from ..shard import Shard
+from .fitting import Budget, Sample, fit_to_sample, prepare
+from .kernel import Read, evenly
+from .part import split, with_taste
+
+QUICK = Budget(examples=512, anchors=128)
+
+_ROWS_AT_ONCE = 1024
+_KEPT_BYTES = 128 * 2**20
+
+
+class Validation(NamedTuple):
+    """All that does not depend on the head.
+
+    `places` in the shard are the sample's and then the held-out ones, which have these `labels`, and these
+    `cosines` to the sample's anchors.
+    """
+
+    places: np.ndarray
+    sample: Sample
+    labels: np.ndarray
+    cosines: np.ndarray
+
+    @classmethod
+    def of(cls, shard: Shard, read: Read) -> "Validation":
+        """For a shard that holds some examples out."""
+        held, rest = np.flatnonzero(shard.held_out), np.flatnonzero(~shard.held_out)
+        rest = rest[evenly(len(rest), QUICK.examples)]
+        sample, anchors = prepare(shard[rest], read(shard.rows[rest]), np.ones(len(rest)), QUICK.anchors)
+        blocks = np.split(shard.rows[held], range(_ROWS_AT_ONCE, len(held), _ROWS_AT_ONCE))
+        cosines = np.concatenate([anchors.cosines(read(rows)) for rows in blocks])
+        return cls(np.concatenate([rest, held]), sample, shard.labels[held], cosines)
+
+    @property
+    def bytes(self) -> int:
+        kernel = self.sample.kernel
+        return kernel.basis.nbytes + kernel.to_anchors.nbytes + self.cosines.nbytes
+
+    def metrics(self, outputs: np.ndarray, rival_outputs: np.ndarray | None, rank: int) -> Metrics:
+        """From the heads' outputs for the examples at `places`."""
+        size, labels = len(self.sample.shard), self.labels
+        personal = shared = split(outputs[size:], rank)[0]
+        if fit := fit_to_sample(self.sample, outputs[:size], rank):
+            personal = fit.correction.apply(with_taste(outputs[size:], fit.taste), self.cosines, fit.offsets)
+        rival = None if rival_outputs is None else split(rival_outputs[size:], rank)[0]
+        return Metrics(
+            examples=len(labels),
+            loss=cross_entropy(shared, labels),
+            f1=score(shared, labels).macro_f1,
+            personal_loss=cross_entropy(personal, labels),
+            personal_f1=score(personal, labels).macro_f1,
+            rival_loss=None if rival is None else cross_entropy(rival, labels),
+        )
+
+
+class Validations:
+    """Validates many devices whose examples never change, and keeps what it can from round to round."""
+
+    def __init__(self, read: Read) -> None:
+        self._read, self._room = read, _KEPT_BYTES
+        self._kept: dict[str, Validation] = {}
+
+    def metrics(
+        self, shard: Shard, outputs: np.ndarray, rival_outputs: np.ndarray | None, rank: int
+    ) -> Metrics | None:
+        """From the heads' outputs for all of a device's examples."""
+        if not shard.held_out.any():
+            return None
+        validation = self._kept.get(shard.device)
+        if validation is None:
+            validation = Validation.of(shard, self._read)
+            if validation.bytes <= self._room:
+                self._kept[shard.device] = validation
+                self._room -= validation.bytes
+        places = validation.places
+        return validation.metrics(
+            outputs[places], None if rival_outputs is None else rival_outputs[places], rank
+        )

@@ -1,0 +1,181 @@
+"""The personal part on made-up texts: each is its topic's direction, plus noise."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
+
+from edgewit.models.head import Head
+from edgewit.models.metrics import score
+from edgewit.models.personal.fitting import FULL, fit_personal, with_feedback
+from edgewit.models.personal.kernel import Anchors, Kernel, evenly, similarities
+from edgewit.models.personal.part import Personal
+from edgewit.models.personal.verdict import is_unsure, pinned
+from edgewit.models.shard import Shard
+
+seeds = st.integers(0, 9999)
+WIDTH, TOPICS = 64, 12
+DIRECTIONS = np.eye(WIDTH, dtype=np.float32)[:TOPICS]
+
+
+def texts(topics, seed=0):
+    """Those of one topic have a cosine of about 0.7."""
+    noise = np.random.default_rng(seed).normal(0, 0.08, (len(topics), WIDTH))
+    return (DIRECTIONS[topics] + noise).astype(np.float32)
+
+
+def head_for(rule, sureness=6.0):
+    """A head that gives topic t the label rule[t]."""
+    count = max(rule) + 1
+    weight = (sureness * DIRECTIONS.T @ np.eye(count)[rule]).astype(np.float32)
+    return Head(tuple(map(str, range(count))), "f", {"weight": weight, "bias": np.zeros(count, np.float32)})
+
+
+def shard_of(labels):
+    return Shard("a", np.arange(len(labels)), np.asarray(labels), np.arange(len(labels)) % 10 == 9)
+
+
+def verdicts(personal, head):
+    """The labels of new texts, as [topics, texts]."""
+    features = texts(np.repeat(np.arange(TOPICS), 20), seed=1)
+    return personal.apply(head.outputs(features), features).argmax(axis=1).reshape(TOPICS, -1)
+
+
+def regression(seed, anchors):
+    random = np.random.default_rng(seed)
+    features, places = random.normal(size=(9, 6)).astype(np.float32), evenly(9, anchors)
+    cosines = Anchors.at(places, features[places], np.zeros(6, np.float32)).cosines(features)
+    return cosines, random.uniform(0.2, 1, 9), random.normal(size=(9, 2))
+
+
+@given(seeds)
+def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge(seed):
+    cosines, weights, targets = regression(seed, anchors=9)
+    kernel, matrix, ridge = Kernel.of(cosines, weights), similarities(cosines), np.array([0.3])
+
+    def theirs(kept):
+        return KernelRidge(0.3, kernel="precomputed").fit(matrix[kept][:, kept], targets[kept], weights[kept])
+
+    np.testing.assert_allclose(
+        kernel.coefficients(targets, ridge, np.ones(1)), theirs(slice(None)).dual_coef_, atol=1e-4
+    )
+    others = np.arange(9) != seed % 9
+    error = targets[~others] - theirs(others).predict(matrix[~others][:, others])
+    np.testing.assert_allclose(kernel.left_out_errors(targets, ridge)[0, ~others], error, atol=1e-4)
+
+
+@given(seeds)
+def test_beyond_its_anchors_it_is_scikit_learns_ridge_on_nystroem_features(seed):
+    cosines, weights, targets = regression(seed, anchors=4)
+    kernel, matrix, ridge = Kernel.of(cosines, weights), similarities(cosines), np.array([0.3])
+    values, vectors = np.linalg.eigh(matrix[evenly(9, 4)])
+    design, others = matrix @ vectors / np.sqrt(values), np.arange(9) != seed % 9
+
+    def theirs(kept):
+        return Ridge(0.3, fit_intercept=False).fit(design[kept], targets[kept], weights[kept]).predict(design)
+
+    np.testing.assert_allclose(
+        matrix @ kernel.coefficients(targets, ridge, np.ones(1)), theirs(slice(None)), atol=0.01
+    )
+    np.testing.assert_allclose(
+        kernel.left_out_errors(targets, ridge)[0, ~others], (targets - theirs(others))[~others], atol=0.01
+    )
+
+
+def test_a_budget_is_spread_over_a_sorted_file_and_ends_with_the_newest():
+    assert evenly(10, 4).tolist() == [1, 4, 6, 9] and evenly(3, 4).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("size", [60, 700])
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_person_whose_topics_differ_overturns_a_head_that_is_sure(size, count):
+    rule, topics = np.arange(TOPICS) % count, np.arange(size) % TOPICS
+    head, own = head_for(rule, sureness=20), np.where(np.arange(TOPICS) < 4, (rule + 1) % count, rule)
+    personal = fit_personal(head, shard_of(own[topics]), texts(topics).__getitem__)
+    assert (verdicts(personal, head) == own[:, None]).mean() > 0.97
+
+
+def test_a_person_who_agrees_with_the_head_but_for_noise_loses_little():
+    random, head = np.random.default_rng(0), head_for(np.arange(TOPICS) % 2, sureness=1)
+    features = random.normal(size=(3000, WIDTH)).astype(np.float32)
+    logits = head.outputs(features)
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    ours = fit_personal(head, shard_of(labels[:200]), features.__getitem__).apply(logits, features)
+    assert score(ours[200:], labels[200:]).accuracy > score(logits[200:], labels[200:]).accuracy - 2
+
+
+@pytest.mark.parametrize("size", [1, 6, 40])
+def test_labels_that_a_person_has_never_used_stay_within_reach(size):
+    head, topics = head_for(np.arange(TOPICS), sureness=2), np.arange(size) % 2
+    personal = fit_personal(head, shard_of(topics), texts(topics).__getitem__)
+    assert (verdicts(personal, head) == np.arange(TOPICS)[:, None]).mean() > 0.97
+
+
+@pytest.mark.parametrize("others", [0, 110])
+@pytest.mark.parametrize("count", [2, TOPICS])
+def test_three_corrections_carry_to_their_topic_and_leave_the_others_alone(others, count):
+    rule, topics = np.arange(TOPICS) % count, np.append(1 + np.arange(others) % (TOPICS - 1), [0, 0, 0])
+    head, shard, read = (
+        head_for(rule, sureness=3),
+        shard_of(np.where(topics, rule[topics], 1)),
+        texts(topics).__getitem__,
+    )
+    for fitted in (shard[:-3], shard):  # before and after a whole fit has seen them
+        given = verdicts(with_feedback(fit_personal(head, fitted, read), head, shard[-3:], read), head)
+        assert (given[0] == 1).mean() > 0.9 and (given[1:] == rule[1:, None]).mean() > 0.99
+
+
+def test_feedback_that_misleads_about_itself_keeps_only_its_newest_labels():
+    head, read = head_for(np.arange(TOPICS) % 2, sureness=0), texts(np.arange(24) // 2).__getitem__
+    personal = with_feedback(Personal.blank(2, 0), head, shard_of(np.arange(24) % 2), read)
+    assert personal.feedback.anchors.rows.tolist() == list(range(17, 24))
+
+
+def test_fading_lets_a_person_change_their_mind_about_a_topic():
+    topics, old = np.arange(240) % TOPICS, np.arange(240) < 180
+    head, shard = head_for(np.arange(TOPICS) % 2), shard_of(np.where(old | (topics > 0), topics % 2, 1))
+    for weights, label in ((None, 0), (np.where(old, 0.01, 1), 1)):
+        personal = fit_personal(head, shard, texts(topics).__getitem__, weights)
+        assert (verdicts(personal, head)[0] == label).mean() > 0.7
+
+
+@given(seeds, st.integers(1, 12), st.sampled_from([0, 1, 1e4]), st.booleans())
+def test_any_examples_give_finite_logits_that_survive_being_stored(seed, size, sureness, alike):
+    random, head = np.random.default_rng(seed), head_for(np.arange(TOPICS) % 3, sureness)
+    features = texts(random.integers(TOPICS, size=size))[np.arange(size) * (not alike)]
+    shard, read, outputs = (
+        shard_of(random.integers(1 + seed % 3, size=size)),
+        features.__getitem__,
+        head.outputs(features),
+    )
+    personal = with_feedback(fit_personal(head, shard, read), head, shard, read)
+    logits = personal.apply(outputs, features)
+    assert np.isfinite(logits).all()
+    np.testing.assert_array_equal(Personal.parse(personal.data, head, read).apply(outputs, features), logits)
+
+
+def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_labels():
+    def peak_bytes(size, count):
+        def read(rows):
+            assert len(rows) <= FULL.examples
+            return texts(rows % TOPICS)
+
+        head, shard = Head.blank(list(map(str, range(count))), "f", WIDTH), shard_of(np.arange(size) % count)
+        tracemalloc.start()
+        fit_personal(head, shard, read)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(100_000, 2) < 1.1 * peak_bytes(FULL.examples, 2)
+    assert peak_bytes(100, 1000) < 5.5 * peak_bytes(100, 200)
+
+
+def test_a_pinned_label_wins_and_close_labels_are_unsure():
+    assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
+    chances, head = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]]), head_for(np.arange(TOPICS) % 3)
+    assert is_unsure(chances, texts([0, 1]), head, Personal.blank(3, 0)).tolist() == [True, False]
