@@ -119,7 +119,7 @@ def export_bundle(
             source = add_emojis(source)
         if recipe.trim_vocabulary:
             before = source.tokenizer.get_vocab_size()
-            source = trim_source(source, public, recipe.spare_pieces, recipe.common_pieces)
+            source = trim_source(source, public, recipe)
             progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers

@@ -14,8 +14,9 @@ class Recipe:
     cleaning: Cleaning = "none"
     trim_vocabulary: bool = False
     spare_pieces: int = 4000  # of each script, that trimming keeps beyond the public text's
+    every_script: bool = False  # whether those are kept of every script, and not only the public text's
     common_pieces: int = 0  # the commonest of all, whatever their script, that trimming keeps too
-    add_emojis: bool = False  # whether the emojis that the vocabulary lacks are added to it
+    add_emojis: bool = False  # whether each emoji gets a piece, and its name's meaning
     hindi: bool = False  # whether the default public text is MACD's training part
     funlines: bool = False  # whether it warm-starts on FunLines, less Humicroedit's headlines
 
@@ -26,7 +27,9 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_RECIPE = "text-small"
 RECIPES = {
     "text-small": Recipe(_MINILM),
-    "text-multilingual": Recipe(_MULTILINGUAL, trim_vocabulary=True, common_pieces=120_000, add_emojis=True),
+    "text-multilingual": Recipe(
+        _MULTILINGUAL, trim_vocabulary=True, every_script=True, common_pieces=100_000, add_emojis=True
+    ),
     "humor-small": Recipe(_MINILM, layers=3, pooling="edit"),
     "humor-best": Recipe("FacebookAI/roberta-base", layers=8, pooling="edit", funlines=True),
     "emoji-hindi": Recipe(

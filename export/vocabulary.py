@@ -14,6 +14,7 @@ from ..models.bundle import Cleaning
 from ..models.cleaning import cleaning_steps
 from ..protocol.errors import EdgewitError
 from ..texts.emoji import EMOJI_CHARACTERS
+from .recipes import Recipe
 from .source import Source
 
 _LEAST_SHARE = 0.01  # of the public text's letters, for a script to count as one of its own
@@ -26,29 +27,35 @@ def add_cleaning(tokenizer: Tokenizer, kind: Cleaning) -> None:
 
 
 def add_emojis(source: Source) -> Source:
-    """Give each emoji that a Unigram vocabulary lacks a piece. The model is changed in place.
+    """Give each emoji a piece in a Unigram vocabulary, and a meaning. The model is changed in place.
 
-    Its embedding is the mean of its Unicode name's, so that a turtle is read much as the word would be.
+    The mean embedding of its Unicode name is added to any that it had, so that a turtle is read much as the
+    word would be. A sentence model's last layers all but ignore the emojis' own embeddings.
     """
     tokenizer, spec = source.tokenizer, json.loads(source.tokenizer.to_str())
     model = spec["model"]
-    table = source.model.get_input_embeddings().get_parameter("weight").detach()
+    own = source.model.get_input_embeddings().get_parameter("weight").detach()[: len(model["vocab"])]
     rarest = min(score for _, score in model["vocab"])
-    rows = [table[: len(model["vocab"])]]
+    rows = [own.clone()]
     for emoji in EMOJI_CHARACTERS:
-        if model["unk_id"] in tokenizer.encode(emoji).ids and (name := unicodedata.name(emoji, "")):
-            words = tokenizer.encode(name.lower(), add_special_tokens=False).ids
+        if not (name := unicodedata.name(emoji, "")):  # newer than this Python's tables
+            continue
+        meaning = own[tokenizer.encode(name.lower(), add_special_tokens=False).ids].mean(dim=0)
+        if model["unk_id"] in tokenizer.encode(emoji).ids:
             model["vocab"].append([emoji, rarest])
-            rows.append(table[words].mean(dim=0, keepdim=True))
+            rows.append(meaning[None])
+        for number in map(tokenizer.token_to_id, (emoji, f"▁{emoji}")):
+            if number is not None:
+                rows[0][number] += meaning
     return _with_vocabulary(source, spec, torch.cat(rows))
 
 
-def trim_source(source: Source, texts: Sequence[str], spare: int, common: int = 0) -> Source:
+def trim_source(source: Source, texts: Sequence[str], recipe: Recipe) -> Source:
     """Drop pieces from the tokenizer, and their rows from the model, which is changed in place.
 
     What stays: the pieces of `texts`, which so tokenise as before; every single character, so that any
-    word can still be spelled; the `common` commonest pieces, of whatever script; and the `spare` commonest
-    other pieces of Latin and of each of the texts' scripts.
+    word can still be spelled; the recipe's number of the commonest pieces; and its spare ones, the
+    commonest others of Latin and of each of the texts' scripts, or of every script.
     """
     spec = json.loads(source.tokenizer.to_str())
     model, config = spec["model"], source.model.config
@@ -61,14 +68,15 @@ def trim_source(source: Source, texts: Sequence[str], spare: int, common: int = 
     kept = {token["id"] for token in spec["added_tokens"]}
     kept.update(range((config.pad_token_id or 0) + 1))  # RoBERTa's positions count from the padding id
     kept.update(number for number, piece in pieces.items() if len(piece) <= 1)
-    kept.update(islice(pieces, common))
+    kept.update(islice(pieces, recipe.common_pieces))
     if model["type"] == "Unigram":  # the rarest piece's score sets the cost of an unknown one
         kept.update({model["unk_id"] or 0, next(reversed(pieces))})
     else:
         kept.add(model["vocab"][model["unk_token"]])
     for text in texts:
         kept.update(source.tokenizer.encode(text).ids)
-    room = dict.fromkeys(_scripts(texts), spare)
+    wanted = set(map(_script, set("".join(pieces.values())))) if recipe.every_script else _scripts(texts)
+    room = dict.fromkeys(wanted, recipe.spare_pieces)
     for number, piece in pieces.items():
         scripts = set(map(_script, piece))
         if number not in kept and len(scripts) == 1 and room.get(script := scripts.pop()):

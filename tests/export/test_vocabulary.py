@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from tokenizers import Tokenizer
 from edgewit.export import export_bundle
 from edgewit.export.recipes import RECIPES, Recipe
 from edgewit.export.source import load_source
-from edgewit.export.vocabulary import add_emojis
+from edgewit.export.vocabulary import add_emojis, trim_source
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
@@ -65,6 +66,16 @@ def test_the_multilingual_recipe_adds_emojis_and_keeps_the_commonest_pieces(tmp_
     assert len(whole.keys() - kept.keys()) > 1000
     features = Encoder(bundle).encode([f"the news {emoji}" for emoji in "🐢🚨☕😴"])
     assert len(np.unique(features, axis=0)) == 4
+
+
+@pytest.mark.parametrize("every_script", [False, True])
+def test_a_script_that_the_public_text_lacks_keeps_its_words_only_on_request(tmp_path, every_script):
+    source = load_source(str(save_tiny_model(tmp_path, "xlm-roberta")), None)
+    spec = json.loads(source.tokenizer.to_str())
+    spec["model"]["vocab"][-10][0] = "▁привет"
+    source = replace(source, tokenizer=Tokenizer.from_str(json.dumps(spec)))
+    trimmed = trim_source(source, PUBLIC, Recipe("", spare_pieces=1, every_script=every_script))
+    assert ("▁привет" in trimmed.tokenizer.get_vocab()) == every_script
 
 
 def test_an_added_emoji_is_embedded_as_its_name(tmp_path):
