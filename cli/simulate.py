@@ -108,17 +108,27 @@ def simulate(
 def _headline(result: "Result") -> list[str]:
     """A mean over devices hides a rare label, since most devices are never scored on it. These do not."""
     met = {label: each for label, each in result.by_label.items() if each.count or each.predicted}
-    if not met:
+    if result.pooled:
+        lines = [
+            f"Macro F1 {result.pooled.macro_f1:.2f}, for the shared head on the whole {result.split} split."
+        ]
+    elif result.shared:
+        # Taken together, devices that each predict only their own commonest label would look good.
+        together = sum(each.f1 for each in met.values()) / len(met)
+        head = "each device's own head" if result.mode == "alone" else "the shared head"
+        lines = [
+            f"Macro F1 {together:.2f} over all devices' examples, and {result.shared.macro_f1:.2f} "
+            f"as a mean over devices, for {head}."
+        ]
+    else:
         return []
-    macro_f1 = result.pooled.macro_f1 if result.pooled else sum(each.f1 for each in met.values()) / len(met)
-    head = "each device's own head" if result.mode == "alone" else "the shared head"
-    examples = f"the whole {result.split} split" if result.pooled else f"all devices' {result.split} examples"
-    weakest = sorted((label for label in met if met[label].count), key=lambda label: met[label].f1)
-    named = [
-        f"{label} (F1 {met[label].f1:.1f}, {met[label].count:,} scored)"
-        for label in weakest[: max(1, min(_WEAKEST_NAMED, len(weakest) - 1))]
-    ]
-    return [f"Macro F1 {macro_f1:.2f}, for {head} on {examples}.", f"Weakest: {', '.join(named)}."]
+    best = max(each.f1 for each in met.values())
+    behind = sorted(
+        (each.f1, label, each.count) for label, each in met.items() if each.count and each.f1 < best
+    )
+    if named := [f"{label} (F1 {f1:.1f}, {count:,} scored)" for f1, label, count in behind[:_WEAKEST_NAMED]]:
+        lines.append(f"Weakest: {', '.join(named)}.")
+    return lines
 
 
 def _describe(result: "Result") -> str:

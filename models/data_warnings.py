@@ -18,8 +18,9 @@ MULTILINGUAL_RECIPE = "text-multilingual"
 _MOST_TEXTS = 1000  # that are tokenised, which gives a share to within about 3 points
 _LEAST_SHARE = 0.05  # of the texts, for a fault to matter
 _LEAST_LETTERS = 20  # of a script, to judge how it is read
-_MOST_UNKNOWN = 0.2  # of a script's letters
+_MOST_UNKNOWN = 0.1  # of a script's letters
 _MOST_SPELLED = 3  # letters that are read one at a time, for each that is read in a longer piece
+_LEAST_PIECES = 200  # of several letters, in a vocabulary that was made for their script
 _LEAST_EXAMPLES = 5  # of a label, for a device to expect a prediction of it
 _RARE = 0.1  # of an even share
 _MOST_VOTERS = 8  # of a text's unknown characters, in a guess at its label
@@ -53,7 +54,7 @@ def text_warnings(reader: TextReader, manifest: Manifest, labelled: Mapping[str,
             f"The encoder reads only the start of long texts: {share(cut)} are cut at {manifest.max_length} "
             "tokens. Put what matters first, or export the bundle with a larger --max-length."
         )
-    scripts, in_scripts = _poorly_read_scripts(texts)
+    scripts, in_scripts = _poorly_read_scripts(reader, texts)
     symbols, with_symbols = _unknown_symbols_that_tell_the_label(reader, texts)
     alike = _count_alike(texts)
     if matters(in_scripts):
@@ -106,7 +107,7 @@ def device_label_warnings(
     return label_warnings(unseen, "this device, on the texts just added")
 
 
-def _poorly_read_scripts(texts: Sequence[_Text]) -> tuple[list[str], int]:
+def _poorly_read_scripts(reader: TextReader, texts: Sequence[_Text]) -> tuple[list[str], int]:
     """The scripts that the vocabulary has no words of, and how many texts are largely in those."""
     letters, unknown, spelled, joined = (Counter[str]() for _ in range(4))
     by_text = []
@@ -116,18 +117,24 @@ def _poorly_read_scripts(texts: Sequence[_Text]) -> tuple[list[str], int]:
             script, count = _letters_of(piece.text)
             own[script] += count
             if piece.is_unknown:
-                unknown[script] += count
+                # WordPiece loses a whole word to an emoji that touches it, which is no fault of the script.
+                if not all(character.isascii() for character in piece.text if character.isalpha()):
+                    unknown[script] += count
             elif count > 1:
                 joined[script] += count
             elif not piece.is_word:  # a word of one letter cannot be read in any other way
                 spelled[script] += count
         letters.update(own)
         by_text.append(own)
+    judged = [script for script, count in letters.most_common() if count >= _LEAST_LETTERS]
+    spelled_out = {script for script in judged if spelled[script] > _MOST_SPELLED * joined[script]}
+    if spelled_out:  # even a vocabulary that knows Chinese reads many a text one character at a time
+        known = Counter(script for script, count in map(_letters_of, reader.vocabulary()) if count > 1)
+        spelled_out = {script for script in spelled_out if known[script] < _LEAST_PIECES}
     poor = [
         script
-        for script, count in letters.most_common()
-        if count >= _LEAST_LETTERS
-        and (unknown[script] > _MOST_UNKNOWN * count or spelled[script] > _MOST_SPELLED * joined[script])
+        for script in judged
+        if script in spelled_out or unknown[script] > _MOST_UNKNOWN * letters[script]
     ]
     return poor, sum(3 * sum(own[script] for script in poor) > own.total() for own in by_text)
 

@@ -87,6 +87,9 @@ class TextReader:
         ]
         return pieces, bool(encoding.overflowing) or len(text) > self._max_chars
 
+    def vocabulary(self) -> list[str]:
+        return list(self._tokenizer.get_vocab())
+
     def _encode(self, text: str) -> tuple[Encoding, Edit | None]:
         text = text[: self._max_chars]
         if not text.isascii():

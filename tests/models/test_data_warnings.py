@@ -84,6 +84,15 @@ def test_a_minority_in_another_script_is_counted_and_a_quoted_word_is_not(warnin
     assert warnings_of({f"{text} да": label for text, label in PLAIN.items()}) == []
 
 
+def test_a_script_that_the_vocabulary_has_many_words_of_may_be_spelled_at_times(warnings_of):
+    assert warnings_of(numbered(["xqzvk wjxq zzkv", "qqxj vkzw jjqx"])) == []
+
+
+def test_an_emoji_that_touches_a_word_is_not_blamed_on_the_script(warnings_of):
+    (warning,) = warnings_of({f"{number} news{'🚨😴'[number % 2]}": number % 2 for number in range(40)})
+    assert "🚨" in warning and "Latin" not in warning
+
+
 @pytest.mark.parametrize("rare", [False, True])
 def test_emojis_that_carry_the_label_are_named_though_no_two_texts_are_alike(warnings_of, rare):
     urgent = range(0, 300, 30 if rare else 2)

@@ -71,6 +71,13 @@ def test_a_label_that_is_never_predicted_leads_and_is_warned_of(bundle, tmp_path
     assert first.startswith(f"Macro F1 {result['pooled']['macro_f1']:.2f}") and "urgent (F1 0.0" in second
 
 
+def test_with_no_pooled_split_the_mean_over_devices_leads_too(bundle, tmp_path):
+    result = json.loads(run(bundle, tmp_path, RARE, "--mode", "alone", "--json").stdout)
+    first = run(bundle, tmp_path, RARE, "--mode", "alone").stdout.splitlines()[0]
+    together = np.mean([each["f1"] for each in result["by_label"].values()])
+    assert first.startswith(f"Macro F1 {together:.2f}") and f"{result['shared']['macro_f1']:.2f}" in first
+
+
 def test_a_label_too_rare_to_be_scored_is_judged_on_every_text():
     data = from_examples([*CLEAR, Example("a bird", "bird")], labels=["cat", "dog", "bird"], test_share=0)
     logits = np.eye(3)[np.arange(len(data.texts)) % 2]
