@@ -10,7 +10,6 @@ import numpy as np
 
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.metrics import softmax
 from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
 from ..models.personal.kernel import Read
 from ..models.personal.part import Personal
@@ -45,9 +44,9 @@ class Current(NamedTuple):
     head: Head
     personal: Personal
 
-    def logits(self, features: np.ndarray) -> np.ndarray:
-        """This person's logits, for one text's features or for [texts, features]."""
-        return self.personal.apply(self.head.outputs(features), features)
+    def chances(self, features: np.ndarray) -> np.ndarray:
+        """This person's probabilities, for one text's features or for [texts, features]."""
+        return self.personal.chances(self.head.outputs(features), features)
 
 
 class Model:
@@ -93,9 +92,10 @@ class Model:
 
     def predict(self, text: str) -> Prediction:
         current = self.current()
-        labels, features = current.head.labels, self.encoder(current.bundle).encode_one(text)
-        chances = softmax(current.logits(features))
+        labels = current.head.labels
         own = {label: given for label, given in self._store.labels_of(text).items() if label in labels}
+        features = self.encoder(current.bundle).encode_one(text)
+        chances = current.chances(features)
         for label, given in own.items():
             if given:
                 chances = pinned(chances, labels.index(label))

@@ -74,14 +74,15 @@ class Probe:
         bundle = Bundle.open(self._plan.bundle)
         head = make_scratch_home(self._home, bundle, self._plan.labels)
         examples = list(zip(self._texts, cycle(head.labels)))
-        encoding = self._encode(examples[:EXAMPLES])
-        with Device.open(self._home, threads=self._threads) as device:
+        # One encoder serves throughout, as in an app: a process never gets back all that a closed one took.
+        with Store(self._home) as store:
+            device = Device(store, self._threads)
+            encoding = self._encode(store, device._model, examples[:EXAMPLES])
             texts = cycle(self._texts)
             time_calls(device.predict, texts, 0.05)
             predictions = self._repeat(lambda text, _: device.predict(text), texts, _PREDICTING)
-        predict_mb = peak_rss_mb()
-        rounds = self._rounds(head.data)
-        with Device.open(self._home, threads=self._threads) as device:
+            predict_mb = peak_rss_mb()
+            rounds = self._rounds(head.data)
             device.feedback(*examples[-1])
             fresh = iter(examples[EXAMPLES : EXAMPLES + _FEEDBACKS])
             feedback_ms = time_calls(
@@ -116,13 +117,11 @@ class Probe:
             note=rounds.note,
         )
 
-    def _encode(self, examples: list[tuple[str, str]]) -> Spread:
-        with Store(self._home) as store:
-            store.add_examples(examples)
-            model = Model(store, self._threads)
-            model.encoder(model.current().bundle)
-            times_ms = time_calls(model.encode_pending, iter([_BATCH] * (EXAMPLES // _BATCH)), float("inf"))
-            model.refit()
+    def _encode(self, store: Store, model: Model, examples: list[tuple[str, str]]) -> Spread:
+        store.add_examples(examples)
+        model.encoder(model.current().bundle)
+        times_ms = time_calls(model.encode_pending, iter([_BATCH] * (EXAMPLES // _BATCH)), float("inf"))
+        model.refit()
         return Spread.of([_BATCH / ms * 1e3 for ms in times_ms])
 
     def _repeat(

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from ...models.metrics import softmax
 from ...models.personal.verdict import is_unsure
 from ...protocol.errors import EdgewitError
 from ..model import Current, Model
@@ -70,7 +69,7 @@ class Candidates:
     ) -> tuple[tuple[str, ...], np.ndarray]:
         """The labels, and this person's probabilities [texts, labels]."""
         current, features = self._encoded(progress)
-        return current.head.labels, softmax(current.logits(features))
+        return current.head.labels, current.chances(features)
 
     def _encoded(self, progress: Callable[[int, int], None] | None = None) -> tuple[Current, np.ndarray]:
         """The model as it is now, and the texts' features for it. A new encoder means encoding again."""
@@ -84,7 +83,7 @@ class Candidates:
     def picks(self, ranked_by: str | None = None) -> Picks:
         """Rank by a label, or by the last one if the run has no such label."""
         current, features = self._encoded()
-        (_, head, personal), scores = current, softmax(current.logits(features))
+        (_, head, personal), scores = current, current.chances(features)
         labels = head.labels
         column = labels.index(ranked_by) if ranked_by in labels else len(labels) - 1
         rows, chosen = self._unrated(), scores.argmax(axis=1)

@@ -11,7 +11,7 @@ from ..metrics import softmax
 from .kernel import Kernel, cautious_mean, similarities
 from .reach import Reach
 
-_RIDGES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, 300], np.float32)
+RIDGES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, 300], np.float32)
 """The last is as good as no correction."""
 
 _DISCOUNTS = np.linspace(0, 1, 5, dtype=np.float32)
@@ -31,12 +31,12 @@ LEAST_TO_JUDGE = 8
 _DOUBT = 1.0
 """A ridge is passed over when it hurts by this many standard errors."""
 
-_ROUNDING = 0.01
+_ROUNDING = 0.2
 _LEAST = 1e-30
 
 
 class Correction(NamedTuple):
-    """`coefficients` are [anchors, labels], and `shares` [labels] say how often the person chose each.
+    """`coefficients` are [labels, anchors], and `shares` [labels] say how often the person chose each.
 
     The `discount`, from 0 to 1, is how far the head's choice among the labels that the person uses is set
     aside. What it gives to the other labels is never discounted, so those stay within reach.
@@ -47,14 +47,17 @@ class Correction(NamedTuple):
     shares: np.ndarray
     discount: float
 
-    def apply(self, logits: np.ndarray, cosines: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
-        """For texts with these cosines to the anchors. The offsets reach as far as the correction does."""
-        chances = softmax(logits)
-        change = similarities(cosines) @ self.coefficients
+    def apply(
+        self, chances: np.ndarray, cosines: np.ndarray, offsets: np.ndarray | None = None
+    ) -> np.ndarray:
+        """New `chances` for texts with these cosines to the anchors. Offsets reach as far as it does."""
+        change, share = similarities(cosines) @ self.coefficients.T, self.reach.shares(cosines)
         if self.discount:
             change = change - self.discount * _leaning(chances, self.shares)
-        share = self.reach.shares(cosines)
-        return _moved(chances, share * change) + share * offsets
+        odds = _moved(chances, share * change)
+        if offsets is not None:
+            odds *= np.exp(share * offsets)
+        return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def fit_correction(
@@ -66,59 +69,66 @@ def fit_correction(
     the head gets wrong. With all of it, the person's labels decide alone.
     """
     weights, count = kernel.weights, logits.shape[1]
-    chances = softmax(logits).astype(np.float32)
+    chances, total = softmax(logits).astype(np.float32), float(weights.sum())
     chosen = labels[:, None] == np.arange(count)
-    shares = (np.bincount(labels, weights, minlength=count) / weights.sum()).astype(np.float32)
+    shares = (np.bincount(labels, weights, minlength=count) / total).astype(np.float32)
     leaning = _leaning(chances, shares)
-    targets = np.concatenate([chosen - chances, leaning], axis=1)
-    targets -= cautious_mean(targets, weights)  # how readily a label is chosen is the offsets' business
+    targets = np.concatenate([(chosen - chances).T, leaning.T]).copy()  # [halves x labels, examples]
+    targets -= cautious_mean(targets.T, weights)[:, None]  # how often a label comes is the offsets' business
     # The fit is linear in its targets, so these two halves give the errors under every discount.
-    errors = kernel.left_out_errors(targets, _RIDGES).reshape(len(_RIDGES), len(labels), 2, count)
-    losses = np.einsum("da,rab,db->rd", _HALVES, _products(errors, weights), _HALVES)
-    skill = 1 - losses[:, -1].min() / (losses[-1, -1] + _LEAST)
-    allowed = min(max(float(skill) / _CLEAR_SKILL, 0.0), 1.0)
-    optimism = allowed * _optimism(leaning, chosen - shares, weights, held_out)
-    losses += weights.sum() * optimism * (1 - _DISCOUNTS) ** 2 + _LEAST
-    odds = (losses.min() / losses) ** (weights.sum() / 2)
-    odds[:, 1:] *= allowed
-    odds[-1, 0] += _LEAST
-    odds /= odds.sum()
-    blend = (odds @ _HALVES).astype(np.float32)  # [ridges, halves]
-    discount = float(blend[:, 1].sum())
-    coefficients = kernel.coefficients(targets[:, :count], _RIDGES, blend[:, 0])
-    coefficients += kernel.coefficients(targets[:, count:], _RIDGES, blend[:, 1])
-    fitted = targets[:, :count] + discount * targets[:, count:] - np.einsum("ra,rnal->nl", blend, errors)
-    left_out = _moved(chances, fitted - discount * leaning)
+    errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
+    optimism = total * _optimism(leaning, chosen - shares, weights, held_out)
+    blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, total)
+    discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
+    coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
+    fitted = (
+        residuals + discount * leanings - (blend.ravel() @ errors.reshape(blend.size, -1)).reshape(count, -1)
+    )
+    left_out = as_logits(_moved(chances, fitted.T - discount * leaning))
     return Correction(reach, coefficients, shares, discount), left_out
 
 
 def fit_to_feedback(
-    cosines: np.ndarray, weights: np.ndarray, shared: np.ndarray, logits: np.ndarray, labels: np.ndarray
+    cosines: np.ndarray, weights: np.ndarray, shared: np.ndarray, chances: np.ndarray, labels: np.ndarray
 ) -> Correction | None:
     """A correction that takes the owner at their word on nearby texts, however few the labels.
 
-    It weakens, and then goes, if leaving each label out shows that the others mislead about it.
+    It weakens, and then goes, if leaving each label out shows that the others mislead about it. `shared` and
+    `chances` [examples, labels] are the head's probabilities, and the person's so far.
     """
-    kernel, count = Kernel.of(cosines, weights), logits.shape[1]
-    chosen = labels[:, None] == np.arange(count)
-    residuals = (chosen - softmax(logits)).astype(np.float32)
-    targets = (residuals + _OVERSHOOT * (chosen - softmax(shared))).astype(np.float32)
-    ridges = _FEEDBACK_RIDGES
+    kernel, chosen = (
+        Kernel.of(cosines, weights, _FEEDBACK_RIDGES),
+        labels == np.arange(shared.shape[1])[:, None],
+    )
+    residuals = (chosen - chances.T).astype(np.float32)
+    targets = (residuals + _OVERSHOOT * (chosen - shared.T)).astype(np.float32)
+    usable = np.ones(len(_FEEDBACK_RIDGES), bool)
     if len(labels) >= LEAST_TO_JUDGE:
-        fitted = targets - kernel.left_out_errors(targets, ridges)
-        errors = residuals - _FEEDBACK_REACH.shares(cosines - np.eye(len(labels))) * fitted
-        gains = weights * (np.square(residuals).sum(axis=1) - np.square(errors).sum(axis=2))
-        ridges = ridges[gains.mean(axis=1) >= -_DOUBT * gains.std(axis=1) / np.sqrt(len(labels))]
-    if not len(ridges):
+        reached = _FEEDBACK_REACH.shares(cosines - np.eye(len(labels), dtype=np.float32))[:, 0]
+        errors = residuals - reached * (targets - kernel.left_out_errors(targets))
+        gains = weights * (np.square(residuals).sum(axis=0) - np.square(errors).sum(axis=1))
+        usable = gains.mean(axis=1) >= -_DOUBT * gains.std(axis=1) / np.sqrt(len(labels))
+    if not usable.any():
         return None
-    coefficients = kernel.coefficients(targets, ridges[:1], np.ones(1, np.float32))
-    return Correction(_FEEDBACK_REACH, coefficients, np.zeros(count, np.float32), 0.0)
+    coefficients = kernel.coefficients(targets, np.eye(len(usable), dtype=np.float32)[usable.argmax()])
+    return Correction(_FEEDBACK_REACH, coefficients, np.zeros(len(chosen), np.float32), 0.0)
 
 
-def _products(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """From [ridges, examples, halves, labels] to the halves' weighted products, [ridges, halves, halves]."""
-    flat = (errors.transpose(0, 2, 3, 1) * np.sqrt(weights)).reshape(len(errors), 2, -1)
-    return np.einsum("rai,rbi->rab", flat, flat).astype(np.float64)
+def as_logits(chances: np.ndarray) -> np.ndarray:
+    return np.log(chances + np.finfo(chances.dtype).tiny)
+
+
+def _blend(errors: np.ndarray, optimism: float, total: float) -> np.ndarray:
+    """Each fit's share [ridges, halves], from its weighted leave-one-out `errors` [ridges, halves, any]."""
+    products = np.einsum("rai,rbi->rab", errors, errors)
+    losses = (_HALVES @ products * _HALVES).sum(axis=2).clip(_LEAST)  # [ridges, discounts]
+    skill = 1 - float(losses[:, -1].min() / losses[-1, -1])
+    allowed = min(skill / _CLEAR_SKILL, 1.0)
+    losses += allowed * optimism * (1 - _DISCOUNTS) ** 2
+    odds = (losses.min() / losses) ** (total / 2)
+    odds[:, 1:] *= allowed
+    odds[-1, 0] += _LEAST
+    return (odds @ _HALVES / odds.sum()).astype(np.float32)
 
 
 def _optimism(leaning: np.ndarray, truth: np.ndarray, weights: np.ndarray, held_out: np.ndarray) -> float:
@@ -140,11 +150,11 @@ def _optimism(leaning: np.ndarray, truth: np.ndarray, weights: np.ndarray, held_
 
 def _leaning(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """How the chances of the labels in use differ from the person's own shares of them."""
-    used = chances * (shares > 0)
-    return used - used.sum(axis=-1, keepdims=True) * shares
+    used = np.sign(shares)
+    return chances * used - (chances @ used)[..., None] * shares
 
 
 def _moved(chances: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The logits of `chances + change`, with the corner at zero rounded so that order is kept below it."""
-    moved = (chances + change).astype(np.float64)
-    return np.log((moved + np.sqrt(moved * moved + 4 * _ROUNDING * change * change)) / 2 + _LEAST)
+    """In proportion to `chances + change`, with the corner at zero rounded so that order is kept below it."""
+    moved = chances + change
+    return moved + np.hypot(moved, _ROUNDING * change)

@@ -1,5 +1,6 @@
 """Fitting the personal part to a device's examples, within a budget."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from ..head import Head
 from ..metrics import score, softmax
 from ..shard import MIN_VALIDATION, Shard
 from ..taste import Taste, fit_taste
-from .correction import LEAST_TO_JUDGE, Correction, fit_correction, fit_to_feedback
+from .correction import LEAST_TO_JUDGE, RIDGES, Correction, fit_correction, fit_to_feedback
 from .kernel import Anchors, Kernel, Read, cautious_mean, evenly
 from .offsets import fit_offsets
 from .part import Anchored, Personal, split, with_taste
@@ -19,6 +20,10 @@ LATEST_FEEDBACK = 128
 """So many of the newest labels given by feedback get a correction of their own."""
 
 _ALWAYS_REFITTED = 64
+_MOST_CELLS = 2**19
+"""Of examples x labels, which bounds the memory that a fit takes."""
+
+_ROWS_AT_ONCE = 256
 _F1_MARGIN = 3.0
 _LEAST_WEIGHT = 1e-3
 
@@ -47,24 +52,31 @@ class Fit(NamedTuple):
     offsets: np.ndarray
 
 
-def prepare(shard: Shard, features: np.ndarray, weights: np.ndarray, most: int) -> tuple[Sample, Anchors]:
-    """For examples with these features and weights, and so many anchors at most."""
-    weights, places = weights.astype(np.float32), evenly(len(shard), most)
-    anchors = Anchors.at(shard.rows[places], features[places], cautious_mean(features, weights))
-    cosines = anchors.cosines(features)
-    return Sample(shard, Kernel.of(cosines, weights), Reach.of(cosines[places])), anchors
+def prepare(shard: Shard, read: Read, weights: np.ndarray, most: int) -> tuple[Sample, Anchors]:
+    """For examples with these weights, and so many anchors at most."""
+    places = evenly(len(shard), most)
+    features = read(shard.rows[places])
+    centre = cautious_mean(features, weights[places].astype(np.float32))
+    anchors = Anchors.at(shard.rows[places], features, centre)
+    cosines = in_blocks(anchors.cosines, read, shard.rows)
+    return Sample(shard, Kernel.of(cosines, weights, RIDGES), Reach.of(cosines[places])), anchors
+
+
+def in_blocks(function: Callable[[np.ndarray], np.ndarray], read: Read, rows: np.ndarray) -> np.ndarray:
+    """A function of the rows' features, which are never all in memory."""
+    starts = range(0, len(rows), _ROWS_AT_ONCE)
+    return np.concatenate([function(read(rows[start : start + _ROWS_AT_ONCE])) for start in starts])
 
 
 def fit_personal(head: Head, shard: Shard, read: Read, weights: np.ndarray | None = None) -> Personal:
     """Fit to a device's examples. `weights` let some count for less than one."""
     weights = np.ones(len(shard)) if weights is None else weights
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
-    places = places[evenly(len(places), FULL.examples)]
+    places = places[evenly(len(places), min(FULL.examples, _MOST_CELLS // len(head.labels)))]
     if not len(places):
         return Personal.blank(len(head.labels), head.rank)
-    features = read(shard.rows[places])
-    sample, anchors = prepare(shard[places], features, weights[places], FULL.anchors)
-    fit = fit_to_sample(sample, head.outputs(features), head.rank)
+    sample, anchors = prepare(shard[places], read, weights[places], FULL.anchors)
+    fit = fit_to_sample(sample, in_blocks(head.outputs, read, sample.shard.rows), head.rank)
     if fit is None:
         return replace(Personal.blank(len(head.labels), head.rank), examples=len(places))
     return Personal(fit.offsets, fit.taste, Anchored(anchors, fit.correction), examples=len(places))
@@ -100,9 +112,9 @@ def with_feedback(
     latest, features = latest[counted], read(latest.rows[counted])
     centre = rest.learned.anchors.centre if rest.learned else np.zeros(head.width, np.float32)
     anchors, outputs = Anchors.at(latest.rows, features, centre), head.outputs(features)
-    shared, logits = split(outputs, head.rank)[0], rest.apply(outputs, features)
+    shared, chances = softmax(split(outputs, head.rank)[0]), rest.chances(outputs, features)
     cosines = anchors.directions @ anchors.directions.T
-    correction = fit_to_feedback(cosines, weights[counted].astype(np.float32), shared, logits, latest.labels)
+    correction = fit_to_feedback(cosines, weights[counted], shared, chances, latest.labels)
     if correction is None:  # the very newest still count, or a noisy past would silence a new correction
         newest = slice(1 - LEAST_TO_JUDGE, None)
         return with_feedback(rest, head, latest[newest], read, weights[counted][newest])
@@ -111,9 +123,8 @@ def with_feedback(
 
 def is_due(personal: Personal) -> bool:
     """Whether feedback calls for a whole fit: always while that is cheap, and then ever more rarely."""
-    return personal.examples < _ALWAYS_REFITTED or personal.unfitted >= min(
-        personal.examples / 8, LATEST_FEEDBACK / 2
-    )
+    most_unfitted = min(personal.examples / 8, LATEST_FEEDBACK / 2)
+    return personal.examples < _ALWAYS_REFITTED or personal.unfitted >= most_unfitted
 
 
 def faded(ages_s: np.ndarray, half_life_days: float) -> np.ndarray:

@@ -30,58 +30,73 @@ class Anchors(NamedTuple):
 
     @classmethod
     def at(cls, rows: np.ndarray, features: np.ndarray, centre: np.ndarray) -> "Anchors":
-        return cls(rows, centre, _unit(features - centre))
+        return cls(rows, centre, unit(features - centre))
 
     def cosines(self, features: np.ndarray) -> np.ndarray:
         """[..., width] to [..., anchors]."""
-        return _unit(features - self.centre) @ self.directions.T
+        return unit(features - self.centre) @ self.directions.T
 
 
 def similarities(cosines: np.ndarray) -> np.ndarray:
     """The kernel: 1 for an anchor's own text, and towards 0 for an unrelated one."""
-    return np.exp(_SHARPNESS * (cosines - 1))
+    exponents = cosines - 1
+    exponents *= _SHARPNESS
+    return np.exp(exponents, out=exponents)
 
 
 class Kernel(NamedTuple):
-    """The weighted kernel matrix as `basis` [examples, parts] and `strengths` [parts], its eigenpairs.
+    """Fits under several `ridges` at once, from the eigenpairs of the weighted kernel matrix.
 
-    `to_anchors` [anchors, parts] turns a fit in that basis into coefficients of the anchors.
+    Those are `basis` [examples, parts] and `strengths` [parts]. `to_anchors` [anchors, parts] turns a fit in
+    that basis into coefficients, and `leverages` [ridges, examples] are each example's pull on its own fit.
     """
 
     weights: np.ndarray
+    ridges: np.ndarray
     basis: np.ndarray
     strengths: np.ndarray
     to_anchors: np.ndarray
+    leverages: np.ndarray
 
     @classmethod
-    def of(cls, cosines: np.ndarray, weights: np.ndarray) -> "Kernel":
+    def of(cls, cosines: np.ndarray, weights: np.ndarray, ridges: np.ndarray) -> "Kernel":
         """From `cosines` [examples, anchors], with the anchors spread `evenly` among the examples."""
-        root = np.sqrt(weights, dtype=np.float32)[:, None]
-        similar, (size, count) = similarities(cosines), cosines.shape
-        if count == size:
-            strengths, basis = np.linalg.eigh(root * similar * root.T)
-            return cls(weights, basis, np.maximum(strengths, _LEAST), root * basis)
-        among_anchors = similar[evenly(size, count)] + _JITTER * np.eye(count)
-        whiten = np.linalg.inv(np.linalg.cholesky(among_anchors)).T.astype(np.float32)
-        design = root * similar @ whiten
-        strengths, turn = np.linalg.eigh(design.T @ design)
-        strengths = np.maximum(strengths, _JITTER)
-        scale = np.sqrt(strengths)
-        return cls(weights, design @ (turn / scale), strengths, whiten @ (turn * scale))
+        weights = weights.astype(np.float32)
+        decompose = _exact if len(cosines) == cosines.shape[1] else _nystroem
+        basis, strengths, to_anchors = decompose(similarities(cosines), np.sqrt(weights)[:, None])
+        leverages = strengths / (strengths + ridges[:, None]) @ np.square(basis).T
+        return cls(weights, ridges, basis, strengths, to_anchors, leverages)
 
-    def left_out_errors(self, targets: np.ndarray, ridges: np.ndarray) -> np.ndarray:
-        """Each target [examples, columns], less the fit to all the others: [ridges, examples, columns]."""
-        root = np.sqrt(self.weights, dtype=np.float32)[:, None]
-        kept = self.strengths / (self.strengths + ridges[:, None])
-        fitted = self.basis @ (kept[:, :, None] * (self.basis.T @ (root * targets)))
-        leverage = kept @ np.square(self.basis).T
-        return (targets - fitted / root) / (1 - leverage)[:, :, None]
+    def left_out_errors(self, targets: np.ndarray) -> np.ndarray:
+        """Each target [columns, examples], less the fit to all the others: [ridges, columns, examples]."""
+        root, kept = np.sqrt(self.weights), self.strengths / (self.strengths + self.ridges[:, None])
+        parts = (kept[:, None] * (targets * root @ self.basis)).reshape(-1, len(self.strengths))
+        errors = (parts @ self.basis.T).reshape(len(kept), *targets.shape)
+        errors /= -root
+        errors += targets
+        errors /= 1 - self.leverages[:, None]
+        return errors
 
-    def coefficients(self, targets: np.ndarray, ridges: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """[anchors, columns] of a blend of fits, in which each ridge has its share."""
-        root = np.sqrt(self.weights, dtype=np.float32)[:, None]
-        gains = shares @ (1 / (self.strengths + ridges[:, None]))
-        return self.to_anchors @ (gains[:, None] * (self.basis.T @ (root * targets)))
+    def coefficients(self, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """[columns, anchors] of a blend of the fits, in which each ridge has its share."""
+        gains = shares @ (1 / (self.strengths + self.ridges[:, None]))
+        return targets * np.sqrt(self.weights) @ self.basis * gains @ self.to_anchors.T
+
+
+def _exact(similar: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    strengths, basis = np.linalg.eigh(root * similar * root.T)
+    return basis, np.maximum(strengths, _LEAST), root * basis
+
+
+def _nystroem(similar: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    among_anchors = similar[evenly(*similar.shape)] + _JITTER * np.eye(similar.shape[1])
+    whiten = np.linalg.inv(np.linalg.cholesky(among_anchors)).T.astype(np.float32)
+    design = similar @ whiten
+    design *= root
+    strengths, turn = np.linalg.eigh(design.T @ design)
+    strengths = np.maximum(strengths, _JITTER)
+    scale = np.sqrt(strengths)
+    return np.matmul(design, turn / scale, out=similar), strengths, whiten @ (turn * scale)
 
 
 def cautious_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -95,5 +110,6 @@ def evenly(size: int, most: int) -> np.ndarray:
     return np.arange(1, count + 1) * size // max(count, 1) - 1
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + _LEAST)
+def unit(vectors: np.ndarray) -> np.ndarray:
+    squares = vectors @ vectors if vectors.ndim == 1 else np.einsum("ni,ni->n", vectors, vectors)[:, None]
+    return vectors / (squares**0.5 + np.float32(_LEAST))

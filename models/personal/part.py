@@ -7,9 +7,10 @@ import numpy as np
 
 from ...protocol.tensors import Tensors, pack, unpack
 from ..head import Head
+from ..metrics import softmax
 from ..taste import Taste
-from .correction import Correction
-from .kernel import Anchors, Read
+from .correction import Correction, as_logits
+from .kernel import Anchors, Read, unit
 from .reach import Reach
 
 
@@ -18,11 +19,6 @@ class Anchored(NamedTuple):
 
     anchors: Anchors
     correction: Correction
-
-    def apply(
-        self, logits: np.ndarray, features: np.ndarray, offsets: np.ndarray | float = 0.0
-    ) -> np.ndarray:
-        return self.correction.apply(logits, self.anchors.cosines(features), offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +66,28 @@ class Personal:
             }
         )
 
+    def chances(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """This person's probabilities, for one text or for many."""
+        logits = with_taste(outputs, self.taste).astype(np.float64)
+        first = self.learned or self.feedback
+        if first is None:
+            return softmax(logits + self.offsets)
+        direction = unit(features - first.anchors.centre)  # the two corrections have one centre
+        if self.learned:
+            anchors, correction = self.learned
+            chances = correction.apply(softmax(logits), direction @ anchors.directions.T, self.offsets)
+        else:
+            chances = softmax(logits + self.offsets)
+        if self.feedback:
+            anchors, correction = self.feedback
+            cosines = direction @ anchors.directions.T
+            if cosines.ndim > 1 or correction.reach.shares(cosines):
+                chances = correction.apply(chances, cosines)
+        return chances
+
     def apply(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """This person's logits, for one text or for many."""
-        logits = with_taste(outputs, self.taste)
-        logits = self.learned.apply(logits, features, self.offsets) if self.learned else logits + self.offsets
-        return self.feedback.apply(logits, features) if self.feedback else logits
+        """The same as logits."""
+        return as_logits(self.chances(outputs, features))
 
     def informativeness(self, outputs: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
@@ -117,6 +130,6 @@ def _parsed(tensors: Tensors, name: str, read: Read) -> Anchored | None:
     rows, centre, coefficients, shares, scalars = (
         tensors[f"{name}.{part}"] for part in ("rows", "centre", "coefficients", "shares", "scalars")
     )
-    neighbours, level, discount = scalars.tolist()
-    correction = Correction(Reach(int(neighbours), level), coefficients, shares, discount)
+    neighbours, level, least, discount = scalars.tolist()
+    correction = Correction(Reach(int(neighbours), level, least), coefficients, shares, discount)
     return Anchored(Anchors.at(rows, read(rows), centre), correction)

@@ -15,10 +15,14 @@ _LEAST = 0.01
 
 
 class Reach(NamedTuple):
-    """A text is wholly within reach when its mean cosine to so many nearest anchors is at least `level`."""
+    """A text is wholly within reach when its mean cosine to so many nearest anchors is at least `level`.
+
+    One that is far short of that still gets the `least` share.
+    """
 
     neighbours: int
     level: float
+    least: float = 0.0
 
     @classmethod
     def of(cls, among_anchors: np.ndarray) -> "Reach":
@@ -27,13 +31,17 @@ class Reach(NamedTuple):
         neighbours = 1 + count // 10
         nearness = _nearness(np.where(among_anchors < _SAME_TEXT, among_anchors, 0), neighbours)
         level = float(np.sort(nearness)[count // 10]) - _SLACK if count > 1 else _FIRST_LEVEL
-        return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / _FEW) ** 2))
+        return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / _FEW) ** 2), _LEAST)
 
     def shares(self, cosines: np.ndarray) -> np.ndarray:
-        """From [..., anchors] to how much of a correction each text gets, as [..., 1]."""
-        beyond = self.level - _nearness(cosines, self.neighbours)
-        return np.minimum(np.maximum(1 - beyond / _FADE, _LEAST), 1)[..., None]
+        """How much of a correction each text gets: [texts, anchors] to [texts, 1], and [anchors] to []."""
+        share = 1 - (self.level - _nearness(cosines, self.neighbours)) / _FADE
+        if cosines.ndim == 1:  # for one text, NumPy's calls would cost more than the arithmetic
+            return np.array(min(max(float(share), self.least), 1.0))
+        return np.clip(share, self.least, 1)[:, None]
 
 
 def _nearness(cosines: np.ndarray, neighbours: int) -> np.ndarray:
+    if neighbours == 1:
+        return cosines.max(axis=-1)
     return np.partition(cosines, -neighbours, axis=-1)[..., -neighbours:].sum(axis=-1) / neighbours

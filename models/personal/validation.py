@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocol.messages import Metrics
-from ..metrics import cross_entropy, score
+from ..metrics import cross_entropy, score, softmax
 from ..shard import Shard
-from .fitting import Budget, Sample, fit_to_sample, prepare
+from .correction import as_logits
+from .fitting import Budget, Sample, fit_to_sample, in_blocks, prepare
 from .kernel import Read, evenly
 from .part import split, with_taste
 
 QUICK = Budget(examples=512, anchors=128)
 
-_ROWS_AT_ONCE = 1024
 _KEPT_BYTES = 128 * 2**20
 
 
@@ -37,9 +37,8 @@ class Validation(NamedTuple):
         """For a shard that holds some examples out."""
         held, rest = np.flatnonzero(shard.held_out), np.flatnonzero(~shard.held_out)
         rest = rest[evenly(len(rest), QUICK.examples)]
-        sample, anchors = prepare(shard[rest], read(shard.rows[rest]), np.ones(len(rest)), QUICK.anchors)
-        blocks = np.split(shard.rows[held], range(_ROWS_AT_ONCE, len(held), _ROWS_AT_ONCE))
-        cosines = np.concatenate([anchors.cosines(read(rows)) for rows in blocks])
+        sample, anchors = prepare(shard[rest], read, np.ones(len(rest)), QUICK.anchors)
+        cosines = in_blocks(anchors.cosines, read, shard.rows[held])
         return cls(np.concatenate([rest, held]), sample, shard.labels[held], cosines)
 
     @property
@@ -52,7 +51,8 @@ class Validation(NamedTuple):
         size, labels = len(self.sample.shard), self.labels
         personal = shared = split(outputs[size:], rank)[0]
         if fit := fit_to_sample(self.sample, outputs[:size], rank):
-            personal = fit.correction.apply(with_taste(outputs[size:], fit.taste), self.cosines, fit.offsets)
+            chances = softmax(with_taste(outputs[size:], fit.taste))
+            personal = as_logits(fit.correction.apply(chances, self.cosines, fit.offsets))
         rival = None if rival_outputs is None else split(rival_outputs[size:], rank)[0]
         return Metrics(
             examples=len(labels),

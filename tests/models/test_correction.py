@@ -55,23 +55,23 @@ def regression(seed, anchors):
 @given(seeds)
 def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge(seed):
     cosines, weights, targets = regression(seed, anchors=9)
-    kernel, matrix, ridge = Kernel.of(cosines, weights), similarities(cosines), np.array([0.3])
+    kernel, matrix = Kernel.of(cosines, weights, np.array([0.3])), similarities(cosines)
 
     def theirs(kept):
         return KernelRidge(0.3, kernel="precomputed").fit(matrix[kept][:, kept], targets[kept], weights[kept])
 
     np.testing.assert_allclose(
-        kernel.coefficients(targets, ridge, np.ones(1)), theirs(slice(None)).dual_coef_, atol=1e-4
+        kernel.coefficients(targets.T, np.ones(1)).T, theirs(slice(None)).dual_coef_, atol=1e-4
     )
     others = np.arange(9) != seed % 9
     error = targets[~others] - theirs(others).predict(matrix[~others][:, others])
-    np.testing.assert_allclose(kernel.left_out_errors(targets, ridge)[0, ~others], error, atol=1e-4)
+    np.testing.assert_allclose(kernel.left_out_errors(targets.T)[0].T[~others], error, atol=1e-4)
 
 
 @given(seeds)
 def test_beyond_its_anchors_it_is_scikit_learns_ridge_on_nystroem_features(seed):
     cosines, weights, targets = regression(seed, anchors=4)
-    kernel, matrix, ridge = Kernel.of(cosines, weights), similarities(cosines), np.array([0.3])
+    kernel, matrix = Kernel.of(cosines, weights, np.array([0.3])), similarities(cosines)
     values, vectors = np.linalg.eigh(matrix[evenly(9, 4)])
     design, others = matrix @ vectors / np.sqrt(values), np.arange(9) != seed % 9
 
@@ -79,10 +79,10 @@ def test_beyond_its_anchors_it_is_scikit_learns_ridge_on_nystroem_features(seed)
         return Ridge(0.3, fit_intercept=False).fit(design[kept], targets[kept], weights[kept]).predict(design)
 
     np.testing.assert_allclose(
-        matrix @ kernel.coefficients(targets, ridge, np.ones(1)), theirs(slice(None)), atol=0.01
+        matrix @ kernel.coefficients(targets.T, np.ones(1)).T, theirs(slice(None)), atol=0.01
     )
     np.testing.assert_allclose(
-        kernel.left_out_errors(targets, ridge)[0, ~others], (targets - theirs(others))[~others], atol=0.01
+        kernel.left_out_errors(targets.T)[0].T[~others], (targets - theirs(others))[~others], atol=0.01
     )
 
 
@@ -143,7 +143,7 @@ def test_fading_lets_a_person_change_their_mind_about_a_topic():
         assert (verdicts(personal, head)[0] == label).mean() > 0.7
 
 
-@given(seeds, st.integers(1, 12), st.sampled_from([0, 1, 1e4]), st.booleans())
+@given(seeds, st.sampled_from([1, 2, 3, 8, 12]), st.sampled_from([0, 1, 1e4]), st.booleans())
 def test_any_examples_give_finite_logits_that_survive_being_stored(seed, size, sureness, alike):
     random, head = np.random.default_rng(seed), head_for(np.arange(TOPICS) % 3, sureness)
     features = texts(random.integers(TOPICS, size=size))[np.arange(size) * (not alike)]
@@ -155,14 +155,23 @@ def test_any_examples_give_finite_logits_that_survive_being_stored(seed, size, s
     personal = with_feedback(fit_personal(head, shard, read), head, shard, read)
     logits = personal.apply(outputs, features)
     assert np.isfinite(logits).all()
+    np.testing.assert_allclose(personal.chances(outputs[0], features[0]), np.exp(logits[0]), atol=1e-4)
     np.testing.assert_array_equal(Personal.parse(personal.data, head, read).apply(outputs, features), logits)
 
 
+def test_many_texts_that_the_encoder_cannot_tell_apart_get_the_commonest_label():
+    features, head = texts([0])[[0] * 600], head_for(np.arange(TOPICS) % 2)
+    personal = fit_personal(head, shard_of((np.arange(600) % 7 > 0).astype(int)), features.__getitem__)
+    assert personal.chances(head.outputs(features[0]), features[0]).argmax() == 1
+
+
 def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_labels():
+    table = texts(np.arange(1000) % TOPICS)
+
     def peak_bytes(size, count):
         def read(rows):
             assert len(rows) <= FULL.examples
-            return texts(rows % TOPICS)
+            return table[rows % len(table)]
 
         head, shard = Head.blank(list(map(str, range(count))), "f", WIDTH), shard_of(np.arange(size) % count)
         tracemalloc.start()
