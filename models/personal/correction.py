@@ -19,8 +19,8 @@ _HALVES = np.stack([np.ones(len(_DISCOUNTS)), _DISCOUNTS], axis=1)
 _CLEAR_SKILL = 0.15
 """A discount is fully allowed once a person's texts alone explain this share of their labels' variance."""
 
-_MEMORISED, _LEAST_MEMORISED = 0.5, 0.25
-"""The share of a head's skill on its training examples that is expected not to carry over, and its floor."""
+_FEW = 25
+"""Up to so many examples, all of a head's skill on them is doubted. With many more, half of it is."""
 
 _FEEDBACK_REACH = Reach(neighbours=1, level=0.55)
 _FEEDBACK_RIDGES = np.array([0.1, 1], np.float32)
@@ -77,8 +77,10 @@ def fit_correction(
     targets -= cautious_mean(targets.T, weights)[:, None]  # how often a label comes is the offsets' business
     # The fit is linear in its targets, so these two halves give the errors under every discount.
     errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
-    optimism = total * _optimism(leaning, chosen - shares, weights, held_out)
-    blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, total)
+    # Where one label is nearly all there is, the few other examples are all the evidence.
+    evidence = total * min(2 * (1 - float(shares @ shares)), 1.0)
+    optimism = evidence * _optimism(leaning, chosen - shares, weights, held_out)
+    blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, evidence)
     discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
     coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
     fitted = (
@@ -118,14 +120,14 @@ def as_logits(chances: np.ndarray) -> np.ndarray:
     return np.log(chances + np.finfo(chances.dtype).tiny)
 
 
-def _blend(errors: np.ndarray, optimism: float, total: float) -> np.ndarray:
+def _blend(errors: np.ndarray, optimism: float, evidence: float) -> np.ndarray:
     """Each fit's share [ridges, halves], from its weighted leave-one-out `errors` [ridges, halves, any]."""
     products = np.einsum("rai,rbi->rab", errors, errors)
     losses = (_HALVES @ products * _HALVES).sum(axis=2).clip(_LEAST)  # [ridges, discounts]
     skill = 1 - float(losses[:, -1].min() / losses[-1, -1])
     allowed = min(skill / _CLEAR_SKILL, 1.0)
     losses += allowed * optimism * (1 - _DISCOUNTS) ** 2
-    odds = (losses.min() / losses) ** (total / 2)
+    odds = (losses.min() / losses) ** (evidence / 2)
     odds[:, 1:] *= allowed
     odds[-1, 0] += _LEAST
     return (odds @ _HALVES / odds.sum()).astype(np.float32)
@@ -134,8 +136,8 @@ def _blend(errors: np.ndarray, optimism: float, total: float) -> np.ndarray:
 def _optimism(leaning: np.ndarray, truth: np.ndarray, weights: np.ndarray, held_out: np.ndarray) -> float:
     """How much lower the head's squared error is here than on new texts, for having been trained on these.
 
-    That is twice the covariance that training made between its answers and the labels. The
-    held-out examples show how much of the covariance that is, as far as their number and its noise allow.
+    That is twice the covariance that training made between its answers and the labels. The held-out examples
+    show what share of the covariance that is, as far as their number and its noise allow.
     """
     total, held = weights.sum(), weights * held_out
     agreement = ((leaning - weights @ leaning / total) * truth).sum(axis=1)
@@ -144,8 +146,9 @@ def _optimism(leaning: np.ndarray, truth: np.ndarray, weights: np.ndarray, held_
         return 0.0
     prior_examples = 2 + float(weights @ np.square(agreement - apparent) / total) / (apparent / 2) ** 2
     lost = float(held @ (1 - agreement / apparent))
-    share = (prior_examples * _MEMORISED + lost) / (prior_examples + float(held.sum()))
-    return 2 * apparent * min(max(share, _LEAST_MEMORISED), 1.0)
+    doubted = (1 + min(_FEW / float(total), 1.0)) / 2
+    share = (prior_examples * doubted + lost) / (prior_examples + float(held.sum()))
+    return 2 * apparent * min(max(share, doubted / 2), 1.0)
 
 
 def _leaning(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
