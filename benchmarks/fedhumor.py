@@ -123,7 +123,7 @@ def beta_map(test: Encoded) -> np.ndarray:
     for row, trial in enumerate(deal(test.data, Layout(alphas=ALPHAS)).trials):
         for column, delta in enumerate(train(features, blank, [trial.own] * len(BETAS), BETAS, settings, 1)):
             [outcomes] = score_trials(blank.moved(delta, 1), test.features, [trial])
-            scores[:, row, column] = [each.macro_f1 for each, _ in outcomes]
+            scores[:, row, column] = [each.scores.macro_f1 for each in outcomes]
     return scores
 
 

@@ -47,7 +47,7 @@ def areas(head: Head, encoded: Encoded, trials: list[Trial]) -> tuple[float, flo
     return (
         personal,
         shared,
-        statistics.mean(ours < theirs for (_, ours), (_, theirs) in outcomes if ours is not None),
+        statistics.mean(ours.auc < theirs.auc for ours, theirs in outcomes if ours.auc is not None),
     )
 
 

@@ -67,7 +67,7 @@ def sparse_run(split: Encoded, settings: Settings, factor: float = 1.0) -> tuple
     fleet = FaultyFleet(split.features, population.devices, settings, factor=factor)
     *_, last = fleet.run(Checkpoint(0, first_head(split.bundle, split.data.labels, settings)))
     outcomes = score_trials(last.state.head, split.features, population.trials)
-    return statistics.mean(figures.macro_f1 for (figures, _), _ in outcomes), fleet.honest_norms
+    return statistics.mean(personal.scores.macro_f1 for personal, _ in outcomes), fleet.honest_norms
 
 
 def bad_devices(validation: Encoded, test: Encoded) -> dict[str, bool]:

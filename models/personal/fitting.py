@@ -11,7 +11,7 @@ from ..metrics import score, softmax
 from ..shard import MIN_VALIDATION, Shard
 from ..taste import Taste, fit_taste
 from .correction import LEAST_TO_JUDGE, RIDGES, Correction, fit_correction, fit_to_feedback
-from .kernel import Anchors, Kernel, Read, cautious_mean, evenly
+from .kernel import Anchors, Kernel, Read, blocks, cautious_mean, evenly
 from .offsets import fit_offsets
 from .part import Anchored, Personal, split, with_taste
 from .reach import Reach
@@ -23,7 +23,6 @@ _ALWAYS_REFITTED = 64
 _MOST_CELLS = 2**19
 """Of examples x labels, which bounds the memory that a fit takes."""
 
-_ROWS_AT_ONCE = 256
 _F1_MARGIN = 3.0
 _LEAST_WEIGHT = 1e-3
 
@@ -55,17 +54,25 @@ class Fit(NamedTuple):
 def prepare(shard: Shard, read: Read, weights: np.ndarray, most: int) -> tuple[Sample, Anchors]:
     """For examples with these weights, and so many anchors at most."""
     places = evenly(len(shard), most)
-    features = read(shard.rows[places])
-    centre = cautious_mean(features, weights[places].astype(np.float32))
-    anchors = Anchors.at(shard.rows[places], features, centre)
+    features = in_blocks(np.asarray, read, shard.rows[places])
+    anchors = Anchors.at(
+        shard.rows[places], features, cautious_mean(features, weights[places].astype(np.float32))
+    )
+    del features
     cosines = in_blocks(anchors.cosines, read, shard.rows)
-    return Sample(shard, Kernel.of(cosines, weights, RIDGES), Reach.of(cosines[places])), anchors
+    reach = Reach.of(cosines[places])
+    return Sample(shard, Kernel.of(cosines, weights, RIDGES), reach), anchors
 
 
 def in_blocks(function: Callable[[np.ndarray], np.ndarray], read: Read, rows: np.ndarray) -> np.ndarray:
     """A function of the rows' features, which are never all in memory."""
-    starts = range(0, len(rows), _ROWS_AT_ONCE)
-    return np.concatenate([function(read(rows[start : start + _ROWS_AT_ONCE])) for start in starts])
+    first, *others = blocks(len(rows))
+    start = function(read(rows[first]))
+    table = np.empty((len(rows), start.shape[1]), start.dtype)
+    table[first] = start
+    for block in others:
+        table[block] = function(read(rows[block]))
+    return table
 
 
 def fit_personal(head: Head, shard: Shard, read: Read, weights: np.ndarray | None = None) -> Personal:

@@ -14,6 +14,7 @@ Read = Callable[[np.ndarray], np.ndarray]
 
 _SHARPNESS = 2.0
 _HALF_TRUST = 10
+_ROWS_AT_ONCE = 128
 _JITTER = 1e-3
 _LEAST = 1e-6
 
@@ -60,11 +61,15 @@ class Kernel(NamedTuple):
 
     @classmethod
     def of(cls, cosines: np.ndarray, weights: np.ndarray, ridges: np.ndarray) -> "Kernel":
-        """From `cosines` [examples, anchors], with the anchors spread `evenly` among the examples."""
+        """From `cosines` [examples, anchors], with the anchors spread `evenly` among the examples.
+
+        With fewer anchors than examples, `cosines` is overwritten.
+        """
         weights = weights.astype(np.float32)
         decompose = _exact if len(cosines) == cosines.shape[1] else _nystroem
-        basis, strengths, to_anchors = decompose(similarities(cosines), np.sqrt(weights)[:, None])
-        leverages = strengths / (strengths + ridges[:, None]) @ np.square(basis).T
+        basis, strengths, to_anchors = decompose(cosines, np.sqrt(weights)[:, None])
+        kept = strengths / (strengths + ridges[:, None])
+        leverages = np.concatenate([kept @ np.square(basis[block]).T for block in blocks(len(basis))], axis=1)
         return cls(weights, ridges, basis, strengths, to_anchors, leverages)
 
     def left_out_errors(self, targets: np.ndarray) -> np.ndarray:
@@ -83,20 +88,29 @@ class Kernel(NamedTuple):
         return targets * np.sqrt(self.weights) @ self.basis * gains @ self.to_anchors.T
 
 
-def _exact(similar: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    strengths, basis = np.linalg.eigh(root * similar * root.T)
+def _exact(cosines: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    strengths, basis = np.linalg.eigh(root * similarities(cosines) * root.T)
     return basis, np.maximum(strengths, _LEAST), root * basis
 
 
-def _nystroem(similar: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    among_anchors = similar[evenly(*similar.shape)] + _JITTER * np.eye(similar.shape[1])
-    whiten = np.linalg.inv(np.linalg.cholesky(among_anchors)).T.astype(np.float32)
-    design = similar @ whiten
-    design *= root
-    strengths, turn = np.linalg.eigh(design.T @ design)
+def _nystroem(table: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `table` of cosines is a fit's largest array, so it is turned into the basis where it lies."""
+    among_anchors = similarities(table[evenly(*table.shape)])
+    among_anchors[np.diag_indices_from(among_anchors)] += _JITTER
+    whiten = np.linalg.inv(np.linalg.cholesky(among_anchors)).T
+    del among_anchors
+    for block in blocks(len(table)):
+        table[block] = root[block] * similarities(table[block]) @ whiten
+    strengths, turn = np.linalg.eigh(table.T @ table)
     strengths = np.maximum(strengths, _JITTER)
-    scale = np.sqrt(strengths)
-    return np.matmul(design, turn / scale, out=similar), strengths, whiten @ (turn * scale)
+    turn /= np.sqrt(strengths)
+    for block in blocks(len(table)):
+        table[block] = table[block] @ turn
+    return table, strengths, whiten @ turn * strengths
+
+
+def blocks(size: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, size, _ROWS_AT_ONCE)]
 
 
 def cautious_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

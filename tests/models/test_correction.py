@@ -55,7 +55,7 @@ def regression(seed, anchors):
 @given(seeds)
 def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge(seed):
     cosines, weights, targets = regression(seed, anchors=9)
-    kernel, matrix = Kernel.of(cosines, weights, np.array([0.3])), similarities(cosines)
+    kernel, matrix = Kernel.of(cosines.copy(), weights, np.array([0.3])), similarities(cosines)
 
     def theirs(kept):
         return KernelRidge(0.3, kernel="precomputed").fit(matrix[kept][:, kept], targets[kept], weights[kept])
@@ -71,7 +71,7 @@ def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge
 @given(seeds)
 def test_beyond_its_anchors_it_is_scikit_learns_ridge_on_nystroem_features(seed):
     cosines, weights, targets = regression(seed, anchors=4)
-    kernel, matrix = Kernel.of(cosines, weights, np.array([0.3])), similarities(cosines)
+    kernel, matrix = Kernel.of(cosines.copy(), weights, np.array([0.3])), similarities(cosines)
     values, vectors = np.linalg.eigh(matrix[evenly(9, 4)])
     design, others = matrix @ vectors / np.sqrt(values), np.arange(9) != seed % 9
 
