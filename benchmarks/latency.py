@@ -28,15 +28,17 @@ from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humi
 Call = Callable[[str], object]
 
 
-def race(texts: Sequence[str], *calls: Call, turn: int = 1) -> list[float]:
+def race(
+    texts: Sequence[str], *calls: Call, turn: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """Each call's median milliseconds. Each has `turn` texts at a time, and they take turns to go first."""
     times: list[list[float]] = [[] for _ in calls]
     for lap, start in enumerate(range(0, len(texts), turn)):
         for place in np.roll(np.arange(len(calls)), lap):
             for text in texts[start : start + turn]:
-                started = time.perf_counter()
+                started = clock()
                 calls[place](text)
-                times[place].append((time.perf_counter() - started) * 1e3)
+                times[place].append((clock() - started) * 1e3)
     return [median(each) for each in times]
 
 

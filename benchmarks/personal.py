@@ -136,7 +136,11 @@ def scaling(banking: Encoded) -> None:
                 )
                 extra_ms.append(feedback_ms - encode_ms)
             ours_ms, bare_ms = race(
-                texts[FEEDBACKS:], device.predict, bare_runtime(banking.bundle, texts), turn=10
+                texts[FEEDBACKS:],
+                device.predict,
+                bare_runtime(banking.bundle, texts),
+                turn=10,
+                clock=time.thread_time,
             )
             started = time.perf_counter()
             device._model.refit()
@@ -170,7 +174,7 @@ def scaling(banking: Encoded) -> None:
         "Prediction",
     )
     print_table(
-        "Feedback is beyond encoding, and a prediction is against the bare calls",
+        "Feedback is beyond encoding, and a prediction's CPU time is against the bare calls'",
         columns,
         (row(*size) for size in sizes),
     )

@@ -7,8 +7,12 @@ import numpy as np
 _SAME_TEXT = 0.98
 _FADE = 0.2
 _SLACK = 0.05
-_FIRST_LEVEL, _FEW = 0.7, 6
-"""Until there are more than a few examples, they reach about as far as one topic does."""
+_FIRST_LEVEL, _FEW = 0.7, 3
+_ALIKE = 8
+"""Until there are more than a few examples, they reach about as far as one topic does.
+
+The more alike they are, the more it takes.
+"""
 
 _LEAST = 0.01
 """Enough to break the ties of a head that knows nothing."""
@@ -31,7 +35,8 @@ class Reach(NamedTuple):
         neighbours = 1 + count // 10
         nearness = _nearness(np.where(among_anchors < _SAME_TEXT, among_anchors, 0), neighbours)
         level = float(np.sort(nearness)[count // 10]) - _SLACK if count > 1 else _FIRST_LEVEL
-        return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / _FEW) ** 2), _LEAST)
+        few = _FEW * (1 + _ALIKE * max(float(nearness.mean()), 0) ** 2)
+        return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / few) ** 6), _LEAST)
 
     def shares(self, cosines: np.ndarray) -> np.ndarray:
         """How much of a correction each text gets: [texts, anchors] to [texts, 1], and [anchors] to []."""
