@@ -1,8 +1,9 @@
 """The experiments of FedHumor (Guo et al.) on Humicroedit, with a frozen encoder.
 
-Usage: python -m benchmarks.fedhumor BUNDLE [--only table2|sparse|figure7] [--plot FILE]
+Usage: python -m benchmarks.fedhumor BUNDLE [--only defaults|table2|sparse|figure7] [--plot FILE]
 
-The baselines and the sparse case choose their settings on the validation split. The rest keep the defaults.
+The baselines and the sparse case choose their settings on the validation split. Only `defaults` lets
+the run set itself.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from benchmarks.reproduction import Encoded, choose, print_table, seeded, spread
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.trainer import train
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import Settings, make_settings
 from edgewit.simulation import Layout, Result, load_dataset
 from edgewit.simulation.experiment import Mode
 from edgewit.simulation.fleet import RoundResult
@@ -92,7 +93,7 @@ def defaults(test: Encoded) -> None:
     layouts = {group: Layout(alphas=alphas) for group, alphas in GROUPS.items()}
     layouts["sparse"] = Layout(alphas=GROUPS["group2"], devices=90, examples=100)
     rows = (
-        (name, *spreads([test.run(each, layout).test for each in seeded(Settings())], *MACRO))
+        (name, *spreads([test.run(each, layout).test for each in seeded(make_settings({}))], *MACRO))
         for name, layout in layouts.items()
     )
     print_table("Default settings, with offsets", ("Fleet", *COLUMNS[1:]), rows)

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from .options.scenario import Scenario, scenario_options
-from .options.settings import chosen_values, settings_options
+from .options.settings import assignments_of, chosen_values, settings_options
 from .output import json_option, progress_bar, say, show, table, warn
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def simulate(
             out=out,
             features=features,
             cuda=False if cpu else None,
-            on_round=lambda step: progress(step.state.round, settings.rounds),
+            on_round=lambda step: progress(step.state.round, step.run.last_round),
         )
     warn(result.warnings)
     result = msgspec.structs.replace(result, warnings=about_texts + result.warnings)
@@ -154,6 +154,8 @@ def _describe(result: "Result") -> str:
         "",
     ]
     lines.append(scores if rows else "No examples fell in the scored split, so there are no scores.")
+    if result.chosen:
+        lines.append(f"The run chose: {assignments_of(result.chosen)}")
     if result.refused:
         lines.append(f"{result.refused:,} deltas blew up and were refused. Lower learning_rate.")
     if result.privacy:

@@ -51,7 +51,10 @@ def roll_back(store: Store, head: str) -> str:
         run = live_run(store)
         digest = find_head(store, head)
         run = store.reset_strategy(store.cancel_phase(run))
-        store.save_run(run, head=digest, best=digest, bundle=store.bundle_of(digest))
+        bundle = store.bundle_of(digest)
+        store.save_run(
+            run, head=digest, best=digest, bundle=bundle, tuning=run.tuning if bundle == run.bundle else None
+        )
         return digest
 
 

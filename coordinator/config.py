@@ -35,7 +35,11 @@ def write_config(folder: Path, settings: Settings) -> None:
     for setting in declared():
         comment = f"{setting.help} ({setting.allowed})"
         lines += ["", *textwrap.wrap(comment, 100, initial_indent="# ", subsequent_indent="# ")]
-        assignment = f"{setting.name} = {json.dumps(getattr(settings, setting.name))}"
+        if setting.name in settings.automatic.split():
+            lines.append("# The run chooses this for itself, unless you set it.")
+        assignment = (
+            f"{setting.name} = {json.dumps(chosen.get(setting.name, getattr(settings, setting.name)))}"
+        )
         lines.append(assignment if setting.name in chosen else f"# {assignment}")
     (folder / CONFIG).write_text("\n".join(lines) + "\n", encoding="utf-8")
 

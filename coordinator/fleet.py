@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 from ..federation.aggregation.plain import credited_examples
-from ..federation.capabilities import settings_for_device, why_unable
+from ..federation.capabilities import can_do, settings_for_device, why_unable
 from ..federation.run import Phase, Run
 from ..models.bundle import MANIFEST, Bundle
+from ..models.head import Head
+from ..models.survey import LabelMeans, layout_for
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import (
     MAX_WAIT_S,
@@ -23,7 +25,7 @@ from ..protocol.messages import (
     Task,
     as_line,
 )
-from ..protocol.tensors import Tensors, decode_delta, is_cut_short
+from ..protocol.tensors import decode_delta, is_cut_short
 from . import tokens
 from .errors import Conflict, CutShort, NotFound, Unable
 from .runner import Runner
@@ -51,7 +53,7 @@ class Fleet:
         self._announced: Run | None = None
         self._closing = False
         self._holders: dict[int | None, CheckIn] = {}  # each device's one held check-in
-        self._layout: tuple[str, Tensors] = ("", {})
+        self._head: Head | None = None
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands have written to the store."""
@@ -104,9 +106,9 @@ class Fleet:
         return Receipt("accepted")
 
     def download(self, digest: str) -> bytes | Path:
-        """A head, or a file of the run's bundle, by its hash."""
-        if head := self.store.head_data(digest):
-            return head
+        """A head, the label means, or a file of the run's bundle, by its hash."""
+        if stored := self.store.head_data(digest) or self.store.label_means_data(digest):
+            return stored
         bundle = self.store.run().bundle
         folder = self.store.bundle_path(bundle)
         names = {info.sha256: name for name, info in Bundle.open(folder, verify=False).manifest.files.items()}
@@ -119,8 +121,8 @@ class Fleet:
         """Check an update and put it on the disk. Only a task's first upload counts."""
         store = self.store
         with store.transaction():
-            task, now = store.tasks.state(task_id, device, "train"), time.time()
-            if task is None:
+            task, now = store.tasks.state(task_id, device), time.time()
+            if task is None or task.kind == "evaluate":
                 raise NotFound("This device has no training task with that id. Check in for new work.")
             if task.status in ("accepted", "refused"):
                 return Receipt(task.status, task.reason)
@@ -131,7 +133,8 @@ class Fleet:
             assert run.phase
             receipt, credited = self._judge(run, run.phase, examples, body)
             store.tasks.save_upload(task_id, receipt, credited, body, now)
-            store.devices.note_upload(device, credited, Presence(now, now, now + _GRACE_S))
+            if task.kind == "train":
+                store.devices.note_upload(device, credited, Presence(now, now, now + _GRACE_S))
             if self._runner.may_be_over(run.phase):
                 self._runner.advance(now)
         self._announce()
@@ -141,14 +144,20 @@ class Fleet:
         """An upload's receipt, and the examples that it is credited with."""
         if examples < 1:
             return Receipt("refused", "It claims fewer than one example."), None
-        if self._layout[0] != run.head:
-            self._layout = run.head, self.store.head(run.head).tensors
+        if self._head is None or self._head.sha256 != run.head:
+            self._head = self.store.head(run.head)
+        surveyed = phase.kind == "survey"
+        codec = "float32" if surveyed else phase.settings.codec
+        layout, what = (layout_for(self._head), "survey") if surveyed else (self._head.tensors, "delta")
         try:
-            decode_delta(body, phase.settings.codec, self._layout[1])
+            if surveyed:
+                LabelMeans.parse(body, self._head)
+            else:
+                decode_delta(body, codec, layout)
         except EdgewitError as error:
-            if is_cut_short(body, phase.settings.codec, self._layout[1]):
-                raise CutShort("The delta did not arrive whole. Send it again.") from None
-            return Receipt("refused", as_line(f"The delta cannot be used: {error}.")), None
+            if is_cut_short(body, codec, layout):
+                raise CutShort(f"The {what} did not arrive whole. Send it again.") from None
+            return Receipt("refused", as_line(f"The {what} cannot be used: {error}.")), None
         return Receipt("accepted"), credited_examples(examples, phase.settings)
 
     def _check_in(self, holder: tokens.Holder, message: CheckIn, held: bool) -> Orders:
@@ -169,12 +178,17 @@ class Fleet:
             answered = message.report is not None and self._record(device, message.report, now)
             if run.phase and (unable or message.state in ("no_examples", "sitting_out")):
                 answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
+            elif run.phase and message.state == "ready" and not can_do(run.phase.kind, message.capabilities):
+                reason = f"Its agent has no {run.phase.kind} task."
+                answered |= store.tasks.decline(device, run.phase.round, reason, now)
             over = answered and run.phase and self._runner.may_be_over(run.phase)
         if over:
             self.tick()
         while True:
             seen = self._announced
             orders = self._orders(device, message, wait_s)
+            if orders.task and not can_do(orders.task.kind, message.capabilities):  # drawn while it was held
+                return self._check_in(holder, message, held)
             if orders.task or _is_news(orders, message) or orders.unable != unable:
                 return orders
             if unable and message.capabilities is None and not orders.done:
@@ -203,8 +217,8 @@ class Fleet:
         store = self.store
         if report.cost and store.tasks.save_cost(report.task, device, report.cost):
             store.devices.save_report(device, "cost", report.cost)
-        task = store.tasks.state(report.task, device, "evaluate")
-        if task is None or task.status != "pending":
+        task = store.tasks.state(report.task, device)
+        if task is None or (task.kind, task.status) != ("evaluate", "pending"):
             return False
         store.tasks.save_validation(report.task, report.metrics, now)
         store.devices.save_report(device, "metrics", report.metrics)
@@ -216,7 +230,16 @@ class Fleet:
             unable = _why_unable(run, message)
             ready = message.state == "ready" and message.bundle == run.bundle and not unable
             task = self._task(run, device, message) if ready and not run.paused else None
-        return Orders(run.bundle, run.served, run.round, run.done, task, 0.0 if task else wait_s, unable)
+        return Orders(
+            run.bundle,
+            run.served,
+            run.round,
+            run.done,
+            task,
+            0.0 if task else wait_s,
+            unable,
+            run.label_means,
+        )
 
     def _task(self, run: Run, device: int, message: CheckIn) -> Task | None:
         phase = run.phase

@@ -48,6 +48,7 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
             first_round=run.round,
             extra_rounds=run.round,
             gathered=False,
+            tuning=None,  # what was found was of the old features
         )
 
 

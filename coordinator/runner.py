@@ -13,7 +13,9 @@ from ..federation.rounds import next_step
 from ..federation.run import Phase, Run
 from ..federation.schedules.synchronous import postponed
 from ..federation.strategies.calls import StrategyError
+from ..federation.tuning.pooling import SurveyAnswer
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
 from ..protocol.tensors import decode_delta
 from .store import Store
@@ -69,6 +71,8 @@ class Runner:
                 store.add_head(step.checkpoint.head, run.bundle)
                 store.save_strategy_state(step.ended.settings.strategy, step.checkpoint.strategy_state)
                 store.prune(run)
+        if step.label_means:
+            store.save_label_means(step.label_means)
         if step.record:
             store.save_round(step.record)
         if run.phase:
@@ -103,6 +107,12 @@ class StoreLedger:
         return [
             Update(device, examples, decode_delta(body, phase.settings.codec, head.tensors))
             for device, examples, body in self.store.tasks.uploads()
+        ]
+
+    def survey_answers(self, phase: Phase, head: Head) -> list[SurveyAnswer]:
+        uploads = self.store.tasks.uploads()
+        return [
+            SurveyAnswer(device, examples, LabelMeans.parse(body, head)) for device, examples, body in uploads
         ]
 
     def validations(self, phase: Phase) -> list[Metrics | None]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..models.bundle import GRAPH, MANIFEST, MAX_MANIFEST_BYTES, Bundle, FileInfo, Manifest, parse_manifest
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_HEAD_BYTES
 from ..protocol.tensors import sha256
@@ -20,6 +21,16 @@ def fetch_head(client: Client, digest: str, manifest: Manifest) -> Head:
     if (head.feature_id, head.width) != (manifest.feature_id, manifest.width) or head.sha256 != digest:
         raise EdgewitError("The coordinator's head does not fit its bundle. Tell its operator.")
     return head
+
+
+def fetch_label_means(client: Client, digest: str | None, head: Head) -> LabelMeans | None:
+    data = digest and _fetch_small(client, digest, MAX_HEAD_BYTES)
+    try:
+        return LabelMeans.parse(data, head) if data else None
+    except EdgewitError as error:
+        raise EdgewitError(
+            f"The coordinator's label means cannot be used: {error}. Tell its operator."
+        ) from None
 
 
 def fetch_bundle(client: Client, digest: str, folder: Path) -> Manifest:

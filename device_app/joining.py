@@ -13,8 +13,9 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import Admission, CheckIn, Enrolment, Name, Orders, Token
 from ..storage.folders import sole_use
 from .client import Client, Unreachable, Untrusted, checked_fingerprint, checked_url
-from .downloads import drop_other_bundles, fetch_bundle, fetch_head
+from .downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from .hardware import describe_hardware
+from .label_means import FleetMeansCache
 from .model import Model
 from .store import Store
 from .store.facts import Link
@@ -50,8 +51,10 @@ def _fetch_model(store: Store, client: Client) -> None:
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
     model = Model(store)
     model.encoder(orders.bundle)  # so that a bundle that does not run never replaces one that does
+    means = fetch_label_means(client, orders.label_means, head)
     with store.transaction():
         model.install(orders.bundle, head)
+        FleetMeansCache(store).save(means, head)
     drop_other_bundles(folder)
 
 

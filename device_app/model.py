@@ -16,6 +16,7 @@ from ..models.personal.part import Personal
 from ..models.personal.validation import Validation
 from ..models.personal.verdict import is_unsure, pinned
 from ..protocol.messages import Metrics
+from .label_means import FleetMeansCache
 from .store import Dated, Store, StoredModel, not_joined
 from .store.facts import Fading
 
@@ -28,7 +29,8 @@ _SAVED_AT_ONCE = 64
 class Prediction(msgspec.Struct, frozen=True):
     """`scores` maps each label to its probability for this person, and `label` is the largest.
 
-    It is `unsure` when the labels are close, but never for a text that the owner has labelled.
+    It is `unsure` when the labels are close or the text is unlike what was learned, but never for a text
+    that the owner has labelled.
     """
 
     text: str
@@ -56,6 +58,7 @@ class Model:
         self._store, self.threads = store, threads
         self._current: Current | None = None
         self._version: int | None = None
+        self._fleet_means = FleetMeansCache(store)
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
         self._known: tuple[StoredModel, Current] | None = None  # so that the same bytes are parsed once
 
@@ -99,9 +102,12 @@ class Model:
         for label, given in own.items():
             if given:
                 chances = pinned(chances, labels.index(label))
-        unsure = not own and bool(is_unsure(chances, features, current.head, current.personal))
+        unsure = not own and bool(self.is_unsure(chances, features, current))
         scores = dict(zip(labels, chances.tolist(), strict=True))
         return Prediction(text, labels[chances.argmax()], scores, unsure)
+
+    def is_unsure(self, chances: np.ndarray, features: np.ndarray, current: Current) -> np.ndarray:
+        return is_unsure(chances, features, current.personal, self._fleet_means.for_head(current.head))
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""

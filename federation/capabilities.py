@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ..protocol.messages import as_line
+from ..protocol.messages import TaskKind, as_line
 from ..protocol.settings import Settings
 from .strategies import available, strategy_for
 from .strategies.calls import has_device_half
@@ -23,7 +23,7 @@ FIRST_RELEASE = (
 
 def own_capabilities() -> tuple[str, ...]:
     """What the agent on this machine declares."""
-    return (*_FIRST_ABILITIES, *(as_line(f"strategy:{name}", 64) for name in available()))
+    return (*_FIRST_ABILITIES, "task:survey", *(as_line(f"strategy:{name}", 64) for name in available()))
 
 
 def needs(settings: Settings) -> list[str]:
@@ -51,6 +51,11 @@ def why_unable(settings: Settings, declared: Collection[str] | None) -> str:
     lacks = ", ".join(f"the {need.replace(':', ' ')}" for need in lacking)
     remedy = " and ".join(remedies)
     return f"It cannot take part without {lacks}. On the device, {remedy}, then restart the agent."
+
+
+def can_do(kind: TaskKind, declared: Collection[str] | None) -> bool:
+    """A run does not need every device to do every kind of task. One that cannot is counted as declining."""
+    return f"task:{kind}" in (FIRST_RELEASE if declared is None else declared)
 
 
 def settings_for_device(settings: Settings, declared: Collection[str] | None) -> Settings:

@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .aggregation.plain import Update
 from .history import Round
 from .run import Phase, Run
+from .tuning.pooling import SurveyAnswer
 
 TaskStatus = Literal["pending", "accepted", "refused", "declined", "late", "cancelled"]
 
@@ -71,6 +73,7 @@ class Step:
     invited: Sequence[str] = ()
     checkpoint: Checkpoint | None = None
     record: Round | None = None
+    label_means: LabelMeans | None = None
 
 
 class Ledger(Protocol):
@@ -93,6 +96,8 @@ class Ledger(Protocol):
     def updates(self, phase: Phase, head: Head) -> Sequence[Update]:
         """The accepted ones, in any order."""
         ...
+
+    def survey_answers(self, phase: Phase, head: Head) -> Sequence[SurveyAnswer]: ...
 
     def validations(self, phase: Phase) -> Sequence[Metrics | None]:
         """One for each device that answered. It is None if the device holds no examples out."""

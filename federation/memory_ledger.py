@@ -9,6 +9,7 @@ from .aggregation.plain import Update
 from .history import Round
 from .ledger import Arrivals, Candidates, Checkpoint, Step, Tally, TaskStatus
 from .run import Phase, Run
+from .tuning.pooling import SurveyAnswer
 
 
 class MemoryLedger:
@@ -19,12 +20,13 @@ class MemoryLedger:
         self._devices = Candidates.of(devices)
         self._tasks: dict[str, TaskStatus] = {}
         self._updates: list[Update] = []
+        self._answers: list[SurveyAnswer] = []
         self._validations: list[Metrics | None] = []
         self._records: dict[int, Round] = {}
 
     def apply(self, step: Step) -> None:
         if step.ended:
-            self._tasks, self._updates, self._validations = {}, [], []
+            self._tasks, self._updates, self._answers, self._validations = {}, [], [], []
         if step.record:
             self._records = {step.record.number: step.record}
         self._tasks |= dict.fromkeys(step.invited, "pending")
@@ -36,6 +38,12 @@ class MemoryLedger:
             self._tasks[device] = "accepted" if update else "refused"
             if update:
                 self._updates.append(update)
+
+    def answer_survey(self, device: str, round: int, answer: SurveyAnswer | None) -> None:
+        if self._is_open(device, round, "survey"):
+            self._tasks[device] = "accepted" if answer else "refused"
+            if answer:
+                self._answers.append(answer)
 
     def report(self, device: str, round: int, metrics: Metrics | None) -> None:
         if self._is_open(device, round, "evaluate"):
@@ -66,6 +74,9 @@ class MemoryLedger:
 
     def updates(self, phase: Phase, head: Head) -> list[Update]:
         return self._updates
+
+    def survey_answers(self, phase: Phase, head: Head) -> list[SurveyAnswer]:
+        return self._answers
 
     def validations(self, phase: Phase) -> list[Metrics | None]:
         return self._validations

@@ -1,4 +1,5 @@
 """A round, from the cohort's draw to the new head: the phase "train", and then often "evaluate".
+A run that sets itself has a "survey" before its first.
 
 To add a phase, give it a kind of task, write the function that closes it, and have another open it.
 """
@@ -14,11 +15,12 @@ from .aggregation import aggregation_for
 from .aggregation.plain import Update
 from .history import Round, Validation
 from .ledger import Checkpoint, Ledger, Step, Tally
-from .run import Phase, Run
+from .run import Phase, Run, with_tuning
 from .schedules import synchronous as schedule
 from .strategies import strategy_for
 from .strategies.calls import server_step
 from .strategies.interface import Total
+from .tuning import choosing, survey
 
 _LEAST_STEP = 0.02  # so that rounds added after the last still learn
 
@@ -44,6 +46,11 @@ def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
         return Step(replace(run, gathering_since=now))
     if patience_s and now < (run.gathering_since or 0) + patience_s:
         return None
+    if survey.is_due(run, ready):
+        asked = schedule.first_drawn(
+            ledger.candidates(), survey.size(run.settings, len(run.labels)), run.settings.seed, 0
+        )
+        return Step(_in_phase(run, "survey", run.round + 1, len(asked), len(asked), now), invited=asked)
     cohort, wanted = schedule.draw_cohort(ledger.candidates(), run.settings, run.round + 1)
     return Step(_in_phase(run, "train", run.round + 1, len(cohort), wanted, now), invited=cohort)
 
@@ -51,7 +58,13 @@ def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
 def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
     before = ledger.checkpoint(phase)
     updates = ledger.updates(phase, before.head)
-    after = apply_updates(before, updates, phase.settings, run.first_round)
+    settings = phase.settings
+    if updates and run.tuning and run.label_means:
+        tuning = choosing.near_the_end(run.tuning, phase.round - run.first_round, run.settings)
+        run = with_tuning(run, choosing.with_clipping(tuning, updates))
+        if choosing.is_automatic(settings, "clip_norm"):
+            settings = replace(settings, clip_norm=run.settings.clip_norm)
+    after = apply_updates(before, updates, settings, run.first_round)
     record = Round(
         number=after.round,
         head=after.head.sha256,
@@ -91,8 +104,14 @@ def apply_updates(
 def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
     results = ledger.validations(phase)
     record = replace(ledger.record(phase.round), validation=Validation.of(results))
-    best = run.head if beats_rival(results, phase.invited) else run.best
-    return Step(replace(run, best=best, phase=None), phase, record=record)
+    if run.tuning and run.label_means:
+        # Rounds that the operator has added are all run.
+        rounds = run.round - run.first_round if run.extra_rounds == run.first_round else None
+        tuning, won = choosing.after_validation(run.tuning, results, phase.invited, rounds)
+        run = with_tuning(run, tuning)
+    else:
+        won = beats_rival(results, phase.invited)
+    return Step(replace(run, best=run.head if won else run.best, phase=None), phase, record=record)
 
 
 def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
@@ -123,4 +142,4 @@ def _in_phase(run: Run, kind: TaskKind, round: int, invited: int, wanted: int, n
     return replace(run, phase=phase, gathered=True, gathering_since=None)
 
 
-_CLOSERS = {"train": close_training, "evaluate": close_evaluation}
+_CLOSERS = {"survey": survey.close_survey, "train": close_training, "evaluate": close_evaluation}

@@ -8,6 +8,8 @@ from ..protocol.messages import TaskKind
 from ..protocol.settings import Settings
 from .aggregation import aggregation_for
 from .strategies import BUILT_IN, strategy_for
+from .tuning.choosing import tuned
+from .tuning.state import Tuning
 
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,7 +33,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     """Where the run stands. `round` is the last one closed, and `head` is the latest.
 
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
-    strategy has started afresh. `failure` is why the run paused itself, if it did.
+    strategy has started afresh. `failure` is why the run paused itself, if it did. `settings` include
+    what `tuning` has chosen.
     """
 
     id: str
@@ -48,6 +51,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     gathered: bool = False
     gathering_since: float | None = None
     resets: int = 0
+    tuning: Tuning | None = None
     paused: bool = False
     failure: str = ""
     stopped: bool = False
@@ -77,6 +81,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return self.best if self.selects_best and self.best else self.head
 
     @property
+    def label_means(self) -> str | None:
+        """The hash of the fleet's, once a survey has found them."""
+        findings = self.tuning and self.tuning.findings
+        return findings.label_means if findings else None
+
+    @property
     def rival(self) -> str | None:
         """The head that a new one is validated against."""
         return self.best if self.selects_best else None
@@ -91,21 +101,30 @@ def with_settings(run: Run, settings: Settings) -> Run:
         )
     aggregation = aggregation_for(settings)
     fixed = aggregation_for(run.settings).fixed_settings + aggregation.fixed_settings
-    for name in fixed if run.round or run.phase else ():
+    for name in fixed if run.round or run.phase or run.label_means else ():
         if getattr(run.settings, name) != getattr(settings, name):
             raise EdgewitError(
                 f"{name} cannot change once a run has begun, or its privacy spend would be untrue. "
                 f"Set it back to {getattr(run.settings, name)}, or start a new run."
             )
     aggregation.check()
+    tuning = None if run.settings.dp_noise else run.tuning
+    if settings.dp_noise:  # it may go by what is public alone
+        tuning = Tuning(labels=len(run.labels), devices=settings.dp_population)
+    settings = tuned(settings, tuning)
     strategy_for(settings)
     return replace(
         run,
         settings=settings,
+        tuning=tuning,
         phase=run.phase and _mended(run.phase, settings),
         resets=run.resets + (settings.strategy != run.settings.strategy),
         affordable_rounds=aggregation.affordable_rounds(),
     )
+
+
+def with_tuning(run: Run, tuning: Tuning) -> Run:
+    return replace(run, tuning=tuning, settings=tuned(run.settings, tuning))
 
 
 def _mended(phase: Phase, settings: Settings) -> Phase:

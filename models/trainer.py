@@ -22,6 +22,7 @@ DEFAULT_BETA = 0.1
 
 _FLOATS_AT_ONCE = 4_000_000
 _MAX_LABEL_WEIGHT = 50.0
+_BIAS_SHARE = 0.09
 _WARM_START_STEPS = 4000
 
 Penalty = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -44,8 +45,14 @@ def train(
     round: int,
     penalty: Penalty | None = None,
     memories: Sequence[Tensors] = (),
+    centre: np.ndarray | None = None,
 ) -> list[Tensors]:
-    """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device."""
+    """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device.
+
+    With `settings.centring`, steps are taken as if `centre` [width] were the features' origin. Features
+    share a large mean, and would otherwise allow only steps that are short enough for that one direction.
+    """
+    centre = centre if settings.centring else None
     shards = [shard.trained_on(settings) for shard in shards]
     memories = memories or [{}] * len(shards)
     # Longest first, so that the devices that still have steps to take are always a leading slice.
@@ -57,7 +64,9 @@ def train(
             work = [
                 _Device(shards[i], _plan(shards[i], settings, round), betas[i], memories[i]) for i in group
             ]
-            deltas.update(zip(group, _descend(features, head, work, settings, rate, penalty), strict=True))
+            deltas.update(
+                zip(group, _descend(features, head, work, settings, rate, penalty, centre), strict=True)
+            )
     if head.rank:
         steps = basis_deltas(features, head, shards, settings, round)
         return [{**deltas[i], "basis": step} for i, step in enumerate(steps)]
@@ -108,9 +117,12 @@ def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
     random = generator("batches", settings.seed, round, shard.device)
     steps = -(-len(shard) // settings.batch_size)
     plan = np.full((settings.local_epochs, steps * settings.batch_size), -1)
+    slots = np.arange(len(shard))
+    if settings.even_batches and steps:  # a batch of one or two examples is as long a step, and all noise
+        slots = slots % steps * settings.batch_size + slots // steps
     for epoch in plan:
         resample = settings.balancing == "resample"
-        epoch[: len(shard)] = random.permutation(resampled(shard.labels, random) if resample else len(shard))
+        epoch[slots] = random.permutation(resampled(shard.labels, random) if resample else len(shard))
     return plan.reshape(-1, settings.batch_size)
 
 
@@ -142,6 +154,7 @@ def _descend(
     settings: Settings,
     rate: float,
     penalty: Penalty | None,
+    centre: np.ndarray | None,
 ) -> list[Tensors]:
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(features.device)
@@ -171,6 +184,12 @@ def _descend(
 
     shared_weight = tensor(head.tensors["weight"].T.copy())
     shared_bias = tensor(head.tensors["bias"][:, None].copy())
+    origin, bias_rate = None, rate
+    if centre is not None:
+        origin = tensor(centre.copy())
+        shared_bias += shared_weight @ origin[:, None]
+        # The mean moved all scores together, and quickly. The bias has to do that now.
+        bias_rate = max(rate, min(rate * head.width * _BIAS_SHARE, 1.0))
     all_weight = shared_weight.repeat(len(work), 1, 1)  # [devices, labels, width]
     all_bias = shared_bias.repeat(len(work), 1, 1)  # [devices, labels, 1]
     memory = {name: _stacked([each.memory for each in work], name, head) for name in ("weight", "bias")}
@@ -181,7 +200,7 @@ def _descend(
         active = int((lengths > step).sum())
         weight, bias = all_weight[:active], all_bias[:active]
         x = torch.index_select(features, 0, step_rows[:active].flatten(), out=gathered[: active * batch])
-        x = x.view(active, batch, -1)
+        x = (x if origin is None else x.sub_(origin)).view(active, batch, -1)
         logits = torch.baddbmm(bias, weight, x.transpose(1, 2))
         targets, step_weights = (step_labels[:active] == each_label).float(), step_weights[:active]
         gradient = loss_gradient(logits, targets, step_weights, None)
@@ -200,10 +219,13 @@ def _descend(
         weight.baddbmm_(gradient, x, beta=1 - rate * settings.weight_decay, alpha=-rate)
         if pull is not None:
             weight.sub_(pull, alpha=rate)
-        bias.sub_(gradient.sum(dim=2, keepdim=True), alpha=rate)
+        bias.sub_(gradient.sum(dim=2, keepdim=True), alpha=bias_rate)
 
-    weight_deltas = all_weight.sub_(shared_weight).transpose(1, 2).cpu().numpy()
-    bias_deltas = all_bias.sub_(shared_bias).squeeze(2).cpu().numpy()
+    all_weight.sub_(shared_weight)
+    all_bias.sub_(shared_bias)
+    if origin is not None:
+        all_bias.sub_(all_weight @ origin[:, None])
+    weight_deltas, bias_deltas = all_weight.mT.cpu().numpy(), all_bias.squeeze(2).cpu().numpy()
     return [{"weight": w, "bias": b} for w, b in zip(weight_deltas, bias_deltas, strict=True)]
 
 

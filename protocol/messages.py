@@ -32,7 +32,7 @@ Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
-TaskKind = Literal["train", "evaluate"]
+TaskKind = Literal["survey", "train", "evaluate"]
 
 
 class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -162,7 +162,8 @@ class Task(_Received, frozen=True):
 class Orders(_Received, frozen=True):
     """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash.
 
-    `unable` says why the device cannot take part in the run's rounds, if it cannot.
+    `unable` says why the device cannot take part in the run's rounds, if it cannot. `label_means` names the
+    fleet's, once a survey has found them.
     """
 
     bundle: Sha256
@@ -172,6 +173,7 @@ class Orders(_Received, frozen=True):
     task: Task | None = None
     wait_s: Annotated[float, Meta(ge=0, le=86_400)] = 0.0
     unable: Line = ""
+    label_means: Sha256 | None = None
 
     def __post_init__(self) -> None:
         if self.task and self.task.bundle != self.bundle:

@@ -16,7 +16,14 @@ Codec = Literal["float32", "int8"]
 
 MAX_TASTE_RANK = 64
 
+AUTOMATIC = (
+    *("rounds", "start", "strategy", "server_learning_rate", "clip_norm"),
+    *("learning_rate", "weight_decay", "even_batches", "centring", "balancing", "adaptation"),
+)
+"""The settings that a run can choose for itself."""
+
 _TASTE = {
+    "automatic": "",
     "rounds": 1000,
     "cohort_size": 100,
     "strategy": "fedadam",
@@ -38,6 +45,8 @@ _PRIVATE = {
     "aggregator": "mean",
     "weighting": "uniform",
     "keep_best": False,
+    "start": "first_head",
+    "centring": False,
 }
 """What differential privacy needs. Anything else lets one device sway more than the noise hides."""
 
@@ -51,6 +60,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     # Stored runs and older coordinators do not mention a new setting, so it must default to what they do.
 
+    automatic: Annotated[
+        str,
+        Meta(
+            description="The settings that the run chooses for itself, unless you set them.",
+            title="names with spaces between, or none",
+            pattern=rf"^(none|(({'|'.join(AUTOMATIC)}) ?)*)(?![\s\S])",
+        ),
+    ] = ""
     rounds: Annotated[int, _about("Rounds to run. With 0 there is no last round.", 0, 10**9)] = 20
     seed: Annotated[int, _about("Fixes the cohorts and each device's batches.", 0, 2**53)] = 0
     min_devices: Annotated[int, _about("The least size of a cohort.", 1, 10**6)] = 2
@@ -73,11 +90,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_devices: Annotated[int, _about("The most devices that may enrol.", 1, 10**9)] = 100_000
     keep_rounds: Annotated[int, _about("Recent rounds whose heads and timelines are kept.", 2, 10**9)] = 100
 
+    start: Annotated[
+        Literal["first_head", "label_means"],
+        _about("With label_means, a blank first head gives way to one that picks the nearest label mean."),
+    ] = "first_head"
     strategy: Annotated[
         str,
         Meta(
             description="How updates become the next head.",
-            title="fedadam, fedavg, fedavgm, fedprox, or one that you have installed",
+            title="fedadam, fedavg, fedavgm, fedprox, nesterov, or one that you have installed",
             pattern=r"^[a-z][a-z0-9_.-]{0,47}(?![\s\S])",
         ),
     ] = "fedavg"
@@ -93,7 +114,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         Literal["uniform", "examples"], _about("Weigh devices equally, or by their example counts.")
     ] = "uniform"
     mu: Annotated[float, _about("FedProx's pull towards the shared head.", 0, 100)] = 0.01
-    server_momentum: Annotated[float, _about("The momentum of fedavgm and fedadam.", 0, 0.999)] = 0.9
+    server_momentum: Annotated[float, _about("The momentum of fedavgm, fedadam and nesterov.", 0, 0.999)] = (
+        0.9
+    )
     server_learning_rate: Annotated[
         float, _about("The coordinator's step. With 0, the strategy's usual one.", 0, 100)
     ] = 0.0
@@ -114,11 +137,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     local_epochs: Annotated[int, _about("Passes over a device's examples a round.", 1, 100)] = 1
     batch_size: Annotated[int, _about("Examples a step.", 1, 65_536)] = 32
+    even_batches: Annotated[
+        bool, _about("Share a pass's examples evenly, so that no last batch is short.")
+    ] = False
     learning_rate: Annotated[
         float,
         _about("A device's step. With 0: 0.02 below 300 examples, 0.01 below 3,000, else 0.004.", 0, 100),
     ] = 0.0
     weight_decay: Annotated[float, _about("The L2 penalty on the head's weights.", 0, 100)] = 0.2
+    centring: Annotated[
+        bool, _about("Step as if the fleet's features had a mean of zero. It trains quicker.")
+    ] = False
     balancing: Annotated[
         Literal["none", "resample", "weights"],
         _about("Even out the labels, by drawing them equally often or by weighting the rare ones."),
@@ -208,17 +237,34 @@ def declared() -> list[Declared]:
 
 def new_run_defaults() -> Defaults:
     # Each clip_norm is near the length of a usual delta.
-    plain = msgspec.structs.asdict(Settings())
-    return Defaults(plain, _TASTE, _PRIVATE | {"clip_norm": 0.1}, {"clip_norm": 0.005})
+    plain = msgspec.structs.asdict(Settings()) | {"automatic": " ".join(AUTOMATIC)}
+    private = _PRIVATE | {"clip_norm": 0.1, "automatic": "weight_decay adaptation"}
+    return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""})
 
 
 def make_settings(values: Mapping[str, object], defaults: Defaults | None = None) -> Settings:
     """Check values, typed or as text, and fill in a stored run's defaults, or else a new run's."""
     checked = checked_values(values)
+    filled = (defaults or new_run_defaults()).beside(checked) | checked
+    filled["automatic"] = _left_to_the_run(filled.get("automatic", ""), checked)
     try:
-        return Settings(**(defaults or new_run_defaults()).beside(checked) | checked)
+        return Settings(**filled)
     except ValueError as error:
         raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def _left_to_the_run(listed: str, given: Mapping[str, object]) -> str:
+    taken = {
+        *given,
+        *(["adaptation"] if {"beta", "plain_share"} & given.keys() and "automatic" not in given else []),
+    }
+    left = [name for name in AUTOMATIC if name in listed.split() and name not in taken]
+    # Whoever has set all that shapes the training itself has named a method, which gets nothing added.
+    return (
+        ""
+        if {*left} <= {"start", "even_batches", "centring"} and "automatic" not in given
+        else " ".join(left)
+    )
 
 
 def checked_values(values: Mapping[str, object]) -> dict[str, Any]:
@@ -239,11 +285,23 @@ def checked_values(values: Mapping[str, object]) -> dict[str, Any]:
     return checked
 
 
+def values_of(settings: Settings) -> dict[str, object]:
+    """Values from which `make_settings` gives these settings, whatever the defaults."""
+    values = msgspec.structs.asdict(settings)
+    return {name: value for name, value in values.items() if name not in settings.automatic.split()}
+
+
 def beyond_defaults(settings: Settings) -> dict[str, object]:
     """The fewest values from which `make_settings` gives a new run these settings."""
     values = msgspec.structs.asdict(settings)
     usual = new_run_defaults().beside(values)
-    return {name: value for name, value in values.items() if value != usual[name]}
+    automatic, usually_automatic = values.pop("automatic").split(), usual["automatic"].split()
+    given = {name: value for name, value in values.items() if value != usual[name] and name not in automatic}
+    if automatic:
+        given |= {name: values[name] for name in usually_automatic if name not in automatic}
+    if _left_to_the_run(usual["automatic"], given) != settings.automatic:
+        given["automatic"] = settings.automatic or "none"
+    return given
 
 
 def identifying_values(settings: Settings, defaults: Defaults) -> dict[str, object]:

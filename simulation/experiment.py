@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from ..coordinator.folder import first_head
 from ..federation.aggregation import aggregation_for
 from ..federation.aggregation.plain import Spend
 from ..federation.ledger import Checkpoint
+from ..federation.tuning.choosing import chosen, tuned
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.shard import Shard
@@ -53,6 +54,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     `pooled` is the shared head on the whole split. `round` is the one whose head was scored, and
     `refused` counts the deltas that failed the coordinator's checks. `by_label` breaks `pooled` down,
     or where that is None, all of `shared`'s examples together. `warnings` is empty when all is well.
+    `chosen` has those of the `settings` that the run chose for itself.
     """
 
     data: str
@@ -73,6 +75,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     operator_token: str | None = None
     by_label: dict[str, LabelFigures] = {}
     warnings: list[str] = []
+    chosen: dict[str, Any] = {}
 
 
 def simulate(
@@ -150,7 +153,8 @@ def simulate(
         refused=refused,
         training_s=round(training_s, 3),
         privacy=aggregation_for(fleet.settings).spend(rounds),
-        settings=settings,
+        settings=tuned(settings, fleet.tuning),
+        chosen=chosen(fleet.settings, fleet.tuning),
         folder=str(out) if out else None,
         operator_token=token,
         by_label=labels,
@@ -172,12 +176,14 @@ def _federate(
             folder.record(result)
         if on_round:
             on_round(result)
-    return best if best and fleet.settings.keep_best else state.head, state.round, refused
+    selects_best = fleet.settings.keep_best and fleet.settings.evaluate_every
+    return best if best and selects_best else state.head, state.round, refused
 
 
 def _without_a_fleet(settings: Settings) -> Settings:
     return replace(
         settings,
+        automatic=" ".join(name for name in settings.automatic.split() if name != "clip_norm"),
         min_devices=1,
         min_updates=0,
         cohort_size=0,

@@ -17,9 +17,13 @@ from ..federation.rounds import next_step
 from ..federation.run import Run, with_settings
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import contribution, penalty_of
+from ..federation.tuning.choosing import tuned
+from ..federation.tuning.pooling import SurveyAnswer
+from ..federation.tuning.state import Tuning
 from ..models.head import Head
 from ..models.personal.validation import Validations
 from ..models.shard import Shard
+from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta, train
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import Metrics
@@ -38,6 +42,8 @@ class RoundResult(NamedTuple):
     refused: Sequence[str]
     results: Mapping[str, Metrics | None]
     memories: Mapping[str, Tensors]
+    run: Run
+    label_means: LabelMeans | None
 
 
 def check_fleet(settings: Settings, devices: int | None) -> None:
@@ -65,6 +71,8 @@ class SimulatedFleet:
         self.devices, self.settings = {device.device: device for device in devices}, settings
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
+        self.tuning: Tuning | None = None
+        self.label_means: LabelMeans | None = None
         self._betas: dict[str, float] = {}
         self._validations = Validations(features.__getitem__)
 
@@ -75,12 +83,17 @@ class SimulatedFleet:
         while step := next_step(ledger.run, ledger, time.time()):
             ledger.apply(step)
             run, head = ledger.run, ledger.latest.head
+            best = head if run.best == run.head else best
+            self.tuning, self.label_means = run.tuning, step.label_means or self.label_means
+            self.settings = tuned(self.settings, run.tuning)
             if run.phase is None:
-                best = head if run.best == run.head else best
-                memories = {name: self.memories[name] for name in cohort if name in self.memories}
-                yield RoundResult(
-                    ledger.latest, best, ledger.record(run.round), cohort, refused, results, memories
-                )
+                if step.record:
+                    memories = {name: self.memories[name] for name in cohort if name in self.memories}
+                    told = cohort, refused, results, memories, run, self.label_means
+                    yield RoundResult(ledger.latest, best, step.record, *told)
+            elif run.phase.kind == "survey":
+                for name in step.invited:
+                    ledger.answer_survey(name, run.phase.round, self.survey_answer(head, name))
             elif run.phase.kind == "train":
                 cohort, results, number = step.invited, {}, run.phase.round
                 updates = {update.device: update for update in self.updates(head, cohort, number)}
@@ -103,15 +116,26 @@ class SimulatedFleet:
             head=start.head.sha256,
             best=best and best.sha256,
             round=start.round,
+            tuning=self.tuning,
         )
         return with_settings(run, settings)
+
+    def survey_answer(self, head: Head, name: str) -> SurveyAnswer | None:
+        """What the coordinator would hold after the device's upload, or None if it refuses that."""
+        shard = self.devices[name].trained_on(self.settings)
+        sent = LabelMeans.of([self.features[shard.rows]], shard.labels, head).data
+        with suppress(EdgewitError):
+            return SurveyAnswer(
+                name, credited_examples(len(shard), self.settings), LabelMeans.parse(sent, head)
+            )
 
     def updates(self, head: Head, cohort: Sequence[str], round: int) -> list[Update]:
         """What the coordinator would hold after the cohort's uploads."""
         settings, shards = self.settings, [self.devices[name] for name in cohort]
         betas = [self.beta(head, shard) for shard in shards]
         memories = [self.memories.get(name, {}) for name in cohort]
-        deltas = train(self.tensor, head, shards, betas, settings, round, self.penalty, memories)
+        centre = self.label_means.centre if self.label_means else None
+        deltas = train(self.tensor, head, shards, betas, settings, round, self.penalty, memories, centre)
         strategy, updates = strategy_for(settings), []
         for shard, delta, memory in zip(shards, deltas, memories, strict=True):
             delta, memory = contribution(strategy, delta, memory)

@@ -8,9 +8,10 @@ from ..coordinator import tokens
 from ..coordinator.folder import create_run
 from ..coordinator.store import STORE, Store
 from ..federation.ledger import Checkpoint
-from ..federation.run import with_settings
+from ..federation.run import with_settings, with_tuning
 from ..models.bundle import Bundle
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
 from .fleet import RoundResult, SimulatedFleet
@@ -46,12 +47,18 @@ class RunFolder:
             store.devices.add_simulated(examples, time.time())
 
     def resume(self, fleet: SimulatedFleet) -> tuple[Checkpoint, Head | None, int]:
-        """Give the fleet its memories. Returns where to go on from, the best head and the refusals."""
+        """Give the fleet what it knew. Returns where to go on from, the best head and the refusals."""
         store, run = self._store, self._store.run()
         fleet.memories = store.devices.simulated_memories()
-        best = store.head(run.best) if run.best else None
-        return (
+        best, latest = (
+            store.head(run.best) if run.best else None,
             store.checkpoint(run, run.settings.strategy),
+        )
+        fleet.tuning, fleet.settings = run.tuning, run.settings
+        if data := store.label_means_data(run.label_means):
+            fleet.label_means = LabelMeans.parse(data, latest.head)
+        return (
+            latest,
             best,
             sum(each.refused for each in store.rounds()),
         )
@@ -73,6 +80,7 @@ class RunFolder:
         if not rounds:
             return
         state, best = rounds[-1].state, rounds[-1].best
+        tuning, label_means = rounds[-1].run.tuning, rounds[-1].label_means
         turns = Counter(name for each in rounds for name in each.cohort)
         refusals = Counter(name for each in rounds for name in each.refused)
         metrics = {name: found for each in rounds for name, found in each.results.items()}
@@ -80,7 +88,12 @@ class RunFolder:
             run = store.save_run(
                 store.run(), round=state.round, head=state.head.sha256, best=best and best.sha256
             )
+            if label_means and label_means.sha256 != run.label_means:
+                store.save_label_means(label_means)
+            run = store.save_run(with_tuning(run, tuning)) if tuning else run
             for each in rounds:
+                if each.best and not each.best.round:  # a start from the label means
+                    store.add_head(each.best, run.bundle)
                 store.add_head(each.state.head, run.bundle)
                 store.save_round(each.record)
                 store.devices.save_simulated_memories(each.memories)

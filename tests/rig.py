@@ -60,7 +60,9 @@ class Rig(ExitStack):
         self.port = 0
 
     def create(self, labels=HUMOR_LABELS, **settings):
-        chosen = make_settings(settings)
+        chosen = make_settings(
+            {"automatic": "none", **settings}
+        )  # so that a test can work a head out by hand
         self.keys = create_run(self.folder, self.bundle, first_head(self.bundle, labels, chosen), chosen)
         self.store = self.enter_context(Store(self.folder))
         return self

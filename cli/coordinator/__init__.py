@@ -10,7 +10,7 @@ import msgspec
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
 from ..options.columns import column_options
-from ..options.settings import chosen_settings, settings_options
+from ..options.settings import assignments_of, chosen_settings, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .operator import commands, folder_argument
@@ -146,6 +146,8 @@ def status(folder: Path, as_json: bool) -> None:
     heads = f"Latest head {run.head_sha256[:12]}, served head {run.served_sha256[:12]}."
     if spent := run.privacy:
         heads += f"\nPrivacy spent: epsilon {spent.epsilon:.2f} of {spent.budget:g}, delta {spent.delta:g}."
+    if run.chosen:
+        heads += f"\nThe run chose: {assignments_of(run.chosen)}"
     listing = table(("device", "state", "examples", "updates", "personal F1", ""), rows) if rows else ""
     show(
         as_json,

@@ -1,6 +1,6 @@
 """The options that give a command its run settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,3 +34,8 @@ def chosen_settings(config: Path | None, assignments: tuple[str, ...]) -> "Setti
     from ...protocol.settings import make_settings
 
     return make_settings(chosen_values(config, assignments))
+
+
+def assignments_of(values: Mapping[str, object]) -> str:
+    """Settings as they are typed."""
+    return " ".join(f"{name}={str(value).lower()}" for name, value in values.items())

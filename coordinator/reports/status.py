@@ -1,7 +1,7 @@
 """Where a run stands and why, for the status command and the dashboard."""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -9,11 +9,14 @@ from ...federation.aggregation import aggregation_for
 from ...federation.aggregation.plain import Spend
 from ...federation.run import Phase, Run
 from ...federation.schedules.synchronous import quorum
+from ...federation.tuning.choosing import chosen, is_automatic
 from ...protocol.settings import Settings
 from ..store import Store
 from ..store.devices import DeviceStatus
 
-RunPhase = Literal["waiting", "training", "evaluating", "paused", "stopped", "done", "simulating"]
+RunPhase = Literal[
+    "waiting", "surveying", "training", "evaluating", "paused", "stopped", "done", "simulating"
+]
 
 _NOT_READY = {
     "preparing": "encoding",
@@ -25,7 +28,10 @@ _NOT_READY = {
 
 
 class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
-    """`round` is the last one closed, and `last_round` is 0 in a run that has none."""
+    """`round` is the last one closed, and `last_round` is 0 in a run that has none.
+
+    `chosen` has those of the `settings` that the run has chosen for itself.
+    """
 
     phase: RunPhase
     why: str
@@ -40,6 +46,7 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     device_counts: dict[str, int]
     settings: Settings
     privacy: Spend | None
+    chosen: dict[str, Any]
 
 
 def run_status(store: Store) -> RunStatus:
@@ -62,6 +69,7 @@ def run_status(store: Store) -> RunStatus:
         labels=run.labels,
         device_counts=counts,
         settings=run.settings,
+        chosen=chosen(run.settings, run.tuning),
         privacy=aggregation_for(run.settings).spend(run.round),
     )
 
@@ -92,6 +100,11 @@ def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
 def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhase, str]:
     tally, left_s, needed = store.tasks.tally(phase), max(0.0, phase.deadline_at - now), quorum(phase)
     progress = f"Round {phase.round} has {tally.accepted} of {phase.wanted}"
+    if phase.kind == "survey":
+        return (
+            "surveying",
+            f"The survey has {tally.accepted} of {phase.wanted} answers, and waits up to {left_s:.0f} s.",
+        )
     if phase.kind == "evaluate":
         return "evaluating", f"{progress} validations, and waits up to {left_s:.0f} s more."
     if not needed:
@@ -119,6 +132,16 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         )
     if run.done:
         paused = " It is also paused, so any more would wait until it is resumed." if run.paused else ""
+        if (
+            run.tuning
+            and run.tuning.last_round
+            and is_automatic(run.settings, "rounds")
+            and run.extra_rounds == run.first_round
+        ):
+            return (
+                "done",
+                f"The run ended after round {run.round}, since more rounds had stopped helping.{paused}",
+            )
         return "done", f"All {run.round} rounds are done.{paused}"
     if run.simulated:
         return "simulating", f"The simulation has reached round {run.round}."

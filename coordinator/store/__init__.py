@@ -9,6 +9,7 @@ from ...federation.history import Round
 from ...federation.ledger import Checkpoint
 from ...federation.run import Run
 from ...models.head import Head
+from ...models.survey import LabelMeans
 from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, pack, sha256, unpack
@@ -19,7 +20,8 @@ from .tokens import Tokens
 
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
-    Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("schema.sql", "version_2.sql")
+    Path(__file__).with_name(name).read_text(encoding="utf-8")
+    for name in ("schema.sql", "version_2.sql", "version_3.sql")
 )
 
 
@@ -77,6 +79,13 @@ class Store(Database):
     def add_head(self, head: Head, bundle: str) -> None:
         row = head.sha256, head.round, head.parent, bundle, head.data
         self.execute("INSERT OR IGNORE INTO heads VALUES (?, ?, ?, ?, ?)", *row)
+
+    def label_means_data(self, digest: str | None) -> bytes | None:
+        return self.value("SELECT data FROM label_means WHERE sha256 = ?", digest)
+
+    def save_label_means(self, means: LabelMeans) -> None:
+        sql = "INSERT OR REPLACE INTO label_means (rowid, sha256, data) VALUES (1, ?, ?)"
+        self.execute(sql, means.sha256, means.data)
 
     def bundle_of(self, head: str) -> str:
         return self.value("SELECT bundle FROM heads WHERE sha256 = ?", head)

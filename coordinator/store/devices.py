@@ -129,7 +129,8 @@ class Devices:
         """Their names, less any that have a task of `beside` in hand or have answered one."""
         rows = self._database.rows(
             f"SELECT name FROM devices WHERE {_READY} AND id NOT IN "
-            "(SELECT device FROM tasks WHERE round = ? AND status IN ('pending', 'accepted', 'refused'))",
+            "(SELECT device FROM tasks WHERE round = ? AND kind = 'train' "
+            "AND status IN ('pending', 'accepted', 'refused'))",
             *(*_readiness(run, now), beside and beside.round),
         )
         return [row[0] for row in rows]

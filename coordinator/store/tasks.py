@@ -35,6 +35,7 @@ class TaskState(NamedTuple):
     status: TaskStatus
     reason: str
     round: int
+    kind: TaskKind
 
 
 class TaskTiming(NamedTuple):
@@ -61,9 +62,9 @@ class Tasks:
             [(secrets.token_hex(16), phase.round, phase.kind, now, name) for name in devices],
         )
 
-    def state(self, task: str, device: int, kind: TaskKind) -> TaskState | None:
-        sql = "SELECT status, reason, round FROM tasks WHERE id = ? AND device = ? AND kind = ?"
-        row = self._database.row(sql, task, device, kind)
+    def state(self, task: str, device: int) -> TaskState | None:
+        sql = "SELECT status, reason, round, kind FROM tasks WHERE id = ? AND device = ?"
+        row = self._database.row(sql, task, device)
         return None if row is None else TaskState(*row)
 
     def pending_for(self, device: int, round: int) -> str | None:
@@ -121,7 +122,7 @@ class Tasks:
         self._database.execute("DELETE FROM uploads")
 
     def cancel(self, phase: Phase) -> None:
-        which = "" if phase.kind == "train" else "AND status = 'pending'"
+        which = "AND status = 'pending'" if phase.kind == "evaluate" else ""
         sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE} {which}"
         self._database.execute(sql, phase.round, phase.kind)
         self._database.execute("DELETE FROM uploads")
@@ -148,7 +149,7 @@ class Tasks:
 
     def a_refusal(self, round: int) -> str:
         """Why one of a round's updates was refused, or nothing."""
-        sql = "SELECT reason FROM tasks WHERE round = ? AND status = 'refused' LIMIT 1"
+        sql = "SELECT reason FROM tasks WHERE round = ? AND kind = 'train' AND status = 'refused' LIMIT 1"
         return self._database.value(sql, round) or ""
 
     def timings(self, round: int, since: float) -> list[TaskTiming]:

@@ -17,8 +17,9 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import CheckIn, Orders, Report, Task
 from ...storage.folders import sole_use
 from ..client import Client, Refused
-from ..downloads import drop_other_bundles, fetch_bundle, fetch_head
+from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from ..hardware import describe_hardware
+from ..label_means import FleetMeansCache, own_means
 from ..limits import Limits
 from ..model import Model
 from ..store import Store, not_joined
@@ -57,6 +58,7 @@ class Agent:
         self._store, self._client, self._stop = store, client, stop
         self._model, self._costs = Model(store), Costs(store, client)
         self._work = Work(store, self._model, self._costs, stop)
+        self._fleet_means = FleetMeansCache(store)
         self._heads: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
@@ -133,6 +135,9 @@ class Agent:
                 self._work.try_out(orders.bundle)
             self._model.install(orders.bundle, served)
             drop_other_bundles(self._store.bundle_path(orders.bundle))
+        if orders.label_means != self._fleet_means.name():
+            served = self._head(orders.head, orders.bundle)
+            self._fleet_means.save(fetch_label_means(self._client, orders.label_means, served), served)
         self._work.note_in_step()
         if orders.unable:
             state, reason = "unable", orders.unable
@@ -157,6 +162,11 @@ class Agent:
         if task.kind == "evaluate":
             rival = self._head(task.rival, task.bundle) if task.rival else None
             self._report = Report(task.id, metrics=self._model.evaluate(head, rival))
+        elif task.kind == "survey":
+            # It needs no outbox: if it is lost, the task comes again, and the answer is quick to make.
+            if own := own_means(self._store, head, task.settings):
+                receipt = self._client.upload(task.id, own[0], own[1].data)
+                log.info("Its label means were %s", f"{receipt.status}. {receipt.reason}".rstrip())
         else:
             self._work.train(task, head)
             self._send_outbox()

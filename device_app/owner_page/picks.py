@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from ...models.personal.verdict import is_unsure
 from ...protocol.errors import EdgewitError
 from ..model import Current, Model
 from ..store import Store
@@ -92,7 +91,7 @@ class Candidates:
         teachers = rows[np.argsort(-taught[rows], kind="stable")]
 
         def listed(rows: np.ndarray) -> list[Pick]:
-            doubts = is_unsure(scores[rows], features[rows], head, personal).tolist()
+            doubts = self._model.is_unsure(scores[rows], features[rows], current).tolist()
             return [
                 Pick(self._texts[row], labels[chosen[row]], float(scores[row, column]), unsure)
                 for row, unsure in zip(rows, doubts, strict=True)

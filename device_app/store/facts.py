@@ -38,6 +38,19 @@ class StrategyMemory(Fact, frozen=True):
     tensors: bytes = b""
 
 
+class FleetMeans(Fact, frozen=True):
+    """The fleet's label means, as `LabelMeans.data`, or nothing if the run has none."""
+
+    data: bytes = b""
+
+
+class FleetMeansName(Fact, frozen=True):
+    """Their hash and their features' id, apart from them so that a change is quick to spot."""
+
+    sha256: str | None = None
+    feature_id: str = ""
+
+
 class Fading(Fact, frozen=True):
     """How quickly old labels stop counting in the personal part. With None, they never do."""
 

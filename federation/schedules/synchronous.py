@@ -26,10 +26,10 @@ def draw_cohort(candidates: Candidates, settings: Settings, round: int) -> tuple
         return candidates.at(sampled), len(sampled)
     wanted = min(settings.cohort_size or ready, ready)
     invited = math.ceil(wanted * (1 + settings.over_selection) - 1e-9)
-    return _first_drawn(candidates, invited, settings.seed, round), wanted
+    return first_drawn(candidates, invited, settings.seed, round), wanted
 
 
-def _first_drawn(candidates: Candidates, count: int, seed: int, round: int) -> list[str]:
+def first_drawn(candidates: Candidates, count: int, seed: int, round: int) -> list[str]:
     """The order follows from the seed, the round and each name. Who else is there never reorders two."""
     mixed = candidates.keys ^ np.uint64(stable_hash("cohort", seed, round))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64's finaliser
@@ -45,7 +45,7 @@ def gathering_s(settings: Settings, ready: int, arrivals: Arrivals) -> float:
 
 def quorum(phase: Phase) -> int:
     """The answers that let a phase end at its deadline."""
-    if phase.kind == "evaluate":
+    if phase.kind != "train":
         return 0
     settings = phase.settings
     share = math.ceil(phase.wanted * settings.quorum - 1e-9)
@@ -66,7 +66,7 @@ def ask_more(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -
     spare = ledger.candidates(beside=phase)
     if not spare.names and now < phase.deadline_at:
         return None
-    more = _first_drawn(spare, phase.wanted - tally.accepted, phase.settings.seed, phase.round)
+    more = first_drawn(spare, phase.wanted - tally.accepted, phase.settings.seed, phase.round)
     used_s = phase.settings.deadline_s - max(phase.deadline_at - now, 0)
     phase = replace(phase, invited=phase.invited + len(more), waited_s=phase.waited_s + used_s)
     return Step(restarted(replace(run, phase=phase), now), invited=more)

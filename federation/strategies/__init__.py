@@ -19,6 +19,7 @@ from .fedavg import FedAvg
 from .fedavgm import FedAvgM
 from .fedprox import FedProx
 from .interface import Strategy
+from .nesterov import Nesterov
 
 ENTRY_POINTS = "edgewit.strategies"
 BUILT_IN: dict[str, type[Strategy]] = {
@@ -26,6 +27,7 @@ BUILT_IN: dict[str, type[Strategy]] = {
     "fedavg": FedAvg,
     "fedavgm": FedAvgM,
     "fedprox": FedProx,
+    "nesterov": Nesterov,
 }
 
 

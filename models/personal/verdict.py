@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from ..head import Head
+from ..survey import LabelMeans
 from .part import Personal
 
 _PINNED = 0.99
 _CLOSE = 1.5
 """Labels are close when the first is less than this many times as likely as the second."""
+
+_LIKE_OWN = 0.6
+"""At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen."""
 
 
 def pinned(chances: np.ndarray, label: int) -> np.ndarray:
@@ -15,7 +18,16 @@ def pinned(chances: np.ndarray, label: int) -> np.ndarray:
     return (1 - _PINNED) * chances + _PINNED * (np.arange(len(chances)) == label)
 
 
-def is_unsure(chances: np.ndarray, features: np.ndarray, head: Head, personal: Personal) -> np.ndarray:
+def is_unsure(
+    chances: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
+) -> np.ndarray:
     """For one text or many that the owner has not labelled, with `chances` [..., labels]."""
     top = np.partition(chances, -2, axis=-1)
-    return top[..., -1] < _CLOSE * top[..., -2]
+    close = top[..., -1] < _CLOSE * top[..., -2]
+    if fleet is None:
+        return close
+    familiar = fleet.is_familiar(features)
+    for own in filter(None, (personal.learned, personal.feedback)):
+        if not familiar.all():
+            familiar = familiar | (own.anchors.cosines(features).max(axis=-1) >= _LIKE_OWN)
+    return close | ~familiar

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from ...models.bundle import Bundle
 from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
-from ...protocol.settings import Settings
+from ...protocol.settings import Settings, values_of
 from ...storage.folders import sole_use
 from ..data import Data
 from ..engines import EngineName, open_engine
@@ -52,7 +52,7 @@ def sweep(
         raise EdgewitError(f"There is no metric {metric!r}. The metrics are: {', '.join(METRICS)}.")
     if metric == "auc" and len(data.labels) != 2:
         raise EdgewitError(f"AUC is for two labels, and {data.name} has {len(data.labels)}. Choose another.")
-    fixed = msgspec.structs.asdict(settings) if isinstance(settings, Settings) else settings or {}
+    fixed = values_of(settings) if isinstance(settings, Settings) else settings or {}
     defaults = defaults_of(Path(out) if out else None)
     jobs = plan(data, vary, seeds, fixed, layout or Layout(), defaults)
     report = progress or (lambda *_: None)

@@ -129,7 +129,7 @@ def test_with_no_one_to_ask_nothing_is_drawn_until_the_deadline(monkeypatch):
             return Candidates.of([])
 
     chosen, draws = make_settings({}), []
-    monkeypatch.setattr(synchronous, "_first_drawn", lambda *arguments: draws.append(arguments) or [])
+    monkeypatch.setattr(synchronous, "first_drawn", lambda *arguments: draws.append(arguments) or [])
     phase = Phase(kind="train", round=1, settings=chosen, invited=2, wanted=2, started_at=0, deadline_at=120)
     run = Run(id="", settings=chosen, labels=("a", "b"), bundle="", head="", phase=phase)
     tally = Tally(accepted=1, declined=1)

@@ -186,5 +186,5 @@ def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_la
 
 def test_a_pinned_label_wins_and_close_labels_are_unsure():
     assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
-    chances, head = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]]), head_for(np.arange(TOPICS) % 3)
-    assert is_unsure(chances, texts([0, 1]), head, Personal.blank(3, 0)).tolist() == [True, False]
+    chances = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]])
+    assert is_unsure(chances, texts([0, 1]), Personal.blank(3, 0), None).tolist() == [True, False]

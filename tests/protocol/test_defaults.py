@@ -21,12 +21,10 @@ USERS = (
 def upgrade(monkeypatch):
     def change_defaults():
         old = new_run_defaults()
-        new = replace(
-            old, plain=old.plain | {"weight_decay": 0.5}, with_taste=old.with_taste | {"batch_size": 7}
-        )
+        new = replace(old, plain=old.plain | {"batch_size": 5}, with_taste=old.with_taste | {"batch_size": 7})
         for module in USERS:
             monkeypatch.setattr(f"edgewit.{module}.new_run_defaults", lambda: new)
-        assert make_settings({}).weight_decay == 0.5
+        assert make_settings({}).batch_size == 5
 
     return change_defaults
 

@@ -4,13 +4,20 @@ import pytest
 
 from edgewit.coordinator.config import read_config, write_config
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.settings import Settings, declared, make_settings, new_run_defaults, parse_assignments
+from edgewit.protocol.settings import (
+    AUTOMATIC,
+    Settings,
+    declared,
+    make_settings,
+    new_run_defaults,
+    parse_assignments,
+)
 
 
 def test_assignments_are_read_as_people_type_them():
     typed = ["rounds = 7", "quorum=.25", "keep-best=False", "strategy=FedProx", "learning_rate=1e-3"]
     expected = Settings(rounds=7, quorum=0.25, keep_best=False, strategy="fedprox", learning_rate=0.001)
-    assert make_settings(parse_assignments(typed)) == expected
+    assert make_settings(parse_assignments([*typed, "automatic=None"])) == expected
 
 
 @pytest.mark.parametrize(
@@ -50,11 +57,13 @@ def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():
 def test_the_docs_show_the_settings_as_they_are_declared():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
     for row in declared():
-        assert f"| `{row.name}` | {str(row.default).lower()} | {row.allowed} | {row.help} |" in page
+        default = f"{'chosen, else ' * (row.name in AUTOMATIC)}{str(row.default).lower()}"
+        default = "all that it can" if row.name == "automatic" else default
+        assert f"| `{row.name}` | {default} | {row.allowed} | {row.help} |" in page
 
 
 def test_a_config_file_leaves_room_for_the_defaults_that_a_later_setting_brings(tmp_path):
-    write_config(tmp_path, Settings(seed=5))
+    write_config(tmp_path, make_settings({"seed": 5}))
     path = tmp_path / "config.toml"
     path.write_text(path.read_text().replace("# dp_noise = 0.0", "dp_noise = 2"))
     assert read_config(tmp_path, new_run_defaults()) == make_settings({"seed": 5, "dp_noise": 2})

@@ -88,6 +88,15 @@ function SomeDevices({ simulated }) {
     <//>`;
 }
 
+function Chosen({ status: { chosen } }) {
+  const facts = Object.entries(chosen).map(([name, value]) => [name, String(value)]);
+  const half = Math.ceil(facts.length / 2);
+  return facts.length > 0 && html`
+    <${Card} title="Chosen by the run" aside="Set any of these in config.toml to overrule it">
+      <div class="columns"><${Facts} facts=${facts.slice(0, half)} /><${Facts} facts=${facts.slice(half)} /></div>
+    <//>`;
+}
+
 function Settings({ status: { settings, labels } }) {
   const facts = [["labels", labels.join(", ")], ...Object.entries(settings).map(([name, value]) => [name, String(value)])];
   const half = Math.ceil(facts.length / 2);
@@ -115,5 +124,6 @@ export function Overview({ status }) {
       <${Tiles} status=${status} rounds=${rounds} total=${total} />
       <div class="columns">${chart("Loss by round", "loss")}${chart("Macro F1 by round", "f1")}</div>
       ${total > 0 && html`<${SomeDevices} simulated=${status.simulated} />`}`}
+    <${Chosen} status=${status} />
     <${Settings} status=${status} />`;
 }

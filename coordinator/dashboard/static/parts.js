@@ -6,7 +6,7 @@ import { html, useLayoutEffect, useRef, useState } from "./vendor/htm-preact.js"
 
 const TONES = {
   good: ["ready", "accepted", "done", "best"],
-  accent: ["training", "evaluating", "simulating", "preparing", "pending", "served"],
+  accent: ["surveying", "training", "evaluating", "simulating", "preparing", "pending", "served"],
   warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated"],
   bad: ["revoked", "refused", "stopped"],
 };

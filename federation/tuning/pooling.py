@@ -1,0 +1,111 @@
+"""From each device's label means to the fleet's, and from those to a first head."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...models.head import Head
+from ...models.survey import LabelMeans
+from .state import Findings
+
+_POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is outside
+_LEAST_SHARE = 0.05
+"""Of what was measured, the least that is taken for signal, or for noise."""
+
+_START_SCALE = 24.0
+"""Features are correlated, so naive Bayes is far too sure of itself. A mild start also trains better."""
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyAnswer:
+    """One device's checked answer to a survey."""
+
+    device: str
+    examples: int
+    means: LabelMeans
+
+
+def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
+    """The answers' order does not matter, and no one of them can count for much more than the next."""
+    answers = sorted(answers, key=lambda answer: answer.device)
+    sizes = np.array([answer.examples for answer in answers], float)
+    counts = sizes[:, None] * [answer.means.shares for answer in answers]  # [devices, labels]
+    credited = np.minimum(sizes, 2 * np.sort(sizes)[-2:][0])
+    weights = counts * (credited / sizes)[:, None]
+    power = float(np.median(np.clip([answer.means.power for answer in answers], *_POWERS)))
+
+    means = np.zeros(answers[0].means.means.shape)
+    errors = np.zeros(len(means))  # each mean's variance, as a multiple of one example's
+    for label in np.flatnonzero(weights.sum(axis=0)):
+        holders = np.flatnonzero(weights[:, label])
+        reported = np.array([answers[device].means.means[label] for device in holders], np.float64)
+        # No mean is much longer than a text's features.
+        reported /= np.maximum(_rms(reported) / (2 * np.sqrt(power)), 1)[:, None]
+        held = np.maximum(counts[holders, label], 1)
+        trusted = weights[holders, label] * _trust(reported, held)
+        trusted /= trusted.sum()
+        means[label], errors[label] = trusted @ reported, trusted**2 @ (1 / held)
+
+    pooled = LabelMeans(means.astype(np.float32), weights.sum(axis=0) / weights.sum(), power)
+    pooled = replace(
+        pooled, shares=pooled.shares.astype(np.float32).astype(np.float64)
+    )  # as devices get them
+    return pooled, _findings(pooled, errors, float(sizes.mean()))
+
+
+def _rms(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(vectors**2, axis=-1))
+
+
+def _trust(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """1 for a mean that lies among the others', and less and less for one beyond what chance explains."""
+    if len(means) < 3:
+        return np.ones(len(means))
+    distances = _rms(means - np.median(means, axis=0))
+    by_chance = np.median(distances * np.sqrt(counts)) / np.sqrt(counts)
+    usual = 2 * np.maximum(by_chance, max(np.median(distances), 1e-6))
+    return (usual / np.maximum(distances, usual)) ** 2
+
+
+def _findings(pooled: LabelMeans, errors: np.ndarray, examples_each: float) -> Findings:
+    shares, offset = pooled.shares, float(np.mean(pooled.centre**2))
+    variance = max(pooled.power - offset, _LEAST_SHARE * pooled.power)
+    between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
+    chance = min(float((shares * (1 - shares)) @ errors), 1 - _LEAST_SHARE)
+    noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
+    return Findings(
+        label_means=pooled.sha256,
+        examples_each=examples_each,
+        width=pooled.means.shape[1],
+        signal=max(between - noise * chance, _LEAST_SHARE * between, 1e-9),
+        noise=noise,
+        offset=offset,
+        imbalance=float(shares.max() / shares[shares > 0].min()),
+        weight=float(shares @ (1 / (len(shares) * tempered(shares)))),
+    )
+
+
+def tempered(shares: np.ndarray) -> np.ndarray:
+    """Halfway, on a log scale, from the labels' shares to even ones.
+
+    Weighing labels by its inverse gets rare ones predicted, with far fewer false alarms than full balance.
+    A label that no device has yet counts as a common one, since it may well turn out to be.
+    """
+    roots = np.sqrt(np.where(shares > 0, np.maximum(shares, 1e-6), shares.max()))
+    return roots / roots.sum()
+
+
+def nearest_mean_head(blank: Head, pooled: LabelMeans, findings: Findings, balanced: bool) -> Head:
+    """The head that picks the nearest label mean, with a lean towards common labels."""
+    seen = pooled.shares > 0
+    centred = (pooled.means - pooled.centre) * seen[:, None]
+    measured = float(pooled.shares @ _rms(centred) ** 2)
+    centred = centred * min(findings.signal / max(measured, 1e-9), 1)
+    weight = centred.T * _START_SCALE / (findings.width * (findings.signal + findings.noise))
+    shares = np.where(seen, pooled.shares, pooled.shares[seen].min())
+    bias = np.log(shares) / (2 if balanced else 1) - (centred * weight.T).sum(axis=1) / 2
+    bias[~seen] = bias[seen].min()
+    bias -= pooled.centre @ weight
+    tensors = {"weight": weight.astype(np.float32), "bias": (bias - bias.mean()).astype(np.float32)}
+    return replace(blank, tensors={**blank.tensors, **tensors})

@@ -1,0 +1,40 @@
+"""What a run has found out about its devices' examples. It is stored, so its fields' names are fixed."""
+
+import msgspec
+
+
+class Findings(msgspec.Struct, frozen=True, kw_only=True):
+    """What a survey showed. Variances are means over the features.
+
+    `signal` is the variance between labels, less what chance alone would give, and `noise` is that within
+    them. `offset` is the mean square of the centre. `weight` is the mean that label weights would have, and
+    `imbalance` is the commonest label's share over the rarest's.
+    """
+
+    label_means: str
+    examples_each: float
+    width: int
+    signal: float
+    noise: float
+    offset: float
+    imbalance: float
+    weight: float
+
+
+class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+    """`devices` were ready at the last survey, which has no `findings` if too few could answer.
+
+    `excess_loss` is the share by which the best head's loss is over the lowest that any has had.
+    `stalls` counts the validations in a row that brought no progress, and `slowdowns` the times that the step
+    was then cut. `last_round` is set once cutting it has stopped helping.
+    """
+
+    labels: int
+    devices: int
+    findings: Findings | None = None
+    started_from_means: bool = False
+    clip_norm: float | None = None
+    excess_loss: float = 0.0
+    stalls: int = 0
+    slowdowns: int = 0
+    last_round: int | None = None
