@@ -60,7 +60,17 @@ def _describe(result: "DemoResult") -> str:
             for place, text in enumerate(order.top)
         ],
     )
+    fix = result.correction
+    corrected = "\n".join(
+        [
+            f"{fix.name} corrects one text, which goes from {fix.before} to {fix.after}:",
+            f"  {fix.text}",
+            f"That also changes {fix.others_moved} of the {fix.others} others.",
+            *(f"  {text}" for text in fix.moved),
+        ]
+    )
     return (
         f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\nWhere they disagree:\n\n{picks}\n\n"
+        f"{corrected}\n\n"
         f"With the simulated crowd's taste basis, each person gets an order of their own:\n\n{orders}"
     )

@@ -21,11 +21,12 @@ from ..models.bundle import Bundle
 from ..models.metrics import score
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
-from ..protocol.settings import Settings
+from ..protocol.settings import make_settings
 from ..simulation.feature_store import cache_folder
 from ..texts.datasets.downloads import is_present
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..texts.datasets.sample import load_sample
+from .correction import Correction, correct
 from .crowd import Ranking, show_orders
 from .links import Relay
 from .processes import Child, Processes
@@ -64,6 +65,7 @@ class DemoResult(msgspec.Struct, frozen=True):
     disagreements: list[Disagreement]
     orders: list[Ranking]
     dashboard: str
+    correction: Correction
 
 
 class _Texts(NamedTuple):
@@ -80,7 +82,7 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgewit-demo-")))
         processes = stack.enter_context(Processes(folder))
-        settings = Settings(min_devices=len(TASTES))
+        settings = make_settings({"min_devices": len(TASTES)})
         keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
         _, url = processes.coordinator(folder / "run")
         dashboard = f"{url}/#token={keys.operator_token}"
@@ -119,8 +121,11 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
                 TASTES.items(), devices, before, after, strict=True
             )
         ]
+        correction = correct(
+            devices[1], after[1], [implicit_label(item.grade, TASTES["middling"]) for item in texts.test]
+        )
         orders = show_orders(bundle, folder, say)
-        yield DemoResult(texts.source, rounds, outcomes, _disagreements(after), orders, dashboard)
+        yield DemoResult(texts.source, rounds, outcomes, _disagreements(after), orders, dashboard, correction)
 
 
 def _choose_texts(say: Say) -> _Texts:
@@ -138,7 +143,9 @@ def _choose_texts(say: Say) -> _Texts:
         Graded(sample[i].text, sample[i].grade) for i in generator("demo", 0).permutation(len(sample))
     ]
     cut = len(shuffled) // 4
-    return _Texts("sample", [shuffled[cut:]] * len(TASTES), shuffled[:cut])
+    return _Texts(
+        "sample", [shuffled[cut + place :: len(TASTES)] for place in range(len(TASTES))], shuffled[:cut]
+    )
 
 
 def _cached_bundle(say: Say) -> Bundle:
@@ -169,12 +176,12 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
                 if checked := round.validation:
                     told = round.number
                     say(
-                        f"Round {told:>2} of {run.last_round}: loss {checked.loss.median:.3f}, "
-                        f"personal F1 {checked.personal_f1.median:.1f} on the devices' validation shares"
+                        f"Round {told:>2}: validation loss {checked.loss.median:.3f} for the shared head, "
+                        f"and {checked.personal_loss.median:.3f} with each personal part"
                     )
             if run.done and all(device.status().head_sha256 == run.served for device in devices):
                 served = store.head(run.served).round
-                say(f"The devices keep the head that did best on those shares, which is round {served}'s.")
+                say(f"The devices keep round {served}'s head.")
                 return run.round
             for child in children:
                 if child.poll() is not None:

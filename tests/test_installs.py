@@ -71,7 +71,8 @@ def test_the_wheel_runs_the_demo(source, tmp_path, bundle):
 
     result = json.loads(run(*command, "--exit", "--json", cwd=work))
 
-    assert (result["data"], result["rounds"], len(result["devices"])) == ("sample", 20, 3)
+    assert (result["data"], len(result["devices"])) == ("sample", 3) and 12 <= result["rounds"] <= 40
+    assert result["correction"]["before"] != result["correction"]["after"]
     assert len({tuple(order["top"]) for order in result["orders"]}) == 3
 
 
