@@ -116,19 +116,19 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
     assert edgewit_json("device", "status", *home)["head_sha256"] == status["served_sha256"]
     recorder.shutdown()
 
-    uploads = 0
+    uploads = []
     for line, headers, body in (request for stream in recorder.streams for request in requests_in(stream)):
         assert headers.keys() <= ALLOWED_HEADERS
         if re.fullmatch(r"PUT /v1/updates/[0-9a-f]{32}\?examples=\d+", line):
             delta = safetensors.numpy.load(body)
-            assert {name: value.shape for name, value in delta.items()} == {"weight": (32, 2), "bias": (2,)}
             assert len(body) <= sum(value.nbytes for value in delta.values()) + 400
-            uploads += 1
+            uploads.append({name: value.shape for name, value in delta.items()})
         elif re.fullmatch(r"GET /v1/blobs/[0-9a-f]{64}", line):
             assert not body
         else:
             assert leaves(json.loads(body)) <= ALLOWED_FIELDS[line]
-    assert uploads == 6
+    survey = {"means": (2, 32), "shares": (2,), "power": (1,)}
+    assert sorted(uploads, key=len) == [{"weight": (32, 2), "bias": (2,)}] * 6 + [survey] * 2
 
     traffic = b"".join(recorder.streams)
     held = (

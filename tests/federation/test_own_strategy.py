@@ -20,7 +20,7 @@ from tests.plugins import EXAMPLE, path_with
 from tests.rig import Puppet, edgewit_json, until
 from tests.simulation.test_simulate import DATA, PEOPLE, SAID, Interrupted, assert_close, sheet, steps_of
 
-FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2."}
+FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2.", "automatic": "none"}
 
 
 def test_the_docs_feddyn_reaches_the_optimum_of_everyones_loss_where_fedavg_drifts(plugins, bundle):
@@ -53,7 +53,16 @@ def test_a_simulation_resumes_with_the_state_of_both_halves(plugins, bundle, tmp
 
 
 def test_a_sweep_varies_its_options(plugins, bundle, tmp_path):
-    options = ["--set", "strategy=feddyn", "--set", "rounds=2", "--vary", "strategy_options=alpha=2,alpha=9"]
+    options = [
+        "--set",
+        "strategy=feddyn",
+        "--set",
+        "automatic=none",
+        "--set",
+        "rounds=2",
+        "--vary",
+        "strategy_options=alpha=2,alpha=9",
+    ]
     command = "sweep", sheet(tmp_path, SAID), "--bundle", bundle.path, "--seeds", 1, "--out", tmp_path / "out"
     swept = edgewit_json(*command, *options, "--split", "test", env=os.environ | path_with(plugins))
     first, second = (cell["runs"][0]["head_sha256"] for cell in swept["cells"])

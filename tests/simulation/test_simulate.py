@@ -18,7 +18,7 @@ from edgewit.coordinator.server import serving
 from edgewit.coordinator.store import Store
 from edgewit.federation.strategies import strategy_for
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import Settings, values_of
 from edgewit.simulation import Example, Layout, from_examples, simulate
 from edgewit.simulation.features import encode_texts
 from edgewit.simulation.identity import cache_key, default_folder
@@ -207,7 +207,7 @@ def command(bundle, monkeypatch, capsys):
 def test_the_command_matches_the_api_and_its_settings_deploy(bundle, tmp_path):
     chosen = ["--set", "rounds=3", "--set", "strategy=fedprox"]
     printed = edgewit_json("simulate", sheet(tmp_path, SAID), "--bundle", bundle.path, *chosen)
-    result = simulate(DATA, bundle, Settings(rounds=3, strategy="fedprox"))
+    result = simulate(DATA, bundle, {"rounds": 3, "strategy": "fedprox"})
     assert (printed["devices"], printed["head_sha256"]) == (3, result.head_sha256)
     assert printed["test"]["macro_f1"] == result.test.macro_f1
     config = Path(printed["folder"]) / "config.toml"
@@ -223,7 +223,7 @@ def test_the_command_matches_the_api_and_its_settings_deploy(bundle, tmp_path):
         config,
     )
     with Store(tmp_path / "live") as store:
-        assert store.run().settings == result.settings
+        assert values_of(store.run().settings) == values_of(result.settings)
 
 
 @pytest.mark.parametrize("partition", ["iid", "shards", "dirichlet"])
@@ -238,9 +238,7 @@ def test_a_file_without_users_is_dealt_to_devices(command, tmp_path, partition):
 
 def test_mixing_real_users_together_holds_texts_out_from_everyone(command, bundle, tmp_path):
     _, out, _ = command(sheet(tmp_path, SAID), "--partition", "iid", "--json")
-    by_text = simulate(
-        from_examples(SAID, holdout="text"), bundle, Settings(rounds=2), Layout(partition="iid")
-    )
+    by_text = simulate(from_examples(SAID, holdout="text"), bundle, {"rounds": 2}, Layout(partition="iid"))
     assert json.loads(out)["head_sha256"] == by_text.head_sha256
 
 
@@ -281,7 +279,7 @@ def test_without_out_a_finished_run_is_run_again_by_the_trainer_as_it_is_now(com
         return json.loads(command(sheet(tmp_path, SAID), "--json")[1])
 
     first = result()
-    monkeypatch.setattr("edgewit.models.trainer.usual_rate", lambda examples: 0.5)
+    monkeypatch.setattr("edgewit.models.trainer.loss_gradient", lambda logits, *_: logits * 0)
     second = result()
     assert second["head_sha256"] != first["head_sha256"] and second["folder"] == first["folder"]
     with serving(Path(second["folder"])):
