@@ -19,12 +19,14 @@ from edgewit.protocol.settings import make_settings
 
 
 def new_run(folder: Path, bundle: Bundle, labels: int, tls: bool = False, **settings: object) -> str:
-    """Returns its enrolment token."""
+    """A run with fixed settings, so that every round does the same work. Returns its enrolment token."""
     if bundle.manifest.width != workload.WIDTH:
         sys.exit(f"This needs a bundle of width {workload.WIDTH}, not {bundle.manifest.width}.")
     head = first_head(bundle, [str(label) for label in range(labels)])
     hosts = ["127.0.0.1"] if tls else []
-    return create_run(folder, bundle, head, make_settings(settings), tls_hosts=hosts).token
+    return create_run(
+        folder, bundle, head, make_settings({"automatic": "none", **settings}), tls_hosts=hosts
+    ).token
 
 
 def new_device(home: Path, url: str, token: str, number: int = 0, fingerprint: str | None = None) -> Path:

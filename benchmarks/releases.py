@@ -191,7 +191,8 @@ class Code:
     def join(self, home: Path, url: str, token: str, examples: Iterable[tuple[str, str]]) -> Path:
         """A new device that holds the examples, and is named after its home."""
         self.json("device", "join", url, "--token", token, "--name", home.name, "--home", home)
-        self.add(home, examples)
+        if examples:
+            self.add(home, examples)
         return home
 
     def add(self, home: Path, examples: Iterable[tuple[str, str]]) -> Any:

@@ -38,3 +38,8 @@ def cut_to(value, like):
     if isinstance(value, list) and isinstance(like, list) and len(value) == len(like):
         return [cut_to(item, model) for item, model in zip(value, like, strict=True)]
     return value
+
+
+def shared_scores(code, home, texts):
+    """A device's probabilities of "funny" from the shared head alone, if it has no examples."""
+    return [each["scores"]["funny"] for each in code.json("device", "predict", *texts, "--home", home)]

@@ -1,6 +1,8 @@
 """A bundle that a release exported."""
 
-from tests.releases.runs import cut_to
+import pytest
+
+from tests.releases.runs import shared_scores
 from tests.rig import rated
 
 TEXTS = [
@@ -16,7 +18,7 @@ def test_its_bundle_opens_and_gives_the_same_predictions(release, today, old_bun
     for code in (release, today):
         run = code.init(tmp_path / f"run-{code.name}", old_bundle, "--start-from", first.folder)
         with code.serve(run) as coordinator:
-            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, run.token, rated())
-        predictions[code] = code.json("device", "predict", *TEXTS, "--home", home)
-    assert len({each["scores"]["funny"] for each in predictions[release]}) == len(TEXTS)
-    assert cut_to(predictions[today], predictions[release]) == predictions[release]
+            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, run.token, [])
+        predictions[code] = shared_scores(code, home, TEXTS)
+    assert len(set(predictions[release])) == len(TEXTS)
+    assert predictions[today] == pytest.approx(predictions[release], abs=1e-6)

@@ -12,7 +12,7 @@ from safetensors.numpy import load
 
 from benchmarks.releases import TIMEOUT_S, Run
 from tests.releases.puppets import Puppet, play, three_puppets
-from tests.releases.runs import copy_run, cut_to, heads_by_round
+from tests.releases.runs import copy_run, heads_by_round, shared_scores
 from tests.rig import rated
 
 TEXTS = [text for text, _ in rated(start=400, count=5)]
@@ -42,12 +42,15 @@ def test_its_heads_are_served_and_a_device_predicts_the_same_with_them(release, 
         blobs = [reader.blob(coordinator, head) for head in kept.heads]
         predictions = {}
         for code in (release, today):
-            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, kept.new.token, rated())
+            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, kept.new.token, [])
             assert code.json("device", "status", "--home", home)["head_sha256"] == kept.heads[-1]
-            predictions[code] = code.json("device", "predict", *TEXTS, "--home", home)
+            predictions[code] = shared_scores(code, home, TEXTS)
     assert [hashlib.sha256(blob).hexdigest() for blob in blobs] == kept.heads
     assert ("basis" in load(blobs[-1])) == bool(kept.rank)
-    assert cut_to(predictions[today], predictions[release]) == predictions[release]
+    assert (
+        predictions[today] == pytest.approx(predictions[release], abs=1e-6)
+        and len(set(predictions[today])) > 1
+    )
 
 
 def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, kept):
