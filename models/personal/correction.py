@@ -146,9 +146,11 @@ def _optimism(leaning: np.ndarray, truth: np.ndarray, weights: np.ndarray, held_
         return 0.0
     prior_examples = 2 + float(weights @ np.square(agreement - apparent) / total) / (apparent / 2) ** 2
     lost = float(held @ (1 - agreement / apparent))
-    doubted = (1 + min(_FEW / float(total), 1.0)) / 2
+    few = min(_FEW / float(total), 1.0)
+    doubted = (1 + few) / 2
     share = (prior_examples * doubted + lost) / (prior_examples + float(held.sum()))
-    return 2 * apparent * min(max(share, doubted / 2), 1.0)
+    # A fleet of such small devices is small too, so its head has all but learned their examples by heart.
+    return 2 * (1 + few) * apparent * min(max(share, doubted / 2), 1.0)
 
 
 def _leaning(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
