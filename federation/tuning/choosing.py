@@ -23,7 +23,7 @@ _STABLE_STEP = 12.0
 _DECAY_A_ROUND = 0.12
 """The most of the weights that decay may take in a round. A longer step would add only noise."""
 
-_UNEVEN = 3.0
+_UNEVEN = 1.25
 _MOST_ROUNDS, _MOST_SAMPLED_ROUNDS = 40, 60
 _CHANCE = 1.0
 _LEAST_GAIN, _PATIENCE = 0.003, 4
@@ -63,7 +63,9 @@ def tuned(settings: Settings, tuning: Tuning | None) -> Settings:
         settings = _with(settings, server_learning_rate=_rounded(_SLOWDOWN**tuning.slowdowns))
     weight = found.weight if settings.balancing == "weights" else 1.0
     # The Gaussian prior under which the weights would be as large as the label means suggest.
-    decay = found.noise / (found.signal * found.examples_each * tuning.devices)
+    # A second person's label for a text is worth less than a new text, but more than nothing.
+    examples = found.examples_each * tuning.devices * math.sqrt(found.distinct)
+    decay = found.noise / (found.signal * examples)
     settings = _with(settings, weight_decay=_rounded(weight * float(np.clip(decay, *_DECAYS))))
     return _with(settings, learning_rate=_rounded(_step(settings, found, tuning.devices, weight)))
 

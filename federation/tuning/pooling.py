@@ -51,7 +51,7 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
     pooled = replace(
         pooled, shares=pooled.shares.astype(np.float32).astype(np.float64)
     )  # as devices get them
-    return pooled, _findings(pooled, errors, float(sizes.mean()))
+    return pooled, _findings(pooled, errors, answers)
 
 
 def _rms(vectors: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ def _trust(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (usual / np.maximum(distances, usual)) ** 2
 
 
-def _findings(pooled: LabelMeans, errors: np.ndarray, examples_each: float) -> Findings:
+def _findings(pooled: LabelMeans, errors: np.ndarray, answers: Sequence[SurveyAnswer]) -> Findings:
     shares, offset = pooled.shares, float(np.mean(pooled.centre**2))
     variance = max(pooled.power - offset, _LEAST_SHARE * pooled.power)
     between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
@@ -76,7 +76,8 @@ def _findings(pooled: LabelMeans, errors: np.ndarray, examples_each: float) -> F
     noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
     return Findings(
         label_means=pooled.sha256,
-        examples_each=examples_each,
+        examples_each=float(np.mean([answer.examples for answer in answers])),
+        distinct=_distinct_share(answers, pooled, variance),
         width=pooled.means.shape[1],
         signal=max(between - noise * chance, _LEAST_SHARE * between, 1e-9),
         noise=noise,
@@ -84,6 +85,15 @@ def _findings(pooled: LabelMeans, errors: np.ndarray, examples_each: float) -> F
         imbalance=float(shares.max() / shares[shares > 0].min()),
         weight=float(shares @ (1 / (len(shares) * tempered(shares)))),
     )
+
+
+def _distinct_share(answers: Sequence[SurveyAnswer], pooled: LabelMeans, variance: float) -> float:
+    """Devices that label the same texts have centres that lie closer together than chance would put them."""
+    if len(answers) < 2:
+        return 1.0
+    spreads = [answer.examples * _rms(answer.means.centre - pooled.centre) ** 2 for answer in answers]
+    by_chance = variance * (1 - 1 / len(answers))
+    return float(np.clip(np.median(spreads) / by_chance, 1 / len(answers), 1))
 
 
 def tempered(shares: np.ndarray) -> np.ndarray:

@@ -8,11 +8,13 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
 
     `signal` is the variance between labels, less what chance alone would give, and `noise` is that within
     them. `offset` is the mean square of the centre. `weight` is the mean that label weights would have, and
-    `imbalance` is the commonest label's share over the rarest's.
+    `imbalance` is the commonest label's share over the rarest's. `distinct` is about what share of the
+    examples have a text of their own.
     """
 
     label_means: str
     examples_each: float
+    distinct: float
     width: int
     signal: float
     noise: float

@@ -186,3 +186,10 @@ def test_without_validation_the_last_head_is_served_and_its_last_steps_are_short
     data, features = made_up([1, 1], 0.1, 600)
     result = simulate(data, bundle, {"evaluate_every": 0}, Layout(devices=3), features=features)
     assert (result.round, result.chosen["server_learning_rate"]) == (40, 0.09)
+
+
+def test_devices_that_label_the_same_texts_count_as_one():
+    data, features = made_up([1, 1], 0.1)
+    _, apart = answers_of(data, features, Layout(devices=8))
+    alike = [SurveyAnswer(answer.device, apart[0].examples, apart[0].means) for answer in apart]
+    assert pool(apart)[1].distinct > 0.7 and pool(alike)[1].distinct == 1 / 8
