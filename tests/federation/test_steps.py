@@ -18,7 +18,7 @@ from tests.federation.drivers import InMemory, InStore
 from tests.rig import Rig, metrics
 
 DEVICES = list("abcde")
-FIXED = {"rounds": 3, "deadline_s": 2, "clip_norm": 0}
+FIXED = {"automatic": "none", "rounds": 3, "deadline_s": 2, "clip_norm": 0}
 
 CHOICES = st.fixed_dictionaries(
     {
@@ -111,7 +111,7 @@ def test_a_head_is_the_mean_of_the_first_timely_answers_and_the_run_always_ends(
 @given(st.permutations(range(5)), st.sampled_from(["fedavg", "fedadam"]))
 def test_the_order_of_answers_does_not_change_the_run(order, strategy):
     def run(order):
-        driver = InMemory(make_settings({"rounds": 2, "strategy": strategy}), DEVICES)
+        driver = InMemory(make_settings({"automatic": "none", "rounds": 2, "strategy": strategy}), DEVICES)
         while driver.tick() or not driver.run().done:
             for task in [driver.tasks[-1 - place] for place in order]:
                 value = 10.0 ** -DEVICES.index(task.device)

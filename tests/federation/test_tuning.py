@@ -72,7 +72,13 @@ def test_noisy_labels_get_more_decay_and_a_run_that_stops_by_itself(bundle):
 
 def test_what_is_set_wins_and_the_rest_is_chosen_to_fit_it(bundle):
     data, features = made_up([1] * 4, 0.5, 600)
-    given = {"weight_decay": 0.2, "strategy": "fedprox", "rounds": 3, "start": "first_head"}
+    given = {
+        "weight_decay": 0.2,
+        "strategy": "fedprox",
+        "rounds": 3,
+        "start": "first_head",
+        "balancing": "none",
+    }
     result, steps = steps_of(data, bundle, given, Layout(devices=3), features=features)
     assert given.items() <= values_of(result.settings).items() and not given.keys() & result.chosen.keys()
     assert result.rounds == 3 and result.chosen["learning_rate"] > 0
