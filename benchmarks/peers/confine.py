@@ -43,6 +43,8 @@ def run_confined(
             env={
                 **dict.fromkeys(("HOME", "TMPDIR", "RAY_TMPDIR"), home),
                 **(_QUIET if quiet else {}),
+                # The same BLAS kernels as outside, or last bits and speeds would not compare.
+                **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
                 **ONE_THREAD,
                 "LANG": "C.UTF-8",
                 "PATH": f"{os.defpath}:/usr/sbin:/sbin",

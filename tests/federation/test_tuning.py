@@ -56,7 +56,8 @@ def in_one_place(data, features):
 def test_with_no_settings_a_fleet_is_about_as_good_as_one_place(bundle, shares, spread, offset, layout):
     data, features = made_up(shares, spread, 6000, offset)
     result = simulate(data, bundle, {}, layout, features=features)
-    assert result.pooled.macro_f1 > in_one_place(data, features) - 2.5
+    margin = 2.5 if len(set(shares)) == 1 else 4  # half of that score rests on some 70 rare examples
+    assert result.pooled.macro_f1 > in_one_place(data, features) - margin
     assert min(label.recall for label in result.by_label.values()) > 30
     assert list(result.chosen) == list(AUTOMATIC)
 
