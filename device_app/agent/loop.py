@@ -36,6 +36,7 @@ _PASSING_REFUSALS = (400, 404)
 """A request that was spoilt on its way, and one for something that the run has moved on from."""
 
 _HEADS_REMEMBERED = 4
+_INSTALL_EVERY_S = 0.5
 _REPEAT_S = 1.0
 """The least time between answers that tell the device nothing new."""
 
@@ -59,6 +60,7 @@ class Agent:
         self._model, self._costs = Model(store), Costs(store, client)
         self._work = Work(store, self._model, self._costs, stop)
         self._fleet_means = FleetMeansCache(store)
+        self._installed_at = float("-inf")
         self._heads: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
@@ -129,11 +131,15 @@ class Agent:
         orders = wait_for(lambda: self._check_in(message), poll)
         self._told = state, reason
         self._report, self._hardware, self._done = None, None, orders.done
-        if orders.head != head.sha256 or self._bundle is None or orders.bundle != self._bundle[0]:
+        # Each new head means fitting the personal part again, which must not hold up quick rounds.
+        can_wait = orders.task is not None and time.monotonic() < self._installed_at + _INSTALL_EVERY_S
+        new_bundle = self._bundle is None or orders.bundle != self._bundle[0]
+        if new_bundle or (orders.head != head.sha256 and not can_wait):
             served = self._head(orders.head, orders.bundle)
             if orders.bundle != bundle:  # before the one that works is given up
                 self._work.try_out(orders.bundle)
             self._model.install(orders.bundle, served)
+            self._installed_at = time.monotonic()
             drop_other_bundles(self._store.bundle_path(orders.bundle))
         if orders.label_means != self._fleet_means.name():
             served = self._head(orders.head, orders.bundle)
