@@ -15,7 +15,7 @@ from ..storage.folders import sole_use
 from .client import Client, Unreachable, Untrusted, checked_fingerprint, checked_url
 from .downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from .hardware import describe_hardware
-from .label_means import FleetMeansCache
+from .label_means import save_fleet_means
 from .model import Model
 from .store import Store
 from .store.facts import Link
@@ -54,7 +54,7 @@ def _fetch_model(store: Store, client: Client) -> None:
     means = fetch_label_means(client, orders.label_means, head)
     with store.transaction():
         model.install(orders.bundle, head)
-        FleetMeansCache(store).save(means, head)
+        save_fleet_means(store, means, head)
     drop_other_bundles(folder)
 
 

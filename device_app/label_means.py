@@ -15,26 +15,16 @@ def own_means(store: Store, head: Head, settings: Settings) -> tuple[int, LabelM
         return (len(shard), LabelMeans.of(blocks, shard.labels, head)) if len(shard) else None
 
 
-class FleetMeansCache:
-    """Follows the store."""
+def fleet_means(store: Store, head: Head) -> LabelMeans | None:
+    """None unless they are of this head's encoder."""
+    with store.snapshot():
+        name = store.fact(FleetMeansName)
+        if name.sha256 is None or name.feature_id != head.feature_id:
+            return None
+        return LabelMeans.parse(store.fact(FleetMeans).data, head)
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._means: LabelMeans | None = None
 
-    def name(self) -> str | None:
-        return self._store.fact(FleetMeansName).sha256
-
-    def for_head(self, head: Head) -> LabelMeans | None:
-        with self._store.snapshot():
-            name = self._store.fact(FleetMeansName)
-            if name.sha256 is None or name.feature_id != head.feature_id:
-                return None
-            if self._means is None or self._means.sha256 != name.sha256:
-                self._means = LabelMeans.parse(self._store.fact(FleetMeans).data, head)
-        return self._means
-
-    def save(self, means: LabelMeans | None, head: Head) -> None:
-        with self._store.transaction(durable=False):
-            self._store.save(FleetMeans(means.data if means else b""))
-            self._store.save(FleetMeansName(means and means.sha256, head.feature_id))
+def save_fleet_means(store: Store, means: LabelMeans | None, head: Head) -> None:
+    with store.transaction(durable=False):
+        store.save(FleetMeans(means.data if means else b""))
+        store.save(FleetMeansName(means and means.sha256, head.feature_id))

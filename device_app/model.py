@@ -15,10 +15,11 @@ from ..models.personal.kernel import Read
 from ..models.personal.part import Personal
 from ..models.personal.validation import Validation
 from ..models.personal.verdict import is_unsure, pinned
+from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
-from .label_means import FleetMeansCache
+from .label_means import fleet_means
 from .store import Dated, Store, StoredModel, not_joined
-from .store.facts import Fading
+from .store.facts import Fading, Revision
 
 if TYPE_CHECKING:
     from ..models.encoder import Encoder
@@ -58,7 +59,8 @@ class Model:
         self._store, self.threads = store, threads
         self._current: Current | None = None
         self._version: int | None = None
-        self._fleet_means = FleetMeansCache(store)
+        self._fleet_means: tuple[int | None, Head, LabelMeans | None] | None = None
+        self._validation: tuple[object, Validation, list[int]] | None = None
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
         self._known: tuple[StoredModel, Current] | None = None  # so that the same bytes are parsed once
 
@@ -74,6 +76,8 @@ class Model:
             stored = self._store.model()
             if stored is None:
                 raise not_joined(self._store.home)
+            if not stored.personal:  # another process may have erased the examples
+                self._validation = None
             if self._known is None or self._known[0] != stored:
                 same_head = self._known is not None and self._known[0].head == stored.head
                 head = self._known[1].head if self._known and same_head else Head.parse(stored.head)
@@ -107,7 +111,11 @@ class Model:
         return Prediction(text, labels[chances.argmax()], scores, unsure)
 
     def is_unsure(self, chances: np.ndarray, features: np.ndarray, current: Current) -> np.ndarray:
-        return is_unsure(chances, features, current.personal, self._fleet_means.for_head(current.head))
+        with self._store.turn:
+            kept = self._fleet_means
+            if kept is None or kept[0] != self._version or kept[1] is not current.head:
+                kept = self._fleet_means = self._version, current.head, fleet_means(self._store, current.head)
+        return is_unsure(chances, features, current.personal, kept[2])
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
@@ -166,19 +174,23 @@ class Model:
         """Erase the examples and the personal part, from the disk and from memory."""
         with self._store.turn:
             count = self._store.erase()
-            self._current, self._known = None, None
+            self._current, self._known, self._validation = None, None, None
             self._store.scrub()
         return count
 
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
         store = self._store
         with store.snapshot():
-            shard = store.shard(head.feature_id, head.labels)
-            if not shard.held_out.any():
-                return None
-            validation = Validation.of(shard, self._reader(head))
+            key = store.fact(Revision), store.count_encoded(head.feature_id), head.feature_id, head.labels
+            if self._validation is None or self._validation[0] != key:
+                self._validation, shard = None, store.shard(head.feature_id, head.labels)
+                if not shard.held_out.any():
+                    return None
+                validation = Validation.of(shard, self._reader(head))
+                self._validation = key, validation, shard.rows[validation.places].tolist()
+            _, validation, rows = self._validation
             ours, theirs = [], []
-            for block in store.features(head.feature_id, shard.rows[validation.places].tolist()):
+            for block in store.features(head.feature_id, rows):
                 ours.append(head.outputs(block))
                 theirs += [rival.outputs(block)] if rival else []
         return validation.metrics(np.concatenate(ours), np.concatenate(theirs) if rival else None, head.rank)

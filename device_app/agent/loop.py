@@ -19,11 +19,11 @@ from ...storage.folders import sole_use
 from ..client import Client, Refused
 from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from ..hardware import describe_hardware
-from ..label_means import FleetMeansCache, own_means
+from ..label_means import own_means, save_fleet_means
 from ..limits import Limits
 from ..model import Model
 from ..store import Store, not_joined
-from ..store.facts import Activity, Link, Revision
+from ..store.facts import Activity, FleetMeansName, Link, Revision
 from .costs import Costs
 from .waiting import Interrupted, rest, wait_for
 from .work import Work
@@ -59,7 +59,6 @@ class Agent:
         self._store, self._client, self._stop = store, client, stop
         self._model, self._costs = Model(store), Costs(store, client)
         self._work = Work(store, self._model, self._costs, stop)
-        self._fleet_means = FleetMeansCache(store)
         self._installed_at = float("-inf")
         self._heads: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
@@ -141,9 +140,9 @@ class Agent:
             self._model.install(orders.bundle, served)
             self._installed_at = time.monotonic()
             drop_other_bundles(self._store.bundle_path(orders.bundle))
-        if orders.label_means != self._fleet_means.name():
+        if orders.label_means != self._store.fact(FleetMeansName).sha256:
             served = self._head(orders.head, orders.bundle)
-            self._fleet_means.save(fetch_label_means(self._client, orders.label_means, served), served)
+            save_fleet_means(self._store, fetch_label_means(self._client, orders.label_means, served), served)
         self._work.note_in_step()
         if orders.unable:
             state, reason = "unable", orders.unable

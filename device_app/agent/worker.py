@@ -17,7 +17,7 @@ from ...models.shard import Shard
 from ...protocol.seeds import generator, stable_hash
 from ...protocol.tensors import encode_delta, pack, unpack
 from ...storage.database import StoreError
-from ..label_means import FleetMeansCache
+from ..label_means import fleet_means
 from ..model import Model
 from ..store import Store
 from ..store.facts import Revision, Tuning
@@ -27,7 +27,6 @@ from .worker_process import Encode, Job, Trained, peak_rss_mb, read_frame, write
 class Worker:
     def __init__(self, store: Store) -> None:
         self._store, self._model = store, Model(store)
-        self._fleet_means = FleetMeansCache(store)
         self._loaded: tuple[object, np.ndarray, Shard] | None = None
 
     def encode(self, job: Encode) -> Trained:
@@ -58,7 +57,7 @@ class Worker:
             with suppress(StoreError), self._store.transaction(durable=False):
                 if self._store.fact(Revision) == revision:
                     self._store.save(tuning)
-        means = self._fleet_means.for_head(head)
+        means = fleet_means(self._store, head)
         centre = means.centre if means else None
         [delta] = train(
             features,

@@ -100,6 +100,19 @@ def test_the_simulator_scores_and_validates_what_a_device_does(device, bundle, m
     )
 
 
+def test_what_validation_keeps_between_rounds_follows_the_examples(device):
+    def is_fresh():
+        return device._model.evaluate(head, None) == Model(device._store).evaluate(head, None)
+
+    head = device._model.current().head
+    device.add(rated(count=100))
+    assert is_fresh()
+    device.add(rated(start=100, count=100))
+    assert is_fresh()
+    device.forget()
+    assert device._model.evaluate(head, None) is None
+
+
 def test_the_shell_marks_close_labels_as_unsure_unless_the_owner_has_labelled_the_text(rig):
     device = rig.start().device(examples=[("One", "funny"), ("One", "not_funny")])
     home = ("--home", device.status().home)
