@@ -10,7 +10,8 @@ from ..head import Head
 from ..metrics import score, softmax
 from ..shard import MIN_VALIDATION, Shard
 from ..taste import Taste, fit_taste
-from .correction import LEAST_TO_JUDGE, RIDGES, Correction, fit_correction, fit_to_feedback
+from .correction import RIDGES, Correction, fit_correction
+from .feedback import LEAST_TO_JUDGE, fit_feedback
 from .kernel import Anchors, Kernel, Read, blocks, cautious_mean, evenly
 from .offsets import fit_offsets
 from .part import Anchored, Personal, split, with_taste
@@ -98,14 +99,13 @@ def fit_to_sample(sample: Sample, outputs: np.ndarray, rank: int) -> Fit | None:
         residuals = (labels[:, None] == np.arange(count)) - softmax(shared.astype(np.float64))
         taste = fit_taste(projections.astype(np.float64), residuals, weights)
     # The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
-    correction, left_out = fit_correction(
-        sample.kernel, sample.reach, with_taste(outputs, taste), labels, held
-    )
+    correction, left_out = fit_correction(sample.kernel, sample.reach, with_taste(outputs, taste), labels)
+    start = correction.calibration.offsets
     if weights[held].sum() >= MIN_VALIDATION:
-        ours = left_out[held] + fit_offsets(left_out[~held], labels[~held], weights[~held])
+        ours = left_out[held] + fit_offsets(left_out[~held], labels[~held], weights[~held], start)
         if score(ours, labels[held]).macro_f1 < score(shared[held], labels[held]).macro_f1 - _F1_MARGIN:
             return None
-    return Fit(taste, correction, fit_offsets(left_out, labels, weights))
+    return Fit(taste, correction, fit_offsets(left_out, labels, weights, start))
 
 
 def with_feedback(
@@ -120,12 +120,11 @@ def with_feedback(
     centre = rest.learned.anchors.centre if rest.learned else np.zeros(head.width, np.float32)
     anchors, outputs = Anchors.at(latest.rows, features, centre), head.outputs(features)
     shared, chances = softmax(split(outputs, head.rank)[0]), rest.chances(outputs, features)
-    cosines = anchors.directions @ anchors.directions.T
-    correction = fit_to_feedback(cosines, weights[counted], shared, chances, latest.labels)
-    if correction is None:  # the very newest still count, or a noisy past would silence a new correction
+    feedback = fit_feedback(anchors, weights[counted], shared, chances, latest.labels)
+    if feedback is None:  # the very newest still count, or a noisy past would silence a new correction
         newest = slice(1 - LEAST_TO_JUDGE, None)
         return with_feedback(rest, head, latest[newest], read, weights[counted][newest])
-    return replace(rest, feedback=Anchored(anchors, correction))
+    return replace(rest, feedback=feedback)
 
 
 def is_due(personal: Personal) -> bool:

@@ -6,43 +6,59 @@ from ..metrics import score, softmax
 from ..shard import Shard
 
 _HALF_TRUST = 10
-"""With this many examples for each free offset, they move half of the way to the cut that those suggest."""
+"""With this many examples for each free offset, they move half of the way to the cut that those suggest.
+
+Where they are a person's own, the first takes half as many.
+"""
 
 _LEAST_TRUST = 0.15
 """Below this, the cut is not worth the time that it takes for many labels."""
 
 
-def fit_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+def fit_offsets(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None, start: np.ndarray | None = None
+) -> np.ndarray:
     """Offsets under which each label is predicted about as often as this person chooses it.
 
     That cut needs no held-out examples, and beats a search for the best F1 on a small validation share.
+    It is the one nearest to no offsets, so a head that is already right is left alone. With few examples,
+    the gentle offsets count for more, and those go on from `start`.
     """
-    weights = np.ones(len(labels)) if weights is None else weights
-    half_trust, total = _HALF_TRUST * (logits.shape[1] - 1), weights.sum()
-    sweeps = 2 if total > _LEAST_TRUST * (total + half_trust) else 0
-    return _offsets(logits, labels, weights, half_trust, sweeps)
+    weights, zeros = np.ones(len(labels)) if weights is None else weights, np.zeros(logits.shape[1])
+    start = zeros if start is None else start
+    offsets, total = start + gentle_offsets(logits + start, labels, weights), float(weights.sum())
+    trust = total / (total + _HALF_TRUST * (len(zeros) - 1.5))
+    if trust > _LEAST_TRUST and _has_order(logits):
+        cut = _cut(logits, zeros, _wanted(labels, weights, len(zeros)), sweeps=2)
+        offsets += (cut - offsets) * trust
+    return offsets - offsets.mean()
+
+
+def gentle_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """One cautious step towards probabilities that add up to how often each label is chosen."""
+    chosen = np.bincount(labels, weights, minlength=logits.shape[1])
+    return np.log((chosen + 2) / (weights @ softmax(logits) + 2))
 
 
 def f1_with_offsets(logits: np.ndarray, shard: Shard) -> float:
     """The held-out macro F1 with offsets fitted to the rest. Beta is chosen by it, so heads depend on it."""
     held, labels = shard.held_out, shard.training.labels
-    offsets = _offsets(logits[~held], labels, np.ones(len(labels)), _HALF_TRUST, sweeps=4)
-    return score(logits[held] + offsets, shard.labels[held]).macro_f1
+    rest, weights = logits[~held], np.ones(len(labels))
+    offsets = gentle_offsets(rest, labels, weights)
+    if _has_order(rest):
+        cut = _cut(rest, offsets, _wanted(labels, weights, len(offsets)), sweeps=4)
+        offsets = offsets + (cut - offsets) * len(labels) / (len(labels) + _HALF_TRUST)
+    return score(logits[held] + (offsets - offsets.mean()), shard.labels[held]).macro_f1
 
 
-def _offsets(
-    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, half_trust: int, sweeps: int
-) -> np.ndarray:
-    size, count = logits.shape
-    if not size:
-        return np.zeros(count)
-    total, chosen = weights.sum(), np.bincount(labels, weights, minlength=count)
-    offsets = np.log((chosen + 2) / (weights @ softmax(logits) + 2))
-    is_blank = size > 1 and (logits == logits[0]).all()  # a blank head has no order to cut
-    if sweeps and not is_blank:
-        cut = _cut(logits, offsets, [round(each) for each in (chosen / total * size).tolist()], sweeps)
-        offsets = offsets + (cut - offsets) * total / (total + half_trust)
-    return offsets - offsets.mean()
+def _has_order(logits: np.ndarray) -> bool:
+    """A blank head gives every text the same logits, so there is nothing to cut."""
+    return len(logits) == 1 or bool((logits != logits[:1]).any())
+
+
+def _wanted(labels: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    shares = np.bincount(labels, weights, minlength=count) / weights.sum()
+    return [round(each) for each in (shares * len(labels)).tolist()]
 
 
 def _cut(logits: np.ndarray, start: np.ndarray, wanted: list[int], sweeps: int) -> np.ndarray:

@@ -9,7 +9,9 @@ from ...protocol.tensors import Tensors, pack, unpack
 from ..head import Head
 from ..metrics import softmax
 from ..taste import Taste
+from .calibration import Calibration
 from .correction import Correction, as_logits
+from .feedback import Feedback
 from .kernel import Anchors, Read, unit
 from .reach import Reach
 
@@ -31,7 +33,7 @@ class Personal:
     offsets: np.ndarray
     taste: Taste | None = None
     learned: Anchored | None = None
-    feedback: Anchored | None = None
+    feedback: Feedback | None = None
     examples: int = 0
     unfitted: int = 0
 
@@ -48,8 +50,8 @@ class Personal:
         return cls(
             tensors["offsets"],
             Taste(tensors["vector"], tensors["uncertainty"]) if "vector" in tensors else None,
-            _parsed(tensors, "learned", read),
-            _parsed(tensors, "feedback", read),
+            _parsed_learned(tensors, read),
+            _parsed_feedback(tensors, read),
             *tensors.get("counts", np.empty(0)).tolist(),
         )
 
@@ -61,8 +63,8 @@ class Personal:
                 "offsets": self.offsets,
                 "counts": np.array([self.examples, self.unfitted], np.int64),
                 **(self.taste._asdict() if self.taste else {}),
-                **_tensors(self.learned, "learned"),
-                **_tensors(self.feedback, "feedback"),
+                **(_learned_tensors(self.learned) if self.learned else {}),
+                **(_tensors("feedback", *self.feedback) if self.feedback else {}),
             }
         )
 
@@ -75,14 +77,11 @@ class Personal:
         direction = unit(features - first.anchors.centre)  # the two corrections have one centre
         if self.learned:
             anchors, correction = self.learned
-            chances = correction.apply(softmax(logits), direction @ anchors.directions.T, self.offsets)
+            chances = correction.apply(logits, direction @ anchors.directions.T, self.offsets)
         else:
             chances = softmax(logits + self.offsets)
         if self.feedback:
-            anchors, correction = self.feedback
-            cosines = direction @ anchors.directions.T
-            if cosines.ndim > 1 or correction.reach.shares(cosines):
-                chances = correction.apply(chances, cosines)
+            chances = self.feedback.apply(chances, direction @ self.feedback.anchors.directions.T)
         return chances
 
     def apply(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -111,25 +110,44 @@ def with_taste(outputs: np.ndarray, taste: Taste | None) -> np.ndarray:
     return logits + projections @ taste.vector * logits.shape[-1]
 
 
-def _tensors(anchored: Anchored | None, name: str) -> Tensors:
-    if anchored is None:
-        return {}
-    anchors, correction = anchored
+def _tensors(name: str, anchors: Anchors, coefficients: np.ndarray) -> Tensors:
     return {
         f"{name}.rows": anchors.rows.astype(np.int64),
         f"{name}.centre": anchors.centre,
-        f"{name}.coefficients": correction.coefficients,
-        f"{name}.shares": correction.shares,
-        f"{name}.scalars": np.array([*correction.reach, correction.discount]),
+        f"{name}.coefficients": coefficients,
     }
 
 
-def _parsed(tensors: Tensors, name: str, read: Read) -> Anchored | None:
-    if f"{name}.rows" not in tensors:
+def _learned_tensors(learned: Anchored) -> Tensors:
+    anchors, (reach, calibration, coefficients, shares, discount) = learned
+    return {
+        **_tensors("learned", anchors, coefficients),
+        "learned.shares": shares,
+        "learned.offsets": calibration.offsets,
+        "learned.scalars": np.array([*reach, calibration.sharpness, discount]),
+    }
+
+
+def _parsed_anchors(name: str, tensors: Tensors, read: Read) -> Anchors:
+    rows = tensors[f"{name}.rows"]
+    return Anchors.at(rows, read(rows), tensors[f"{name}.centre"])
+
+
+def _parsed_learned(tensors: Tensors, read: Read) -> Anchored | None:
+    if "learned.offsets" not in tensors:
         return None
-    rows, centre, coefficients, shares, scalars = (
-        tensors[f"{name}.{part}"] for part in ("rows", "centre", "coefficients", "shares", "scalars")
+    neighbours, level, least, sharpness, discount = tensors["learned.scalars"].tolist()
+    correction = Correction(
+        Reach(int(neighbours), level, least),
+        Calibration(sharpness, tensors["learned.offsets"]),
+        tensors["learned.coefficients"],
+        tensors["learned.shares"],
+        discount,
     )
-    neighbours, level, least, discount = scalars.tolist()
-    correction = Correction(Reach(int(neighbours), level, least), coefficients, shares, discount)
-    return Anchored(Anchors.at(rows, read(rows), centre), correction)
+    return Anchored(_parsed_anchors("learned", tensors, read), correction)
+
+
+def _parsed_feedback(tensors: Tensors, read: Read) -> Feedback | None:
+    if "feedback.rows" not in tensors:
+        return None
+    return Feedback(_parsed_anchors("feedback", tensors, read), tensors["feedback.coefficients"])

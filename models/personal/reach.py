@@ -38,11 +38,11 @@ class Reach(NamedTuple):
         few = _FEW * (1 + _ALIKE * max(float(nearness.mean()), 0) ** 2)
         return cls(neighbours, level + (_FIRST_LEVEL - level) / (1 + (count / few) ** 6), _LEAST)
 
-    def shares(self, cosines: np.ndarray) -> np.ndarray:
-        """How much of a correction each text gets: [texts, anchors] to [texts, 1], and [anchors] to []."""
+    def shares(self, cosines: np.ndarray) -> np.ndarray | float:
+        """How much of a correction each text gets: [texts, anchors] to [texts, 1], or one text's number."""
         share = 1 - (self.level - _nearness(cosines, self.neighbours)) / _FADE
         if cosines.ndim == 1:  # for one text, NumPy's calls would cost more than the arithmetic
-            return np.array(min(max(float(share), self.least), 1.0))
+            return min(max(float(share), self.least), 1.0)
         return np.clip(share, self.least, 1)[:, None]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocol.messages import Metrics
-from ..metrics import cross_entropy, score, softmax
+from ..metrics import cross_entropy, score
 from ..shard import Shard
 from .correction import as_logits
 from .fitting import Budget, Sample, fit_to_sample, in_blocks, prepare
@@ -51,8 +51,8 @@ class Validation(NamedTuple):
         size, labels = len(self.sample.shard), self.labels
         personal = shared = split(outputs[size:], rank)[0]
         if fit := fit_to_sample(self.sample, outputs[:size], rank):
-            chances = softmax(with_taste(outputs[size:], fit.taste))
-            personal = as_logits(fit.correction.apply(chances, self.cosines, fit.offsets))
+            logits = with_taste(outputs[size:], fit.taste)
+            personal = as_logits(fit.correction.apply(logits, self.cosines, fit.offsets))
         rival = None if rival_outputs is None else split(rival_outputs[size:], rank)[0]
         return Metrics(
             examples=len(labels),

@@ -24,7 +24,7 @@ def is_unsure(
     """For one text or many that the owner has not labelled, with `chances` [..., labels]."""
     top = np.partition(chances, -2, axis=-1)
     close = top[..., -1] < _CLOSE * top[..., -2]
-    if fleet is None:
+    if fleet is None or close.all():
         return close
     familiar = fleet.is_familiar(features)
     for own in filter(None, (personal.learned, personal.feedback)):

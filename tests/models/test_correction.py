@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from edgewit.models.head import Head
-from edgewit.models.metrics import score
+from edgewit.models.metrics import cross_entropy, score
 from edgewit.models.personal.fitting import FULL, fit_personal, with_feedback
 from edgewit.models.personal.kernel import Anchors, Kernel, evenly, similarities
 from edgewit.models.personal.part import Personal
@@ -106,6 +106,36 @@ def test_a_person_who_agrees_with_the_head_but_for_noise_loses_little():
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     ours = fit_personal(head, shard_of(labels[:200]), features.__getitem__).apply(logits, features)
     assert score(ours[200:], labels[200:]).accuracy > score(logits[200:], labels[200:]).accuracy - 2
+
+
+def agreeing_people(shares, size, sharpness=1.0):
+    """Mean F1 and log loss, shared and personal, of ten people who label as a large fleet does."""
+    random, count = np.random.default_rng(0), len(shares)
+    labels = random.choice(count, 6000, p=shares)
+    features = (np.eye(count, WIDTH)[labels] + random.normal(0, 0.25, (6000, WIDTH))).astype(np.float32)
+    fleet = LogisticRegression(C=3).fit(features[:3000], labels[:3000])
+    tensors = {"weight": fleet.coef_.T, "bias": fleet.intercept_}
+    tensors = {name: (sharpness * value).astype(np.float32) for name, value in tensors.items()}
+    head, new, truth = Head(tuple(map(str, range(count))), "f", tensors), features[3000:], labels[3000:]
+    everyone, shared = shard_of(labels), head.outputs(new)
+    parts = [fit_personal(head, everyone[n * size : (n + 1) * size], features.__getitem__) for n in range(10)]
+
+    def figures(logits):
+        return score(logits, truth).macro_f1, cross_entropy(logits, truth)
+
+    return figures(shared), np.mean([figures(part.apply(shared, new)) for part in parts], axis=0)
+
+
+@pytest.mark.parametrize("size", [20, 100, 300])
+@pytest.mark.parametrize("shares", [(0.58, 0.03, 0.39), (0.05,) * 20])
+def test_people_who_agree_with_a_good_head_keep_its_f1_and_its_log_loss(shares, size):
+    (shared_f1, shared_loss), (f1, loss) = agreeing_people(shares, size)
+    assert f1 > shared_f1 - 1 and loss < shared_loss + 0.04
+
+
+def test_a_head_that_is_right_but_timid_is_sharpened_and_not_overturned():
+    (shared_f1, shared_loss), (f1, loss) = agreeing_people((0.05,) * 20, 50, sharpness=0.2)
+    assert f1 > shared_f1 - 2 and loss < shared_loss / 2
 
 
 @pytest.mark.parametrize("size", [1, 6, 40])

@@ -62,8 +62,14 @@ def test_a_blank_head_predicts_the_persons_own_shares():
 
 
 def test_the_cut_meets_a_hand_calculation():
-    """Margins of 1 to 4, and one choice of the second label: the cut is at 3, and trusted 4 parts in 14."""
+    """Margins of 1 to 4, and one choice of the second label: the cut is at 3, and trusted 4 parts in 9."""
     logits, labels = np.column_stack([np.zeros(4), [1, 2, 3, 4]]), np.array([0, 0, 0, 1])
     expected = softmax(logits).sum(axis=0)
     cautious = np.log((3 + 2) / (expected[0] + 2)) - np.log((1 + 2) / (expected[1] + 2))
-    assert -np.diff(fit_offsets(logits, labels))[0] == pytest.approx(cautious + (3 - cautious) * 4 / 14)
+    assert -np.diff(fit_offsets(logits, labels))[0] == pytest.approx(cautious + (3 - cautious) * 4 / 9)
+
+
+def test_a_head_that_is_in_doubt_but_right_about_a_rare_label_keeps_its_threshold():
+    labels = (np.arange(200) % 50 == 0).astype(int)
+    logits = 2.0 * np.eye(2)[labels]
+    assert abs(np.diff(fit_offsets(logits, labels))[0]) < 0.1
