@@ -6,18 +6,22 @@ export ORT_DISABLE_TELEMETRY := 1
 # The demo and the tests start many processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test types pytest
+.PHONY: demo test types javascript pytest
 
 demo: $(VENV)/has-coordinator
 	@$(BIN)/edgewit demo $(ARGS)
 
-test: $(VENV)/has-dev
+test: $(VENV)/has-dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@$(MAKE) --no-print-directory -j2 types pytest
+	@$(MAKE) --no-print-directory -j2 types javascript pytest
 
 types:
 	$(BIN)/pyright --pythonpath $(BIN)/python
+
+javascript: node_modules/.installed
+	npm run --silent lint
+	npm run --silent types
 
 pytest:
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
@@ -27,4 +31,8 @@ $(VENV)/has-%: pyproject.toml setup.py constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV), which takes a few minutes."
 	$(BIN)/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.[$*]'
+	touch $@
+
+node_modules/.installed: package.json
+	npm install --include=dev --loglevel=error
 	touch $@

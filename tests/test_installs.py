@@ -27,7 +27,9 @@ def run(*command, **options):
 def source(tmp_path):
     """The working tree as a repository of its own, so that building leaves nothing in the real one."""
     copy = tmp_path / "source"
-    skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "venv")
+    skipped = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "build", "dist", "venv", "node_modules"
+    )
     shutil.copytree(ROOT, copy, ignore=skipped)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
