@@ -26,7 +26,7 @@ from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import mean_of, score_trials
 
 MACRO = ("macro_precision", "macro_recall", "macro_f1")
-COLUMNS = ("Personal offsets", "Precision", "Recall", "Macro F1")
+COLUMNS = ("Personal part", "Precision", "Recall", "Macro F1")
 ADAPTED, PLAIN = Settings(rounds=6, plain_share=0), Settings(rounds=6, adaptation="none")
 SPARSE = Layout(alphas=GROUPS["group2"], devices=90, examples=100)
 ALPHAS = tuple(tenths / 10 for tenths in range(2, 21))
@@ -96,7 +96,7 @@ def defaults(test: Encoded) -> None:
         (name, *spreads([test.run(each, layout).test for each in seeded(make_settings({}))], *MACRO))
         for name, layout in layouts.items()
     )
-    print_table("Default settings, with offsets", ("Fleet", *COLUMNS[1:]), rows)
+    print_table("Default settings, with the personal part", ("Fleet", *COLUMNS[1:]), rows)
 
 
 def sparse(validation: Encoded, test: Encoded) -> None:
@@ -116,7 +116,7 @@ def sparse(validation: Encoded, test: Encoded) -> None:
 
 
 def beta_map(test: Encoded) -> np.ndarray:
-    """Figure 7, as macro F1 [with offsets or not, alphas, betas]. Each cell is one user training alone."""
+    """Figure 7, as macro F1 [personal or not, alphas, betas]. Each cell is one user training alone."""
     manifest, features = test.bundle.manifest, torch.from_numpy(test.features)
     blank = Head.blank(test.data.labels, manifest.feature_id, manifest.width)
     settings = Settings(plain_share=0, local_epochs=MAP_EPOCHS)
@@ -134,7 +134,7 @@ def figure7(test: Encoded, plot: Path) -> None:
     personal, shared = scores = beta_map(test)
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
-    titles = ("Head alone, as in the paper", "With personal offsets")
+    titles = ("Head alone, as in the paper", "With the personal part")
     for panel, cells, title in zip(panels, (shared, personal), titles, strict=True):
         panel.pcolormesh(BETAS, ALPHAS, cells, vmin=45, vmax=np.ceil(scores.max()))
         panel.set(title=title, xlabel="beta")

@@ -16,7 +16,7 @@ RIDGES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, 300], np.float32)
 
 _DISCOUNTS = np.linspace(0, 1, 5, dtype=np.float32)
 _HALVES = np.stack([np.ones(len(_DISCOUNTS)), _DISCOUNTS], axis=1)
-_CLEAR_SKILL = 0.3
+_CLEAR_SKILL = 0.2
 """A discount is fully allowed once a person's texts alone explain this share of their labels' variance."""
 
 _FEW = 32
@@ -24,6 +24,9 @@ _FEW = 32
 
 _BY_HEART = 0.17
 """At this product of a head's skill and its doubt, it may be no better than guessing on new texts."""
+
+_LEAST_SKILL = 0.3
+"""A head that has barely begun to learn shows little skill, yet what it has may come from these examples."""
 
 _NOISE = 0.1
 """A change well under this size scales a small probability, and does not add to it."""
@@ -120,7 +123,7 @@ def _optimism(chances: np.ndarray, chosen: np.ndarray, weights: np.ndarray, vari
     total = float(weights.sum())
     error = float(weights @ np.square(chosen - chances).sum(axis=1)) / total
     doubt = 1 - float(weights @ np.square(chances).sum(axis=1)) / total
-    skill, scale = max(1 - error / variance, 0.0), max(variance, 0.5)
+    skill, scale = max(1 - error / variance, _LEAST_SKILL), max(variance, 0.5)
     return min(_FEW / total, 1.0) * (skill**1.5 * max(doubt, 0.0) / _BY_HEART) ** 3 / scale**2
 
 

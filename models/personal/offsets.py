@@ -29,7 +29,8 @@ def fit_offsets(
     offsets, total = start + gentle_offsets(logits + start, labels, weights), float(weights.sum())
     trust = total / (total + _HALF_TRUST * (len(zeros) - 1.5))
     if trust > _LEAST_TRUST and _has_order(logits):
-        cut = _cut(logits, zeros, _wanted(labels, weights, len(zeros)), sweeps=2)
+        wanted = [_tolerated(wins, len(labels)) for wins in _wanted(labels, weights, len(zeros))]
+        cut = _cut(logits, zeros, wanted, sweeps=2)
         offsets += (cut - offsets) * trust
     return offsets - offsets.mean()
 
@@ -46,7 +47,8 @@ def f1_with_offsets(logits: np.ndarray, shard: Shard) -> float:
     rest, weights = logits[~held], np.ones(len(labels))
     offsets = gentle_offsets(rest, labels, weights)
     if _has_order(rest):
-        cut = _cut(rest, offsets, _wanted(labels, weights, len(offsets)), sweeps=4)
+        wanted = [(wins, wins) for wins in _wanted(labels, weights, len(offsets))]
+        cut = _cut(rest, offsets, wanted, sweeps=4)
         offsets = offsets + (cut - offsets) * len(labels) / (len(labels) + _HALF_TRUST)
     return score(logits[held] + (offsets - offsets.mean()), shard.labels[held]).macro_f1
 
@@ -61,18 +63,24 @@ def _wanted(labels: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
     return [round(each) for each in (shares * len(labels)).tolist()]
 
 
-def _cut(logits: np.ndarray, start: np.ndarray, wanted: list[int], sweeps: int) -> np.ndarray:
-    """Move each offset in turn to the nearest value under which its label wins `wanted` of the texts."""
+def _tolerated(wins: int, size: int) -> tuple[int, int]:
+    """A rare label may win half a standard deviation too often, or one false alarm would cost it recall."""
+    slack = round((wins * (size - wins) / size) ** 0.5 / 2)
+    return (wins, wins + slack) if 2 * wins < size else (wins - slack, wins)
+
+
+def _cut(logits: np.ndarray, start: np.ndarray, wanted: list[tuple[int, int]], sweeps: int) -> np.ndarray:
+    """Move each offset in turn to the nearest value under which its label wins as often as `wanted`."""
     cut, by_label = start.copy(), np.ascontiguousarray(logits.T)
     for _ in range(1 if len(cut) == 2 else sweeps):
         # A label's strongest rival is the best of those before it, which have moved, or of those after it.
         from_here = np.maximum.accumulate((by_label + cut[:, None])[::-1])[::-1]
         before = np.full(len(logits), -np.inf)
-        for label, (own, wins) in enumerate(zip(by_label, wanted, strict=True)):
+        for label, (own, (fewest, most)) in enumerate(zip(by_label, wanted, strict=True)):
             rival = np.maximum(before, from_here[label + 1]) if label + 1 < len(cut) else before
             needed = np.sort(rival - own)
-            least = needed[wins - 1] if wins else -np.inf
-            most = needed[wins] if wins < len(needed) else np.inf
-            cut[label] = min(max(cut[label], least), most)
+            lowest = needed[fewest - 1] if fewest else -np.inf
+            highest = needed[most] if most < len(needed) else np.inf
+            cut[label] = min(max(cut[label], lowest), highest)
             before = np.maximum(before, own + cut[label])
     return cut

@@ -72,4 +72,5 @@ def test_the_cut_meets_a_hand_calculation():
 def test_a_head_that_is_in_doubt_but_right_about_a_rare_label_keeps_its_threshold():
     labels = (np.arange(200) % 50 == 0).astype(int)
     logits = 2.0 * np.eye(2)[labels]
+    logits[1] = 0, 1  # one false alarm
     assert abs(np.diff(fit_offsets(logits, labels))[0]) < 0.1
