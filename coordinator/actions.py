@@ -35,14 +35,21 @@ def add_rounds(store: Store, count: int) -> None:
         run = live_run(store)
         if run.exhausted:
             raise Conflict(
-                "The privacy budget is spent. To go on, raise dp_epsilon in config.toml and serve again."
+                "The privacy budget is spent. To go on, raise it: `edgewit coordinator set DIR dp_epsilon=N`."
             )
         if not run.last_round:
             raise Conflict("This run has no last round, so there is nothing to add to.")
         if not 1 <= count <= 10**6:
             raise Conflict("Add from 1 to 1,000,000 rounds.")
-        last = run.round if run.done else run.last_round
-        store.save_run(run, extra_rounds=last + count - run.settings.rounds, stopped=False)
+        last = adds_from(run) + count
+        store.save_run(run, extra_rounds=last - run.settings.rounds, stopped=False)
+        told = f"Planned to end after round {last:,} (was {run.last_round:,})."
+        store.events.add("settings", run.round, told, time.time())
+
+
+def adds_from(run: Run) -> int:
+    """The round after which added rounds come."""
+    return run.round if run.done else run.last_round
 
 
 def roll_back(store: Store, head: str) -> str:
@@ -55,6 +62,10 @@ def roll_back(store: Store, head: str) -> str:
         store.save_run(
             run, head=digest, best=digest, bundle=bundle, tuning=run.tuning if bundle == run.bundle else None
         )
+        number = store.round_of(digest)
+        which = f"of round {number:,}" if number else "from before training"
+        told = f"Rolled back to the head {which}, {digest[:12]}."
+        store.events.add("rollback", run.round, told, time.time())
         return digest
 
 

@@ -1,5 +1,6 @@
 """The operator's config file: every run setting, with its help as a comment."""
 
+import codecs
 import json
 import textwrap
 import tomllib
@@ -24,11 +25,14 @@ from .store import STORE, Store
 
 CONFIG = "config.toml"
 
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
 
 def write_config(folder: Path, settings: Settings) -> None:
     chosen = beyond_defaults(settings)
     lines = [
-        "# Run settings. A change counts from the first round after `serve` is started again.",
+        "# Run settings. `edgewit coordinator set` changes them here, and from the next round.",
+        "# An edit of your own counts from the first round after the next `set` or `serve`.",
         "# Defaults are commented out, and the run keeps these in later releases.",
         "# To change one, take away its # sign.",
     ]
@@ -53,6 +57,33 @@ def read_values(path: Path) -> dict[str, object]:
         return tomllib.loads("\n".join(text.splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise EdgewitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+
+
+def with_values(data: bytes, values: Mapping[str, object]) -> bytes:
+    """A valid config file with these values. Its comments, other lines and encoding stay as they are."""
+    import tomlkit
+
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    encoding = _MARKS.get(mark, "utf-8")
+    errors = "surrogateescape" if encoding == "utf-8" else "replace"  # comments may be in any code page
+    text = data.removeprefix(mark).decode(encoding, errors)
+    lines = text.splitlines()
+    for name in values.keys() - tomllib.loads("\n".join(lines)).keys():
+        place = next((place for place, line in enumerate(lines) if _is_default_of(name, line)), None)
+        if place is not None:
+            lines[place] = lines[place].lstrip("# \t")
+    document = tomlkit.parse("".join(f"{line}\n" for line in lines))
+    document.update(values)
+    ending = "\r\n" if "\r\n" in text else "\n"
+    return mark + tomlkit.dumps(document).replace("\n", ending).encode(encoding, errors)
+
+
+def _is_default_of(name: str, line: str) -> bool:
+    """Whether a line is that setting, commented out."""
+    try:
+        return list(tomllib.loads(line.lstrip("# \t"))) == [name]
+    except tomllib.TOMLDecodeError:
+        return False
 
 
 def read_config(folder: Path, defaults: Defaults) -> Settings:

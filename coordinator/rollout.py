@@ -1,5 +1,6 @@
 """Moving a run to a new bundle. Devices fetch it, keep their examples, and encode them again."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -50,6 +51,8 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
             gathered=False,
             tuning=None,  # what was found was of the old features
         )
+        told = f"Rolled out the bundle {bundle_id[:12]}, and carried the served head over to it."
+        store.events.add("rollout", run.round, told, time.time())
 
 
 def carry_over(head: Head, blank: Head, old_features: np.ndarray, new_features: np.ndarray) -> Head:

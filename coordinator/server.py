@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..federation.history import Round
-from ..federation.run import with_settings
 from ..federation.schedules.synchronous import restarted
 from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
@@ -16,10 +15,10 @@ from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
 from ..storage.folders import sole_use
 from ..web.server import listening
-from .config import read_config
 from .fleet import MAX_HELD, Fleet
 from .http.access import MAX_DOWNLOADS
 from .http.app import create_app
+from .reconfigure import take_config
 from .reports.status import run_status
 from .runner import TICK_S
 from .store import Store
@@ -61,8 +60,7 @@ def _resume(store: Store) -> None:
     Bundle.open(store.bundle_path(run.bundle))
     if not run.simulated:
         with store.transaction():
-            run = with_settings(store.run(), read_config(store.folder, store.defaults()))
-            store.save_run(restarted(run, time.time()))
+            store.save_run(restarted(take_config(store), time.time()))
 
 
 def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:

@@ -14,6 +14,7 @@ from ..options.settings import assignments_of, chosen_settings, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .operator import commands, folder_argument
+from .settings import history, set_settings
 
 DEFAULT_PORT = 8470
 
@@ -21,6 +22,10 @@ DEFAULT_PORT = 8470
 @click.group(commands=commands.commands, epilog="Example: edgewit coordinator serve fleet")
 def coordinator() -> None:
     """Run a fleet's rounds."""
+
+
+coordinator.add_command(set_settings)
+coordinator.add_command(history)
 
 
 @coordinator.command(epilog="Example: edgewit coordinator init fleet --bundle humor --labels not_funny,funny")

@@ -37,7 +37,7 @@ def _steering(folder: Path, as_json: bool, done: str = "") -> Iterator["Store"]:
     show(as_json, status, f"{done} {status.why} The served head is {status.served_sha256[:12]}.".strip())
 
 
-def _local_time(seconds: float) -> str:
+def local_time(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
@@ -130,7 +130,7 @@ def token(folder: Path, role: Literal["enrol", "operator"], days: float | None, 
     with _open(folder) as store:
         made = make_token(store, TokenRequest(role, days))
     show(as_json, made, made.token)
-    say(f"It is shown only now, and works until {_local_time(made.expires_at)}.")
+    say(f"It is shown only now, and works until {local_time(made.expires_at)}.")
 
 
 @commands.command(epilog="Example: edgewit coordinator tokens fleet")
@@ -143,7 +143,7 @@ def tokens(folder: Path, as_json: bool) -> None:
     show(
         as_json,
         found,
-        table(("id", "role", "until"), [(t.id, t.role, _local_time(t.expires_at)) for t in found]),
+        table(("id", "role", "until"), [(t.id, t.role, local_time(t.expires_at)) for t in found]),
     )
 
 

@@ -118,7 +118,7 @@ def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhas
     else:
         ending = f"It needs {needed} for a quorum, and no other device is ready to be asked."
         if needed == aggregation_for(phase.settings).least_updates():
-            ending += " To go on with fewer, lower min_devices in config.toml and serve again."
+            ending += " To go on with fewer, lower min_devices with `edgewit coordinator set`."
     return "training", f"{progress} updates. {ending}"
 
 

@@ -15,13 +15,14 @@ from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, pack, sha256, unpack
 from ...storage.database import Database, StoreError, as_json
 from .devices import Devices
+from .events import Events
 from .tasks import Tasks
 from .tokens import Tokens
 
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", "version_2.sql", "version_3.sql")
+    for name in ("schema.sql", "version_2.sql", "version_3.sql", "version_4.sql")
 )
 
 
@@ -42,6 +43,7 @@ class Store(Database):
         super().__init__(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
         self.folder = folder
         self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
+        self.events = Events(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle
@@ -86,6 +88,10 @@ class Store(Database):
     def save_label_means(self, means: LabelMeans) -> None:
         sql = "INSERT OR REPLACE INTO label_means (rowid, sha256, data) VALUES (1, ?, ?)"
         self.execute(sql, means.sha256, means.data)
+
+    def round_of(self, head: str) -> int:
+        """The round that made a kept head, or after which it came in."""
+        return self.value("SELECT round FROM heads WHERE sha256 = ?", head)
 
     def bundle_of(self, head: str) -> str:
         return self.value("SELECT bundle FROM heads WHERE sha256 = ?", head)

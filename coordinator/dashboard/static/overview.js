@@ -92,7 +92,7 @@ function Chosen({ status: { chosen } }) {
   const facts = Object.entries(chosen).map(([name, value]) => [name, String(value)]);
   const half = Math.ceil(facts.length / 2);
   return facts.length > 0 && html`
-    <${Card} title="Chosen by the run" aside="Set any of these in config.toml to overrule it">
+    <${Card} title="Chosen by the run" aside=${html`Overrule any with <code>edgewit coordinator set</code>`}>
       <div class="columns"><${Facts} facts=${facts.slice(0, half)} /><${Facts} facts=${facts.slice(half)} /></div>
     <//>`;
 }

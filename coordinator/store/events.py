@@ -1,0 +1,56 @@
+"""The table of events: a run's history, beside its rounds."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from ...storage.database import Database
+
+EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake"]
+
+CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels")
+"""The kinds that an operator causes. The others may come by the thousand."""
+
+_OF_KINDS = "(?1 IS NULL OR kind IN (SELECT value FROM json_each(?1)))"
+
+
+class Event(msgspec.Struct, frozen=True):
+    """Something that happened after `round` had closed, and before the next did."""
+
+    id: int
+    kind: EventKind
+    round: int
+    text: str
+    at: float
+
+
+class Events:
+    """Where `kinds` is None, it stands for them all."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, kind: EventKind, round: int, text: str, now: float) -> None:
+        """`round` is the last one closed, and `text` is a sentence for the operator."""
+        sql = "INSERT INTO events (kind, round, text, at) VALUES (?, ?, ?, ?)"
+        self._database.execute(sql, kind, round, text, now)
+
+    def count(self, kinds: Sequence[EventKind] | None = None) -> int:
+        return self._database.value(f"SELECT count(*) FROM events WHERE {_OF_KINDS}", _listed(kinds))
+
+    def latest(self, limit: int, kinds: Sequence[EventKind] | None = None, skip: int = 0) -> list[Event]:
+        """From the newest."""
+        sql = f"SELECT * FROM events WHERE {_OF_KINDS} ORDER BY id DESC LIMIT ?2 OFFSET ?3"
+        return [Event(*row) for row in self._database.rows(sql, _listed(kinds), limit, skip)]
+
+    def all(self) -> list[Event]:
+        """From the oldest."""
+        return [Event(*row) for row in self._database.rows("SELECT * FROM events ORDER BY id")]
+
+    def last_round_of(self, kind: EventKind) -> int | None:
+        return self._database.value("SELECT max(round) FROM events WHERE kind = ?", kind)
+
+
+def _listed(kinds: Sequence[EventKind] | None) -> str | None:
+    return None if kinds is None else msgspec.json.encode(kinds).decode()
