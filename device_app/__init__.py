@@ -3,5 +3,6 @@
 from ..protocol.errors import EdgewitError
 from .device import Added, Device, DeviceStatus
 from .model import Prediction
+from .store.listing import Example
 
-__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Prediction"]
+__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Example", "Prediction"]

@@ -11,12 +11,14 @@ from typing import NamedTuple, Self
 import msgspec
 
 from ..protocol.errors import EdgewitError
+from ..storage.database import StoreError
 from ..storage.folders import is_in_use, new_folder
 from ..texts.errors import InputError
-from ..texts.text import match_label, tidy_text
+from ..texts.text import match_label, quoted, tidy_text
 from .model import Model, Prediction
-from .store import STORE, Store, default_home
+from .store import STORE, Store, default_home, erasing
 from .store.facts import Activity, Fading, Link, Traffic, Tuning
+from .store.listing import Example, count_examples, newest_examples
 
 _ENCODED_AT_ONCE = 256
 _LONGEST_HALF_LIFE_DAYS = 36_500
@@ -172,6 +174,65 @@ class Device:
         return text_warnings(encoder.reader, encoder.manifest, dict(examples)) + device_label_warnings(
             lambda text: self._model.predict(text).label, examples, _ENCODED_AT_ONCE, current.head.round > 0
         )
+
+    def examples(
+        self, search: str | None = None, label: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> list[Example]:
+        """The stored examples, from the newest. `search` is a part of the text, in any letter case."""
+        if offset < 0 or (limit is not None and limit < 0):
+            raise EdgewitError("A limit and an offset are 0 or more.")
+        return newest_examples(self._store, search or "", self._stored_label(label), limit, offset)
+
+    def count_examples(self, search: str | None = None, label: str | None = None) -> int:
+        """How many `examples` would give with no limit."""
+        return count_examples(self._store, search or "", self._stored_label(label))
+
+    def _stored_label(self, label: str | None) -> str | None:
+        """Examples from an earlier run may have labels that this one lacks."""
+        if label is None:
+            return None
+        with _as_our_error():
+            return match_label(label, list(dict.fromkeys([*self.labels, *self._store.label_counts()])))
+
+    def export_examples(
+        self,
+        out: str | os.PathLike[str],
+        search: str | None = None,
+        label: str | None = None,
+        limit: int | None = None,
+    ) -> list[Example]:
+        """Write `examples` to a .csv, .tsv, .json or .jsonl file, and return them."""
+        from .example_files import write_examples
+
+        found = self.examples(search, label, limit)
+        write_examples(found, Path(out).expanduser())
+        return found
+
+    def remove(self, text: str) -> int:
+        """Erase one text from the disk, with all that follows from it. Returns how many labels it had.
+
+        Deltas that were already sent remain in the shared head.
+        """
+        with _as_our_error():
+            text = tidy_text(text)
+        try:
+            with self._store.transaction():
+                if count := erasing.delete_text(self._store, text):
+                    self._model.refit()
+        except StoreError as error:
+            raise StoreError(f"The text was not erased. {error}") from None
+        try:
+            scrubbed = erasing.scrub(self._store)
+        except StoreError as error:
+            raise StoreError(
+                f"The text is unused now, but may still be on the disk until you remove it again. {error}"
+            ) from None
+        if not count and not scrubbed:
+            raise EdgewitError(
+                f"This device does not hold the text {quoted(text)}. Give the whole of it, "
+                "as `edgewit device examples --search WORD --json` shows it."
+            )
+        return count
 
     def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
         """Be the agent: train with the fleet until `stop` is set or, with `until_done`, the run ends."""

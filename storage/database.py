@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -137,6 +137,11 @@ class Database:
         """The first column of the first row, or None."""
         row = self.row(sql, *parameters)
         return None if row is None else row[0]
+
+    def define(self, name: str, function: Callable[[str], str]) -> None:
+        """Let this connection's SQL call a pure function of one text."""
+        with self.turn:
+            self._connection.create_function(name, 1, function, deterministic=True)
 
     def data_version(self) -> int:
         """A number that changes whenever another connection commits."""

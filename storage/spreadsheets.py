@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-_FORMULA = re.compile(r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # full-width signs count in some locales
+FORMULA = re.compile(r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # full-width signs count in some locales
 
 
 def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:
@@ -18,4 +18,4 @@ def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:
 def as_cell(cell: str) -> str:
     if ";" in cell:  # where a semicolon parts the columns, a formula could start after one
         return ";".join(map(as_cell, cell.split(";")))
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    return f"'{cell}" if FORMULA.match(cell) else cell

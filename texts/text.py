@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from .errors import InputError
 
 MAX_TEXT_CHARS = 10_000
+LITERAL_MARK = "\u200b"
+"""Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it."""
 
 _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")

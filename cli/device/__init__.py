@@ -1,6 +1,5 @@
 """`edgewit device`: everything that the owner of a device does."""
 
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +14,15 @@ from ..output import json_option, progress_bar, show, table, warn
 
 if TYPE_CHECKING:
     from ...device_app import Device, Prediction
+
+_ELSEWHERE = {  # a command, and its module
+    "bench": "bench",
+    "examples": "data",
+    "forget": "data",
+    "limits": "limits",
+    "remove": "data",
+    "ui": "ui",
+}
 
 home_option = click.option(
     "--home",
@@ -35,16 +43,14 @@ def open_device(home: Path | None) -> "Device":
 
 
 class _Commands(click.Group):
-    """Those in `elsewhere` have a module of their own, which is imported only when it is asked for."""
-
-    elsewhere = ("bench", "limits", "ui")
+    """A module of `_ELSEWHERE` is imported only when one of its commands is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, *self.elsewhere])
+        return sorted([*self.commands, *_ELSEWHERE])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self.elsewhere:
-            return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+        if cmd_name in _ELSEWHERE:
+            return getattr(import_module(f".{_ELSEWHERE[cmd_name]}", __package__), cmd_name)
         return super().get_command(ctx, cmd_name)
 
 
@@ -211,24 +217,6 @@ def status(home: Path | None, as_json: bool) -> None:
         ("To send", f"{state.pending_uploads} deltas"),
     ]
     show(as_json, state, table(("Device", state.name), rows))
-
-
-@device.command(epilog="Example: edgewit device forget --yes")
-@click.option("--yes", is_flag=True, help="Do not ask first. It asks only at a terminal.")
-@home_option
-@json_option
-def forget(yes: bool, home: Path | None, as_json: bool) -> None:
-    """Erase this device's texts, features, pending uploads and personal part."""
-    with open_device(home) as opened:
-        if not yes and sys.stdin.isatty():
-            click.confirm(f"Erase all {opened.status().examples:,} examples for good?", abort=True, err=True)
-        erased = opened.forget()
-    note = "Deltas that it sent earlier remain in the shared head."
-    show(
-        as_json,
-        {"erased": erased, "note": note},
-        f"Erased {erased:,} examples, their features, pending uploads and the personal part. {note}",
-    )
 
 
 @device.command(epilog="Example: edgewit device backup ~/edgewit-backup")

@@ -24,6 +24,12 @@ class Revision(Fact, frozen=True):
     erasures: int = 0
 
 
+class Erasure(Fact, frozen=True):
+    """`unfinished` while deleted rows may still be in the file's free space or its log."""
+
+    unfinished: bool = False
+
+
 class Tuning(Fact, frozen=True):
     """The chosen beta, and a hash of what it was chosen from."""
 

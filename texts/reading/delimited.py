@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..text import name_key, quoted
+from ..text import LITERAL_MARK, name_key, quoted
 from .tables import MAX_TITLE_ROWS, Record, Row, Wanted, filled, pick
 
 _SEPARATORS = ",\t;|"
@@ -143,7 +143,7 @@ def _check_swallowed_rows(records: list[Record], separator: str, label_follows: 
     """Two stray quotes on different rows make valid CSV, in which one text holds the rows between."""
     labels = {name_key(label) for label in {record.label for record in records}} - {""}
     for record in records:
-        if "\n" in record.text and separator in record.text:
+        if "\n" in record.text and separator in record.text and not record.text.startswith(LITERAL_MARK):
             lines = [line.split(separator) for line in record.text.split("\n")]
             beside = lines[0][1:] if label_follows else lines[-1][:-1]
             if all(len(cells) > 1 for cells in lines[1:-1]) and labels & set(map(name_key, beside)):
