@@ -16,7 +16,7 @@ RIDGES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, 300], np.float32)
 
 _DISCOUNTS = np.linspace(0, 1, 5, dtype=np.float32)
 _HALVES = np.stack([np.ones(len(_DISCOUNTS)), _DISCOUNTS], axis=1)
-_CLEAR_SKILL = 0.2
+_CLEAR_SKILL = 0.1
 """A discount is fully allowed once a person's texts alone explain this share of their labels' variance."""
 
 _FEW = 32
@@ -24,9 +24,6 @@ _FEW = 32
 
 _BY_HEART = 0.17
 """At this product of a head's skill and its doubt, it may be no better than guessing on new texts."""
-
-_LEAST_SKILL = 0.3
-"""A head that has barely begun to learn shows little skill, yet what it has may come from these examples."""
 
 _NOISE = 0.1
 """A change well under this size scales a small probability, and does not add to it."""
@@ -61,12 +58,13 @@ class Correction(NamedTuple):
 
 
 def fit_correction(
-    kernel: Kernel, reach: Reach, logits: np.ndarray, labels: np.ndarray
+    kernel: Kernel, reach: Reach, logits: np.ndarray, shared: np.ndarray, labels: np.ndarray
 ) -> tuple[Correction, np.ndarray]:
     """The correction, and the logits that each example would get, with no offsets, if it were left out.
 
     Ridges and discounts are blended by their leave-one-out likelihood. With no discount, the fit is to what
-    the head gets wrong. With all of it, the person's labels decide alone.
+    the head gets wrong. With all of it, the person's labels decide alone. The `logits` include the taste
+    vector, which was fitted to these very examples, so the head is judged by its `shared` ones.
     """
     weights, count = kernel.weights, logits.shape[1]
     calibration = Calibration.of(logits, labels, weights)
@@ -80,7 +78,7 @@ def fit_correction(
     errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
     # Where one label is nearly all there is, the few other examples are all the evidence.
     evidence = total * min(2 * variance, 1.0)
-    optimism = evidence * _optimism(chances, chosen, weights, variance)
+    optimism = evidence * _optimism(calibration.chances(shared), chosen, weights, variance)
     blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, evidence)
     discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
     coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
@@ -123,7 +121,7 @@ def _optimism(chances: np.ndarray, chosen: np.ndarray, weights: np.ndarray, vari
     total = float(weights.sum())
     error = float(weights @ np.square(chosen - chances).sum(axis=1)) / total
     doubt = 1 - float(weights @ np.square(chances).sum(axis=1)) / total
-    skill, scale = max(1 - error / variance, _LEAST_SKILL), max(variance, 0.5)
+    skill, scale = max(1 - error / variance, 0.0), max(variance, 0.5)
     return min(_FEW / total, 1.0) * (skill**1.5 * max(doubt, 0.0) / _BY_HEART) ** 3 / scale**2
 
 
