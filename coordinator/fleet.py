@@ -14,6 +14,7 @@ from ..models.head import Head
 from ..models.survey import LabelMeans, layout_for
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import (
+    HEARTBEAT_S,
     MAX_WAIT_S,
     Admission,
     Bench,
@@ -38,6 +39,7 @@ MAX_HELD = 48
 """Check-ins that may be held open at once. Each takes a server thread."""
 
 _GRACE_S = 10.0
+_SILENCE_S = 2 * HEARTBEAT_S + _GRACE_S
 _COHORT_CHECK_INS_PER_S = 200
 _FLEET_CHECK_INS_PER_S = 160
 """A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
@@ -91,13 +93,28 @@ class Fleet:
             if held:
                 self._holders[holder.device] = message
         try:
-            return self._check_in(holder, message, held)
+            orders = self._check_in(holder, message, held)
+            if holder.device is not None and orders.task and orders.task.kind == "train":
+                beats = "heartbeat" in (message.capabilities or ())
+                self._note_training(holder.device, _SILENCE_S if beats else orders.task.settings.deadline_s)
+            return orders
         finally:
             if held:
                 with self._news:
                     if self._holders.get(holder.device) is message:
                         del self._holders[holder.device]
                 self._holds.release()
+
+    def heartbeat(self, device: int, task: str) -> Receipt:
+        """It changes how the device is shown, and never who is asked or waited for."""
+        if self.store.tasks.state(task, device) is None:
+            raise NotFound("This device has no task with that id. Check in for new work.")
+        self._note_training(device, _SILENCE_S)
+        return Receipt("accepted")
+
+    def _note_training(self, device: int, trusted_s: float) -> None:
+        with self.store.transaction(durable=False):
+            self.store.devices.note_training(device, time.time(), trusted_s)
 
     def keep_bench(self, device: int, bench: Bench) -> Receipt:
         """Keep a device's latest benchmark, in place of any earlier one."""

@@ -18,6 +18,9 @@ MAX_NESTING = 8
 MAX_WAIT_S = 30.0
 """The longest that a check-in is held open, and that a device of a small fleet is told to stay away."""
 
+HEARTBEAT_S = 15.0
+"""How often a device with the capability `heartbeat` says that it is still training."""
+
 _PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
 _END = r"(?![\s\S])"  # `$` would let a final line break through
 
@@ -123,6 +126,12 @@ class CheckIn(_Sent, frozen=True):
     report: Report | None = None
     hardware: Hardware | None = None
     capabilities: Annotated[tuple[Name, ...], Meta(max_length=100)] | None = None
+
+
+class Heartbeat(_Sent, frozen=True):
+    """The device is still at work on that task."""
+
+    task: Id
 
 
 class Bench(_Sent, frozen=True):

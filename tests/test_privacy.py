@@ -25,6 +25,7 @@ ALLOWED_HEADERS = {
 }
 ALLOWED_FIELDS = {
     "POST /v1/enrol": {"name", "nonce"},
+    "POST /v1/heartbeat": {"task"},
     "POST /v1/check-in": {
         *("state", "reason", "bundle", "head", "done", "hold", "capabilities", "report.task"),
         *(f"hardware.{name}" for name in ("system", "machine", "processor", "cores", "memory_mb")),
@@ -72,7 +73,7 @@ def requests_in(stream):
 
 def leaves(value, path=""):
     if not isinstance(value, dict):
-        assert not isinstance(value, list) or value == list(own_capabilities())
+        assert not isinstance(value, list) or value == [*own_capabilities(), "heartbeat"]
         return {path[1:]}
     return {leaf for key, inner in value.items() for leaf in leaves(inner, f"{path}.{key}")}
 

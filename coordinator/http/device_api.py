@@ -5,7 +5,7 @@ import re
 from flask import Blueprint, Response, request, send_file
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Enrolment
+from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Enrolment, Heartbeat
 from ...web.exchange import answer, read_body, read_message
 from .access import caller, fleet, take_download_turn
 
@@ -24,6 +24,13 @@ def enrol() -> Response:
 def check_in() -> Response:
     holder = caller("device")
     return answer(fleet().check_in(holder, read_message(CheckIn)))
+
+
+@api.post("/heartbeat")
+def heartbeat() -> Response:
+    device = caller("device").device
+    assert device is not None
+    return answer(fleet().heartbeat(device, read_message(Heartbeat).task))
 
 
 @api.post("/bench")

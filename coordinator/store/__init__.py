@@ -22,7 +22,7 @@ from .tokens import Tokens
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", "version_2.sql", "version_3.sql", "version_4.sql")
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 6)))
 )
 
 

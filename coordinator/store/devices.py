@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...federation.ledger import Arrivals
 from ...federation.run import Phase, Run
@@ -21,8 +22,8 @@ _ORDER: dict[DeviceOrder, str] = {
 }
 _READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 _SHOWN_STATE = (
-    "CASE WHEN revoked THEN 'revoked' WHEN state IN ('enrolled', 'simulated') OR gone_at > ? THEN state "
-    "ELSE 'away' END"
+    "CASE WHEN revoked THEN 'revoked' WHEN state IN ('enrolled', 'simulated') THEN state "
+    "WHEN max(gone_at, training_until) <= ? THEN 'away' WHEN training_until THEN 'training' ELSE state END"
 )
 _STATUSES = (
     f"SELECT id, name, {_SHOWN_STATE}, reason, seen_at, accepted, refused, late, examples, "
@@ -91,7 +92,7 @@ class Devices:
         state, reason = ("unable", unable) if unable else (message.state, message.reason)
         self._database.execute(
             "UPDATE devices SET state = ?, reason = ?, bundle = ?, hardware = coalesce(?, hardware), "
-            "seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
+            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?",
             *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
         )
 
@@ -100,9 +101,13 @@ class Devices:
         outcome = "accepted" if examples else "refused"
         self._database.execute(
             f"UPDATE devices SET {outcome} = {outcome} + 1, examples = coalesce(?, examples), "
-            "seen_at = ?, due_at = ?, gone_at = ? WHERE id = ?",
+            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?",
             *(examples, *presence, device),
         )
+
+    def note_training(self, device: int, now: float, trusted_s: float) -> None:
+        sql = "UPDATE devices SET seen_at = ?, training_until = ? WHERE id = ?"
+        self._database.execute(sql, now, now + trusted_s, device)
 
     def note_missed_deadline(self, phase: Phase, asked_by: float) -> None:
         """Those who have not answered may be gone for good, so no round waits on them until they check in."""
@@ -165,7 +170,9 @@ class Devices:
     def _statuses(self, which: str, *parameters: object) -> list[DeviceStatus]:
         rows = self._database.rows(f"{_STATUSES} {which}", *parameters)
         fields: list[tuple] = [row[:-1] + _decode_reports(row[-1]) for row in rows]
-        return [DeviceStatus(*each) for each in fields]
+        found = [DeviceStatus(*each) for each in fields]
+        # A reason is for the state that the device last gave.
+        return [replace(d, reason="") if d.reason and d.state in ("away", "revoked") else d for d in found]
 
     def enrolled_at(self, device: int) -> float:
         return self._database.value("SELECT enrolled_at FROM devices WHERE id = ?", device)

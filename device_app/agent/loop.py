@@ -25,6 +25,7 @@ from ..model import Model
 from ..store import Store, not_joined
 from ..store.facts import Activity, FleetMeansName, Link, Revision
 from .costs import Costs
+from .heartbeat import heartbeat
 from .waiting import Interrupted, rest, wait_for
 from .work import Work
 from .worker_process import without_details
@@ -63,7 +64,7 @@ class Agent:
         self._heads: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
         self._hardware = describe_hardware()
-        self._capabilities: tuple[str, ...] | None = own_capabilities()
+        self._capabilities: tuple[str, ...] | None = (*own_capabilities(), "heartbeat")
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._sit_out_reason = False, ""
@@ -173,7 +174,8 @@ class Agent:
                 receipt = self._client.upload(task.id, own[0], own[1].data)
                 log.info("Its label means were %s", f"{receipt.status}. {receipt.reason}".rstrip())
         else:
-            self._work.train(task, head)
+            with heartbeat(self._client, task.id):
+                self._work.train(task, head)
             self._send_outbox()
 
     def _send_outbox(self) -> None:

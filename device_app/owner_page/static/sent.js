@@ -2,7 +2,7 @@
 
 import { ask, byId, call, counted, element, prose } from "./page.js";
 
-const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark" };
+const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark", heartbeat: "Said that it is still training" };
 let rows = new Map();
 
 export async function drawSent(device) {

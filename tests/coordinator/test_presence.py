@@ -1,0 +1,54 @@
+"""Telling a device that trains from one that has gone."""
+
+import time
+
+import pytest
+
+from edgewit.device_app.agent import heartbeat
+from edgewit.device_app.client import Refused
+from edgewit.federation.capabilities import own_capabilities
+from edgewit.protocol.messages import Heartbeat, Receipt
+from tests.rig import Puppet, rated, until
+
+
+def shown(rig, later_s=0):
+    return {d.name: (d.state, d.reason) for d in rig.store.devices.statuses(time.time() + later_s)}
+
+
+def test_a_device_is_training_until_its_heartbeats_stop_or_without_any_until_the_deadline(rig):
+    rig.start(min_devices=3, deadline_s=120)
+    beating, killed = (Puppet(rig, name, (*own_capabilities(), "heartbeat")) for name in ("beats", "killed"))
+    released = Puppet(rig, "released")
+    for puppet in (beating, killed, released):
+        puppet.check_in()
+    task, _, _ = (puppet.task() for puppet in (beating, killed, released))
+    assert {state for state, _ in shown(rig, 20).values()} == {"training"}
+
+    rig.store.execute("UPDATE devices SET gone_at = gone_at - 95, training_until = training_until - 95")
+    beating.client.post("heartbeat", Heartbeat(task.id), Receipt)
+    assert shown(rig) == {"beats": ("training", ""), "killed": ("away", ""), "released": ("training", "")}
+    assert shown(rig, 30)["released"] == ("away", "")
+    with pytest.raises(Refused, match="no task with that id"):
+        killed.client.post("heartbeat", Heartbeat(task.id), Receipt)
+
+    beating.train(task=task)
+    assert shown(rig)["beats"] == ("ready", "")
+
+
+def test_a_reason_for_sitting_out_goes_with_the_device(rig):
+    rig.start().puppets("one")[0].check_in("sitting_out", reason="The battery is at 12%.")
+    assert shown(rig) == {"one": ("sitting_out", "The battery is at 12%.")}
+    assert shown(rig, 3600) == {"one": ("away", "")}
+
+
+def test_the_agent_sends_heartbeats_while_it_trains(rig, monkeypatch):
+    monkeypatch.setattr(heartbeat, "HEARTBEAT_S", 0.05)
+    device = rig.start(rounds=1, min_devices=1).device(examples=rated())
+    rig.agent(device)
+    [task] = until(lambda: rig.store.rows("SELECT issued_at FROM tasks WHERE kind = 'train'"))
+    until(
+        lambda: (
+            (d := rig.store.devices.status(1, time.time())).state == "training" and d.seen_at > task[0] + 0.2
+        )
+    )
+    until(lambda: rig.run().done)
