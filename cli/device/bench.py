@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -9,6 +10,9 @@ import msgspec
 from ...protocol.errors import EdgewitError
 from ..output import json_option, say, show, table
 from . import home_option
+
+if TYPE_CHECKING:
+    from ...device_app.bench.figures import Results
 
 
 @click.command(epilog="Example: edgewit device bench --bundle small --bundle best --out report")
@@ -42,6 +46,7 @@ def bench(
     """Measure latency, memory and energy on this hardware, using sample texts."""
     from ...device_app.bench.report import render_report
     from ...device_app.bench.running import run_bench, send_bench
+    from ...device_app.bench.verdict import verdict
     from ...device_app.store import Store, default_home, not_joined
     from ...device_app.store.facts import Link
 
@@ -55,13 +60,25 @@ def bench(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     results = run_bench(home, bundles, seconds, say)
-    parts = [results.setting(), table(*results.summary()), table(*results.lengths()), *results.notes()]
-    show(as_json, results.as_json(), "\n\n".join(parts))
+    figures = results.as_json() | {"verdict": verdict(results)}
+    show(as_json, figures, _as_text(results))
     if out:
-        (out / "bench.json").write_bytes(msgspec.json.format(msgspec.json.encode(results.as_json())) + b"\n")
+        (out / "bench.json").write_bytes(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
         (out / "bench.html").write_text(render_report(results), encoding="utf-8")
         say(f"Wrote {out / 'bench.json'} and {out / 'bench.html'}.")
     if send:
         with Store(home) as store:
             send_bench(store, results.bundles[0])
         say("Sent the figures to the coordinator.")
+
+
+def _as_text(results: "Results") -> str:
+    from ...device_app.bench.tables import HOW_TO_READ, lengths, summary
+    from ...device_app.bench.verdict import verdict
+
+    names = [figures.bundle for figures in results.bundles]
+    tables = [
+        table((title, "Better", *names), ((row.title, row.better, *row.cells) for row in rows))
+        for title, rows in (("Figure", summary(results)), ("Predict", lengths(results)))
+    ]
+    return "\n\n".join([results.setting(), *tables, HOW_TO_READ, *results.notes(), verdict(results)])

@@ -1,11 +1,14 @@
-"""What `device bench` measures, as records and as the rows of a table."""
+"""What `device bench` measures, as records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
 from ...protocol.messages import Bench, Energy, Hardware, as_line
+
+CALLS_FOR_P95, CALLS_FOR_P99 = 20, 100
+"""With fewer calls, not even one is expected beyond the percentile."""
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -32,6 +35,11 @@ class Percentiles(msgspec.Struct, frozen=True):
     def of(cls, values: Sequence[float]) -> "Percentiles":
         p50, p95, p99 = map(_rounded, np.percentile(values, (50, 95, 99)))
         return cls(p50, p95, p99, len(values))
+
+    def supported(self) -> dict[str, float]:
+        """By name, those that there were enough calls for."""
+        needs = (("p50", self.p50, 1), ("p95", self.p95, CALLS_FOR_P95), ("p99", self.p99, CALLS_FOR_P99))
+        return {name: value for name, value, calls in needs if self.calls >= calls}
 
 
 class ByLength(msgspec.Struct, frozen=True):
@@ -132,21 +140,6 @@ class Results(msgspec.Struct, frozen=True):
             power = f"Energy is above idle. Source: {energy.source}. Scope: {energy.scope}."
         return [power, *dict.fromkeys(figures.note for figures in self.bundles if figures.note)]
 
-    def summary(self) -> tuple[list[str], list[list[str]]]:
-        """A header, and a row for each figure that some bundle has."""
-        mark = " (estimated)" if self.bundles[0].energy.estimated else ""
-        rows = [[title.format(mark), *(cell(figures) for figures in self.bundles)] for title, cell in _ROWS]
-        header = ["Median (range of repeats)", *(figures.bundle for figures in self.bundles)]
-        return header, [row for row in rows if set(row[1:]) != {"-"}]
-
-    def lengths(self) -> tuple[list[str], list[list[str]]]:
-        header = ["Predict p50 / p95 / p99, ms", *(figures.bundle for figures in self.bundles)]
-        return header, [
-            [f"{cells[0].words} words, {cells[0].threads} thread{'s' * (cells[0].threads > 1)}"]
-            + [_tail(cell.predict_ms) for cell in cells]
-            for cells in zip(*(figures.by_length for figures in self.bundles), strict=True)
-        ]
-
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else np.format_float_positional(float(f"{value:.3g}"), trim="-")
@@ -154,40 +147,3 @@ def number(value: float) -> str:
 
 def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
-
-
-def _range(spread: Spread | None, scale: float = 1) -> str:
-    if spread is None:
-        return "-"
-    return (
-        f"{number(spread.median * scale)} ({number(spread.least * scale)} to {number(spread.most * scale)})"
-    )
-
-
-def _tail(times: Percentiles) -> str:
-    return " / ".join(map(number, (times.p50, times.p95, times.p99)))
-
-
-def _single(value: float | None) -> str:
-    return "-" if value is None else number(value)
-
-
-_ROWS: list[tuple[str, Callable[[Figures], str]]] = [
-    ("Cold start, s", lambda f: _range(f.cold_start_s)),
-    ("Predict p50 / p95 / p99, ms", lambda f: _tail(f.predict_ms)),
-    ("Predict p50 by repeat, ms", lambda f: _range(f.predict_p50_ms)),
-    ("Feedback p50 / p95 / p99, ms", lambda f: _tail(f.feedback_ms)),
-    ("Encoding, texts/s", lambda f: _range(f.encode_texts_per_s)),
-    ("Training round, ms", lambda f: _range(f.train_s, 1e3)),
-    ("First round, with torch's start, s", lambda f: _single(f.first_round_s)),
-    ("CPU time a prediction, ms", lambda f: _range(f.predict_cpu_s, 1e3)),
-    ("CPU time a round, ms", lambda f: _range(f.round_cpu_s, 1e3)),
-    ("Energy a prediction{}, mJ", lambda f: _range(f.energy.predict_j, 1e3)),
-    ("Energy a round{}, mJ", lambda f: _range(f.energy.round_j, 1e3)),
-    ("Idle power, W", lambda f: _range(f.energy.idle_w)),
-    ("Memory to predict, MB", lambda f: number(f.predict_rss_mb)),
-    ("Peak memory, MB", lambda f: number(f.peak_rss_mb)),
-    ("Bundle, MB", lambda f: number(f.bytes.bundle / 1e6)),
-    ("Head down a round, bytes", lambda f: number(f.bytes.head)),
-    ("Delta up a round, bytes", lambda f: _single(f.bytes.delta)),
-]

@@ -1,5 +1,6 @@
 """The measurements of one bundle. They run in a process of their own, so that its memory is the bundle's."""
 
+import math
 import os
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from ..device import Device
 from ..model import Model
 from ..power import Power, Usage
 from ..store import Store
-from .figures import ByLength, EnergyFigures, Figures, Percentiles, Sizes, Spread
+from .figures import CALLS_FOR_P99, ByLength, EnergyFigures, Figures, Percentiles, Sizes, Spread
 from .running import Plan, make_scratch_home
 
 EXAMPLES, _BATCH, _FEEDBACKS = 256, 64, 50
@@ -50,14 +51,16 @@ class Rounds(NamedTuple):
     note: str = ""
 
 
-def time_calls(call: Callable[[_Item], object], items: Iterator[_Item], duration_s: float) -> list[float]:
-    """Milliseconds for each call, until the time or the items run out. There are at least three."""
+def time_calls(
+    call: Callable[[_Item], object], items: Iterator[_Item], duration_s: float, least: int = 3
+) -> list[float]:
+    """Milliseconds for each call, until the items run out, or the time does and there are `least`."""
     times_ms, until = [], time.perf_counter() + duration_s
     for item in items:
         started = time.perf_counter()
         call(item)
         times_ms.append(((ended := time.perf_counter()) - started) * 1e3)
-        if ended > until and len(times_ms) >= 3:
+        if ended > until and len(times_ms) >= least:
             break
     return times_ms
 
@@ -80,7 +83,9 @@ class Probe:
             encoding = self._encode(store, device._model, examples[:EXAMPLES])
             texts = cycle(self._texts)
             time_calls(device.predict, texts, 0.05)
-            predictions = self._repeat(lambda text, _: device.predict(text), texts, _PREDICTING)
+            predictions = self._repeat(
+                lambda text, _: device.predict(text), texts, _PREDICTING, CALLS_FOR_P99
+            )
             predict_mb = peak_rss_mb()
             rounds = self._rounds(head.data)
             device.feedback(*examples[-1])
@@ -125,17 +130,24 @@ class Probe:
         return Spread.of([_BATCH / ms * 1e3 for ms in times_ms])
 
     def _repeat(
-        self, call: Callable[[_Item, Usage], object], items: Iterator[_Item], share: float
+        self,
+        call: Callable[[_Item, Usage], object],
+        items: Iterator[_Item],
+        share: float,
+        least_in_all: int = 0,
     ) -> list[Repeat]:
         """Idle power is measured afresh before each repeat, so that its drift shows in the spread."""
         repeats, duration_s = [], self._plan.seconds / self._repeats
+        least = max(3, math.ceil(least_in_all / self._repeats))
         for _ in range(self._repeats):
             if meter := self._power.meter:
                 time.sleep(duration_s * _IDLING / 2)  # the sensor may still show the last repeat's load
                 meter.measure_idle(duration_s * _IDLING / 2)
                 self._idle_w += [] if meter.idle_w is None else [meter.idle_w]
             with self._power.measuring() as usage:
-                times_ms = time_calls(lambda item, usage=usage: call(item, usage), items, duration_s * share)
+                times_ms = time_calls(
+                    lambda item, usage=usage: call(item, usage), items, duration_s * share, least
+                )
             repeats.append(Repeat(times_ms, usage))
         return repeats
 

@@ -1,10 +1,13 @@
 """A benchmark as one HTML file, with its plots drawn as inline SVG. It loads nothing and runs nothing."""
 
+import re
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import NamedTuple
 
 from .figures import Figures, Percentiles, Results, Spread, number
+from .tables import HOW_TO_READ, Row, lengths, summary
+from .verdict import verdict
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f6f3; --card: #fff; --ink: #1d2127; --soft: #5d6570;
@@ -12,20 +15,26 @@ _STYLE = """
 @media (prefers-color-scheme: dark) { :root { --page: #14171b; --card: #1d2127; --ink: #e9ebee;
   --soft: #a0a8b3; --line: #333a43; --c0: #6ea0f5; --c1: #f0a050; --c2: #4cc49f; --c3: #c58ae8; } }
 body { margin: 0 auto; max-width: 66rem; padding: 1.5rem 1rem; background: var(--page); color: var(--ink);
-  font: 15px/1.5 system-ui, sans-serif; }
+  font: 15px/1.5 system-ui, sans-serif; overflow-wrap: break-word; }
 h1 { margin: 0; font-size: 1.6rem; } h2 { margin: 0 0 .5rem; font-size: 1rem; }
 p { margin: .3rem 0; color: var(--soft); }
+.verdict { color: var(--ink); font-size: 1.1rem; font-weight: 600; }
+small { display: inline-block; max-width: 100%; color: var(--soft); font-size: .82rem; font-weight: 400; }
 .emulated { padding: .5rem .8rem; border-left: 4px solid var(--c1);
   background: var(--card); color: var(--ink); }
 main { display: grid; gap: 1rem; margin: 1rem 0;
   grid-template-columns: repeat(auto-fit, minmax(min(100%, 24rem), 1fr)); }
-section { padding: 1rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card);
-  overflow-x: auto; }
+section { padding: 1rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card); }
 .wide { grid-column: 1 / -1; }
-table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .3rem .6rem; border-top: 1px solid var(--line); text-align: right; white-space: nowrap; }
-th:first-child { padding-left: 0; text-align: left; white-space: normal; } tbody th { font-weight: 400; }
-thead th { border: 0; }
+table { width: 100%; border-collapse: collapse; table-layout: fixed; font-variant-numeric: tabular-nums; }
+tbody tr { border-top: 1px solid var(--line); }
+th, td { padding: .3rem .6rem .3rem 0; text-align: left; vertical-align: top; } tbody th { font-weight: 400; }
+@media (max-width: 40rem) {
+  thead { position: absolute; clip-path: inset(50%); width: 1px; height: 1px; overflow: hidden; }
+  table, tbody, tbody tr, tbody th, td { display: block; padding: 0; }
+  tbody tr { padding: .4rem 0; } tbody th { font-weight: 600; }
+  td[data-bundle]::before { content: attr(data-bundle) ": "; color: var(--soft); }
+}
 svg { width: 100%; font-size: 13px; } text { fill: var(--ink); font-weight: 600; }
 .label { fill: var(--soft); font-weight: 400; }
 .whisker { stroke: var(--ink); fill: none; }
@@ -44,35 +53,40 @@ class Bar(NamedTuple):
 
 
 def render_report(results: Results) -> str:
-    def compared(title: str, pick: Callable[[Figures], Spread | float | None], scale: float = 1) -> str:
+    def compared(
+        title: str, pick: Callable[[Figures], Spread | float | None], scale: float = 1, better: str = "lower"
+    ) -> str:
         values = [(place, f.bundle, pick(f)) for place, f in enumerate(results.bundles)]
-        return _plot(title, [_bar(name, place, value, scale) for place, name, value in values if value])
+        return _plot(
+            title, better, [_bar(name, place, value, scale) for place, name, value in values if value]
+        )
 
-    first = results.bundles[0]
+    first, names = results.bundles[0], [figures.bundle for figures in results.bundles]
     mark = "estimated" if first.energy.estimated else f"{first.energy.source}, {first.energy.scope}"
     sections = [
-        _table("Figures", *results.summary()),
+        _table("Figures", names, summary(results)),
         *(_by_length(results, threads) for threads in dict.fromkeys(c.threads for c in first.by_length)),
         compared("Cold start, s", lambda f: f.cold_start_s),
-        compared("Encoding, texts/s", lambda f: f.encode_texts_per_s),
+        compared("Encoding, texts/s", lambda f: f.encode_texts_per_s, better="higher"),
         compared("Training round, ms", lambda f: f.train_s, 1e3),
         compared("Peak memory, MB", lambda f: f.peak_rss_mb),
         compared(f"Energy a prediction, mJ ({mark})", lambda f: f.energy.predict_j, 1e3)
         or compared("CPU time a prediction, ms", lambda f: f.predict_cpu_s, 1e3),
         compared(f"Energy a round, mJ ({mark})", lambda f: f.energy.round_j, 1e3)
         or compared("CPU time a round, ms", lambda f: f.round_cpu_s, 1e3),
-        _table("By text length and threads", *results.lengths()),
+        _table("Predict, by text length and threads", names, lengths(results)),
     ]
     method = (
         f"The texts are Edgewit's sample. A round is one pass over a device of {first.examples} examples. "
-        "Bars are medians. Whiskers span the repeats, or for predictions reach from p50 to p99."
+        f"{HOW_TO_READ} Whiskers span the repeats, or for predictions the percentiles given."
     )
     emulated = ' class="emulated"' if results.hardware.emulated else ""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>Edgewit device benchmark</title><style>{_STYLE}</style></head>\n"
-        f"<body><h1>Device benchmark</h1><p{emulated}>{escape(results.setting())}</p>\n"
+        f'<body><h1>Device benchmark</h1><p class="verdict">{escape(verdict(results))}</p>'
+        f"<p{emulated}>{escape(results.setting())}</p>\n"
         + "".join(f"<p>{escape(note.replace('`', ''))}</p>" for note in results.notes())
         + f"<main>{''.join(sections)}</main><p>{escape(method)}</p></body></html>\n"
     )
@@ -82,7 +96,7 @@ def _bar(label: str, series: int, value: Spread | Percentiles | float, scale: fl
     if isinstance(value, Spread):
         return Bar(label, series, value.median * scale, value.least * scale, value.most * scale)
     if isinstance(value, Percentiles):
-        return Bar(label, series, value.p50, value.p50, value.p99)
+        return Bar(label, series, value.p50, value.p50, max(value.supported().values()))
     return Bar(label, series, value, value, value)
 
 
@@ -93,11 +107,12 @@ def _by_length(results: Results, threads: int) -> str:
         for place, name, cell in sorted(cells, key=lambda entry: entry[2].words)
         if cell.threads == threads
     ]
-    slowest = max(cell.predict_ms.p99 for *_, cell in cells)  # one scale, so that the plots compare
-    return _plot(f"Predict on {threads} thread{'s' * (threads > 1)}, ms", bars, slowest)
+    # One scale, so that the plots compare.
+    slowest = max(max(cell.predict_ms.supported().values()) for *_, cell in cells)
+    return _plot(f"Predict on {threads} thread{'s' * (threads > 1)}, ms", "lower", bars, slowest)
 
 
-def _plot(title: str, bars: Sequence[Bar], top: float = 0.0) -> str:
+def _plot(title: str, better: str, bars: Sequence[Bar], top: float = 0.0) -> str:
     if not bars:
         return ""
     scale, shapes = _LONGEST_BAR / (max(top, *(bar.high for bar in bars)) or 1), []
@@ -111,18 +126,33 @@ def _plot(title: str, bars: Sequence[Bar], top: float = 0.0) -> str:
             f"{whisker}</g>"
         )
     return (
-        f'<section><h2>{escape(title)}</h2><svg role="img" aria-label="{escape(title)}" '
+        f"<section><h2>{_directed(title, better)}</h2>"
+        f'<svg role="img" aria-label="{escape(title)}" '
         f'viewBox="0 0 {_WIDTH} {len(bars) * _ROW}">{"".join(shapes)}</svg></section>\n'
     )
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    head = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in header)
+def _table(title: str, bundles: Sequence[str], rows: Sequence[Row]) -> str:
+    """On a narrow screen the cells stack, and so each carries its bundle's name."""
+    marks = [f' data-bundle="{escape(name)}"' if len(bundles) > 1 else "" for name in bundles]
+    head = "".join(f'<th scope="col">{escape(name)}</th>' for name in ("Figure", *bundles))
     body = "".join(
-        f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{escape(c)}</td>" for c in cells)}</tr>'
-        for name, *cells in rows
+        f'<tr><th scope="row">{_directed(row.title, row.better)}</th>'
+        + "".join(f"<td{mark}>{_cell(cell)}</td>" for mark, cell in zip(marks, row.cells, strict=True))
+        + "</tr>"
+        for row in rows
     )
     return (
-        f'<section class="wide" tabindex="0"><h2>{title}</h2>'
+        f'<section class="wide"><h2>{title}</h2>'
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></section>\n"
     )
+
+
+def _directed(title: str, better: str) -> str:
+    return f"{escape(title)} <small>{better} is better</small>"
+
+
+def _cell(cell: str) -> str:
+    figure, _, basis = escape(cell).partition(" (")
+    figure = re.sub(r"(p\d\d) ", r"\1&nbsp;", figure)
+    return f"{figure} <small>({basis}</small>" if basis else figure
