@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -15,6 +15,7 @@ from ..storage.database import StoreError
 from ..storage.folders import is_in_use, new_folder
 from ..texts.errors import InputError
 from ..texts.text import match_label, quoted, tidy_text
+from .api import DEFAULT_PORT, Serving
 from .model import Model, Prediction
 from .store import STORE, Store, default_home, erasing
 from .store.facts import Activity, Fading, Link, Traffic, Tuning
@@ -239,6 +240,12 @@ class Device:
         from .agent.loop import run_agent
 
         run_agent(self._store.home, until_done, stop or threading.Event())
+
+    def serve(self, port: int = DEFAULT_PORT) -> AbstractContextManager[Serving]:
+        """Answer this machine's apps over HTTP for the length of a `with` block. Port 0 picks a free one."""
+        from .api.server import serving_api
+
+        return serving_api(self, self._store.home, port)
 
     def status(self) -> DeviceStatus:
         store = self._store

@@ -6,6 +6,7 @@ import msgspec
 from flask import Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, RequestTimeout
 
+from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
 
 _Message = TypeVar("_Message")
@@ -18,6 +19,8 @@ _PAGE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_PAGE_TYPES = {"js": "text/javascript", "css": "text/css"}
+"""Python takes these from Windows's registry, where `.js` may be plain text, which no browser would run."""
 
 
 def bearer() -> str:
@@ -50,6 +53,13 @@ def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message
     return decode(read_body(cap), kind)
 
 
+def read_query(kind: type[_Message]) -> _Message:
+    try:
+        return msgspec.convert(request.args.to_dict(), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise EdgewitError(f"That is not a valid query: {error}") from None
+
+
 def answer(message: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(message), status, mimetype="application/json")
 
@@ -63,4 +73,7 @@ def answer_http_error(error: HTTPException) -> Response:
 def guard_page(response: Response) -> Response:
     """Keep a browser from loading anything from elsewhere, framing the page, or caching what it shows."""
     response.headers.update(_PAGE_HEADERS)
+    kind = _PAGE_TYPES.get(request.path.rpartition(".")[2])
+    if kind and response.status_code == 200:
+        response.mimetype = kind
     return response

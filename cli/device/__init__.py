@@ -21,6 +21,7 @@ _ELSEWHERE = {  # a command, and its module
     "forget": "data",
     "limits": "limits",
     "remove": "data",
+    "serve": "serve",
     "ui": "ui",
 }
 

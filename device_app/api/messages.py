@@ -1,0 +1,73 @@
+"""What apps send to a device, and the answers that `Device` has no record for."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ...texts.text import MAX_TEXT_CHARS
+from ..store.listing import Example
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_TEXTS = 1000
+"""The most texts or examples in one request or answer, so that no request keeps a thread for long."""
+
+_Text = Annotated[str, Meta(description=f"Not blank, and up to {MAX_TEXT_CHARS:,} characters.")]
+_Label = Annotated[str, Meta(description="One of the run's labels, in any letter case.")]
+_SOME_TEXTS = Meta(description=f"Up to {MAX_TEXTS:,}.", extra_json_schema={"maxItems": MAX_TEXTS})
+
+
+class _Asked(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A query string or a body."""
+
+
+class Text(_Asked, frozen=True):
+    text: _Text
+
+
+class LabelledText(_Asked, frozen=True):
+    text: _Text
+    label: _Label
+
+
+class Ranking(_Asked, frozen=True):
+    """With no label, the texts are ranked by the run's last."""
+
+    texts: Annotated[list[_Text], _SOME_TEXTS]
+    label: _Label | None = None
+
+
+class NewExamples(_Asked, frozen=True):
+    examples: Annotated[list[LabelledText], _SOME_TEXTS]
+
+
+class ExampleQuery(_Asked, frozen=True):
+    search: Annotated[str, Meta(description="A part of the text, in any letter case.")] = ""
+    label: _Label | None = None
+    limit: Annotated[int, Meta(ge=0, le=MAX_TEXTS)] = 100
+    offset: Annotated[int, Meta(ge=0, le=10**12)] = 0
+
+
+class Labels(msgspec.Struct, frozen=True):
+    labels: tuple[str, ...]
+
+
+class ExamplePage(msgspec.Struct, frozen=True):
+    """`total` counts all that match, whatever the limit and the offset."""
+
+    examples: list[Example]
+    total: int
+
+
+class AddedExamples(msgspec.Struct, frozen=True):
+    """`warnings` has a sentence for each way in which they would make a useless model."""
+
+    added: int
+    skipped: int
+    warnings: list[str]
+
+
+class Erased(msgspec.Struct, frozen=True):
+    """How many labels the text had."""
+
+    erased: int
