@@ -107,6 +107,8 @@ def simulate(
 
 def _headline(result: "Result") -> list[str]:
     """A mean over devices hides a rare label, since most devices are never scored on it. These do not."""
+    from ..simulation.scoring import macro_f1_of
+
     met = {label: each for label, each in result.by_label.items() if each.count or each.predicted}
     if result.pooled:
         lines = [
@@ -114,7 +116,7 @@ def _headline(result: "Result") -> list[str]:
         ]
     elif result.shared:
         # Taken together, devices that each predict only their own commonest label would look good.
-        together = sum(each.f1 for each in met.values()) / len(met)
+        together = macro_f1_of(result.by_label)
         head = "each device's own head" if result.mode == "alone" else "the shared head"
         lines = [
             f"Macro F1 {together:.2f} over all devices' examples, and {result.shared.macro_f1:.2f} "

@@ -8,6 +8,8 @@ from . import tokens
 from .errors import Conflict, NotFound
 from .store import Store
 
+MOST_ADDED = 10**6
+
 
 def pause(store: Store) -> None:
     """Hand out no more tasks, and stop the clock. Work that is under way may still arrive."""
@@ -39,11 +41,11 @@ def add_rounds(store: Store, count: int) -> None:
             )
         if not run.last_round:
             raise Conflict("This run has no last round, so there is nothing to add to.")
-        if not 1 <= count <= 10**6:
-            raise Conflict("Add from 1 to 1,000,000 rounds.")
+        if not 1 <= count <= MOST_ADDED:
+            raise Conflict(f"Add from 1 to {MOST_ADDED:,} rounds.")
         last = adds_from(run) + count
         store.save_run(run, extra_rounds=last - run.settings.rounds, stopped=False)
-        told = f"Planned to end after round {last:,} (was {run.last_round:,})."
+        told = f"Set the last round to {last:,} (was {run.last_round:,})."
         store.events.add("settings", run.round, told, time.time())
 
 

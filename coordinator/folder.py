@@ -99,7 +99,8 @@ def create_run(
         store.add_head(head, copy_bundle(store, bundle))
         store.save_defaults(new_run_defaults())
         store.save_run(run)
-        return Keys(tokens.issue(store, "enrol"), tokens.issue(store, "operator"))
+        name = "Made with the run"
+        return Keys(tokens.issue(store, "enrol", name=name), tokens.issue(store, "operator", name=name))
 
 
 def copy_bundle(store: Store, bundle: Bundle) -> str:

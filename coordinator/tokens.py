@@ -41,11 +41,18 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue(store: Store, role: Role, lifetime_s: float | None = None, device: int | None = None) -> str:
+def issue(
+    store: Store,
+    role: Role,
+    lifetime_s: float | None = None,
+    device: int | None = None,
+    name: str | None = None,
+) -> str:
     token_id, secret = secrets.token_hex(6), secrets.token_hex(20)
-    expires_at = time.time() + (lifetime_s or LIFETIME_S[role])
+    now = time.time()
+    expires_at = now + (lifetime_s or LIFETIME_S[role])
     with store.transaction():
-        store.tokens.add(StoredToken(token_id, role, digest(secret), expires_at, device))
+        store.tokens.add(StoredToken(token_id, role, digest(secret), expires_at, device, name, now))
     return f"ew_{token_id}_{secret}"
 
 

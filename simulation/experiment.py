@@ -13,6 +13,7 @@ import torch
 from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
+from ..coordinator.store.scores import ScoreRow, Scores
 from ..federation.aggregation import aggregation_for
 from ..federation.aggregation.plain import Spend
 from ..federation.ledger import Checkpoint
@@ -29,13 +30,14 @@ from .features import check_texts, encode_texts
 from .fleet import RoundResult, SimulatedFleet
 from .identity import defaults_of, run_identity
 from .partitions import Layout, Population, deal
-from .run_folder import RunFolder
+from .run_folder import RunFolder, save_scores
 from .scoring import (
     Figures,
     LabelFigures,
     Outcome,
     by_label,
     check_predictions,
+    macro_f1_of,
     mean_of,
     outcome,
     score_trials,
@@ -139,7 +141,7 @@ def simulate(
     logits, whole = served.logits(features) if served else None, population.pooled
     pooled = [outcome(logits[whole.rows], whole.labels)] if logits is not None and whole else []
     labels = by_label(data.labels, pooled or [shared for _, shared in outcomes])
-    return Result(
+    result = Result(
         data=data.name,
         split=data.split,
         mode=mode,
@@ -159,6 +161,25 @@ def simulate(
         operator_token=token,
         by_label=labels,
         warnings=warnings + check_predictions(data, labels, logits),
+    )
+    if out:
+        save_scores(Path(out), _for_the_dashboard(result))
+    return result
+
+
+def _for_the_dashboard(result: Result) -> Scores:
+    pooled, personal, shared = (
+        figures and msgspec.convert(figures, ScoreRow, from_attributes=True)
+        for figures in (result.pooled, result.test, result.shared)
+    )
+    return Scores(
+        data=result.data,
+        split=result.split,
+        round=result.round,
+        macro_f1=pooled.macro_f1 if pooled else macro_f1_of(result.by_label),
+        pooled=pooled,
+        personal=personal,
+        shared=shared,
     )
 
 

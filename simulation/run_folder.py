@@ -7,6 +7,7 @@ from pathlib import Path
 from ..coordinator import tokens
 from ..coordinator.folder import create_run
 from ..coordinator.store import STORE, Store
+from ..coordinator.store.scores import Scores
 from ..federation.ledger import Checkpoint
 from ..federation.run import with_settings, with_tuning
 from ..models.bundle import Bundle
@@ -17,6 +18,11 @@ from ..protocol.settings import Settings
 from .fleet import RoundResult, SimulatedFleet
 
 _SAVE_EVERY_S = 1.0
+
+
+def save_scores(folder: Path, scores: Scores) -> None:
+    with Store(folder) as store, store.transaction():
+        store.scores.save(scores)
 
 
 class RunFolder:
@@ -69,7 +75,7 @@ class RunFolder:
             self._save()
 
     def operator_token(self) -> str:
-        return tokens.issue(self._store, "operator")
+        return tokens.issue(self._store, "operator", name="Printed by simulate")
 
     def close(self) -> None:
         with self._store:

@@ -62,6 +62,12 @@ def by_label(labels: Sequence[str], outcomes: Sequence[Outcome]) -> dict[str, La
     }
 
 
+def macro_f1_of(figures: Mapping[str, LabelFigures]) -> float | None:
+    """Over the labels that some example has, or was given."""
+    met = [each.f1 for each in figures.values() if each.count or each.predicted]
+    return sum(met) / len(met) if met else None
+
+
 def check_predictions(
     data: Data, figures: Mapping[str, LabelFigures], logits: np.ndarray | None
 ) -> list[str]:

@@ -139,6 +139,7 @@ def serve(folder: Path, host: str, port: int, allow_http: bool) -> None:
 @json_option
 def status(folder: Path, as_json: bool) -> None:
     """Show where the run stands, whether or not it is being served."""
+    from ...coordinator.reports.served import describe
     from ...coordinator.reports.status import all_devices, run_status
     from ...coordinator.store import Store
 
@@ -148,11 +149,17 @@ def status(folder: Path, as_json: bool) -> None:
         (d.name, d.state, d.examples, d.accepted, d.metrics and f"{d.metrics.personal_f1:.1f}", d.reason)
         for d in devices
     ]
-    heads = f"Latest head {run.head_sha256[:12]}, served head {run.served_sha256[:12]}."
+    heads = f"{run.plan.text}\n{describe(run.served, run.served_sha256)}".strip()
+    if run.head_sha256 != run.served_sha256:
+        heads += f"\nThe latest head is {run.head_sha256[:12]}."
     if spent := run.privacy:
         heads += f"\nPrivacy spent: epsilon {spent.epsilon:.2f} of {spent.budget:g}, delta {spent.delta:g}."
-    if run.chosen:
-        heads += f"\nThe run chose: {assignments_of(run.chosen)}"
+    # Added rounds, a rollout or a privacy budget can overtake the number that the run chose.
+    chosen = {
+        name: value for name, value in run.chosen.items() if name != "rounds" or value == run.last_round
+    }
+    if chosen:
+        heads += f"\nThe run chose: {assignments_of(chosen)}"
     listing = table(("device", "state", "examples", "updates", "personal F1", ""), rows) if rows else ""
     show(
         as_json,

@@ -13,6 +13,7 @@ from ...protocol.errors import EdgewitError
 from ..output import json_option, say, show, table
 
 if TYPE_CHECKING:
+    from ...coordinator.reports.downloads import Table
     from ...coordinator.store import Store
 
 folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
@@ -27,14 +28,16 @@ def _open(folder: Path) -> "Store":
 
 
 @contextmanager
-def _steering(folder: Path, as_json: bool, done: str = "") -> Iterator["Store"]:
+def _steering(folder: Path, as_json: bool, done: str = "", plan: bool = False) -> Iterator["Store"]:
     """Yield the store, and then show where the run stands."""
+    from ...coordinator.reports.served import describe
     from ...coordinator.reports.status import run_status
 
     with _open(folder) as store:
         yield store
         status = run_status(store)
-    show(as_json, status, f"{done} {status.why} The served head is {status.served_sha256[:12]}.".strip())
+    told = done, status.plan.text if plan else "", status.why, describe(status.served, status.served_sha256)
+    show(as_json, status, " ".join(filter(None, told)))
 
 
 def local_time(seconds: float) -> str:
@@ -59,7 +62,7 @@ def resume(folder: Path, as_json: bool) -> None:
     """Go on after a pause or a stop."""
     from ...coordinator import actions
 
-    with _steering(folder, as_json) as store:
+    with _steering(folder, as_json, plan=True) as store:
         actions.resume(store)
 
 
@@ -79,10 +82,14 @@ def stop(folder: Path, as_json: bool) -> None:
 @click.argument("count", type=int)
 @json_option
 def add_rounds(folder: Path, count: int, as_json: bool) -> None:
-    """Run COUNT more rounds than planned."""
+    """Run COUNT more rounds than planned.
+
+    A run that is stopped or done goes on for just COUNT rounds: stopped at 106 of 5,020, 3 more end it
+    at 109. To go on with its old plan, use `resume`. A privacy budget may end it sooner.
+    """
     from ...coordinator import actions
 
-    with _steering(folder, as_json, f"Added {count}.") as store:
+    with _steering(folder, as_json, f"Added {count:,}.", plan=True) as store:
         actions.add_rounds(store, count)
 
 
@@ -120,15 +127,19 @@ def revoke(folder: Path, device: str | None, token: str | None, as_json: bool) -
 @folder_argument
 @click.option("--role", type=click.Choice(["enrol", "operator"]), default="enrol", show_default=True)
 @click.option("--days", type=float, help="How long it works.  [default: 7 to enrol, 365 for an operator]")
+@click.option("--name", help="Whom or what it is for.")
 @json_option
-def token(folder: Path, role: Literal["enrol", "operator"], days: float | None, as_json: bool) -> None:
+def token(
+    folder: Path, role: Literal["enrol", "operator"], days: float | None, name: str | None, as_json: bool
+) -> None:
     """Make a token for devices to join with, or for an operator to sign in with."""
     from ...coordinator.http.operator_api import MAX_LIFETIME_DAYS, TokenRequest, make_token
+    from ...protocol.messages import as_line
 
     if days is not None and not 0 < days <= MAX_LIFETIME_DAYS:
         raise click.BadParameter(f"Give more than 0 and at most {MAX_LIFETIME_DAYS}.", param_hint="--days")
     with _open(folder) as store:
-        made = make_token(store, TokenRequest(role, days))
+        made = make_token(store, TokenRequest(role, days, as_line(name or "", 64) or None))
     show(as_json, made, made.token)
     say(f"It is shown only now, and works until {local_time(made.expires_at)}.")
 
@@ -140,19 +151,18 @@ def tokens(folder: Path, as_json: bool) -> None:
     """List the ids of the enrolment and operator tokens that still work."""
     with _open(folder) as store:
         found = store.tokens.working(time.time())
-    show(
-        as_json,
-        found,
-        table(("id", "role", "until"), [(t.id, t.role, local_time(t.expires_at)) for t in found]),
-    )
+    rows = [
+        (t.id, t.role, local_time(t.expires_at), t.made_at and local_time(t.made_at), t.name) for t in found
+    ]
+    show(as_json, found, table(("id", "role", "until", "made", "name"), rows))
 
 
 @commands.command(epilog="Example: edgewit coordinator csv fleet rounds --out rounds.csv")
 @folder_argument
-@click.argument("which", type=click.Choice(["rounds", "devices"]))
+@click.argument("which", type=click.Choice(["rounds", "devices", "costs", "history"]))
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file to write.")
-def csv(folder: Path, which: Literal["rounds", "devices"], out: Path | None) -> None:
-    """Print the rounds or the devices as CSV."""
+def csv(folder: Path, which: "Table", out: Path | None) -> None:
+    """Print the rounds, the devices, scores against the costs so far, or the history, as CSV."""
     from ...coordinator.reports.downloads import as_csv
 
     with _open(folder) as store:

@@ -27,7 +27,11 @@ def set_settings(folder: Path, assignments: tuple[str, ...], as_json: bool) -> N
         changed = change_settings(store, parse_assignments(assignments))
         status = run_status(store)
     told = f"{changed} That counts from the next round." if changed else "The run has those settings already."
-    show(as_json, {**msgspec.structs.asdict(status), "changed": changed}, f"{told} {status.why}")
+    show(
+        as_json,
+        {**msgspec.structs.asdict(status), "changed": changed},
+        " ".join(filter(None, (told, status.plan.text, status.why))),
+    )
 
 
 @click.command(epilog="Example: edgewit coordinator history fleet --changes")

@@ -16,7 +16,9 @@ from ...protocol import messages as wire
 from ..reports import views
 from ..reports.hardware import HardwareGroup
 from ..reports.status import RunStatus
+from ..store.costs import CostSoFar
 from ..store.devices import DeviceStatus
+from ..store.events import Event
 from ..store.tokens import Role, TokenRecord
 from . import operator_api as asked
 
@@ -67,6 +69,11 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("GET /v1/operator/hardware", "Costs by kind of hardware", views.Page[HardwareGroup],
               query=asked.PageQuery),
         Route("GET /v1/operator/heads", "The kept heads", views.Page[views.KeptHead], query=asked.PageQuery),
+        Route("GET /v1/operator/costs", "Scores against the costs so far, for some rounds", list[CostSoFar]),
+        Route("GET /v1/operator/history", "The run's events", views.Page[Event], query=asked.HistoryQuery),
+        Route("GET /v1/operator/marks", "The operator's latest changes", list[Event]),
+        Route("GET /v1/operator/costs.csv", "Scores against the costs so far, for every round", "text/csv"),
+        Route("GET /v1/operator/history.csv", "Every event, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/rounds.csv", "Every round, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/devices.csv", "Every device, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/classifier.zip", "A head with its encoder, as ONNX", "application/zip",

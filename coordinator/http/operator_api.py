@@ -57,6 +57,10 @@ class DeviceQuery(PageQuery, frozen=True):
     order: DeviceOrder = "name"
 
 
+class HistoryQuery(PageQuery, frozen=True):
+    only: Literal["all", "changes"] = "all"
+
+
 class RoundQuery(_Asked, frozen=True):
     first: Ordinal = 1
 
@@ -85,10 +89,11 @@ class Revocation(_Asked, frozen=True):
 
 
 class TokenRequest(_Asked, frozen=True):
-    """With no `days`, the role's usual lifetime."""
+    """With no `days`, the role's usual lifetime. `name` says whom or what it is for."""
 
     role: Literal["enrol", "operator"] = "enrol"
     days: Annotated[float, Meta(gt=0, le=MAX_LIFETIME_DAYS)] | None = None
+    name: Name | None = None
 
 
 class NewToken(msgspec.Struct, frozen=True):
@@ -102,7 +107,7 @@ class NewToken(msgspec.Struct, frozen=True):
 
 
 def make_token(store: Store, wanted: TokenRequest) -> NewToken:
-    token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S)
+    token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S, name=wanted.name)
     stored = store.tokens.find(tokens.id_of(token))
     assert stored
     return NewToken(token, stored.id, wanted.role, stored.expires_at, fingerprint(store.folder))
@@ -157,6 +162,25 @@ def heads() -> Response:
         return answer(views.kept_heads(store, _query(PageQuery).page))
 
 
+@operator_api.get(f"{_BASE}/costs")
+def costs() -> Response:
+    with _reading() as store:
+        return answer(views.cost_curve(store))
+
+
+@operator_api.get(f"{_BASE}/history")
+def history() -> Response:
+    query = _query(HistoryQuery)
+    with _reading() as store:
+        return answer(views.history(store, query.only == "changes", query.page))
+
+
+@operator_api.get(f"{_BASE}/marks")
+def marks() -> Response:
+    with _reading() as store:
+        return answer(views.marks(store))
+
+
 @operator_api.get(f"{_BASE}/tokens")
 def live_tokens() -> Response:
     with _reading() as store:
@@ -196,7 +220,7 @@ def revoke() -> Response:
     return status()
 
 
-@operator_api.get(f"{_BASE}/<any(rounds, devices):table>.csv")
+@operator_api.get(f"{_BASE}/<any(rounds, devices, costs, history):table>.csv")
 def spreadsheet(table: downloads.Table) -> Response:
     with _reading() as store:
         return _attachment(downloads.as_csv(store, table), f"{table}.csv", "text/csv")

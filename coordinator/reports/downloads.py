@@ -1,6 +1,7 @@
-"""What an operator takes away: rounds and devices as CSV, and the standalone classifier."""
+"""What an operator takes away: tables as CSV, and the standalone classifier."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -11,8 +12,9 @@ from ...models.bundle import Bundle
 from ...storage.spreadsheets import spreadsheet
 from ..actions import find_head
 from ..store import Store
+from ..store.events import CHANGES
 
-Table = Literal["rounds", "devices"]
+Table = Literal["rounds", "devices", "costs", "history"]
 
 
 class _Columns:
@@ -26,7 +28,9 @@ class _Columns:
 
 
 def as_csv(store: Store, table: Table) -> bytes:
-    return spreadsheet(_round_rows(store) if table == "rounds" else _device_rows(store))
+    rows = {"rounds": _round_rows, "devices": _device_rows, "costs": _cost_rows, "history": _event_rows}
+    with store.snapshot():
+        return spreadsheet(rows[table](store))
 
 
 def save_classifier(store: Store, head: str | None, out: Path) -> str:
@@ -51,10 +55,46 @@ def _round_rows(store: Store) -> Iterator[Sequence[object]]:
         "devices", *(f"{name}.{part}" for name in figures for part in ("low", "median", "high"))
     )
     spreads = [f"{name}_{part}" for name in figures for part in ("p10", "median", "p90")]
-    yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads
+    yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads, "served", "then"
+    served, changes = store.run().served, _changes_by_round(store)
     for r in store.rounds():
         times = _moment(r.started_at), round(r.closed_at - r.started_at, 3)
-        yield r.number, r.head, *times, *counts.of(r), *checks.of(r.validation)
+        yield (
+            r.number,
+            r.head,
+            *times,
+            *counts.of(r),
+            *checks.of(r.validation),
+            r.head == served,
+            changes.get(r.number),
+        )
+
+
+def _changes_by_round(store: Store) -> dict[int, str]:
+    told = defaultdict(list)
+    for event in store.events.all(CHANGES):
+        told[event.round].append(f"{event.kind}: {event.text}")
+    return {number: " ".join(texts) for number, texts in told.items()}
+
+
+def _event_rows(store: Store) -> Iterator[Sequence[object]]:
+    yield "at", "after_round", "kind", "text"
+    for event in store.events.all():
+        yield _moment(event.at), event.round, event.kind, event.text
+
+
+def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
+    scores = _Columns("f1.median", "personal_f1.median", "loss.median", "personal_loss.median")
+    spent = _Columns("bytes_up", "bytes_down", "cpu_s", "measured_j", "estimated_j")
+    counts = _Columns("updates", "reports", "measured", "estimated", "emulated")
+    yield (
+        *("round", *(name.replace(".", "_") for name in scores.names)),
+        *(f"total_{name}" for name in spent.names),
+        *("updates", "updates_reported", "updates_measured", "updates_estimated", "updates_emulated", "then"),
+    )
+    changes = _changes_by_round(store)
+    for row in store.costs.by_round():
+        yield row.round, *scores.of(row.validation), *spent.of(row), *counts.of(row), changes.get(row.round)
 
 
 def _device_rows(store: Store) -> Iterator[Sequence[object]]:

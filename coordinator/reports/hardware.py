@@ -33,11 +33,15 @@ class EnergySpread(msgspec.Struct, frozen=True):
 
 
 class RoundCosts(msgspec.Struct, frozen=True):
-    """Over each device's latest round. `figures` has the names of a `Cost`'s numbers."""
+    """Over each device's latest round. `figures` has the names of a `Cost`'s numbers.
+
+    `unmeasured` devices gave no energy.
+    """
 
     devices: int
     figures: dict[str, Spread]
     energy: list[EnergySpread]
+    unmeasured: int
 
 
 class Benches(msgspec.Struct, frozen=True):
@@ -49,6 +53,8 @@ class Benches(msgspec.Struct, frozen=True):
     figures: dict[str, Spread]
     predict_energy: list[EnergySpread]
     round_energy: list[EnergySpread]
+    predict_unmeasured: int
+    round_unmeasured: int
 
 
 class HardwareGroup(msgspec.Struct, frozen=True):
@@ -91,7 +97,8 @@ def _as_array(records: Iterable[str | None]) -> str:
 def _round_costs(costs: Sequence[Cost]) -> RoundCosts | None:
     if not costs:
         return None
-    return RoundCosts(len(costs), _figures(costs, _COST_FIGURES), _energy(cost.energy for cost in costs))
+    readings = [cost.energy for cost in costs]
+    return RoundCosts(len(costs), _figures(costs, _COST_FIGURES), _energy(readings), readings.count(None))
 
 
 def _benches(benches: Sequence[Bench]) -> list[Benches]:
@@ -106,6 +113,8 @@ def _benches(benches: Sequence[Bench]) -> list[Benches]:
             _figures(group, _BENCH_FIGURES),
             _energy(bench.predict_energy for bench in group),
             _energy(bench.round_energy for bench in group),
+            sum(bench.predict_energy is None for bench in group),
+            sum(bench.round_energy is None for bench in group),
         )
         for (bundle, threads), group in _commonest(alike)
     ]

@@ -13,6 +13,9 @@ from ...federation.tuning.choosing import chosen, is_automatic
 from ...protocol.settings import Settings
 from ..store import Store
 from ..store.devices import DeviceStatus
+from .plan import Plan, last_round, plan_of
+from .served import Served, served_head
+from .simulation import Simulation, explain, simulation_of
 
 RunPhase = Literal[
     "waiting", "surveying", "training", "evaluating", "paused", "stopped", "done", "simulating"
@@ -30,7 +33,8 @@ _NOT_READY = {
 class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     """`round` is the last one closed, and `last_round` is 0 in a run that has none.
 
-    `chosen` has those of the `settings` that the run has chosen for itself.
+    `chosen` has those of the `settings` that the run has chosen for itself. `open_round` is the one that
+    devices are training for. `devices_needed` more must join before a round can start.
     """
 
     phase: RunPhase
@@ -47,6 +51,11 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     privacy: Spend | None
     chosen: dict[str, Any]
+    served: Served
+    plan: Plan
+    open_round: int | None
+    devices_needed: int
+    simulation: Simulation | None
 
 
 def run_status(store: Store) -> RunStatus:
@@ -56,11 +65,15 @@ def run_status(store: Store) -> RunStatus:
         counts = store.devices.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
+        served, simulation = served_head(store, run), simulation_of(store) if run.simulated else None
+    if simulation:
+        why = f"{why} {explain(store, run, simulation)}".strip()
+    missing = aggregation_for(run.settings).least_ready() - sum(counts.values()) + counts.get("revoked", 0)
     return RunStatus(
         phase=phase,
         why=why,
         round=run.round,
-        last_round=run.last_round,
+        last_round=last_round(run),
         done=run.done,
         simulated=run.simulated,
         head_sha256=run.head,
@@ -71,6 +84,11 @@ def run_status(store: Store) -> RunStatus:
         settings=run.settings,
         chosen=chosen(run.settings, run.tuning),
         privacy=aggregation_for(run.settings).spend(run.round),
+        served=served,
+        plan=plan_of(run),
+        open_round=run.phase.round if run.phase and run.phase.kind == "train" else None,
+        devices_needed=0 if run.done or run.simulated else max(0, missing),
+        simulation=simulation,
     )
 
 
@@ -99,27 +117,31 @@ def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
 
 def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhase, str]:
     tally, left_s, needed = store.tasks.tally(phase), max(0.0, phase.deadline_at - now), quorum(phase)
-    progress = f"Round {phase.round} has {tally.accepted} of {phase.wanted}"
+    noun = {"survey": "answer", "train": "update", "evaluate": "validation"}[phase.kind]
+    has = f"has {tally.accepted} of {_counted(phase.wanted, noun)}"
     if phase.kind == "survey":
-        return (
-            "surveying",
-            f"The survey has {tally.accepted} of {phase.wanted} answers, and waits up to {left_s:.0f} s.",
-        )
+        return "surveying", f"The survey {has}, and waits up to {left_s:.0f} s."
     if phase.kind == "evaluate":
-        return "evaluating", f"{progress} validations, and waits up to {left_s:.0f} s more."
+        return "evaluating", f"Round {phase.round} {has}, and waits up to {left_s:.0f} s more."
+    away = store.tasks.count_awaited_but_away(phase, now)
     if not needed:
         ending = f"It closes within {left_s:.0f} s, however many arrive."
     elif tally.accepted + tally.refused >= needed:
         ending = f"It has its quorum, and closes within {left_s:.0f} s."
     elif tally.pending and store.devices.ready(run, now, beside=phase):
         ending = f"It needs {needed} for a quorum, or it asks other devices in {left_s:.0f} s."
-    elif tally.pending and not phase.waited_s:
+    elif tally.pending > away and not phase.waited_s:
         ending = f"It needs {needed} for a quorum, and waits for the {tally.pending} that it has asked."
     else:
         ending = f"It needs {needed} for a quorum, and no other device is ready to be asked."
-        if needed == aggregation_for(phase.settings).least_updates():
+        if 1 < needed == aggregation_for(phase.settings).least_updates():
             ending += " To go on with fewer, lower min_devices with `edgewit coordinator set`."
-    return "training", f"{progress} updates. {ending}"
+    gone = f" Of those asked, {away:,} {'is' if away == 1 else 'are'} away." if away else ""
+    return "training", f"Round {phase.round} {has}.{gone} {ending}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[RunPhase, str]:
@@ -142,9 +164,10 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
                 "done",
                 f"The run ended after round {run.round}, since more rounds had stopped helping.{paused}",
             )
-        return "done", f"All {run.round} rounds are done.{paused}"
+        rounds = "The one round is" if run.round == 1 else f"All {run.round:,} rounds are"
+        return "done", f"{rounds} done.{paused}"
     if run.simulated:
-        return "simulating", f"The simulation has reached round {run.round}."
+        return "simulating", ""
     if run.failure:
         return "paused", f"{run.failure} So the run paused itself. Mend that, serve again, and resume it."
     if run.paused:
@@ -158,5 +181,8 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
     if not counts:
         return "waiting", f"No device has joined yet. A round needs {needed} ({rule})."
     if ready < needed:
-        return "waiting", f"A round needs {needed} ready devices ({rule}), and has {ready}.{detail}"
+        return (
+            "waiting",
+            f"A round needs {_counted(needed, 'ready device')} ({rule}), and has {ready}.{detail}",
+        )
     return "waiting", f"Round {run.round + 1} starts once the devices that are on their way are in.{detail}"

@@ -13,13 +13,17 @@ from ...federation.ledger import TaskStatus
 from ...protocol.messages import Bench
 from ..errors import NotFound
 from ..store import Store
+from ..store.costs import CostSoFar
 from ..store.devices import DeviceOrder, DeviceStatus
+from ..store.events import CHANGES, Event
 from ..store.tasks import TaskRecord
 
 PAGE_SIZE = 25
 
 _TROUBLE_FIRST = ("refused", "late", "pending", "declined", "accepted", "cancelled")
 _RECENT_TASKS = 200
+_MOST_POINTS = 400
+_MOST_MARKS = 200
 
 _Item = TypeVar("_Item")
 
@@ -69,12 +73,13 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class KeptHead(msgspec.Struct, frozen=True):
-    """A head that can be rolled back to, or downloaded."""
+    """A head that can be rolled back to, or downloaded. Unless `trained`, it came in after `round`."""
 
     sha256: str
     round: int
     size_bytes: int
     validation: Validation | None
+    trained: bool
 
 
 def find_devices(store: Store, search: str, state: str, order: DeviceOrder, page: int) -> Page[DeviceStatus]:
@@ -133,6 +138,24 @@ def kept_heads(store: Store, page: int) -> Page[KeptHead]:
     shown = paged(store.head_summaries(first=store.run().served), page)
     heads = []
     for digest, number, size in shown.items:
-        validation = next((r.validation for r in store.rounds(number, number) if r.head == digest), None)
-        heads.append(KeptHead(digest, number, size, validation))
+        made_by = next((r for r in store.rounds(number, number) if r.head == digest), None)
+        heads.append(KeptHead(digest, number, size, made_by and made_by.validation, made_by is not None))
     return Page(heads, shown.page, shown.pages, shown.total)
+
+
+def history(store: Store, only_changes: bool, page: int) -> Page[Event]:
+    """From the newest."""
+    kinds = CHANGES if only_changes else None
+    shown = paged(range(store.events.count(kinds)), page)
+    events = store.events.latest(PAGE_SIZE, kinds, skip=(shown.page - 1) * PAGE_SIZE)
+    return Page(events, shown.page, shown.pages, shown.total)
+
+
+def marks(store: Store) -> list[Event]:
+    """The operator's latest changes, from the oldest, to mark on charts."""
+    return store.events.latest(_MOST_MARKS, CHANGES)[::-1]
+
+
+def cost_curve(store: Store) -> list[CostSoFar]:
+    """Few enough rounds to plot. The last one has the run's totals."""
+    return store.costs.sampled(step=store.run().round // _MOST_POINTS + 1)

@@ -14,15 +14,17 @@ from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, pack, sha256, unpack
 from ...storage.database import Database, StoreError, as_json
+from .costs import Costs
 from .devices import Devices
 from .events import Events
+from .scores import SimulationScores
 from .tasks import Tasks
 from .tokens import Tokens
 
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 6)))
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 9)))
 )
 
 
@@ -43,7 +45,7 @@ class Store(Database):
         super().__init__(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
         self.folder = folder
         self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
-        self.events = Events(self)
+        self.events, self.costs, self.scores = Events(self), Costs(self), SimulationScores(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle
@@ -128,6 +130,14 @@ class Store(Database):
             "SELECT record FROM rounds WHERE number BETWEEN ? AND ? ORDER BY number", first, last
         )
         return msgspec.json.decode(f"[{','.join(row[0] for row in rows)}]", type=list[Round])
+
+    def last_validated(self, first: int, last: int) -> Round | None:
+        record = self.value(
+            "SELECT record FROM rounds WHERE number BETWEEN ? AND ? "
+            "AND json_type(record, '$.validation') = 'object' ORDER BY number DESC LIMIT 1",
+            *(first, last),
+        )
+        return record and self.decoded(record, Round)
 
     def save_round(self, round: Round) -> None:
         self.execute("INSERT OR REPLACE INTO rounds VALUES (?, ?)", round.number, as_json(round))

@@ -12,8 +12,6 @@ EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake"]
 CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels")
 """The kinds that an operator causes. The others may come by the thousand."""
 
-_OF_KINDS = "(?1 IS NULL OR kind IN (SELECT value FROM json_each(?1)))"
-
 
 class Event(msgspec.Struct, frozen=True):
     """Something that happened after `round` had closed, and before the next did."""
@@ -37,20 +35,18 @@ class Events:
         self._database.execute(sql, kind, round, text, now)
 
     def count(self, kinds: Sequence[EventKind] | None = None) -> int:
-        return self._database.value(f"SELECT count(*) FROM events WHERE {_OF_KINDS}", _listed(kinds))
+        return self._database.value(f"SELECT count(*) FROM events WHERE {_of_kinds(kinds)}", *kinds or ())
 
     def latest(self, limit: int, kinds: Sequence[EventKind] | None = None, skip: int = 0) -> list[Event]:
         """From the newest."""
-        sql = f"SELECT * FROM events WHERE {_OF_KINDS} ORDER BY id DESC LIMIT ?2 OFFSET ?3"
-        return [Event(*row) for row in self._database.rows(sql, _listed(kinds), limit, skip)]
+        sql = f"SELECT * FROM events WHERE {_of_kinds(kinds)} ORDER BY id DESC LIMIT ? OFFSET ?"
+        return [Event(*row) for row in self._database.rows(sql, *kinds or (), limit, skip)]
 
-    def all(self) -> list[Event]:
+    def all(self, kinds: Sequence[EventKind] | None = None) -> list[Event]:
         """From the oldest."""
-        return [Event(*row) for row in self._database.rows("SELECT * FROM events ORDER BY id")]
-
-    def last_round_of(self, kind: EventKind) -> int | None:
-        return self._database.value("SELECT max(round) FROM events WHERE kind = ?", kind)
+        sql = f"SELECT * FROM events WHERE {_of_kinds(kinds)} ORDER BY id"
+        return [Event(*row) for row in self._database.rows(sql, *kinds or ())]
 
 
-def _listed(kinds: Sequence[EventKind] | None) -> str | None:
-    return None if kinds is None else msgspec.json.encode(kinds).decode()
+def _of_kinds(kinds: Sequence[EventKind] | None) -> str:
+    return "1" if kinds is None else f"kind IN ({', '.join('?' * len(kinds))})"

@@ -10,6 +10,7 @@ from ...federation.ledger import Tally, TaskStatus
 from ...federation.run import Phase
 from ...protocol.messages import Cost, Metrics, Receipt, TaskKind
 from ...storage.database import Database, as_json
+from .costs import Costs
 
 _OF_PHASE = "round = ? AND kind = ?"
 
@@ -88,6 +89,7 @@ class Tasks:
 
     def save_cost(self, task: str, device: int, cost: Cost) -> bool:
         """Returns whether the device had such a training task."""
+        Costs(self._database).add(task, device, cost)
         sql = "UPDATE tasks SET cost = ? WHERE id = ? AND device = ? AND kind = 'train'"
         return self._database.execute(sql, as_json(cost), task, device) > 0
 
@@ -134,6 +136,13 @@ class Tasks:
     def any_pending(self, phase: Phase) -> bool:
         sql = f"SELECT 1 FROM tasks WHERE {_OF_PHASE} AND status = 'pending' LIMIT 1"
         return bool(self._database.value(sql, phase.round, phase.kind))
+
+    def count_awaited_but_away(self, phase: Phase, now: float) -> int:
+        return self._database.value(
+            f"SELECT count(*) FROM tasks JOIN devices ON devices.id = device WHERE {_OF_PHASE} "
+            "AND status = 'pending' AND max(gone_at, training_until) <= ?",
+            *(phase.round, phase.kind, now),
+        )
 
     def uploads(self) -> list[Upload]:
         rows = self._database.rows(

@@ -17,14 +17,18 @@ class StoredToken(NamedTuple):
     secret_hash: str
     expires_at: float
     device: int | None
+    name: str | None
+    made_at: float | None
 
 
 class TokenRecord(msgspec.Struct, frozen=True):
-    """A token's public part."""
+    """A token's public part. One from the first release has no `name` or `made_at`."""
 
     id: str
     role: Role
     expires_at: float
+    name: str | None
+    made_at: float | None
 
 
 class Tokens:
@@ -32,7 +36,7 @@ class Tokens:
         self._database = database
 
     def add(self, token: StoredToken) -> None:
-        self._database.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?)", *token)
+        self._database.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)", *token)
 
     def find(self, token_id: str) -> StoredToken | None:
         row = self._database.row("SELECT * FROM tokens WHERE id = ?", token_id)
@@ -40,7 +44,10 @@ class Tokens:
 
     def working(self, now: float) -> list[TokenRecord]:
         """Enrolment and operator tokens that still work. A device's goes when the device is revoked."""
-        sql = "SELECT id, role, expires_at FROM tokens WHERE device IS NULL AND expires_at > ? ORDER BY rowid"
+        sql = (
+            "SELECT id, role, expires_at, name, made_at FROM tokens "
+            "WHERE device IS NULL AND expires_at > ? ORDER BY rowid"
+        )
         return [TokenRecord(*row) for row in self._database.rows(sql, now)]
 
     def extend(self, token_id: str, expires_at: float) -> None:

@@ -72,7 +72,7 @@ def test_signing_in_and_out_and_joining_with_the_offered_command(rig, tmp_path):
 def test_every_view_shows_what_happened_as_text_and_fits_a_phone(rig):
     eventful(rig)
     shown = {
-        "": ["All 1 rounds are done.", SCRIPT, "=1+1", "Personal 50.0"],
+        "": ["The one round is done.", SCRIPT, "=1+1", "Personal 50.0"],
         "rounds": ["1 refused", "1 late", "best"],
         "rounds/1": [SCRIPT, "It claims fewer than one example.", "The battery is at 12%.", "emulated"],
         "devices": [SCRIPT, "sitting out", "The battery is at 12%.", "emulated"],

@@ -1,11 +1,15 @@
 // The frame: signing in, and which view the address's fragment names.
 
 import { emit, recall, signIn, signOut, useEvent, useLive } from "./api.js";
+import { Costs } from "./costs.js";
 import { Device, Devices } from "./devices.js";
 import { Hardware } from "./hardware.js";
 import { Heads } from "./heads.js";
+import { History } from "./history.js";
+import { ignoreDoubleClicks, keepFocus } from "./input.js";
 import { Overview } from "./overview.js";
 import { Dialog, Pending } from "./parts.js";
+import { prose } from "./prose.js";
 import { Rounds, Timeline } from "./rounds.js";
 import { Tokens } from "./tokens.js";
 import { html, render, useEffect, useRef, useState } from "./vendor/htm-preact.js";
@@ -16,8 +20,10 @@ const SECTIONS = [
   { path: "", title: "Overview", List: Overview },
   { path: "rounds", title: "Rounds", List: Rounds, One: Timeline },
   { path: "devices", title: "Devices", List: Devices, One: Device },
+  { path: "costs", title: "Costs", List: Costs },
   { path: "hardware", title: "Hardware", List: Hardware },
   { path: "heads", title: "Heads", List: Heads },
+  { path: "history", title: "History", List: History },
   { path: "tokens", title: "Tokens", List: Tokens },
 ];
 
@@ -51,7 +57,7 @@ function SignIn({ problem }) {
         <${Brand} />
         <h1>Sign in</h1>
         <label>Operator token <input ref=${field} name="token" type="password" autocomplete="current-password" required /></label>
-        <p class="notice bad" role="alert">${problem || null}</p>
+        <p class="notice bad" role="alert">${prose(problem)}</p>
         <button class="primary">Sign in</button>
         <p class="small muted">
           It was printed when the run was made. For a new one, run <code>edgewit coordinator token DIR --role operator</code>.
@@ -72,7 +78,7 @@ function Overlays() {
   const close = () => setQuestion((open) => (open === question ? null : open));
   return html`
     ${question && html`<${Dialog} key=${question} question=${question} close=${close} />`}
-    <div role="status">${notice && html`<p class="toast notice ${notice.tone}">${notice.text}</p>`}</div>`;
+    <div role="status">${notice && html`<p class="toast notice ${notice.tone}">${prose(notice.text)}</p>`}</div>`;
 }
 
 function Dashboard() {
@@ -104,7 +110,7 @@ function Dashboard() {
       </div>
     </header>
     <main class="page stack" ref=${main} tabindex="-1">
-      <p class="notice bad" role="alert">${error ? `${error} This page is out of date until it is back.` : null}</p>
+      <p class="notice bad" role="alert">${error ? prose(`${error} This page is out of date until it is back.`) : null}</p>
       ${status
         ? html`<${View} key="${section.path}/${id}" status=${status} id=${id} query=${query} change=${change} />`
         : !error && html`<${Pending} />`}
@@ -123,4 +129,6 @@ addEventListener("hashchange", async () => {
   if (problem) signOut(problem);
   else emit("moved");
 });
+ignoreDoubleClicks();
+keepFocus();
 render(html`<${App} firstProblem=${await takeToken()} />`, document.getElementById("app"));

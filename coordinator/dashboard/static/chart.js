@@ -1,5 +1,6 @@
 // A figure by round, personal against shared, each as a median with a band for its spread.
 
+import { drawMarks, MarkList, useMarks } from "./marks.js";
 import { Card, Empty } from "./parts.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
@@ -10,7 +11,7 @@ const darkness = matchMedia("(prefers-color-scheme: dark)");
 
 const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-function options(width, point) {
+function options(width, point, marks) {
   const axis = {
     stroke: () => token("muted"),
     font: `12px ${token("sans")}`,
@@ -36,15 +37,17 @@ function options(width, point) {
     axes: [{ ...axis, size: 26, grid: { show: false }, incrs: wholeSteps }, { ...axis, size: 46 }],
     series: [{}, ...lines("accent"), ...lines("second", [5, 4])],
     bands: [band([2, 3], "accent"), band([5, 6], "second")],
-    hooks: { setCursor: [(plot) => point(plot.cursor.idx)] },
+    hooks: { setCursor: [(plot) => point(plot.cursor.idx)], draw: [(plot) => drawMarks(plot, marks.current, (round) => round)] },
   };
 }
 
 function Plot({ title, points, write }) {
   const [element, plot, drawn] = [useRef(), useRef(), useRef()];
+  const marks = useRef();
+  marks.current = useMarks();
   const [pointed, setPointed] = useState(null);
   useEffect(() => {
-    plot.current = new uPlot(options(element.current.clientWidth, setPointed), [], element.current);
+    plot.current = new uPlot(options(element.current.clientWidth, setPointed, marks), [], element.current);
     const resizing = new ResizeObserver(([{ contentRect }]) => plot.current.setSize({ width: contentRect.width, height: HEIGHT }));
     const repaint = () => plot.current.redraw();
     resizing.observe(element.current);
@@ -58,9 +61,10 @@ function Plot({ title, points, write }) {
   useEffect(() => {
     const columns = ["personal", "shared"].flatMap((model) => PARTS.map((part) => points.map((p) => p[model][part] ?? null)));
     const data = [points.map((p) => p.round), ...columns];
-    if (String(data) !== drawn.current) plot.current.setData(data);
-    drawn.current = String(data);
-  }, [points]);
+    const state = `${data} ${marks.current.at(-1)?.id}`;
+    if (state !== drawn.current) plot.current.setData(data);
+    drawn.current = state;
+  }, [points, marks.current]);
 
   const place = Math.min(pointed ?? Infinity, points.length - 1);
   function walk(event) {
@@ -82,7 +86,8 @@ function Plot({ title, points, write }) {
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
       <span class="muted">Round ${points[place].round}</span>${key("personal", "Personal")}${key("shared", "Shared")}
-    </div>`;
+    </div>
+    <${MarkList} marks=${marks.current} />`;
 }
 
 /** `points` are { round, personal, shared }, each model's figure as { median, low, high }. */

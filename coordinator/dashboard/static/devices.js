@@ -5,6 +5,7 @@ import { Chart } from "./chart.js";
 import * as format from "./format.js";
 import { BENCH_FIGURES, benchSetup, COST_FIGURES } from "./hardware.js";
 import { ask, Badge, Card, DeviceLink, Download, Empty, Energy, Facts, Heading, Note, pageOf, Pager, Pending, Table, Tile } from "./parts.js";
+import { prose } from "./prose.js";
 import { askForToken } from "./tokens.js";
 import { html } from "./vendor/htm-preact.js";
 
@@ -15,7 +16,7 @@ const emulation = (device) => device.hardware?.emulated && html`<${Badge} word="
 export function DeviceTable({ devices, simulated }) {
   const own = [
     ["Device", (d) => html`<${DeviceLink} id=${d.id} name=${d.name} /> ${emulation(d)}`, "name"],
-    ["State", (d) => html`<${Badge} word=${d.state} /><${Note}>${d.reason}<//>`, "why"],
+    ["State", (d) => html`<${Badge} word=${d.state} /><${Note}>${prose(d.reason)}<//>`, "why"],
     ["Examples", (d) => format.count(d.examples), "number wide"],
     ["Updates", (d) => format.count(d.accepted), "number wide"],
     ["Shared F1", (d) => format.f1(d.metrics?.f1), "number wide"],
@@ -35,7 +36,7 @@ export function Devices({ status, query, change }) {
   const filter = ({ target }) => change({ [target.name]: target.value, page: 1 });
   const states = [...new Set([...Object.keys(status.device_counts), state])].filter(Boolean).sort();
   return html`
-    <${Heading} title="Devices" about="Each with the latest that it has reported.">
+    <${Heading} title="Devices" about="Each with the latest that it has reported. Scores are on its own validation share.">
       <${Download} path="devices.csv">Download CSV<//>
       ${!status.simulated && html`<button class="primary" onClick=${() => askForToken("enrol")}>Add a device</button>`}
     <//>
@@ -86,7 +87,7 @@ function Costs({ device, bench }) {
               ["Energy a prediction", energy(bench.predict_energy)],
               ["Energy a round", energy(bench.round_energy)],
             ]} />`
-          : html`<${Empty}>It has sent no figures from <code>edgewit device bench</code>.<//>`}
+          : html`<${Empty}>It has sent no figures. To get them, run <code>edgewit device bench --send</code> on it.<//>`}
       <//>
     </div>`;
 }
@@ -102,7 +103,7 @@ function History({ tasks, page, go }) {
   };
   const columns = [
     ["Round", (task) => html`<a href="#/rounds/${task.round}">Round ${task.round}</a>`],
-    ["Outcome", (task) => html`<${Badge} word=${task.status} /><${Note}>${task.reason}<//>`, "why"],
+    ["Outcome", (task) => html`<${Badge} word=${task.status} /><${Note}>${prose(task.reason)}<//>`, "why"],
     ["Training", (task) => format.seconds(task.cost?.train_s), "number"],
     ["Transfer", (task) => format.seconds(task.cost?.transfer_s), "number wide"],
     ["Sent", (task) => format.bytes(task.cost?.bytes_up), "number wide"],
@@ -130,9 +131,9 @@ export function Device({ status, id, query, change }) {
     <${Heading} title=${html`<bdi>${name}</bdi> <${Badge} word=${state} /> ${emulation(device)}`} about=${hardware && describe(hardware)}>
       ${!status.simulated && state !== "revoked" && html`<button class="danger" onClick=${() => askToRevoke(name)}>Revoke</button>`}
     <//>
-    ${reason && html`<p class="notice warn">${reason}</p>`}
+    ${reason && html`<p class="notice warn">${prose(reason)}</p>`}
     <dl class="tiles">
-      <${Tile} title="Personal F1" figure=${format.f1(metrics?.personal_f1)}>
+      <${Tile} title="Personal F1, validation" figure=${format.f1(metrics?.personal_f1)}>
         ${metrics ? `${format.f1(metrics.f1)} with the shared head alone` : "Not yet validated"}
       <//>
       <${Tile} title="Examples" figure=${format.count(device.examples)}>${metrics && `It validates on ${format.count(metrics.examples)}`}<//>

@@ -34,12 +34,12 @@ function spread({ low, median, high }, write) {
   return html`${range} <b class="median">${write(median)}</b>`;
 }
 
-const energies = (readings) =>
+const energies = (readings, unmeasured) =>
   readings.length
     ? readings.map((energy) => html`
         <${Energy} energy=${energy}>
           <span class="small muted">${format.plural(energy.devices, "device")} </span> ${spread(energy.energy_j, format.joules)}
-        <//>`)
+        <//>`).concat(unmeasured > 0 && html`<div><span class="small muted">${format.plural(unmeasured, "device")}</span> <${Energy} /></div>`)
     : html`<${Energy} />`;
 
 function Figures({ title, about, summary, figures, more }) {
@@ -60,12 +60,12 @@ function Group({ group: { hardware, devices, rounds, benches } }) {
     <${Card} title=${title} aside=${aside}>
       <div class="columns roomy">
         ${rounds
-          ? html`<${Figures} title="Latest round" summary=${rounds} figures=${COST_FIGURES} more=${[["Energy", energies(rounds.energy)]]} />`
+          ? html`<${Figures} title="Latest round" summary=${rounds} figures=${COST_FIGURES} more=${[["Energy", energies(rounds.energy, rounds.unmeasured)]]} />`
           : html`<${Empty}>None of these has trained yet.<//>`}
         ${benches.map((bench) => html`
           <${Figures} title="Benchmark" about="${benchSetup(bench)}, " summary=${bench} figures=${BENCH_FIGURES}
-            more=${[["Energy a prediction", energies(bench.predict_energy)], ["Energy a round", energies(bench.round_energy)]]} />`)}
-        ${!benches.length && html`<${Empty}>Prediction latency shows once a device sends its figures from <code>edgewit device bench</code>.<//>`}
+            more=${[["Energy a prediction", energies(bench.predict_energy, bench.predict_unmeasured)], ["Energy a round", energies(bench.round_energy, bench.round_unmeasured)]]} />`)}
+        ${!benches.length && html`<${Empty}>Prediction latency shows once you run <code>edgewit device bench --send</code> on a device.<//>`}
       </div>
     <//>`;
 }
@@ -78,7 +78,7 @@ export function Hardware({ status, query, change }) {
   return html`
     <${Heading} title="Hardware" about="Bold is the median device of each kind. Ranges run from the 10th to the 90th percentile." />
     ${!data.total && html`
-      <${Card}><${Empty}>${status.simulated ? "Simulated devices have no hardware." : "No device has described its hardware yet."}<//><//>`}
+      <${Card}><${Empty}>${status.simulated ? "Simulated devices have no hardware." : html`No device has described its hardware yet. One does when it starts <code>edgewit device run</code>.`}<//><//>`}
     ${groups(false)}
     ${groups(true).length > 0 && html`<p class="notice warn">The devices below are emulated. Their figures are not those of the hardware that they imitate.</p>`}
     ${groups(true)}

@@ -18,9 +18,9 @@ const askToRollBack = ({ sha256, round }) =>
 export function Heads({ status, query, change }) {
   const { data, error } = useLive(`heads?page=${query.page}`);
   if (!data) return html`<${Pending} error=${error} />`;
-  const marks = { best: status.best_sha256, served: status.served_sha256, latest: status.head_sha256 };
-  const name = ({ sha256, round }) => html`
-    ${round ? html`<a href="#/rounds/${round}">Round ${round}</a>` : "Before training"}${" "}
+  const marks = { best: status.served.why === "best" && status.best_sha256, served: status.served_sha256, latest: status.head_sha256 };
+  const name = ({ sha256, round, trained }) => html`
+    ${round ? html`<a href="#/rounds/${round}">${trained ? "Round" : "After round"} ${round}</a>` : "Before training"}${" "}
     ${Object.keys(marks).map((word) => marks[word] === sha256 && html`<${Badge} word=${word} />`)}
     <${Note}><code>${sha256.slice(0, 12)}</code><//>`;
   const actions = (head) => html`
@@ -31,7 +31,7 @@ export function Heads({ status, query, change }) {
     </div>`;
   const columns = [["Head", name], ...scoreColumns, [html`<span class="unseen">Actions</span>`, actions]];
   return html`
-    <${Heading} title="Heads" about="A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
+    <${Heading} title="Heads" about="Scores are the median device's, on its own validation share. A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
       <${Download} path="classifier.zip">Download the served classifier<//>
     <//>
     <${Card}>

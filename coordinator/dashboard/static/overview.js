@@ -4,12 +4,18 @@ import { post, useLive } from "./api.js";
 import { Chart } from "./chart.js";
 import { DeviceTable } from "./devices.js";
 import * as format from "./format.js";
+import { debouncer } from "./input.js";
 import { Action, ask, Badge, Card, Facts, Tile } from "./parts.js";
+import { askForRounds } from "./plan.js";
+import { prose } from "./prose.js";
 import { useRounds } from "./rounds.js";
+import { ServedHead, ServedScore } from "./served.js";
+import { stateOf, TestScores, TestTile } from "./simulation.js";
 import { FirstDevice } from "./tokens.js";
 import { html } from "./vendor/htm-preact.js";
 
 const DEVICES_SHOWN = 5;
+const once = debouncer();
 
 const askToStop = () =>
   ask({
@@ -20,21 +26,14 @@ const askToStop = () =>
     submit: () => post("stop"),
   });
 
-const askForRounds = () =>
-  ask({
-    title: "Add rounds",
-    body: html`<label>Further rounds <input name="count" type="number" min="1" max="1000000" defaultValue="10" required /></label>`,
-    verb: "Add",
-    submit: ({ count }) => post("add-rounds", { count: Number(count) }),
-  });
-
-function Controls({ status: { phase, done, last_round } }) {
+function Controls({ status }) {
+  const { phase, done, plan } = status;
   const halted = phase === "paused" || phase === "stopped";
   return html`
     <div class="row">
       ${(halted || !done) && html`
-        <${Action} class=${halted ? "primary" : ""} act=${() => post(halted ? "resume" : "pause")}>${halted ? "Resume" : "Pause"}<//>`}
-      ${last_round > 0 && html`<button onClick=${askForRounds}>Add rounds</button>`}
+        <${Action} class=${halted ? "primary" : ""} act=${() => once(() => post(halted ? "resume" : "pause"))}>${halted ? "Resume" : "Pause"}<//>`}
+      ${plan.can_add > 0 && html`<button onClick=${() => askForRounds(status)}>Add rounds</button>`}
       ${!done && html`<button class="danger" onClick=${askToStop}>Stop</button>`}
     </div>`;
 }
@@ -44,11 +43,14 @@ const State = ({ status }) => html`
     <div class="row apart">
       <div>
         <div class="row">
-          <h1>Round ${format.count(status.round + (status.phase === "training"))}${status.last_round > 0 && ` of ${format.count(status.last_round)}`}</h1>
-          <${Badge} word=${status.phase} />
+          <h1>Round ${format.count(status.open_round ?? status.round)}${status.last_round > 0 && ` of ${format.count(status.last_round)}`}</h1>
+          <${Badge} word=${stateOf(status)} />
           ${status.simulated && html`<${Badge} word="simulated" />`}
         </div>
-        <p class="muted" id="why">${status.why}</p>
+        <p class="muted" id="why">
+          ${prose(status.why)}${status.privacy && ` ${status.plan.text}`}
+          ${status.open_round && html`${" "}<a href="#/rounds/${status.open_round}">Watch round ${format.count(status.open_round)}</a>`}
+        </p>
       </div>
       ${!status.simulated && html`<${Controls} status=${status} />`}
     </div>
@@ -56,23 +58,19 @@ const State = ({ status }) => html`
   </section>`;
 
 function Tiles({ status, rounds, total }) {
-  const [last, checked] = [rounds.at(-1), rounds.findLast((round) => round.validation)];
+  const last = rounds.at(-1);
   const { privacy, device_counts: states } = status;
-  const served = rounds.findLast((round) => round.head === status.served_sha256);
   return html`
     <dl class="tiles">
       <${Tile} title="Devices" figure=${format.count(total)}>
         ${Object.entries(states).map(([state, number]) => `${format.count(number)} ${format.words(state)}`).join(", ")}
       <//>
-      <${Tile} title="Personal F1" figure=${format.f1(checked?.validation.personal_f1.median)}>
-        ${checked ? `${format.f1(checked.validation.f1.median)} with the shared head alone` : "Not yet validated"}
-      <//>
+      <${TestTile} scores=${status.simulation?.scores} />
+      <${ServedScore} status=${status} />
       <${Tile} title="Last round" figure=${format.seconds(last && last.closed_at - last.started_at)}>
         ${last ? html`<a href="#/rounds/${last.number}">${format.count(last.accepted)} of ${format.plural(last.invited, "update")} accepted</a>` : "None has closed"}
       <//>
-      <${Tile} title="Served head" figure=${served ? `Round ${format.count(served.number)}` : status.round ? "Earlier" : "First"}>
-        <a href="#/heads"><code>${status.served_sha256.slice(0, 12)}</code></a>${status.served_sha256 === status.best_sha256 && ", the best"}
-      <//>
+      <${ServedHead} status=${status} />
       ${privacy && html`
         <${Tile} title="Privacy spent" figure="ε ${format.short(privacy.epsilon)}">
           ${privacy.budget ? `of ${format.short(privacy.budget)}, ` : ""}at δ ${privacy.delta.toExponential()}
@@ -88,11 +86,11 @@ function SomeDevices({ simulated }) {
     <//>`;
 }
 
-function Chosen({ status: { chosen } }) {
-  const facts = Object.entries(chosen).map(([name, value]) => [name, String(value)]);
+function Chosen({ status: { chosen, last_round, simulated } }) {
+  const facts = Object.entries(chosen).filter(([name, value]) => name !== "rounds" || value === last_round).map(([name, value]) => [name, String(value)]);
   const half = Math.ceil(facts.length / 2);
   return facts.length > 0 && html`
-    <${Card} title="Chosen by the run" aside=${html`Overrule any with <code>edgewit coordinator set</code>`}>
+    <${Card} title="Chosen by the run" aside=${!simulated && html`Overrule any with <code>edgewit coordinator set</code>`}>
       <div class="columns"><${Facts} facts=${facts.slice(0, half)} /><${Facts} facts=${facts.slice(half)} /></div>
     <//>`;
 }
@@ -115,13 +113,14 @@ export function Overview({ status }) {
     const points = rounds
       .filter((round) => round.validation)
       .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
-    return html`<${Chart} title=${title} aside="Median device, 10th to 90th percentile" points=${points} write=${format[name]} />`;
+    return html`<${Chart} title=${title} aside="Validation: median device, 10th to 90th percentile" points=${points} write=${format[name]} />`;
   };
   return html`
     <${State} status=${status} />
-    ${empty && html`<${FirstDevice} />`}
+    ${status.devices_needed > 0 && html`<${FirstDevice} needed=${status.devices_needed} />`}
     ${!empty && rounds && html`
       <${Tiles} status=${status} rounds=${rounds} total=${total} />
+      <${TestScores} scores=${status.simulation?.scores} />
       <div class="columns">${chart("Loss by round", "loss")}${chart("Macro F1 by round", "f1")}</div>
       ${total > 0 && html`<${SomeDevices} simulated=${status.simulated} />`}`}
     <${Chosen} status=${status} />

@@ -2,12 +2,13 @@
 
 import { download, emit } from "./api.js";
 import * as format from "./format.js";
+import { prose } from "./prose.js";
 import { html, useLayoutEffect, useRef, useState } from "./vendor/htm-preact.js";
 
 const TONES = {
   good: ["ready", "accepted", "done", "best"],
   accent: ["surveying", "training", "evaluating", "simulating", "preparing", "pending", "served"],
-  warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated"],
+  warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated", "interrupted", "rollback", "rollout"],
   bad: ["revoked", "refused", "stopped"],
 };
 
@@ -17,7 +18,7 @@ export const Badge = ({ word }) => html`<span class="badge ${toneOf(word)}">${fo
 
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 
-export const Pending = ({ error }) => html`<${Empty}>${error ?? "Loading…"}<//>`;
+export const Pending = ({ error }) => html`<${Empty}>${prose(error) ?? "Loading…"}<//>`;
 
 export const Note = ({ children }) => html`<div class="small muted">${children}</div>`;
 
@@ -136,7 +137,7 @@ export function Dialog({ question: { title, body, verb, danger, submit, done }, 
       <form class="stack" onSubmit=${confirm}>
         <h2 id="question">${title}</h2>
         ${body}
-        <p class="notice bad" role="alert">${problem || null}</p>
+        <p class="notice bad" role="alert">${prose(problem)}</p>
         <div class="row end">
           <button type="button" onClick=${() => element.current.close()}>${submit ? "Cancel" : "Close"}</button>
           ${submit && html`<button class="primary ${danger ? "bad" : ""}">${verb}</button>`}

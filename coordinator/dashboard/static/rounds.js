@@ -2,7 +2,9 @@
 
 import { get, useLive } from "./api.js";
 import * as format from "./format.js";
+import { MarksAfter, useMarks } from "./marks.js";
 import { Badge, Card, DeviceLink, Download, Empty, Heading, Note, pageOf, Pager, Pending, Table, Tile, toneOf } from "./parts.js";
+import { prose } from "./prose.js";
 import { html, useRef } from "./vendor/htm-preact.js";
 
 const MAX_ROUNDS = 2000;
@@ -31,10 +33,14 @@ const trouble = (number, word) => number > 0 && html`<span class="badge ${toneOf
 
 export function Rounds({ status, query, change }) {
   const { data, error } = useRounds(status);
+  const marks = useMarks();
   if (!data) return html`<${Pending} error=${error} />`;
   const list = pageOf(data.toReversed(), query.page);
+  const served = (r) =>
+    r.head === status.served_sha256 && r.number === status.served.round &&
+    html`<${Badge} word="served" />${status.served.why === "best" && html`<${Badge} word="best" />`}`;
   const columns = [
-    ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${r.head === status.best_sha256 && html`<${Badge} word="best" />`}`],
+    ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${served(r)}<${MarksAfter} marks=${marks} round=${r.number} />`],
     ["Updates", (r) => html`${format.count(r.accepted)} of ${format.count(r.invited)} ${trouble(r.refused, "refused")}${trouble(r.late, "late")}`],
     ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number"],
     ["Examples", (r) => format.count(r.examples), "number wide"],
@@ -46,7 +52,7 @@ export function Rounds({ status, query, change }) {
       <${Download} path="rounds.csv">Download CSV<//>
     <//>
     ${!status.simulated && !status.done && html`
-      <p class="notice accent">${status.why} ${status.phase === "training" && html`<a href="#/rounds/${status.round + 1}">Watch it</a>`}</p>`}
+      <p class="notice accent">${prose(status.why)} ${status.open_round && html`<a href="#/rounds/${status.open_round}">Watch it</a>`}</p>`}
     <${Card}>
       ${data.length
         ? html`<${Table} title="Rounds" columns=${columns} rows=${list.items} keyOf=${(r) => r.number} />`
@@ -67,7 +73,7 @@ function Tasks({ round }) {
       ${round.closed && html`<div class="close" style=${{ left: share(round.ended_at - round.started_at) }} />`}
     </div>`;
   const columns = [
-    ["Device", (task) => html`<${DeviceLink} id=${task.device} name=${task.name} /> ${task.emulated && html`<${Badge} word="emulated" />`}<${Note}>${task.reason}<//>`, "name"],
+    ["Device", (task) => html`<${DeviceLink} id=${task.device} name=${task.name} /> ${task.emulated && html`<${Badge} word="emulated" />`}<${Note}>${prose(task.reason)}<//>`, "name"],
     ["Outcome", (task) => html`<${Badge} word=${task.status} /> ${straggles(task) && html`<${Badge} word="straggler" />`}`],
     [`0 to ${format.seconds(span)}`, bar],
     ["Took", (task) => format.seconds(took(task)), "number"],
@@ -84,12 +90,12 @@ export function Timeline({ status, id, query, change }) {
   if (!round) return html`<${Pending} error=${error} />`;
   const { closed, counts, tasks } = round;
   const checked = closed?.validation;
-  const newest = status.round + (status.phase === "training");
+  const newest = status.open_round ?? status.round;
   const absent = status.simulated
     ? "A simulated round has no timeline."
     : `Timelines are kept for the last ${format.count(status.settings.keep_rounds)} rounds (keep_rounds).`;
   return html`
-    <${Heading} title="Round ${round.number}" about=${closed ? `Started ${format.moment(round.started_at)}.` : status.why}>
+    <${Heading} title="Round ${round.number}" about=${closed ? `Started ${format.moment(round.started_at)}.` : prose(status.why)}>
       ${round.number > 1 && html`<a class="step" href="#/rounds/${round.number - 1}">← Round ${round.number - 1}</a>`}
       ${round.number < newest && html`<a class="step" href="#/rounds/${round.number + 1}">Round ${round.number + 1} →</a>`}
     <//>
@@ -103,7 +109,7 @@ export function Timeline({ status, id, query, change }) {
       <${Tile} title="Stragglers" figure=${format.count(tasks.total ? round.stragglers : closed?.late)}>
         Late${round.straggler_s != null && `, or over ${format.seconds(round.straggler_s)}`}
       <//>
-      <${Tile} title="Personal F1" figure=${format.f1(checked?.personal_f1.median)}>
+      <${Tile} title="Personal F1, validation" figure=${format.f1(checked?.personal_f1.median)}>
         ${checked ? `${format.f1(checked.f1.median)} shared, over ${format.plural(checked.devices, "device")}` : "Not validated"}
       <//>
     </dl>

@@ -40,18 +40,18 @@ function Secret({ made: { token, role, expires_at, fingerprint } }) {
 async function enrolment() {
   const kept = JSON.parse(recall("enrolment"));
   if (kept && (await get("tokens")).some((token) => token.id === kept.id)) return kept;
-  const made = await post("tokens", { role: "enrol" });
+  const made = await post("tokens", { role: "enrol", name: "The overview's join command" });
   remember("enrolment", JSON.stringify(made));
   return made;
 }
 
-export function FirstDevice() {
+export function FirstDevice({ needed }) {
   const [{ made, error }, setState] = useState({});
   useEffect(() => {
     enrolment().then((made) => setState({ made }), (error) => setState({ error: error.message }));
   }, []);
   return html`
-    <${Card} title="Add the first devices">
+    <${Card} title="Add the first devices" aside="A round needs ${format.plural(needed, "more device")}">
       <p>Run this on each device. Then give it examples with <code>edgewit device add</code>, and start it with <code>edgewit device run</code>.</p>
       ${made ? html`<${Secret} made=${made} />` : html`<${Pending} error=${error} />`}
     <//>`;
@@ -62,13 +62,14 @@ export const askForToken = (role) =>
     title: role === "enrol" ? "Make an enrolment token" : "Make an operator token",
     body: html`
       <p>${role === "enrol" ? "Any number of devices can join with it." : "Whoever holds it can do all that you can."}</p>
+      <label>Name, for whom or what it is <input name="name" maxlength="64" /></label>
       <label>Days that it works
         <input name="days" type="number" min="0.01" max="3650" step="any" defaultValue=${role === "enrol" ? 7 : 365} required />
       </label>`,
     verb: "Make the token",
-    submit: async ({ days }) => ({
+    submit: async ({ days, name }) => ({
       title: role === "enrol" ? "Run this on each device" : "The new operator token",
-      body: html`<${Secret} made=${await post("tokens", { role, days: Number(days) })} />`,
+      body: html`<${Secret} made=${await post("tokens", { role, days: Number(days), name: name.trim() || null })} />`,
     }),
   });
 
@@ -88,8 +89,8 @@ export function Tokens({ status }) {
   const { data, error } = useLive("tokens");
   if (!data) return html`<${Pending} error=${error} />`;
   const columns = [
-    ["Id", ({ id }) => html`<code>${id}</code> ${isMine(id) && html`<span class="badge accent">yours</span>`}`],
-    ["Role", ({ role }) => ROLES[role]],
+    ["Token", ({ id, name }) => html`<bdi>${name ?? "No name"}</bdi> ${isMine(id) && html`<span class="badge accent">yours</span>`}<${Note}><code>${id}</code><//>`, "name"],
+    ["Role", ({ role, made_at }) => html`${ROLES[role]}<${Note}>${made_at && `Made ${format.moment(made_at)}`}<//>`],
     ["Works until", (token) => format.moment(token.expires_at), "wide"],
     [html`<span class="unseen">Actions</span>`, (token) => html`<button class="danger" onClick=${() => askToRevoke(token)}>Revoke</button>`, "number"],
   ];

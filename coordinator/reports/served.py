@@ -1,0 +1,61 @@
+"""The head that devices predict with: where it came from, and how it did."""
+
+from typing import Literal
+
+import msgspec
+
+from ...federation.history import Validation
+from ...federation.run import Run
+from ..store import Store
+
+ServedAs = Literal["best", "latest", "first", "rollback", "rollout"]
+
+
+class Served(msgspec.Struct, frozen=True):
+    """`round` made the head, or it came in after that round. `why` it is served is "first" before training.
+
+    `validation` is that of `validated_round`: the head's own or, until a latest head has one, its nearest
+    forerunner's.
+    """
+
+    round: int
+    why: ServedAs
+    validated_round: int | None
+    validation: Validation | None
+
+
+def served_head(store: Store, run: Run) -> Served:
+    number = store.round_of(run.served)
+    jump = next(iter(store.events.latest(1, ("rollback", "rollout"))), None)
+    if jump and jump.round >= number:
+        why = "rollback" if jump.kind == "rollback" else "rollout"
+    elif number == 0:
+        why = "first"
+    else:
+        why = "best" if run.served == run.rival else "latest"
+    if why == "latest":
+        since = max(jump.round if jump else 0, run.first_round)
+        checked = store.last_validated(max(since + 1, number - 2 * run.settings.evaluate_every), number)
+    else:
+        checked = store.last_validated(number, number)
+        checked = checked if checked and checked.head == run.served else None
+    return Served(number, why, checked and checked.number, checked and checked.validation)
+
+
+def describe(served: Served, digest: str) -> str:
+    origin = f"round {served.round:,}'s" if served.round else "the one from before training"
+    what = {
+        "best": f"{origin}, the best",
+        "latest": f"{origin}, the latest",
+        "first": origin,
+        "rollback": f"{origin}, by a rollback",
+        "rollout": f"the one that a rollout carried over after round {served.round:,}",
+    }[served.why]
+    told = f"The served head, {digest[:12]}, is {what}."
+    if checked := served.validation:
+        whose = "Its" if served.validated_round == served.round else f"Round {served.validated_round:,}'s"
+        told += (
+            f"\n{whose} macro F1 on the median device's validation share: "
+            f"{checked.personal_f1.median:.1f} personal, {checked.f1.median:.1f} shared."
+        )
+    return told

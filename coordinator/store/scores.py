@@ -1,0 +1,43 @@
+"""The table of a finished simulation's scores."""
+
+import msgspec
+
+from ...storage.database import Database, as_json
+
+
+class ScoreRow(msgspec.Struct, frozen=True):
+    """One way of scoring, from 0 to 100. `auc` runs from 0 to 1, for two labels only."""
+
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    weighted_f1: float
+    auc: float | None
+
+
+class Scores(msgspec.Struct, frozen=True, kw_only=True):
+    """What `simulate` printed for the head of `round`, on the data's `split`.
+
+    `macro_f1` is the shared head's over all the scored examples, and `pooled` is that on the whole split.
+    `personal` and `shared` are means over devices, with their personal parts and without.
+    """
+
+    data: str
+    split: str
+    round: int
+    macro_f1: float | None
+    pooled: ScoreRow | None
+    personal: ScoreRow | None
+    shared: ScoreRow | None
+
+
+class SimulationScores:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self) -> Scores | None:
+        record = self._database.value("SELECT record FROM scores")
+        return None if record is None else self._database.decoded(record, Scores)
+
+    def save(self, scores: Scores) -> None:
+        self._database.execute("INSERT OR REPLACE INTO scores (rowid, record) VALUES (1, ?)", as_json(scores))
