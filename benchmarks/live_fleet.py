@@ -11,7 +11,7 @@ import psutil
 from benchmarks.peers import workload
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.demo.processes import Child
-from edgewit.device_app.joining import join
+from edgewit.device_app.enrolment.joining import join
 from edgewit.device_app.model import Model
 from edgewit.device_app.store import Store
 from edgewit.models.bundle import Bundle

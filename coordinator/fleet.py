@@ -1,10 +1,11 @@
-"""The coordinator's side of the conversation with devices: enrol, check in, download and upload."""
+"""The coordinator's side of the conversation with enrolled devices: check in, download and upload."""
 
-import hmac
 import logging
 import threading
 import time
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..federation.aggregation.plain import credited_examples
 from ..federation.capabilities import can_do, settings_for_device, why_unable
@@ -16,10 +17,8 @@ from ..protocol.errors import EdgewitError
 from ..protocol.messages import (
     HEARTBEAT_S,
     MAX_WAIT_S,
-    Admission,
     Bench,
     CheckIn,
-    Enrolment,
     Orders,
     Receipt,
     Report,
@@ -28,7 +27,8 @@ from ..protocol.messages import (
 )
 from ..protocol.tensors import decode_delta, is_cut_short
 from . import tokens
-from .errors import Conflict, CutShort, NotFound, Unable
+from .copies import Copies
+from .errors import CutShort, NotFound, Unable
 from .runner import Runner
 from .store import Store
 from .store.devices import Presence
@@ -44,6 +44,14 @@ _COHORT_CHECK_INS_PER_S = 200
 _FLEET_CHECK_INS_PER_S = 160
 """A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
 
+_LONGEST_SILENCE_S = 2 * MAX_WAIT_S
+"""After this, an agent that shares an enrolment is taken to have stopped."""
+
+_COPIED = (
+    "A copy of its home is running too, and gets no tasks. "
+    "Run `edgewit device join` on the copy to make it a device of its own."
+)
+
 
 class Fleet:
     """Threads share it. It keeps nothing that matters in memory: the store is the run."""
@@ -56,6 +64,7 @@ class Fleet:
         self._closing = False
         self._holders: dict[int | None, CheckIn] = {}  # each device's one held check-in
         self._head: Head | None = None
+        self._copies = Copies()
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands have written to the store."""
@@ -69,23 +78,24 @@ class Fleet:
             self._closing = True
             self._news.notify_all()
 
-    def enrol(self, enrolment: Enrolment) -> Admission:
-        store, nonce_hash = self.store, tokens.digest(enrolment.nonce)
-        with store.transaction():
-            run = store.run()
-            if run.simulated:
-                raise Conflict("This run is a simulation, so devices cannot join it.")
-            device = store.devices.enrol(enrolment.name, nonce_hash, time.time())
-            if device.id > run.settings.max_devices:
-                raise Conflict(f"The run is full, with {run.settings.max_devices:,} devices (max_devices).")
-            if device.revoked or not hmac.compare_digest(device.nonce_hash, nonce_hash):
-                raise Conflict(
-                    f"The name {enrolment.name!r} is taken or revoked. Choose another with --name."
-                )
-            store.tokens.delete_of_device(device.id)
-            return Admission(tokens.issue(store, "device", device=device.id))
-
     def check_in(self, holder: tokens.Holder, message: CheckIn) -> Orders:
+        device, now = holder.device, time.time()
+        assert device is not None
+        sharing, changed = self._copies.hear(device, message, now, now + _LONGEST_SILENCE_S)
+        if sharing == "copy":  # it gets heads, and leaves no mark on the original's record
+            return replace(
+                self._orders(device, message, MAX_WAIT_S), task=None, wait_s=MAX_WAIT_S, sharing=sharing
+            )
+        if sharing:
+            message = replace(message, reason=as_line(f"{_COPIED} {message.reason}"))
+        if sharing and changed:
+            log.warning(
+                "Several agents are using the enrolment of %s. %s", self.store.devices.name(device), _COPIED
+            )
+        orders = self._hold_check_in(holder, replace(message, hold=False) if changed else message)
+        return replace(orders, sharing=sharing)
+
+    def _hold_check_in(self, holder: tokens.Holder, message: CheckIn) -> Orders:
         held = message.hold and self._holds.acquire(blocking=False)
         with self._news:
             if self._holders.pop(holder.device, None):  # the device has given up on that one, so let it go

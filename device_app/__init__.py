@@ -1,8 +1,9 @@
 """A device: its private examples, its personal model and the agent that trains with the fleet."""
 
 from ..protocol.errors import EdgewitError
-from .device import Added, Device, DeviceStatus
+from .device import Added, Device
 from .model import Prediction
+from .status import DeviceStatus, Left
 from .store.listing import Example
 
-__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Example", "Prediction"]
+__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Example", "Left", "Prediction"]

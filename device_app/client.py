@@ -15,10 +15,20 @@ from urllib3.exceptions import HTTPError, SystemTimeWarning
 
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import MAX_MESSAGE_BYTES, MAX_WAIT_S, Problem, Receipt, as_line, decode
+from ..protocol.messages import (
+    MAX_MESSAGE_BYTES,
+    MAX_WAIT_S,
+    CheckIn,
+    Orders,
+    Problem,
+    Receipt,
+    as_line,
+    decode,
+)
 
 _Message = TypeVar("_Message")
 _BLOCK_BYTES = 64 * 1024
+_FIRST_CHECK_IN = ("state", "reason", "bundle", "head", "done", "hold", "report", "hardware")
 
 BODY_GRACE_S, LEAST_BODY_BYTES_PER_S = 30.0, 256
 """An answer's body has the grace, and a further second for each so many bytes that arrive."""
@@ -71,11 +81,15 @@ def checked_fingerprint(fingerprint: str, url: str) -> str:
 class Client:
     """It follows no redirect and uses no proxy, so it reaches the address that it was given and no other.
 
-    `note_sent(request, body)` is called before each body leaves.
+    `note_sent(request, body, url)` is called before each body leaves.
     """
 
     def __init__(
-        self, url: str, token: str, note_sent: Callable[[str, bytes], None], fingerprint: str | None = None
+        self,
+        url: str,
+        token: str,
+        note_sent: Callable[[str, bytes, str], None],
+        fingerprint: str | None = None,
     ) -> None:
         self.url, self._token, self._note_sent = url, token, note_sent
         # A pinned certificate needs no authority, host name or date, so a wrong clock does not matter.
@@ -87,6 +101,7 @@ class Client:
         self._pool = urllib3.PoolManager(
             maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
+        self._is_first_release = False
         self.bytes_up = self.bytes_down = 0
         self.transfer_s = 0.0
         """Time spent on uploads and downloads. A held check-in is waiting, not transfer."""
@@ -96,6 +111,20 @@ class Client:
 
     def post(self, route: str, message: msgspec.Struct, answer: type[_Message]) -> _Message:
         return self._exchange("POST", route, msgspec.json.encode(message), "application/json", answer)
+
+    def check_in(self, message: CheckIn) -> Orders:
+        """A coordinator of the first release refuses newer fields, and asks only what any agent can do."""
+        sent = _as_first_release(message) if self._is_first_release else message
+        try:
+            return self.post("check-in", sent, Orders)
+        except Unreachable:
+            self._is_first_release = False  # it may come back upgraded
+            raise
+        except Refused as error:
+            if self._is_first_release or "unknown field" not in str(error):
+                raise
+        self._is_first_release = True
+        return self.check_in(message)
 
     def upload(self, task: str, examples: int, body: bytes) -> Receipt:
         with self._timed():
@@ -116,7 +145,7 @@ class Client:
                     yield block[-(position - start) :]
 
     def _exchange(self, method: str, route: str, body: bytes, media: str, answer: type[_Message]) -> _Message:
-        self._note_sent(f"{method} /v1/{route}", body)
+        self._note_sent(f"{method} /v1/{route}", body, self.url)
         self.bytes_up += len(body)
         with self._request(method, route, body, {"Content-Type": media}) as response:
             data = self._message(response)
@@ -190,6 +219,10 @@ class Client:
             yield
         finally:
             self.transfer_s += time.perf_counter() - started
+
+
+def _as_first_release(message: CheckIn) -> CheckIn:
+    return CheckIn(**{name: getattr(message, name) for name in _FIRST_CHECK_IN})
 
 
 def _doubt(error: HTTPError) -> str | None:

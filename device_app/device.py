@@ -12,13 +12,13 @@ import msgspec
 
 from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
-from ..storage.folders import is_in_use, new_folder
+from ..storage.folders import new_folder
 from ..texts.errors import InputError
 from ..texts.text import match_label, quoted, tidy_text
 from .api import DEFAULT_PORT, Serving
 from .model import Model, Prediction
+from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
-from .store.facts import Activity, Fading, Link, Traffic, Tuning
 from .store.listing import Example, count_examples, newest_examples
 
 _ENCODED_AT_ONCE = 256
@@ -41,30 +41,8 @@ class Added(_Counts):
     warnings: Sequence[str] = ()
 
 
-class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
-    """What a device stores and what it has sent. `state` and `reason` are the agent's."""
-
-    name: str
-    coordinator: str
-    home: str
-    state: str
-    reason: str
-    round: int
-    head_sha256: str
-    examples: int
-    examples_by_label: dict[str, int]
-    encoded_texts: int
-    beta: float | None
-    offsets: dict[str, float]
-    taste: list[float]
-    half_life_days: float | None
-    uploads: int
-    pending_uploads: int
-    bytes_sent: int
-
-
 class Device:
-    """One person's classifier. Only `join` and `run` use the network, and only `run` needs torch.
+    """One person's classifier. Only `join`, `run` and `leave` use the network, and only `run` needs torch.
 
     Threads may share it, and other processes may use the same home at once. Whatever a person can put
     right raises `EdgewitError`.
@@ -97,10 +75,20 @@ class Device:
         allow_http: bool = False,
     ) -> Self:
         """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples."""
-        from .joining import join
+        from .enrolment.joining import join
 
         join(_path(home), url, token, name, fingerprint, allow_http)
         return cls.open(home)
+
+    def leave(self, *, original: bool = False) -> Left:
+        """Give up the enrolment, and end the agent. The examples stay, and the device goes on predicting.
+
+        If the coordinator could not be told, the result says so, and calling again tries again. A home that
+        was copied or restored tells it only if it is now the `original`.
+        """
+        from .enrolment.leaving import leave
+
+        return leave(self._store, original)
 
     def __enter__(self) -> Self:
         return self
@@ -159,7 +147,7 @@ class Device:
         for number, (text, label) in enumerate(examples, 1):
             with _as_our_error(f"Example {number}: "):
                 checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
-        added = self._store.add_examples(checked)
+        added = self._store.add_examples(checked, labels)
         if added:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
@@ -236,7 +224,10 @@ class Device:
         return count
 
     def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
-        """Be the agent: train with the fleet until `stop` is set or, with `until_done`, the run ends."""
+        """Be the agent: train with the fleet until `stop` is set, or the device leaves.
+
+        With `until_done` it also returns when the run ends, or rests with nothing to learn from this device.
+        """
         from .agent.loop import run_agent
 
         run_agent(self._store.home, until_done, stop or threading.Event())
@@ -248,30 +239,7 @@ class Device:
         return serving_api(self, self._store.home, port)
 
     def status(self) -> DeviceStatus:
-        store = self._store
-        with store.snapshot():
-            _, head, personal = self._model.current()
-            link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
-            counts = store.label_counts()
-            return DeviceStatus(
-                name=link.name,
-                coordinator=link.url,
-                home=str(store.home),
-                state=activity.state if is_in_use(store.home, "agent") else "not running",
-                reason=activity.reason,
-                round=activity.round,
-                head_sha256=head.sha256,
-                examples=sum(counts.values()),
-                examples_by_label=dict.fromkeys(head.labels, 0) | counts,
-                encoded_texts=store.count_encoded(head.feature_id),
-                beta=store.fact(Tuning).beta,
-                offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
-                taste=personal.taste.vector.tolist() if personal.taste else [],
-                half_life_days=store.fact(Fading).half_life_days,
-                uploads=traffic.uploads,
-                pending_uploads=store.count_queued(),
-                bytes_sent=traffic.bytes,
-            )
+        return device_status(self._store, self._model)
 
     def back_up(self, out: str | os.PathLike[str]) -> None:
         """Copy the home to a new folder, which works as a home in turn. `forget` does not reach copies."""

@@ -23,7 +23,8 @@ FIRST_RELEASE = (
 
 def own_capabilities() -> tuple[str, ...]:
     """What the agent on this machine declares."""
-    return (*_FIRST_ABILITIES, "task:survey", *(as_line(f"strategy:{name}", 64) for name in available()))
+    strategies = (as_line(f"strategy:{name}", 64) for name in available())
+    return (*_FIRST_ABILITIES, "task:survey", "labels:change", *strategies)
 
 
 def needs(settings: Settings) -> list[str]:

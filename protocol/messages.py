@@ -35,6 +35,7 @@ Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
+Sharing = Literal["original", "copy"]
 TaskKind = Literal["survey", "train", "evaluate"]
 
 
@@ -47,10 +48,18 @@ class _Received(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Enrolment(_Sent, frozen=True):
-    """A request to join. The same nonce again recovers an answer that was lost."""
+    """A request to join. The same nonce again recovers an answer that was lost.
+
+    A device has a nonce for each address. With `proofs` of its others, it keeps its name at a new address.
+    """
 
     name: Name
     nonce: Id
+    proofs: Annotated[tuple[Sha256, ...], Meta(max_length=16)] = ()
+
+
+class Departure(_Sent, frozen=True):
+    """A device gives up its enrolment."""
 
 
 class Admission(_Received, frozen=True):
@@ -115,6 +124,8 @@ class CheckIn(_Sent, frozen=True):
     """A device's state, and what it already holds. With `hold`, the answer may wait for news.
 
     `capabilities` is all that the device can do. Without it, that is what the first release's agent can.
+    `news` says that it has not trained since it joined or its examples changed. `resting`, like `done`, is
+    what it last heard. `agent` is drawn when the agent starts, and `moved` marks a home that is a copy.
     """
 
     state: DeviceState
@@ -126,6 +137,10 @@ class CheckIn(_Sent, frozen=True):
     report: Report | None = None
     hardware: Hardware | None = None
     capabilities: Annotated[tuple[Name, ...], Meta(max_length=100)] | None = None
+    news: bool = False
+    resting: bool = False
+    agent: Id | None = None
+    moved: bool = False
 
 
 class Heartbeat(_Sent, frozen=True):
@@ -172,7 +187,8 @@ class Orders(_Received, frozen=True):
     """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash.
 
     `unable` says why the device cannot take part in the run's rounds, if it cannot. `label_means` names the
-    fleet's, once a survey has found them.
+    fleet's, once a survey has found them. While the run rests, `resting` says so, and what would wake it.
+    `sharing` is set while several agents use one enrolment. A copy gets no tasks.
     """
 
     bundle: Sha256
@@ -183,6 +199,8 @@ class Orders(_Received, frozen=True):
     wait_s: Annotated[float, Meta(ge=0, le=86_400)] = 0.0
     unable: Line = ""
     label_means: Sha256 | None = None
+    resting: Line = ""
+    sharing: Sharing | None = None
 
     def __post_init__(self) -> None:
         if self.task and self.task.bundle != self.bundle:

@@ -19,9 +19,12 @@ _ELSEWHERE = {  # a command, and its module
     "bench": "bench",
     "examples": "data",
     "forget": "data",
+    "join": "enrolment",
+    "leave": "enrolment",
     "limits": "limits",
     "remove": "data",
     "serve": "serve",
+    "status": "status",
     "ui": "ui",
 }
 
@@ -60,40 +63,6 @@ def device() -> None:
     """Join a run, train on private examples, and predict."""
 
 
-@device.command(epilog="Example: edgewit device join http://127.0.0.1:8470 --token ew_... --name kitchen")
-@click.argument("url")
-@click.option(
-    "--token", required=True, envvar="EDGEWIT_TOKEN", help="An enrolment token, or set EDGEWIT_TOKEN."
-)
-@click.option("--name", help="How the operator sees this device. Random by default.")
-@click.option("--fingerprint", help="The SHA-256 of the coordinator's own certificate, to trust it by.")
-@click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
-@home_option
-@json_option
-def join(
-    url: str,
-    token: str,
-    name: str | None,
-    fingerprint: str | None,
-    allow_http: bool,
-    home: Path | None,
-    as_json: bool,
-) -> None:
-    """Enrol with the coordinator at URL, and fetch its bundle."""
-    from ...device_app import Device
-
-    with Device.join(
-        url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http
-    ) as joined:
-        state = joined.status()
-        show(
-            as_json,
-            state,
-            f"Joined as {state.name}. The labels are: {', '.join(joined.labels)}.\n"
-            "Next: `edgewit device add FILE`, then `edgewit device run`.",
-        )
-
-
 @device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--from-emoji", is_flag=True, help="Label raw messages by the categories of their emojis.")
@@ -118,18 +87,19 @@ def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_js
 
 
 @device.command(epilog="Example: edgewit device run --until-done")
-@click.option("--until-done", is_flag=True, help="Exit when the run ends, with its head fetched.")
+@click.option("--until-done", is_flag=True, help="Exit when the run ends or rests, with its head fetched.")
 @home_option
 @json_option
 def run(until_done: bool, home: Path | None, as_json: bool) -> None:
     """Be the agent: train with the fleet, and wait out a coordinator that is away."""
     from ..running import until_interrupted
+    from .status import describe_head
 
     with open_device(home) as opened:
         with until_interrupted():
             opened.run(until_done=until_done)
         state = opened.status()
-    show(as_json, state, f"Predicting with head {state.head_sha256[:12]}, as of round {state.round}.")
+    show(as_json, state, f"Predicting with head {describe_head(state)}. {state.reason}".rstrip())
 
 
 @device.command(epilog='Example: edgewit device predict "Senate passes <budget/sandwich> at last"')
@@ -198,26 +168,6 @@ def fade(days: str, home: Path | None, as_json: bool) -> None:
         f"Labels now fade by half every {half_life_days:g} days." if half_life_days else "Labels do not fade."
     )
     show(as_json, {"half_life_days": half_life_days}, told)
-
-
-@device.command(epilog="Example: edgewit device status --json")
-@home_option
-@json_option
-def status(home: Path | None, as_json: bool) -> None:
-    """Show what this device stores and what it has sent."""
-    with open_device(home) as opened:
-        state = opened.status()
-    by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
-    rows = [
-        ("Home", state.home),
-        ("Coordinator", state.coordinator),
-        ("Agent", f"{state.state.replace('_', ' ')}. {state.reason}"),
-        ("Head", f"{state.head_sha256[:12]}, as of round {state.round}"),
-        ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
-        ("Sent", f"{state.uploads:,} deltas; {state.bytes_sent:,} bytes in all; no text and no labels"),
-        ("To send", f"{state.pending_uploads} deltas"),
-    ]
-    show(as_json, state, table(("Device", state.name), rows))
 
 
 @device.command(epilog="Example: edgewit device backup ~/edgewit-backup")

@@ -5,8 +5,9 @@ import re
 from flask import Blueprint, Response, request, send_file
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Enrolment, Heartbeat
-from ...web.exchange import answer, read_body, read_message
+from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Departure, Enrolment, Heartbeat
+from ...web.exchange import answer, bearer, read_body, read_message
+from .. import enrolment
 from .access import caller, fleet, take_download_turn
 
 api = Blueprint("api", __name__, url_prefix="/v1")
@@ -17,7 +18,15 @@ _BYTES = "application/octet-stream"
 @api.post("/enrol")
 def enrol() -> Response:
     caller("enrol")
-    return answer(fleet().enrol(read_message(Enrolment)))
+    return answer(enrolment.enrol(fleet().store, read_message(Enrolment), bearer()))
+
+
+@api.post("/leave")
+def leave() -> Response:
+    device = caller("device").device
+    assert device is not None
+    read_message(Departure)
+    return answer(enrolment.leave(fleet().store, device))
 
 
 @api.post("/check-in")

@@ -55,6 +55,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("POST /v1/heartbeat", "Say that a task is still in hand", wire.Receipt, wire.Heartbeat,
               errors=(404,)),
         Route("POST /v1/bench", "Send a benchmark's figures", wire.Receipt, wire.Bench),
+        Route("POST /v1/leave", "Give up the enrolment, and free the name", wire.Receipt, wire.Departure),
         Route("GET /v1/blobs/{digest}", "A head or a bundle's file; takes a Range", _BYTES, errors=(416,)),
         Route("PUT /v1/updates/{task}", "Upload a delta, as safetensors", wire.Receipt, _BYTES, UploadQuery),
     ],

@@ -14,7 +14,7 @@ from .status import RunPhase, run_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_STATES = (*get_args(DeviceState), "training", "unable", "away", "revoked", "simulated")
+_STATES = (*get_args(DeviceState), "training", "unable", "away", "revoked", "left", "simulated")
 
 
 def exposition(store: Store) -> bytes:

@@ -65,10 +65,12 @@ def run_status(store: Store) -> RunStatus:
         counts = store.devices.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
+        why += _untrained_devices(store, run)
         served, simulation = served_head(store, run), simulation_of(store) if run.simulated else None
     if simulation:
         why = f"{why} {explain(store, run, simulation)}".strip()
-    missing = aggregation_for(run.settings).least_ready() - sum(counts.values()) + counts.get("revoked", 0)
+    enrolled = sum(count for state, count in counts.items() if state not in ("revoked", "left"))
+    missing = aggregation_for(run.settings).least_ready() - enrolled
     return RunStatus(
         phase=phase,
         why=why,
@@ -113,6 +115,14 @@ def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
         return ""
     others = f", with {len(ids) - 1:,} more" if len(ids) > 1 else ""
     return f" The device {first.name} is left out{others}. {first.reason}"
+
+
+def _untrained_devices(store: Store, run: Run) -> str:
+    names = store.devices.untrained() if run.done else []
+    if not names:
+        return ""
+    others = f" and of {len(names) - 1:,} more" if len(names) > 1 else ""
+    return f" The examples of the device {names[0]}{others} have trained nothing."
 
 
 def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhase, str]:

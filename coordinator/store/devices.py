@@ -22,7 +22,8 @@ _ORDER: dict[DeviceOrder, str] = {
 }
 _READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 _SHOWN_STATE = (
-    "CASE WHEN revoked THEN 'revoked' WHEN state IN ('enrolled', 'simulated') THEN state "
+    "CASE WHEN state = 'left' THEN state WHEN revoked THEN 'revoked' "
+    "WHEN state IN ('enrolled', 'simulated') THEN state "
     "WHEN max(gone_at, training_until) <= ? THEN 'away' WHEN training_until THEN 'training' ELSE state END"
 )
 _STATUSES = (
@@ -77,11 +78,30 @@ class Devices:
         self._database = database
 
     def enrol(self, name: str, nonce_hash: str, now: float) -> Enrolled:
-        """The device of that name, which is added unless it is there."""
+        """The device of that name, which is added unless it is there. One that has left makes way."""
+        self._database.execute(
+            "UPDATE OR IGNORE devices SET name = printf('%s (left, #%d)', name, id) "
+            "WHERE name = ? AND state = 'left'",
+            name,
+        )
         sql = "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at) VALUES (?, ?, ?)"
         self._database.execute(sql, name, nonce_hash, now)
         [row] = self._database.rows("SELECT id, nonce_hash, revoked FROM devices WHERE name = ?", name)
         return Enrolled(*row)
+
+    def set_nonce(self, device: int, nonce_hash: str) -> None:
+        self._database.execute("UPDATE devices SET nonce_hash = ? WHERE id = ?", nonce_hash, device)
+
+    def note_departure(self, device: int) -> None:
+        """The row stays, since past rounds name it. It is shut out as a revoked one is."""
+        self._database.execute(
+            "UPDATE devices SET state = 'left', revoked = 1, gone_at = 0, reason = '', nonce_hash = '', "
+            "hardware = NULL, cost = NULL, metrics = NULL, bench = NULL WHERE id = ?",
+            device,
+        )
+
+    def name(self, device: int) -> str:
+        return self._database.value("SELECT name FROM devices WHERE id = ?", device)
 
     def revoke(self, name: str) -> int | None:
         """Returns the device's id, if there is one of that name."""
@@ -92,7 +112,7 @@ class Devices:
         state, reason = ("unable", unable) if unable else (message.state, message.reason)
         self._database.execute(
             "UPDATE devices SET state = ?, reason = ?, bundle = ?, hardware = coalesce(?, hardware), "
-            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?",
+            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ? AND NOT revoked",
             *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
         )
 
@@ -125,6 +145,15 @@ class Devices:
 
     def count(self) -> int:
         return self._database.value("SELECT max(id) FROM devices") or 0  # none is ever deleted
+
+    def count_staying(self, up_to: int) -> int:
+        """Devices with that id or a lower one that have not left."""
+        return self._database.value("SELECT count(*) FROM devices WHERE id <= ? AND state != 'left'", up_to)
+
+    def untrained(self) -> list[str]:
+        """From the newest, the names of devices that have offered to train and had no update accepted."""
+        sql = "SELECT name FROM devices WHERE state = 'ready' AND NOT (accepted OR revoked) ORDER BY id DESC"
+        return [row[0] for row in self._database.rows(sql)]
 
     def count_ready(self, run: Run, now: float) -> int:
         """Devices that could train, and are due to check in before a deadline that starts now."""

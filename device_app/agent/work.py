@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Literal
@@ -11,10 +11,11 @@ from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import DeviceState, Task
 from ...protocol.seeds import stable_hash
+from ...texts.text import listed
 from ..limits import Limits
 from ..model import Model
 from ..store import Store, Upload
-from ..store.facts import Revision, StrategyMemory
+from ..store.facts import Contribution, Link, Revision, StrategyMemory
 from .costs import Costs
 from .limit_checker import LimitChecker
 from .waiting import Interrupted, wait_for
@@ -29,7 +30,8 @@ class Work:
     def __init__(self, store: Store, model: Model, costs: Costs, stop: threading.Event) -> None:
         self._store, self._model, self._costs, self._stop = store, model, costs, stop
         self._worker, self._limit_checker = WorkerProcess(store.home), LimitChecker(store)
-        self._prepared: tuple[object, bool] = (None, False)
+        self._prepared: tuple[Revision, str, tuple[str, ...]] | None = None
+        self._no_examples = ""
         self._failures: dict[str, tuple[float, str]] = {}  # when to try again, and the reason
         self._unrunnable = ""
         self._erasures = store.fact(Revision).erasures
@@ -59,12 +61,12 @@ class Work:
         if revision.erasures != self._erasures:  # a failure's reason could quote a forgotten text
             self._erasures, self._failures = revision.erasures, {}
         key = revision, head.feature_id, head.labels
-        if key != self._prepared[0]:
+        if key != self._prepared:
             if unfinished := self._encode(head.feature_id):
                 return unfinished
-            self._prepared = key, any(label in head.labels for label in self._store.label_counts())
-        if not self._prepared[1]:
-            return "no_examples", "It has no examples yet."
+            self._prepared, self._no_examples = key, _why_no_examples(self._store.label_counts(), head.labels)
+        if self._no_examples:
+            return "no_examples", self._no_examples
         reason = self.sit_out_reason()
         return ("sitting_out", reason) if reason else ("ready", "")
 
@@ -73,13 +75,15 @@ class Work:
         store = self._store
         erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
         memory = store.fact(StrategyMemory)
-        key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy)
+        key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy, len(head.labels))
         job = Job(task, head.data, limits.threads, memory.tensors if memory.key == key else b"")
         trained = self._do("train", limits, lambda: self._worker.train(job))
         if trained is None:
             return
         with store.transaction():
-            if trained.examples and store.fact(Revision).erasures == erasures:
+            if trained.examples and store.fact(Revision).erasures == erasures and store.fact(Link).token:
+                # Examples that came after `prepare` may have had no features yet, so they stay news.
+                store.save(Contribution(self._prepared[0].examples if self._prepared else None))
                 store.queue_upload(Upload(task.id, trained.examples, trained.body))
                 if trained.memory or memory.tensors:
                     store.save(StrategyMemory(key, trained.memory))
@@ -117,7 +121,7 @@ class Work:
         return reason if time.monotonic() < retry_at else ""
 
     def _watch_worker(self) -> None:
-        if self._stop.is_set():
+        if self._stop.is_set() or not self._store.fact(Link).token:
             raise Interrupted
         self._worker.kill_if_hung()
 
@@ -141,3 +145,14 @@ class Work:
         if encoding != self._encoding:
             self._worker.close()
             self._encoding = encoding
+
+
+def _why_no_examples(counts: Mapping[str, int], labels: Sequence[str]) -> str:
+    if any(label in labels for label in counts):
+        return ""
+    if not counts:
+        return "It has no examples yet."
+    return (
+        f"Its {sum(counts.values()):,} examples have other labels ({listed(list(counts))}) "
+        f"than this run's ({listed(labels)})."
+    )

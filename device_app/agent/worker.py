@@ -49,7 +49,7 @@ class Worker:
         penalty, memory = penalty_of(strategy), unpack(job.memory) if job.memory else {}
         tuning, key = (
             self._store.fact(Tuning),
-            stable_hash(revision, head.feature_id, len(shard), task.settings),
+            stable_hash(revision, head.feature_id, len(head.labels), len(shard), task.settings),
         )
         if tuning.key != key or tuning.beta is None:
             tuning = Tuning(key, choose_beta(features, head, shard, task.settings, penalty))

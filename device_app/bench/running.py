@@ -19,12 +19,11 @@ from ...protocol.messages import Receipt
 from ...protocol.seeds import generator
 from ...protocol.tensors import sha256
 from ...texts.datasets.humor import HUMOR_LABELS
-from ..client import Client
+from ..enrolment.link import client_for
 from ..hardware import describe_hardware
 from ..limits import Limits
 from ..model import Model
 from ..store import STORE, Store
-from ..store.facts import Link
 from .figures import Figures, Results
 
 
@@ -66,8 +65,7 @@ def run_bench(
 
 
 def send_bench(store: Store, figures: Figures) -> None:
-    link = store.fact(Link)
-    with closing(Client(link.url, link.token, store.note_sent, link.fingerprint)) as client:
+    with closing(client_for(store)) as client:
         client.post("bench", figures.message(), Receipt)
 
 

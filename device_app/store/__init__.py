@@ -14,11 +14,12 @@ import platformdirs
 from ...models.shard import Shard, is_validation
 from ...protocol.errors import EdgewitError
 from ...storage.database import Database
-from .facts import Activity, Fact, Link, Revision, StrategyMemory, Traffic, Tuning
+from .facts import Activity, Contribution, Fact, Link, Revision, StrategyMemory, Traffic, Tuning
 
 STORE = "device.sqlite3"
 MIGRATIONS = tuple(
-    Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("schema.sql", "version_2.sql")
+    Path(__file__).with_name(name).read_text(encoding="utf-8")
+    for name in ("schema.sql", "version_2.sql", "version_3.sql")
 )
 SENT_KEPT = 200
 
@@ -38,13 +39,17 @@ class Dated(NamedTuple):
 
 
 class Sent(NamedTuple):
-    """A request that left the device. `body` is None for an upload that has been forgotten."""
+    """A request that left the device. `body` is None once it has been erased.
+
+    `recipient` is empty if the first release sent it before the device last joined.
+    """
 
     sent_at: float
     request: str
     size: int
     body: bytes | None
     times: int
+    recipient: str
 
 
 class StoredModel(NamedTuple):
@@ -112,18 +117,23 @@ class Store(Database):
     def save_personal(self, personal: bytes) -> None:
         self.execute("UPDATE model SET personal = ?", personal)
 
-    def add_examples(self, examples: Sequence[tuple[str, str]]) -> int:
-        """Add each (text, label) that is new, unless the owner has rated that text. Returns how many."""
+    def add_examples(self, examples: Sequence[tuple[str, str]], labels: Sequence[str] | None = None) -> int:
+        """Add each (text, label) that is new, unless the owner has rated that text. Returns how many.
+
+        Given the run's `labels`, ratings from other runs do not count.
+        """
         now = time.time()
         with self.transaction():
+            sql = "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text WHERE given"
+            rated = {text for text, label in self.rows(sql) if labels is None or label in labels}
             self._add_texts(text for text, _ in examples)
             added = self.execute_many(
                 "INSERT OR IGNORE INTO examples (text, label, given, added_at) SELECT id, ?, 0, ? FROM texts "
-                "WHERE text = ? AND NOT EXISTS (SELECT 1 FROM examples WHERE text = texts.id AND given)",
-                ((label, now, text) for text, label in examples),
+                "WHERE text = ?",
+                ((label, now, text) for text, label in examples if text not in rated),
             )
             if added:
-                self._revise()
+                self.revise()
         return added
 
     def set_label(self, text: str, label: str) -> int:
@@ -133,16 +143,21 @@ class Store(Database):
             text_id = self.value("SELECT id FROM texts WHERE text = ?", text)
             self.execute("DELETE FROM examples WHERE text = ?", text_id)
             self.execute("INSERT INTO examples VALUES (NULL, ?, ?, 1, ?)", text_id, label, time.time())
-            self._revise()
+            self.revise()
         return text_id
 
     def _add_texts(self, texts: Iterable[str]) -> None:
         rows = ((text, is_validation(text)) for text in texts)
         self.execute_many("INSERT OR IGNORE INTO texts (text, validation) VALUES (?, ?)", rows)
 
-    def _revise(self) -> None:
+    def revise(self) -> None:
+        """Note that the examples have changed."""
         revision = self.fact(Revision)
         self.save(revision, examples=revision.examples + 1)
+
+    def has_news(self) -> bool:
+        """Whether the device has yet to train since it joined, or since its examples changed."""
+        return self.fact(Contribution).revision != self.fact(Revision).examples
 
     def label_counts(self) -> dict[str, int]:
         return {row[0]: row[1] for row in self.rows("SELECT label, count(*) FROM examples GROUP BY label")}
@@ -237,31 +252,37 @@ class Store(Database):
     def count_queued(self) -> int:
         return self.value("SELECT count(*) FROM outbox")
 
-    def finish_upload(self, task: str) -> None:
+    def finish_upload(self, task: str, recipient: str) -> None:
         with self.transaction(durable=False):  # sending it again would do no harm
             self.execute("DELETE FROM outbox WHERE task = ?", task)
             traffic = self.fact(Traffic)
-            self.save(traffic, uploads=traffic.uploads + 1)
+            uploads_to = traffic.uploads_to | {recipient: traffic.uploads_to.get(recipient, 0) + 1}
+            self.save(traffic, uploads=traffic.uploads + 1, uploads_to=uploads_to)
 
-    def note_sent(self, request: str, body: bytes) -> None:
+    def drop_run_state(self) -> None:
+        """Delete what was meant for one run alone."""
+        with self.transaction():
+            self.execute("DELETE FROM outbox")
+            self.save(StrategyMemory())
+
+    def note_sent(self, request: str, body: bytes, recipient: str) -> None:
         """Add a request to the owner's record of what has left the device."""
         with self.transaction(durable=False):
             repeated = self.execute(
                 "UPDATE sent SET times = times + 1, sent_at = ? "
-                "WHERE id = (SELECT max(id) FROM sent) AND request = ? AND body = ?",
-                *(time.time(), request, body),
+                "WHERE id = (SELECT max(id) FROM sent) AND request = ? AND body = ? AND recipient = ?",
+                *(time.time(), request, body, recipient),
             )
             if not repeated:
-                self.execute(
-                    "INSERT INTO sent VALUES (NULL, ?, ?, ?, ?, 1)", time.time(), request, len(body), body
-                )
+                sql = "INSERT INTO sent VALUES (NULL, ?, ?, ?, ?, 1, ?)"
+                self.execute(sql, time.time(), request, len(body), body, recipient)
                 self.execute("DELETE FROM sent WHERE id <= last_insert_rowid() - ?", SENT_KEPT)
             traffic = self.fact(Traffic)
             self.save(traffic, bytes=traffic.bytes + len(body))
 
     def sent(self) -> list[Sent]:
         """The latest requests that had a body, newest first."""
-        sql = "SELECT sent_at, request, bytes, body, times FROM sent ORDER BY id DESC"
+        sql = "SELECT sent_at, request, bytes, body, times, recipient FROM sent ORDER BY id DESC"
         return [Sent(*row) for row in self.rows(sql)]
 
     def erase(self) -> int:

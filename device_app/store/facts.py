@@ -8,13 +8,37 @@ class Fact(msgspec.Struct, frozen=True):
 
 
 class Link(Fact, frozen=True):
-    """The coordinator that this device has joined. The nonce is drawn before the first attempt."""
+    """The coordinator that this device has joined, and the `place` of the home that did.
+
+    A device that has left has no address or token.
+    """
 
     nonce: str = ""
     name: str = ""
     url: str = ""
     token: str = ""
     fingerprint: str | None = None
+    place: str = ""
+
+
+class Identity(Fact, frozen=True):
+    """The name to join with if none is given, and the nonce for each address that has been tried."""
+
+    name: str = ""
+    nonces: dict[str, str] = {}
+
+
+class UntoldDeparture(Fact, frozen=True):
+    """An enrolment that the device has given up, for as long as its coordinator has not heard."""
+
+    link: Link | None = None
+
+
+class Contribution(Fact, frozen=True):
+    """The revision of the examples that it last trained on, and whether it has `never` trained in its run."""
+
+    revision: int | None = None
+    never: bool = False
 
 
 class Revision(Fact, frozen=True):
@@ -72,7 +96,11 @@ class Activity(Fact, frozen=True):
 
 
 class Traffic(Fact, frozen=True):
-    """All that has ever been sent. The bytes are those of requests' bodies."""
+    """All that has ever been sent. The bytes are those of requests' bodies.
+
+    The first release did not count its uploads by their recipient.
+    """
 
     uploads: int = 0
     bytes: int = 0
+    uploads_to: dict[str, int] = {}

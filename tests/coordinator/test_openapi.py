@@ -11,7 +11,7 @@ from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http import access, openapi
 from edgewit.coordinator.http.app import create_app
 from edgewit.coordinator.http.throttle import Throttle
-from edgewit.protocol.messages import Cost, Energy, Hardware, Report
+from edgewit.protocol.messages import Cost, Energy, Hardware, Receipt, Report
 from tests.rig import metrics
 
 FILE = Path(__file__).parents[2] / "docs" / "openapi.json"
@@ -58,6 +58,8 @@ expected-statuses = [200, 404, 409]
 def test_schemathesis_finds_no_answer_that_the_file_does_not_allow(rig, monkeypatch, tmp_path):
     monkeypatch.setattr(access, "Throttle", lambda **_: Throttle(1e9, 10**9))  # or 429 would hide the rest
     monkeypatch.setattr("edgewit.coordinator.fleet.MAX_WAIT_S", 0.01)
+    # A device that had really left would get 401 for all the rest.
+    monkeypatch.setattr("edgewit.coordinator.enrolment.leave", lambda *_: Receipt("accepted"))
     fuzzed, other = rig.start(rounds=5).puppets("the device that is fuzzed", "the other device")
     for puppet in (fuzzed, other):
         task = puppet.task()

@@ -3,65 +3,20 @@
 import itertools
 import json
 import time
-from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
 from edgewit.device_app import Device, client
-from edgewit.models.bundle import GRAPH, MANIFEST, parse_manifest
-from edgewit.models.head import Head
+from edgewit.models.bundle import GRAPH
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import MAX_HEAD_BYTES
-from edgewit.protocol.tensors import sha256
+from tests.faults.mock_coordinator import Coordinator
 from tests.faults.mock_server import answering
 from tests.rig import rated, until
 
 TEXT = "Senate passes sandwich at last"
-
-
-class Coordinator:
-    """Honest until a test changes `orders`, `blobs` or `trick`."""
-
-    def __init__(self, bundle):
-        self.blobs, self.trick, self.paths = {}, None, []
-        self.files = {name: (bundle.path / name).read_bytes() for name in bundle.manifest.files}
-        self.manifest = json.loads((bundle.path / MANIFEST).read_bytes())
-        self.head = Head.blank(("not_funny", "funny"), bundle.manifest.feature_id, bundle.manifest.width)
-        self.orders = self.honest = {"bundle": self.bundle(), "head": self.blob(self.head.data)}
-
-    def blob(self, data):
-        self.blobs[sha256(data)] = data
-        return sha256(data)
-
-    def bundle(self, files=None, **fields):
-        listed = {
-            n: {"sha256": self.blob(d), "bytes": len(d)} for n, d in (self.files | (files or {})).items()
-        }
-        return self.blob(json.dumps(self.manifest | {"files": listed} | fields).encode())
-
-    def with_head(self, **changes):
-        return {"head": self.blob(replace(self.head, **changes).data)}
-
-    def with_graph(self, graph):
-        bundle = self.bundle({GRAPH: graph})
-        return {"bundle": bundle, **self.with_head(feature_id=parse_manifest(self.blobs[bundle]).feature_id)}
-
-    def with_task(self, **fields):
-        task = {"id": "1" * 32, "kind": "evaluate", "run": "2" * 32, "round": 1, "settings": {}}
-        return {"task": task | self.honest | fields}
-
-    def __call__(self, request):
-        self.paths.append(request.path)
-        if self.trick:
-            self.trick(request)
-        elif request.path == "/v1/enrol":
-            request.answer(b'{"token": "ew_mock"}')
-        elif request.path == "/v1/check-in":
-            request.answer(json.dumps(self.orders).encode())
-        else:
-            request.answer(self.blobs[request.path.rpartition("/")[2]])
 
 
 @pytest.fixture
@@ -137,7 +92,6 @@ def sized(mock, size):
 ORDERS = {
     "nan-head": (lambda m: m.with_head(tensors=tensors(value=np.nan)), "NaN"),
     "wrong-width": (lambda m: m.with_head(tensors=tensors(width=31)), "does not fit its bundle"),
-    "other-labels": (lambda m: m.with_head(labels=("spam", "ham")), "other labels"),
     "too-many-labels": (lambda m: m.with_head(labels=("a", "b", "c")), "do not fit its labels"),
     "huge-head": (lambda m: {"head": m.blob(bytes(MAX_HEAD_BYTES + 1))}, "more than the 4,194,304 bytes"),
     "path-for-a-hash": (lambda m: {"bundle": "../" * 21 + "x"}, "$.bundle"),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgewit.coordinator import tokens
+from edgewit.coordinator.enrolment import enrol
 from edgewit.coordinator.fleet import Fleet
 from edgewit.federation.aggregation.plain import Update
 from edgewit.federation.ledger import Checkpoint
@@ -61,7 +62,7 @@ class InStore:
     def __init__(self, store, devices):
         self._store, self._fleet, self._holders, self.tasks = store, Fleet(store), {}, []
         for name in devices:
-            token = self._fleet.enrol(Enrolment(name, secrets.token_hex(16))).token
+            token = enrol(store, Enrolment(name, secrets.token_hex(16)), "").token
             self._holders[name] = tokens.authenticate(store, token, "device")
 
     @property

@@ -84,3 +84,13 @@ def test_its_agents_train_beside_todays_in_a_new_run_with_default_settings(relea
         mixed_fleet(release, today, coordinator, coordinator.url, tmp_path) as fleet,
     ):
         assert_all_trained(outcome(coordinator, *fleet), least=1)
+
+
+def test_todays_device_leaves_its_coordinator_and_says_what_the_operator_must_do(
+    release, today, old_bundle, tmp_path
+):
+    with release.serve(release.init(tmp_path / "run", old_bundle)) as coordinator:
+        home = today.join(tmp_path / "new", coordinator.url, coordinator.run.token, rated(count=5))
+        left = today.json("device", "leave", "--home", home)
+    assert not left["told"] and "too old" in left["note"] and "revokes" in left["note"]
+    assert today.json("device", "status", "--home", home)["state"] == "left"

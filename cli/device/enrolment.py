@@ -1,0 +1,57 @@
+"""The commands that join a run and leave it."""
+
+from pathlib import Path
+
+import click
+
+from ..output import json_option, show
+from . import home_option, open_device
+from .status import describe_head, describe_other_labels
+
+
+@click.command(epilog="Example: edgewit device join http://127.0.0.1:8470 --token ew_... --name kitchen")
+@click.argument("url")
+@click.option(
+    "--token", required=True, envvar="EDGEWIT_TOKEN", help="An enrolment token, or set EDGEWIT_TOKEN."
+)
+@click.option("--name", help="How the operator sees this device. Random by default.")
+@click.option("--fingerprint", help="The SHA-256 of the coordinator's own certificate, to trust it by.")
+@click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
+@home_option
+@json_option
+def join(
+    url: str,
+    token: str,
+    name: str | None,
+    fingerprint: str | None,
+    allow_http: bool,
+    home: Path | None,
+    as_json: bool,
+) -> None:
+    """Enrol with the coordinator at URL, and fetch its bundle."""
+    from ...device_app import Device
+
+    with Device.join(
+        url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http
+    ) as joined:
+        state, labels = joined.status(), joined.labels
+    adding = "" if state.examples > state.other_labels else "`edgewit device add FILE`, then "
+    lines = (
+        f"Joined as {state.name}. The labels are: {', '.join(labels)}.",
+        f"Predicting with head {describe_head(state)}. {describe_other_labels(state)}".rstrip(),
+        f"Next: {adding}`edgewit device run`.",
+    )
+    show(as_json, state, "\n".join(lines))
+
+
+@click.command(epilog="Example: edgewit device leave")
+@click.option(
+    "--original", is_flag=True, help="This home was restored or moved, and no other copy is in use."
+)
+@home_option
+@json_option
+def leave(original: bool, home: Path | None, as_json: bool) -> None:
+    """Give up the enrolment and end the agent. The examples stay, and predicting goes on."""
+    with open_device(home) as opened:
+        left = opened.leave(original=original)
+    show(as_json, left, f"Left {left.coordinator}. The examples stay, and predicting goes on.\n{left.note}")

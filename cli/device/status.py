@@ -1,0 +1,46 @@
+"""`edgewit device status`, and the phrases that other commands share with it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..output import json_option, show, table
+from . import home_option, open_device
+
+if TYPE_CHECKING:
+    from ...device_app import DeviceStatus
+
+
+@click.command(epilog="Example: edgewit device status --json")
+@home_option
+@json_option
+def status(home: Path | None, as_json: bool) -> None:
+    """Show what this device stores and what it has sent."""
+    with open_device(home) as opened:
+        state = opened.status()
+    by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
+    recipients = ", ".join(f"{count:,} to {url}" for url, count in state.uploads_to.items())
+    deltas = f"{state.uploads:,} deltas" + (f" ({recipients})" if recipients else "")
+    rows = [
+        ("Home", state.home),
+        ("Coordinator", state.coordinator or "none"),
+        ("Agent", f"{state.state.replace('_', ' ')}. {state.reason}"),
+        ("Head", describe_head(state)),
+        ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
+        *([("Not used", describe_other_labels(state))] if state.other_labels else []),
+        ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all; no text and no labels"),
+        ("To send", f"{state.pending_uploads} deltas"),
+    ]
+    show(as_json, state, table(("Device", state.name), rows))
+
+
+def describe_head(state: "DeviceStatus") -> str:
+    later = f", as of round {state.round}" if state.round > state.head_round else ""
+    return f"{state.head_sha256[:12]} of round {state.head_round}{later}"
+
+
+def describe_other_labels(state: "DeviceStatus") -> str:
+    if not state.other_labels:
+        return ""
+    return f"{state.other_labels:,} of {state.examples:,} examples have other labels than this run's."

@@ -1,0 +1,53 @@
+"""What the agent tells its owner, in the log and in `status`."""
+
+import logging
+
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import DeviceState, Orders
+from ..store import Store
+from ..store.facts import Activity, Contribution
+
+log = logging.getLogger(__name__)
+
+_IS_COPY = (
+    "This home is a copy of a device that is running elsewhere, so it gets no tasks. To make it a device "
+    "of its own, stop this agent and run `edgewit device join URL --token TOKEN`. Its examples stay."
+)
+_HAS_COPY = "A copy of this home is running too, and gets no tasks until it joins as a device of its own."
+_ADD_ROUNDS = "They still shape its own predictions, and the operator can add rounds."
+
+
+def explain(store: Store, orders: Orders, state: DeviceState, reason: str) -> tuple[str, str]:
+    """The state and reason to show, given the device's own and what the coordinator said."""
+    if orders.sharing == "copy":
+        return "copy", _IS_COPY
+    if orders.unable:
+        return "unable", orders.unable
+    shown, sentences = state, [reason, _HAS_COPY if orders.sharing else ""]
+    if orders.done:
+        shown, sentences = "done", [_unused(store) if state != "no_examples" else "", *sentences]
+    elif orders.resting and state != "preparing":
+        shown, sentences = "resting", [orders.resting, *sentences]
+    return shown, " ".join(filter(None, sentences))
+
+
+def _unused(store: Store) -> str:
+    if store.fact(Contribution).never:
+        return f"The run has ended, and this device's examples have trained nothing in it. {_ADD_ROUNDS}"
+    if store.has_news() and store.fact(Contribution).revision is not None:
+        return f"The run has ended, so the latest changes to the examples have trained nothing. {_ADD_ROUNDS}"
+    return ""
+
+
+def note(store: Store, state: str, reason: str, round: int | None = None) -> None:
+    """The log gets a line only when something has changed."""
+    try:
+        before = store.fact(Activity)
+        now = Activity(state, reason, before.round if round is None else round)
+        if (now.state, now.reason) != (before.state, before.reason):
+            log.info("%s", f"{state.replace('_', ' ').capitalize()}. {reason}".rstrip())
+        if now != before:
+            with store.transaction(durable=False):
+                store.save(now)
+    except EdgewitError as error:
+        log.error("%s", error)

@@ -1,0 +1,85 @@
+"""Following the run's heads: fetching them, installing the served one, and keeping labels in step."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...models.bundle import Manifest
+from ...models.head import Head
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import Orders
+from ..client import Client
+from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
+from ..label_means import save_fleet_means
+from ..model import Model
+from ..store import Store
+from ..store.facts import FleetMeansName
+from ..store.labels import follow_labels
+
+_REMEMBERED = 4
+_INSTALL_EVERY_S = 0.5
+
+
+class Heads:
+    """`try_out(bundle)` raises unless the device can run that bundle."""
+
+    def __init__(self, store: Store, model: Model, client: Client, try_out: Callable[[str], None]) -> None:
+        self._store, self._model, self._client, self._try_out = store, model, client, try_out
+        self._installed_at = float("-inf")
+        self._fetched: dict[str, Head] = {}
+        self._bundle: tuple[str, Manifest] | None = None
+
+    def follow(self, orders: Orders) -> None:
+        """Predict with what the orders name. The head, its labels and the label means change together."""
+        store, (bundle, head, _) = self._store, self._model.current()
+        new_bundle = self._bundle is None or orders.bundle != self._bundle[0]
+        new_means = orders.label_means != store.fact(FleetMeansName).sha256
+        if not (new_bundle or new_means) and (orders.head == head.sha256 or self._can_wait(orders, head)):
+            return
+        served = self._fetch(orders.head, orders.bundle)
+        relabelled = served.labels != head.labels
+        new_means |= len(served.labels) != len(head.labels)
+        means = fetch_label_means(self._client, orders.label_means, served) if new_means else None
+        if orders.bundle != bundle:  # before the one that works is given up
+            self._try_out(orders.bundle)
+        with store.transaction(durable=orders.bundle != bundle):  # the old bundle's files are about to go
+            if relabelled:
+                follow_labels(store, served.labels, head.labels)
+            self._model.install(orders.bundle, served)
+            if new_means:
+                save_fleet_means(store, means, served)
+        self._installed_at = time.monotonic()
+        drop_other_bundles(store.bundle_path(orders.bundle))
+
+    def _can_wait(self, orders: Orders, head: Head) -> bool:
+        """Each new head means fitting the personal part again, which must not hold up quick rounds."""
+        if orders.task is None or time.monotonic() >= self._installed_at + _INSTALL_EVERY_S:
+            return False
+        return self._fetch(orders.task.head, orders.bundle).labels == head.labels
+
+    def for_task(self, digest: str, bundle: str) -> Head:
+        """A head to work on, under the names that the stored examples have.
+
+        Labels that the served head lacks so far get names that no example can have.
+        """
+        head, own = self._fetch(digest, bundle), self._model.current().head.labels
+        if head.labels == own:
+            return head
+        taken = {*own, *self._store.label_counts()}
+        spare = (
+            name for number in range(len(taken) + len(head.labels)) if (name := f"#{number}") not in taken
+        )
+        return replace(head, labels=own + tuple(next(spare) for _ in head.labels[len(own) :]))
+
+    def _fetch(self, digest: str, bundle: str) -> Head:
+        if self._bundle is None or self._bundle[0] != bundle:
+            self._bundle = bundle, fetch_bundle(self._client, bundle, self._store.bundle_path(bundle))
+        head = self._fetched.pop(digest, None) or fetch_head(self._client, digest, self._bundle[1])
+        if head.feature_id != self._bundle[1].feature_id:
+            raise EdgewitError("The coordinator's head has other features than this run. Tell its operator.")
+        if len(head.labels) < len(self._model.current().head.labels):
+            raise EdgewitError("The coordinator's head has fewer labels than this run. Tell its operator.")
+        self._fetched[digest] = head
+        if len(self._fetched) > _REMEMBERED:
+            del self._fetched[next(iter(self._fetched))]
+        return head

@@ -1,0 +1,112 @@
+"""Joining a run: enrol, then fetch the bundle and the head to predict with."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ...federation.capabilities import own_capabilities
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import Admission, CheckIn, Enrolment, Name, Token
+from ...protocol.proofs import nonce_hash, proof_of
+from ...storage.folders import sole_use
+from ..client import Client, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
+from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
+from ..hardware import describe_hardware
+from ..label_means import save_fleet_means
+from ..model import Model
+from ..store import Store
+from ..store.facts import Activity, Contribution, Identity, Link, UntoldDeparture
+from ..store.labels import follow_labels
+from .identity import has_moved, identity_for, place_of
+
+_PAUSES_S = (0.25, 0.5, 1, 2)
+_Result = TypeVar("_Result")
+
+
+def join(
+    home: Path, url: str, token: str, name: str | None, fingerprint: str | None, allow_http: bool
+) -> None:
+    url = checked_url(url, allow_http)
+    fingerprint = fingerprint and checked_fingerprint(fingerprint, url)
+    token = _checked(token, Token, "That is not a token. Copy the whole of it; it starts with ew_.")
+    if name is not None:
+        name = _checked(name, Name, "A device's name is 1 to 64 printable characters.")
+    with Store(home, create=True) as store, sole_use(home, "agent"):
+        identity = identity_for(store, url)
+        link = Link(identity.nonces[url], name or identity.name, url, "", fingerprint, place_of(store))
+        with closing(Client(url, token, store.note_sent, fingerprint)) as client:
+            admission = _patiently(lambda: _enrol(store, client, link, identity, token))
+        link = msgspec.structs.replace(link, token=admission.token)
+        with closing(Client(url, link.token, store.note_sent, fingerprint)) as client:
+            _patiently(lambda: _move_in(store, client, link))
+
+
+def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: str) -> Admission:
+    try:
+        return client.post("enrol", Enrolment(link.name, link.nonce), Admission)
+    except Refused as refusal:
+        if refusal.status != 409:
+            raise
+        if has_moved(store) and link.name == store.fact(Link).name:
+            raise EdgewitError(
+                f"{refusal} This home is a copy of {link.name}, and joins as a device of its own."
+            ) from None
+        # The name may be this device's own, from when the coordinator had another address.
+        earlier = [nonce for nonce in identity.nonces.values() if nonce != link.nonce]
+        if proofs := tuple(proof_of(nonce_hash(nonce), link.nonce, token) for nonce in earlier):
+            with suppress(Refused):
+                return client.post("enrol", Enrolment(link.name, link.nonce, proofs), Admission)
+        raise
+
+
+def _move_in(store: Store, client: Client, link: Link) -> None:
+    """Fetch the model, and only then change to the new run, all at once."""
+    orders = client.check_in(
+        CheckIn("enrolled", hardware=describe_hardware(), capabilities=own_capabilities(), news=True)
+    )
+    folder = store.bundle_path(orders.bundle)
+    head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
+    model = Model(store)
+    model.encoder(orders.bundle)  # so that a bundle that does not run never replaces one that does
+    means = fetch_label_means(client, orders.label_means, head)
+    with store.transaction():
+        before = store.fact(Link)
+        is_same = (before.url, before.name, before.nonce) == (link.url, link.name, link.nonce)
+        store.save(link)
+        store.save(store.fact(Identity), name=link.name)
+        store.save(UntoldDeparture())
+        store.save(Contribution(never=not is_same or store.fact(Contribution).never))
+        store.save(Activity(round=orders.round))
+        store.drop_run_state()
+        follow_labels(store, head.labels)
+        model.install(orders.bundle, head)
+        save_fleet_means(store, means, head)
+    drop_other_bundles(folder)
+
+
+def _checked(value: str, kind: object, problem: str) -> str:
+    try:
+        return msgspec.convert(value.strip(), kind)
+    except (msgspec.ValidationError, UnicodeError):
+        raise EdgewitError(problem) from None
+
+
+def _patiently(attempt: Callable[[], _Result]) -> _Result:
+    """Ride out a hiccup, but not for long: someone is waiting at the keyboard."""
+    for pause_s in _PAUSES_S:
+        try:
+            return attempt()
+        except Untrusted:
+            raise
+        except Unreachable:
+            time.sleep(pause_s)
+    try:
+        return attempt()
+    except Unreachable as error:
+        raise EdgewitError(
+            f"{error} Check the address, whether it is http or https, and that the coordinator is serving."
+        ) from None

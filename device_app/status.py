@@ -1,0 +1,82 @@
+"""What a device tells its owner about itself."""
+
+import msgspec
+
+from ..storage.folders import is_in_use
+from .model import Model
+from .store import Store
+from .store.facts import Activity, Fading, Link, Traffic, Tuning
+
+
+class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """What a device stores and what it has sent. `state` and `reason` are the agent's.
+
+    `round` is the run's when the device last heard, and `head_round` the one that made its head.
+    `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
+    `uploads_to` counts uploads by the address that they went to.
+    """
+
+    name: str
+    coordinator: str
+    home: str
+    state: str
+    reason: str
+    round: int
+    head_sha256: str
+    head_round: int
+    examples: int
+    examples_by_label: dict[str, int]
+    other_labels: int
+    news: bool
+    encoded_texts: int
+    beta: float | None
+    offsets: dict[str, float]
+    taste: list[float]
+    half_life_days: float | None
+    uploads: int
+    uploads_to: dict[str, int]
+    pending_uploads: int
+    bytes_sent: int
+
+
+class Left(msgspec.Struct, frozen=True):
+    """`told` is whether the coordinator has given up the enrolment too. `note` says so, or why not."""
+
+    coordinator: str
+    told: bool
+    note: str
+
+
+def device_status(store: Store, model: Model) -> DeviceStatus:
+    with store.snapshot():
+        _, head, personal = model.current()
+        link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
+        counts = store.label_counts()
+        state, reason = activity.state, activity.reason
+        if not link.token:
+            state, reason = "left", "It has left its run, and goes on predicting."
+        elif not is_in_use(store.home, "agent"):
+            state = "not running"
+        return DeviceStatus(
+            name=link.name,
+            coordinator=link.url,
+            home=str(store.home),
+            state=state,
+            reason=reason,
+            round=activity.round,
+            head_sha256=head.sha256,
+            head_round=head.round,
+            examples=sum(counts.values()),
+            examples_by_label=dict.fromkeys(head.labels, 0) | counts,
+            other_labels=sum(count for label, count in counts.items() if label not in head.labels),
+            news=store.has_news(),
+            encoded_texts=store.count_encoded(head.feature_id),
+            beta=store.fact(Tuning).beta,
+            offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
+            taste=personal.taste.vector.tolist() if personal.taste else [],
+            half_life_days=store.fact(Fading).half_life_days,
+            uploads=traffic.uploads,
+            uploads_to=traffic.uploads_to,
+            pending_uploads=store.count_queued(),
+            bytes_sent=traffic.bytes,
+        )

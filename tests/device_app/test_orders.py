@@ -1,0 +1,157 @@
+"""The device's side of a run that rests, and of labels that change."""
+
+import time
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from edgewit.device_app import Device
+from edgewit.device_app.agent.worker_process import WorkerProcess
+from edgewit.device_app.store.labels import follow_labels
+from edgewit.models.head import Head
+from edgewit.protocol.tensors import unpack
+from tests.faults.mock_coordinator import Coordinator
+from tests.faults.mock_server import answering
+from tests.rig import rated, until
+
+RESTS = "The run rests until a device has new examples."
+
+
+@pytest.fixture
+def mock(rig):
+    coordinator = Coordinator(rig.bundle)
+    coordinator.url = rig.enter_context(answering(coordinator))
+    coordinator.device = rig.enter_context(Device.join(coordinator.url, "ew_mock", home=rig.root / "home"))
+    coordinator.device.add(rated(count=40))
+    return coordinator
+
+
+def train_once(rig, mock, **task):
+    """One run of the agent, which gets a task and then hears that the run rests."""
+    mock.orders = mock.orders | mock.with_task(kind="train", **task) | {"resting": RESTS}
+    agent = rig.agent(mock.device)
+    until(lambda: not agent.is_alive(), 120)
+
+
+def test_news_lasts_from_a_change_until_the_device_has_trained_on_it(rig, mock):
+    device = mock.device
+    changes = (
+        lambda: device.add([("Another", "funny")]),
+        lambda: device.feedback("Another", "not_funny"),
+        lambda: device.remove("Another"),
+        lambda: Device.join(mock.url, "ew_mock", home=rig.root / "home").close(),
+    )
+    for change in changes:
+        change()
+        mock.check_ins.clear()
+        train_once(rig, mock)
+        assert mock.check_ins[0]["news"] and "news" not in mock.check_ins[-1]
+        device.fade(30), device.add(rated(count=40))
+        assert not device.status().news
+    device.forget()
+    assert device.status().news
+
+
+def test_a_change_during_training_stays_news(rig, mock, monkeypatch):
+    train = WorkerProcess.train
+
+    def interrupted(*arguments):
+        mock.device.feedback("Just in", "funny")
+        return train(*arguments)
+
+    monkeypatch.setattr(WorkerProcess, "train", interrupted)
+    mock.orders = mock.honest | mock.with_task(kind="train") | {"resting": RESTS}
+    agent = rig.agent(mock.device)
+    until(lambda: mock.uploads, 120)
+    mock.check_ins.clear()
+    until(lambda: len(mock.check_ins) > 1)
+    assert mock.check_ins[-1]["news"] and agent.is_alive()
+
+
+def test_a_resting_device_has_no_worker_and_tells_of_news_at_once(rig, mock, processes):
+    mock.orders = mock.honest | mock.with_task(kind="train")
+    agent = psutil.Process(processes.agent(rig.root / "home").pid)
+    until(lambda: mock.uploads, 120)
+    assert agent.children()
+    mock.orders = mock.honest | {"resting": RESTS, "wait_s": 3600}
+    until(lambda: mock.device.status().state == "resting")
+    assert mock.device.status().reason == RESTS and not agent.children()
+    mock.check_ins.clear()
+    time.sleep(1.5)
+    assert not mock.check_ins
+    mock.orders = mock.honest
+    mock.device.feedback("Something new", "funny")
+    until(lambda: len(mock.check_ins) > 1, 10)
+    assert mock.check_ins[0]["news"] and mock.check_ins[0]["resting"] and "resting" not in mock.check_ins[1]
+    assert mock.device.status().state == "ready"
+
+
+def test_until_done_does_not_wait_on_a_resting_run_with_nothing_to_teach_it(rig, mock):
+    mock.device.forget()
+    mock.orders = mock.honest | {"resting": RESTS}
+    agent = rig.agent(mock.device)
+    until(lambda: not agent.is_alive())
+
+
+def serve(mock, *labels):
+    head = Head.blank(labels, mock.head.feature_id, mock.head.width)
+    mock.orders = mock.honest = mock.honest | {"head": mock.blob(head.data)}
+    return head
+
+
+@pytest.mark.parametrize("labels", [("dull", "witty"), ("funny", "not_funny")], ids=["renamed", "swapped"])
+def test_labels_are_renamed_by_position_with_the_pins_and_the_personal_part(rig, mock, labels):
+    device, names = mock.device, dict(zip(("not_funny", "funny"), labels, strict=True))
+    device.feedback("Pinned", "funny")
+    device.add([("Both", "funny"), ("Both", "not_funny")])
+    train_once(rig, mock)
+    examples, before = device.examples(), device.predict("A new text")
+    serve(mock, *labels)
+    mock.orders = mock.orders | {"resting": RESTS}
+    device.run(until_done=True)
+    assert device.labels == labels and not device.status().news
+    assert [(e.text, e.label) for e in device.examples()] == [(e.text, names[e.label]) for e in examples]
+    assert device.predict("Pinned").label == labels[1]
+    assert device.predict("A new text").scores == {names[label]: p for label, p in before.scores.items()}
+    assert "labels:change" in mock.check_ins[-1]["capabilities"]
+
+
+def test_a_task_trains_by_position_whatever_its_head_calls_the_labels(rig, mock):
+    train_once(rig, mock)
+    mock.device._store.revise()
+    train_once(rig, mock, head=mock.blob(replace(mock.head, labels=("funny", "not_funny")).data))
+    mock.device._store.revise()
+    serve(mock, "funny", "not_funny")
+    train_once(rig, mock, head=mock.head.sha256)
+    assert mock.uploads == [mock.uploads[0]] * 3 and mock.device.labels == ("funny", "not_funny")
+
+
+def test_an_added_label_can_be_taught_and_fewer_labels_are_refused(rig, mock):
+    device, two = mock.device, mock.honest
+    wider = serve(mock, "not_funny", "funny", "odd")
+    mock.orders = two
+    train_once(rig, mock, head=wider.sha256)  # the task is ahead of the served head
+    assert unpack(mock.uploads[0])["bias"][2] < 0 and len(device.labels) == 2
+    mock.orders = mock.honest
+    rig.agent(device)
+    until(lambda: device.labels == wider.labels)
+    device.feedback("Strange", "odd")
+    mock.orders = two
+    until(lambda: "fewer labels" in device.status().reason)
+    assert device.predict("Strange").label == "odd" and device.status().examples == 41
+
+
+def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
+    device, store = mock.device, mock.device._store
+    device.forget()
+    device.feedback("Rated", "not_funny")
+    store.add_examples([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
+    store.add_examples([("Rated", "dull"), ("Rated", "witty")], labels=())
+    follow_labels(store, ("dull", "witty"), ("not_funny", "funny"))
+    assert sorted((e.text, e.label, e.by_feedback) for e in device.examples()) == [
+        ("Apart", "spam", False),
+        ("Rated", "dull", True),
+        ("Stray", "dull", False),
+        ("Twice", "dull", False),
+    ]
