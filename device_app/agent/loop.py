@@ -9,14 +9,13 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ...federation.capabilities import own_capabilities
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import CheckIn, DeviceState, Orders, Report, Task
 from ...storage.database import StoreError
 from ...storage.folders import sole_use
 from ..client import Client, Refused
 from ..enrolment.identity import has_moved, note_copy, note_place
-from ..enrolment.link import client_for
+from ..enrolment.link import capabilities, client_for
 from ..hardware import describe_hardware
 from ..label_means import own_means
 from ..limits import Limits
@@ -59,7 +58,7 @@ class Agent:
         self._work = Work(store, self._model, self._costs, stop)
         self._heads = Heads(store, self._model, client, self._work.try_out)
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()
-        self._capabilities = (*own_capabilities(), "heartbeat")
+        self._capabilities = capabilities()
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
@@ -98,7 +97,7 @@ class Agent:
                 backoff_s = min(2 * backoff_s, _LONGEST_BACKOFF_S)
 
     def _is_over(self, orders: Orders, state: DeviceState) -> bool:
-        if state == "preparing":  # the personal part should rest on every example
+        if state == "preparing" or orders.task:  # it has texts to encode, or a report to send
             return False
         could_train = state != "no_examples" and not orders.unable and orders.sharing != "copy"
         return orders.done or (bool(orders.resting) and not (could_train and self._store.has_news()))

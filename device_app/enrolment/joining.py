@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import msgspec
 
-from ...federation.capabilities import own_capabilities
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Admission, CheckIn, Enrolment, Name, Token
 from ...protocol.proofs import nonce_hash, proof_of
@@ -22,6 +21,7 @@ from ..store import Store
 from ..store.facts import Activity, Contribution, Identity, Link, UntoldDeparture
 from ..store.labels import follow_labels
 from .identity import has_moved, identity_for, place_of
+from .link import capabilities
 
 _PAUSES_S = (0.25, 0.5, 1, 2)
 _Result = TypeVar("_Result")
@@ -66,7 +66,7 @@ def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: 
 def _move_in(store: Store, client: Client, link: Link) -> None:
     """Fetch the model, and only then change to the new run, all at once."""
     orders = client.check_in(
-        CheckIn("enrolled", hardware=describe_hardware(), capabilities=own_capabilities(), news=True)
+        CheckIn("enrolled", hardware=describe_hardware(), capabilities=capabilities(), news=True)
     )
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))

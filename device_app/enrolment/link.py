@@ -1,13 +1,14 @@
 """The way to the coordinator that a device has joined."""
 
+from ...federation.capabilities import own_capabilities
 from ...protocol.errors import EdgewitError
 from ..client import Client
 from ..store import Store, not_joined
 from ..store.facts import Link
 
 
-class NotEnrolled(EdgewitError):
-    """The device has left its run."""
+def capabilities() -> tuple[str, ...]:
+    return (*own_capabilities(), "heartbeat")
 
 
 def check_enrolled(store: Store) -> Link:
@@ -16,7 +17,7 @@ def check_enrolled(store: Store) -> Link:
         return link
     if store.bundle() is None:
         raise not_joined(store.home)
-    raise NotEnrolled(
+    raise EdgewitError(
         f"The device in {store.home} has left its run. It still predicts. "
         "To train again, run `edgewit device join URL --token TOKEN`."
     )
