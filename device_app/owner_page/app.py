@@ -1,25 +1,32 @@
-"""The owner's page: rate texts, watch the picks change, and read what has left the device."""
+"""The owner's page: rate texts, watch the picks change, manage the examples, and read what has left."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
 from flask import Flask, Response, request, send_file
-from werkzeug.exceptions import Forbidden, HTTPException, NotFound, Unauthorized
+from werkzeug.exceptions import NotFound
 
 from ... import web
-from ...protocol.addresses import is_loopback
-from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem
-from ...protocol.tensors import sha256, unpack
-from ...web.exchange import answer, answer_http_error, bearer, guard_page, read_message
+from ...protocol.tensors import sha256
+from ...texts.errors import InputError
+from ...texts.text import tidy_text
+from ...web.exchange import answer, read_message, read_query
+from ...web.loopback import HOST, loopback_app, require_token
 from ...web.server import listening
+from ..api.messages import ExampleQuery
+from ..api.routes import add_routes
 from ..device import Device
-from ..store import SENT_KEPT, Sent, Store
-from .picks import Candidates, Rating
+from ..example_files import as_file
+from ..store import SENT_KEPT, Store
+from ..store.facts import Revision, UntoldDeparture
+from .candidates import Candidates, GivenTexts, OwnTexts
+from .picks import default_label, rank_candidates
+from .ratings import Rating, Ratings
+from .sent import describe
 
 _MAX_RATING_BYTES = 128 * 1024  # the longest text, with every character escaped
 
@@ -28,43 +35,37 @@ class _Question(msgspec.Struct):
     text: str
 
 
-class _Tensor(msgspec.Struct):
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-
-
-class _Request(msgspec.Struct):
-    """A recorded request. `sha256` is None once its body is erased, and `json` is None for a binary body."""
-
-    sent_at: float
-    request: str
-    size: int
-    times: int
-    sha256: str | None = None
-    json: str | None = None
-    tensors: list[_Tensor] = []
-
-
 @contextmanager
 def serving_page(
-    home: Path, texts: Sequence[str], port: int = 0, progress: Callable[[int, int], None] | None = None
+    home: Path, texts: Sequence[str] | None, port: int = 0, progress: Callable[[int, int], None] | None = None
 ) -> Iterator[str]:
-    """Serve on loopback for the length of the block, and yield the address with this launch's key in it."""
+    """Serve on loopback for the length of the block, and yield the address with this launch's key in it.
+
+    The page ranks `texts`, or with None the owner's own.
+    """
     with Store(home) as store:
         device, key = Device(store), secrets.token_urlsafe(24)
-        candidates = Candidates(store, device._model, texts)  # a second model would miss this one's writes
-        candidates.scores(progress)
-        with listening(_create_app(store, device, candidates, key), "127.0.0.1", port, threads=4) as url:
+        model = device._model  # a second model would miss this one's writes
+        if texts is None:
+            candidates = OwnTexts(store, model)
+            candidates.unrated()
+        else:
+            candidates = GivenTexts(store, model, texts)
+            candidates.unrated(progress)
+        with listening(_create_app(store, device, candidates, key), HOST, port, threads=4) as url:
             yield f"{url}/#key={key}"
 
 
 def _create_app(store: Store, device: Device, candidates: Candidates, key: str) -> Flask:
-    app = Flask(__name__)
-    app.before_request(lambda: _admit(key))
-    app.after_request(guard_page)
-    app.register_error_handler(HTTPException, answer_http_error)
-    app.register_error_handler(EdgewitError, lambda error: answer(Problem(str(error)), 400))
+    app = loopback_app(__name__, "edgewit device ui", static_folder="static")
+    app.register_error_handler(InputError, lambda error: answer(Problem(str(error)), 400))
+
+    @app.before_request
+    def admit() -> None:
+        if request.path.startswith("/api/"):
+            require_token(
+                key, "Open the whole address that `edgewit device ui` printed. Its key is new each time."
+            )
 
     @app.get("/")
     def page() -> Response:
@@ -74,24 +75,62 @@ def _create_app(store: Store, device: Device, candidates: Candidates, key: str) 
     def base_style() -> Response:
         return send_file(Path(web.__file__).with_name("static") / "base.css")
 
+    add_routes(app, device, prefix="/api")
+    _add_rating_routes(app, store, device, candidates)
+    _add_data_routes(app, store, device)
+    return app
+
+
+def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Candidates) -> None:
+    ratings = Ratings(store, device._model, device, candidates)
+
     @app.get("/api/state")
     def state() -> Response:
-        picks = candidates.picks(request.args.get("label"))
-        return answer({"device": device.status(), "labels": device.labels, "picks": picks})
+        revision, status, unrated = store.fact(Revision), device.status(), candidates.unrated()
+        labels, wanted = unrated.current.head.labels, request.args.get("label", "")
+        ranked_by = wanted if wanted in labels else default_label(labels, status.examples_by_label)
+        picks = msgspec.structs.asdict(rank_candidates(device._model, unrated, ranked_by))
+        return answer(
+            {
+                "device": status,
+                "labels": labels,
+                "picks": picks | {"latest": ratings.latest(), "own": isinstance(candidates, OwnTexts)},
+                "undoable": ratings.undoable(),
+                "untold": store.fact(UntoldDeparture).link is not None,
+                "revision": revision,
+            }
+        )
 
     @app.post("/api/predictions")
     def predict() -> Response:
-        return answer(device.predict(read_message(_Question, _MAX_RATING_BYTES).text))
+        text = read_message(_Question, _MAX_RATING_BYTES).text
+        return answer(
+            msgspec.structs.asdict(device.predict(text)) | {"own": store.labels_of(tidy_text(text))}
+        )
 
     @app.post("/api/ratings")
     def rate() -> Response:
-        rating, before = read_message(Rating, _MAX_RATING_BYTES), candidates.scores()
-        device.feedback(rating.text, rating.label)
-        return answer(candidates.changes_since(before))
+        return answer(ratings.save(read_message(Rating, _MAX_RATING_BYTES)))
+
+    @app.post("/api/undo")
+    def undo() -> Response:
+        ratings.undo(read_message(Rating, _MAX_RATING_BYTES))
+        return answer({})
+
+
+def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
+    @app.get("/api/examples.csv")
+    def export() -> Response:
+        query = read_query(ExampleQuery)
+        return Response(as_file(device.examples(query.search, query.label)), mimetype="text/csv")
+
+    @app.post("/api/leave")
+    def leave() -> Response:
+        return answer(device.leave())
 
     @app.get("/api/sent")
     def sent() -> Response:
-        return answer({"kept": SENT_KEPT, "requests": [_describe(record) for record in store.sent()]})
+        return answer({"kept": SENT_KEPT, "requests": [describe(record) for record in store.sent()]})
 
     @app.get("/api/sent/<digest>")
     def sent_body(digest: str) -> Response:
@@ -99,37 +138,3 @@ def _create_app(store: Store, device: Device, candidates: Candidates, key: str) 
             if record.body is not None and sha256(record.body) == digest:
                 return Response(record.body, mimetype="application/octet-stream")
         raise NotFound("That request is no longer in the record.")
-
-    return app
-
-
-def _admit(key: str) -> None:
-    """Loopback alone is not private: other sites reach it through the browser, and other users directly."""
-    host = ""
-    with suppress(ValueError):
-        host = urlsplit(f"//{request.headers.get('Host', '')}").hostname or ""
-    if not is_loopback(host):  # a site can point its own name at 127.0.0.1
-        raise Forbidden("This page answers only at the address that `edgewit device ui` printed.")
-    own = f"http://{request.host}"
-    if request.headers.get("Origin", own) != own or request.headers.get("Sec-Fetch-Site", "none") not in (
-        "none",
-        "same-origin",
-    ):
-        raise Forbidden("Other sites may not use this page. Paste its address into the address bar.")
-    if request.path.startswith("/api/") and not secrets.compare_digest(bearer().encode(), key.encode()):
-        raise Unauthorized(
-            "Open the whole address that `edgewit device ui` printed. Its key is new each time."
-        )
-
-
-def _describe(record: Sent) -> _Request:
-    described = _Request(record.sent_at, record.request, record.size, record.times)
-    if record.body is not None:
-        described.sha256 = sha256(record.body)
-        try:
-            described.json = msgspec.json.format(record.body).decode()
-        except (msgspec.DecodeError, UnicodeError):
-            with suppress(EdgewitError):  # whatever it is, it can still be downloaded
-                tensors = sorted(unpack(record.body).items())
-                described.tensors = [_Tensor(name, str(value.dtype), value.shape) for name, value in tensors]
-    return described

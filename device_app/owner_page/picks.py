@@ -1,117 +1,78 @@
-"""The texts that the owner's page ranks. Each is encoded once, so a new ranking is one matrix product."""
+"""Ranking the candidates for the owner's page."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from ...protocol.errors import EdgewitError
-from ..model import Current, Model
-from ..store import Store
+from ..model import Model
+from .candidates import Unrated
 
-MAX_CANDIDATES = 5000
 _LISTED = 10
-_CHANGES_LISTED = 4
+_TEACHERS = 4
 _QUEUED = 200
+_NO_CATEGORY = "unknown"
 
 
 class Pick(msgspec.Struct, frozen=True):
-    """`label` is the model's choice, and `score` the probability of the label that the list is ranked by."""
+    """`label` is the model's choice, and `label_score` its probability. `score` is the ranked label's."""
 
     text: str
     label: str
+    label_score: float
     score: float
     unsure: bool
 
 
-class Rating(msgspec.Struct, frozen=True):
-    text: str
-    label: str
-
-
 class Picks(msgspec.Struct, frozen=True, kw_only=True):
-    """All but `latest` are about the candidates that have no label from the owner."""
+    """`matching` counts the unrated texts to which the model gives the label that they are ranked by."""
 
     ranked_by: str
-    best: list[Pick]
-    unrated: int
-    matching: int
-    teachers: list[Pick]
-    queue: list[str]
-    latest: list[Rating]
+    best: list[Pick] = []
+    unrated: int = 0
+    matching: int = 0
+    teachers: list[Pick] = []
+    queue: list[str] = []
 
 
-class Changes(msgspec.Struct, frozen=True):
-    """How many other candidates a rating moved to another label, and a few of them."""
+def default_label(labels: Sequence[str], counts: Mapping[str, int]) -> str:
+    """Of two labels the last is the one to look for. Of more, the owner's commonest is the best guess."""
+    named = [label for label in reversed(labels) if label.casefold() != _NO_CATEGORY]
+    return named[0] if len(labels) == 2 else max(named, key=lambda label: counts.get(label, 0))
 
-    count: int
-    some: list[Rating]
 
+def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
+    current, texts, features = unrated
+    if not texts:
+        return Picks(ranked_by=ranked_by)
+    (_, head, personal), scores = current, current.chances(features)
+    column, chosen = head.labels.index(ranked_by), scores.argmax(axis=1)
 
-class Candidates:
-    """Threads may share it. The features stay in memory, so a text is stored only when it is rated."""
-
-    def __init__(self, store: Store, model: Model, texts: Sequence[str]) -> None:
-        self._store, self._model = store, model
-        self._texts = list(dict.fromkeys(texts))
-        if len(self._texts) > MAX_CANDIDATES:
-            raise EdgewitError(
-                f"There are {len(self._texts):,} texts, and the page ranks up to {MAX_CANDIDATES:,}. "
-                "Give it fewer, or use `edgewit device rank`."
+    def highest(values: np.ndarray, count: int) -> list[Pick]:
+        rows = np.argsort(-values, kind="stable")[:count]
+        doubts = model.is_unsure(scores[rows], features[rows], current).tolist()
+        return [
+            Pick(
+                texts[row],
+                head.labels[chosen[row]],
+                float(scores[row].max()),
+                float(scores[row, column]),
+                unsure,
             )
-        self._encoding = threading.Lock()
-        self._features: tuple[str, np.ndarray] | None = None
+            for row, unsure in zip(rows, doubts, strict=True)
+        ]
 
-    def scores(
-        self, progress: Callable[[int, int], None] | None = None
-    ) -> tuple[tuple[str, ...], np.ndarray]:
-        """The labels, and this person's probabilities [texts, labels]."""
-        current, features = self._encoded(progress)
-        return current.head.labels, current.chances(features)
+    return Picks(
+        ranked_by=ranked_by,
+        best=highest(scores[:, column], _LISTED),
+        teachers=highest(personal.informativeness(head.outputs(features), scores), _TEACHERS),
+        unrated=len(texts),
+        matching=int((chosen == column).sum()),
+        queue=texts[:_QUEUED],
+    )
 
-    def _encoded(self, progress: Callable[[int, int], None] | None = None) -> tuple[Current, np.ndarray]:
-        """The model as it is now, and the texts' features for it. A new encoder means encoding again."""
-        with self._encoding:
-            current = self._model.current()
-            if self._features is None or self._features[0] != current.head.feature_id:
-                encoder = self._model.encoder(current.bundle)
-                self._features = current.head.feature_id, encoder.encode(self._texts, progress)
-            return current, self._features[1]
 
-    def picks(self, ranked_by: str | None = None) -> Picks:
-        """Rank by a label, or by the last one if the run has no such label."""
-        current, features = self._encoded()
-        (_, head, personal), scores = current, current.chances(features)
-        labels = head.labels
-        column = labels.index(ranked_by) if ranked_by in labels else len(labels) - 1
-        rows, chosen = self._unrated(), scores.argmax(axis=1)
-        best = rows[np.argsort(-scores[rows, column], kind="stable")[:_LISTED]]
-        taught = personal.informativeness(head.outputs(features), scores)
-        teachers = rows[np.argsort(-taught[rows], kind="stable")]
-
-        def listed(rows: np.ndarray) -> list[Pick]:
-            doubts = self._model.is_unsure(scores[rows], features[rows], current).tolist()
-            return [
-                Pick(self._texts[row], labels[chosen[row]], float(scores[row, column]), unsure)
-                for row, unsure in zip(rows, doubts, strict=True)
-            ]
-
-        return Picks(
-            ranked_by=labels[column],
-            best=listed(best),
-            teachers=listed(teachers[:_CHANGES_LISTED]),
-            unrated=len(rows),
-            matching=int((chosen[rows] == column).sum()),
-            queue=[self._texts[row] for row in rows[:_QUEUED]],
-            latest=[Rating(*row) for row in self._store.latest_feedback(_CHANGES_LISTED)],
-        )
-
-    def changes_since(self, before: tuple[tuple[str, ...], np.ndarray]) -> Changes:
-        """Compare with an earlier result of `scores`."""
-        old, new = ([labels[i] for i in scores.argmax(axis=1)] for labels, scores in (before, self.scores()))
-        moved = [Rating(self._texts[row], new[row]) for row in self._unrated() if old[row] != new[row]]
-        return Changes(len(moved), moved[:_CHANGES_LISTED])
-
-    def _unrated(self) -> np.ndarray:
-        return np.array(self._store.places_of_unknown(self._texts), np.int64)
+def predicted_labels(unrated: Unrated) -> dict[str, str]:
+    current, texts, features = unrated
+    chosen = current.chances(features).argmax(axis=1) if texts else []
+    return {text: current.head.labels[place] for text, place in zip(texts, chosen, strict=True)}

@@ -1,39 +1,16 @@
 import json
 import re
-from contextlib import contextmanager
 
 import pytest
-import urllib3
 from playwright.sync_api import expect
 
-from edgewit.device_app.owner_page.app import serving_page
-from edgewit.device_app.owner_page.picks import MAX_CANDIDATES
+from edgewit.device_app.owner_page.candidates import MAX_CANDIDATES
 from edgewit.device_app.store import Store
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
 from tests.browser import PHONE, browsing, overflows
+from tests.device_app.owner import HOSTILE, SCRIPT, TEXTS, Api, page_of
 from tests.rig import rated, until
-
-TEXTS = [text for text, _ in rated(start=200, count=60)]
-SCRIPT = "<script>alert(1)</script>"
-HOSTILE = ['<img src=x onerror="alert(1)">', "=1+1", "w" * 400, "Senate passes <budget/sandwich>"]
-
-expect.set_options(timeout=30_000)
-
-
-class Api:
-    def __init__(self, address):
-        self.url, _, self.key = address.partition("/#key=")
-
-    def __call__(self, route, message=None, **headers):
-        headers = {"Authorization": f"Bearer {self.key}"} | headers
-        return urllib3.request("POST" if message else "GET", self.url + route, json=message, headers=headers)
-
-
-@contextmanager
-def page_of(device, texts=TEXTS):
-    with serving_page(device._store.home, texts) as address:
-        yield address, Api(address)
 
 
 @pytest.fixture
@@ -137,7 +114,7 @@ def test_an_owner_rates_by_keyboard_and_downloads_a_delta_and_hostile_text_stays
         assert not overflows(page)
 
         expect(page.locator("#text")).to_have_value(HOSTILE[0])
-        for key in ["Tab"] * 6 + ["Enter"]:  # two views, another text, the box, two labels
+        for key in ["Tab"] * 7 + ["Enter"]:  # three views, another text, the box, two labels
             page.keyboard.press(key)
         expect(page.locator("#outcome")).to_contain_text("Saved as “funny”")
         expect(page.locator("#best li")).to_have_count(len(HOSTILE) - 1)

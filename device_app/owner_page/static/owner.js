@@ -1,14 +1,26 @@
 // Rating texts and showing the picks.
 
+import { closeDialogs } from "./dialog.js";
+import { drawExamples, startExamples } from "./examples.js";
+import { hold, isHeld, release } from "./hold.js";
+import { drawEnrolment } from "./leave.js";
+import { clearMessage, followState, onUndo, showChanges, showError } from "./outcome.js";
 import { ask, byId, counted, element, prose, redraw, takeKey } from "./page.js";
 import { drawSent } from "./sent.js";
+import { renamed, versionOf } from "./state.js";
 
 const REFRESH_MS = 3000;
 const MOST_BUTTONS = 8;
-const AGENT_TONES = { ready: "good", done: "good", preparing: "accent", sitting_out: "warn", retrying: "warn", refused: "bad" };
+const AGENT_TONES = { ready: "good", done: "good", resting: "good", preparing: "accent", sitting_out: "warn", retrying: "warn", refused: "bad" };
 
 const box = byId("text");
+const choices = byId("choices");
+let known = null; // the last state that was drawn
 let picks = null;
+let ranking = localStorage.getItem("ranked-by") ?? "";
+let untouched = true; // whether the box holds only what the page put there
+let labelChosen = false; // whether the owner has used the menu of labels for this text
+let newest; // the refresh that an overtaken one waits for, so that its caller finds the page drawn
 let moves = new Map(); // places gained by each pick when the order last changed
 let offered = ""; // the candidate that was last put in the box
 let refreshes = 0;
@@ -18,46 +30,93 @@ let typing;
 const percent = (score) => `${Math.round(100 * score)}%`;
 const badge = (label) => element("bdi", { className: label === picks.ranked_by ? "badge accent" : "badge" }, label);
 
-async function refresh() {
-  const mine = ++refreshes;
-  const view = location.hash === "#sent" ? "sent" : "picks";
+function refresh() {
+  newest = load(++refreshes);
+  return newest;
+}
+
+async function load(mine) {
+  const view = ["#sent", "#examples"].includes(location.hash) ? location.hash.slice(1) : "picks";
   try {
-    const state = await ask(`state?${new URLSearchParams({ label: byId("ranked-by").value })}`);
+    const state = await ask(`state?${new URLSearchParams({ label: ranking })}`);
+    if (mine !== refreshes) return newest;
+    const followed = renamed(ranking, known?.labels ?? [], state.labels);
+    if (followed !== ranking) return rankBy(followed);
     if (view === "sent") await drawSent(state.device);
-    if (mine !== refreshes) return;
+    if (view === "examples") await drawExamples(state);
+    if (mine !== refreshes) return newest;
+    const before = known;
+    known = state;
+    ranking = state.picks.ranked_by;
     drawDevice(state.device);
-    drawLabels(state.labels, state.picks.ranked_by);
+    drawLabels(state.labels, state.picks.ranked_by, before?.labels);
     drawPicks(state.picks);
+    drawEnrolment(state, refresh);
+    followState(state);
+    dropWhatIsStale(before, state);
     for (const link of document.querySelectorAll("nav a")) {
       link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
       byId(`${link.hash.slice(1)}-view`).hidden = !link.ariaCurrent;
     }
+    const place = byId(`${view}-outcome`);
+    if (place && !place.firstChild) place.append(byId("outcome"));
     redraw(byId("trouble"), "", prose);
     byId("content").hidden = false;
   } catch (error) {
+    if (mine !== refreshes) return newest;
     redraw(byId("trouble"), error.message, prose);
+    followState(null);
+    closeDialogs();
+    byId("content").hidden = true;
   }
+}
+
+function rankBy(label) {
+  ranking = label;
+  localStorage.setItem("ranked-by", label);
+  return refresh();
+}
+
+function dropWhatIsStale(before, state) {
+  if (!before) return offerNext();
+  const erased = before.revision.erasures !== state.revision.erasures;
+  if (erased || `${before.labels}` !== `${state.labels}`) closeDialogs();
+  const wantsAnother = box.value ? erased && !picks.queue.includes(box.value) : picks.queue.length > 0;
+  if (untouched && !rating && wantsAnother) {
+    offerNext();
+    hold(choices);
+  } else if (versionOf(before) !== versionOf(state) || byId("content").hidden) guess();
 }
 
 function drawDevice(device) {
   document.title = `${device.name} · Edgewit`;
   byId("name").textContent = device.name;
-  byId("agent").textContent = `Agent: ${device.state.replaceAll("_", " ")}`;
+  byId("agent").textContent = device.state === "left" ? "Left its run" : `Agent: ${device.state.replaceAll("_", " ")}`;
   byId("agent").className = `badge ${AGENT_TONES[device.state] ?? ""}`;
   const doing = device.state === "not running" ? "Start `edgewit device run` to train with the fleet." : device.reason;
-  redraw(byId("summary"), `${counted(device.examples, "example")} on this device. Round ${device.round}. ${doing}`, prose);
+  const unused = device.other_labels ? `, ${device.other_labels.toLocaleString("en")} with labels that this run lacks` : "";
+  const head = device.head_round ? `Head of round ${device.head_round}.` : "No round has trained its head.";
+  redraw(byId("summary"), `${counted(device.examples, "example")} on this device${unused}. ${head} ${doing}`, prose);
 }
 
-function drawLabels(labels, rankedBy) {
+function drawLabels(labels, rankedBy, before = labels) {
   const options = () => labels.map((label) => new Option(label, label));
   const button = (text, label) => element("button", { type: "button", className: "primary", onclick: () => rate(label()) }, text);
   redraw(byId("ranked-by"), labels, options);
   byId("ranked-by").value = rankedBy;
-  redraw(byId("choices"), labels, () => {
+  const chosen = renamed(choices.querySelector("select")?.value, before, labels);
+  redraw(choices, labels, () => {
     if (labels.length <= MOST_BUTTONS) return labels.map((label) => button(label, () => label));
-    const menu = element("select", { ariaLabel: "Label" }, ...options());
+    const menu = element("select", { ariaLabel: "Label", onchange: () => (labelChosen = true) }, ...options());
+    if (labels.includes(chosen)) menu.value = chosen;
     return [menu, button("Save rating", () => menu.value)];
   });
+  if (`${before}` !== `${labels}`) hold(choices);
+}
+
+function preselect(label) {
+  const menu = choices.querySelector("select");
+  if (menu && !labelChosen && known.labels.includes(label)) menu.value = label;
 }
 
 function drawPicks(next) {
@@ -68,9 +127,12 @@ function drawPicks(next) {
     const places = new Map(before.best.map((pick, place) => [pick.text, place]));
     moves = new Map(next.best.map((pick, place) => [pick.text, places.get(pick.text) - place]));
   }
-  byId("tally").textContent = next.unrated
-    ? `Of ${counted(next.unrated, "text")} that you have not rated, your model calls ${next.matching.toLocaleString("en")} “${next.ranked_by}”.`
-    : "You have rated every text. Type your own, or start the page with another --file.";
+  const texts = `${counted(next.unrated, "text")} that you have ${next.own ? "added but " : ""}not rated`;
+  const tally = `Of ${texts}, your model calls ${next.matching.toLocaleString("en")} “${next.ranked_by}”.`;
+  const none = next.own
+    ? "There are no texts to rank. Type one to rate it, add some with `edgewit device add FILE`, or start the page with `--file`."
+    : "You have rated every text. Type your own, or start the page with another `--file`.";
+  byId("tally").replaceChildren(...(next.unrated ? [tally] : prose(none)));
   if (next.best.length > 1 && next.best[0].score === next.best.at(-1).score) {
     byId("tally").append(" It cannot tell them apart yet, so their order means nothing until it has trained.");
   }
@@ -80,32 +142,38 @@ function drawPicks(next) {
   byId("teachers-card").hidden = !next.teachers.length;
   byId("latest-card").hidden = !next.latest.length;
   byId("skip").hidden = !next.queue.length;
-  if (!before) offerNext();
 }
 
 function pickRow(pick) {
   const gain = moves.get(pick.text) ?? 0;
   const move = Number.isNaN(gain) ? "new" : gain && `${gain > 0 ? "up" : "down"} ${Math.abs(gain)}`;
+  const figure = (label, score) => element("span", { className: "figure" }, badge(label), " ", element("span", { className: "muted small" }, percent(score)));
   return textRow(pick, "Rate",
+    figure(picks.ranked_by, pick.score),
     element("meter", { value: pick.score, ariaHidden: "true" }),
-    element("span", { className: "muted small" }, percent(pick.score)),
+    pick.label !== picks.ranked_by && figure(pick.label, pick.label_score),
     move && element("span", { className: gain < 0 ? "badge warn" : "badge good" }, move));
 }
 
-/** A text with its label, and a button that takes it to the rating box. */
+/** A text with its label, or else with `details`, and a button that takes it to the rating box. */
 function textRow({ text, label, unsure }, action, ...details) {
   const onclick = () => {
-    offer(text);
+    offer(text, label);
+    release(choices);
+    clearMessage();
     box.focus();
   };
   return element("li", {},
-    element("div", {}, element("p", { dir: "auto" }, text), element("div", { className: "row" }, badge(label),
-      unsure ? element("span", { className: "badge warn" }, "unsure") : "", ...details)),
+    element("div", {}, element("p", { dir: "auto" }, text), element("div", { className: "row" },
+      ...(details.length ? details : [badge(label)]), unsure ? element("span", { className: "badge warn" }, "unsure") : "")),
     element("button", { type: "button", className: "quiet", ariaLabel: `${action}: ${text.slice(0, 200)}`, onclick }, action));
 }
 
-function offer(text) {
+function offer(text, label) {
   box.value = text;
+  [untouched, labelChosen] = [true, false];
+  byId("guess").textContent = "";
+  preselect(label);
   guess();
 }
 
@@ -116,26 +184,35 @@ function offerNext(place = picks.queue.indexOf(offered) + 1) {
 
 async function guess() {
   const text = box.value;
-  const words = !text.trim() ? "" : await ask("predictions", { text }).then(
-    ({ label, scores, unsure }) => `Your model says “${label}”, at ${percent(scores[label])}${unsure ? ", but it is unsure" : ""}.`,
-    (error) => error.message);
-  if (text === box.value) byId("guess").textContent = words;
+  const [words, label] = !text.trim() ? [""] : await ask("predictions", { text }).then(opinion, (error) => [error.message]);
+  if (text !== box.value) return;
+  byId("guess").textContent = words;
+  preselect(label);
+}
+
+function opinion({ label, scores, unsure, own }) {
+  if (own[label] === true) return [`You rated this “${label}”.`, label];
+  const names = Object.keys(own);
+  const says = `Your model says “${label}”, at ${percent(scores[label])}${unsure ? ", but it is unsure" : ""}.`;
+  if (!names.length) return [says, label];
+  return [`You labelled this ${names.map((name) => `“${name}”`).join(" and ")}. ${says}`, names.includes(label) ? label : names[0]];
 }
 
 async function rate(label) {
-  if (rating) return;
+  if (rating || isHeld(choices)) return;
   rating = true;
   const [text, place] = [box.value, picks.queue.indexOf(offered)];
   try {
-    const { count, some } = await ask("ratings", { text, label });
+    const changes = await ask("ratings", { text, label });
     await refresh();
-    if (box.value === text) offerNext(Math.max(place, 0));
-    byId("outcome").replaceChildren(
-      element("p", { className: "notice good" },
-        `Saved as “${label}”. ${count ? `That changed the label of ${counted(count, "other text")}${count > some.length ? ", such as" : ""}:` : "No other text changed its label."}`),
-      count ? element("ul", { className: "texts" }, ...some.map((item) => textRow(item, "Rate"))) : "");
+    if (box.value === text) {
+      offerNext(Math.max(place, 0));
+      hold(choices);
+    }
+    showChanges(changes);
   } catch (error) {
-    byId("outcome").replaceChildren(element("p", { className: "notice bad" }, error.message));
+    await refresh();
+    showError(error);
   } finally {
     rating = false;
   }
@@ -143,6 +220,7 @@ async function rate(label) {
 
 function arrive() {
   takeKey();
+  clearMessage();
   refresh();
 }
 
@@ -152,11 +230,26 @@ async function keepFresh() {
 }
 
 box.addEventListener("input", () => {
+  untouched = false;
+  release(choices);
+  clearMessage();
   clearTimeout(typing);
   typing = setTimeout(guess, 150);
 });
-byId("skip").addEventListener("click", () => offerNext());
-byId("ranked-by").addEventListener("change", refresh);
+choices.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+byId("skip").addEventListener("click", () => {
+  offerNext();
+  clearMessage();
+});
+byId("ranked-by").addEventListener("change", (event) => rankBy(event.target.value));
+onUndo(async ({ text }) => {
+  await refresh();
+  if (!untouched) return;
+  if (picks.queue.includes(text)) offered = text;
+  offer(text);
+  hold(choices);
+});
+startExamples(refresh);
 addEventListener("hashchange", arrive);
 arrive();
 setTimeout(keepFresh, REFRESH_MS);

@@ -1,4 +1,4 @@
-// What both views use. People's text reaches the page only as text nodes.
+// What the views use. People's text reaches the page only as text nodes.
 
 export const byId = (id) => document.getElementById(id);
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -36,7 +36,7 @@ export function takeKey() {
 export async function call(route, message) {
   const response = await fetch(`/api/${route}`, {
     method: message ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${sessionStorage.getItem("key") ?? ""}` },
+    headers: { Authorization: `Bearer ${sessionStorage.getItem("key") ?? ""}`, "Content-Type": "application/json" },
     body: message && JSON.stringify(message),
   }).catch(() => {
     throw new Error("The device does not answer. Is `edgewit device ui` still running?");

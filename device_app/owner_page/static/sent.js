@@ -1,13 +1,13 @@
 // The record of what has left the device.
 
-import { ask, byId, call, counted, element, prose } from "./page.js";
+import { ask, byId, call, counted, element, redraw } from "./page.js";
 
-const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark", heartbeat: "Said that it is still training" };
+const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark", heartbeat: "Said that it is still training", leave: "Left the run" };
 let rows = new Map();
 
 export async function drawSent(device) {
   const { kept, requests } = await ask("sent");
-  byId("coordinator").textContent = device.coordinator;
+  redraw(byId("recipients"), [device.uploads_to, device.uploads], () => recipients(device));
   byId("uploads").textContent = device.uploads.toLocaleString("en");
   byId("bytes").textContent = device.bytes_sent.toLocaleString("en");
   byId("pending").textContent = device.pending_uploads;
@@ -21,18 +21,26 @@ export async function drawSent(device) {
   [...rows.values()].forEach((made, place) => made.isConnected || list.insertBefore(made, list.children[place] ?? null));
 }
 
+function recipients({ uploads, uploads_to }) {
+  const named = Object.entries(uploads_to);
+  const unnamed = named.reduce((rest, [, count]) => rest - count, uploads);
+  return [...named, ["a coordinator that was not recorded", unnamed]].filter(([, count]) => count > 0)
+    .map(([address, count]) => element("p", {}, `${counted(count, "delta")} to `, element("bdi", {}, address)));
+}
+
 function row(sent) {
   const when = new Date(sent.sent_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
   return element("details", {},
     element("summary", {},
       element("strong", {}, KINDS[sent.request.split("/")[2]] ?? sent.request), " ",
       element("span", { className: sent.tensors.length ? "badge accent" : "badge" }, counted(sent.size, "byte")), " ",
-      element("span", { className: "muted small" }, sent.times > 1 ? `${sent.times} times, last at ${when}` : when)),
+      element("span", { className: "muted small" }, sent.times > 1 ? `${sent.times} times, last at ${when}` : when), " ",
+      element("bdi", { className: "muted small" }, `to ${sent.recipient || "a coordinator that was not recorded"}`)),
     element("div", { className: "stack" }, element("code", {}, sent.request), ...body(sent)));
 }
 
 function body(sent) {
-  if (!sent.sha256) return [element("p", { className: "muted" }, ...prose("This device's copy was erased by `edgewit device forget`."))];
+  if (!sent.sha256) return [element("p", { className: "muted" }, "This device's copy went when a text was erased, since it may have followed from that text.")];
   if (sent.json) return [element("pre", {}, sent.json)];
   const layout = sent.tensors.map(({ name, dtype, shape }) => `${name}: ${shape.join(" × ")} ${dtype}`);
   return [
@@ -43,6 +51,7 @@ function body(sent) {
 }
 
 async function download(sent, button) {
+  button.nextElementSibling?.remove();
   try {
     const href = URL.createObjectURL(await (await call(`sent/${sent.sha256}`)).blob());
     const ending = sent.tensors.length ? "safetensors" : "bin";

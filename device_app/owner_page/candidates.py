@@ -1,0 +1,73 @@
+"""The texts that the owner's page ranks. Their features stay in memory, so ranking needs no encoder."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...protocol.errors import EdgewitError
+from ..model import Current, Model
+from ..store import Store
+from ..store.facts import Revision
+from .store import unrated_texts
+
+MAX_CANDIDATES = 5000
+_MOST_OWN = 2000
+"""Fewer, because they are read again after each rating."""
+
+
+class Unrated(NamedTuple):
+    """The model at one moment, and texts that the owner has yet to rate, with features [texts, width]."""
+
+    current: Current
+    texts: list[str]
+    features: np.ndarray
+
+
+class GivenTexts:
+    """Texts from a file or the sample. One is stored only when it is rated. Threads may share them."""
+
+    def __init__(self, store: Store, model: Model, texts: Sequence[str]) -> None:
+        self._store, self._model = store, model
+        self._texts = list(dict.fromkeys(texts))
+        if len(self._texts) > MAX_CANDIDATES:
+            raise EdgewitError(
+                f"There are {len(self._texts):,} texts, and the page ranks up to {MAX_CANDIDATES:,}. "
+                "Give it fewer, or use `edgewit device rank`."
+            )
+        self._encoding = threading.Lock()
+        self._features: tuple[str, np.ndarray] | None = None
+
+    def unrated(self, progress: Callable[[int, int], None] | None = None) -> Unrated:
+        """A new encoder means encoding again."""
+        with self._encoding:
+            current = self._model.current()
+            if self._features is None or self._features[0] != current.head.feature_id:
+                encoder = self._model.encoder(current.bundle)
+                self._features = current.head.feature_id, encoder.encode(self._texts, progress)
+            rows = self._store.places_of_unknown(self._texts)
+            return Unrated(current, [self._texts[row] for row in rows], self._features[1][rows])
+
+
+class OwnTexts:
+    """The newest texts that came by `add`. They follow the store, so an erased one is not shown again."""
+
+    def __init__(self, store: Store, model: Model) -> None:
+        self._store, self._model = store, model
+        self._kept: tuple[object, list[str], np.ndarray] | None = None
+
+    def unrated(self) -> Unrated:
+        store = self._store
+        with store.snapshot():
+            current = self._model.current()
+            feature_id = current.head.feature_id
+            key = feature_id, store.fact(Revision), store.count_encoded(feature_id)
+            if self._kept is None or self._kept[0] != key:
+                ids = unrated_texts(store, feature_id, _MOST_OWN)
+                features = store.table(feature_id, np.array(list(ids.values()))) if ids else np.empty((0, 0))
+                self._kept = key, list(ids), features
+            return Unrated(current, *self._kept[1:])
+
+
+Candidates = GivenTexts | OwnTexts

@@ -1,0 +1,48 @@
+"""What only the owner's page asks of a device's store."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..store import Store
+
+
+class StoredLabel(NamedTuple):
+    """An example without its text. The id keeps its place among the others."""
+
+    id: int
+    label: str
+    given: bool
+    added_at: float
+
+
+def unrated_texts(store: Store, feature_id: str, limit: int) -> dict[str, int]:
+    """The newest encoded texts that have had no feedback, with their ids."""
+    rows = store.rows(
+        "SELECT texts.text, id FROM texts "
+        "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
+        "AND NOT EXISTS (SELECT 1 FROM examples WHERE examples.text = texts.id AND given) "
+        "ORDER BY id DESC LIMIT ?",
+        *(feature_id, limit),
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def stored_labels(store: Store, text: str) -> list[StoredLabel]:
+    rows = store.rows(
+        "SELECT examples.id, label, given, added_at FROM examples JOIN texts ON texts.id = examples.text "
+        "WHERE texts.text = ?",
+        text,
+    )
+    return [StoredLabel(*row) for row in rows]
+
+
+def restore_labels(store: Store, text: str, labels: Sequence[StoredLabel]) -> None:
+    """Give a stored text the labels that it once had, in place of today's."""
+    with store.transaction():
+        text_id = store.value("SELECT id FROM texts WHERE text = ?", text)
+        store.execute("DELETE FROM examples WHERE text = ?", text_id)
+        store.execute_many(
+            "INSERT INTO examples (text, id, label, given, added_at) VALUES (?, ?, ?, ?, ?)",
+            ((text_id, *label) for label in labels),
+        )
+        store.revise()
