@@ -14,7 +14,7 @@ from .output import say
 
 _COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "choose", "data", "corpus")
 _EXTRAS = {
-    "device": ("torch", "flask", "cheroot"),
+    "device": ("torch",),
     "coordinator": (
         "transformers",
         "optimum",
