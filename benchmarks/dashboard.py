@@ -124,6 +124,8 @@ def fill(folder: Path, bundle: Bundle) -> tuple[str, str]:
                     validation=Validation.of([_metrics(rng, number) for _ in range(50)]),
                 )
             )
+            sums = number, COHORT, 100, 6.4e6, 12.8e6, 2000, 300, 1500, 300, 1500
+            store.execute("INSERT INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *sums)
             if number > ROUNDS - settings.keep_rounds:
                 store.add_head(head, store.run().bundle)
                 _add_tasks(store, rng, number, started_at)

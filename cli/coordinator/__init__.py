@@ -160,7 +160,9 @@ def status(folder: Path, as_json: bool) -> None:
     }
     if chosen:
         heads += f"\nThe run chose: {assignments_of(chosen)}"
-    listing = table(("device", "state", "examples", "updates", "personal F1", ""), rows) if rows else ""
+    listing = (
+        table(("device", "state", "examples", "updates", "personal F1, validation", ""), rows) if rows else ""
+    )
     show(
         as_json,
         {**msgspec.structs.asdict(run), "devices": devices},

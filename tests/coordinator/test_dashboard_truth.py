@@ -44,7 +44,13 @@ def reads(part, *texts, without=()):
             expect(part).to_contain_text(text, use_inner_text=True)
         for text in (*without, "`", "undefined", "NaN", "null", "false"):
             expect(part).not_to_contain_text(text, use_inner_text=True)
-        until(lambda: not overflows(part.page), 10)
+        until(lambda: not overflows(part.page) and not cuts_a_table(part.page), 10)
+
+
+def cuts_a_table(page):
+    return page.evaluate(
+        "[...document.querySelectorAll('.scroll')].some((e) => e.scrollWidth > e.clientWidth)"
+    )
 
 
 def main(page):
@@ -218,6 +224,8 @@ def test_training_is_told_from_gone_and_a_round_with_no_one_to_ask_says_so(rig):
             Runner(rig.store).advance(time.time() + 121)
         page.get_by_role("link", name="Watch round 1").click()
         reads(row(page, "only"), "pending")
+        only.train(task=task)
+        reads(row(page, "only"), "accepted")
 
 
 def test_a_simulation_shows_how_to_resume_and_then_its_test_result(bundle, tmp_path):

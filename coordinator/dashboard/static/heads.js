@@ -31,13 +31,13 @@ export function Heads({ status, query, change }) {
     </div>`;
   const columns = [["Head", name], ...scoreColumns, [html`<span class="unseen">Actions</span>`, actions]];
   return html`
-    <${Heading} title="Heads" about="Scores are the median device's, on its own validation share. A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
+    <${Heading} title="Heads" about="Scores are validation medians. A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
       <${Download} path="classifier.zip">Download the served classifier<//>
     <//>
     <${Card}>
       <${Table} title="Heads" columns=${columns} rows=${data.items} keyOf=${(head) => head.sha256}
         classOf=${(head) => (head.sha256 === marks.served ? "chosen" : "")} />
-      ${marks.best && html`<${Note}>A new head becomes the best when the median device, trying both on its own examples, finds its loss no higher.<//>`}
+      ${marks.best && html`<${Note}>A new head becomes the best unless the devices, trying both on their own examples, find it worse.<//>`}
       <${Pager} list=${data} go=${(page) => change({ page })} />
     <//>`;
 }

@@ -113,7 +113,7 @@ export function Overview({ status }) {
     const points = rounds
       .filter((round) => round.validation)
       .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
-    return html`<${Chart} title=${title} aside="Validation: median device, 10th to 90th percentile" points=${points} write=${format[name]} />`;
+    return html`<${Chart} title=${title} aside="Validation: median, 10th to 90th percentile" points=${points} write=${format[name]} />`;
   };
   return html`
     <${State} status=${status} />

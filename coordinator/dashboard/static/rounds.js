@@ -42,7 +42,7 @@ export function Rounds({ status, query, change }) {
   const columns = [
     ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${served(r)}<${MarksAfter} marks=${marks} round=${r.number} />`],
     ["Updates", (r) => html`${format.count(r.accepted)} of ${format.count(r.invited)} ${trouble(r.refused, "refused")}${trouble(r.late, "late")}`],
-    ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number"],
+    ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number wide"],
     ["Examples", (r) => format.count(r.examples), "number wide"],
     ...scoreColumns,
   ];

@@ -35,7 +35,7 @@ export const TestTile = ({ scores }) =>
   scores?.macro_f1 != null &&
   html`
     <${Tile} title="Macro F1, ${scores.split} split" figure=${scores.macro_f1.toFixed(2)}>
-      The shared head of round ${format.count(scores.round)}
+      Round ${format.count(scores.round)}'s shared head, over all examples
     <//>`;
 
 /** @param {{ scores?: Scores | null }} props */
