@@ -10,6 +10,7 @@ import numpy as np
 from .calibration import Calibration
 from .kernel import Kernel, cautious_mean, similarities
 from .reach import Reach
+from .unused import Unused
 
 RIDGES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, 300], np.float32)
 """The last is as good as no correction."""
@@ -44,13 +45,15 @@ class Correction(NamedTuple):
     coefficients: np.ndarray
     shares: np.ndarray
     discount: float
+    unused: Unused
 
     def apply(self, logits: np.ndarray, cosines: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """The probabilities of texts with these cosines to the anchors.
 
         `offsets` take the place of the calibration's, and reach as far as the correction does.
         """
-        change, share = similarities(cosines) @ self.coefficients.T, self.reach.shares(cosines)
+        kept = self.unused.kept(self.calibration.sharpness * logits, cosines)
+        change, share = similarities(cosines) @ self.coefficients.T, self.reach.shares(cosines) * (1 - kept)
         chances = self.calibration.chances(logits, share)
         odds = _gently_moved(chances, share * (change - self.discount * _leaning(chances, self.shares)))
         odds *= np.exp(share * (offsets - self.calibration.offsets))
@@ -86,7 +89,8 @@ def fit_correction(
         residuals + discount * leanings - (blend.ravel() @ errors.reshape(blend.size, -1)).reshape(count, -1)
     )
     left_out = as_logits(_gently_moved(chances, fitted.T - discount * leaning)) - calibration.offsets
-    return Correction(reach, calibration, coefficients, shares, discount), left_out
+    unused = Unused.of(calibration.sharpness * logits, labels, weights)
+    return Correction(reach, calibration, coefficients, shares, discount, unused), left_out
 
 
 def moved(chances: np.ndarray, change: np.ndarray) -> np.ndarray:

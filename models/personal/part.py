@@ -14,6 +14,7 @@ from .correction import Correction, as_logits
 from .feedback import Feedback
 from .kernel import Anchors, Read, unit
 from .reach import Reach
+from .unused import Unused
 
 
 class Anchored(NamedTuple):
@@ -119,10 +120,11 @@ def _tensors(name: str, anchors: Anchors, coefficients: np.ndarray) -> Tensors:
 
 
 def _learned_tensors(learned: Anchored) -> Tensors:
-    anchors, (reach, calibration, coefficients, shares, discount) = learned
+    anchors, (reach, calibration, coefficients, shares, discount, unused) = learned
     return {
         **_tensors("learned", anchors, coefficients),
         "learned.shares": shares,
+        "learned.bars": unused.bars,
         "learned.offsets": calibration.offsets,
         "learned.scalars": np.array([*reach, calibration.sharpness, discount]),
     }
@@ -134,7 +136,7 @@ def _parsed_anchors(name: str, tensors: Tensors, read: Read) -> Anchors:
 
 
 def _parsed_learned(tensors: Tensors, read: Read) -> Anchored | None:
-    if "learned.offsets" not in tensors:
+    if "learned.bars" not in tensors:
         return None
     neighbours, level, least, sharpness, discount = tensors["learned.scalars"].tolist()
     correction = Correction(
@@ -143,6 +145,7 @@ def _parsed_learned(tensors: Tensors, read: Read) -> Anchored | None:
         tensors["learned.coefficients"],
         tensors["learned.shares"],
         discount,
+        Unused(tensors["learned.bars"]),
     )
     return Anchored(_parsed_anchors("learned", tensors, read), correction)
 

@@ -145,6 +145,40 @@ def test_labels_that_a_person_has_never_used_stay_within_reach(size):
     assert (verdicts(personal, head) == np.arange(TOPICS)[:, None]).mean() > 0.97
 
 
+def broad_texts(labels, seed=0):
+    """Those of one label have a cosine of under 0.2, so nearness cannot tell a new label from an old one."""
+    noise = np.random.default_rng(seed).normal(0, 0.28, (len(labels), WIDTH))
+    return (DIRECTIONS[labels] + noise).astype(np.float32)
+
+
+def recalls(topics, labels, count):
+    """How often new texts of each topic get each label, as [topics, labels]."""
+    tensors = {"weight": 6 * DIRECTIONS[:count].T, "bias": np.zeros(count, np.float32)}
+    head = Head(tuple(map(str, range(count))), "f", tensors)
+    personal = fit_personal(head, shard_of(labels), broad_texts(topics).__getitem__)
+    features = broad_texts(np.repeat(np.arange(count), 200), seed=1)
+    given = personal.chances(head.outputs(features), features).argmax(axis=1).reshape(count, -1)
+    return np.eye(count)[given].mean(axis=1)
+
+
+@pytest.mark.parametrize(("used", "strays"), [(1, 0), (2, 0), (2, 1)])
+def test_broad_labels_that_a_person_has_not_met_keep_their_texts(used, strays):
+    topics = np.append(np.arange(900) % used, np.full(strays, 5))
+    assert recalls(topics, topics, 6).diagonal().min() > 0.8
+
+
+def test_a_person_who_shuns_one_label_loses_no_other():
+    topics = np.arange(300) % 2
+    found = recalls(topics, 0 * topics, 6)
+    assert found[:2, 0].min() > 0.9 and found.diagonal()[2:].min() > 0.8
+
+
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_person_who_gives_one_label_to_texts_that_the_head_splits_is_followed(count):
+    topics = np.arange(120) % count
+    assert recalls(topics, 0 * topics, count)[:, 0].min() > 0.95
+
+
 @pytest.mark.parametrize("others", [0, 110])
 @pytest.mark.parametrize("count", [2, TOPICS])
 def test_three_corrections_carry_to_their_topic_and_leave_the_others_alone(others, count):
