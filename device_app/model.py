@@ -30,8 +30,8 @@ _SAVED_AT_ONCE = 64
 class Prediction(msgspec.Struct, frozen=True):
     """`scores` maps each label to its probability for this person, and `label` is the largest.
 
-    It is `unsure` when the labels are close or the text is unlike what was learned, but never for a text
-    that the owner has labelled.
+    It is `unsure` when the labels are close, or the text is unlike what was learned or illegible to the
+    encoder, but never for a text that the owner has labelled.
     """
 
     text: str
@@ -101,12 +101,14 @@ class Model:
         current = self.current()
         labels = current.head.labels
         own = {label: given for label, given in self._store.labels_of(text).items() if label in labels}
-        features = self.encoder(current.bundle).encode_one(text)
+        encoder = self.encoder(current.bundle)
+        tokens = encoder.reader.read(text)
+        features = encoder.encode_tokens(tokens)
         chances = current.chances(features)
         for label, given in own.items():
             if given:
                 chances = pinned(chances, labels.index(label))
-        unsure = not own and bool(self.is_unsure(chances, features, current))
+        unsure = not own and (not tokens.is_legible or bool(self.is_unsure(chances, features, current)))
         scores = dict(zip(labels, chances.tolist(), strict=True))
         return Prediction(text, labels[chances.argmax()], scores, unsure)
 

@@ -8,9 +8,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from .bundle import Manifest
+from .legibility import LEAST_PIECES, letters_of
 from .tokens import Piece, TextReader
 
 MULTILINGUAL_RECIPE = "text-multilingual"
@@ -20,11 +24,18 @@ _LEAST_SHARE = 0.05  # of the texts, for a fault to matter
 _LEAST_LETTERS = 20  # of a script, to judge how it is read
 _MOST_UNKNOWN = 0.1  # of a script's letters
 _MOST_SPELLED = 3  # letters that are read one at a time, for each that is read in a longer piece
-_LEAST_PIECES = 200  # of several letters, in a vocabulary that was made for their script
+_SHORT = range(3, 7)  # letters in a word
+_ENDINGS = ".,;:!?"
+_LEAST_WORDS = 100  # that are short, to judge a language
+_SHORT_SHARE = 0.15  # of all words, in prose
+_MOST_BROKEN = 0.35  # of the short words
 _LEAST_EXAMPLES = 5  # of a label, for a device to expect a prediction of it
 _RARE = 0.1  # of an even share
 _MOST_VOTERS = 8  # of a text's unknown characters, in a guess at its label
 _MOST_NAMED = 5
+_LEAST_SCORED = 30  # examples, to compare a model with chance
+_DEVIATIONS = 2.5  # by which a model must beat chance
+_FAIR_KAPPA = 0.25  # which is enough on however few examples
 
 
 class _Text(NamedTuple):
@@ -64,7 +75,7 @@ def text_warnings(reader: TextReader, manifest: Manifest, labelled: Mapping[str,
     elif matters(alike):
         cause = f"{share(alike)} look the same to it as another text with another label"
     else:
-        return warnings
+        return warnings + _language_warnings(manifest, texts)
     return [*warnings, f"The encoder cannot tell these texts apart: {cause}. {_remedy(manifest)}"]
 
 
@@ -78,6 +89,22 @@ def label_warnings(never_predicted: Mapping[str, int], by: str) -> list[str]:
     named = _named([repr(label) for label in commonest_first])
     them = "it" if count == 1 else "them"
     return [f"{subject} never predicted by {by}: {named}. Add examples of {them}, or train for more rounds."]
+
+
+def chance_warnings(scorings: Sequence[Sequence[np.ndarray]], where: str) -> list[str]:
+    """A warning unless some way of scoring beats chance. It gives the figures of the first.
+
+    Each has a tally for each group that it scores. Chance is what a group's own predictions get when they
+    are shuffled, so it allows for uneven labels.
+    """
+    first, *others = map(_against_chance, scorings)
+    if first is None or any(found and found[0] for found in (first, *others)):
+        return []
+    _, right, by_chance = first
+    return [
+        f"The model is no better than chance {where}: it gets {right:.0%} right, and guessing would get "
+        f"{by_chance:.0%}. Check that the labels belong to their texts, add examples, or try another bundle."
+    ]
 
 
 def device_label_warnings(
@@ -107,6 +134,31 @@ def device_label_warnings(
     return label_warnings(unseen, "this device, on the texts just added")
 
 
+def _against_chance(tallies: Sequence[np.ndarray]) -> tuple[bool, float, float] | None:
+    """Whether the hits beat chance, their share, and that of chance. None where that cannot be told."""
+    size = hits = expected = variance = 0.0
+    for true, said, right in tallies:
+        count = float(true.sum())
+        both, either = true / count * said / count, (true + said) / count
+        chance = float(both.sum())
+        size, hits, expected = size + count, hits + float(right.sum()), expected + count * chance
+        variance += count * (chance + chance**2 - float(both @ either))  # that of Cohen's kappa, at chance
+    if size < _LEAST_SCORED or variance < 1e-6:  # one label for every text has a warning of its own
+        return None
+    needed = min(_DEVIATIONS * variance**0.5, _FAIR_KAPPA * (size - expected))
+    return hits - expected >= needed, hits / size, expected / size
+
+
+def _language_warnings(manifest: Manifest, texts: Sequence[_Text]) -> list[str]:
+    broken = _share_of_broken_words(texts)
+    if broken <= _MOST_BROKEN or manifest.name == MULTILINGUAL_RECIPE:
+        return []
+    return [
+        f"The encoder seems not to know the language of these texts: it breaks {broken:.0%} of their short "
+        f"words into pieces. The recipe {MULTILINGUAL_RECIPE} knows many languages: try it for a new run."
+    ]
+
+
 def _poorly_read_scripts(reader: TextReader, texts: Sequence[_Text]) -> tuple[list[str], int]:
     """The scripts that the vocabulary has no words of, and how many texts are largely in those."""
     letters, unknown, spelled, joined = (Counter[str]() for _ in range(4))
@@ -114,7 +166,7 @@ def _poorly_read_scripts(reader: TextReader, texts: Sequence[_Text]) -> tuple[li
     for text in texts:
         own = Counter[str]()
         for piece in text.pieces:
-            script, count = _letters_of(piece.text)
+            script, count = letters_of(piece.text)
             own[script] += count
             if piece.is_unknown:
                 # WordPiece loses a whole word to an emoji that touches it, which is no fault of the script.
@@ -129,8 +181,8 @@ def _poorly_read_scripts(reader: TextReader, texts: Sequence[_Text]) -> tuple[li
     judged = [script for script, count in letters.most_common() if count >= _LEAST_LETTERS]
     spelled_out = {script for script in judged if spelled[script] > _MOST_SPELLED * joined[script]}
     if spelled_out:  # even a vocabulary that knows Chinese reads many a text one character at a time
-        known = Counter(script for script, count in map(_letters_of, reader.vocabulary()) if count > 1)
-        spelled_out = {script for script in spelled_out if known[script] < _LEAST_PIECES}
+        known = Counter(script for script, count in map(letters_of, reader.vocabulary()) if count > 1)
+        spelled_out = {script for script in spelled_out if known[script] < LEAST_PIECES}
     poor = [
         script
         for script in judged
@@ -139,13 +191,24 @@ def _poorly_read_scripts(reader: TextReader, texts: Sequence[_Text]) -> tuple[li
     return poor, sum(3 * sum(own[script] for script in poor) > own.total() for own in by_text)
 
 
-def _letters_of(text: str) -> tuple[str, int]:
-    """The script of a piece's first letter, as Unicode's names have it, and how many letters there are."""
-    letters = [character for character in text if character.isalpha()]
-    if not letters:
-        return "", 0
-    word = unicodedata.name(letters[0], "unnamed").replace("-", " ").partition(" ")[0]
-    return word if word == "CJK" else word.title(), len(letters)
+def _share_of_broken_words(texts: Sequence[_Text]) -> float:
+    """Of the short words in Latin script, or 0 when those are few.
+
+    A vocabulary holds the short words of its own languages whole. Names and jargon are mostly longer, have
+    capitals, or are joined to digits and signs.
+    """
+    broken = counted = words = 0
+    for text in texts:
+        plain = {word.strip(_ENDINGS) for word in text.text.split()}
+        for _, group in groupby(text.pieces, lambda piece: piece.word):
+            pieces = [piece.text.strip() for piece in group]
+            word = "".join(pieces)
+            words += word.isalpha()
+            if len(word) in _SHORT and word in plain and word.isalpha() and word.islower():
+                is_latin = letters_of(word)[0] == "Latin"
+                counted += is_latin
+                broken += is_latin and sum(map(bool, pieces)) > 1
+    return broken / counted if counted >= max(_LEAST_WORDS, _SHORT_SHARE * words) else 0.0
 
 
 def _unknown_symbols_that_tell_the_label(reader: TextReader, texts: Sequence[_Text]) -> tuple[list[str], int]:

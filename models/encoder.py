@@ -69,7 +69,10 @@ class Encoder:
 
     def encode_one(self, text: str) -> Features:
         """Return `[width]` features."""
-        features = self._graph.pool(self.reader.read(text))
+        return self.encode_tokens(self.reader.read(text))
+
+    def encode_tokens(self, tokens: Tokens) -> Features:
+        features = self._graph.pool(tokens)
         features -= self._mean
         features /= self._deviation
         return features

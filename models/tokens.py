@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from .bundle import Pooling
+from .legibility import Legibility
 
 SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
 
@@ -26,6 +27,7 @@ _MAX_CHARS_A_TOKEN = 32
 class Tokens(NamedTuple):
     inputs: dict[str, NDArray[np.int64]]  # the model's inputs by name, each [1, tokens]
     weights: NDArray[np.float32]  # [spans, tokens]; each row sums to one
+    is_legible: bool = True  # false when most of the text is unknown, or spelled out letter by letter
 
 
 class Piece(NamedTuple):
@@ -35,6 +37,7 @@ class Piece(NamedTuple):
     text: str
     is_unknown: bool
     is_word: bool  # whether it is a whole word, and not a part of one
+    word: tuple[int, int | None]  # the same for all the pieces of one word
 
 
 class Edit(NamedTuple):
@@ -66,12 +69,13 @@ class TextReader:
         self._max_chars = max_length * _MAX_CHARS_A_TOKEN
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {number for number, token in added.items() if token.special}
+        self._legibility = Legibility(self._tokenizer, self._special)
 
     def read(self, text: str) -> Tokens:
         encoding, edit = self._encode(text)
         rows = np.array([encoding.ids, encoding.attention_mask, encoding.type_ids], dtype=np.int64)
         inputs = {"input_ids": rows[0:1], "attention_mask": rows[1:2], "token_type_ids": rows[2:3]}
-        return Tokens(inputs, self._weights(encoding, edit))
+        return Tokens(inputs, self._weights(encoding, edit), text.isascii() or self._is_legible(encoding))
 
     def pieces(self, text: str) -> tuple[list[Piece], bool]:
         """The tokens that `read` makes of a text, less the model's own marks, and whether it was cut."""
@@ -81,7 +85,9 @@ class TextReader:
         sizes = Counter(words)
         # Typed text gives no special token but the one for what is unknown.
         pieces = [
-            Piece(number, sides[side][start:end], number in self._special, sizes[side, word] == 1)
+            Piece(
+                number, sides[side][start:end], number in self._special, sizes[side, word] == 1, (side, word)
+            )
             for number, (start, end), (side, word) in zip(encoding.ids, encoding.offsets, words, strict=True)
             if side is not None
         ]
@@ -96,6 +102,10 @@ class TextReader:
             text = _SURROGATE.sub("\ufffd", text)
         edit = find_edit(text) if self._pooling == "edit" else None
         return self._tokenizer.encode(edit.text, edit.old) if edit else self._tokenizer.encode(text), edit
+
+    def _is_legible(self, encoding: Encoding) -> bool:
+        marks = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        return self._legibility.is_mostly_read([number for number, is_mark in marks if not is_mark])
 
     def _weights(self, encoding: Encoding, edit: Edit | None) -> NDArray[np.float32]:
         count = len(encoding.ids)

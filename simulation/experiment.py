@@ -37,6 +37,7 @@ from .scoring import (
     Outcome,
     by_label,
     check_predictions,
+    check_skill,
     macro_f1_of,
     mean_of,
     outcome,
@@ -140,7 +141,8 @@ def simulate(
         outcomes = list(score_trials(served, features, population.trials))
     logits, whole = served.logits(features) if served else None, population.pooled
     pooled = [outcome(logits[whole.rows], whole.labels)] if logits is not None and whole else []
-    labels = by_label(data.labels, pooled or [shared for _, shared in outcomes])
+    of_head, personal = pooled or [shared for _, shared in outcomes], [own for own, _ in outcomes]
+    labels = by_label(data.labels, of_head)
     result = Result(
         data=data.name,
         split=data.split,
@@ -149,7 +151,7 @@ def simulate(
         rounds=rounds,
         round=served.round if served else settings.rounds,
         head_sha256=served.sha256 if served else None,
-        test=mean_of([personal for personal, _ in outcomes]),
+        test=mean_of(personal),
         shared=mean_of([shared for _, shared in outcomes]),
         pooled=mean_of(pooled),
         refused=refused,
@@ -160,7 +162,7 @@ def simulate(
         folder=str(out) if out else None,
         operator_token=token,
         by_label=labels,
-        warnings=warnings + check_predictions(data, labels, logits),
+        warnings=warnings + check_predictions(data, labels, logits) + check_skill(data, of_head, personal),
     )
     if out:
         save_scores(Path(out), _for_the_dashboard(result))

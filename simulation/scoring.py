@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..models.data_warnings import label_warnings
+from ..models.data_warnings import chance_warnings, label_warnings
 from ..models.head import Head
 from ..models.metrics import Scores, auc, label_scores, score_tally, tally
 from ..models.personal.fitting import fit_personal
@@ -82,6 +82,12 @@ def check_predictions(
         for place in np.flatnonzero((trained > 0) & (predicted == 0)):
             missed.setdefault(data.labels[place], 0)
     return label_warnings(missed, f"the head, on the {data.split} split")
+
+
+def check_skill(data: Data, shared: Sequence[Outcome], personal: Sequence[Outcome]) -> list[str]:
+    """A warning when neither the head nor the personal parts beat chance. People may simply disagree."""
+    scorings = [[each.tally for each in outcomes] for outcomes in (shared, personal)]
+    return chance_warnings(scorings, f"on the {data.split} split")
 
 
 def mean_of(outcomes: Sequence[Outcome]) -> Figures | None:

@@ -47,6 +47,7 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
         return Picks(ranked_by=ranked_by)
     (_, head, personal), scores = current, current.chances(features)
     column, chosen = head.labels.index(ranked_by), scores.argmax(axis=1)
+    reader = model.encoder(current.bundle).reader
 
     def highest(values: np.ndarray, count: int) -> list[Pick]:
         rows = np.argsort(-values, kind="stable")[:count]
@@ -57,7 +58,7 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
                 head.labels[chosen[row]],
                 float(scores[row].max()),
                 float(scores[row, column]),
-                unsure,
+                unsure or not reader.read(texts[row]).is_legible,
             )
             for row, unsure in zip(rows, doubts, strict=True)
         ]

@@ -113,6 +113,13 @@ def test_what_validation_keeps_between_rounds_follows_the_examples(device):
     assert device._model.evaluate(head, None) is None
 
 
+def test_a_text_that_the_encoder_cannot_read_is_unsure_until_the_owner_labels_it(rig):
+    device = rig.start().device(examples=[(text, "funny") for text in TEXTS])
+    assert [device.predict(text).unsure for text in ("One more", "Ещё один")] == [False, True]
+    device.feedback("Ещё один", "funny")
+    assert not device.predict("Ещё один").unsure
+
+
 def test_the_shell_marks_close_labels_as_unsure_unless_the_owner_has_labelled_the_text(rig):
     device = rig.start().device(examples=[("One", "funny"), ("One", "not_funny")])
     home = ("--home", device.status().home)

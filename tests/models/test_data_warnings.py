@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
@@ -9,7 +10,13 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 from edgewit.export.recipes import RECIPES
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.cleaning import cleaning_steps
-from edgewit.models.data_warnings import MULTILINGUAL_RECIPE, device_label_warnings, text_warnings
+from edgewit.models.data_warnings import (
+    MULTILINGUAL_RECIPE,
+    chance_warnings,
+    device_label_warnings,
+    text_warnings,
+)
+from edgewit.models.metrics import tally
 from edgewit.models.tokens import TextReader
 from tests.rig import edgewit, rated
 from tests.scripts import MESSAGES
@@ -76,6 +83,65 @@ def test_a_script_is_judged_by_what_the_tokenizer_does_with_it(warnings_of, lang
         warning = warnings_of(numbered(texts), lacking)[-1]  # as bytes, some are also cut
         assert "cannot tell these texts apart: 9 of 9 texts" in warning and MULTILINGUAL_RECIPE in warning
     assert warnings_of(numbered(texts), learned(words, texts, 1000)) == []
+
+
+@pytest.mark.parametrize("language", OTHER_SCRIPTS)
+def test_one_text_is_legible_only_to_a_vocabulary_with_words_of_its_script(bundle, tmp_path, language):
+    def legible(tokenizer):
+        tokenizer.save(str(tmp_path / TOKENIZER))
+        reader = TextReader(tmp_path / TOKENIZER, "mean", 128)
+        return {reader.read(text).is_legible for text in MESSAGES[language]}
+
+    assert legible(Tokenizer.from_file(str(bundle.path / TOKENIZER))) == {False}
+    assert legible(learned(pre_tokenizers.Metaspace(), MESSAGES[language], 1000)) == {True}
+    if language not in ("Chinese", "Japanese"):  # an ideograph is a word
+        assert legible(learned(pre_tokenizers.Metaspace(), MESSAGES[language], 0)) == {False}
+
+
+def test_single_letters_are_legible_in_a_script_that_the_vocabulary_has_many_words_of(tmp_path):
+    letters = "абвгдежзиклмнопр"
+    pairs = [first + second for first in letters for second in letters]
+    learned(pre_tokenizers.Whitespace(), pairs, 1000).save(str(tmp_path / TOKENIZER))
+    assert TextReader(tmp_path / TOKENIZER, "mean", 128).read("а б в").is_legible
+
+
+def test_an_accent_an_emoji_or_a_quoted_word_leaves_english_legible(bundle):
+    reader = TextReader(bundle.path / TOKENIZER, "mean", 128)
+    assert all(reader.read(f"{text} {extra}").is_legible for text in PLAIN for extra in ("café", "😀", "да"))
+
+
+def test_another_language_in_latin_script_is_pointed_to_the_multilingual_recipe(warnings_of):
+    german = numbered(f"{text} {number}" for text in MESSAGES["German"] for number in range(20))
+    (warning,) = warnings_of(german)
+    assert "language" in warning and MULTILINGUAL_RECIPE in warning
+    assert warnings_of(german, name=MULTILINGUAL_RECIPE) == []
+    assert warnings_of(german, learned(pre_tokenizers.Metaspace(), german, 1000)) == []
+
+
+def test_jargon_is_not_taken_for_another_language(warnings_of):
+    jargon = "GTK libxml2 --dev /usr/bin kubernetes x86_64 qt5 nginx"
+    assert warnings_of({f"{text} {jargon}": label for text, label in PLAIN.items()}) == []
+
+
+def guesses(seed, size, shares, skill=0.0):
+    """The tally of a model that knows this share of the labels, and guesses the rest."""
+    random = np.random.default_rng(seed)
+    labels, guessed = random.choice(len(shares), (2, size), p=shares)
+    return tally(np.eye(len(shares))[np.where(random.random(size) < skill, labels, guessed)], labels)
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 0.1), (0.1,) * 10])
+def test_guessing_is_warned_of_and_a_little_skill_is_not(shares):
+    def warned(size, skill):
+        return sum(bool(chance_warnings([[guesses(seed, size, shares, skill)]], "")) for seed in range(100))
+
+    assert warned(200, skill=0) >= 95 and warned(2000, skill=0.2) == 0 and warned(10, skill=0) == 0
+
+
+def test_people_who_disagree_are_no_fault_but_their_own_shares_are_no_skill():
+    head = [guesses(0, 400, (0.5, 0.5))]
+    assert not chance_warnings([head, [guesses(seed, 200, (0.5, 0.5), skill=0.8) for seed in (1, 2)]], "")
+    assert chance_warnings([head, [guesses(1, 200, (0.9, 0.1)), guesses(2, 200, (0.1, 0.9))]], "")
 
 
 def test_a_minority_in_another_script_is_counted_and_a_quoted_word_is_not(warnings_of):

@@ -12,6 +12,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from edgewit.cli.simulate import simulate as command
 from edgewit.simulation import Example, Layout, Result, from_examples, simulate
 from edgewit.simulation.scoring import by_label, check_predictions, outcome
+from edgewit.texts.datasets.sample import load_sample
 from tests.rig import rated
 from tests.scripts import MESSAGES
 
@@ -69,6 +70,15 @@ def test_a_label_that_is_never_predicted_leads_and_is_warned_of(bundle, tmp_path
     assert "never predicted" in warning and "'urgent'" in warning and warning in done.stderr
     first, second, *_ = run(bundle, tmp_path, RARE).stdout.splitlines()
     assert first.startswith(f"Macro F1 {result['pooled']['macro_f1']:.2f}") and "urgent (F1 0.0" in second
+
+
+def test_random_labels_are_warned_of(bundle):
+    labels = np.random.default_rng(0).choice(["cat", "dog"], 400).tolist()
+    data = from_examples(
+        [Example(item.text, label) for item, label in zip(load_sample(), labels, strict=False)]
+    )
+    (warning,) = simulate(data, bundle, {"rounds": 5}, Layout(devices=2)).warnings
+    assert "no better than chance" in warning
 
 
 def test_with_no_pooled_split_the_mean_over_devices_leads_too(bundle, tmp_path):
