@@ -115,6 +115,17 @@ def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, ri
     [before] = device("predict", "A new text")
     device("feedback", "A new text", "funny")
     assert device("predict", "A new text")[0]["scores"]["funny"] > before["scores"]["funny"]
+    serve = [programs / "edgewit", "device", "serve", "--home", tmp_path / "home", "--port", "0", "--json"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
+        try:
+            serving = json.loads(server.stdout.readline())
+            headers = {"Authorization": f"Bearer {serving['token']}"}
+            served = urllib3.request(
+                "POST", f"{serving['url']}/v1/predict", json={"text": "A new text"}, headers=headers
+            )
+        finally:
+            server.terminate()
+    assert served.json()["label"] == "funny"
     refused = subprocess.run(
         [programs / "edgewit", "export", "--out", tmp_path / "b", "text-small"], capture_output=True
     )
