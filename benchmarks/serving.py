@@ -9,13 +9,16 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from benchmarks.latency import race
+import psutil
+
+from benchmarks.latency import Call, race
 from edgewit.device_app import Device
 from edgewit.device_app.bench.probe import EXAMPLES
 from edgewit.device_app.bench.running import make_scratch_home
@@ -26,7 +29,19 @@ from edgewit.texts.datasets.sample import load_sample
 REPEATS = 5
 
 
-def compare(device: Device, url: str, token: str, texts: list[str]) -> None:
+def added_cpu_ms(server: psutil.Process, direct: Call, served: Call, texts: list[str]) -> float:
+    """Unlike elapsed time, this leaves out waiting for a core."""
+
+    def spent_s(call: Call) -> float:
+        started = time.process_time() + sum(server.cpu_times()[:2])
+        for text in texts:
+            call(text)
+        return time.process_time() + sum(server.cpu_times()[:2]) - started
+
+    return (spent_s(served) - spent_s(direct)) / len(texts) * 1e3
+
+
+def compare(device: Device, server: psutil.Process, url: str, token: str, texts: list[str]) -> None:
     address = url.removeprefix("http://")
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
@@ -43,11 +58,17 @@ def compare(device: Device, url: str, token: str, texts: list[str]) -> None:
             race(texts, device.predict, lambda text: ask(kept, text), ask_afresh, turn=10)
             for _ in range(REPEATS)
         ]
+        cpu_ms = [
+            added_cpu_ms(server, device.predict, lambda text: ask(kept, text), texts) for _ in range(REPEATS)
+        ]
     print(f"Medians of {len(texts)} texts, and their range over {REPEATS} repeats:")
     print(f"Device.predict: {median(lap[0] for lap in laps):.2f} ms")
     for place, name in enumerate(("a kept connection", "a new connection each time"), 1):
         added = [lap[place] - lap[0] for lap in laps]
         print(f"Added with {name}: {median(added):.2f} ms ({min(added):.2f} to {max(added):.2f})")
+    print(
+        f"Added CPU time, server and client: {median(cpu_ms):.2f} ms ({min(cpu_ms):.2f} to {max(cpu_ms):.2f})"
+    )
 
 
 def main(bundle: Bundle, home: Path) -> None:
@@ -59,7 +80,9 @@ def main(bundle: Bundle, home: Path) -> None:
         with subprocess.Popen([*command, "--home", home], stdout=subprocess.PIPE) as server:
             try:
                 serving = json.loads(server.stdout.readline())
-                compare(device, serving["url"], serving["token"], texts[EXAMPLES:])
+                compare(
+                    device, psutil.Process(server.pid), serving["url"], serving["token"], texts[EXAMPLES:]
+                )
             finally:
                 server.terminate()
 

@@ -121,7 +121,11 @@ def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, ri
             serving = json.loads(server.stdout.readline())
             headers = {"Authorization": f"Bearer {serving['token']}"}
             served = urllib3.request(
-                "POST", f"{serving['url']}/v1/predict", json={"text": "A new text"}, headers=headers
+                "POST",
+                f"{serving['url']}/v1/predict",
+                json={"text": "A new text"},
+                headers=headers,
+                timeout=60,
             )
         finally:
             server.terminate()

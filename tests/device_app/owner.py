@@ -22,7 +22,9 @@ class Api:
 
     def __call__(self, route, message=None, **headers):
         headers = {"Authorization": f"Bearer {self.key}"} | headers
-        return urllib3.request("POST" if message else "GET", self.url + route, json=message, headers=headers)
+        return urllib3.request(
+            "POST" if message else "GET", self.url + route, json=message, headers=headers, timeout=60
+        )
 
 
 @contextmanager

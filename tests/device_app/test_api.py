@@ -36,7 +36,7 @@ class Api:
         body = message if isinstance(message, bytes | None) else json.dumps(message)
         usual = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         return urllib3.request(
-            "POST" if body else "GET", self.url + route, body=body, headers=usual | headers
+            "POST" if body else "GET", self.url + route, body=body, headers=usual | headers, timeout=60
         )
 
 

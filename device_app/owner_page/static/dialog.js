@@ -19,11 +19,12 @@ import { element, prose } from "./page.js";
  */
 export function askFirst({ title, body, verb, danger, act }) {
   const problem = element("p", { className: "notice bad", role: "alert" });
+  const confirm = element("button", { className: danger ? "primary bad" : "primary" }, verb);
   const form = element("form", { className: "stack", onsubmit: submit },
     element("h2", {}, title), ...body, problem,
     element("div", { className: "row end" },
       element("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-      element("button", { className: danger ? "primary bad" : "primary" }, verb)));
+      confirm));
   /** @type {HTMLDialogElement} */
   const dialog = element("dialog", { ariaLabel: title }, form);
   /** @type {Promise<boolean> | null} */
@@ -33,12 +34,13 @@ export function askFirst({ title, body, verb, danger, act }) {
   async function submit(event) {
     event.preventDefault();
     if (acting || isHeld(dialog)) return;
+    confirm.textContent = "Working…"; // erasing rewrites the whole store, which may take seconds
     acting = act().then(() => true, (error) => {
       problem.replaceChildren(...prose(error.message));
       return false;
     });
     if (await acting) dialog.close();
-    else acting = null;
+    else [acting, confirm.textContent] = [null, verb];
   }
 
   document.body.append(dialog);

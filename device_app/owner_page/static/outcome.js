@@ -69,7 +69,7 @@ export function clearMessage() {
 
 function draw() {
   const saved = state?.undoable;
-  redraw(box, [message, saved, changes], () => {
+  redraw(box, [message, saved, changes, undoing], () => {
     if (!state) return [];
     const told = message && element("p", { className: `notice ${message.tone}` }, ...prose(message.before), message.text && quoted(message.text));
     return [told, saved && savedNotice(saved)].filter(Boolean);
@@ -81,7 +81,7 @@ function savedNotice(saved) {
   return element("div", { className: "notice good" },
     element("div", { className: "saved" },
       element("p", {}, "Saved as ", quoted(saved.label), ": ", quoted(saved.text)),
-      element("button", { type: "button", onclick: () => undo(saved) }, "Undo")),
+      element("button", { type: "button", onclick: () => undo(saved) }, undoing ? "Undoing…" : "Undo")),
     changes?.count && changeList(changes));
 }
 
@@ -98,6 +98,7 @@ function changeList({ count, some }) {
 async function undo(saved) {
   if (undoing) return;
   undoing = true;
+  draw();
   try {
     await ask("undo", saved);
     await afterUndo(saved);
@@ -107,5 +108,6 @@ async function undo(saved) {
     showError(error);
   } finally {
     undoing = false;
+    draw();
   }
 }
