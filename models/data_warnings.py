@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .bundle import Manifest
-from .legibility import LEAST_PIECES, letters_of
-from .tokens import Piece, TextReader
+from .tokens import LEAST_PIECES, Piece, TextReader, letters_of
 
 MULTILINGUAL_RECIPE = "text-multilingual"
 

@@ -5,7 +5,9 @@ original text, so they survive whatever a normaliser does.
 """
 
 import re
+import unicodedata
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +16,6 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from .bundle import Pooling
-from .legibility import Legibility
 
 SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
 
@@ -22,6 +23,12 @@ _EDIT = re.compile(r"<([^<>/]*)/([^<>/]*)>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Truncation follows tokenising, so without a cut in characters one huge text would cost seconds.
 _MAX_CHARS_A_TOKEN = 32
+
+LEAST_PIECES = 200
+"""Of several letters, in a vocabulary that was made for their script."""
+
+_LOST_LETTERS = 3
+"""An unknown piece may stand for a whole word."""
 
 
 class Tokens(NamedTuple):
@@ -69,7 +76,7 @@ class TextReader:
         self._max_chars = max_length * _MAX_CHARS_A_TOKEN
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {number for number, token in added.items() if token.special}
-        self._legibility = Legibility(self._tokenizer, self._special)
+        self._legibility = _Legibility(self._tokenizer, self._special)
 
     def read(self, text: str) -> Tokens:
         encoding, edit = self._encode(text)
@@ -124,3 +131,49 @@ class TextReader:
                 if size := sum(span):
                     weights[row] = [inside / size for inside in span]
         return np.array(weights, dtype=np.float32)
+
+
+class _Legibility:
+    """Letters are lost in an unknown piece, or when read singly in a script that has no longer pieces."""
+
+    def __init__(self, tokenizer: Tokenizer, unknown: set[int]) -> None:
+        self._tokenizer, self._unknown = tokenizer, unknown
+        self._balances: dict[int, int] = {}
+        self._scripts: dict[str, bool] = {}
+
+    def is_mostly_read(self, ids: list[int]) -> bool:
+        """For a text's tokens, less the model's own marks."""
+        for number in ids:
+            if number not in self._balances:
+                self._balances[number] = self._read_less_lost(number)
+        return sum(map(self._balances.__getitem__, ids)) >= 0
+
+    def _read_less_lost(self, number: int) -> int:
+        if number in self._unknown:
+            return -_LOST_LETTERS
+        piece = self._tokenizer.decode([number])
+        script, count = letters_of(piece)
+        # An ideograph is a word, and cannot be read in any other way.
+        if count != 1 or piece.isascii() or script == "CJK":
+            return count
+        if script not in self._scripts:
+            self._scripts[script] = self._has_words_of(script)
+        return 1 if self._scripts[script] else -1
+
+    def _has_words_of(self, script: str) -> bool:
+        """It goes piece by piece, since a whole multilingual vocabulary would take tens of megabytes."""
+        tokenizer, size = self._tokenizer, self._tokenizer.get_vocab_size(with_added_tokens=False)
+        pieces = ((number, tokenizer.id_to_token(number)) for number in range(size))
+        likely = (number for number, piece in pieces if piece and (script == "Latin" or not piece.isascii()))
+        found = (letters_of(tokenizer.decode([number])) for number in likely)
+        words = (count for own, count in found if own == script and count > 1)
+        return len(list(islice(words, LEAST_PIECES))) == LEAST_PIECES
+
+
+def letters_of(text: str) -> tuple[str, int]:
+    """The script of a piece's first letter, as Unicode's names have it, and how many letters there are."""
+    letters = [character for character in text if character.isalpha()]
+    if not letters:
+        return "", 0
+    word = unicodedata.name(letters[0], "unnamed").replace("-", " ").partition(" ")[0]
+    return word if word == "CJK" else word.title(), len(letters)
