@@ -2,6 +2,11 @@
 
 import time
 
+from msgspec.structs import replace
+
+from ..federation.absence import content_with
+from ..federation.relabelling import relabelled
+from ..federation.resting import woken
 from ..federation.run import Run
 from ..federation.schedules.synchronous import restarted
 from . import tokens
@@ -44,6 +49,9 @@ def add_rounds(store: Store, count: int) -> None:
         if not 1 <= count <= MOST_ADDED:
             raise Conflict(f"Add from 1 to {MOST_ADDED:,} rounds.")
         last = adds_from(run) + count
+        if run.tuning and not run.tuning.last_round:  # so that a new survey does not move the plan
+            run = replace(run, tuning=replace(run.tuning, last_round=run.settings.rounds))
+        run = woken(run, brief=True) if run.done else run
         store.save_run(run, extra_rounds=last - run.settings.rounds, stopped=False)
         told = f"Set the last round to {last:,} (was {run.last_round:,})."
         store.events.add("settings", run.round, told, time.time())
@@ -60,10 +68,11 @@ def roll_back(store: Store, head: str) -> str:
         run = live_run(store)
         digest = find_head(store, head)
         run = store.reset_strategy(store.cancel_phase(run))
-        bundle = store.bundle_of(digest)
-        store.save_run(
-            run, head=digest, best=digest, bundle=bundle, tuning=run.tuning if bundle == run.bundle else None
-        )
+        bundle, chosen = store.bundle_of(digest), relabelled(store.head(digest), run.labels)
+        store.add_head(chosen, bundle)
+        store.attendance.replace_stand_ins(content_with(chosen))
+        digest, tuning = chosen.sha256, run.tuning if bundle == run.bundle else None
+        store.save_run(woken(replace(run, head=digest, best=digest, bundle=bundle, tuning=tuning)))
         number = store.round_of(digest)
         which = f"of round {number:,}" if number else "from before training"
         told = f"Rolled back to the head {which}, {digest[:12]}."
@@ -79,6 +88,9 @@ def revoke_device(store: Store, name: str) -> None:
             raise NotFound(f"No device is named {name!r}. `edgewit coordinator status` lists them.")
         store.tokens.delete_of_device(device)
         store.tasks.withdraw(device, "It was revoked.")
+        store.attendance.drop_stand_in(device)
+        if store.run().resting:
+            store.save_run(woken(store.run()))
 
 
 def revoke_token(store: Store, token: str) -> None:

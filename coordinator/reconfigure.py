@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..federation.aggregation import aggregation_for
+from ..federation.resting import woken
 from ..federation.run import Run, with_settings
 from ..federation.tuning.choosing import is_automatic
 from ..protocol.errors import EdgewitError
@@ -53,7 +54,7 @@ def take_config(store: Store) -> Run:
         run = store.run()
         changed = _changed(run, read_config(store.folder, store.defaults()), False)
         _save(store, run, changed, f"An edit of {CONFIG} set")
-        return changed
+        return store.run()
 
 
 def _changed(run: Run, settings: Settings, names_rounds: bool) -> Run:
@@ -93,7 +94,7 @@ def _save(store: Store, run: Run, changed: Run, verb: str) -> str:
         told = f"{verb} rounds to {changed.settings.rounds}, without those that had been added."
     if told:
         store.events.add("settings", run.round, told, time.time())
-    store.save_run(changed)
+    store.save_run(woken(changed) if told and (run.done or not changed.last_round) else changed)
     return told
 
 

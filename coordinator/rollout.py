@@ -7,6 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..export.scaling import with_edits
+from ..federation.absence import content_with
+from ..federation.relabelling import relabelled
+from ..federation.resting import woken
 from ..models.bundle import Bundle
 from ..models.encoder import Encoder
 from ..models.head import Head
@@ -39,10 +42,11 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
     bundle_id = copy_bundle(store, bundle)
     with store.transaction():
         run = store.reset_strategy(store.cancel_phase(store.run()))
-        head = replace(head, round=run.round)
+        head = replace(relabelled(head, run.labels), round=run.round)  # they may have changed meanwhile
         store.add_head(head, bundle_id)
+        store.attendance.replace_stand_ins(content_with(head))
         store.save_run(
-            run,
+            woken(run),
             bundle=bundle_id,
             head=head.sha256,
             best=None,

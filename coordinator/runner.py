@@ -6,9 +6,11 @@ A step is taken inside a transaction, so a crash leaves the run before it or aft
 import math
 from dataclasses import dataclass
 
+from ..federation.absence import StandIn, most_kept
 from ..federation.aggregation.plain import Update
 from ..federation.history import Round
-from ..federation.ledger import Arrivals, Candidates, Checkpoint, Step, Tally
+from ..federation.labels import decode_update
+from ..federation.ledger import Arrivals, Attendance, Candidates, Checkpoint, Step, Tally
 from ..federation.rounds import next_step
 from ..federation.run import Phase, Run
 from ..federation.schedules.synchronous import postponed
@@ -17,7 +19,6 @@ from ..federation.tuning.pooling import SurveyAnswer
 from ..models.head import Head
 from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
-from ..protocol.tensors import decode_delta
 from .store import Store
 
 TICK_S = 0.1
@@ -45,7 +46,7 @@ class Runner:
                 run = store.save_run(postponed(run, silence_s))
             try:
                 while step := next_step(run, StoreLedger(store, run, now), now):
-                    run = self._apply(step, now)
+                    run = apply_step(store, step, now)
                     if run.phase:
                         break
             except StrategyError as error:  # the step wrote nothing, so the round and its uploads are kept
@@ -59,25 +60,36 @@ class Runner:
             return True
         return phase.invited > phase.wanted and tasks.tally(phase).accepted >= phase.wanted
 
-    def _apply(self, step: Step, now: float) -> Run:
-        store, run = self._store, step.run
-        if step.ended:
-            if now >= step.ended.deadline_at:
-                store.devices.note_missed_deadline(step.ended, asked_by=math.inf)
-            elif step.ended.waited_s:  # others were asked in their place
-                store.devices.note_missed_deadline(step.ended, asked_by=now - step.ended.settings.deadline_s)
-            store.tasks.end(step.ended)
-            if step.checkpoint:
-                store.add_head(step.checkpoint.head, run.bundle)
-                store.save_strategy_state(step.ended.settings.strategy, step.checkpoint.strategy_state)
-                store.prune(run)
-        if step.label_means:
-            store.save_label_means(step.label_means)
-        if step.record:
-            store.save_round(step.record)
-        if run.phase:
-            store.tasks.issue(run.phase, step.invited, now)
-        return store.save_run(run)
+
+def apply_step(store: Store, step: Step, now: float) -> Run:
+    run, was_resting = step.run, store.run().resting
+    if step.ended:
+        if now >= step.ended.deadline_at:
+            store.devices.note_missed_deadline(step.ended, asked_by=math.inf)
+        elif step.ended.waited_s:  # others were asked in their place
+            store.devices.note_missed_deadline(step.ended, asked_by=now - step.ended.settings.deadline_s)
+        store.tasks.end(step.ended)
+    if step.best:
+        store.add_head(step.best, run.bundle)
+    if step.checkpoint:
+        store.add_head(step.checkpoint.head, run.bundle)
+        store.save_strategy_state((step.ended or run).settings.strategy, step.checkpoint.strategy_state)
+        store.attendance.save_stand_ins(
+            step.stand_ins, 0 if run.last_round else most_kept(step.checkpoint.head), now
+        )
+        store.prune(run)
+    if step.label_means:
+        store.save_label_means(step.label_means)
+    if step.record:
+        store.save_round(step.record)
+    if run.phase and step.invited:
+        store.tasks.issue(run.phase, step.invited, now)
+        if run.phase.kind == "train" and not run.last_round:
+            store.attendance.note_asked(run.phase.round)
+    if run.resting != was_resting:
+        kind, told = ("rest", "The run went to rest.") if run.resting else ("wake", "The run woke.")
+        store.events.add(kind, run.round, told, now)
+    return store.save_run(run)
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,21 @@ class StoreLedger:
     def candidates(self, beside: Phase | None = None) -> Candidates:
         return Candidates.of(self.store.devices.ready(self.run, self.now, beside))
 
+    def with_news(self) -> Candidates:
+        return Candidates.of(self.store.attendance.with_news(self.run, self.now))
+
+    def attendance(self) -> Attendance:
+        return self.store.attendance.count(self.run, self.now)
+
+    def stand_ins(self) -> list[StandIn]:
+        return self.store.attendance.stand_ins(self.run, self.now)
+
+    def head(self, digest: str) -> Head:
+        return self.store.head(digest)
+
+    def label_means(self, head: Head) -> LabelMeans:
+        return LabelMeans.parse(self.store.label_means_data(self.run.label_means) or b"", head)
+
     def tally(self, phase: Phase) -> Tally:
         return self.store.tasks.tally(phase)
 
@@ -105,7 +132,7 @@ class StoreLedger:
 
     def updates(self, phase: Phase, head: Head) -> list[Update]:
         return [
-            Update(device, examples, decode_delta(body, phase.settings.codec, head.tensors))
+            Update(device, examples, decode_update(body, phase.settings.codec, head, self.run))
             for device, examples, body in self.store.tasks.uploads()
         ]
 

@@ -64,3 +64,8 @@ def settings_for_device(settings: Settings, declared: Collection[str] | None) ->
     if f"strategy:{settings.strategy}" in (FIRST_RELEASE if declared is None else declared):
         return settings
     return replace(settings, strategy="fedavg", strategy_options="")
+
+
+def follows_labels(declared: Collection[str] | None) -> bool:
+    """Whether a device takes heads whose labels have changed. One that does not gets them in its own."""
+    return "labels:change" in (declared or ())

@@ -11,6 +11,7 @@ from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
+from .absence import StandIn
 from .aggregation.plain import Update
 from .history import Round
 from .run import Phase, Run
@@ -35,6 +36,20 @@ class Arrivals(NamedTuple):
 
     preparing: int = 0
     unheard: int = 0
+
+
+class Attendance(NamedTuple):
+    """`teachers` have trained before, and `absent` of them are not ready now.
+
+    The others count ready devices: those that have never trained, those with news, and those whose agents
+    cannot report any.
+    """
+
+    teachers: int = 0
+    absent: int = 0
+    newcomers: int = 0
+    with_news: int = 0
+    silent: int = 0
 
 
 class Candidates(NamedTuple):
@@ -65,7 +80,8 @@ class Step:
     """A change to a run, to be applied whole.
 
     The tasks of `ended` that are still pending become late, and each of `invited` gets a task in the run's
-    phase. `record` takes the place of any earlier one of its round.
+    phase. `record` takes the place of any earlier one of its round. `best` is given when it is a new head
+    other than the checkpoint's.
     """
 
     run: Run
@@ -74,6 +90,8 @@ class Step:
     checkpoint: Checkpoint | None = None
     record: Round | None = None
     label_means: LabelMeans | None = None
+    best: Head | None = None
+    stand_ins: Sequence[StandIn] = ()
 
 
 class Ledger(Protocol):
@@ -86,6 +104,22 @@ class Ledger(Protocol):
     def candidates(self, beside: Phase | None = None) -> Candidates:
         """The ready devices, less any that have a task of `beside` in hand or have answered one."""
         ...
+
+    def with_news(self) -> Candidates:
+        """The ready devices that have not trained since they joined, or since their examples changed."""
+        ...
+
+    def attendance(self) -> Attendance: ...
+
+    def stand_ins(self) -> Sequence[StandIn]:
+        """Those of the devices that are not ready, from the latest."""
+        ...
+
+    def head(self, digest: str) -> Head:
+        """The latest one, or the best."""
+        ...
+
+    def label_means(self, head: Head) -> LabelMeans: ...
 
     def tally(self, phase: Phase) -> Tally: ...
 

@@ -1,13 +1,15 @@
-"""A ledger in memory, for a fleet whose devices are all ready all the time."""
+"""A ledger in memory, for a fleet whose devices are all ready unless it is told otherwise."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics, TaskKind
+from .absence import StandIn
 from .aggregation.plain import Update
 from .history import Round
-from .ledger import Arrivals, Candidates, Checkpoint, Step, Tally, TaskStatus
+from .ledger import Arrivals, Attendance, Candidates, Checkpoint, Step, Tally, TaskStatus
 from .run import Phase, Run
 from .tuning.pooling import SurveyAnswer
 
@@ -17,7 +19,11 @@ class MemoryLedger:
 
     def __init__(self, run: Run, latest: Checkpoint, devices: Sequence[str]) -> None:
         self.run, self.latest = run, latest
+        self.best: Head | None = None
+        self.means: LabelMeans | None = None
+        self.news: set[str] = set()
         self._devices = Candidates.of(devices)
+        self._stand_ins: dict[str, StandIn] = {}
         self._tasks: dict[str, TaskStatus] = {}
         self._updates: list[Update] = []
         self._answers: list[SurveyAnswer] = []
@@ -31,11 +37,19 @@ class MemoryLedger:
             self._records = {step.record.number: step.record}
         self._tasks |= dict.fromkeys(step.invited, "pending")
         self.run, self.latest = step.run, step.checkpoint or self.latest
+        self.means = step.label_means or self.means
+        self.best = self.latest.head if self.run.best == self.run.head else step.best or self.best
+        self._stand_ins |= {each.device: each for each in step.stand_ins}
+
+    def attend(self, ready: Sequence[str]) -> None:
+        """From now on, these devices are the ready ones."""
+        self._devices = Candidates.of(ready)
 
     def upload(self, device: str, round: int, update: Update | None) -> None:
         """Take a device's update, or None for one that failed the checks."""
         if self._is_open(device, round, "train"):
             self._tasks[device] = "accepted" if update else "refused"
+            self.news.discard(device)
             if update:
                 self._updates.append(update)
 
@@ -65,6 +79,24 @@ class MemoryLedger:
         if beside is None:
             return self._devices
         return Candidates.of([name for name in self._devices.names if name not in self._tasks])
+
+    def with_news(self) -> Candidates:
+        return Candidates.of([name for name in self._devices.names if name in self.news])
+
+    def attendance(self) -> Attendance:
+        teachers, ready = self._stand_ins.keys(), set(self._devices.names)
+        return Attendance(len(teachers), len(teachers - ready), len(ready - teachers), len(ready & self.news))
+
+    def stand_ins(self) -> list[StandIn]:
+        absent = self._stand_ins.keys() - set(self._devices.names)
+        return sorted(map(self._stand_ins.__getitem__, absent), key=lambda each: (-each.round, each.device))
+
+    def head(self, digest: str) -> Head:
+        return self.best if self.best and self.best.sha256 == digest else self.latest.head
+
+    def label_means(self, head: Head) -> LabelMeans:
+        assert self.means
+        return self.means
 
     def tally(self, phase: Phase) -> Tally:
         return Tally(**Counter[str](self._tasks.values()))

@@ -4,13 +4,17 @@ A run that sets itself has a "survey" before its first.
 To add a phase, give it a kind of task, write the function that closes it, and have another open it.
 """
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ..models.head import Head
 from ..protocol.messages import Metrics, TaskKind
 from ..protocol.settings import Settings
 from ..protocol.tensors import flatten, unflatten
+from . import resting
+from .absence import StandIn
 from .aggregation import aggregation_for
 from .aggregation.plain import Update
 from .history import Round, Validation
@@ -20,7 +24,7 @@ from .schedules import synchronous as schedule
 from .strategies import strategy_for
 from .strategies.calls import server_step
 from .strategies.interface import Total
-from .tuning import choosing, survey
+from .tuning import choosing, progress, survey
 
 _LEAST_STEP = 0.02  # so that rounds added after the last still learn
 
@@ -29,8 +33,10 @@ def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
     """What is due now, or None while the run has to wait."""
     if run.paused or run.done:
         return None
+    if run.resting:
+        return resting.wake_if_due(run, ledger, now)
     if run.phase is None:
-        return open_round(run, ledger, now)
+        return resting.rest(run, ledger, now) if resting.is_due(run) else open_round(run, ledger, now)
     tally = ledger.tally(run.phase)
     if schedule.is_over(run.phase, tally, now):
         return _CLOSERS[run.phase.kind](run, run.phase, tally, ledger, now)
@@ -51,7 +57,8 @@ def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
             ledger.candidates(), survey.size(run.settings, len(run.labels)), run.settings.seed, 0
         )
         return Step(_in_phase(run, "survey", run.round + 1, len(asked), len(asked), now), invited=asked)
-    cohort, wanted = schedule.draw_cohort(ledger.candidates(), run.settings, run.round + 1)
+    first = None if run.last_round else ledger.with_news()  # or the run would wake for them again and again
+    cohort, wanted = schedule.draw_cohort(ledger.candidates(), run.settings, run.round + 1, first)
     return Step(_in_phase(run, "train", run.round + 1, len(cohort), wanted, now), invited=cohort)
 
 
@@ -59,12 +66,19 @@ def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: fl
     before = ledger.checkpoint(phase)
     updates = ledger.updates(phase, before.head)
     settings = phase.settings
-    if updates and run.tuning and run.label_means:
-        tuning = choosing.near_the_end(run.tuning, phase.round - run.first_round, run.settings)
-        run = with_tuning(run, choosing.with_clipping(tuning, updates))
-        if choosing.is_automatic(settings, "clip_norm"):
-            settings = replace(settings, clip_norm=run.settings.clip_norm)
-    after = apply_updates(before, updates, settings, run.first_round)
+    if run.tuning:
+        start = run.spell.after_round
+        share_done = (phase.round - start) / max(resting.last_round_of_spell(run) - start, 1)
+        run = with_tuning(run, progress.near_the_end(run.tuning, share_done))
+    if updates and run.tuning and not settings.dp_noise and choosing.is_automatic(settings, "clip_norm"):
+        run = with_tuning(run, choosing.with_clipping(run.tuning, updates))
+        settings = replace(settings, clip_norm=run.settings.clip_norm)
+    aggregation, stand_ins, counted = aggregation_for(settings), [], updates
+    # A private run has no stand-ins, since its noise is sized for one round's deltas.
+    if not (run.last_round or settings.dp_noise) and len(updates) >= aggregation.least_updates():
+        stand_ins = [StandIn.of(each, aggregation, before.head, phase.round) for each in updates]
+        counted = [*updates, *_for_the_absent(run, ledger, updates, before.head)]
+    after = apply_updates(before, counted, settings, run.first_round)
     record = Round(
         number=after.round,
         head=after.head.sha256,
@@ -77,12 +91,23 @@ def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: fl
         examples=sum(update.examples for update in updates),
     )
     run = replace(run, round=after.round, head=after.head.sha256, phase=None)
-    if not updates or after.head is before.head or not _is_evaluated(run):
-        return Step(run, phase, (), after, record)
-    judges = [update.device for update in updates]
-    return Step(
-        _in_phase(run, "evaluate", run.round, len(judges), len(judges), now), phase, judges, after, record
+    judges = (
+        [update.device for update in updates] if after.head is not before.head and _is_evaluated(run) else []
     )
+    if judges:
+        run = _in_phase(run, "evaluate", run.round, len(judges), len(judges), now)
+    else:
+        run = _after_round(run, None)
+    return Step(run, phase, judges, after, record, stand_ins=stand_ins)
+
+
+def _for_the_absent(run: Run, ledger: Ledger, updates: Sequence[Update], head: Head) -> list[Update]:
+    """Where the cohort is a part of those who are ready, the same part of those who are not."""
+    answered = {update.device for update in updates}
+    absent = [each for each in ledger.stand_ins() if each.device not in answered]
+    share = len(updates) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1
+    new_since = run.tuning.new_since if run.tuning else {}
+    return [each.update(head, new_since) for each in absent[: math.ceil(share * len(absent))]]
 
 
 def apply_updates(
@@ -104,14 +129,26 @@ def apply_updates(
 def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
     results = ledger.validations(phase)
     record = replace(ledger.record(phase.round), validation=Validation.of(results))
-    if run.tuning and run.label_means:
-        # Rounds that the operator has added are all run.
-        rounds = run.round - run.first_round if run.extra_rounds == run.first_round else None
-        tuning, won = choosing.after_validation(run.tuning, results, phase.invited, rounds)
+    gain = progress.Gain.of(results, phase.invited)
+    if run.tuning and not run.settings.dp_noise:
+        tuning, won = progress.after_validation(run.tuning, gain, phase.invited)
+        tuning = progress.after_stalls(tuning, choosing.may_cut_decay(run.settings))
+        if progress.has_converged(tuning) and run.last_round and run.extra_rounds == run.first_round:
+            tuning = replace(tuning, last_round=run.round - run.first_round)  # added rounds are all run
         run = with_tuning(run, tuning)
     else:
         won = beats_rival(results, phase.invited)
-    return Step(replace(run, best=run.head if won else run.best, phase=None), phase, record=record)
+    if run.round <= run.afresh_until:
+        run, won = replace(run, tuning=run.tuning and replace(run.tuning, excess_loss=0.0)), True
+    run = replace(_after_round(run, gain), best=run.head if won else run.best, phase=None)
+    return Step(run, phase, record=record)
+
+
+def _after_round(run: Run, gain: progress.Gain | None) -> Run:
+    """A round that shows nothing either way counts against a brief spell alone."""
+    spell = run.spell
+    stalls = 0 if gain and gain.is_progress else spell.stalls + (gain is not None or spell.is_brief)
+    return replace(run, spell=replace(spell, stalls=stalls))
 
 
 def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
@@ -126,7 +163,8 @@ def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
 
 def _is_evaluated(run: Run) -> bool:
     every = run.settings.evaluate_every
-    return every > 0 and (run.round % every == 0 or run.round in (run.last_round, run.affordable_rounds))
+    is_last = run.round in (resting.last_round_of_spell(run), run.affordable_rounds)
+    return every > 0 and (run.round % every == 0 or is_last or (run.spell.is_brief and not run.last_round))
 
 
 def _in_phase(run: Run, kind: TaskKind, round: int, invited: int, wanted: int, now: float) -> Run:

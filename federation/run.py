@@ -8,8 +8,11 @@ from ..protocol.messages import TaskKind
 from ..protocol.settings import Settings
 from .aggregation import aggregation_for
 from .strategies import BUILT_IN, strategy_for
-from .tuning.choosing import tuned
+from .tuning.choosing import MOST_ROUNDS, tuned
 from .tuning.state import Tuning
+
+ROUNDS_AFRESH = 10
+"""While a new label is learned, those who do not use it would find each head worse than the last."""
 
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,12 +32,25 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     waited_s: float = 0.0
 
 
+class Spell(msgspec.Struct, frozen=True, kw_only=True):
+    """A stretch of training, from the start or a wake until the run rests or ends.
+
+    A brief one takes in a little news. `stalls` counts its latest rounds in a row that brought no progress.
+    """
+
+    after_round: int = 0
+    is_brief: bool = False
+    stalls: int = 0
+    rested_at: float | None = None
+
+
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     """Where the run stands. `round` is the last one closed, and `head` is the latest.
 
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
     strategy has started afresh. `failure` is why the run paused itself, if it did. `settings` include
-    what `tuning` has chosen.
+    what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
+    `afresh_until` each new head becomes the best.
     """
 
     id: str
@@ -52,6 +68,9 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     gathering_since: float | None = None
     resets: int = 0
     tuning: Tuning | None = None
+    spell: Spell = Spell()
+    earlier_labels: tuple[tuple[str, ...], ...] = ()
+    afresh_until: int = 0
     paused: bool = False
     failure: str = ""
     stopped: bool = False
@@ -67,13 +86,17 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return self.stopped or (self.phase is None and (self.exhausted or 0 < self.last_round <= self.round))
 
     @property
+    def resting(self) -> bool:
+        return self.spell.rested_at is not None and not (self.last_round or self.paused or self.done)
+
+    @property
     def exhausted(self) -> bool:
         """Whether another round would go over the privacy budget."""
         return self.affordable_rounds is not None and self.round >= self.affordable_rounds
 
     @property
     def selects_best(self) -> bool:
-        return self.settings.keep_best and self.settings.evaluate_every > 0 and self.last_round > 0
+        return self.settings.keep_best and self.settings.evaluate_every > 0
 
     @property
     def served(self) -> str:
@@ -108,9 +131,14 @@ def with_settings(run: Run, settings: Settings) -> Run:
                 f"Set it back to {getattr(run.settings, name)}, or start a new run."
             )
     aggregation.check()
-    tuning = None if run.settings.dp_noise else run.tuning
-    if settings.dp_noise:  # it may go by what is public alone
-        tuning = Tuning(labels=len(run.labels), devices=settings.dp_population)
+    affordable, tuning = aggregation.affordable_rounds(), None if run.settings.dp_noise else run.tuning
+    if affordable is not None:  # a private run may go by what is public alone
+        tuning = Tuning(
+            labels=len(run.labels),
+            devices=settings.dp_population,
+            slowdowns=run.tuning.slowdowns if run.tuning else 0,
+            last_round=min(affordable, MOST_ROUNDS),
+        )
     settings = tuned(settings, tuning)
     strategy_for(settings)
     return replace(
@@ -119,7 +147,7 @@ def with_settings(run: Run, settings: Settings) -> Run:
         tuning=tuning,
         phase=run.phase and _mended(run.phase, settings),
         resets=run.resets + (settings.strategy != run.settings.strategy),
-        affordable_rounds=aggregation.affordable_rounds(),
+        affordable_rounds=affordable,
     )
 
 

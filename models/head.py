@@ -50,11 +50,7 @@ class Head:
     ) -> "Head":
         """A head that knows nothing: every label is as likely as the next."""
         check_labels(labels)
-        if 4 * (width + 1) * len(labels) * (1 + rank) > MAX_HEAD_BYTES - _ROOM_FOR_NAMES:
-            raise EdgewitError(
-                f"This head would not fit the upload cap of {MAX_HEAD_BYTES:,} bytes. "
-                "Use fewer labels, a lower taste_rank or a narrower bundle."
-            )
+        check_size(len(labels), width, rank)
         tensors = {
             "weight": np.zeros((width, len(labels)), np.float32),
             "bias": np.zeros(len(labels), np.float32),
@@ -131,6 +127,14 @@ def check_labels(labels: Sequence[str]) -> None:
             raise EdgewitError(f"A label is 1 to 64 printable characters, which {label!r} is not.") from None
     if len({" ".join(label.split()).casefold() for label in labels}) < len(labels):
         raise EdgewitError("Two labels are the same but for letter case or spaces. Name each label once.")
+
+
+def check_size(labels: int, width: int, rank: int) -> None:
+    if 4 * (width + 1) * labels * (1 + rank) > MAX_HEAD_BYTES - _ROOM_FOR_NAMES:
+        raise EdgewitError(
+            f"This head would not fit the upload cap of {MAX_HEAD_BYTES:,} bytes. "
+            "Use fewer labels, a lower taste_rank or a narrower bundle."
+        )
 
 
 def _check_layout(tensors: Tensors, labels: int) -> None:

@@ -68,7 +68,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             pattern=rf"^(none|(({'|'.join(AUTOMATIC)}) ?)*)(?![\s\S])",
         ),
     ] = ""
-    rounds: Annotated[int, _about("Rounds to run. With 0 there is no last round.", 0, 10**9)] = 20
+    rounds: Annotated[int, _about("Rounds to run. With 0 it rests and wakes, and never ends.", 0, 10**9)] = 20
+    rest_s: Annotated[
+        float,
+        _about("The longest rest of a run that is private or has older agents.", 0, 10**9),
+    ] = 21_600.0
     seed: Annotated[int, _about("Fixes the cohorts and each device's batches.", 0, 2**53)] = 0
     min_devices: Annotated[int, _about("The least size of a cohort.", 1, 10**6)] = 2
     min_updates: Annotated[
@@ -238,7 +242,8 @@ def declared() -> list[Declared]:
 def new_run_defaults() -> Defaults:
     # Each clip_norm is near the length of a usual delta.
     plain = msgspec.structs.asdict(Settings()) | {"automatic": " ".join(AUTOMATIC)}
-    private = _PRIVATE | {"clip_norm": 0.1, "automatic": "weight_decay adaptation"}
+    by_public_figures = [name for name in AUTOMATIC if name not in {*_PRIVATE, "strategy", "even_batches"}]
+    private = _PRIVATE | {"clip_norm": 0.1, "automatic": " ".join(by_public_figures)}
     return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""})
 
 

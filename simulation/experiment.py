@@ -27,7 +27,7 @@ from ..protocol.settings import Settings, make_settings
 from ..storage.folders import sole_use
 from .data import Data
 from .features import check_texts, encode_texts
-from .fleet import RoundResult, SimulatedFleet
+from .fleet import RoundResult, SimulatedFleet, check_fleet
 from .identity import defaults_of, run_identity
 from .partitions import Layout, Population, deal
 from .run_folder import RunFolder, save_scores
@@ -113,6 +113,7 @@ def simulate(
     features = encode_texts(bundle, data.texts) if features is None else features
     started = time.perf_counter()
     devices = [_pooled(population.devices)] if mode == "central" else population.devices
+    check_fleet(settings, None)
     fleet = SimulatedFleet(
         features,
         devices,
@@ -199,8 +200,7 @@ def _federate(
             folder.record(result)
         if on_round:
             on_round(result)
-    selects_best = fleet.settings.keep_best and fleet.settings.evaluate_every
-    return best if best and selects_best else state.head, state.round, refused
+    return best if best and fleet.run_at(state, best).selects_best else state.head, state.round, refused
 
 
 def _without_a_fleet(settings: Settings) -> Settings:

@@ -1,7 +1,7 @@
 """A whole fleet in one process. It answers the tasks that `federation.rounds` hands out, as agents would."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,14 +46,14 @@ class RoundResult(NamedTuple):
     label_means: LabelMeans | None
 
 
-def check_fleet(settings: Settings, devices: int | None) -> None:
+def check_fleet(settings: Settings, devices: int | None, *, rests: bool = False) -> None:
     """Raise unless so many devices can be simulated. None stands for training without a fleet."""
     if devices is not None and devices < settings.min_devices:
         raise EdgewitError(
             f"A round needs {settings.min_devices} devices (min_devices), and this fleet has {devices}. "
             "Lower that setting, or use more devices."
         )
-    if not settings.rounds:
+    if not settings.rounds and not rests:
         raise EdgewitError("A simulation needs a last round. Set rounds above 0.")
     strategy_for(settings)
 
@@ -64,27 +64,35 @@ class SimulatedFleet:
     def __init__(
         self, features: np.ndarray, devices: Sequence[Shard], settings: Settings, torch_device: str = "cpu"
     ) -> None:
-        check_fleet(settings, len(devices))
+        check_fleet(settings, len(devices), rests=True)
         if settings.dp_noise and not settings.dp_population:
             settings = replace(settings, dp_population=len(devices))
         self.features, self.tensor = features, torch.from_numpy(features).to(torch_device)
-        self.devices, self.settings = {device.device: device for device in devices}, settings
+        self.settings = settings
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
         self.tuning: Tuning | None = None
         self.label_means: LabelMeans | None = None
+        self.replace_examples(devices)
+
+    def replace_examples(self, devices: Sequence[Shard]) -> None:
+        self.devices = {device.device: device for device in devices}
         self._betas: dict[str, float] = {}
-        self._validations = Validations(features.__getitem__)
+        self._validations = Validations(self.features.__getitem__)
 
     def run(self, start: Checkpoint, best: Head | None = None) -> Iterator[RoundResult]:
         """Every round after `start`'s."""
-        ledger = MemoryLedger(self._run_at(start, best), start, list(self.devices))
+        ledger = MemoryLedger(self.run_at(start, best), start, list(self.devices))
+        ledger.best, ledger.means = best, self.label_means
+        return self.play(ledger, time.time)
+
+    def play(self, ledger: MemoryLedger, clock: Callable[[], float]) -> Iterator[RoundResult]:
+        """Take steps and answer their tasks, until the run has to wait."""
         cohort, refused, results = [], [], {}
-        while step := next_step(ledger.run, ledger, time.time()):
+        while step := next_step(ledger.run, ledger, clock()):
             ledger.apply(step)
-            run, head = ledger.run, ledger.latest.head
-            best = head if run.best == run.head else best
-            self.tuning, self.label_means = run.tuning, step.label_means or self.label_means
+            run, head, best = ledger.run, ledger.latest.head, ledger.best
+            self.tuning, self.label_means = run.tuning, ledger.means
             self.settings = tuned(self.settings, run.tuning)
             if run.phase is None:
                 if step.record:
@@ -105,7 +113,7 @@ class SimulatedFleet:
                 for name, metrics in results.items():
                     ledger.report(name, run.round, metrics)
 
-    def _run_at(self, start: Checkpoint, best: Head | None) -> Run:
+    def run_at(self, start: Checkpoint, best: Head | None) -> Run:
         # No device is slow or away, so there is no call to invite more, or to wait for more.
         settings = replace(self.settings, over_selection=0.0, dp_ready_share=0.0)
         run = Run(

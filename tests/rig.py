@@ -18,7 +18,7 @@ from edgewit.device_app.client import Client
 from edgewit.models.head import Head
 from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders, Report
 from edgewit.protocol.settings import make_settings
-from edgewit.protocol.tensors import pack
+from edgewit.protocol.tensors import encode_delta
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
 from edgewit.texts.datasets.sample import load_sample
 
@@ -60,9 +60,9 @@ class Rig(ExitStack):
         self.port = 0
 
     def create(self, labels=HUMOR_LABELS, **settings):
-        chosen = make_settings(
-            {"automatic": "none", **settings}
-        )  # so that a test can work a head out by hand
+        """Settings are fixed, so that a test can work a head out by hand, unless `automatic` is None."""
+        given = {"automatic": "none", **settings}
+        chosen = make_settings({name: value for name, value in given.items() if value is not None})
         self.keys = create_run(self.folder, self.bundle, first_head(self.bundle, labels, chosen), chosen)
         self.store = self.enter_context(Store(self.folder))
         return self
@@ -98,10 +98,10 @@ class Rig(ExitStack):
         self.callback(stop.set)
         return thread
 
-    def train(self, *devices):
+    def train(self, *devices, ends="done"):
         for thread in [self.agent(device) for device in devices]:
             until(lambda thread=thread: not thread.is_alive(), 120)
-        assert self.run().done
+        assert getattr(self.run(), ends)
 
     def puppets(self, *names):
         """Enrol them all, and then have each say that it is ready."""
@@ -134,7 +134,11 @@ class Puppet:
     def train(self, value=0.01, examples=10, task=None):
         """Upload a delta that is `value` everywhere."""
         task = task or self.task()
-        return self.client.upload(task.id, examples, pack(self.delta(task, value)))
+        return self.client.upload(
+            task.id,
+            examples,
+            encode_delta(self.delta(task, value), task.settings.codec, np.random.default_rng(0)),
+        )
 
     def evaluate(self, results=None):
         task = self.task()

@@ -13,6 +13,7 @@ from ..options.columns import column_options
 from ..options.settings import assignments_of, chosen_settings, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
+from .labels import label_commands
 from .operator import commands, folder_argument
 from .settings import history, set_settings
 
@@ -26,6 +27,7 @@ def coordinator() -> None:
 
 coordinator.add_command(set_settings)
 coordinator.add_command(history)
+coordinator.add_command(label_commands)
 
 
 @coordinator.command(epilog="Example: edgewit coordinator init fleet --bundle humor --labels not_funny,funny")

@@ -7,6 +7,7 @@ import msgspec
 
 from ...federation.aggregation import aggregation_for
 from ...federation.aggregation.plain import Spend
+from ...federation.resting import what_wakes
 from ...federation.run import Phase, Run
 from ...federation.schedules.synchronous import quorum
 from ...federation.tuning.choosing import chosen, is_automatic
@@ -18,7 +19,7 @@ from .served import Served, served_head
 from .simulation import Simulation, explain, simulation_of
 
 RunPhase = Literal[
-    "waiting", "surveying", "training", "evaluating", "paused", "stopped", "done", "simulating"
+    "waiting", "surveying", "training", "evaluating", "resting", "paused", "stopped", "done", "simulating"
 ]
 
 _NOT_READY = {
@@ -182,6 +183,8 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         return "paused", f"{run.failure} So the run paused itself. Mend that, serve again, and resume it."
     if run.paused:
         return "paused", "The operator paused the run. No tasks go out until it is resumed."
+    if run.resting:
+        return "resting", f"The run is resting after round {run.round}. {what_wakes(run)}"
     if run.phase:
         return _progress(store, run, run.phase, now)
     ready, needed = store.devices.count_ready(run, now), aggregation_for(run.settings).least_ready()

@@ -14,6 +14,7 @@ from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, pack, sha256, unpack
 from ...storage.database import Database, StoreError, as_json
+from .attendance import Attendances
 from .costs import Costs
 from .devices import Devices
 from .events import Events
@@ -24,7 +25,7 @@ from .tokens import Tokens
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 9)))
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 10)))
 )
 
 
@@ -46,6 +47,7 @@ class Store(Database):
         self.folder = folder
         self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
         self.events, self.costs, self.scores = Events(self), Costs(self), SimulationScores(self)
+        self.attendance = Attendances(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle

@@ -20,7 +20,7 @@ _ORDER: dict[DeviceOrder, str] = {
     "slowest": "json_extract(cost, '$.train_s') DESC",
     "most_missed": "refused + late DESC",
 }
-_READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
+READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 _SHOWN_STATE = (
     "CASE WHEN state = 'left' THEN state WHEN revoked THEN 'revoked' "
     "WHEN state IN ('enrolled', 'simulated') THEN state "
@@ -157,15 +157,15 @@ class Devices:
 
     def count_ready(self, run: Run, now: float) -> int:
         """Devices that could train, and are due to check in before a deadline that starts now."""
-        return self._database.value(f"SELECT count(*) FROM devices WHERE {_READY}", *_readiness(run, now))
+        return self._database.value(f"SELECT count(*) FROM devices WHERE {READY}", *readiness(run, now))
 
     def ready(self, run: Run, now: float, beside: Phase | None = None) -> list[str]:
         """Their names, less any that have a task of `beside` in hand or have answered one."""
         rows = self._database.rows(
-            f"SELECT name FROM devices WHERE {_READY} AND id NOT IN "
+            f"SELECT name FROM devices WHERE {READY} AND id NOT IN "
             "(SELECT device FROM tasks WHERE round = ? AND kind = 'train' "
             "AND status IN ('pending', 'accepted', 'refused'))",
-            *(*_readiness(run, now), beside and beside.round),
+            *(*readiness(run, now), beside and beside.round),
         )
         return [row[0] for row in rows]
 
@@ -238,5 +238,5 @@ class Devices:
         self._database.execute_many("INSERT OR REPLACE INTO simulated_memories VALUES (?, ?)", rows)
 
 
-def _readiness(run: Run, now: float) -> tuple[str, float, float]:
+def readiness(run: Run, now: float) -> tuple[str, float, float]:
     return run.bundle, now, now + run.settings.deadline_s

@@ -18,15 +18,19 @@ QUORUM_PATIENCE = 10
 """After this many deadlines, min_devices answers are a quorum, since the rest may have left for good."""
 
 
-def draw_cohort(candidates: Candidates, settings: Settings, round: int) -> tuple[list[str], int]:
-    """Whom to invite, and how many of their updates end the round at once."""
+def draw_cohort(
+    candidates: Candidates, settings: Settings, round: int, first: Candidates | None = None
+) -> tuple[list[str], int]:
+    """Whom to invite, and how many of their updates end the round at once. `first` go before the rest."""
     ready = len(candidates.names)
     sampled = aggregation_for(settings).sample(ready)
     if sampled is not None:
         return candidates.at(sampled), len(sampled)
     wanted = min(settings.cohort_size or ready, ready)
     invited = math.ceil(wanted * (1 + settings.over_selection) - 1e-9)
-    return first_drawn(candidates, invited, settings.seed, round), wanted
+    drawn = first_drawn(first, invited, settings.seed, round) if first else []
+    drawn += first_drawn(candidates, invited, settings.seed, round)
+    return list(dict.fromkeys(drawn))[:invited], wanted
 
 
 def first_drawn(candidates: Candidates, count: int, seed: int, round: int) -> list[str]:

@@ -1,9 +1,11 @@
 """From each device's label means to the fleet's, and from those to a first head."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from ...models.head import Head
 from ...models.survey import LabelMeans
@@ -31,27 +33,26 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
     answers = sorted(answers, key=lambda answer: answer.device)
     sizes = np.array([answer.examples for answer in answers], float)
     counts = sizes[:, None] * [answer.means.shares for answer in answers]  # [devices, labels]
-    credited = np.minimum(sizes, 2 * np.sort(sizes)[-2:][0])
+    credited = np.minimum(sizes, np.sort(sizes)[-2:][0] * (2 if len(sizes) > 2 else 1))
     weights = counts * (credited / sizes)[:, None]
-    power = float(np.median(np.clip([answer.means.power for answer in answers], *_POWERS)))
+    power = float(np.clip(statistics.median_low(answer.means.power for answer in answers), *_POWERS))
 
     means = np.zeros(answers[0].means.means.shape)
     errors = np.zeros(len(means))  # each mean's variance, as a multiple of one example's
     for label in np.flatnonzero(weights.sum(axis=0)):
         holders = np.flatnonzero(weights[:, label])
         reported = np.array([answers[device].means.means[label] for device in holders], np.float64)
-        # No mean is much longer than a text's features.
-        reported /= np.maximum(_rms(reported) / (2 * np.sqrt(power)), 1)[:, None]
-        held = np.maximum(counts[holders, label], 1)
+        held, lengths = np.maximum(counts[holders, label], 1), _rms(reported)
+        # No mean is much longer than a text's features, or than the others' by more than chance explains.
+        usual = max(statistics.median_low(lengths), np.sqrt(power) / 4)
+        longest = np.minimum(np.sqrt(2 * (usual**2 + power / held)), 2 * np.sqrt(power))
+        reported /= np.maximum(lengths / longest, 1)[:, None]
         trusted = weights[holders, label] * _trust(reported, held)
         trusted /= trusted.sum()
         means[label], errors[label] = trusted @ reported, trusted**2 @ (1 / held)
 
-    pooled = LabelMeans(means.astype(np.float32), weights.sum(axis=0) / weights.sum(), power)
-    pooled = replace(
-        pooled, shares=pooled.shares.astype(np.float32).astype(np.float64)
-    )  # as devices get them
-    return pooled, _findings(pooled, errors, answers)
+    pooled = LabelMeans(means.astype(np.float32), _as_sent(weights.sum(axis=0) / weights.sum()), power)
+    return pooled, _findings(pooled, errors, answers, weights)
 
 
 def _rms(vectors: np.ndarray) -> np.ndarray:
@@ -68,23 +69,50 @@ def _trust(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (usual / np.maximum(distances, usual)) ** 2
 
 
-def _findings(pooled: LabelMeans, errors: np.ndarray, answers: Sequence[SurveyAnswer]) -> Findings:
+def _findings(
+    pooled: LabelMeans, errors: np.ndarray, answers: Sequence[SurveyAnswer], counts: np.ndarray
+) -> Findings:
     shares, offset = pooled.shares, float(np.mean(pooled.centre**2))
     variance = max(pooled.power - offset, _LEAST_SHARE * pooled.power)
     between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
     chance = min(float((shares * (1 - shares)) @ errors), 1 - _LEAST_SHARE)
     noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
+    burdens = (counts / np.maximum(counts.sum(axis=0), 1e-9)).sum(axis=1)
     return Findings(
         label_means=pooled.sha256,
-        examples_each=float(np.mean([answer.examples for answer in answers])),
+        examples_each=float(counts.sum() / len(counts)),
         distinct=_distinct_share(answers, pooled, variance),
         width=pooled.means.shape[1],
         signal=max(between - noise * chance, _LEAST_SHARE * between, 1e-9),
         noise=noise,
         offset=offset,
-        imbalance=float(shares.max() / shares[shares > 0].min()),
-        weight=float(shares @ (1 / (len(shares) * tempered(shares)))),
+        examples=float(counts.sum()),
+        burden=float(burdens.max() / np.median(burdens)),
+        **_balance(shares),
     )
+
+
+def _balance(shares: np.ndarray) -> dict[str, float]:
+    return {
+        "imbalance": float(shares.max() / shares[shares > 0].min()),
+        "weight": float(shares @ (1 / (len(shares) * tempered(shares)))),
+    }
+
+
+def merged(
+    earlier: LabelMeans, known: Findings, latest: LabelMeans, found: Findings
+) -> tuple[LabelMeans, Findings]:
+    """For a survey that some devices missed: each label as told by the survey that saw more of it."""
+    had, has = earlier.shares * known.examples, latest.shares * found.examples
+    counts, means = np.maximum(had, has), np.where((has >= had)[:, None], latest.means, earlier.means)
+    pooled = LabelMeans(means, _as_sent(counts / counts.sum()), latest.power)
+    fuller = max(found, known, key=lambda findings: findings.examples)
+    fuller = structs.replace(fuller, label_means=pooled.sha256, examples=float(counts.sum()))
+    return pooled, structs.replace(fuller, burden=max(known.burden, found.burden), **_balance(pooled.shares))
+
+
+def _as_sent(shares: np.ndarray) -> np.ndarray:
+    return shares.astype(np.float32).astype(np.float64)
 
 
 def _distinct_share(answers: Sequence[SurveyAnswer], pooled: LabelMeans, variance: float) -> float:

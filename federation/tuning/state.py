@@ -9,7 +9,8 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     `signal` is the variance between labels, less what chance alone would give, and `noise` is that within
     them. `offset` is the mean square of the centre. `weight` is the mean that label weights would have, and
     `imbalance` is the commonest label's share over the rarest's. `distinct` is about what share of the
-    examples have a text of their own.
+    examples have a text of their own. A device's `burden` is the sum of its parts of each label's examples,
+    and this is the greatest over the median.
     """
 
     label_means: str
@@ -21,14 +22,20 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     offset: float
     imbalance: float
     weight: float
+    examples: float = 0.0
+    burden: float = 1.0
 
 
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     """`devices` were ready at the last survey, which has no `findings` if too few could answer.
 
     `excess_loss` is the share by which the best head's loss is over the lowest that any has had.
-    `stalls` counts the validations in a row that brought no progress, and `slowdowns` the times that the step
-    was then cut. `last_round` is set once cutting it has stopped helping.
+    `stalls` counts the validations in a row that brought no progress, and `slowdowns` and `decay_cuts` the
+    times that the step and the decay were then cut. While the last cut of the decay is on trial, `trial_gain`
+    is the share by which the loss has fallen since. `last_round` is set once cuts have stopped helping.
+
+    `is_stale` asks for another survey. `new_since` has, by a label's place, the round in which its examples
+    last doubled.
     """
 
     labels: int
@@ -39,4 +46,8 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     excess_loss: float = 0.0
     stalls: int = 0
     slowdowns: int = 0
+    decay_cuts: int = 0
+    trial_gain: float | None = None
+    is_stale: bool = False
+    new_since: dict[int, int] = {}
     last_round: int | None = None

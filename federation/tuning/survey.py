@@ -2,22 +2,26 @@
 
 from dataclasses import replace as changed
 
+import numpy as np
 from msgspec.structs import replace
 
+from ...models.survey import LabelMeans
 from ...protocol.settings import Settings
 from ..aggregation import aggregation_for
 from ..ledger import Checkpoint, Ledger, Step, Tally
-from ..run import Phase, Run, with_tuning
+from ..run import ROUNDS_AFRESH, Phase, Run, with_tuning
 from .choosing import is_automatic, wants_survey
-from .pooling import nearest_mean_head, pool, tempered
+from .pooling import merged, nearest_mean_head, pool, tempered
 from .state import Tuning
 
+GROWTH = 1.25
 _MOST_DEVICES, _MOST_LABEL_MEANS = 1000, 50_000
 
 
 def is_due(run: Run, ready: int) -> bool:
-    """At the start, and again whenever the fleet has doubled, since its first devices may be unlike it."""
-    return wants_survey(run.settings) and (run.tuning is None or ready >= 2 * run.tuning.devices)
+    """At the start, and again whenever the fleet has grown, since its first devices may be unlike it."""
+    tuning = run.tuning
+    return wants_survey(run.settings) and (not tuning or tuning.is_stale or ready >= GROWTH * tuning.devices)
 
 
 def size(settings: Settings, labels: int) -> int:
@@ -26,29 +30,42 @@ def size(settings: Settings, labels: int) -> int:
 
 
 def close_survey(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
-    before, run = ledger.checkpoint(phase), replace(run, phase=None)
-    answers, earlier = ledger.survey_answers(phase, before.head), run.tuning
-    devices = max(ledger.count_ready(), phase.invited, 2 * earlier.devices if earlier else 0)
-    tuning = replace(earlier, devices=devices) if earlier else Tuning(labels=len(run.labels), devices=devices)
+    before, run, absent = ledger.checkpoint(phase), replace(run, phase=None), ledger.attendance().absent
+    answers = ledger.survey_answers(phase, before.head)
+    tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
+    devices = max(ledger.count_ready() + absent, phase.invited, tuning.devices)
+    tuning = replace(tuning, devices=devices, is_stale=False)
     # All devices get the pooled means, so like a head they never come from too few.
     if len(answers) < aggregation_for(phase.settings).least_updates():
         return Step(with_tuning(run, tuning), phase)
 
     pooled, findings = pool(answers)
-    head, settings = before.head, run.settings
+    if tuning.findings:
+        earlier = ledger.label_means(before.head)
+        had, has = earlier.shares * tuning.findings.examples, pooled.shares * findings.examples
+        if run.spell.is_brief and not (has > GROWTH * had + 0.5).any():
+            return Step(with_tuning(run, tuning), phase)
+        if absent:
+            pooled, findings = merged(earlier, tuning.findings, pooled, findings)
+        new = {int(label): phase.round for label in np.flatnonzero(has > 2 * had + 0.5)}
+        tuning = replace(tuning, new_since=tuning.new_since | new)
+        if run.earlier_labels and max(new, default=0) >= len(run.earlier_labels[0]):  # the operator added it
+            run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
+    tuning = replace(tuning, findings=findings, excess_loss=0.0, stalls=0, trial_gain=None, slowdowns=0)
+    run = replace(run, spell=replace(run.spell, is_brief=False))
+    return _started(with_tuning(run, tuning), phase, before, pooled)
+
+
+def _started(run: Run, phase: Phase, before: Checkpoint, pooled: LabelMeans) -> Step:
+    """Give the head what follows from the label means."""
+    assert run.tuning and run.tuning.findings
+    head, settings, findings = before.head, run.settings, run.tuning.findings
+    balanced = is_automatic(settings, "balancing") and settings.balancing == "weights"
     starts = not head.tensors["weight"].any() and (
         is_automatic(settings, "start") or settings.start == "label_means"
     )
-    tuning = replace(
-        tuning,
-        findings=findings,
-        started_from_means=starts or tuning.started_from_means,
-        stalls=0,
-        slowdowns=0,
-    )
-    run = with_tuning(run, tuning)
-    balanced = is_automatic(settings, "balancing") and run.settings.balancing == "weights"
     if starts:
+        run = with_tuning(run, replace(run.tuning, started_from_means=True))
         head = nearest_mean_head(head, pooled, findings, balanced)
     if balanced:  # every agent weighs labels by the head's prior
         head = changed(head, prior=tuple(tempered(pooled.shares).round(9).tolist()))

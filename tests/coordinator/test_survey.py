@@ -61,7 +61,8 @@ def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig)
 
     actions.add_rounds(rig.store, 3)
     rig.halt()
-    assert rig.serve().run().last_round == status.round + 3 and run_status(rig.store).chosen == status.chosen
+    assert rig.serve().run().last_round == status.round + 3
+    assert run_status(rig.store).chosen == status.chosen | {"server_learning_rate": 0.3}
 
 
 def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig):

@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import f1_score
 
 from edgewit.federation.aggregation.plain import Update
-from edgewit.federation.tuning.choosing import after_validation, with_clipping
+from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.tuning.choosing import with_clipping
 from edgewit.federation.tuning.pooling import SurveyAnswer, nearest_mean_head, pool
+from edgewit.federation.tuning.progress import Gain, after_validation
 from edgewit.federation.tuning.state import Tuning
 from edgewit.models.head import Head
+from edgewit.models.shard import Shard
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import AUTOMATIC, beyond_defaults, make_settings, values_of
 from edgewit.simulation import Example, Layout, from_examples, simulate
+from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.simulation.partitions import deal
 from tests.rig import metrics
 from tests.simulation.test_simulate import Interrupted, steps_of
@@ -60,6 +65,34 @@ def test_with_no_settings_a_fleet_is_about_as_good_as_one_place(bundle, shares, 
     assert result.pooled.macro_f1 > in_one_place(data, features) - margin
     assert min(label.recall for label in result.by_label.values()) > 30
     assert list(result.chosen) == list(AUTOMATIC)
+
+
+@pytest.mark.parametrize("devices", [3, 5, 20])
+def test_a_rare_label_that_one_device_holds_is_not_clipped_away(bundle, devices):
+    data, features = made_up([97, 3], 0.35, 6000)
+    result = simulate(data, bundle, {}, Layout(partition="shards", devices=devices), features=features)
+    assert min(label.recall for label in result.by_label.values()) > 30
+
+
+def test_clean_labels_that_each_span_many_topics_have_their_decay_cut():
+    data, features = made_up([1] * 24, 2, 3000)
+    shards = [
+        Shard(s.device, s.rows, s.labels % 4, s.validation) for s in deal(data, Layout(devices=4)).devices
+    ]
+    fleet = SimulatedFleet(np.tile(features / features.std(), 12), shards, make_settings({}))
+    first, *_, last = fleet.run(Checkpoint(0, Head.blank("abcd", "f", 12 * WIDTH)))
+    assert last.run.settings.weight_decay < first.run.settings.weight_decay / 3
+
+
+def test_a_private_run_with_many_labels_does_far_better_than_on_fixed_settings(bundle):
+    data, features = made_up([1] * 30, 0.7, 9000)
+    ours, fixed = (
+        simulate(
+            data, bundle, {"dp_noise": 3, "evaluate_every": 0, **more}, Layout(devices=300), features=features
+        )
+        for more in ({}, {"automatic": "none"})
+    )
+    assert ours.pooled.macro_f1 > fixed.pooled.macro_f1 + 10
 
 
 def test_noisy_labels_get_more_decay_and_a_run_that_stops_by_itself(bundle):
@@ -117,14 +150,14 @@ def test_an_interrupted_run_resumes_with_what_it_had_chosen(bundle, tmp_path):
         )
 
 
-def test_a_private_run_chooses_from_the_number_of_labels_alone(bundle):
+def test_a_private_run_chooses_from_public_figures_alone(bundle):
     def run(spread):
         data, features = made_up([1] * 4, spread, 600)
         return steps_of(data, bundle, {"dp_noise": 5}, Layout(devices=5), features=features)
 
     (noisy, steps), (clean, _) = run(0.0), run(3.0)
     assert (noisy.settings, noisy.rounds, noisy.round) == (clean.settings, clean.rounds, clean.rounds)
-    assert noisy.chosen == {"weight_decay": 0.1, "adaptation": "none"} and steps[-1].label_means is None
+    assert {"rounds", "clip_norm", "learning_rate"} < noisy.chosen.keys() and steps[-1].label_means is None
     with pytest.raises(EdgewitError, match="would void"):
         make_settings({"dp_noise": 1, "start": "label_means"})
 
@@ -164,19 +197,24 @@ def test_one_hostile_device_does_not_wreck_the_start(devices, scale):
     assert accuracy([*honest, SurveyAnswer("hostile", 10_000, lie)]) > accuracy(honest) - 0.03 > 0.85
 
 
-@pytest.mark.parametrize(("norms", "clip_norm"), [([1, 1e4], 3), ([1, 2, 1e4], 3), ([1, 1, 1, 50, 1e4], 3)])
+@pytest.mark.parametrize(
+    ("norms", "clip_norm"), [([1, 1e4], 3), ([0, 1], 0.06), ([1, 2, 1e4], 3), ([1, 1, 1, 50, 1e4], 3)]
+)
 def test_no_one_delta_sets_the_clipping(norms, clip_norm):
     updates = [Update("", 1, {"bias": np.array([norm], float)}) for norm in norms]
-    assert with_clipping(Tuning(labels=2, devices=3), updates).clip_norm == clip_norm
+    even = replace(pool(answers_of(*made_up([1, 1], 0.1, 100), Layout(devices=2))[1])[1], burden=1)
+    assert with_clipping(Tuning(labels=2, devices=3, findings=even), updates).clip_norm == clip_norm
 
 
 def test_a_head_may_be_worse_by_chance_but_never_drifts_and_one_report_cannot_force_it():
     tuning, wins = Tuning(labels=2, devices=10), []
     for _ in range(4):  # 100 examples allow a tenth, and each head is 4% worse than the one before
-        tuning, won = after_validation(tuning, [metrics(1.0, 0.96)] * 10, 10, None)
+        tuning, won = after_validation(tuning, Gain.of([metrics(1.0, 0.96)] * 10, 10), 10)
         wins.append(won)
     assert wins == [True, True, False, False]
-    assert not after_validation(Tuning(labels=2, devices=2), [metrics(1.0, 0.5), metrics(0, 20)], 2, None)[1]
+    assert not after_validation(
+        Tuning(labels=2, devices=2), Gain.of([metrics(1.0, 0.5), metrics(0, 20)], 2), 2
+    )[1]
 
 
 def test_texts_unlike_every_label_are_unfamiliar():

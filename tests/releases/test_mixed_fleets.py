@@ -94,3 +94,33 @@ def test_todays_device_leaves_its_coordinator_and_says_what_the_operator_must_do
         left = today.json("device", "leave", "--home", home)
     assert not left["told"] and "too old" in left["note"] and "revokes" in left["note"]
     assert today.json("device", "status", "--home", home)["state"] == "left"
+
+
+def test_its_agents_alone_train_a_default_run_and_go_on_when_the_labels_change(
+    release, today, bundle, tmp_path
+):
+    run = today.init(tmp_path / "run", bundle.path, rounds=0)
+    with today.serve(run) as coordinator, ExitStack() as stack:
+        homes = [
+            release.join(tmp_path / f"old-{place}", coordinator.url, run.token, rated(start=120 * place))
+            for place in range(2)
+        ]
+        agents = [stack.enter_context(release.agent(home)) for home in homes]
+
+        def rested_after(round):
+            wait_for(
+                lambda: (now := coordinator.get("status"))["phase"] == "resting" and now["round"] > round,
+                *agents,
+            )
+            return coordinator.get("status")["round"]
+
+        first = rested_after(0)
+        today.json("coordinator", "labels", "add", run.folder, "pun")
+        today.json("coordinator", "labels", "rename", run.folder, "funny", "witty")
+        last = rested_after(first)
+        for record in coordinator.get("devices")["items"]:
+            assert record["accepted"] >= last - 1 and not record["refused"]
+        assert release.json("device", "predict", "--home", homes[0], "A joke")["scores"].keys() == {
+            "funny",
+            "not_funny",
+        }

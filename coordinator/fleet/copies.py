@@ -7,7 +7,7 @@ turns are two agents. This is kept in memory, and found out afresh after the coo
 import threading
 from dataclasses import dataclass
 
-from ..protocol.messages import CheckIn, Sharing
+from ...protocol.messages import CheckIn, Sharing
 
 _MOST_AGENTS = 16
 _REMEMBERED_S = 3600.0

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..federation.aggregation.plain import credited_examples
-from ..federation.capabilities import can_do, settings_for_device, why_unable
-from ..federation.run import Phase, Run
-from ..models.bundle import MANIFEST, Bundle
-from ..models.head import Head
-from ..models.survey import LabelMeans, layout_for
-from ..protocol.errors import EdgewitError
-from ..protocol.messages import (
+from ...federation.aggregation.plain import credited_examples
+from ...federation.capabilities import can_do, follows_labels
+from ...federation.labels import decode_update
+from ...federation.run import Phase, Run
+from ...models.bundle import MANIFEST, Bundle
+from ...models.head import Head
+from ...models.survey import LabelMeans, layout_for
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import (
     HEARTBEAT_S,
     MAX_WAIT_S,
     Bench,
@@ -22,16 +23,17 @@ from ..protocol.messages import (
     Orders,
     Receipt,
     Report,
-    Task,
     as_line,
 )
-from ..protocol.tensors import decode_delta, is_cut_short
-from . import tokens
+from ...protocol.tensors import is_cut_short
+from .. import tokens
+from ..errors import CutShort, NotFound, Unable
+from ..runner import Runner
+from ..store import Store
+from ..store.devices import Presence
 from .copies import Copies
-from .errors import CutShort, NotFound, Unable
-from .runner import Runner
-from .store import Store
-from .store.devices import Presence
+from .orders import is_news, orders_for, pace_s, pause_s, why_left_out
+from .views import HeadViews
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +42,6 @@ MAX_HELD = 48
 
 _GRACE_S = 10.0
 _SILENCE_S = 2 * HEARTBEAT_S + _GRACE_S
-_COHORT_CHECK_INS_PER_S = 200
-_FLEET_CHECK_INS_PER_S = 160
-"""A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
-
 _LONGEST_SILENCE_S = 2 * MAX_WAIT_S
 """After this, an agent that shares an enrolment is taken to have stopped."""
 
@@ -64,7 +62,7 @@ class Fleet:
         self._closing = False
         self._holders: dict[int | None, CheckIn] = {}  # each device's one held check-in
         self._head: Head | None = None
-        self._copies = Copies()
+        self._copies, self._views = Copies(), HeadViews(store)
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands have written to the store."""
@@ -84,7 +82,10 @@ class Fleet:
         sharing, changed = self._copies.hear(device, message, now, now + _LONGEST_SILENCE_S)
         if sharing == "copy":  # it gets heads, and leaves no mark on the original's record
             return replace(
-                self._orders(device, message, MAX_WAIT_S), task=None, wait_s=MAX_WAIT_S, sharing=sharing
+                orders_for(self.store, self._views, device, message, MAX_WAIT_S),
+                task=None,
+                wait_s=MAX_WAIT_S,
+                sharing=sharing,
             )
         if sharing:
             message = replace(message, reason=as_line(f"{_COPIED} {message.reason}"))
@@ -134,7 +135,11 @@ class Fleet:
 
     def download(self, digest: str) -> bytes | Path:
         """A head, the label means, or a file of the run's bundle, by its hash."""
-        if stored := self.store.head_data(digest) or self.store.label_means_data(digest):
+        if (
+            stored := self.store.head_data(digest)
+            or self.store.label_means_data(digest)
+            or self._views.data(digest)
+        ):
             return stored
         bundle = self.store.run().bundle
         folder = self.store.bundle_path(bundle)
@@ -180,7 +185,7 @@ class Fleet:
             if surveyed:
                 LabelMeans.parse(body, self._head)
             else:
-                decode_delta(body, codec, layout)
+                decode_update(body, codec, self._head, run)
         except EdgewitError as error:
             if is_cut_short(body, codec, layout):
                 raise CutShort(f"The {what} did not arrive whole. Send it again.") from None
@@ -194,14 +199,15 @@ class Fleet:
         with store.transaction(durable=False):
             tokens.renew(store, holder)
             run = store.run()
-            unable = _why_unable(run, message)
-            wait_s = 0.0 if held or not message.hold else self._pace(run, device)
+            unable = why_left_out(run, message)
+            wait_s = 0.0 if held or not message.hold else pace_s(store, run, device)
             away_s = MAX_WAIT_S if held or (unable and not wait_s) else wait_s
+            paused_s = max(pause_s(run, message, now) - wait_s, 0) if message.hold else 0.0
             if unable and (known := store.devices.status(device, now)) and known.reason != unable:
                 log.warning("The device %s is left out. %s", known.name, unable)
-            store.devices.note_check_in(
-                device, message, unable, Presence(now, now + wait_s, now + away_s + _GRACE_S)
-            )
+            self._note_attendance(device, message, run)
+            presence = Presence(now, now + wait_s + paused_s, now + away_s + paused_s + _GRACE_S)
+            store.devices.note_check_in(device, message, unable, presence)
             answered = message.report is not None and self._record(device, message.report, now)
             if run.phase and (unable or message.state in ("no_examples", "sitting_out")):
                 answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
@@ -213,31 +219,29 @@ class Fleet:
             self.tick()
         while True:
             seen = self._announced
-            orders = self._orders(device, message, wait_s)
+            orders = orders_for(self.store, self._views, device, message, wait_s)
             if orders.task and not can_do(orders.task.kind, message.capabilities):  # drawn while it was held
                 return self._check_in(holder, message, held)
-            if orders.task or _is_news(orders, message) or orders.unable != unable:
+            if orders.task or is_news(orders, message) or orders.unable != unable:
                 return orders
             if unable and message.capabilities is None and not orders.done:
                 raise Unable(unable)
             remaining_s = now + MAX_WAIT_S - time.time()
             if not held or not 0 < remaining_s <= MAX_WAIT_S:
-                return orders
+                return replace(orders, wait_s=wait_s + paused_s) if orders.resting else orders
             with self._news:
                 if self._closing or self._holders.get(device) is not message:
                     return orders
                 if self._announced is seen:
                     self._news.wait(remaining_s)
 
-    def _pace(self, run: Run, device: int) -> float:
-        """When a device that is not held should come back: always in time for any task."""
-        spread_s = self.store.devices.count() / _FLEET_CHECK_INS_PER_S
-        wait_s = min(max(MAX_WAIT_S, spread_s), run.settings.deadline_s / 2)
-        if run.done or run.paused:
-            return max(MAX_WAIT_S, wait_s)
-        if run.phase and self.store.tasks.is_invited(device, run.phase.round):  # it will be asked to evaluate
-            return min(wait_s, max(1.0, run.phase.invited / _COHORT_CHECK_INS_PER_S))
-        return wait_s
+    def _note_attendance(self, device: int, message: CheckIn, run: Run) -> None:
+        attendance = self.store.attendance
+        attendance.note_news(device, None if message.capabilities is None else message.news)
+        if run.earlier_labels and follows_labels(message.capabilities):
+            attendance.note_label_changes(device, len(run.earlier_labels))
+        if message.state == "no_examples":
+            attendance.drop_stand_in(device)
 
     def _record(self, device: int, report: Report, now: float) -> bool:
         """Keep a report. Returns whether it answered an open task."""
@@ -251,34 +255,6 @@ class Fleet:
         store.devices.save_report(device, "metrics", report.metrics)
         return True
 
-    def _orders(self, device: int, message: CheckIn, wait_s: float) -> Orders:
-        with self.store.snapshot():
-            run = self.store.run()
-            unable = _why_unable(run, message)
-            ready = message.state == "ready" and message.bundle == run.bundle and not unable
-            task = self._task(run, device, message) if ready and not run.paused else None
-        return Orders(
-            run.bundle,
-            run.served,
-            run.round,
-            run.done,
-            task,
-            0.0 if task else wait_s,
-            unable,
-            run.label_means,
-        )
-
-    def _task(self, run: Run, device: int, message: CheckIn) -> Task | None:
-        phase = run.phase
-        task_id = phase and self.store.tasks.pending_for(device, phase.round)
-        if not phase or not task_id:
-            return None
-        settings = settings_for_device(phase.settings, message.capabilities)
-        rival = run.rival if phase.kind == "evaluate" else None
-        return Task(
-            task_id, phase.kind, run.id, phase.round, run.bundle, run.head, settings, rival, run.resets
-        )
-
     def _announce(self) -> None:
         """Wake the held check-ins if the run has moved."""
         with self._news:
@@ -286,14 +262,3 @@ class Fleet:
             if run != self._announced:
                 self._announced = run
                 self._news.notify_all()
-
-
-def _is_news(orders: Orders, message: CheckIn) -> bool:
-    return (orders.bundle, orders.head, orders.done) != (message.bundle, message.head, message.done)
-
-
-def _why_unable(run: Run, message: CheckIn) -> str:
-    """Why a device that offers to work cannot, or nothing."""
-    if message.state != "ready":
-        return ""
-    return why_unable(run.phase.settings if run.phase else run.settings, message.capabilities)

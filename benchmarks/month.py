@@ -1,0 +1,178 @@
+"""A month in the life of a fleet that rests and wakes, on a fast clock, against retraining each day.
+
+Usage: python -m benchmarks.month TEXT_SMALL [--split validation] [--seed N]
+
+The people are made up, over Banking77's texts. Its intents are filed under 8 labels, and each of 20 people
+sees 15 of them. They start with 60 examples and add about 4 a day. Each is there on two days in three, and
+then for half of its 4 periods. On day 10 a ninth label is added, and 6 intents move to it. Every third day
+one more intent moves to another label, and half of the old examples of a moved intent are corrected.
+
+The rival trains from nothing each night, with no settings, on all devices whether they are there or not.
+Accuracy is the served head's, on the scored split under that day's filing. CPU time is the simulator's, for
+the devices' work and the coordinator's together, and bytes are those of heads, deltas and label means.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import torch
+
+from benchmarks.reproduction import Encoded, print_table
+from edgewit.coordinator.folder import first_head
+from edgewit.federation.labels import change_labels
+from edgewit.federation.ledger import Checkpoint, Step
+from edgewit.federation.memory_ledger import MemoryLedger
+from edgewit.models.bundle import Bundle
+from edgewit.models.head import Head
+from edgewit.models.shard import Shard
+from edgewit.protocol.seeds import generator
+from edgewit.protocol.settings import make_settings
+from edgewit.simulation import load_dataset
+from edgewit.simulation.fleet import SimulatedFleet
+
+DAYS, PERIODS, PEOPLE, INTENTS_SEEN, LABELS = 30, 4, 20, 15, 8
+FIRST_EXAMPLES, DAILY_EXAMPLES = 60, 4
+NEW_LABELS_DAY, NEW_LABELS_INTENTS = 10, 6
+DAY_S = 86_400
+
+
+class People:
+    """Who holds which examples, and how intents are filed today."""
+
+    def __init__(self, banking: Encoded, seed: int) -> None:
+        self.data, self.random = banking.data, generator("month", seed)
+        intents = len(self.data.labels)
+        self.filing = self.random.permutation(intents) % LABELS
+        self.labels = [f"label {number}" for number in range(LABELS)]
+        self.names = [f"person-{number}" for number in range(PEOPLE)]
+        self.seen = {name: self.random.choice(intents, INTENTS_SEEN, replace=False) for name in self.names}
+        self.unused = np.ones(len(self.data.train), bool)
+        self.held: dict[str, dict[int, int]] = {name: {} for name in self.names}  # label by place in `train`
+        for name in self.names:
+            self.add(name, FIRST_EXAMPLES)
+
+    def add(self, name: str, count: int) -> None:
+        intents = self.data.train.labels
+        free = np.flatnonzero(self.unused & np.isin(intents, self.seen[name]))
+        for place in self.random.permutation(free)[:count]:
+            self.held[name][place], self.unused[place] = self.filing[intents[place]], False
+
+    def move(self, intents: np.ndarray, label: int) -> set[str]:
+        """Returns who corrected some example."""
+        self.filing[intents] = label
+        changed = set()
+        for name, held in self.held.items():
+            for place in held:
+                if self.data.train.labels[place] in intents and self.random.random() < 0.5:
+                    held[place] = label
+                    changed.add(name)
+        return changed
+
+    def shards(self) -> list[Shard]:
+        rows = {name: self.data.train.rows[list(held)] for name, held in self.held.items()}
+        return [
+            Shard(name, rows[name], np.array(list(held.values())), self.data.sides[rows[name]])
+            for name, held in self.held.items()
+        ]
+
+    def accuracy(self, head: Head, features: np.ndarray) -> float:
+        scored = self.data.scored[np.isin(self.data.scored.labels, np.concatenate(list(self.seen.values())))]
+        return 100 * float(
+            np.mean(head.logits(features[scored.rows]).argmax(axis=1) == self.filing[scored.labels])
+        )
+
+
+@dataclass
+class Spent:
+    """Over all devices. A task moves about a head's bytes: label means or a delta up, or a head down."""
+
+    rounds: int = 0
+    bytes: int = 0
+    cpu_s: float = 0.0
+
+
+class MeteredLedger(MemoryLedger):
+    spent: Spent
+
+    def apply(self, step: Step) -> None:
+        super().apply(step)
+        if step.run.phase:
+            self.spent.bytes += len(step.invited) * len(self.latest.head.data)
+        if step.label_means:
+            self.spent.bytes += self.count_ready() * len(step.label_means.data)
+
+
+def start(
+    banking: Encoded, people: People, spent: Spent, **given: object
+) -> tuple[SimulatedFleet, MeteredLedger]:
+    fleet = SimulatedFleet(banking.features, people.shards(), make_settings(given))
+    first = Checkpoint(0, first_head(banking.bundle, people.labels))
+    ledger = MeteredLedger(fleet.run_at(first, None), first, people.names)
+    ledger.spent = spent
+    return fleet, ledger
+
+
+def play(fleet: SimulatedFleet, ledger: MeteredLedger, now: float) -> Head:
+    """Until the run rests or ends. Returns the served head."""
+    started = time.process_time()
+    ledger.spent.rounds += sum(1 for _ in fleet.play(ledger, lambda: now))
+    ledger.spent.cpu_s += time.process_time() - started
+    return ledger.head(ledger.run.served)
+
+
+def days(banking: Encoded, seed: int, ours: Spent, theirs: Spent) -> Iterator[tuple[float, float]]:
+    people = People(banking, seed)
+    fleet, ledger = start(banking, people, ours, rounds=0, seed=seed)
+    random, intents = people.random, len(people.filing)
+    served = play(fleet, ledger, 0)
+    for day in range(1, DAYS + 1):
+        if day == NEW_LABELS_DAY:
+            people.labels.append("the new label")
+            ledger.apply(change_labels(ledger.run, ledger, people.labels))
+            ledger.news |= people.move(random.choice(intents, NEW_LABELS_INTENTS, replace=False), LABELS)
+        elif day % 3 == 0:
+            ledger.news |= people.move(random.choice(intents, 1), int(random.integers(LABELS)))
+        today = [name for name in people.names if random.random() < 2 / 3]
+        for period in range(PERIODS):
+            here, now = [name for name in today if random.random() < 1 / 2], (day + period / PERIODS) * DAY_S
+            for name in here:
+                if count := random.poisson(DAILY_EXAMPLES * 3 / PERIODS):
+                    people.add(name, count)
+                    ledger.news.add(name)
+            fleet.replace_examples(people.shards())
+            ledger.attend(here)
+            served = play(fleet, ledger, now)
+        retrained = play(*start(banking, people, theirs, seed=seed), 0)
+        yield people.accuracy(served, banking.features), people.accuracy(retrained, banking.features)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("--split", choices=("test", "validation"), default="test")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    banking = Encoded.of(Bundle.open(options.bundle), load_dataset("banking77", options.split))
+    ours, theirs = Spent(), Spent()
+    scores = list(days(banking, options.seed, ours, theirs))
+    rows = [*enumerate(scores, 1), ("Mean", map(mean, zip(*scores, strict=True)))]
+    columns = ("Rests and wakes", "Retrained each day")
+    print_table(
+        "Accuracy", ("Day", *columns), ([day, *(f"{each:.1f}" for each in pair)] for day, pair in rows)
+    )
+    costs = [
+        ["Rounds", ours.rounds, theirs.rounds],
+        ["MB a device", *(f"{each.bytes / PEOPLE / 1e6:.1f}" for each in (ours, theirs))],
+        ["CPU seconds a device", *(f"{each.cpu_s / PEOPLE:.2f}" for each in (ours, theirs))],
+    ]
+    print_table("The month's cost", ("", *columns), costs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""`edgewit coordinator labels`: list, add and rename a run's labels."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..output import json_option, show
+from .operator import folder_argument
+
+if TYPE_CHECKING:
+    from ...coordinator.store import Store
+
+
+@click.group("labels", epilog="Example: edgewit coordinator labels add fleet billing")
+def label_commands() -> None:
+    """Change the labels in place, served or not. Heads, devices and their examples are kept."""
+
+
+@label_commands.command("list", epilog="Example: edgewit coordinator labels list fleet")
+@folder_argument
+@json_option
+def list_labels(folder: Path, as_json: bool) -> None:
+    """List the run's labels."""
+    from ...coordinator.store import Store
+
+    with Store(folder) as store:
+        names = store.run().labels
+    show(as_json, names, "\n".join(names))
+
+
+@label_commands.command(epilog='Example: edgewit coordinator labels add fleet billing "lost parcel"')
+@folder_argument
+@click.argument("names", metavar="LABEL...", nargs=-1, required=True)
+@json_option
+def add(folder: Path, names: tuple[str, ...], as_json: bool) -> None:
+    """Add labels. They are predicted once some device has taught them."""
+    from ...coordinator.labels import add_labels
+    from ...coordinator.store import Store
+
+    with Store(folder) as store:
+        add_labels(store, names)
+        ended = (
+            " The run has ended, so to learn them, add rounds or set rounds=0." if store.run().done else ""
+        )
+        _report(store, as_json, ended)
+
+
+@label_commands.command(epilog="Example: edgewit coordinator labels rename fleet urgent today")
+@folder_argument
+@click.argument("old")
+@click.argument("new")
+@json_option
+def rename(folder: Path, old: str, new: str, as_json: bool) -> None:
+    """Rename a label, here and in every device's examples."""
+    from ...coordinator.labels import rename_label
+    from ...coordinator.store import Store
+
+    with Store(folder) as store:
+        rename_label(store, old, new)
+        _report(store, as_json)
+
+
+def _report(store: "Store", as_json: bool, advice: str = "") -> None:
+    from ...coordinator.reports.status import run_status
+
+    [event] = store.events.latest(1, ["labels"])
+    show(as_json, run_status(store), f"{event.text} Devices hear of it at their next check-in.{advice}")

@@ -1,0 +1,51 @@
+"""Adding and renaming a run's labels."""
+
+import time
+from collections.abc import Sequence
+
+from ..federation.labels import change_labels
+from .actions import live_run
+from .errors import Conflict, NotFound
+from .runner import StoreLedger, apply_step
+from .store import Store
+
+
+def add_labels(store: Store, names: Sequence[str]) -> None:
+    with store.transaction():
+        labels, names = live_run(store).labels, [_tidy(name) for name in names]
+        for name in names:
+            if (place := _place(labels, name)) is not None:
+                raise Conflict(f"The run already has the label {labels[place]!r}. Nothing was changed.")
+        _change(store, (*labels, *names), f"Added {', '.join(map(repr, names))} to the labels.")
+
+
+def rename_label(store: Store, old: str, new: str) -> None:
+    with store.transaction():
+        labels, new = list(live_run(store).labels), _tidy(new)
+        place, taken = _place(labels, old), _place(labels, new)
+        if place is None:
+            raise NotFound(
+                f"The run has no label {old!r}. `edgewit coordinator labels list` gives its labels."
+            )
+        if labels[place] == new or taken not in (None, place):
+            raise Conflict(f"The run already has the label {new!r}, and two labels cannot be merged.")
+        told, labels[place] = f"Renamed the label {labels[place]!r} to {new!r}.", new
+        _change(store, labels, told)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(name.split())
+
+
+def _place(labels: Sequence[str], name: str) -> int | None:
+    places = {_tidy(label).casefold(): place for place, label in enumerate(labels)}
+    return places.get(_tidy(name).casefold())
+
+
+def _change(store: Store, labels: Sequence[str], told: str) -> None:
+    """An open round goes on, and keeps its uploads. A survey is asked again, in the new labels."""
+    run, now = store.run(), time.time()
+    if run.phase and run.phase.kind == "survey":
+        run = store.cancel_phase(run)
+    apply_step(store, change_labels(run, StoreLedger(store, run, now), labels), now)
+    store.events.add("labels", run.round, told, now)

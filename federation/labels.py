@@ -1,0 +1,57 @@
+"""Changing a run's labels in place. Each keeps its place, so heads and deltas still line up."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..models.head import Head, check_labels, check_size
+from ..models.survey import LabelMeans
+from ..protocol.errors import EdgewitError
+from ..protocol.settings import Codec
+from ..protocol.tensors import Tensors, decode_delta
+from .ledger import Checkpoint, Ledger, Step
+from .relabelling import relabelled, resized
+from .resting import woken
+from .run import ROUNDS_AFRESH, Run
+
+
+def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
+    """`labels` are the run's, some perhaps renamed, and then any new ones. No survey may be open."""
+    before = ledger.head(run.head)
+    check_labels(labels)
+    check_size(len(labels), before.width, before.rank)
+    head, best = relabelled(before, labels), run.best and relabelled(ledger.head(run.best), labels)
+    added, means = len(labels) - len(run.labels), None
+    run = replace(
+        run,
+        labels=head.labels,
+        earlier_labels=(*run.earlier_labels, run.labels),
+        head=head.sha256,
+        best=best.sha256 if best else None,
+        resets=run.resets + 1,
+    )
+    if added:
+        run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
+    if added and run.tuning:
+        findings = run.tuning.findings
+        if findings:
+            known = ledger.label_means(before)
+            means = LabelMeans(
+                np.pad(known.means, ((0, added), (0, 0))), np.pad(known.shares, (0, added)), known.power
+            )
+            findings = replace(findings, label_means=means.sha256)
+        run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings))
+    return Step(woken(run), checkpoint=Checkpoint(run.round, head), best=best or None, label_means=means)
+
+
+def decode_update(body: bytes, codec: Codec, head: Head, run: Run) -> Tensors:
+    """A delta for `head`. One from a device that knew fewer of the run's labels leaves the others alone."""
+    try:
+        return decode_delta(body, codec, head.tensors)
+    except EdgewitError:
+        for count in {len(labels) for labels in run.earlier_labels} - {len(head.labels)}:
+            with suppress(EdgewitError):
+                return resized(decode_delta(body, codec, resized(head.tensors, count)), len(head.labels))
+        raise

@@ -1,0 +1,87 @@
+"""A run with no last round trains while that helps, rests, and wakes when there is more to learn."""
+
+import math
+
+from msgspec.structs import replace
+
+from .aggregation import aggregation_for
+from .ledger import Checkpoint, Ledger, Step
+from .run import Run, Spell, with_tuning
+from .tuning.choosing import most_rounds
+from .tuning.progress import PATIENCE, has_converged
+from .tuning.survey import GROWTH
+
+LEAST_REST_S = 30.0
+"""So that someone who rates text after text does not start a round with each."""
+
+_BRIEF_PATIENCE = 2
+_LEAST_VALIDATIONS = 20
+
+
+def last_round_of_spell(run: Run) -> int:
+    """The round by which the run ends or rests, at the latest."""
+    if run.last_round:
+        return run.last_round
+    start, settings = run.spell.after_round, run.settings
+    length = max(most_rounds(settings, run.tuning), _LEAST_VALIDATIONS * settings.evaluate_every)
+    if run.affordable_rounds is not None:  # each spell leaves half of the budget for later ones
+        length = min(length, math.ceil((run.affordable_rounds - start) / 2))
+    return start + max(length, 1)
+
+
+def is_due(run: Run) -> bool:
+    if run.last_round:
+        return False
+    if run.round >= last_round_of_spell(run):
+        return True
+    if run.settings.dp_noise:
+        return False
+    if run.spell.is_brief:
+        return run.spell.stalls >= _BRIEF_PATIENCE
+    return has_converged(run.tuning) if run.tuning else run.spell.stalls >= PATIENCE
+
+
+def rest(run: Run, ledger: Ledger, now: float) -> Step:
+    """Later spells go on from the served head."""
+    run = replace(run, spell=replace(run.spell, rested_at=now))
+    if run.served == run.head:
+        return Step(run)
+    checkpoint = Checkpoint(run.round, ledger.head(run.served))
+    return Step(replace(run, head=run.served, resets=run.resets + 1), checkpoint=checkpoint)
+
+
+def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
+    rested_s, settings = abs(now - (run.spell.rested_at or 0)), run.settings  # a clock may be set back
+    is_time = rested_s >= settings.rest_s
+    if settings.dp_noise:
+        return Step(woken(run)) if is_time else None
+    if rested_s < min(LEAST_REST_S, settings.rest_s):
+        return None
+    here = ledger.attendance()
+    if not (here.with_news or (is_time and here.silent)):
+        return None
+    if ledger.count_ready() < aggregation_for(settings).least_ready():
+        return None
+    return Step(woken(run, brief=here.newcomers < (GROWTH - 1) * here.teachers))
+
+
+def woken(run: Run, *, brief: bool = False) -> Run:
+    """The run at the start of a new spell, as after anything that the operator changes."""
+    run = replace(run, spell=Spell(after_round=run.round, is_brief=brief))
+    if run.tuning is None:
+        return run
+    return with_tuning(
+        run, replace(run.tuning, is_stale=True, stalls=0, trial_gain=None, slowdowns=int(brief))
+    )
+
+
+def what_wakes(run: Run) -> str:
+    """For people, of a run that is resting."""
+    hours = f"{run.settings.rest_s / 3600:.3g} h"
+    if run.settings.dp_noise:
+        return f"It is private, so it wakes only after {hours}, or when its operator changes something."
+    return (
+        "It wakes when a device has new or changed examples, a device joins, or its operator changes "
+        f"something, if {run.settings.min_devices} or more devices are ready. "
+        f"While an agent of the first release is ready, it also wakes after {hours}."
+    )

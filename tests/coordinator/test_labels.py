@@ -1,0 +1,96 @@
+"""Labels that change in place."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgewit.coordinator import actions
+from edgewit.coordinator.labels import add_labels, rename_label
+from edgewit.federation.capabilities import own_capabilities
+from edgewit.federation.relabelling import relabelled
+from edgewit.models.head import Head
+from edgewit.protocol.messages import MAX_HEAD_BYTES
+from tests.rig import Puppet, edgewit, edgewit_json, rated, until
+
+
+def served_to(puppet):
+    return Head.parse(b"".join(puppet.client.download(puppet.check_in().head, MAX_HEAD_BYTES)))
+
+
+@given(st.integers(2, 6), st.integers(1, 4), st.integers(0, 3), st.integers(0, 99))
+def test_a_head_with_more_labels_predicts_as_before_and_can_be_cut_back(count, added, rank, seed):
+    random, names = np.random.default_rng(seed), [f"label {number}" for number in range(count + added)]
+    blank = Head.blank(names[:count], "f", 5, rank)
+    head = blank.moved({name: random.normal(size=value.shape) for name, value in blank.tensors.items()}, 1)
+    wider, features = Head.parse(relabelled(head, names).data), random.normal(size=(50, 5))
+    assert (wider.logits(features).argmax(axis=1) == head.logits(features).argmax(axis=1)).all()
+    assert relabelled(wider, head.labels).sha256 == head.sha256
+
+
+@pytest.mark.parametrize("codec", ["float32", "int8"])
+def test_an_open_round_keeps_its_uploads_and_an_older_agent_keeps_its_labels(rig, codec):
+    rig.start(min_devices=3, evaluate_every=0, clip_norm=0, codec=codec)
+    early, old, new = (
+        Puppet(rig, name, able) for name, able in (("a", None), ("b", None), ("c", own_capabilities()))
+    )
+    for puppet in (early, old, new):
+        puppet.check_in()
+    early.train(0.03)
+    add_labels(rig.store, ["pun"])
+    rename_label(rig.store, "FUNNY", "witty")
+    before = rig.head()
+    assert served_to(new).labels == ("not_funny", "witty", "pun")
+    assert served_to(old).labels == ("not_funny", "funny")
+    assert old.train(0.03).status == new.train(0.03).status == "accepted"
+    assert rig.head().tensors["bias"] - before.tensors["bias"] == pytest.approx([0.03, 0.03, 0.01], abs=1e-6)
+    late = Puppet(rig, "late")
+    add_labels(rig.store, ["irony"])
+    assert served_to(late).labels == ("not_funny", "witty", "pun")
+
+    actions.roll_back(rig.store, rig.store.heads_of_round(0)[-1])
+    assert rig.head().labels == rig.run().labels == ("not_funny", "witty", "pun", "irony")
+
+
+def test_a_device_keeps_its_examples_and_feedback_and_hears_in_a_paused_run(rig):
+    rig.start(min_devices=1, rounds=3, automatic=None)
+    teacher, other = rig.device("teacher", rated()), rig.device("other")
+    teacher.feedback("The train is late again", "funny")
+    rig.train(teacher)
+    said = [teacher.predict(text).label for text, _ in rated(start=200, count=30)]
+    actions.pause(rig.store)
+    rename_label(rig.store, "funny", "witty")
+    add_labels(rig.store, ["weather"])
+    for device in (teacher, other):
+        rig.agent(device, until_done=False)
+    until(lambda: "weather" in teacher.predict("x").scores and "weather" in other.predict("x").scores)
+    assert teacher.predict("The train is late again").label == "witty"
+    assert {example.label for example in teacher.examples()} == {"not_funny", "witty"}
+    now = [teacher.predict(text).label for text, _ in rated(start=200, count=30)]
+    assert np.mean([new.replace("witty", "funny") == old for new, old in zip(now, said, strict=True)]) > 0.85
+
+    teacher.add((f"rain rain rain rain {day}", "weather") for day in range(40))
+    actions.add_rounds(rig.store, 15)
+    actions.resume(rig.store)
+    until(lambda: other.predict("rain rain rain rain today").label == "weather", 120)
+
+
+def test_the_commands_work_unserved_and_a_refusal_changes_nothing(rig):
+    rig.create()
+    assert edgewit_json("coordinator", "labels", "add", rig.folder, "pun", " lost  parcel")["labels"][2:] == [
+        "pun",
+        "lost parcel",
+    ]
+    run = rig.run()
+    for command, *names, cause in (
+        ("add", "irony", "PUN", "already has the label 'pun'"),
+        ("add", "irony", "Irony", "Name each label once"),
+        ("add", "", "1 to 64"),
+        ("rename", "joke", "x", "no label 'joke'"),
+        ("rename", "pun", "Funny", "cannot be merged"),
+    ):
+        done = edgewit("coordinator", "labels", command, rig.folder, *names)
+        assert done.returncode and cause in done.stderr
+    assert rig.run() == run
+    assert "Renamed" in edgewit("coordinator", "labels", "rename", rig.folder, "pun", "Pun").stdout
+    assert edgewit_json("coordinator", "labels", "list", rig.folder)[2] == "Pun"

@@ -1,0 +1,104 @@
+"""A served run that rests and wakes."""
+
+import time
+
+import pytest
+
+from edgewit.coordinator import actions
+from edgewit.coordinator.reconfigure import change_settings
+from edgewit.coordinator.reports.status import run_status
+from edgewit.federation import resting
+from edgewit.federation.capabilities import own_capabilities
+from tests.rig import Puppet, rated, until
+
+
+@pytest.fixture(autouse=True)
+def short_rests(monkeypatch):
+    monkeypatch.setattr(resting, "LEAST_REST_S", 0.2)
+
+
+def rests(rig):
+    return sum(event.kind == "rest" for event in rig.store.events.all())
+
+
+def train_until_rest(rig, *puppets):
+    before = rests(rig)
+
+    def turn():
+        for puppet in puppets:
+            if task := puppet.check_in().task:
+                puppet.train(task=task)
+        return rests(rig) > before
+
+    until(turn)
+
+
+def resting_with(rig, capabilities, **settings):
+    rig.start(rounds=0, evaluate_every=0, **settings)
+    puppets = [Puppet(rig, name, capabilities) for name in "ab"]
+    train_until_rest(rig, *puppets)
+    return puppets
+
+
+def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
+    rig.start(rounds=0, automatic=None)
+    first, second = (rig.device(name, rated(start=start)) for name, start in (("a", 0), ("b", 120)))
+    for device in (first, second):
+        rig.agent(device, until_done=False)
+    until(lambda: first.status().state == second.status().state == "resting", 120)
+    status = run_status(rig.store)
+    assert status.phase == "resting" and status.round <= 40 and "new or changed examples" in status.why
+    assert "new or changed examples" in first.status().reason
+
+    first.feedback("A text that no one has seen", "funny")
+    until(lambda: rests(rig) == 2, 120)
+    assert status.round < rig.run().round
+    rig.train(rig.device("c", rated(start=240)), ends="resting")
+    assert rig.store.devices.statuses(0)[2].accepted
+
+
+def test_news_wakes_it_and_the_clock_does_not(rig):
+    a, b = resting_with(rig, own_capabilities(), rest_s=0.3)
+    orders = a.check_in()
+    assert orders.resting and not orders.task
+    rig.halt()
+    rig.serve()
+    until(lambda: b.check_in().resting and time.time() > rig.run().spell.rested_at + 1)
+    assert rig.run().round == 40
+    until(lambda: not a.check_in(news=True).resting)
+    train_until_rest(rig, a, b)
+    assert rig.run().round == 42
+
+
+def test_the_clock_wakes_it_while_an_agent_that_cannot_report_news_is_ready(rig):
+    a, b = resting_with(rig, None, rest_s=0.3)
+    train_until_rest(rig, a, b)
+    assert rig.run().round > 40
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda store: change_settings(store, {"batch_size": 16}), lambda store: actions.roll_back(store, "3")],
+)
+def test_the_operator_wakes_it(rig, change):
+    a, _ = resting_with(rig, own_capabilities())
+    change(rig.store)
+    assert a.task().round == 41
+
+
+def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_examples(rig):
+    def stand_ins():
+        return [each.device for each in rig.store.attendance.stand_ins(rig.run(), time.time())]
+
+    a, b = resting_with(rig, own_capabilities(), min_devices=1, clip_norm=0)
+    b.check_in("sitting_out")
+    assert stand_ins() == ["b"]
+    before = rig.head().tensors["bias"]
+    a.train(0.03, task=until(lambda: a.check_in(news=True).task))
+    # b sent 0.01 for the head before, from which this one has since moved by 0.01.
+    assert rig.head().tensors["bias"] - before == pytest.approx((0.03 + 0.01 - 0.03 * 0.01) / 2, abs=1e-6)
+    b.check_in("no_examples")
+    a.check_in("sitting_out")
+    assert stand_ins() == ["a"]
+    actions.revoke_device(rig.store, "a")
+    assert not stand_ins()
