@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from edgewit.texts.emoji import EMOJI_LABELS
 from tests.browser import PHONE, browsing, overflows
 from tests.device_app.owner import SCRIPT, TEXTS, Api, button, labelled, opened, page_of
-from tests.rig import rated, until
+from tests.rig import edgewit_json, rated, until
 
 LAPTOP = {"width": 1280, "height": 800}
 TOPICS = ("billing_question", "technical_support", "cancellation", "other")
@@ -188,6 +188,32 @@ def test_a_phone_shows_whole_labels_and_the_picks_on_its_first_screen(rig, label
             page.get_by_role("link", name=view).click()
             expect(page.get_by_role("link", name=view)).to_have_attribute("aria-current", "page")
             assert not overflows(page)
+
+
+def test_the_page_follows_labels_that_are_added_and_renamed(rig):
+    device = rig.start(labels=TOPICS[:3], rounds=0).device(examples=about(TOPICS[:3]))
+    rig.agent(device, until_done=False)
+    with opened(device) as page:
+        page.locator("#ranked-by").select_option("cancellation")
+        edgewit_json("coordinator", "labels", "add", rig.folder, SCRIPT)
+        button(page, SCRIPT).click()
+        expect(page.locator("#outcome")).to_contain_text(f"Saved as “{SCRIPT}”")
+        page.get_by_role("link", name="Your examples").click()
+        page.locator("#filter").select_option("cancellation")
+        expect(page.locator("#example-list .badge")).to_have_text(["cancellation"] * 8)
+        edgewit_json("coordinator", "labels", "rename", rig.folder, "cancellation", "leaving")
+        expect(page.locator("#example-list .badge")).to_have_text(["leaving"] * 8)
+        expect(page.locator("#ranked-by")).to_have_value("leaving")
+        expect(page.locator("#choices button")).to_have_text([*TOPICS[:2], "leaving", SCRIPT])
+
+
+def test_the_page_says_that_the_run_rests_and_what_would_wake_it(rig):
+    device = rig.start(rounds=0, min_devices=1).device(examples=rated(count=30))
+    rig.agent(device, until_done=False)
+    until(lambda: device.status().state == "resting", 180)
+    with opened(device) as page:
+        expect(page.locator("#agent")).to_have_text("Agent: resting")
+        expect(page.locator("#summary")).to_contain_text("wakes")
 
 
 def test_scripts_run_where_the_system_calls_them_plain_text(rig, monkeypatch):
