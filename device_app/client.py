@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 import urllib3
-from urllib3.exceptions import HTTPError, SystemTimeWarning
+from urllib3.exceptions import HTTPError, ProxyError, SystemTimeWarning
 
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
@@ -25,6 +25,7 @@ from ..protocol.messages import (
     as_line,
     decode,
 )
+from .proxy import proxy_for
 
 _Message = TypeVar("_Message")
 _BLOCK_BYTES = 64 * 1024
@@ -79,7 +80,7 @@ def checked_fingerprint(fingerprint: str, url: str) -> str:
 
 
 class Client:
-    """It follows no redirect and uses no proxy, so it reaches the address that it was given and no other.
+    """It follows no redirect, so it reaches the address that it was given and no other, but for a proxy.
 
     `note_sent(request, body, url)` is called before each body leaves.
     """
@@ -98,7 +99,14 @@ class Client:
         )
         if fingerprint:
             warnings.simplefilter("ignore", SystemTimeWarning)
-        self._pool = urllib3.PoolManager(
+        try:
+            self._proxy = proxy_for(url)
+        except ValueError:  # the setting is not quoted, since it may hold a password
+            raise Unreachable(
+                "HTTPS_PROXY is not the address of an HTTP proxy, such as http://proxy.example:3128. "
+                "Correct it, or list the coordinator in NO_PROXY."
+            ) from None
+        self._pool = (self._proxy.pool if self._proxy else urllib3.PoolManager)(
             maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
         self._is_first_release = False
@@ -176,6 +184,11 @@ class Client:
                 raise self._failure(response)
             yield response
         except HTTPError as error:
+            if isinstance(error, ProxyError) and self._proxy:
+                raise Unreachable(
+                    f"Cannot reach {self.url} through the proxy {self._proxy.address} ({_cause(error)}). "
+                    "Check HTTPS_PROXY, or list the coordinator in NO_PROXY."
+                ) from None
             if doubt := _doubt(error):
                 raise Untrusted(f"The certificate of {self.url} {doubt}") from None
             raise Unreachable(f"Cannot reach {self.url} ({_cause(error)}).") from None
