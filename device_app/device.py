@@ -125,8 +125,9 @@ class Device:
 
         From then on the text gets that label, and similar texts lean towards it.
         """
+        labels = self.labels
         with _as_our_error():
-            self._model.learn(tidy_text(text), match_label(label, self.labels))
+            self._model.learn(tidy_text(text), match_label(label, labels), labels)
 
     def fade(self, half_life_days: float | None) -> None:
         """Let a label count half as much in the personal part for each so many days by which it is older
@@ -147,7 +148,10 @@ class Device:
         for number, (text, label) in enumerate(examples, 1):
             with _as_our_error(f"Example {number}: "):
                 checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
-        added = self._store.add_examples(checked, labels)
+        with self._store.transaction():
+            names = self._model.renamed((label for _, label in checked), labels)
+            checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
+            added = self._store.add_examples(checked, self.labels)
         if added:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
@@ -204,18 +208,13 @@ class Device:
         """
         with _as_our_error():
             text = tidy_text(text)
-        try:
-            with self._store.transaction():
-                if count := erasing.delete_text(self._store, text):
-                    self._model.refit()
-        except StoreError as error:
-            raise StoreError(f"The text was not erased. {error}") from None
-        try:
+        with _on_store_error("The text was not erased."), self._store.transaction():
+            if count := erasing.delete_text(self._store, text):
+                self._model.refit()
+        with _on_store_error(
+            "The text is unused now, but may still be on the disk until you remove it again."
+        ):
             scrubbed = erasing.scrub(self._store)
-        except StoreError as error:
-            raise StoreError(
-                f"The text is unused now, but may still be on the disk until you remove it again. {error}"
-            ) from None
         if not count and not scrubbed:
             raise EdgewitError(
                 f"This device does not hold the text {quoted(text)}. Give the whole of it, "
@@ -223,14 +222,17 @@ class Device:
             )
         return count
 
-    def run(self, *, until_done: bool = False, stop: threading.Event | None = None) -> None:
+    def run(
+        self, *, until_done: bool = False, stop: threading.Event | None = None, whole_process: bool = False
+    ) -> None:
         """Be the agent: train with the fleet until `stop` is set, or the device leaves.
 
         With `until_done` it also returns when the run ends, or rests with nothing to learn from this device.
+        With `whole_process`, all of this process's CPU time counts towards the daily limit.
         """
         from .agent.loop import run_agent
 
-        run_agent(self._store.home, until_done, stop or threading.Event())
+        run_agent(self._store.home, until_done, stop or threading.Event(), whole_process)
 
     def serve(self, port: int = DEFAULT_PORT) -> AbstractContextManager[Serving]:
         """Answer this machine's apps over HTTP for the length of a `with` block. Port 0 picks a free one."""
@@ -253,7 +255,13 @@ class Device:
 
         Deltas that were already sent remain in the shared head. Returns how many examples there were.
         """
-        return self._model.forget()
+        with _on_store_error("Nothing was erased."):
+            count = self._model.forget()
+        with _on_store_error(
+            "The examples are unused now, but may still be on the disk until you forget again."
+        ):
+            erasing.scrub(self._store)
+        return count
 
 
 def _path(home: Home) -> Path:
@@ -266,3 +274,11 @@ def _as_our_error(place: str = "") -> Iterator[None]:
         yield
     except InputError as error:
         raise EdgewitError(f"{place}{error}") from None
+
+
+@contextmanager
+def _on_store_error(outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(f"{outcome} {error}") from None

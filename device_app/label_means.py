@@ -16,10 +16,14 @@ def own_means(store: Store, head: Head, settings: Settings) -> tuple[int, LabelM
 
 
 def fleet_means(store: Store, head: Head) -> LabelMeans | None:
-    """None unless they are of this head's encoder."""
+    """None unless they are of this head's encoder and labels."""
     with store.snapshot():
         name = store.fact(FleetMeansName)
-        if name.sha256 is None or name.feature_id != head.feature_id:
+        if (
+            name.sha256 is None
+            or name.feature_id != head.feature_id
+            or name.labels not in (0, len(head.labels))
+        ):
             return None
         return LabelMeans.parse(store.fact(FleetMeans).data, head)
 
@@ -27,4 +31,4 @@ def fleet_means(store: Store, head: Head) -> LabelMeans | None:
 def save_fleet_means(store: Store, means: LabelMeans | None, head: Head) -> None:
     with store.transaction(durable=False):
         store.save(FleetMeans(means.data if means else b""))
-        store.save(FleetMeansName(means and means.sha256, head.feature_id))
+        store.save(FleetMeansName(means and means.sha256, head.feature_id, len(head.labels)))

@@ -31,7 +31,7 @@ class Limits(Fact, frozen=True):
 
 
 class Spent(Fact, frozen=True):
-    """What encoding and training took on one day of the device's own calendar."""
+    """What the agent and its worker took on one day of the device's own calendar."""
 
     day: str = ""
     cpu_s: float = 0.0

@@ -1,6 +1,6 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,6 +19,7 @@ from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
 from .label_means import fleet_means
 from .store import Dated, Store, StoredModel, not_joined
+from .store.erasing import delete_all
 from .store.facts import Fading, Revision
 
 if TYPE_CHECKING:
@@ -132,12 +133,18 @@ class Model:
                 progress(start + len(ids), len(pending))
         return len(pending)
 
-    def learn(self, text: str, label: str) -> None:
-        """Store one label and teach it to the personal part, together."""
+    def renamed(self, names: Iterable[str], labels: Sequence[str]) -> list[str]:
+        """What some of `labels` are called now, as the agent may have renamed them meanwhile."""
+        now = dict(zip(labels, self.current().head.labels, strict=False))
+        return [now.get(name, name) for name in names]
+
+    def learn(self, text: str, label: str, labels: Sequence[str] = ()) -> None:
+        """Store one of `labels`, by default the head's, and teach it to the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
         vector = None if store.is_encoded(head.feature_id, text) else self.encoder(bundle).encode_one(text)
         with store.transaction():
+            [label] = self.renamed([label], labels or head.labels)
             text_id = store.set_label(text, label)
             if vector is not None:
                 store.save_features(head.feature_id, [(text_id, vector)])
@@ -173,11 +180,10 @@ class Model:
             self._current = None
 
     def forget(self) -> int:
-        """Erase the examples and the personal part, from the disk and from memory."""
+        """Delete the examples and the personal part, from the store and from memory."""
         with self._store.turn:
-            count = self._store.erase()
+            count = delete_all(self._store)
             self._current, self._known, self._validation = None, None, None
-            self._store.scrub()
         return count
 
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:

@@ -11,12 +11,20 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from ..protocol.errors import EdgewitError
+from .connections import WRITING, connect, reading_mode, stamps
 
 _Record = TypeVar("_Record")
+_LOST = object()
+"""In place of stamps, when opening a file again has failed and must be tried at its next use."""
 
 
 class StoreError(EdgewitError):
     """The store could not be read or written. What it had committed is unchanged."""
+
+    def __init__(self, message: str, *, unwritable: bool = False) -> None:
+        super().__init__(message)
+        self.unwritable = unwritable
+        """Whether the cause is a disk that is full, failing or read-only."""
 
 
 def as_json(record: msgspec.Struct | None) -> str | None:
@@ -28,33 +36,76 @@ class Database:
     """One connection, which threads take turns on. Other processes may open the same file.
 
     `migrations[n]` is the SQL that takes the schema from version n to n + 1. Without `migrate`, an older
-    file is left as it is, so that the release that wrote it can still open it.
+    file is left as it is, so that the release that wrote it can still open it. With `or_read`, a file on a
+    full or read-only disk is opened for reading, unmigrated, and each transaction tries anew to write.
     """
 
     def __init__(
-        self, path: Path, migrations: Sequence[str], *, create: bool = False, migrate: bool = True
+        self,
+        path: Path,
+        migrations: Sequence[str],
+        *,
+        create: bool = False,
+        migrate: bool = True,
+        or_read: bool = False,
     ) -> None:
-        self.path = path
+        self.path, self._migrations, self._migrate = path, migrations, migrate
         self.turn = threading.RLock()
+        self._functions: dict[str, Callable[[str], str]] = {}
+        self._openings = 0
+        self._read_only_at: object = None  # the files' stamps, while it can only read
         if create and not path.exists():
             path.touch(mode=0o600)  # SQLite gives its log files the same mode
+        if or_read and not create:
+            self._open_somehow()
+        else:
+            self._open(WRITING, create)
+
+    def _open(self, mode: str, create: bool = False) -> None:
         with self._explained():
-            self._connection = sqlite3.connect(
-                f"{path.resolve().as_uri()}?mode=rw",
-                uri=True,
-                timeout=30,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-        self._connection.row_factory = sqlite3.Row
+            self._connection = connect(self.path, mode)
         self._durable: bool | None = None
+        self._read_only_at = None
+        self._openings += 1
         try:
-            self._prepare(migrations, create, migrate)
+            for name, function in self._functions.items():
+                self._connection.create_function(name, 1, function, deterministic=True)
+            self._prepare(self._migrations, create, mode == WRITING)
         except BaseException:
-            self.close()
+            self._connection.close()
             raise
 
-    def _prepare(self, migrations: Sequence[str], create: bool, migrate: bool) -> None:
+    def _open_somehow(self) -> StoreError | None:
+        """Returns why it can only read, if so."""
+        try:
+            return self._open(WRITING)
+        except StoreError as error:
+            if not error.unwritable:
+                raise
+            seen = stamps(self.path)
+            try:
+                self._open(reading_mode(self.path))
+            except StoreError as another:
+                raise (error if another.unwritable else another) from None
+            self._read_only_at = seen
+            return error
+
+    def _catch_up(self, *, to_write: bool = False) -> None:
+        """Open a file that could only be read again, if it has changed or is to be written."""
+        seen = self._read_only_at
+        if seen is None or (seen is not _LOST and self._connection.in_transaction):
+            return
+        if to_write or seen != stamps(self.path):
+            self._connection.close()
+            try:
+                error = self._open_somehow()
+            except StoreError:
+                self._read_only_at = _LOST
+                raise
+            if error and to_write:
+                raise error
+
+    def _prepare(self, migrations: Sequence[str], create: bool, writing: bool) -> None:
         version = self.value("PRAGMA user_version")
         if version > len(migrations):
             raise StoreError(
@@ -63,10 +114,13 @@ class Database:
             )
         if version == 0 and not create:
             raise self._damaged("it is empty")
-        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON", "temp_store=MEMORY"):
+        self.execute("PRAGMA temp_store=MEMORY")
+        if not writing:
+            return
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
             self.execute(f"PRAGMA {pragma}")
         self.execute("PRAGMA journal_size_limit=8388608")
-        if version == len(migrations) or not migrate:
+        if version == len(migrations) or not self._migrate:
             return
         with self.transaction():
             for script in migrations[self.value("PRAGMA user_version") :]:
@@ -82,6 +136,7 @@ class Database:
 
     def close(self) -> None:
         with self.turn:
+            self._read_only_at = None
             self._connection.close()
 
     @contextmanager
@@ -92,6 +147,7 @@ class Database:
         cut may undo them, so they are for what can be derived or asked for again.
         """
         with self.turn:
+            self._catch_up(to_write=True)
             if not self._connection.in_transaction and durable != self._durable:
                 self.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
@@ -101,8 +157,10 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Let several reads see one moment, without holding up other processes' writes."""
-        with self.turn, self._begun("BEGIN"):
-            yield
+        with self.turn:
+            self._catch_up()
+            with self._begun("BEGIN"):
+                yield
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[None]:
@@ -128,6 +186,7 @@ class Database:
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         with self.turn, self._explained():
+            self._catch_up()
             return self._connection.execute(sql, parameters).fetchall()
 
     def row(self, sql: str, *parameters: object) -> sqlite3.Row | None:
@@ -141,11 +200,12 @@ class Database:
     def define(self, name: str, function: Callable[[str], str]) -> None:
         """Let this connection's SQL call a pure function of one text."""
         with self.turn:
+            self._functions[name] = function
             self._connection.create_function(name, 1, function, deterministic=True)
 
     def data_version(self) -> int:
         """A number that changes whenever another connection commits."""
-        return self.value("PRAGMA data_version")
+        return self.value("PRAGMA data_version") + (self._openings << 32)
 
     def decoded(self, data: bytes | str, kind: type[_Record]) -> _Record:
         """A record that was stored as JSON. SQLite keeps no checksums, so damage may first show here."""
@@ -159,6 +219,23 @@ class Database:
         verdict = self.value("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self._damaged(" ".join(verdict.split()))
+
+    @contextmanager
+    def deleting_in_little_room(self) -> Iterator[None]:
+        """A transaction in which emptying a table hardly grows the log. Foreign keys are not checked.
+
+        Freed pages are not overwritten, so what they held is gone only after `scrub`.
+        """
+        with self.turn:
+            self._catch_up(to_write=True)
+            try:
+                self.execute("PRAGMA secure_delete=OFF")
+                self.execute("PRAGMA foreign_keys=OFF")
+                with self.transaction():
+                    yield
+            finally:
+                self.execute("PRAGMA secure_delete=ON")
+                self.execute("PRAGMA foreign_keys=ON")
 
     def scrub(self) -> None:
         """Rewrite the file and empty its log, so that deleted rows are in neither."""
@@ -184,7 +261,8 @@ class Database:
         except UnicodeDecodeError:  # SQLite's own complaint quotes the damage
             raise self._damaged("its schema is not text") from None
         except sqlite3.DatabaseError as error:
-            match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            match code:
                 case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                     raise self._damaged(error) from None
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
@@ -195,4 +273,6 @@ class Database:
                     advice = "Check that it exists and that you may write to its folder."
                 case _:
                     raise
-            raise StoreError(f"Cannot use {self.path}: {error}. {advice}") from None
+            raise StoreError(
+                f"Cannot use {self.path}: {error}. {advice}", unwritable=code != sqlite3.SQLITE_BUSY
+            ) from None

@@ -88,3 +88,5 @@ def is_in_use(folder: Path, role: str) -> bool:
             return False
     except Timeout:
         return True
+    except OSError:  # where the lock cannot be made, no one can have made it
+        return False

@@ -97,7 +97,7 @@ def run(until_done: bool, home: Path | None, as_json: bool) -> None:
 
     with open_device(home) as opened:
         with until_interrupted():
-            opened.run(until_done=until_done)
+            opened.run(until_done=until_done, whole_process=True)
         state = opened.status()
     show(as_json, state, f"Predicting with head {describe_head(state)}. {state.reason}".rstrip())
 

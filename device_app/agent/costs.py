@@ -10,14 +10,19 @@ from ..client import Client
 from ..limits import Limits, spent_today
 from ..power import Power, Usage
 from ..store import Store
+from .cpu_clock import CpuClock
 from .worker_process import Trained, peak_rss_mb
+
+_LEAST_CHARGE_S = 0.05
+"""Less is left until later, so that an idle agent does not write for each check-in."""
 
 
 class Costs:
     """Adds up what is spent, until `settle` turns it into one round's cost. It charges the day too."""
 
-    def __init__(self, store: Store, client: Client) -> None:
-        self._store, self._client = store, client
+    def __init__(self, store: Store, client: Client, clock: CpuClock) -> None:
+        self._store, self._client, self._clock = store, client, clock
+        self._charged_s = 0.0
         self._spent_s = {"encode": 0.0, "train": 0.0}
         self._worker_mb = self._worker_cpu_s = 0.0
         self._cpu_s = time.process_time()
@@ -27,6 +32,15 @@ class Costs:
     def close(self) -> None:
         if self._power:
             self._power.close()
+
+    def charge(self, workers_s: float = 0.0, least_s: float = _LEAST_CHARGE_S) -> None:
+        """Charge the day with all that the agent has done outside `spending`. No sensor measures that."""
+        now_s = self._clock.read_s()
+        cpu_s = now_s - self._charged_s + workers_s
+        if cpu_s >= least_s:
+            watts = self._store.fact(Limits).watts
+            self._charge_day(Usage(cpu_s=cpu_s, energy_j=watts and watts * cpu_s), watts is not None)
+            self._charged_s = now_s
 
     def note_worker(self, trained: Trained) -> None:
         self._worker_mb = max(self._worker_mb, trained.peak_rss_mb)
@@ -52,6 +66,7 @@ class Costs:
     @contextmanager
     def spending(self, work: Literal["encode", "train"], limits: Limits) -> Iterator[Usage]:
         power, usage = self._power_for(limits), Usage()
+        self.charge(least_s=0)
         try:
             with power.measuring() as usage:
                 yield usage
@@ -62,6 +77,7 @@ class Costs:
             else:
                 self._energy_j += usage.energy_j
             self._charge_day(usage, power.estimated)
+            self._charged_s = self._clock.read_s()
 
     def _power_for(self, limits: Limits) -> Power:
         if self._power is None or not self._power.follows(limits):

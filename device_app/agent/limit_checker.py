@@ -14,11 +14,8 @@ _SLOW_READING_S = 0.05
 
 def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: bool = False) -> str:
     """Why not to work, or nothing. It quotes limits and never readings, so it stays the same meanwhile."""
-    if limits.daily_cpu_s is not None and spent.cpu_s >= limits.daily_cpu_s:
-        return f"It has used its {limits.daily_cpu_s:,.10g} s of CPU time for today."
-    if limits.daily_energy_j is not None and (spent.energy_j or 0) >= limits.daily_energy_j:
-        mark = " (estimated)" if spent.estimated else ""
-        return f"It has used its {limits.daily_energy_j:,.10g} J of energy{mark} for today."
+    if reason := spent_budget(limits, spent):
+        return reason
     if now.on_mains is False:
         if limits.mains_only:
             return "It is on battery, and trains only on mains."
@@ -29,6 +26,15 @@ def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: bool = 
         return f"It reached {limits.max_temperature_c:g} °C, and is cooling down."
     if now.throttled and not limits.when_throttled:
         return "It is being throttled, by heat or a weak power supply."
+    return ""
+
+
+def spent_budget(limits: Limits, spent: Spent) -> str:
+    if limits.daily_cpu_s is not None and spent.cpu_s >= limits.daily_cpu_s:
+        return f"It has used its {limits.daily_cpu_s:,.10g} s of CPU time for today."
+    if limits.daily_energy_j is not None and (spent.energy_j or 0) >= limits.daily_energy_j:
+        mark = " (estimated)" if spent.estimated else ""
+        return f"It has used its {limits.daily_energy_j:,.10g} J of energy{mark} for today."
     return ""
 
 

@@ -18,14 +18,16 @@ from ..enrolment.identity import has_moved, note_copy, note_place
 from ..enrolment.link import capabilities, client_for
 from ..hardware import describe_hardware
 from ..label_means import own_means
-from ..limits import Limits
+from ..limits import Limits, spent_today
 from ..model import Model
 from ..store import Store
 from ..store.facts import Link, Revision
 from .activity import explain, note
 from .costs import Costs
+from .cpu_clock import CpuClock
 from .heads import Heads
 from .heartbeat import heartbeat
+from .limit_checker import spent_budget
 from .waiting import POLL_S, RESTING_POLL_S, Interrupted, rest, wait_for
 from .work import Work
 from .worker_process import without_details
@@ -39,22 +41,24 @@ _PASSING_REFUSALS = (400, 404)
 _NO_EXAMPLES = "It has no examples with this run's labels."
 """The owner's own reason may count examples of other runs, which are not this coordinator's business."""
 
+_SPENT_CPU_SHARE, _LONGEST_THRIFT_S = 0.001, 3600.0
 _REPEAT_S = 1.0
 """The least time between answers that tell the device nothing new."""
 
 
-def run_agent(home: Path, until_done: bool, stop: threading.Event) -> None:
+def run_agent(home: Path, until_done: bool, stop: threading.Event, whole_process: bool) -> None:
+    clock = CpuClock(whole_process)
     with Store(home) as store, sole_use(home, "agent"):
         store.check()
-        with closing(client_for(store)) as client, closing(Agent(store, client, stop)) as agent:
+        with closing(client_for(store)) as client, closing(Agent(store, client, stop, clock)) as agent:
             note_place(store)
             agent.run(until_done)
 
 
 class Agent:
-    def __init__(self, store: Store, client: Client, stop: threading.Event) -> None:
-        self._store, self._client, self._stop = store, client, stop
-        self._model, self._costs = Model(store), Costs(store, client)
+    def __init__(self, store: Store, client: Client, stop: threading.Event, clock: CpuClock) -> None:
+        self._store, self._client, self._stop, self._clock = store, client, stop, clock
+        self._model, self._costs = Model(store), Costs(store, client, clock)
         self._work = Work(store, self._model, self._costs, stop)
         self._heads = Heads(store, self._model, client, self._work.try_out)
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()
@@ -65,6 +69,8 @@ class Agent:
 
     def close(self) -> None:
         self._work.close()
+        with suppress(StoreError):
+            self._costs.charge()
         self._costs.close()
 
     def run(self, until_done: bool) -> None:
@@ -74,14 +80,16 @@ class Agent:
             if self._has_left():
                 return log.info("The device has left its run, so the agent ends.")
             try:
-                started = time.monotonic()
+                started, cpu_s = time.monotonic(), self._clock.read_s()
                 orders, state, poll = self._turn(until_done)
                 if until_done and self._is_over(orders, state):
                     return
                 backoff_s = _FIRST_BACKOFF_S
+                is_new_head = last is not None and orders.head != last[0]
+                thrift_s = self._thrift_s(orders, state, self._clock.read_s() - cpu_s) if is_new_head else 0
                 heard = orders.head, orders.done, orders.resting, orders.task, self._told
                 least_s, last = started + _REPEAT_S - time.monotonic() if heard == last else 0, heard
-                rest(max(orders.wait_s, least_s), self._stop, poll, self._poll_s())
+                rest(max(orders.wait_s, least_s, thrift_s), self._stop, poll, self._poll_s())
             except Interrupted:
                 continue
             except (EdgewitError, OSError) as error:
@@ -101,6 +109,13 @@ class Agent:
             return False
         could_train = state != "no_examples" and not orders.unable and orders.sharing != "copy"
         return orders.done or (bool(orders.resting) and not (could_train and self._store.has_news()))
+
+    def _thrift_s(self, orders: Orders, state: DeviceState, cpu_s: float) -> float:
+        """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
+        if state != "sitting_out" or orders.done or orders.resting:
+            return 0.0
+        is_spent = spent_budget(self._store.fact(Limits), spent_today(self._store))
+        return min(cpu_s / _SPENT_CPU_SHARE, _LONGEST_THRIFT_S) if is_spent else 0.0
 
     def _poll_s(self) -> float:
         return RESTING_POLL_S if self._resting else POLL_S
@@ -148,7 +163,9 @@ class Agent:
             moved=has_moved(store),
         )
         self._told = None
-        orders = wait_for(lambda: self._client.check_in(message), poll, self._poll_s())
+        orders = wait_for(
+            lambda: self._clock.count(lambda: self._client.check_in(message)), poll, self._poll_s()
+        )
         self._told = state, reason
         self._report, self._hardware = None, None
         self._done, self._resting = orders.done, bool(orders.resting)

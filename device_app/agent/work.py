@@ -45,6 +45,8 @@ class Work:
 
     def sit_out_reason(self, *, about_to_work: bool = False) -> str:
         """Why the device will not train now, or nothing."""
+        if about_to_work:
+            self._costs.charge()
         if reason := self._limit_checker.sit_out_reason(about_to_work=about_to_work) or self._failure(
             "encode"
         ):
@@ -56,6 +58,7 @@ class Work:
 
     def prepare(self) -> tuple[DeviceState, str]:
         """Encode new texts for a spell, and say whether the device can train."""
+        self._costs.charge()
         head = self._model.current().head
         revision = self._store.fact(Revision)
         if revision.erasures != self._erasures:  # a failure's reason could quote a forgotten text
@@ -92,10 +95,12 @@ class Work:
         """Raise unless this device can run the bundle."""
         self._use_worker(encoding=True)
         try:
-            wait_for(lambda: self._worker.encode(Encode(0, 1, bundle)), self._watch_worker)
+            tried = wait_for(lambda: self._worker.encode(Encode(0, 1, bundle)), self._watch_worker)
         except CannotTrain as error:
+            self._costs.charge(max(0.0, self._worker.unreported_cpu_s))
             self._unrunnable = "The new bundle does not run here, so the old one stays."
             raise EdgewitError(f"{self._unrunnable} {error}") from None
+        self._costs.charge(tried.cpu_s)
 
     def note_in_step(self) -> None:
         """The device has the run's bundle."""
@@ -105,11 +110,12 @@ class Work:
         self, work: Literal["encode", "train"], limits: Limits, ask: Callable[[], Trained]
     ) -> Trained | None:
         with self._costs.spending(work, limits) as usage:
-            started = time.monotonic()
             try:
                 answer = wait_for(ask, self._watch_worker)
-            except CannotTrain as error:
-                usage.cpu_s += time.monotonic() - started  # it did not live to report its own
+            except (CannotTrain, Interrupted) as error:
+                usage.cpu_s += max(0.0, self._worker.unreported_cpu_s)
+                if isinstance(error, Interrupted):
+                    raise
                 self._failures[work] = time.monotonic() + _RETRY_S, str(error)
                 return None
             usage.cpu_s += answer.cpu_s

@@ -23,6 +23,9 @@ IDLE_S = 15.0
 HUNG_S = 300.0
 """A worker is given this long for a round, or the round's deadline if that is longer."""
 
+_LONGEST_GAP_S = 2.0
+"""Between two looks at a busy worker. After a longer gap the agent was frozen, and likely the worker too."""
+
 
 class CannotTrain(EdgewitError):
     """The worker failed. Predicting is not affected."""
@@ -92,7 +95,11 @@ class WorkerProcess:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._worker: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
-        self._used_at = self._due_at = 0.0
+        self._used_at = self._due_at = self._looked_at = 0.0
+        self._hung = False
+        self.unreported_cpu_s = 0.0
+        """What the worker had used when last seen, beyond what its answers have reported."""
+        self._reported_cpu_s = 0.0
 
     def train(self, job: Job) -> Trained:
         return self._ask(job, "training", max(HUNG_S, job.task.settings.deadline_s))
@@ -101,7 +108,8 @@ class WorkerProcess:
         return self._ask(job, "encoding", HUNG_S)
 
     def _ask(self, job: Job | Encode, work: str, allowed_s: float) -> Trained:
-        self._due_at = time.monotonic() + allowed_s
+        self._looked_at, self._hung, self.unreported_cpu_s = time.monotonic(), False, 0.0
+        self._due_at = self._looked_at + allowed_s
         if self._worker and self._worker[0].poll() is not None:  # ended while idle, perhaps for its memory
             self.close()
         process, errors = self._worker = self._worker or self._start()
@@ -110,7 +118,9 @@ class WorkerProcess:
             write_frame(process.stdin, job)
             if frame := read_frame(process.stdout):
                 self._used_at = time.monotonic()
-                return msgspec.msgpack.decode(frame, type=Trained)
+                answer = msgspec.msgpack.decode(frame, type=Trained)
+                self._reported_cpu_s += answer.cpu_s
+                return answer
         code = process.wait()
         errors.seek(0)
         last_words = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -118,13 +128,22 @@ class WorkerProcess:
         cause = (
             f"was killed by signal {-code}" if code < 0 else f"failed: {last_words or f'exit code {code}'}"
         )
-        if time.monotonic() > self._due_at:
+        if self._hung:
             cause = f"gave no answer in {allowed_s:g} s"
         raise CannotTrain(as_line(f"It cannot train, because the {work} process {cause}"))
 
     def kill_if_hung(self) -> None:
-        """Call from another thread while a job waits, which then raises."""
-        if (worker := self._worker) and time.monotonic() > self._due_at:
+        """Call often from another thread while a job waits, which then raises."""
+        now, worker = time.monotonic(), self._worker
+        if now - self._looked_at > _LONGEST_GAP_S:
+            self._due_at += now - self._looked_at
+        self._looked_at = now
+        if worker is None:
+            return
+        with suppress(psutil.Error):
+            self.unreported_cpu_s = sum(psutil.Process(worker[0].pid).cpu_times()[:2]) - self._reported_cpu_s
+        if now > self._due_at:
+            self._hung = True
             worker[0].kill()
 
     def close_if_idle(self) -> None:
@@ -140,6 +159,7 @@ class WorkerProcess:
                 pass
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+        self._reported_cpu_s = 0.0
         errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the worker
         # -P keeps the working folder off the import path, where a user's files could shadow libraries.
         command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._home)]

@@ -14,12 +14,12 @@ import platformdirs
 from ...models.shard import Shard, is_validation
 from ...protocol.errors import EdgewitError
 from ...storage.database import Database
-from .facts import Activity, Contribution, Fact, Link, Revision, StrategyMemory, Traffic, Tuning
+from .facts import Backlog, Contribution, Fact, Link, Revision, StrategyMemory, Traffic
 
 STORE = "device.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", "version_2.sql", "version_3.sql")
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 5)))
 )
 SENT_KEPT = 200
 
@@ -49,7 +49,7 @@ class Sent(NamedTuple):
     size: int
     body: bytes | None
     times: int
-    recipient: str
+    recipient: str = ""
 
 
 class StoredModel(NamedTuple):
@@ -87,7 +87,7 @@ class Store(Database):
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
         elif not (home / STORE).is_file():
             raise not_joined(home)
-        super().__init__(home / STORE, MIGRATIONS, create=create)
+        super().__init__(home / STORE, MIGRATIONS, create=create, or_read=True)
         self.home = home
 
     def bundle_path(self, bundle: str) -> Path:
@@ -148,7 +148,9 @@ class Store(Database):
 
     def _add_texts(self, texts: Iterable[str]) -> None:
         rows = ((text, is_validation(text)) for text in texts)
+        last = self.value("SELECT max(id) FROM texts") or 0
         self.execute_many("INSERT OR IGNORE INTO texts (text, validation) VALUES (?, ?)", rows)
+        self.execute("INSERT INTO backlog SELECT id FROM texts WHERE id > ?", last)
 
     def revise(self) -> None:
         """Note that the examples have changed."""
@@ -192,22 +194,34 @@ class Store(Database):
 
     def drop_other_features(self, feature_id: str) -> None:
         self.execute("DELETE FROM features WHERE feature_id != ?", feature_id)
+        self._list_backlog(feature_id)
+
+    def _list_backlog(self, feature_id: str) -> None:
+        """Go through all the texts, once for each encoder."""
+        if self.fact(Backlog).feature_id == feature_id:
+            return
+        with self.transaction(durable=False):
+            self.execute("DELETE FROM backlog")
+            self.execute(
+                "INSERT INTO backlog SELECT id FROM texts WHERE NOT EXISTS "
+                "(SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id)",
+                feature_id,
+            )
+            self.save(Backlog(feature_id))
 
     def unencoded(self, feature_id: str, limit: int) -> list[tuple[int, str]]:
         """The id and text of the newest texts that have no features yet."""
-        rows = self.rows(
-            "SELECT id, text FROM texts WHERE NOT EXISTS "
-            "(SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
-            "ORDER BY id DESC LIMIT ?",
-            *(feature_id, limit),
-        )
-        return [(row[0], row[1]) for row in rows]
+        self._list_backlog(feature_id)
+        sql = "SELECT id, texts.text FROM backlog JOIN texts ON id = backlog.text ORDER BY backlog.text DESC"
+        return [(row[0], row[1]) for row in self.rows(f"{sql} LIMIT ?", limit)]
 
     def save_features(self, feature_id: str, vectors: Iterable[tuple[int, np.ndarray]]) -> None:
         """Cache features by text id. Those of a text that was forgotten meanwhile are dropped."""
         rows = [(feature_id, vector.astype("<f4").tobytes(), text_id) for text_id, vector in vectors]
         with self.transaction(durable=False):
             self.execute_many("INSERT OR IGNORE INTO features SELECT ?, id, ? FROM texts WHERE id = ?", rows)
+            if self.fact(Backlog).feature_id == feature_id:
+                self.execute_many("DELETE FROM backlog WHERE text = ?", [row[2:] for row in rows])
 
     def features(self, feature_id: str, text_ids: Sequence[int]) -> Iterator[np.ndarray]:
         """The features of encoded texts, in order and a block at a time, so that memory stays small."""
@@ -282,20 +296,5 @@ class Store(Database):
 
     def sent(self) -> list[Sent]:
         """The latest requests that had a body, newest first."""
-        sql = "SELECT sent_at, request, bytes, body, times, recipient FROM sent ORDER BY id DESC"
-        return [Sent(*row) for row in self.rows(sql)]
-
-    def erase(self) -> int:
-        """Delete every example and all that follows from them. Returns how many there were."""
-        with self.transaction():
-            count = self.execute("DELETE FROM examples")
-            for table in ("features", "texts", "outbox"):
-                self.execute(f"DELETE FROM {table}")
-            self.execute("UPDATE sent SET body = NULL")
-            self.execute("UPDATE model SET personal = x''")
-            self.save(Tuning())
-            self.save(StrategyMemory())
-            self.save(self.fact(Activity), reason="")  # a failed worker's last words could quote a text
-            revision = self.fact(Revision)
-            self.save(Revision(revision.examples + 1, revision.erasures + 1))
-        return count
+        rows = self.rows("SELECT * FROM sent ORDER BY id DESC")  # a read-only store may lack newer columns
+        return [Sent(*row[1:]) for row in rows]

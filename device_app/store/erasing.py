@@ -1,5 +1,6 @@
 """Deleting texts, with everything in the store that follows from them."""
 
+from ...storage.database import StoreError
 from . import Store
 from .facts import Activity, Erasure, Revision, StrategyMemory, Tuning
 
@@ -14,6 +15,26 @@ def delete_text(store: Store, text: str) -> int:
         store.execute("DELETE FROM features WHERE text = ?", text_id)
         store.execute("DELETE FROM texts WHERE id = ?", text_id)
         _delete_what_follows(store)
+    return count
+
+
+def delete_all(store: Store) -> int:
+    """Returns how many examples there were."""
+    try:
+        with store.transaction():
+            return _delete_all(store)
+    except StoreError as error:  # overwriting them takes as much room again, in the log
+        if not error.unwritable:
+            raise
+    with store.deleting_in_little_room():
+        return _delete_all(store)
+
+
+def _delete_all(store: Store) -> int:
+    count = store.execute("DELETE FROM examples")
+    for table in ("features", "backlog", "texts"):
+        store.execute(f"DELETE FROM {table}")
+    _delete_what_follows(store)
     return count
 
 

@@ -54,6 +54,12 @@ class Erasure(Fact, frozen=True):
     unfinished: bool = False
 
 
+class Backlog(Fact, frozen=True):
+    """The features that the texts in the table `backlog` lack."""
+
+    feature_id: str = ""
+
+
 class Tuning(Fact, frozen=True):
     """The chosen beta, and a hash of what it was chosen from."""
 
@@ -75,10 +81,14 @@ class FleetMeans(Fact, frozen=True):
 
 
 class FleetMeansName(Fact, frozen=True):
-    """Their hash and their features' id, apart from them so that a change is quick to spot."""
+    """Their hash and their features' id, apart from them so that a change is quick to spot.
+
+    `labels` counts those of the head that they came with, and is 0 if that was not recorded.
+    """
 
     sha256: str | None = None
     feature_id: str = ""
+    labels: int = 0
 
 
 class Fading(Fact, frozen=True):

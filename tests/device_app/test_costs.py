@@ -1,5 +1,9 @@
 import json
+import os
+import sys
+import time
 
+import psutil
 from pytest import approx
 
 from edgewit.device_app.agent import worker_process
@@ -28,7 +32,8 @@ def test_stated_watts_give_an_estimate_that_is_marked(rig):
     costs, today = costs_of(rig, Limits(watts=4))
     assert all(cost["energy"]["estimated"] and "4 W" in cost["energy"]["scope"] for cost in costs)
     assert today.estimated and today.energy_j == approx(4 * today.cpu_s)
-    assert sum(cost["energy"]["energy_j"] for cost in costs) == approx(today.energy_j, rel=0.01)
+    # The day also counts what the agent does between jobs.
+    assert 0.7 * today.energy_j < sum(cost["energy"]["energy_j"] for cost in costs) < today.energy_j
 
 
 def test_a_sensor_gives_each_rounds_energy_above_idle(rig, monkeypatch):
@@ -52,3 +57,71 @@ def test_a_hung_worker_is_ended_and_the_device_says_so(rig, monkeypatch, tmp_pat
     rig.agent(device)
     until(lambda: "gave no answer in 1 s" in device.status().reason)
     assert device.predict("Still here").label in device.labels
+
+
+def cpu_s_of(agent):
+    process = psutil.Process(agent.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
+
+
+def test_the_day_is_charged_with_all_that_the_agent_does_and_a_spent_budget_stays_spent(rig, processes):
+    device = rig.start(rounds=10_000, min_devices=1).device(examples=rated(count=600))
+    device._store.save(Limits(daily_cpu_s=5))
+    agent = processes.agent(rig.root / "device")
+    until(lambda: "5 s of CPU time" in device.status().reason, 180)
+    used_s = cpu_s_of(agent)
+    assert used_s == approx(spent_today(device._store).cpu_s, abs=0.3) and used_s < 6
+    [other], last = rig.puppets("other"), rig.run().round + 40
+    while rig.run().round < last:
+        task = other.task()
+        other.train(task=task) if task.kind == "train" else other.evaluate()
+    assert cpu_s_of(agent) - used_s < 0.4
+
+
+def test_an_apps_own_work_is_not_charged_to_the_agent_in_it(rig):
+    device = rig.start().device(examples=rated(count=5))
+    rig.agent(device)
+    until(lambda: device.status().state == "ready")
+    busy_until = time.thread_time() + 1
+    while time.thread_time() < busy_until:
+        pass
+    device.forget()
+    until(lambda: device.status().state == "no_examples")
+    assert spent_today(device._store).cpu_s < 0.5
+
+
+SLOW_TORCH = """
+import importlib, pathlib, sys, time
+pathlib.Path(__file__).with_name("busy").touch()
+for _ in range(10):
+    time.sleep(0.1)
+sys.path.remove(str(pathlib.Path(__file__).parent))
+del sys.modules["torch"]
+sys.modules["torch"] = importlib.import_module("torch")
+"""
+IMPATIENT_AGENT = """
+import sys
+from edgewit.device_app import Device
+from edgewit.device_app.agent import worker_process
+
+worker_process.HUNG_S = 10
+Device.open(sys.argv[1]).run(until_done=True)
+"""
+
+
+def test_an_agent_and_worker_that_were_frozen_in_a_job_carry_on(rig, tmp_path):
+    device = rig.start(min_devices=1, rounds=1, deadline_s=10).device(examples=rated())
+    (slow := tmp_path / "slow").mkdir()
+    (slow / "torch.py").write_text(SLOW_TORCH)
+    path = os.pathsep.join([str(slow), *filter(None, [os.environ.get("PYTHONPATH")])])
+    command = [sys.executable, "-P", "-c", IMPATIENT_AGENT, rig.root / "device"]
+    agent = psutil.Popen(command, env=os.environ | {"PYTHONPATH": path})
+    rig.callback(lambda: agent.is_running() and agent.kill())
+    until((slow / "busy").exists)
+    both = [agent, *agent.children()]
+    for process in both:
+        process.suspend()
+    time.sleep(11)
+    for process in both:
+        process.resume()
+    assert agent.wait(60) == 0 and device.status().uploads >= 1

@@ -87,14 +87,14 @@ def test_a_device_unplugged_while_it_waits_declines_the_task(rig):
 
 def test_the_days_cpu_time_outlasts_a_restart_and_a_running_agent_follows_new_limits(rig, processes):
     device = rig.start(rounds=2, min_devices=1, evaluate_every=0).device(examples=rated())
-    limit(device, daily_cpu_s=0.1)  # less than torch takes to start
+    limit(device, daily_cpu_s=0.9)  # more than the agent takes to start, and less than torch does
     first = processes.agent(device._store.home)
-    sits_out(rig, "0.1 s of CPU time")
+    sits_out(rig, "0.9 s of CPU time")
     first.terminate()
     first.wait()
     rig.store.execute("UPDATE devices SET reason = ''")
     agent = rig.agent(device)
-    sits_out(rig, "0.1 s of CPU time")
+    sits_out(rig, "0.9 s of CPU time")
     assert device.status().uploads == 1
     edgewit_json("device", "limits", "--home", device._store.home, "--daily-cpu-s", "none")
     until(lambda: not agent.is_alive())

@@ -155,3 +155,16 @@ def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
         ("Stray", "dull", False),
         ("Twice", "dull", False),
     ]
+
+
+def test_a_label_that_is_swapped_while_an_example_is_on_its_way_keeps_its_meaning(mock):
+    device = mock.device
+
+    def swapping_midway():
+        yield "On its way", "funny"
+        serve(mock, "funny", "not_funny")
+        mock.orders = mock.orders | {"done": True}
+        device.run(until_done=True)
+
+    device.add(swapping_midway())
+    assert device.examples("On its way")[0].label == "not_funny"
