@@ -5,7 +5,7 @@ import ssl
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass_environment
+from urllib.request import getproxies_environment, proxy_bypass
 
 import urllib3
 
@@ -31,7 +31,7 @@ def proxy_for(url: str) -> Proxy | None:
     host, setting = target.hostname or "", settings.get("https", "").strip()
     if target.scheme != "https" or not setting or _is_this_machine(host):
         return None
-    if proxy_bypass_environment(target.netloc, settings) or _is_listed(host, settings.get("no", "")):
+    if proxy_bypass(target.netloc) or _is_listed(host, settings.get("no", "")):
         return None
     proxy = urlsplit(setting if "://" in setting else f"http://{setting}")
     if proxy.scheme not in ("http", "https") or not proxy.hostname:
