@@ -17,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.store import Store
@@ -85,7 +84,7 @@ def people(devices: int) -> People:
 def run_with_faults(root: Path, bundle: Bundle, fleet: People, kills: int, seed: int) -> tuple[Wiretap, dict]:
     """Run the fleet in `root` through the kills and a few more rounds."""
     settings = Settings(
-        rounds=0, seed=seed, strategy="fedavgm", weighting="examples", deadline_s=1, keep_rounds=10**9
+        rounds=10**9, seed=seed, strategy="fedavgm", weighting="examples", deadline_s=1, keep_rounds=10**9
     )
     folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
     token, random = create_run(folder, bundle, head, settings).token, generator("chaos", seed)
@@ -140,8 +139,7 @@ def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[
         sides = np.array([is_validation(text) for text in own])
         shards[name] = Shard(name, len(texts) + np.arange(len(own)), places, sides)
         texts += own
-    finite = replace(settings, rounds=1)  # the simulator wants a last round, though only its trainer is used
-    simulated = SimulatedFleet(Encoder(bundle).encode(texts), list(shards.values()), finite)
+    simulated = SimulatedFleet(Encoder(bundle).encode(texts), list(shards.values()), settings)
     state = Checkpoint(0, first_head(bundle, HUMOR_LABELS))
     for number, cohort in enumerate(cohorts, 1):
         # One at a time, as devices train, since a padded batch rounds differently.

@@ -76,12 +76,12 @@ def woken(run: Run, *, brief: bool = False) -> Run:
 
 
 def what_wakes(run: Run) -> str:
-    """For people, of a run that is resting."""
-    hours = f"{run.settings.rest_s / 3600:.3g} h"
+    """For people, of a run that is resting. Every check-in's answer carries it, so it is short."""
     if run.settings.dp_noise:
-        return f"It is private, so it wakes only after {hours}, or when its operator changes something."
-    return (
-        "It wakes when a device has new or changed examples, a device joins, or its operator changes "
-        f"something, if {run.settings.min_devices} or more devices are ready. "
-        f"While an agent of the first release is ready, it also wakes after {hours}."
-    )
+        return f"It is private, so it wakes only after {rest_in_words(run)}, or for its operator."
+    return "It wakes for new or changed examples, a new device, or its operator."
+
+
+def rest_in_words(run: Run) -> str:
+    rest_s = run.settings.rest_s
+    return f"{rest_s / 3600:.3g} h" if rest_s >= 3600 else f"{rest_s:.4g} s"

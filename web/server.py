@@ -18,7 +18,7 @@ from .connection import MAX_HEADER_BYTES, GuardedConnection
 
 log = logging.getLogger(__name__)
 
-IDLE_S = 40
+IDLE_S = 65  # longer than a resting device's pause, or each would cost a TLS handshake
 """A silent connection is closed after this. It is longer than a device stays away, to spare handshakes."""
 
 MAX_CONNECTIONS = 4096

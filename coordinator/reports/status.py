@@ -7,7 +7,7 @@ import msgspec
 
 from ...federation.aggregation import aggregation_for
 from ...federation.aggregation.plain import Spend
-from ...federation.resting import what_wakes
+from ...federation.resting import rest_in_words, what_wakes
 from ...federation.run import Phase, Run
 from ...federation.schedules.synchronous import quorum
 from ...federation.tuning.choosing import chosen, is_automatic
@@ -155,6 +155,18 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def _at_rest(store: Store, run: Run, now: float) -> str:
+    told = f"The run is resting after round {run.round}. {what_wakes(run)}"
+    here, ready = store.attendance.count(run, now), store.devices.count_ready(run, now)
+    if run.settings.dp_noise:
+        return told
+    if here.silent:
+        told += f" An older agent cannot report news, so it also wakes after {rest_in_words(run)}."
+    if ready < run.settings.min_devices:
+        return f"{told} That needs {run.settings.min_devices} devices to be ready (min_devices), not {ready}."
+    return f"{told} A device has news, so it is about to." if here.with_news else told
+
+
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[RunPhase, str]:
     if run.stopped:
         return "stopped", f"The operator stopped the run after round {run.round}."
@@ -184,7 +196,7 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
     if run.paused:
         return "paused", "The operator paused the run. No tasks go out until it is resumed."
     if run.resting:
-        return "resting", f"The run is resting after round {run.round}. {what_wakes(run)}"
+        return "resting", _at_rest(store, run, now)
     if run.phase:
         return _progress(store, run, run.phase, now)
     ready, needed = store.devices.count_ready(run, now), aggregation_for(run.settings).least_ready()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from edgewit.coordinator import actions
+from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.rollout import roll_out
 from edgewit.export import export_bundle
 from edgewit.models.bundle import Bundle
@@ -65,6 +66,19 @@ def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig
     actions.add_rounds(rig.store, 1)
     settle(7)
     assert rig.head().parent == old.sha256 and all(agent.is_alive() for agent in agents)
+
+
+def test_a_resting_run_that_sets_itself_wakes_for_a_roll_out_and_keeps_its_new_labels(rig, successor):
+    rig.start(rounds=0, automatic=None)
+    devices = [rig.device("easy", rated(0.6, 0, 80)), rig.device("hard", rated(1.2, 80, 80))]
+    rig.train(*devices, ends="resting")
+    rested = rig.run()
+    add_labels(rig.store, ["pun"])
+    roll_out(rig.store, successor)
+    rig.train(*devices, ends="resting")
+    assert rig.run().round > rested.round and rig.run().label_means not in (None, rested.label_means)
+    assert (rig.head().feature_id, rig.head().labels[2]) == (successor.manifest.feature_id, "pun")
+    assert all(device.status().head_sha256 == rig.run().served for device in devices)
 
 
 def test_an_upload_for_the_old_bundle_is_not_counted_after_a_roll_out(rig, successor):

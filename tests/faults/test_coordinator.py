@@ -97,7 +97,7 @@ def test_five_hundred_rounds_leave_disk_and_memory_flat(rig, monkeypatch):
     monkeypatch.setattr(
         access, "Throttle", lambda **_: Throttle(1e9, 10**9)
     )  # puppets outrun any real device
-    rig.start(rounds=0, keep_rounds=10, strategy="fedadam")
+    rig.start(rounds=10**9, keep_rounds=10, strategy="fedadam")
     puppets = rig.puppets("a", "b")
 
     def after(rounds):
