@@ -44,6 +44,8 @@ class Runner:
             silence_s = 0.0 if self._called_at is None else now - self._called_at
             if abs(silence_s) > _LONGEST_SILENCE_S:  # no device could answer meanwhile
                 run = store.save_run(postponed(run, silence_s))
+            if run.phase and run.phase.kind == "survey" and run.label_means:  # it can do without them
+                store.tasks.decline_for_the_gone(run.phase, now)
             try:
                 while step := next_step(run, StoreLedger(store, run, now), now):
                     run = apply_step(store, step, now)

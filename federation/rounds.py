@@ -1,5 +1,5 @@
 """A round, from the cohort's draw to the new head: the phase "train", and then often "evaluate".
-A run that sets itself has a "survey" before its first.
+A run that sets itself has a "survey" before its first, and one with no last round may rest between two.
 
 To add a phase, give it a kind of task, write the function that closes it, and have another open it.
 """
@@ -65,14 +65,7 @@ def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
 def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
     before = ledger.checkpoint(phase)
     updates = ledger.updates(phase, before.head)
-    settings = phase.settings
-    if run.tuning:
-        start = run.spell.after_round
-        share_done = (phase.round - start) / max(resting.last_round_of_spell(run) - start, 1)
-        run = with_tuning(run, progress.near_the_end(run.tuning, share_done))
-    if updates and run.tuning and not settings.dp_noise and choosing.is_automatic(settings, "clip_norm"):
-        run = with_tuning(run, choosing.with_clipping(run.tuning, updates))
-        settings = replace(settings, clip_norm=run.settings.clip_norm)
+    run, settings = _retuned(run, phase, updates)
     aggregation, stand_ins, counted = aggregation_for(settings), [], updates
     # A private run has no stand-ins, since its noise is sized for one round's deltas.
     if not (run.last_round or settings.dp_noise) and len(updates) >= aggregation.least_updates():
@@ -91,14 +84,24 @@ def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: fl
         examples=sum(update.examples for update in updates),
     )
     run = replace(run, round=after.round, head=after.head.sha256, phase=None)
-    judges = (
-        [update.device for update in updates] if after.head is not before.head and _is_evaluated(run) else []
-    )
-    if judges:
-        run = _in_phase(run, "evaluate", run.round, len(judges), len(judges), now)
-    else:
-        run = _after_round(run, None)
+    if not updates or after.head is before.head or not _is_evaluated(run):
+        return Step(_after_round(run, None), phase, (), after, record, stand_ins=stand_ins)
+    judges = [update.device for update in updates]
+    run = _in_phase(run, "evaluate", run.round, len(judges), len(judges), now)
     return Step(run, phase, judges, after, record, stand_ins=stand_ins)
+
+
+def _retuned(run: Run, phase: Phase, updates: Sequence[Update]) -> tuple[Run, Settings]:
+    """The run with its next round's step, and the settings that this round's updates are combined with."""
+    if run.tuning is None:
+        return run, phase.settings
+    start, settings = run.spell.after_round, phase.settings
+    share_done = (phase.round - start) / max(resting.last_round_of_spell(run) - start, 1)
+    tuning = progress.near_the_end(run.tuning, share_done)
+    if not (updates and tuning.findings and choosing.is_automatic(settings, "clip_norm")):
+        return with_tuning(run, tuning), settings
+    run = with_tuning(run, choosing.with_clipping(tuning, updates, tuning.findings.burden))
+    return run, replace(settings, clip_norm=run.settings.clip_norm)
 
 
 def _for_the_absent(run: Run, ledger: Ledger, updates: Sequence[Update], head: Head) -> list[Update]:

@@ -107,6 +107,15 @@ class Tasks:
         )
         return declined > 0
 
+    def decline_for_the_gone(self, phase: Phase, now: float) -> None:
+        """For devices that were already on their way out when they were asked."""
+        self._database.execute(
+            f"UPDATE tasks SET status = 'declined', reason = 'It has gone away.' WHERE {_OF_PHASE} "
+            "AND status = 'pending' AND EXISTS "
+            "(SELECT 1 FROM devices WHERE devices.id = device AND seen_at < issued_at AND gone_at < ?)",
+            *(phase.round, phase.kind, now),
+        )
+
     def withdraw(self, device: int, reason: str) -> None:
         """Take back a device's open tasks, and its update for the open round."""
         self._database.execute(

@@ -145,17 +145,14 @@ def _step(settings: Settings, found: Findings, devices: int, weight: float) -> f
     return min(stable, _DECAY_A_ROUND / max(settings.weight_decay * steps * carried, 1e-9), 100)
 
 
-def with_clipping(tuning: Tuning, updates: Sequence[Update]) -> Tuning:
+def with_clipping(tuning: Tuning, updates: Sequence[Update], burden: float) -> Tuning:
     """Clip a little above the usual delta. No one device's sets the norm, however long or short it is.
 
     The few who hold a rare label must balance all the others, so the norm leaves room for their `burden`.
     """
-    if tuning.findings is None:
-        return tuning
     norms = sorted(float(np.linalg.norm(flatten(update.delta))) for update in updates)
     norm = 3 * statistics.median_low(norms)
     if len(norms) > 2:
         norm = min(norm, 1.5 * norms[-2])
-    burden = tuning.findings.burden
     norm = max(norm * burden, min(_LEAST_CLIP * burden**2, Settings().clip_norm))
     return replace(tuning, clip_norm=min(_rounded(norm), 1e6))

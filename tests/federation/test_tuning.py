@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import f1_score
 
@@ -202,8 +201,7 @@ def test_one_hostile_device_does_not_wreck_the_start(devices, scale):
 )
 def test_no_one_delta_sets_the_clipping(norms, clip_norm):
     updates = [Update("", 1, {"bias": np.array([norm], float)}) for norm in norms]
-    even = replace(pool(answers_of(*made_up([1, 1], 0.1, 100), Layout(devices=2))[1])[1], burden=1)
-    assert with_clipping(Tuning(labels=2, devices=3, findings=even), updates).clip_norm == clip_norm
+    assert with_clipping(Tuning(labels=2, devices=3), updates, burden=1).clip_norm == clip_norm
 
 
 def test_a_head_may_be_worse_by_chance_but_never_drifts_and_one_report_cannot_force_it():
