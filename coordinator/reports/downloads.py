@@ -56,7 +56,7 @@ def _round_rows(store: Store) -> Iterator[Sequence[object]]:
     )
     spreads = [f"{name}_{part}" for name in figures for part in ("p10", "median", "p90")]
     yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads, "served", "then"
-    served, changes = store.run().served, _changes_by_round(store)
+    served, changes = store.round_that_trained(store.run().served), _changes_by_round(store)
     for r in store.rounds():
         times = _moment(r.started_at), round(r.closed_at - r.started_at, 3)
         yield (
@@ -65,7 +65,7 @@ def _round_rows(store: Store) -> Iterator[Sequence[object]]:
             *times,
             *counts.of(r),
             *checks.of(r.validation),
-            r.head == served,
+            r == served,
             changes.get(r.number),
         )
 

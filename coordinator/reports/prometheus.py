@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from ...protocol.messages import DeviceState
 from ...sensors.nvml import read_gpus
 from ..store import Store
-from .status import RunPhase, run_status
+from .status import RunPhase, WakeCause, run_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -31,6 +31,8 @@ class _RunCollector(Collector):
         yield GaugeMetricFamily("edgewit_last_round", "The last round planned, or 0.", status.last_round)
         phases = {phase: phase == status.phase for phase in get_args(RunPhase)}
         yield _gauges("edgewit_phase", "1 for the run's phase.", "phase", phases)
+        causes = {cause: cause in status.wakes_on for cause in get_args(WakeCause)}
+        yield _gauges("edgewit_wakes_on", "1 for each thing that would wake a resting run.", "cause", causes)
         states = {state: status.device_counts.get(state, 0) for state in _STATES}
         yield _gauges("edgewit_devices", "Devices in each state.", "state", states)
         tasks = CounterMetricFamily(

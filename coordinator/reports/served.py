@@ -12,20 +12,21 @@ ServedAs = Literal["best", "latest", "first", "rollback", "rollout"]
 
 
 class Served(msgspec.Struct, frozen=True):
-    """`round` made the head, or it came in after that round. `why` it is served is "first" before training.
+    """`round` made the head or, unless it is `trained`, is the one after which it came in.
 
     `validation` is that of `validated_round`: the head's own or, until a latest head has one, its nearest
     forerunner's.
     """
 
     round: int
+    trained: bool
     why: ServedAs
     validated_round: int | None
     validation: Validation | None
 
 
 def served_head(store: Store, run: Run) -> Served:
-    number = store.round_of(run.served)
+    number, made_by = store.round_of(run.served), store.round_that_trained(run.served)
     jump = next(iter(store.events.latest(1, ("rollback", "rollout"))), None)
     if jump and jump.round >= number:
         why = "rollback" if jump.kind == "rollback" else "rollout"
@@ -37,9 +38,10 @@ def served_head(store: Store, run: Run) -> Served:
         since = max(jump.round if jump else 0, run.first_round)
         checked = store.last_validated(max(since + 1, number - 2 * run.settings.evaluate_every), number)
     else:
-        checked = store.last_validated(number, number)
-        checked = checked if checked and checked.head == run.served else None
-    return Served(number, why, checked and checked.number, checked and checked.validation)
+        checked = made_by if made_by and made_by.validation else None
+    return Served(
+        number, made_by is not None, why, checked and checked.number, checked and checked.validation
+    )
 
 
 def describe(served: Served, digest: str) -> str:

@@ -21,6 +21,7 @@ from .simulation import Simulation, explain, simulation_of
 RunPhase = Literal[
     "waiting", "surveying", "training", "evaluating", "resting", "paused", "stopped", "done", "simulating"
 ]
+WakeCause = Literal["examples", "join", "operator", "clock"]
 
 _NOT_READY = {
     "preparing": "encoding",
@@ -35,7 +36,8 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     """`round` is the last one closed, and `last_round` is 0 in a run that has none.
 
     `chosen` has those of the `settings` that the run has chosen for itself. `open_round` is the one that
-    devices are training for. `devices_needed` more must join before a round can start.
+    devices are training for. `devices_needed` more must join before a round can start. `wakes_on` is empty
+    unless the run is resting.
     """
 
     phase: RunPhase
@@ -52,6 +54,8 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     privacy: Spend | None
     chosen: dict[str, Any]
+    resting: bool
+    wakes_on: list[WakeCause]
     served: Served
     plan: Plan
     open_round: int | None
@@ -67,6 +71,7 @@ def run_status(store: Store) -> RunStatus:
         phase, why = _explain(store, run, counts, now)
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
         why += _untrained_devices(store, run)
+        wakes_on = _wake_causes(store, run, now)
         served, simulation = served_head(store, run), simulation_of(store) if run.simulated else None
     if simulation:
         why = f"{why} {explain(store, run, simulation)}".strip()
@@ -87,6 +92,8 @@ def run_status(store: Store) -> RunStatus:
         settings=run.settings,
         chosen=chosen(run.settings, run.tuning),
         privacy=aggregation_for(run.settings).spend(run.round),
+        resting=run.resting,
+        wakes_on=wakes_on,
         served=served,
         plan=plan_of(run),
         open_round=run.phase.round if run.phase and run.phase.kind == "train" else None,
@@ -97,6 +104,15 @@ def run_status(store: Store) -> RunStatus:
 
 def all_devices(store: Store) -> list[DeviceStatus]:
     return store.devices.statuses(time.time())
+
+
+def _wake_causes(store: Store, run: Run, now: float) -> list[WakeCause]:
+    if not run.resting:
+        return []
+    if run.settings.dp_noise:
+        return ["operator", "clock"]
+    causes: list[WakeCause] = ["examples", "join", "operator"]
+    return [*causes, "clock"] if store.attendance.count(run, now).silent else causes
 
 
 def _wasted_round(store: Store, run: Run) -> str:

@@ -138,7 +138,7 @@ def kept_heads(store: Store, page: int) -> Page[KeptHead]:
     shown = paged(store.head_summaries(first=store.run().served), page)
     heads = []
     for digest, number, size in shown.items:
-        made_by = next((r for r in store.rounds(number, number) if r.head == digest), None)
+        made_by = store.round_that_trained(digest)
         heads.append(KeptHead(digest, number, size, made_by and made_by.validation, made_by is not None))
     return Page(heads, shown.page, shown.pages, shown.total)
 

@@ -97,6 +97,12 @@ class Store(Database):
         """The round that made a kept head, or after which it came in."""
         return self.value("SELECT round FROM heads WHERE sha256 = ?", head)
 
+    def round_that_trained(self, head: str) -> Round | None:
+        """A head keeps its round and its parent when its labels change. A bundle's first has no parent."""
+        sql = "SELECT record FROM rounds JOIN heads ON round = number WHERE sha256 = ? AND parent IS NOT NULL"
+        record = self.value(sql, head)
+        return record and self.decoded(record, Round)
+
     def bundle_of(self, head: str) -> str:
         return self.value("SELECT bundle FROM heads WHERE sha256 = ?", head)
 

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from edgewit.coordinator import actions
+from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.rollout import roll_out
 from edgewit.coordinator.runner import Runner
 from edgewit.coordinator.server import serving
@@ -21,7 +22,8 @@ from edgewit.simulation import from_examples, simulate
 from tests.browser import PHONE, browsing, overflows
 from tests.coordinator.eventful import report_cost
 from tests.coordinator.test_dashboard import confirm, enter, go, press
-from tests.coordinator.test_operator import ask, command, sheet
+from tests.coordinator.test_operator import ask, call, command, sheet
+from tests.coordinator.test_resting import resting_with
 from tests.coordinator.test_survey import SAID
 from tests.rig import Puppet, edgewit, rated, until
 from tests.tiny_model import save_tiny_model
@@ -139,6 +141,45 @@ def test_a_latest_head_borrows_its_forerunners_score_by_name_but_not_across_a_ro
     command(rig, "rollback", 1)
     device.train()
     assert "is round 5's, the latest." in status_text(rig) and "macro F1" not in status_text(rig)
+
+
+def test_a_head_keeps_its_round_and_its_score_when_its_labels_change(rig):
+    [device] = rig.start(rounds=2, min_devices=1).puppets("one")
+    play(device, (72, True), (55, False))
+    add_labels(rig.store, ["<i>dry</i>"])
+    with dashboard(rig) as page:
+        reads(tile(page, "Personal F1"), "72.0", "in round 1")
+        reads(main(page), "Marked: labels after round 2")
+        go(page, "Rounds")
+        reads(row(page, "served"), "72.0")
+        go(page, "Heads")
+        reads(row(page, "served"), "Round 1", "72.0")
+    assert [each["served"] for each in sheet(command(rig, "csv", "rounds"))] == ["True", "False"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "capabilities", "causes", "said"),
+    [
+        ({}, own_capabilities(), ["examples", "join", "operator"], "new or changed examples"),
+        ({}, None, ["examples", "join", "operator", "clock"], "it also wakes after"),
+        ({"dp_noise": 3, "dp_population": 2}, None, ["operator", "clock"], "It is private, so it wakes only"),
+    ],
+    ids=["today", "released", "private"],
+)
+def test_a_resting_run_says_so_and_what_would_wake_it(rig, settings, capabilities, causes, said):
+    resting_with(rig, capabilities, **settings)
+    status = command(rig, "status", "--json")
+    assert (status["phase"], status["resting"], status["wakes_on"]) == ("resting", True, causes)
+    assert "is resting" in status_text(rig) and said in status_text(rig)
+    scraped = call(rig, "/metrics").data.decode()
+    assert 'edgewit_phase{phase="resting"} 1.0' in scraped
+    assert re.findall(r'edgewit_wakes_on{cause="(\w+)"} 1', scraped) == causes
+    with dashboard(rig) as page:
+        reads(page.locator("#why"), "is resting", said)
+        reads(main(page).locator(".badge").first, "resting")
+        go(page, "History")
+        reads(main(page), "The run went to rest.")
+    assert command(rig, "pause", "--json")["wakes_on"] == []
 
 
 def test_a_history_of_thousands_is_paged_and_only_changes_are_marked(rig):

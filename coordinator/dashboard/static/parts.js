@@ -6,7 +6,7 @@ import { prose } from "./prose.js";
 import { html, useLayoutEffect, useRef, useState } from "./vendor/htm-preact.js";
 
 const TONES = {
-  good: ["ready", "accepted", "done", "best"],
+  good: ["ready", "accepted", "done", "resting", "best"],
   accent: ["surveying", "training", "evaluating", "simulating", "preparing", "pending", "served"],
   warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated", "interrupted", "rollback", "rollout"],
   bad: ["revoked", "refused", "stopped"],

@@ -37,7 +37,7 @@ export function Rounds({ status, query, change }) {
   if (!data) return html`<${Pending} error=${error} />`;
   const list = pageOf(data.toReversed(), query.page);
   const served = (r) =>
-    r.head === status.served_sha256 && r.number === status.served.round &&
+    status.served.trained && r.number === status.served.round &&
     html`<${Badge} word="served" />${status.served.why === "best" && html`<${Badge} word="best" />`}`;
   const columns = [
     ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${served(r)}<${MarksAfter} marks=${marks} round=${r.number} />`],
