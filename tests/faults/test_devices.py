@@ -19,7 +19,7 @@ def row_of(rig, name="device"):
 
 
 def test_a_killed_agent_comes_back_as_itself_and_a_revoked_one_ends_with_the_remedy(rig, processes):
-    device, home = rig.start(min_devices=1, rounds=0).device(examples=rated()), rig.root / "device"
+    device, home = rig.start(min_devices=1, rounds=10_000).device(examples=rated()), rig.root / "device"
     first = processes.agent(home)
     until(lambda: row_of(rig).accepted, 120)
     doubled = edgewit("device", "run", "--home", home)
