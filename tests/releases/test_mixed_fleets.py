@@ -120,7 +120,7 @@ def test_its_agents_alone_train_a_default_run_and_go_on_when_the_labels_change(
         last = rested_after(first)
         for record in coordinator.get("devices")["items"]:
             assert record["accepted"] >= last - 1 and not record["refused"]
-        assert release.json("device", "predict", "--home", homes[0], "A joke")["scores"].keys() == {
+        assert release.json("device", "predict", "--home", homes[0], "A joke")[0]["scores"].keys() == {
             "funny",
             "not_funny",
         }
