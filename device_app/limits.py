@@ -28,6 +28,8 @@ class Limits(Fact, frozen=True):
     sensor: Source = "auto"
     watts: Annotated[float, Meta(gt=0, le=10_000)] | None = None
     power_command: Annotated[str, Meta(min_length=1, max_length=2000)] | None = None
+    max_battery_temperature_c: Annotated[float, Meta(ge=20, le=70)] | None = 42.0
+    when_battery_faulty: bool = False
 
 
 class Spent(Fact, frozen=True):

@@ -1,8 +1,8 @@
 """Any command that prints watts, such as one that reads a USB meter or a smart plug."""
 
-import os
 import re
 import shlex
+import sys
 
 from .sources import Gauge
 from .system import run
@@ -20,8 +20,17 @@ class Command(Gauge):
 
     def watts(self) -> float | None:
         try:
-            words = shlex.split(self._command, posix=os.name != "nt")
+            words = split_command(self._command, windows=sys.platform == "win32")
         except ValueError:
             return None
         found = _WATTS.fullmatch(run(words, first_line=True) or "") if words else None
         return float(found[1].replace(",", ".")) / (1e3 if found[2] == "mW" else 1) if found else None
+
+
+def split_command(command: str, windows: bool) -> list[str]:
+    """On Windows only double quotes group words, and a backslash is part of a path."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if windows:
+        words.quotes, words.escape = '"', ""
+    return list(words)

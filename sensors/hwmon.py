@@ -8,7 +8,8 @@ from typing import NamedTuple
 from .sources import Gauge
 from .system import matching, read_number, read_text
 
-_INPUT_RAIL = re.compile(r"(VDD|POM_5V)_IN")
+_INPUT_RAIL = re.compile(r"(VDD|POM_5V|5V)_IN|VIN")
+_THOR_RAIL = "VDD_CPU_SOC_MSS"
 _DDR_RAIL = "VDDQ_VDD2_1V8AO"  # an AGX Orin counts this one within VIN_SYS_5V0 too
 
 
@@ -40,7 +41,10 @@ def find() -> Hwmon | None:
     chips = matching("class/hwmon/*") or matching("bus/i2c/drivers/ina3221/*/hwmon/hwmon*")
     rails = [rail for chip in chips for rail in _rails(chip)] or _older_jetson_rails()
     rails = [rail for rail in rails if rail.name not in ("NC", _DDR_RAIL) and rail.watts() is not None]
-    if inputs := [rail for rail in rails if _INPUT_RAIL.fullmatch(rail.name)]:
+    inputs = [rail for rail in rails if _INPUT_RAIL.fullmatch(rail.name)]
+    if not inputs and any(rail.name == _THOR_RAIL for rail in rails):  # its INA238 may have no label
+        inputs = [rail._replace(name="VIN") for rail in rails if rail.name == "ina238 rail"]
+    if inputs:
         return Hwmon(f"board input ({inputs[0].name})", inputs[:1])
     return Hwmon(" + ".join(rail.name for rail in rails), rails) if rails else None
 
@@ -48,7 +52,8 @@ def find() -> Hwmon | None:
 def _rails(chip: Path) -> list[Rail]:
     name = read_text(chip / "name") or ""
     if re.fullmatch(r"ina2\d\d", name):
-        return [Rail(f"{name} rail", (chip / "power1_input",), 1e-6)]  # uW
+        labels = (read_text(chip / file) for file in ("label", "power1_label", "in1_label"))
+        return [Rail(next(filter(None, labels), f"{name} rail"), (chip / "power1_input",), 1e-6)]  # uW
     if name != "ina3221":
         return []
     return [

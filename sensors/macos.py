@@ -17,7 +17,7 @@ class Powermetrics(Gauge):
 
 
 class MacBattery(Gauge):
-    source, scope, interval_s = "macos", "whole device", 1.0
+    source, scope, interval_s, lags = "macos", "whole device", 1.0, True
 
     def watts(self) -> float | None:
         fields = self._fields()

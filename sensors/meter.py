@@ -1,12 +1,13 @@
 """From a sensor's readings to the energy that some work took, above idle."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from .sources import Counter, Sensor
+from .sources import Counter, Gauge, Sensor
 
 _QUIET_S = 3.0
 _IDLE_SPELL_S = 0.5
@@ -20,6 +21,7 @@ class Window:
     wall_s: float = 0.0
     energy_j: float | None = None
     _samples: list[tuple[float, float]] = field(default_factory=list)  # watts, and their weight
+    _awaits_update: bool = False  # a gauge that lags has been read, and has not yet moved
 
     def mean_w(self) -> float | None:
         samples = list(self._samples)
@@ -36,7 +38,9 @@ class Meter:
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
         self.idle_w: float | None = None
-        self._idle_at = self._counted_at = 0.0
+        self._lags = isinstance(sensor, Gauge) and sensor.lags
+        self._idle_at = self._counted_at = self._read_at = 0.0
+        self._read_w: float | None = None
         self._working_w: float | None = None
         self._window: Window | None = None
         self._opened = 0
@@ -75,11 +79,21 @@ class Meter:
             self._window = None
             self._count(window, self._opened)
             window.wall_s = time.perf_counter() - started
-            watts = window.mean_w()
-            if watts is None:  # too short for a gauge, so it is charged at the last power seen under load
-                watts = self._working_w
-            if watts is not None and self.idle_w is not None:
-                window.energy_j = max(0.0, watts - self.idle_w) * window.wall_s
+            added_w = self._added_w(window)
+            window.energy_j = None if added_w is None else added_w * window.wall_s
+
+    def _added_w(self, window: Window) -> float | None:
+        """Power above idle, or None if the sensor did not notice the work."""
+        watts = window.mean_w()
+        if watts is None and not window._awaits_update:
+            watts = (
+                self._working_w
+            )  # too short for a gauge, so it is charged at the last power seen under load
+        if watts is None or self.idle_w is None or math.isclose(watts, self.idle_w):
+            return None
+        if self._lags and watts < self.idle_w:  # the idle figure still showed earlier work
+            return None
+        return max(0.0, watts - self.idle_w)
 
     def _follow(self) -> None:
         looked_after = 0
@@ -87,20 +101,30 @@ class Meter:
             if self._busy.wait(_QUIET_S):
                 opened, window = self._opened, self._window
                 if window:
-                    self._working_w = self._sample(window, opened)
+                    self._working_w = self._sample(window, opened, needs_update=self._lags)
                     self._closed.wait(self.sensor.interval_s)
             elif looked_after != self._opened:
                 looked_after = self._opened
                 if self.idle_w is None or time.monotonic() > self._idle_at + _IDLE_STALE_S:
                     self.measure_idle()
 
-    def _sample(self, window: Window, opened: int) -> float | None:
-        """Add a reading to a window. Returns a gauge's watts."""
+    def _sample(self, window: Window, opened: int, needs_update: bool = False) -> float | None:
+        """Add a reading to a window. Returns a gauge's watts.
+
+        With `needs_update`, readings count only from when the gauge is seen to move.
+        """
         if isinstance(self.sensor, Counter):
             return self._count(window, opened)
+        was_watched = time.monotonic() - self._read_at < _QUIET_S
         watts = self.sensor.watts()
-        if watts is not None:
-            window._samples.append((watts, 1.0))
+        moved = was_watched and self._read_w not in (None, watts)
+        self._read_w, self._read_at = watts, time.monotonic()
+        if watts is None:
+            return None
+        if needs_update and not moved and not window._samples:
+            window._awaits_update = True
+            return None
+        window._samples.append((watts, 1.0))
         return watts
 
     def _count(self, window: Window | None, opened: int) -> None:

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 
 
 class Gauge(ABC):
-    """Says how much power is being drawn now. A reading may be slow, and they are `interval_s` apart."""
+    """Says how much power is being drawn now. A reading may be slow, and they are `interval_s` apart.
+
+    One that `lags` repeats its last reading until it next updates, which for a battery can take a minute.
+    """
 
     source: str
     scope: str
     interval_s = 0.1
+    lags = False
 
     @abstractmethod
     def watts(self) -> float | None: ...

@@ -45,6 +45,13 @@ def as_number(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def as_celsius(reading: float | None, steps_a_degree: int = 1) -> float | None:
+    """Sensors that are not wired up give absurd values."""
+    if reading is None or not -40 < reading / steps_a_degree < 125:
+        return None
+    return reading / steps_a_degree
+
+
 def run(command: Sequence[str], *, first_line: bool = False) -> str | None:
     """A command's output. With `first_line`, it is ended as soon as it has printed one."""
     nothing = subprocess.DEVNULL

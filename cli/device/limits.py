@@ -28,6 +28,10 @@ _NUMBER = _NumberOrNone()
 @click.option("--mains-only/--on-battery", help="Whether it must be plugged in to work.")
 @click.option("--min-battery-percent", type=_NUMBER, help="The least charge to work on while unplugged.")
 @click.option("--max-temperature-c", type=_NUMBER, help="Stop at this, until it is 5 degrees cooler.")
+@click.option("--max-battery-temperature-c", type=_NUMBER, help="The same for a battery, by 3 degrees.")
+@click.option(
+    "--when-battery-faulty/--not-when-battery-faulty", help="Whether to work while a battery reports a fault."
+)
 @click.option("--when-throttled/--not-when-throttled", help="Whether to work while throttled.")
 @click.option("--threads", type=int, help="Threads for encoding and training.")
 @click.option("--daily-cpu-s", type=_NUMBER, help="Seconds of CPU time a day.")
@@ -82,7 +86,7 @@ def _check_source(wanted: "Limits") -> None:
     if wanted.power_command and Command(wanted.power_command).watts() is None:
         raise EdgewitError(
             "That command did not print watts. Its first line must be a number, such as 4.2, within "
-            "3 seconds. For a pipeline, use sh -c '...'. Nothing was changed."
+            "3 seconds. For a pipeline, use sh -c '...', or cmd /c on Windows. Nothing was changed."
         )
     if wanted.sensor not in ("auto", "none") and find_sensor(wanted.sensor) is None:
         raise EdgewitError(f"No {wanted.sensor} sensor can be read here. Try --sensor auto.")
@@ -104,6 +108,12 @@ def _rows(limits: "Limits", now: "Conditions", spent: "Spent") -> list[tuple[str
         ),
         ("Least battery", amount(limits.min_battery_percent, "%"), amount(now.battery_percent, "%")),
         ("Temperature", amount(limits.max_temperature_c, " °C"), amount(now.temperature_c, " °C")),
+        (
+            "Battery temperature",
+            amount(limits.max_battery_temperature_c, " °C"),
+            amount(now.battery_temperature_c, " °C"),
+        ),
+        ("Battery health", either(limits.when_battery_faulty, "any", "no fault"), now.battery_health),
         (
             "Throttled",
             either(limits.when_throttled, "works on", "sits out"),

@@ -1,18 +1,28 @@
 """Whether the owner's limits let the agent work now, and if not, why."""
 
 import time
+from typing import NamedTuple
 
+from ...sensors.battery import is_fault
 from ...sensors.conditions import Conditions, read_conditions
 from ..limits import Limits, Spent, spent_today
 from ..store import Store
 
 _COOLING_C = 5.0
+_BATTERY_COOLING_C = 3.0  # a phone on its charger may never get five degrees below the limit
 _WORKING_AGE_S, _WAITING_AGE_S, _OLDEST_S = 1.0, 5.0, 60.0
 _SLOW_READING_S = 0.05
 """A reading that takes longer than this is trusted for longer in proportion, since it costs power too."""
 
 
-def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: bool = False) -> str:
+class Cooling(NamedTuple):
+    """The limits that the device and its battery have reached, and are not yet well below."""
+
+    from_c: float | None = None
+    battery_from_c: float | None = None
+
+
+def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: Cooling | None = None) -> str:
     """Why not to work, or nothing. It quotes limits and never readings, so it stays the same meanwhile."""
     if reason := spent_budget(limits, spent):
         return reason
@@ -22,8 +32,13 @@ def broken_limit(limits: Limits, now: Conditions, spent: Spent, cooling: bool = 
         least = limits.min_battery_percent
         if least is not None and now.battery_percent is not None and now.battery_percent < least:
             return f"It is unplugged, and its battery is below {least:g}%."
-    if _too_hot(limits, now, cooling):
-        return f"It reached {limits.max_temperature_c:g} °C, and is cooling down."
+    cooling = _cooling(limits, now, cooling or Cooling())
+    if cooling.battery_from_c is not None:
+        return f"Its battery reached {cooling.battery_from_c:g} °C, and is cooling down."
+    if cooling.from_c is not None:
+        return f"It reached {cooling.from_c:g} °C, and is cooling down."
+    if is_fault(now.battery_health) and not limits.when_battery_faulty:
+        return "Its battery reports a fault, such as overheating."
     if now.throttled and not limits.when_throttled:
         return "It is being throttled, by heat or a weak power supply."
     return ""
@@ -38,10 +53,20 @@ def spent_budget(limits: Limits, spent: Spent) -> str:
     return ""
 
 
-def _too_hot(limits: Limits, now: Conditions, cooling: bool) -> bool:
-    if limits.max_temperature_c is None or now.temperature_c is None:
-        return False
-    return now.temperature_c >= limits.max_temperature_c - (_COOLING_C if cooling else 0)
+def _cooling(limits: Limits, now: Conditions, before: Cooling) -> Cooling:
+    battery_limit_c = limits.max_battery_temperature_c
+    return Cooling(
+        _reached(limits.max_temperature_c, now.temperature_c, before.from_c, _COOLING_C),
+        _reached(battery_limit_c, now.battery_temperature_c, before.battery_from_c, _BATTERY_COOLING_C),
+    )
+
+
+def _reached(
+    limit_c: float | None, now_c: float | None, before_c: float | None, drop_c: float
+) -> float | None:
+    if limit_c is None or now_c is None:
+        return None
+    return limit_c if now_c >= limit_c - (drop_c if before_c == limit_c else 0) else None
 
 
 class LimitChecker:
@@ -51,7 +76,7 @@ class LimitChecker:
         self._store = store
         self._conditions = Conditions()
         self._read_at, self._slowness = float("-inf"), 1.0
-        self._cooling_from: float | None = None
+        self._cooling = Cooling()
 
     def sit_out_reason(self, *, about_to_work: bool = False) -> str:
         trusted_s = self._slowness * (_WORKING_AGE_S if about_to_work else _WAITING_AGE_S)
@@ -59,6 +84,5 @@ class LimitChecker:
             self._conditions, self._read_at = read_conditions(), time.monotonic()
             self._slowness = max(1.0, (self._read_at - started) / _SLOW_READING_S)
         limits = self._store.fact(Limits)
-        cooling = _too_hot(limits, self._conditions, self._cooling_from == limits.max_temperature_c)
-        self._cooling_from = limits.max_temperature_c if cooling else None
-        return broken_limit(limits, self._conditions, spent_today(self._store), cooling)
+        self._cooling = _cooling(limits, self._conditions, self._cooling)
+        return broken_limit(limits, self._conditions, spent_today(self._store), self._cooling)

@@ -5,7 +5,7 @@ from edgewit.device_app.agent.limit_checker import LimitChecker, broken_limit
 from edgewit.device_app.limits import Limits, Spent, spent_today
 from edgewit.device_app.store import Store
 from edgewit.sensors.conditions import Conditions
-from tests.hardware import plant, supply
+from tests.hardware import install, plant, supply
 from tests.rig import edgewit, edgewit_json, rated, until
 
 
@@ -34,6 +34,12 @@ def sits_out(rig, words):
         (Limits(), Conditions(False, 29), "below 30%"),
         (Limits(), Conditions(temperature_c=85), "85 °C"),
         (Limits(max_temperature_c=None), Conditions(temperature_c=99), ""),
+        (Limits(), Conditions(battery_temperature_c=41.9, battery_health="good"), ""),
+        (Limits(), Conditions(True, battery_temperature_c=42), "battery reached 42 °C"),
+        (Limits(max_battery_temperature_c=None), Conditions(battery_temperature_c=50), ""),
+        (Limits(), Conditions(battery_temperature_c=33.1, battery_health="overheat"), "fault"),
+        (Limits(), Conditions(battery_health="calibration required"), ""),
+        (Limits(when_battery_faulty=True), Conditions(battery_health="dead"), ""),
         (Limits(), Conditions(throttled=True), "throttled"),
         (Limits(when_throttled=True), Conditions(throttled=True), ""),
         (Limits(daily_cpu_s=10), Conditions(), "10 s of CPU"),
@@ -54,6 +60,24 @@ def test_a_hot_device_gives_one_reason_until_it_is_five_degrees_cooler(tmp_path)
             reasons.append(visitor.sit_out_reason())
     hot = "It reached 85 °C, and is cooling down."
     assert reasons == ["", hot, hot, hot, "", ""]
+
+
+def test_a_hot_battery_gives_one_reason_until_it_is_three_degrees_cooler(tmp_path):
+    with Store(tmp_path, create=True) as store:
+        checker, reasons = LimitChecker(store), []
+        for tenths in (410, 595, 391, 389, 410):
+            supply(True, temp=tenths)
+            reasons.append(checker.sit_out_reason())
+    hot = "Its battery reached 42 °C, and is cooling down."
+    assert reasons == ["", hot, hot, "", ""]
+
+
+def test_an_overheating_phone_sits_out_until_its_owner_lifts_both_limits(monkeypatch):
+    status = '{"health": "OVERHEAT", "plugged": "PLUGGED_AC", "temperature": 59.5, "percentage": 90}'
+    install(monkeypatch, "termux-battery-status", f"echo '{status}'")
+    assert "battery reached 42 °C" in edgewit_json("device", "limits")["reason"]
+    assert "fault" in edgewit_json("device", "limits", "--max-battery-temperature-c", "none")["reason"]
+    assert edgewit_json("device", "limits", "--when-battery-faulty")["reason"] == ""
 
 
 def test_yesterday_does_not_count(tmp_path):

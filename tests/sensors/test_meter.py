@@ -76,3 +76,33 @@ def test_a_counter_is_followed_through_several_wraps():
                 until(lambda count_uj=count_uj: sensor._last_uj == [count_uj])
             time.sleep(0.3)
     assert window.energy_j == approx(2.4, rel=0.05)
+
+
+class SlowDial(Dial):
+    lags = True
+
+
+def test_a_gauge_that_never_moves_has_measured_nothing():
+    with closing(Meter(dial := Dial(6.1))) as meter:
+        meter.measure_idle(0.05)
+        assert work(meter, dial, 6.1).energy_j is None
+
+
+def test_a_lagging_gauge_counts_only_from_when_it_moves():
+    with closing(Meter(dial := SlowDial(2.0))) as meter:
+        meter.measure_idle(0.02)
+        with meter.window() as window:
+            for level in (2.0, 7.0):
+                dial.level, enough = level, dial.readings + 3
+                until(lambda enough=enough: dial.readings >= enough)
+        assert window.energy_j == approx(5 * window.wall_s)
+        assert work(meter, dial, 7.0).energy_j is None
+        assert work(meter, dial, 1.0).energy_j is None
+
+
+def test_a_lagging_gauge_that_moved_long_before_the_work_has_not_seen_it(monkeypatch):
+    monkeypatch.setattr(meter_module, "_QUIET_S", 0.5)
+    with closing(Meter(dial := SlowDial(2.0))) as meter:
+        meter.measure_idle(0.02)
+        time.sleep(0.6)
+        assert work(meter, dial, 2.3).energy_j is None

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from edgewit.sensors import macos, nvml, system
-from edgewit.sensors.command import Command
+from edgewit.sensors.command import Command, split_command
 from edgewit.sensors.conditions import Conditions, read_conditions
 from edgewit.sensors.discovery import find_sensor
 from tests.hardware import install, plant, supply
@@ -148,7 +148,7 @@ def test_termux_copes_with_signs_units_and_gaps(monkeypatch, plugged, current, w
     status = {"plugged": plugged, "current": current, "voltage": 4000, "percentage": 64, "temperature": 31.5}
     install(monkeypatch, "termux-battery-status", f"echo '{json.dumps(status)}'")
     assert find_sensor().watts() == watts
-    assert read_conditions() == Conditions(plugged != "UNPLUGGED", 64, 31.5, None)
+    assert read_conditions() == Conditions(plugged != "UNPLUGGED", 64, 31.5, None, 31.5, None)
 
 
 def test_a_mac_uses_powermetrics_if_it_may_and_else_its_battery(monkeypatch):
@@ -219,3 +219,41 @@ def test_the_temperature_is_the_hottest_plausible_one():
     assert read_conditions().temperature_c == 45
     plant("class/hwmon/hwmon0", name="k10temp", temp1_input=61_500)
     assert read_conditions().temperature_c == 61.5
+
+
+def test_a_jetson_nanos_stuck_zone_is_skipped():
+    """The figures are from a Nano's tegrastats."""
+    zones = {"AO-therm": 46, "CPU-therm": 40.5, "GPU-therm": 41, "PLL-therm": 39, "PMIC-Die": 100}
+    for n, (kind, degrees) in enumerate(zones.items()):
+        plant(f"class/thermal/thermal_zone{n}", type=kind, temp=int(degrees * 1000))
+    assert read_conditions().temperature_c == 46
+    plant("class/thermal/thermal_zone1", temp=100_000)
+    assert read_conditions().temperature_c == 100
+
+
+@pytest.mark.parametrize("label", [{"label": "VIN"}, {"in1_label": "VIN"}, {}])
+def test_a_thors_total_is_counted_once(label):
+    """The milliwatts are from a Thor's tegrastats."""
+    rails = {"VDD_GPU": 5517, "VDD_CPU_SOC_MSS": 7484, "VIN_SYS_5V0": 6309}
+    for n, (name, milliwatts) in enumerate(rails.items(), 1):
+        files = {f"in{n}_label": name, f"in{n}_input": 1000, f"curr{n}_input": milliwatts}
+        plant("class/hwmon/hwmon4", name="ina3221", **files)
+    assert find_sensor().watts() == approx(19.31)
+    plant("class/hwmon/hwmon5", name="ina238", power1_input=28_548_000, **label)
+    assert (find_sensor().scope, find_sensor().watts()) == ("board input (VIN)", approx(28.548))
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (r'"C:\Program Files\Meter\read.exe" --once', [r"C:\Program Files\Meter\read.exe", "--once"]),
+        (r"""python -c "print(float('4'))" """, ["python", "-c", "print(float('4'))"]),
+        (
+            r"""C:\Users\O'Neil\read.exe --port="COM 3" #1""",
+            [r"C:\Users\O'Neil\read.exe", "--port=COM 3", "#1"],
+        ),
+        (r'\\nas\tools\read.exe "D:\logs\"', [r"\\nas\tools\read.exe", "D:\\logs\\"]),
+    ],
+)
+def test_a_windows_command_loses_its_quotes_and_keeps_its_backslashes(command, words):
+    assert split_command(command, windows=True) == words
