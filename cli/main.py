@@ -10,7 +10,7 @@ import click
 
 from ..protocol.errors import EdgewitError
 from ..texts.errors import InputError
-from .output import say
+from .output import escape_what_cannot_be_printed, say
 
 _COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "choose", "data", "corpus")
 _EXTRAS = {
@@ -49,6 +49,7 @@ def edgewit() -> None:
 def main() -> None:
     """Run a command, and turn whatever a person can put right into one line."""
     atexit.register(gc.freeze)  # collecting every module on the way out is a tenth of a cold prediction
+    escape_what_cannot_be_printed()
     try:
         return edgewit(prog_name="edgewit")
     except (EdgewitError, InputError) as error:

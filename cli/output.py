@@ -1,5 +1,6 @@
 """What every command prints with: results to standard output, progress to standard error."""
 
+import io
 import re
 import sys
 import time
@@ -18,6 +19,14 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 def plain(text: object) -> str:
     """Text with nothing left in it that a terminal would obey."""
     return _CONTROL.sub("\ufffd", str(text))
+
+
+def escape_what_cannot_be_printed() -> None:
+    """A pipe on Windows has a legacy encoding such as cp1252, which lacks most of the world's text."""
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if sys.stdout.encoding != "utf-8" or sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def say(text: str) -> None:

@@ -74,7 +74,7 @@ def export_bundle(
     `public` is the text that fixes the feature scaling and any trimmed vocabulary, by default the warm
     start's or the recipe's. `warm_start` is public labelled text to fine-tune on, less whatever matches a
     text in `exclude`. The same call again resumes a warm start that was interrupted.
-    With `cuda` left as None, PyTorch uses a GPU when there is one.
+    With `cuda` left as None, PyTorch uses a GPU when there is one that works.
     """
     recipe = RECIPES.get(model) or Recipe(model)
     recipe = replace(
@@ -102,6 +102,7 @@ def export_bundle(
         import numpy as np
         from safetensors.numpy import save
 
+        from ..models.accelerator import choose_processor
         from ..models.encoder import Graph
         from ..models.tokens import TextReader
         from .graph import write_graph
@@ -111,7 +112,9 @@ def export_bundle(
         from .verify import verify_bundle
         from .vocabulary import add_cleaning, add_emojis, trim_source
 
-        device = _torch_device(cuda)
+        device, warning = choose_processor(cuda)
+        if warning:
+            progress(f"Warning: {warning}")
         source = load_source(recipe.model, recipe.layers)
         max_length = _max_length(max_length, recipe, min(source.max_length, MAX_LENGTH))
         add_cleaning(source.tokenizer, recipe.cleaning)
@@ -215,14 +218,6 @@ def _max_length(asked: int | None, recipe: Recipe, limit: int) -> int:
     if not MIN_LENGTH <= asked <= limit:
         raise EdgewitError(f"This model needs a --max-length from {MIN_LENGTH} to {limit}, not {asked}.")
     return asked
-
-
-def _torch_device(cuda: bool | None) -> str:
-    import torch
-
-    if cuda and not torch.cuda.is_available():
-        raise EdgewitError("PyTorch finds no CUDA device. Install a CUDA build of torch, or use the CPU.")
-    return "cuda" if cuda is not False and torch.cuda.is_available() else "cpu"
 
 
 def _public_name(model: str) -> str:

@@ -13,6 +13,9 @@ from ..protocol.errors import EdgewitError
 from .bundle import GRAPH, SCALING, TOKENIZER, Bundle
 from .tokens import TextReader, Tokens
 
+# Up to 1.29 at least, Windows builds ignore the variable that this package sets.
+onnxruntime.disable_telemetry_events()
+
 Features = NDArray[np.float32]
 
 

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
-import torch
 from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
@@ -18,6 +17,7 @@ from ..federation.aggregation import aggregation_for
 from ..federation.aggregation.plain import Spend
 from ..federation.ledger import Checkpoint
 from ..federation.tuning.choosing import chosen, tuned
+from ..models.accelerator import choose_processor
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.shard import Shard
@@ -96,7 +96,7 @@ def simulate(
     """Deal `data` to devices, train, and score.
 
     `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and
-    resumed from there. CUDA is used when there is one, unless `cuda` is False. `features` and
+    resumed from there. CUDA is used when it works, unless `cuda` is False. `features` and
     `on_round` are for Edgewit's own commands and benchmarks, and may change. Whoever gives `features`
     checks the texts too, so that a sweep's worker needs no tokenizer.
     """
@@ -106,10 +106,11 @@ def simulate(
     layout = layout or Layout()
     if out and mode != "federated":
         raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
-    if cuda and not torch.cuda.is_available():
-        raise EdgewitError("PyTorch finds no CUDA device. Install a CUDA build of torch, or use the CPU.")
+    processor = choose_processor(cuda)
     population = deal(data, layout, settings.seed)
     warnings = check_texts(bundle, data) if features is None else []
+    if processor.warning:
+        warnings.append(processor.warning)
     features = encode_texts(bundle, data.texts) if features is None else features
     started = time.perf_counter()
     devices = [_pooled(population.devices)] if mode == "central" else population.devices
@@ -118,7 +119,7 @@ def simulate(
         features,
         devices,
         settings if mode == "federated" else _without_a_fleet(settings),
-        "cuda" if cuda is not False and torch.cuda.is_available() else "cpu",
+        processor.name,
     )
     head, token = first_head(bundle, data.labels, fleet.settings), None
     rounds, refused = settings.rounds, 0

@@ -17,6 +17,8 @@ _Record = TypeVar("_Record")
 _LOST = object()
 """In place of stamps, when opening a file again has failed and must be tried at its next use."""
 
+_FLUSH_THE_DRIVE = "PRAGMA fullfsync=ON"  # macOS's plain fsync leaves data in the drive's own cache
+
 
 class StoreError(EdgewitError):
     """The store could not be read or written. What it had committed is unchanged."""
@@ -117,6 +119,7 @@ class Database:
         self.execute("PRAGMA temp_store=MEMORY")
         if not writing:
             return
+        self.execute(_FLUSH_THE_DRIVE)
         for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
             self.execute(f"PRAGMA {pragma}")
         self.execute("PRAGMA journal_size_limit=8388608")
@@ -249,6 +252,7 @@ class Database:
         """Write a consistent copy, whoever else is writing."""
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
         with self.turn, self._explained(), closing(sqlite3.connect(path)) as copy:
+            copy.execute(_FLUSH_THE_DRIVE)
             self._connection.backup(copy)
 
     def _damaged(self, detail: object) -> StoreError:

@@ -19,7 +19,7 @@ _PAGE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-_PAGE_TYPES = {"js": "text/javascript", "css": "text/css"}
+_PAGE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "/": "text/html"}
 """Python takes these from Windows's registry, where `.js` may be plain text, which no browser would run."""
 
 

@@ -21,6 +21,4 @@ def page() -> Response:
 
 @dashboard.get("/static/<path:name>")
 def static_file(name: str) -> Response:
-    # Windows's registry may call a script plain text, which browsers refuse to run as a module.
-    kind = "text/javascript" if name.endswith(".js") else None
-    return send_from_directory(_SHARED if name == "base.css" else _OWN, name, mimetype=kind)
+    return send_from_directory(_SHARED if name == "base.css" else _OWN, name)

@@ -16,6 +16,8 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
+onnxruntime.disable_telemetry_events()  # some Windows builds ignore the variable
+
 folder = Path(__file__).parent
 session = onnxruntime.InferenceSession(str(folder / "classifier.onnx"), providers=["CPUExecutionProvider"])
 about = session.get_modelmeta().custom_metadata_map
