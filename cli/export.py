@@ -21,8 +21,9 @@ from .output import json_option, say, show
 @click.option(
     "--pooling",
     type=click.Choice(get_args(Pooling)),
-    help="How tokens become features: mean, or the recipe's.",
+    help="How tokens become features: the recipe's or the model's own way, or else mean.",
 )
+@click.option("--prompt", help="Put this before every text: the model's default prompt, if it has one.")
 @click.option("--precision", type=click.Choice(get_args(Precision)), default="int8", show_default=True)
 @click.option("--max-length", type=int, help="Cut each text to this many tokens: 128 by default.")
 @click.option(
@@ -64,6 +65,7 @@ def export(
     out: Path,
     layers: int | None,
     pooling: Pooling | None,
+    prompt: str | None,
     precision: Precision,
     max_length: int | None,
     cleaning: Cleaning | None,
@@ -90,6 +92,7 @@ def export(
         out,
         layers=layers,
         pooling=pooling,
+        prompt=prompt,
         precision=precision,
         max_length=max_length,
         cleaning=cleaning,
@@ -112,7 +115,7 @@ def export(
         "worst_agreement": result.worst_agreement,
         "excluded": result.excluded,
         "held_out_loss": result.held_out_loss,
-        **msgspec.structs.asdict(manifest),
+        **msgspec.to_builtins(manifest),
     }
     show(
         as_json,

@@ -18,6 +18,7 @@ from ..models.bundle import (
     MANIFEST,
     MAX_FILE_BYTES,
     MAX_LENGTH,
+    MAX_PROMPT_CHARS,
     MIN_LENGTH,
     SCALING,
     TOKENIZER,
@@ -27,6 +28,7 @@ from ..models.bundle import (
     Manifest,
     Pooling,
     Precision,
+    Prompt,
 )
 from ..protocol.errors import EdgewitError
 from ..texts.reading.examples import Example
@@ -34,6 +36,8 @@ from .folder import checkpoints_of, staged
 from .recipes import RECIPES, Recipe
 
 if TYPE_CHECKING:
+    from .sentence_config import SentenceConfig
+    from .source import Source
     from .training_set import TrainingSet
 
 _MIN_TEXTS, _MAX_TEXTS = 20, 2000  # for scaling; more would only take longer
@@ -56,6 +60,7 @@ def export_bundle(
     *,
     layers: int | None = None,
     pooling: Pooling | None = None,
+    prompt: str | None = None,
     precision: Precision = "int8",
     max_length: int | None = None,
     cleaning: Cleaning | None = None,
@@ -74,6 +79,7 @@ def export_bundle(
     `public` is the text that fixes the feature scaling and any trimmed vocabulary, by default the warm
     start's or the recipe's. `warm_start` is public labelled text to fine-tune on, less whatever matches a
     text in `exclude`. The same call again resumes a warm start that was interrupted.
+    `pooling` and `prompt` are by default those of the recipe, or of the model's sentence-transformers files.
     With `cuda` left as None, PyTorch uses a GPU when there is one that works.
     """
     recipe = RECIPES.get(model) or Recipe(model)
@@ -107,6 +113,7 @@ def export_bundle(
         from ..models.tokens import TextReader
         from .graph import write_graph
         from .scaling import fit_scaling, with_edits
+        from .sentence_config import SentenceConfig, read_sentence_config
         from .source import load_source
         from .tuning import Plan, tune
         from .verify import verify_bundle
@@ -117,6 +124,13 @@ def export_bundle(
             progress(f"Warning: {warning}")
         source = load_source(recipe.model, recipe.layers)
         max_length = _max_length(max_length, recipe, min(source.max_length, MAX_LENGTH))
+        asked = SentenceConfig() if model in RECIPES else read_sentence_config(model)
+        if pooling is None and model not in RECIPES:
+            recipe = replace(recipe, pooling=_pooling_for(asked, progress))
+        prefix = _prompt(asked.prompt if prompt is None else prompt, asked.pools_prompt, source, max_length)
+        if prefix:
+            progress(f"Putting {prefix.text!r} before every text")
+            public = [*public, prefix.text]  # so that trimming keeps its pieces
         add_cleaning(source.tokenizer, recipe.cleaning)
         if recipe.add_emojis:
             source = add_emojis(source)
@@ -131,7 +145,7 @@ def export_bundle(
             if larger:
                 add_cleaning(larger.tokenizer, recipe.cleaning)
                 larger.model.to(device)  # pyright: ignore[reportArgumentType]
-            plan = Plan(recipe.pooling, max_length, epochs or _EPOCHS, train_layers, checkpoints)
+            plan = Plan(recipe.pooling, max_length, epochs or _EPOCHS, train_layers, checkpoints, prefix)
             loss = tune(source, larger, training_set, plan, progress)
 
         progress(f"Writing a {depth}-layer {precision} graph, traced on {device.upper()}")
@@ -140,12 +154,15 @@ def export_bundle(
 
         progress(f"Fixing the feature scaling on {len(texts):,} texts")
         scaled_on = with_edits(texts) if recipe.pooling == "edit" else texts
-        reader, graph = TextReader(folder / TOKENIZER, recipe.pooling, max_length), Graph(folder / GRAPH)
+        reader = TextReader(folder / TOKENIZER, recipe.pooling, max_length, prefix)
+        graph = Graph(folder / GRAPH)
         scaling = fit_scaling(np.array([graph.pool(reader.read(text)) for text in scaled_on]))
         del graph  # an open graph would keep Windows from renaming the folder
         (folder / SCALING).write_bytes(save(scaling))
 
         manifest = Manifest(
+            format=2 if prefix else 1,
+            prompt=prefix or msgspec.UNSET,
             name=_public_name(model),
             layers=depth,
             pooling=recipe.pooling,
@@ -218,6 +235,29 @@ def _max_length(asked: int | None, recipe: Recipe, limit: int) -> int:
     if not MIN_LENGTH <= asked <= limit:
         raise EdgewitError(f"This model needs a --max-length from {MIN_LENGTH} to {limit}, not {asked}.")
     return asked
+
+
+def _pooling_for(asked: "SentenceConfig", progress: Callable[[str], None]) -> Pooling:
+    if asked.pooling is None:
+        modes = " and ".join(asked.modes)
+        progress(f"Warning: The model asks for {modes} pooling, which bundles lack, so this one uses mean.")
+    return asked.pooling or "mean"
+
+
+def _prompt(text: str, pooled: bool, source: "Source", max_length: int) -> Prompt | None:
+    if not text:
+        return None
+    if len(text) > MAX_PROMPT_CHARS or re.search("[\ud800-\udfff]", text):
+        raise EdgewitError(
+            f"A prompt must be up to {MAX_PROMPT_CHARS:,} characters of Unicode. Give another with --prompt."
+        )
+    tokens = len(source.tokenizer.encode(text, add_special_tokens=False))
+    if 2 * tokens > max_length:
+        raise EdgewitError(
+            f"The prompt takes {tokens} of a text's {max_length} tokens, and may take half. "
+            "Raise --max-length, or give a shorter --prompt."
+        )
+    return Prompt(text, pooled)
 
 
 def _public_name(model: str) -> str:

@@ -54,7 +54,7 @@ def depth_of(model: str) -> int:
 @contextmanager
 def _loading(model: str) -> Iterator[Path]:
     """Yield the model's config.json, and explain whatever goes wrong in reading the model."""
-    config_file = _fetch(model, "config.json")
+    config_file = fetch_file(model, "config.json")
     if config_file is None:
         raise EdgewitError(f"{model} has no config.json. Give a model that `save_pretrained` wrote.")
     try:
@@ -64,7 +64,7 @@ def _loading(model: str) -> Iterator[Path]:
         raise EdgewitError(f"{model} cannot be loaded ({cause}). Save or download it again.") from error
 
 
-def _fetch(model: str, name: str) -> Path | None:
+def fetch_file(model: str, name: str) -> Path | None:
     """Return one of the model's files, downloaded if need be, or None when it has no such file."""
     if Path(model).is_dir():
         return Path(model, name) if Path(model, name).is_file() else None
@@ -101,16 +101,16 @@ def _read_config(model: str, file: Path, layers: int | None) -> Any:
 
 
 def _fetch_weights(model: str) -> None:
-    if _fetch(model, _WEIGHTS):
+    if fetch_file(model, _WEIGHTS):
         return
-    index = _fetch(model, _INDEX)
+    index = fetch_file(model, _INDEX)
     if index is None:
         raise EdgewitError(
             f"{model} has no {_WEIGHTS}, and pickled weights are never loaded. "
             "Save it with `save_pretrained`, or check the connection if it comes from the hub."
         )
     for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-        _fetch(model, shard)
+        fetch_file(model, shard)
 
 
 def _load_model(model: str, folder: Path, config: Any) -> PreTrainedModel:
@@ -131,14 +131,14 @@ def _load_model(model: str, folder: Path, config: Any) -> PreTrainedModel:
 
 
 def _load_tokenizer(model: str, folder: Path, config: Any) -> Tokenizer:
-    if file := _fetch(model, "tokenizer.json"):
+    if file := fetch_file(model, "tokenizer.json"):
         try:
             tokenizer = Tokenizer.from_file(str(file))
         except Exception as error:  # tokenizers raises nothing narrower
             raise ValueError(f"tokenizer.json: {error}") from error
-    elif [name for name in _VOCABULARIES if _fetch(model, name)]:
+    elif [name for name in _VOCABULARIES if fetch_file(model, name)]:
         for name in _TOKENIZER_SETTINGS:
-            _fetch(model, name)
+            fetch_file(model, name)
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
     else:
         raise EdgewitError(f"{model} has no tokenizer. Save its tokenizer.json beside the weights.")

@@ -10,7 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from ..models.bundle import GRAPH, SCALING, TOKENIZER, Bundle, Pooling
+from ..models.bundle import GRAPH, SCALING, TOKENIZER, Bundle, Manifest
 from ..models.head import Head
 from ..protocol.errors import EdgewitError
 
@@ -50,6 +50,11 @@ class _Tail:
         self.graph.initializer.append(numpy_helper.from_array(value, name))
         return name
 
+    def new_mask(self, name: str) -> str:
+        shape = ["batch_size", "sequence_length"]
+        self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, shape))
+        return name
+
     def axes(self, *axes: int) -> str:
         return self.constant(np.array(axes, np.int64))
 
@@ -67,7 +72,7 @@ def _joined(bundle: Bundle, head: Head) -> onnx.ModelProto:
         tail.constant(tensor.astype(np.float32))
         for tensor in (scaling["mean"], scaling["deviation"], head.tensors["weight"], head.tensors["bias"])
     )
-    features = tail.apply("Div", tail.apply("Sub", _pooled(tail, manifest.pooling), mean), deviation)
+    features = tail.apply("Div", tail.apply("Sub", _pooled(tail, manifest), mean), deviation)
     tail.apply("Softmax", tail.apply("Gemm", features, weight, bias), output="probabilities", axis=1)
     del model.graph.output[:]
     model.graph.output.append(
@@ -80,13 +85,15 @@ def _joined(bundle: Bundle, head: Head) -> onnx.ModelProto:
         "encoder": manifest.name,
         "head_sha256": head.sha256,
     }
+    if manifest.prompt:
+        about["prompt"] = manifest.prompt.text
     helper.set_model_props(model, about)
     return model
 
 
-def _pooled(tail: _Tail, pooling: Pooling) -> str:
+def _pooled(tail: _Tail, manifest: Manifest) -> str:
     """[batch, features], as `models.tokens` weighs them."""
-    if pooling == "cls":
+    if manifest.pooling == "cls":
         return tail.apply("Gather", _HIDDEN, tail.constant(np.array(0, np.int64)), axis=1)
 
     def marked(mask: str) -> tuple[str, str]:
@@ -97,13 +104,12 @@ def _pooled(tail: _Tail, pooling: Pooling) -> str:
         mean = tail.apply("MatMul", tail.apply("Unsqueeze", weights, tail.axes(1)), _HIDDEN)
         return tail.apply("Flatten", mean), count
 
-    whole, _ = marked("attention_mask")
-    if pooling == "mean":
+    skips_prompt = manifest.prompt and not manifest.prompt.pooled
+    whole, _ = marked(tail.new_mask("after_prompt_mask") if skips_prompt else "attention_mask")
+    if manifest.pooling == "mean":
         return whole
     means = [whole]
     for mask in ("new_word_mask", "old_word_mask"):
-        shape = ["batch_size", "sequence_length"]
-        tail.graph.input.append(helper.make_tensor_value_info(mask, TensorProto.INT64, shape))
-        word, count = marked(mask)
+        word, count = marked(tail.new_mask(mask))
         means.append(tail.apply("Where", tail.apply("Cast", count, to=TensorProto.BOOL), word, whole))
     return tail.apply("Concat", *means, axis=1)

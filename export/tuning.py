@@ -14,7 +14,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save_file
 
-from ..models.bundle import TOKENIZER, Pooling
+from ..models.bundle import TOKENIZER, Pooling, Prompt
 from ..models.tokens import TextReader, Tokens
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
@@ -38,6 +38,7 @@ class Plan:
     epochs: int
     train_layers: int | None  # the last so many; None is all
     checkpoints: Path
+    prompt: Prompt | None = None
 
 
 def tune(
@@ -49,9 +50,8 @@ def tune(
 ) -> float:
     """Change the student's weights in place, and return their loss on the held-out texts."""
     if teacher:
-        fitted = _Tuner(
-            teacher, training_set, replace(plan, max_length=min(plan.max_length, teacher.max_length))
-        )
+        its_plan = replace(plan, max_length=min(plan.max_length, teacher.max_length), prompt=None)
+        fitted = _Tuner(teacher, training_set, its_plan)
         fitted.run(lambda step: progress(f"Teacher: {step}"))
         targets, taught = training_set.targets.copy(), np.flatnonzero(~training_set.held_out)
         targets[taught] += _TEACHER_SHARE * (fitted.answers(taught) - targets[taught])
@@ -229,5 +229,5 @@ def pool_batch(model: Any, batch: Sequence[Tokens]) -> torch.Tensor:
 def _read(source: Source, texts: Sequence[str], plan: Plan) -> list[Tokens]:
     with TemporaryDirectory() as scratch:
         source.tokenizer.save(str(Path(scratch, TOKENIZER)), pretty=False)
-        reader = TextReader(Path(scratch, TOKENIZER), plan.pooling, plan.max_length)
+        reader = TextReader(Path(scratch, TOKENIZER), plan.pooling, plan.max_length, plan.prompt)
     return [reader.read(text) for text in texts]

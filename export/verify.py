@@ -7,7 +7,7 @@ import torch
 from safetensors.numpy import load_file
 from transformers import PreTrainedModel
 
-from ..models.bundle import SCALING, TOKENIZER, Bundle, Precision
+from ..models.bundle import SCALING, Bundle, Precision
 from ..models.encoder import Encoder
 from ..models.tokens import TextReader, Tokens
 from ..protocol.errors import EdgewitError
@@ -27,7 +27,7 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
     after scaling, because raw features share so large an offset that even a broken graph's look alike.
     """
     manifest = bundle.manifest
-    reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
+    reader = TextReader.of(bundle)
     scaling = load_file(bundle.path / SCALING)
     pooled = np.array([_pool(model, reader.read(text)) for text in texts], dtype=np.float64)
     expected = (pooled - scaling["mean"]) / scaling["deviation"]

@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ..protocol.errors import EdgewitError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. Only a bundle with a prompt has it, so older agents refuse those and still run the others."""
+
 MANIFEST = "manifest.json"
 GRAPH = "encoder.onnx"
 TOKENIZER = "tokenizer.json"
 SCALING = "scaling.safetensors"
 
 MIN_LENGTH, MAX_LENGTH = 8, 8192
+MAX_PROMPT_CHARS = 1000
 MAX_MANIFEST_BYTES = 64 * 1024
 # Devices take manifests from a coordinator, so a manifest chooses neither file names nor unbounded sizes.
 MAX_FILE_BYTES = {GRAPH: 2**31 - 1, TOKENIZER: 2**27, SCALING: 2**20}
@@ -38,8 +41,15 @@ class FileInfo(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return cls(hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size)
 
 
+class Prompt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What goes before every text. Unless it is `pooled`, the whole text's mean starts after it."""
+
+    text: Annotated[str, Meta(min_length=1, max_length=MAX_PROMPT_CHARS)]
+    pooled: bool = True
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    format: Literal[1] = FORMAT
+    format: Literal[1, 2] = 1
     name: Annotated[str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)?\Z", max_length=200)]
     layers: Annotated[int, Meta(ge=1, le=128)]
     pooling: Pooling
@@ -48,8 +58,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     max_length: Annotated[int, Meta(ge=MIN_LENGTH, le=MAX_LENGTH)]
     width: Annotated[int, Meta(ge=1, le=32768)]
     files: dict[str, FileInfo]
+    prompt: Prompt | UnsetType = UNSET  # not null, which format 1 would refuse as an unknown field
 
     def __post_init__(self) -> None:
+        if (self.format == 1) != (self.prompt is UNSET):
+            raise ValueError("format 2 must have a prompt, and format 1 none")
         if self.files.keys() != MAX_FILE_BYTES.keys():
             raise ValueError(f"the files must be exactly {', '.join(MAX_FILE_BYTES)}")
         for name, limit in MAX_FILE_BYTES.items():
@@ -61,6 +74,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """A hash of everything that decides a text's features, and so the key of every feature cache."""
         hashes = [self.files[name].sha256 for name in (GRAPH, TOKENIZER, SCALING)]
         parts = [self.format, *hashes, self.cleaning, self.pooling, self.max_length]
+        if self.prompt:
+            parts += [self.prompt.text, self.prompt.pooled]
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
 
@@ -77,7 +92,7 @@ def parse_manifest(data: bytes) -> Manifest:
         version = msgspec.json.decode(data, type=_Version).format
         if version > FORMAT:
             raise EdgewitError(
-                f"The bundle has format {version}, and this Edgewit reads format {FORMAT}. Upgrade Edgewit."
+                f"The bundle has format {version}, and this Edgewit reads up to {FORMAT}. Upgrade Edgewit."
             )
         return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

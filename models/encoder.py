@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from ..protocol.errors import EdgewitError
-from .bundle import GRAPH, SCALING, TOKENIZER, Bundle
+from .bundle import GRAPH, SCALING, Bundle
 from .tokens import TextReader, Tokens
 
 # Up to 1.29 at least, Windows builds ignore the variable that this package sets.
@@ -52,7 +52,7 @@ class Encoder:
         manifest = self.manifest = bundle.manifest
         self.width = manifest.width
         try:
-            self.reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
+            self.reader = TextReader.of(bundle)
             self._graph = Graph(bundle.path / GRAPH, threads, cuda)
             scaling = load_file(bundle.path / SCALING)
             self._mean = scaling["mean"].astype(np.float32)

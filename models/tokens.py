@@ -9,13 +9,13 @@ import unicodedata
 from collections import Counter
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from .bundle import Pooling
+from .bundle import TOKENIZER, Bundle, Pooling, Prompt
 
 SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
 
@@ -67,7 +67,9 @@ def find_edit(text: str) -> Edit | None:
 class TextReader:
     """Turns one text at a time into `Tokens`. Threads may share it."""
 
-    def __init__(self, tokenizer_file: Path, pooling: Pooling, max_length: int) -> None:
+    def __init__(
+        self, tokenizer_file: Path, pooling: Pooling, max_length: int, prompt: Prompt | None = None
+    ) -> None:
         self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(max_length)
@@ -77,6 +79,14 @@ class TextReader:
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {number for number, token in added.items() if token.special}
         self._legibility = _Legibility(self._tokenizer, self._special)
+        self._prompt = prompt.text if prompt else ""
+        # As in sentence-transformers, the opening mark is left out with the prompt.
+        self._unpooled = len(self._tokenizer.encode(prompt.text)) - 1 if prompt and not prompt.pooled else 0
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        manifest = bundle.manifest
+        return cls(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length, manifest.prompt or None)
 
     def read(self, text: str) -> Tokens:
         encoding, edit = self._encode(text)
@@ -85,9 +95,9 @@ class TextReader:
         return Tokens(inputs, self._weights(encoding, edit), text.isascii() or self._is_legible(encoding))
 
     def pieces(self, text: str) -> tuple[list[Piece], bool]:
-        """The tokens that `read` makes of a text, less the model's own marks, and whether it was cut."""
+        """The tokens that `read` makes of a text, less marks and prompt, and whether it was cut."""
         encoding, edit = self._encode(text)
-        sides = (edit.text, edit.old) if edit else (text,)
+        sides = (edit.text, edit.old) if edit else (self._prompt + text,)
         words = list(zip(encoding.sequence_ids, encoding.word_ids, strict=True))
         sizes = Counter(words)
         # Typed text gives no special token but the one for what is unknown.
@@ -96,7 +106,7 @@ class TextReader:
                 number, sides[side][start:end], number in self._special, sizes[side, word] == 1, (side, word)
             )
             for number, (start, end), (side, word) in zip(encoding.ids, encoding.offsets, words, strict=True)
-            if side is not None
+            if side is not None and not self._is_prompt(side, end)
         ]
         return pieces, bool(encoding.overflowing) or len(text) > self._max_chars
 
@@ -108,18 +118,30 @@ class TextReader:
         if not text.isascii():
             text = _SURROGATE.sub("\ufffd", text)
         edit = find_edit(text) if self._pooling == "edit" else None
-        return self._tokenizer.encode(edit.text, edit.old) if edit else self._tokenizer.encode(text), edit
+        if edit is None:
+            return self._tokenizer.encode(self._prompt + text), None
+        shift = len(self._prompt)
+        edit = Edit(self._prompt + edit.text, edit.start + shift, edit.end + shift, edit.old)
+        return self._tokenizer.encode(edit.text, edit.old), edit
+
+    def _is_prompt(self, side: int | None, end: int) -> bool:
+        return side == 0 and 0 < end <= len(self._prompt)
 
     def _is_legible(self, encoding: Encoding) -> bool:
-        marks = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        left_out = encoding.special_tokens_mask
+        if self._prompt:
+            places = zip(encoding.sequence_ids, encoding.offsets, strict=True)
+            left_out = [side is None or self._is_prompt(side, end) for side, (_, end) in places]
+        marks = zip(encoding.ids, left_out, strict=True)
         return self._legibility.is_mostly_read([number for number, is_mark in marks if not is_mark])
 
     def _weights(self, encoding: Encoding, edit: Edit | None) -> NDArray[np.float32]:
         count = len(encoding.ids)
         if self._pooling == "cls":
             return np.eye(1, count, dtype=np.float32)
+        pooled = max(1, count - self._unpooled)
         # A span with no tokens (plain text, or an edit past the cut) keeps these whole-text weights.
-        weights = [[1 / count] * count] * SPANS[self._pooling]
+        weights = [[0.0] * (count - pooled) + [1 / pooled] * pooled] * SPANS[self._pooling]
         if edit:
             sides = encoding.sequence_ids
             new = [

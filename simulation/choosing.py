@@ -12,6 +12,7 @@ import msgspec
 
 from ..export import export_bundle
 from ..export.recipes import RECIPES, Recipe
+from ..export.sentence_config import SentenceConfig, read_sentence_config
 from ..export.source import depth_of
 from ..export.verify import DriftError
 from ..models.bundle import Bundle, Pooling, Precision
@@ -97,6 +98,8 @@ def choose(
     recipe = RECIPES.get(model) or Recipe(model)
     depths = _depths(recipe.model, layers)
     asked = [recipe, _stamps(recipe.model), pooling, sorted(set(public or ()))]
+    if model not in RECIPES and (own := read_sentence_config(model)) != SentenceConfig():
+        asked.append(own)
     scored = [part.tolist() for part in (data.scored.rows, data.scored.labels, data.scored.users)]
     exported, scoring = _hash(asked), _hash([data.split, data.grades, scored])
 

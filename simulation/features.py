@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..models.bundle import TOKENIZER, Bundle
+from ..models.bundle import Bundle
 from ..models.data_warnings import text_warnings
 from ..models.encoder import Encoder
 from ..models.tokens import TextReader
@@ -53,6 +53,5 @@ def check_texts(bundle: Bundle, data: Data) -> list[str]:
     labels = np.zeros(len(data.texts), np.int32)
     for pool in (data.scored, data.train):
         labels[pool.rows] = pool.labels
-    manifest = bundle.manifest
-    reader = TextReader(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length)
-    return text_warnings(reader, manifest, dict(zip(data.texts, labels.tolist(), strict=True)))
+    labelled = dict(zip(data.texts, labels.tolist(), strict=True))
+    return text_warnings(TextReader.of(bundle), bundle.manifest, labelled)

@@ -27,6 +27,8 @@ tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 tokenizer.no_padding()
 tokenizer.enable_truncation(max_length)
 tokenizer.encode_special_tokens = True  # a typed "[SEP]" stays text
+prompt = about.get("prompt", "")
+prompt_tokens = len(tokenizer.encode(prompt)) - 1
 
 
 def classify(text: str) -> dict[str, float]:
@@ -41,13 +43,15 @@ def classify(text: str) -> dict[str, float]:
                 old, start, end = mark[1].strip(), mark.start(), mark.start() + len(new)
                 text = text[:start] + new + text[mark.end() :]
                 break
-    tokens = tokenizer.encode(text, old)
+    tokens = tokenizer.encode(prompt + text, old)
+    start, end = (start + len(prompt), end + len(prompt)) if old else (0, 0)
     places = zip(tokens.sequence_ids, tokens.offsets, strict=True)
     rows = {
         "input_ids": tokens.ids,
         "attention_mask": tokens.attention_mask,
         "token_type_ids": tokens.type_ids,
         "new_word_mask": [side == 0 and first < end and last > start for side, (first, last) in places],
+        "after_prompt_mask": [place >= min(prompt_tokens, len(tokens) - 1) for place in range(len(tokens))],
         "old_word_mask": [side == 1 for side in tokens.sequence_ids],
     }
     feed = {node.name: np.array([rows[node.name]], np.int64) for node in session.get_inputs()}

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from edgewit.export.standalone import write_classifier
-from edgewit.models.bundle import MANIFEST, SCALING, Bundle, FileInfo
+from edgewit.models.bundle import MANIFEST, SCALING, Bundle, FileInfo, Prompt
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
 from edgewit.models.metrics import softmax
@@ -39,7 +39,7 @@ print(json.dumps([classify(text) for text in json.load(sys.stdin)]))
 """
 
 
-def pooled_by(pooling, bundle, folder):
+def pooled_by(pooling, bundle, folder, prompt=None):
     """The same graph as a bundle of another pooling, which spares an export."""
     shutil.copytree(bundle.path, folder)
     width, rng = WIDTH * SPANS[pooling], np.random.default_rng(0)
@@ -50,6 +50,8 @@ def pooled_by(pooling, bundle, folder):
     save_file(scaling, folder / SCALING)
     files = {**bundle.manifest.files, SCALING: FileInfo.of(folder / SCALING)}
     manifest = msgspec.structs.replace(bundle.manifest, pooling=pooling, width=width, files=files)
+    if prompt:
+        manifest = msgspec.structs.replace(manifest, format=2, prompt=prompt)
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
     return Bundle.open(folder)
 
@@ -61,9 +63,16 @@ def random_head(bundle):
     return Head(LABELS, bundle.manifest.feature_id, tensors)
 
 
-@pytest.mark.parametrize("pooling", SPANS)
-def test_the_example_gives_the_shared_heads_scores_without_edgewit(pooling, bundle, tmp_path):
-    bundle, out = pooled_by(pooling, bundle, tmp_path / "bundle"), tmp_path / "out"
+@pytest.mark.parametrize(
+    ("pooling", "prompt"),
+    [
+        *((pooling, None) for pooling in SPANS),
+        ("mean", Prompt("a joke: ")),
+        ("edit", Prompt("<a/b> ", False)),
+    ],
+)
+def test_the_example_gives_the_shared_heads_scores_without_edgewit(pooling, prompt, bundle, tmp_path):
+    bundle, out = pooled_by(pooling, bundle, tmp_path / "bundle", prompt), tmp_path / "out"
     head, encoder = random_head(bundle), Encoder(bundle)
     write_classifier(bundle, head, out)
 
@@ -77,7 +86,8 @@ def test_the_example_gives_the_shared_heads_scores_without_edgewit(pooling, bund
     assert expected.std(axis=0).max() > 1e-3
     inputs = {node.name for node in onnxruntime.InferenceSession(out / "classifier.onnx").get_inputs()}
     extra = inputs - {"input_ids", "attention_mask", "token_type_ids"}
-    assert extra == ({"new_word_mask", "old_word_mask"} if pooling == "edit" else set())
+    masks = {"new_word_mask", "old_word_mask"} if pooling == "edit" else set()
+    assert extra == masks | ({"after_prompt_mask"} if prompt and not prompt.pooled else set())
 
 
 def test_the_example_is_a_command_that_runs_from_any_folder(bundle, tmp_path):

@@ -103,7 +103,7 @@ ORDERS = {
     "file-outside": (lambda m: {"bundle": m.bundle({"../../device.sqlite3": b"x"})}, "must be exactly"),
     "huge-file": (lambda m: sized(m, 2**40), "over its limit"),
     "file-longer-than-said": (lambda m: sized(m, 100), "more than the 100 bytes"),
-    "newer-format": (lambda m: {"bundle": m.bundle(format=2)}, "Upgrade Edgewit"),
+    "newer-format": (lambda m: {"bundle": m.bundle(format=3)}, "Upgrade Edgewit"),
     "external-data": (lambda m: m.with_graph(external_graph(m, "../../device.sqlite3")), "reads other files"),
     "graph-that-does-not-run": (lambda m: m.with_graph(b"no graph"), "the old one stays"),
 }

@@ -70,8 +70,8 @@ def test_a_missing_file_is_named(folder, name):
 
 
 def test_a_newer_format_asks_for_an_upgrade_whatever_else_changed():
-    with pytest.raises(EdgewitError, match=r"format 2.*Upgrade"):
-        parse_manifest(b'{"format": 2, "layers": "many"}')
+    with pytest.raises(EdgewitError, match=r"format 3.*Upgrade"):
+        parse_manifest(b'{"format": 3, "layers": "many"}')
 
 
 @pytest.mark.parametrize(
@@ -119,3 +119,12 @@ def test_the_feature_id_ignores_the_name_and_the_order_of_files():
 def test_reading_a_manifest_needs_no_runtime():
     code = "import sys, edgewit.models.bundle; print({'onnxruntime', 'tokenizers'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_prompt_and_format_2_go_together_and_change_the_feature_id():
+    prompts = [{"text": "a: "}, {"text": "b: "}, {"text": "a: ", "pooled": False}]
+    manifests = [manifest(), *(manifest(format=2, prompt=prompt) for prompt in prompts)]
+    assert len({parse_manifest(data).feature_id for data in manifests}) == 4
+    for changes in ({"format": 2}, {"prompt": prompts[0]}, {"format": 2, "prompt": {"text": "a" * 1001}}):
+        with pytest.raises(EdgewitError, match="not valid"):
+            parse_manifest(manifest(**changes))
