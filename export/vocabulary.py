@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, normalizers
 from ..models.bundle import Cleaning
 from ..models.cleaning import cleaning_steps
 from ..protocol.errors import EdgewitError
-from ..texts.emoji import EMOJI_CHARACTERS
+from ..texts.emoji import emoji_characters
 from .recipes import Recipe
 from .source import Source
 
@@ -37,7 +37,7 @@ def add_emojis(source: Source) -> Source:
     own = source.model.get_input_embeddings().get_parameter("weight").detach()[: len(model["vocab"])]
     rarest = min(score for _, score in model["vocab"])
     rows = [own.clone()]
-    for emoji in EMOJI_CHARACTERS:
+    for emoji in emoji_characters():
         if not (name := unicodedata.name(emoji, "")):  # newer than this Python's tables
             continue
         meaning = own[tokenizer.encode(name.lower(), add_special_tokens=False).ids].mean(dim=0)

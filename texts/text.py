@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from .errors import InputError
 
@@ -14,6 +15,13 @@ _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 
 
+@dataclass(frozen=True)
+class Example:
+    text: str
+    label: str
+    user: str | None = None
+
+
 def tidy_text(text: str) -> str:
     """NFC, with `\\n` line ends and no outer spaces, NULs or zero-width spaces.
 
@@ -21,17 +29,22 @@ def tidy_text(text: str) -> str:
     """
     if not isinstance(text, str):
         raise InputError(f"A text must be a string, not {type(text).__name__}. Convert it first.")
-    text = _storable(text).strip()
-    # Composing shrinks a text at most fourfold, and is slow on a long run of accents.
-    if len(text) <= 4 * MAX_TEXT_CHARS:
-        text = unicodedata.normalize("NFC", unix_lines(text))
-    if not text:
-        raise InputError("The text is empty. Fill it in or leave it out.")
-    if len(text) > MAX_TEXT_CHARS:
+    start, was_cut = text_start(text)
+    if was_cut:
         raise InputError(
             f"The text has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. Shorten it."
         )
-    return text
+    return start
+
+
+def text_start(text: str) -> tuple[str, bool]:
+    """The tidy text up to the limit, and whether there was more."""
+    whole = unix_lines(_storable(text)).strip()
+    if not whole:
+        raise InputError("The text is empty. Fill it in or leave it out.")
+    # Composing shrinks a text at most fourfold, and is slow on a long run of accents.
+    text = unicodedata.normalize("NFC", whole[: 4 * MAX_TEXT_CHARS + 4])
+    return text[:MAX_TEXT_CHARS].rstrip(), len(text) > MAX_TEXT_CHARS
 
 
 def match_label(value: str, labels: Sequence[str]) -> str:

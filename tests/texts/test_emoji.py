@@ -1,4 +1,5 @@
 import csv
+from hashlib import sha256
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from edgewit.models.cleaning import clean
 from edgewit.texts.datasets import public
 from edgewit.texts.datasets.sample import load_sample
-from edgewit.texts.emoji import EMOJI_LABELS, label_by_emoji
+from edgewit.texts.emoji import EMOJI_LABELS, emoji_characters, label_by_emoji
 from edgewit.texts.errors import InputError
 from edgewit.texts.reading.examples import Example, has_labels
 from edgewit.texts.typography import plain_words
@@ -40,12 +41,23 @@ def published(tmp_path, monkeypatch):
         ("🇮🇳", "flags"),
         ("🏳\ufe0f\u200d🌈", "flags"),
         ("🏴\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f", "flags"),
+        ("\U0001fae9", "smileys_emotion"),
+        ("\U0001fa8a", "objects"),
+        ("🦀", "food_drink"),
         ("\U0001faff", "unknown"),
     ],
 )
 def test_each_emoji_gives_one_example_of_its_group(emoji, label):
     assert label in EMOJI_LABELS
     assert label_by_emoji(f"top 10{emoji}{emoji}day") == [Example("top 10 day", label)] * 2
+
+
+def test_every_emoji_of_unicode_15_keeps_the_label_that_devices_have_stored():
+    later = "1F6D8 1FA89 1FA8A 1FA8E 1FA8F 1FABE 1FAC6 1FAC8 1FACD 1FADC 1FADF 1FAE9 1FAEA 1FAEF"
+    earlier = sorted(set(emoji_characters()) - {chr(int(point, 16)) for point in later.split()})
+    table = "".join(emoji + label_by_emoji(f"a {emoji}")[0].label for emoji in earlier)
+    released = "c09fa3fed10d19a60df414a1af3e7793f083943fbdf54928f1a1d65e93a6a9a8"  # of b4e72dd's table
+    assert (len(earlier), sha256(table.encode()).hexdigest()) == (1377, released)
 
 
 def test_a_part_of_an_emoji_is_unknown():
