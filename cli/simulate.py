@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from .options.columns import file_warnings
 from .options.scenario import Scenario, scenario_options
 from .options.settings import assignments_of, chosen_values, settings_options
 from .output import json_option, progress_bar, say, show, table, warn
@@ -101,7 +102,7 @@ def simulate(
             on_round=lambda step: progress(step.state.round, step.run.last_round),
         )
     warn(result.warnings)
-    result = msgspec.structs.replace(result, warnings=about_texts + result.warnings)
+    result = msgspec.structs.replace(result, warnings=file_warnings() + about_texts + result.warnings)
     show(as_json, result, _describe(result))
 
 

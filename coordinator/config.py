@@ -1,6 +1,5 @@
 """The operator's config file: every run setting, with its help as a comment."""
 
-import codecs
 import json
 import textwrap
 import tomllib
@@ -21,11 +20,10 @@ from ..protocol.settings import (
     new_run_defaults,
 )
 from ..storage.database import StoreError
+from ..texts.reading.decoding import encoding_of
 from .store import STORE, Store
 
 CONFIG = "config.toml"
-
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def write_config(folder: Path, settings: Settings) -> None:
@@ -51,9 +49,8 @@ def write_config(folder: Path, settings: Settings) -> None:
 def read_values(path: Path) -> dict[str, object]:
     """The values that a config file sets, not yet checked."""
     data = path.read_bytes()
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"  # as Notepad saves
     try:
-        text = data.decode(encoding, errors="replace")  # only comments can hold anything but ASCII
+        text = data.decode(encoding_of(data), errors="replace")
         return tomllib.loads("\n".join(text.splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise EdgewitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
@@ -63,10 +60,8 @@ def with_values(data: bytes, values: Mapping[str, object]) -> bytes:
     """A valid config file with these values. Its comments, other lines and encoding stay as they are."""
     import tomlkit
 
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
-    errors = "surrogateescape" if encoding == "utf-8" else "replace"  # comments may be in any code page
-    text = data.removeprefix(mark).decode(encoding, errors)
+    encoding = encoding_of(data)
+    text = data.decode(encoding, errors="replace")
     lines = text.splitlines()
     for name in values.keys() - tomllib.loads("\n".join(lines)).keys():
         place = next((place for place, line in enumerate(lines) if _is_default_of(name, line)), None)
@@ -75,7 +70,7 @@ def with_values(data: bytes, values: Mapping[str, object]) -> bytes:
     document = tomlkit.parse("".join(f"{line}\n" for line in lines))
     document.update(values)
     ending = "\r\n" if "\r\n" in text else "\n"
-    return mark + tomlkit.dumps(document).replace("\n", ending).encode(encoding, errors)
+    return tomlkit.dumps(document).replace("\n", ending).encode(encoding, errors="backslashreplace")
 
 
 def _is_default_of(name: str, line: str) -> bool:

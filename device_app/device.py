@@ -35,10 +35,12 @@ class _Counts(NamedTuple):
 class Added(_Counts):
     """How many examples were new, and how many the device already had. It unpacks into those two.
 
-    `warnings` has a sentence for each way in which they would make a useless model.
+    `warnings` has a sentence for each way in which they would make a useless model. After a dry run,
+    `pending` has the (text, label) pairs that would be stored.
     """
 
     warnings: Sequence[str] = ()
+    pending: Sequence[tuple[str, str]] = ()
 
 
 class Device:
@@ -137,9 +139,13 @@ class Device:
         self._model.fade(half_life_days)
 
     def add(
-        self, examples: Iterable[tuple[str, str]], progress: Callable[[int, int], None] | None = None
+        self,
+        examples: Iterable[tuple[str, str]],
+        progress: Callable[[int, int], None] | None = None,
+        *,
+        dry_run: bool = False,
     ) -> Added:
-        """Store (text, label) pairs, all or none.
+        """Store (text, label) pairs, all or none. A `dry_run` stores nothing, and says what it would.
 
         The newest few hundred are encoded now, so that predictions are personal at once. The agent
         encodes the rest, within its owner's limits.
@@ -148,6 +154,8 @@ class Device:
         for number, (text, label) in enumerate(examples, 1):
             with _as_our_error(f"Example {number}: "):
                 checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
+        if dry_run:
+            return self._preview(checked, labels)
         with self._store.transaction():
             names = self._model.renamed((label for _, label in checked), labels)
             checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
@@ -157,6 +165,17 @@ class Device:
             self._model.refit()
         result = Added(added, len(checked) - added)
         result.warnings = self._warnings_about(checked) if checked else []
+        return result
+
+    def _preview(self, examples: Sequence[tuple[str, str]], labels: Sequence[str]) -> Added:
+        """Whether a label is ever predicted shows only after learning, so only the texts are judged."""
+        from ..models.data_warnings import text_warnings
+
+        pending = self._store.new_examples(examples, labels)
+        result = Added(len(pending), len(examples) - len(pending))
+        encoder = self._model.encoder(self._model.current().bundle)
+        result.warnings = text_warnings(encoder.reader, encoder.manifest, dict(examples)) if examples else []
+        result.pending = pending
         return result
 
     def _warnings_about(self, examples: Sequence[tuple[str, str]]) -> list[str]:

@@ -50,7 +50,7 @@ def _read_headlines(path: Path, columns: Columns) -> list[Example]:
         Columns(text, "meanGrade", None, columns.separator, columns.encoding, columns.sheet)
         for text in ("original", "edit")
     )
-    if columns.text or not has_labels(path, graded) or has_labels(path, columns):
+    if columns.text or columns.from_emoji or not has_labels(path, graded) or has_labels(path, columns):
         return []
     examples = []
     for row, edit in zip(

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..texts.reading.examples import Example, read_examples
+    from ..texts.reading.examples import Columns, Example, read_examples
     from .data import from_examples, load_dataset
     from .experiment import Result, simulate
     from .partitions import Layout
     from .sweeps.running import sweep
 
 __all__ = [
+    "Columns",
     "Example",
     "Layout",
     "Result",
@@ -22,6 +23,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Columns": "..texts.reading.examples",
     "Example": "..texts.reading.examples",
     "Layout": ".partitions",
     "Result": ".experiment",

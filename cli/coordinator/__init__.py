@@ -9,7 +9,7 @@ import msgspec
 
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
-from ..options.columns import column_options
+from ..options.columns import column_options, label_list
 from ..options.settings import assignments_of, chosen_settings, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
@@ -34,7 +34,7 @@ coordinator.add_command(label_commands)
 @folder_argument
 @click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
 @click.option(
-    "--labels", required=True, help="The labels, with commas between, or `emoji` for its ten categories."
+    "--labels", required=True, help="The labels, as a row of CSV, or `emoji` for its ten categories."
 )
 @click.option(
     "--warm-start", type=click.Path(path_type=Path), help="Public labelled text to train the first head on."
@@ -66,7 +66,6 @@ def init(
     from ...coordinator.tls import fingerprint
     from ...models.bundle import Bundle
     from ...protocol.addresses import web_address
-    from ...texts.emoji import EMOJI_LABELS
     from ...texts.reading.examples import read_examples
 
     settings, opened, hosts = (
@@ -74,9 +73,7 @@ def init(
         Bundle.open(bundle),
         _listed(tls) if tls else [],
     )
-    head = first_head(
-        opened, EMOJI_LABELS if labels.strip().lower() == "emoji" else _listed(labels), settings
-    )
+    head = first_head(opened, label_list(labels), settings)
     if warm_start and start_from:
         raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
     if start_from:

@@ -65,25 +65,20 @@ def device() -> None:
 
 @device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--from-emoji", is_flag=True, help="Label raw messages by the categories of their emojis.")
+@click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
 @column_options(user=False)
 @home_option
 @json_option
-def add(file: Path, from_emoji: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
-    """Import labelled text from a CSV, TSV, JSON Lines, JSON or xlsx file, or raw messages with emojis."""
-    from .adding import examples_to_add
+def add(file: Path, dry_run: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
+    """Import labelled text from a table, a labelling tool's export or a folder, or a chat with emojis."""
+    from ...texts.reading.examples import read_file
+    from .adding import report
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
-        examples, unusable = examples_to_add(file, opened.labels, columns, from_emoji)
-        result = opened.add(((e.text, e.label) for e in examples), progress)
-    added, known = result
+        examples, without_emoji = read_file(file, opened.labels, columns)
+        result = opened.add(((e.text, e.label) for e in examples), progress, dry_run=dry_run)
     warn(result.warnings)
-    lacking = f", and {unusable:,} with no emoji or nothing else" if unusable else ""
-    show(
-        as_json,
-        {"added": added, "skipped": known + unusable, "warnings": result.warnings},
-        f"Added {added:,}. Skipped {known:,} that were repeats or already here{lacking}.",
-    )
+    show(as_json, *report(result, without_emoji, dry_run))
 
 
 @device.command(epilog="Example: edgewit device run --until-done")

@@ -1,25 +1,40 @@
-"""What `edgewit device add` takes from a file."""
+"""What `edgewit device add` reports."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter
+from typing import TYPE_CHECKING
 
-from ...protocol.errors import EdgewitError
-from ...texts.emoji import EMOJI_LABELS, label_by_emoji
-from ...texts.reading.examples import Columns, Example, has_labels, read_examples, read_texts
+from ..options.columns import file_warnings
+from ..output import table
+
+if TYPE_CHECKING:
+    from ...device_app import Added
+
+_SHOWN = 20
+_SHOWN_CHARS = 100
 
 
-def examples_to_add(
-    file: Path, labels: Sequence[str], columns: Columns, from_emoji: bool
-) -> tuple[list[Example], int]:
-    """The examples, and how many raw messages gave none."""
-    # A pipe can be read only once, so it is never inspected.
-    may_be_raw = set(labels) == set(EMOJI_LABELS) and not columns.label and file.is_file()
-    if not (from_emoji or (may_be_raw and not has_labels(file, columns))):
-        return read_examples(file, labels, columns), 0
-    if not set(EMOJI_LABELS) <= set(labels):
-        raise EdgewitError(
-            "This run's labels are not the emoji categories. "
-            "Leave out --from-emoji, or join a run that was made with --labels emoji."
-        )
-    labelled = [label_by_emoji(message) for message in read_texts(file, columns)]
-    return [example for examples in labelled for example in examples], labelled.count([])
+def report(result: "Added", without_emoji: int, dry_run: bool) -> tuple[dict[str, object], str]:
+    """The result for programs, and for people."""
+    added, known = result
+    value: dict[str, object] = {
+        "added": added,
+        "skipped": known + without_emoji,
+        "warnings": [*file_warnings(), *result.warnings],
+    }
+    lacking = f", and {without_emoji:,} with no emoji or nothing else" if without_emoji else ""
+    skipped = f"{known:,} that were repeats or already here{lacking}"
+    if not dry_run:
+        return value, f"Added {added:,}. Skipped {skipped}."
+    value |= {"dry_run": True, "examples": [{"text": text, "label": label} for text, label in result.pending]}
+    lines = [f"Nothing was stored. Without --dry-run, this adds {added:,} and skips {skipped}."]
+    if added:
+        rows = [(label, _shortened(text)) for text, label in result.pending[:_SHOWN]]
+        more = [f"… and {added - _SHOWN:,} more, which --json lists."] if added > _SHOWN else []
+        counts = Counter(label for _, label in result.pending).most_common()
+        by_label = "; ".join(f"{label} {count:,}" for label, count in counts)
+        lines = [table(("Label", "Text"), rows), *more, "", f"By label: {by_label}.", *lines]
+    return value, "\n".join(lines)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"

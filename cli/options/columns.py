@@ -1,22 +1,31 @@
 """The options of every command that reads a person's file."""
 
-from collections.abc import Callable
+import csv
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, overload
 
 import click
 
+from ...texts.errors import InputWarning
 from ...texts.reading.tables import Columns
+from ..output import warn
 
 _Command = Callable[..., Any]
 
-_OPTIONS = {  # a field of Columns: its flag, value and help
+_TOLD = f"{__name__}.told"
+_OPTIONS = {  # a field of Columns: its flag, value and help. A switch has no value.
     "text": ("--text-column", "NAME", "The column of texts, if not 'text'."),
-    "label": ("--label-column", "NAME", "The column of labels, if not 'label'."),
+    "label": ("--label-column", "NAME", "The column of labels, or of lists of them, if not 'label'."),
     "user": ("--user-column", "NAME", "The column of users, if not 'user'."),
+    "header": ("--no-header", None, "The first row is data. Give the columns by number, from 1."),
     "separator": ("--separator", "CHAR", "One character, or 'tab'. Detected by default."),
     "encoding": ("--encoding", "NAME", "Such as cp1251. Detected by default."),
     "sheet": ("--sheet", "NAME", "The sheet to read from an xlsx workbook."),
+    "sender": ("--sender", "NAME", "Keep only this person's messages from a chat."),
+    "from_emoji": ("--from-emoji", None, "Label raw messages by the categories of their emojis."),
 }
 
 
@@ -25,19 +34,56 @@ def column_options(command: _Command, /) -> _Command: ...
 @overload
 def column_options(*, label: bool = True, user: bool = True) -> Callable[[_Command], _Command]: ...
 def column_options(command: _Command | None = None, /, *, label: bool = True, user: bool = True) -> _Command:
-    """Add the reading options to a command, which receives them as one `columns` argument."""
-    fields = [field for field in _OPTIONS if {"label": label, "user": user}.get(field, True)]
+    """Add the reading options to a command, which receives them as one `columns` argument.
+
+    What its files warn of is printed as it arises, and `file_warnings` has it for the result.
+    """
+    offered = {"label": label, "from_emoji": label, "user": user}
+    fields = [field for field in _OPTIONS if offered.get(field, True)]
 
     def decorate(command: _Command) -> _Command:
         @wraps(command)
         def with_columns(*args: Any, **options: Any) -> Any:
-            columns = Columns(**{field: options.pop(f"columns_{field}") for field in fields})
-            return command(*args, columns=columns, **options)
+            given = {field: options.pop(f"columns_{field}") for field in fields}
+            given["header"] = not given["header"]
+            with _telling_warnings():
+                return command(*args, columns=Columns(**given), **options)
 
         decorated: _Command = with_columns
         for field in reversed(fields):
             flag, metavar, text = _OPTIONS[field]
-            decorated = click.option(flag, f"columns_{field}", metavar=metavar, help=text)(decorated)
+            option = click.option(flag, f"columns_{field}", metavar=metavar, is_flag=not metavar, help=text)
+            decorated = option(decorated)
         return decorated
 
     return decorate(command) if command else decorate
+
+
+def file_warnings() -> list[str]:
+    """What the running command's files have warned of."""
+    return click.get_current_context().meta.setdefault(_TOLD, [])
+
+
+def label_list(given: str) -> list[str]:
+    """The value of --labels. It is a row of CSV, so that a label in double quotes may hold a comma."""
+    if given.strip().lower() == "emoji":
+        from ...texts.emoji import EMOJI_LABELS
+
+        return list(EMOJI_LABELS)
+    return [label.strip() for row in csv.reader(given.splitlines(), skipinitialspace=True) for label in row]
+
+
+@contextmanager
+def _telling_warnings() -> Iterator[None]:
+    told, show_other = file_warnings(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category is not InputWarning:
+            show_other(message, category, *place, **more)
+        elif str(message) not in told:
+            told.append(str(message))
+            warn(told[-1:])
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = show
+        yield

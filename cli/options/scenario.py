@@ -10,7 +10,7 @@ import click
 from ...protocol.errors import EdgewitError
 from ...texts.datasets.downloads import DATASETS
 from ...texts.reading.tables import Columns
-from .columns import column_options
+from .columns import column_options, label_list
 
 if TYPE_CHECKING:
     from ...simulation.data import Data
@@ -28,7 +28,8 @@ _OPTIONS = (
         help="What to score on. Choose settings on validation.",
     ),
     click.option(
-        "--labels", help="FILE's labels in order, with commas between. By default, those that it has."
+        "--labels",
+        help="FILE's labels in order, as a row of CSV, or `emoji`. By default, those that it has.",
     ),
     click.option("--test-share", type=float, help="The share of FILE to test on.  [default: 0.2]"),
     click.option(
@@ -102,7 +103,7 @@ def _load(
 
     if file and not dataset:
         if "labels" in from_file:
-            from_file["labels"] = [label.strip() for label in from_file["labels"].split(",")]
+            from_file["labels"] = label_list(from_file["labels"])
         examples = read_examples(file, from_file.get("labels"), columns)
         return from_examples(examples, name=file.name, split=split, **from_file)
     if file or not dataset:

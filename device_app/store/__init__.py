@@ -16,6 +16,7 @@ from ...protocol.errors import EdgewitError
 from ...storage.database import Database
 from .facts import Backlog, Contribution, Fact, Link, Revision, StrategyMemory, Traffic
 
+_TEXTS_AND_LABELS = "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text"
 STORE = "device.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
@@ -124,8 +125,7 @@ class Store(Database):
         """
         now = time.time()
         with self.transaction():
-            sql = "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text WHERE given"
-            rated = {text for text, label in self.rows(sql) if labels is None or label in labels}
+            rated = self._rated_texts(labels)
             self._add_texts(text for text, _ in examples)
             added = self.execute_many(
                 "INSERT OR IGNORE INTO examples (text, label, given, added_at) SELECT id, ?, 0, ? FROM texts "
@@ -135,6 +135,19 @@ class Store(Database):
             if added:
                 self.revise()
         return added
+
+    def new_examples(
+        self, examples: Sequence[tuple[str, str]], labels: Sequence[str]
+    ) -> list[tuple[str, str]]:
+        """Those that `add_examples` would add."""
+        with self.snapshot():
+            rated = self._rated_texts(labels)
+            held = {(text, label) for text, label in self.rows(_TEXTS_AND_LABELS)}
+        return [pair for pair in dict.fromkeys(examples) if pair not in held and pair[0] not in rated]
+
+    def _rated_texts(self, labels: Sequence[str] | None) -> set[str]:
+        rows = self.rows(f"{_TEXTS_AND_LABELS} WHERE given")
+        return {text for text, label in rows if labels is None or label in labels}
 
     def set_label(self, text: str, label: str) -> int:
         """Make `label` the text's only one. Returns the text's id."""

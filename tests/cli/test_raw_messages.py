@@ -1,6 +1,10 @@
+from pathlib import Path
+
 from edgewit.coordinator.store import Store
 from edgewit.texts.emoji import EMOJI_LABELS
 from tests.rig import edgewit, edgewit_json
+
+INPUTS = Path(__file__).parent.parent / "texts/inputs"
 
 
 def test_emoji_is_short_for_the_ten_categories(bundle, tmp_path):
@@ -28,3 +32,43 @@ def test_a_run_with_other_labels_refuses_raw_messages(rig, tmp_path):
     (tmp_path / "chat.txt").write_text("tea time ☕\n", "utf-8")
     done = edgewit("device", "add", tmp_path / "chat.txt", "--from-emoji", "--home", rig.root / "device")
     assert done.returncode == 1 and "--labels emoji" in done.stderr
+
+
+def test_a_dry_run_shows_what_adding_then_stores(rig):
+    device = rig.start(EMOJI_LABELS).device()
+    add = ("device", "add", INPUTS / "whatsapp_android.txt", "--home", rig.root / "device")
+    shown = edgewit(*add, "--dry-run", "--sender", "sam")
+    assert "food_drink      Pizza tonight" in shown.stdout and "Nothing was stored" in shown.stdout
+    assert "--sender" not in shown.stderr
+    dry = edgewit_json(*add, "--dry-run")
+    assert device.examples() == [] and "--sender" in dry["warnings"][0]
+    assert edgewit_json(*add).items() >= {"added": dry["added"], "skipped": dry["skipped"]}.items()
+    assert dry["examples"] == [{"text": e.text, "label": e.label} for e in reversed(device.examples())]
+
+
+def test_a_dry_run_skips_what_adding_skips(rig):
+    device = rig.start(("a", "b")).device(examples=[("held", "a")])
+    device.feedback("rated", "a")
+    examples = [("held", "a"), ("held", "B"), ("rated", "b"), (" new", "a"), ("new", "a")]
+    dry = device.add(examples, dry_run=True)
+    assert dry.pending == [("held", "b"), ("new", "a")] and device.count_examples() == 2
+    assert dry == device.add(examples) == (2, 3)
+
+
+def test_a_quoted_label_holds_a_comma(bundle, tmp_path):
+    edgewit_json(
+        *("coordinator", "init", tmp_path / "run", "--bundle", bundle.path),
+        *("--labels", '"Yes, today", "No, it can wait"', "--warm-start", INPUTS / "forms_commas.csv"),
+        *("--text-column", "What happened?", "--label-column", "Should we act?"),
+    )
+    with Store(tmp_path / "run") as store:
+        assert store.head(store.run().head).labels == ("Yes, today", "No, it can wait")
+
+
+def test_a_command_that_only_reads_texts_names_a_guessed_encoding(rig):
+    rig.start().device()
+    predict = ("device", "predict", "--file", INPUTS / "czech_cp1250.csv", "--home", rig.root / "device")
+    told = edgewit(*predict).stderr
+    assert told.startswith("Warning: ") and "guessed as cp1252" in told and "--encoding" in told
+    named = edgewit(*predict, "--encoding", "cp1250")
+    assert "Děkuji" in named.stdout and not named.stderr

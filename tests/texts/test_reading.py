@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgewit.cli.options.columns import column_options
-from edgewit.texts.errors import InputError
+from edgewit.texts.errors import InputError, InputWarning
 from edgewit.texts.reading.decoding import MAX_FILE_BYTES
 from edgewit.texts.reading.examples import (
     MAX_TEXT_CHARS,
@@ -32,18 +32,8 @@ HEADER = ("text", "label")
 ROWS = [('It’s a "naïve" café, really; yes', "funny"), ("NA", "dull"), ("null", "dull"), ("a\n\nb", "funny")]
 EXPECTED = [Example(*row) for row in ROWS]
 OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+pytestmark = pytest.mark.filterwarnings("ignore:.*its encoding was guessed")
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
-
-
-@pytest.fixture(scope="module")
-def save(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-
-    def save(content, name="file"):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return folder / name
-
-    return save
 
 
 def table(rows, **dialect):
@@ -110,8 +100,6 @@ REFUSALS = {
     "Line 2: It is not valid JSON": '{"text": "a", "label": "dull"}\n{"text": }',
     "Item 1: It has an array": '[{"text": ["a"], "label": "dull"}]',
     "nested too deeply": '{"text":' + "[" * 200_000,
-    "Line 3 is not valid utf-8": "text,label\nété,dull\n".encode() + b"caf\xe9,dull\n",
-    "encoding is unclear": "text,label\nПривет,dull\n".encode("cp1251"),
     "Several sheets.*--sheet": workbook(A=[HEADER], B=[HEADER]),
     "Row 2 of sheet 'A'": workbook(A=[HEADER, ("a", "what")]),
     "span more than": workbook(A=[HEADER, *[[]] * 400, {"XFD": "stray"}]),
@@ -135,10 +123,49 @@ def test_files_past_the_limits_are_refused(save):
         (bomb.getvalue(), "unpacks to more"),
         (bytes(MAX_FILE_BYTES + 1), "limit of 64 MiB"),
         ("a\n" * (MAX_ROWS + 1), "limit of 500,000 rows"),
-        ("a" * (MAX_TEXT_CHARS + 1), "Line 1: The text has 10,001 characters"),
     ]:
         with pytest.raises(InputError, match=message):
             read_texts(save(content))
+
+
+def test_a_long_text_is_cut_in_a_file_and_refused_on_its_own(save):
+    path = save("a" * MAX_TEXT_CHARS + "\n" + "b" * (MAX_TEXT_CHARS + 1))
+    with pytest.warns(InputWarning, match=r"cut to that length: 1 \(Line 2"):
+        assert read_texts(path) == ["a" * MAX_TEXT_CHARS, "b" * MAX_TEXT_CHARS]
+    with pytest.raises(InputError, match="The text has 10,001 characters"):
+        tidy_text("a" * (MAX_TEXT_CHARS + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Schöne Grüße aus München", "cp1252"),
+        ("Schöne Grüße aus München", "mac-roman"),
+        ("Привет", "cp1251"),
+        ("今日はとても良い天気ですね", "cp932"),
+    ],
+)
+def test_a_guessed_encoding_is_named_with_the_option_that_settles_it(save, recwarn, text, encoding):
+    path = save(f"text,label\n{text},dull\n".encode(encoding))
+    assert read_texts(path, Columns(encoding=encoding)) == [text] and not recwarn
+    with pytest.warns(InputWarning, match=f"guessed as .*{text}.*--encoding"):
+        assert read_texts(path) == [text]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("last", ["plain", "é", "😀", "a +AOk- ~{ab~}", "\x1b[0m"])
+def test_unicode_is_no_guess_however_late_its_first_accent(save, encoding, last):
+    lines = ["An ordinary line of no great interest"] * 6000 + [last]
+    assert read_texts(save("\n".join(lines).encode(encoding))) == lines
+
+
+def test_damaged_utf_8_is_never_read_in_silence(save):
+    path = save("text,label\nété,dull\n".encode() + b"caf\xe9,dull\n")
+    with pytest.warns(InputWarning, match="not UTF-8.*--encoding"):
+        read_examples(path, LABELS)
+    with pytest.raises(InputError, match="Line 3 is not valid utf-8"):
+        read_examples(path, LABELS, Columns(encoding="utf-8"))
 
 
 def test_options_name_what_cannot_be_detected(save):
@@ -181,7 +208,7 @@ def test_unquoted_text_is_whole_where_it_cannot_be_several_cells(save):
 def test_a_pipe_is_read_without_heavy_imports():
     code = (
         "import sys; from edgewit.texts.reading.examples import read_texts;"
-        "print(read_texts('/dev/stdin'), {'python_calamine', 'charset_normalizer'} & set(sys.modules))"
+        "print(read_texts('/dev/stdin'), {'python_calamine', 'pyarrow'} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", code], input="a, b\nc\n", text=True, capture_output=True)
     assert result.stdout == "['a, b', 'c'] set()\n"

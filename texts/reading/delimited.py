@@ -1,6 +1,5 @@
 """CSV, TSV and plain lines."""
 
-import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +7,18 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..text import LITERAL_MARK, name_key, quoted
-from .tables import MAX_TITLE_ROWS, Record, Row, Wanted, filled, pick
+from .tables import (
+    LATE_HEADER_ROWS,
+    MAX_TITLE_ROWS,
+    Record,
+    Row,
+    Wanted,
+    cell_keys,
+    filled,
+    first_lines,
+    pick,
+    plain_lines,
+)
 
 _SEPARATORS = ",\t;|"
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -22,6 +32,8 @@ class _Start(NamedTuple):
     offset: int
     line: int
     separator: str
+    quoted_breaks: bool = True
+    """Whether a quoted cell may span lines."""
 
 
 def read_delimited(text: str, wanted: Wanted, separator: str | None, is_table: bool) -> list[Record]:
@@ -29,23 +41,68 @@ def read_delimited(text: str, wanted: Wanted, separator: str | None, is_table: b
     if hint := _EXCEL_HINT.match(text):
         text, separator, is_table = text[hint.end() :], separator or hint[1], True
     separators = _checked(separator) if separator else _SEPARATORS
+    if not wanted.header:
+        return _read_table(text, _headerless_start(text, separators, wanted), wanted)
     candidates = _first_rows(text, separators)
     header = wanted.likeliest(row for row, _ in candidates)
     if header is None:
         return []
     start = next(start for row, start in candidates if row is header)
+    if wanted.missing(header.cells):
+        _refuse_late_header(text, wanted)
     if not is_table and not _heads_a_table(text, header, start, candidates[0][1], wanted):
-        lines = (Row(f"Line {n}", [line]) for n, line in enumerate(io.StringIO(text), 1))
-        return [Record(row.place, row.cells[0]) for row in filled(lines)]
-    positions = wanted.locate(header)
+        return plain_lines(text)
+    wanted.locate(header)
     if len(header.cells) == 1:
         start = start._replace(separator="\n")  # nothing to separate, so a comma is text
-    header, *body = filled(_rows(text, start))
+    return _read_table(text, start, wanted)
+
+
+def _read_table(text: str, start: _Start, wanted: Wanted) -> list[Record]:
+    rows = list(filled(_rows(text, start)))
+    if not rows:
+        return []
+    header, body = (rows[0], rows[1:]) if wanted.header else (wanted.numbers(rows), rows)
+    positions = wanted.locate(header)
+    label = wanted.position_of("label", header.cells)
+    swallowing = _swallowing_row(body, positions["text"], label, start.separator, wanted)
+    if swallowing and start.separator == "\t":
+        wanted.warn(f"{swallowing.place} opens a quote that a later row closes. Each line was read as a row.")
+        return _read_table(text, start._replace(quoted_breaks=False), wanted)
     _check_widths(header, body, positions, start.separator)
-    records = pick(header, body, wanted)
-    if wanted.labelled:
-        _check_swallowed_rows(records, start.separator, positions["label"] > positions["text"])
-    return records
+    if swallowing:
+        raise InputError(
+            f"{swallowing.place}: Its quoted text seems to run on into the next rows. "
+            "Close the quote, or use JSON Lines or xlsx if the text is as intended."
+        )
+    return pick(header, body, wanted, start.separator)
+
+
+def _headerless_start(text: str, separators: str, wanted: Wanted) -> _Start:
+    """The separator that most lines have enough of. Sentences hold commas, so those come last."""
+    lines = first_lines(text)
+    needed = max(1, *(int(key) - 1 for key in wanted.keys.values()))
+
+    def share(separator: str) -> tuple[int, int]:
+        splits = [_width(line, separator) - 1 for line in lines]
+        enough = [count for count in splits if count >= needed]
+        return len(enough), len(lines) + 1 if separator == "\t" else max(map(enough.count, enough), default=0)
+
+    return _Start(0, 1, max(sorted(separators, key=",".__eq__), key=share))
+
+
+def _width(line: str, separator: str) -> int:
+    try:
+        return len(next(_rows(line, _Start(0, 1, separator))).cells)
+    except InputError:
+        return 0
+
+
+def _refuse_late_header(text: str, wanted: Wanted) -> None:
+    lines = first_lines(text, LATE_HEADER_ROWS)
+    for line in lines[MAX_TITLE_ROWS + 1 :]:
+        if wanted.keys["text"] in line.casefold():
+            wanted.refuse_as_late(f"The line {quoted(line)}", cell_keys(line))
 
 
 def _checked(separator: str) -> str:
@@ -97,12 +154,13 @@ def _rows(text: str, start: _Start) -> Iterator[Row]:
     The csv module will not do: when strict it refuses a space after a closing quote,
     and when lenient it lets an unclosed quote swallow the rest of the file.
     """
-    offset, line, separator = start
+    offset, line, separator, quoted_breaks = start
     end = re.escape(separator) + r"\n"
     pad = rf"[^\S{end}]*+"
-    # Many programs write tab-separated files with no quoting, so there `"Hi" she said` is a cell.
-    bare = rf'(?!{pad}"[^"{end}]*+(?:[{end}]|\Z))' if separator in "\t\n" else rf'(?!{pad}")'
-    cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|{bare}([^{end}]*+))([{end}]|\Z)')
+    # Many programs write tab-separated files with no quoting, so there a quote may be any character.
+    bare = {"\t": "", "\n": rf'(?!{pad}"[^"\n]*+(?:\n|\Z))'}.get(separator, rf'(?!{pad}")')
+    inside = '[^"]' if quoted_breaks else r'[^"\n]'
+    cell = re.compile(rf'(?:{pad}"((?:{inside}++|"")*+)"{pad}|{bare}([^{end}]*+))([{end}]|\Z)')
     number = line
     while offset < len(text):
         place = f"Row {number}" if number == line else f"Row {number} (line {line})"
@@ -139,15 +197,19 @@ def _check_widths(header: Row, body: list[Row], positions: dict[str, int], separ
             )
 
 
-def _check_swallowed_rows(records: list[Record], separator: str, label_follows: bool) -> None:
+def _swallowing_row(
+    body: list[Row], text: int, label: int | None, separator: str, wanted: Wanted
+) -> Row | None:
     """Two stray quotes on different rows make valid CSV, in which one text holds the rows between."""
-    labels = {name_key(label) for label in {record.label for record in records}} - {""}
-    for record in records:
-        if "\n" in record.text and separator in record.text and not record.text.startswith(LITERAL_MARK):
-            lines = [line.split(separator) for line in record.text.split("\n")]
-            beside = lines[0][1:] if label_follows else lines[-1][:-1]
+    if label is None:
+        return None
+    cells = {row.cells[label] for row in body if label < len(row.cells)}
+    labels = set(map(name_key, cells.union(wanted.labels or ()))) - {""}
+    for row in body:
+        cell = row.cells[text] if text < len(row.cells) else ""
+        if "\n" in cell and separator in cell and not cell.startswith(LITERAL_MARK):
+            lines = [line.split(separator) for line in cell.split("\n")]
+            beside = lines[0][1:] if label > text else lines[-1][:-1]
             if all(len(cells) > 1 for cells in lines[1:-1]) and labels & set(map(name_key, beside)):
-                raise InputError(
-                    f"{record.place}: Its quoted text seems to run on into the next rows. "
-                    "Close the quote, or use JSON Lines or xlsx if the text is as intended."
-                )
+                return row
+    return None

@@ -1,122 +1,143 @@
-"""Examples and texts from people's files. A file is read whole or refused whole."""
+"""Examples and texts from people's files.
 
-from collections.abc import Callable, Iterator, Sequence
+A file is read whole or refused whole. Whatever is guessed, shortened or left out is an `InputWarning`.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
-from ..errors import InputError
-from ..text import MAX_TEXT_CHARS, match_label, name_key, tidy_name, tidy_text
-from .decoding import decode, read_bytes
-from .delimited import read_delimited
-from .json_records import looks_like_json, read_json
-from .tables import MAX_ROWS, Columns, Record, Row, Wanted, too_many_rows
-from .workbooks import read_workbook
+from ..emoji import EMOJI_LABELS, label_by_emoji
+from ..errors import InputError, InputWarning
+from ..text import MAX_TEXT_CHARS, Example, match_label, text_start, tidy_name, tidy_text
+from .formats import Source
+from .labels import accepted, label_reader
+from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
 
 __all__ = ["MAX_TEXT_CHARS", "Columns", "Example", "match_label", "read_examples", "read_texts", "tidy_text"]
 
 _DETECT = Columns()
-_T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Example:
-    text: str
-    label: str
-    user: str | None = None
+class Reading(NamedTuple):
+    examples: list[Example]
+    without_emoji: int = 0
+    """How many raw messages had no emoji, or nothing else."""
 
 
 def read_examples(
     path: str | PathLike[str], labels: Sequence[str] | None = None, columns: Columns = _DETECT
 ) -> list[Example]:
-    """Every row's example, in order, with its label spelled as in `labels`.
+    """An example for each label of each row, in order, with the label spelled as in `labels`.
 
     Without `labels` any label is accepted, and case variants take the spelling that comes first.
+    If they are the emoji categories, a file with no labels of its own is labelled by its emojis.
     """
-    spellings: dict[str, str] = {}
+    return read_file(path, labels, columns).examples
 
-    @cache
-    def label_of(value: str) -> str:
-        if labels is not None:
-            return match_label(value, labels)
-        if not name_key(value):
-            raise InputError("The label is empty. Fill it in or remove the row.")
-        return spellings.setdefault(name_key(value), tidy_name(value))
 
-    def example(record: Record) -> Example:
-        return Example(tidy_text(record.text), label_of(record.label), tidy_name(record.user or "") or None)
-
-    with _naming(path):
-        return _build(_records(Path(path), columns, Wanted(columns, labelled=True)), example)
+def read_file(path: str | PathLike[str], labels: Sequence[str] | None, columns: Columns) -> Reading:
+    """As `read_examples`, with a count of the messages that gave none."""
+    if columns.from_emoji and labels is not None and not set(EMOJI_LABELS) <= set(labels):
+        raise InputError(
+            "This run's labels are not the emoji categories. "
+            "Leave out --from-emoji, or use a run that was made with --labels emoji."
+        )
+    may_be_raw = set(labels or ()) == set(EMOJI_LABELS) and not columns.label
+    with _naming(path) as said:
+        source = Source(Path(path), columns)
+        if not columns.from_emoji and (columns.header or not may_be_raw):
+            wanted = Wanted(columns, True, said.append, labels)
+            try:
+                return Reading(_labelled(source.records(wanted), wanted))
+            except InputError:
+                if wanted.saw_label or not may_be_raw:
+                    raise
+                said.clear()
+        wanted = Wanted(columns, False, said.append)
+        return _by_emoji(source.records(wanted), wanted)
 
 
 def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[str]:
-    """The texts of a table, or the lines of a plain file, in order and with repeats."""
-    with _naming(path):
-        records = _records(Path(path), columns, Wanted(columns, labelled=False))
-        return _build(records, lambda record: tidy_text(record.text))
+    """The texts of a table or a chat, or the lines of a plain file, in order and with repeats."""
+    with _naming(path) as said:
+        wanted = Wanted(columns, False, said.append)
+        return _texts(Source(Path(path), columns).records(wanted), wanted)
 
 
 def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
     """Whether the file has a label column. One that cannot be read has none, and its reader says why."""
-    wanted = _Watched(columns, labelled=True)
+    wanted = Wanted(columns, True, lambda _: None)
     with suppress(InputError):
-        _records(Path(path), columns, wanted)
+        Source(Path(path), columns).records(wanted)
     return wanted.saw_label
 
 
-class _Watched(Wanted):
-    saw_label = False
-
-    def locate(self, header: Row) -> dict[str, int]:
-        self.saw_label |= "label" not in self.missing(header.cells)
-        return super().locate(header)
-
-
-def _records(path: Path, columns: Columns, wanted: Wanted) -> list[Record]:
-    """The contents decide the format. The extension only settles what they leave open."""
-    labelled = wanted.labelled
-    data = read_bytes(path)
-    if data.startswith(b"PK\x03\x04"):
-        return read_workbook(data, wanted, columns.sheet)
-    if columns.sheet is not None:
-        raise InputError("It is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
-    text = _unfenced(decode(data, columns.encoding))
-    if labelled and not text.strip():
-        raise InputError("It is empty. Export it again.")
-    suffix = path.suffix.lower()
-    named_json = suffix in (".json", ".jsonl", ".ndjson")
-    if looks_like_json(text) or (named_json and text.lstrip().startswith(tuple("[{" if labelled else '[{"'))):
-        return read_json(text, wanted)
-    is_table = labelled or named_json or suffix in (".csv", ".tsv") or bool(columns.text or columns.separator)
-    return read_delimited(text, wanted, columns.separator, is_table)
-
-
-def _unfenced(text: str) -> str:
-    """Drop the Markdown fence around a file pasted from a page, and keep its line numbers."""
-    if text.startswith("```") and text.rstrip().endswith("\n```"):
-        return text[text.index("\n") : text.rindex("\n```")]
-    return text
-
-
-def _build(records: list[Record], make: Callable[[Record], _T]) -> list[_T]:
-    if len(records) > MAX_ROWS:
-        raise too_many_rows()
-    built = []
+def _labelled(records: list[Record], wanted: Wanted) -> list[Example]:
+    records = accepted(records, wanted)
+    read_labels = label_reader(records, wanted.labels)
+    kept, unlabelled, count = [], [], 0
     for record in records:
         try:
-            built.append(make(record))
+            labels = read_labels(record.label)
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
-    return built
+        (kept if labels else unlabelled).append(record)
+        count += len(labels)
+    if count > MAX_ROWS:
+        raise too_many_rows()
+    if unlabelled:
+        wanted.warn(f"Texts with no label were left out: {len(unlabelled):,} ({unlabelled[0].place} is one).")
+    return [
+        Example(text, label, _user(record))
+        for record, text in zip(kept, _texts(kept, wanted), strict=True)
+        for label in read_labels(record.label)
+    ]
+
+
+def _by_emoji(records: list[Record], wanted: Wanted) -> Reading:
+    examples, without = [], 0
+    for record, text in zip(records, _texts(records, wanted), strict=True):
+        found, user = label_by_emoji(text), _user(record)
+        examples += [Example(example.text, example.label, user) for example in found]
+        without += not found
+    return Reading(examples, without)
+
+
+def _texts(records: list[Record], wanted: Wanted) -> list[str]:
+    """An encoder reads far less than the limit, so a longer text loses nothing by being cut to it."""
+    texts, long = [], []
+    for record in records:
+        try:
+            text, was_cut = text_start(record.text)
+        except InputError as error:
+            raise InputError(f"{record.place}: {error}") from None
+        texts.append(text)
+        if was_cut:
+            long.append(record.place)
+    if long:
+        wanted.warn(
+            f"Texts of over {MAX_TEXT_CHARS:,} characters were cut to that length: "
+            f"{len(long):,} ({long[0]} is one)."
+        )
+    return texts
+
+
+def _user(record: Record) -> str | None:
+    return tidy_name(record.user) or None if record.user else None
 
 
 @contextmanager
-def _naming(path: str | PathLike[str]) -> Iterator[None]:
+def _naming(path: str | PathLike[str]) -> Iterator[list[str]]:
+    """Put the path before an error and each warning. A guess may be the error's cause, so both are told."""
+    said: list[str] = []
     try:
-        yield
+        yield said
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    finally:
+        for sentence in said:
+            warnings.warn(f"{path}: {sentence}", InputWarning, stacklevel=4)

@@ -1,109 +1,121 @@
-"""JSON and JSON Lines."""
+"""Records from JSON and JSON Lines."""
 
 import json
-import re
-from collections.abc import Iterator
 from typing import Any
 
 from ..errors import InputError
+from .chats.telegram import telegram_messages
+from .json_values import Object, fields, json_values
+from .label_studio import is_task, read_tasks
 from .tables import MAX_ROWS, Record, Row, Wanted, cell_text, filled, pick, record, too_many_rows
-
-_GAP = re.compile(r"(?:[\s,]++|(?://|#).*+)*+")  # between values: spaces, commas and comment lines
-_OPENING = re.compile(
-    r'\s*(?:\[\s*)*\{\s*"|\s*\[\s*(?:\[\s*)?"(?:[^"\\\n]|\\.)*+"\s*(?:,|\]\s*\Z)|\s*\[\s*\]\s*\Z'
-)
-
-
-class _Object(tuple[tuple[str, Any], ...]):
-    """An object's pairs. A dictionary would hide a repeated key."""
-
-
-def looks_like_json(text: str) -> bool:
-    """A plain line may start with a bracket too, so this looks a little further."""
-    gap = _GAP.match(text)
-    start = gap.end() if gap else 0
-    return _OPENING.match(text[start : start + 2**16]) is not None
 
 
 def read_json(text: str, wanted: Wanted) -> list[Record]:
     """Read objects, one a line or in an array. Where no label is wanted, bare strings will do."""
-    items = list(_values(text))
-    if len(items) == 1 and (inner := _unwrap(items[0][1], wanted)) is not None:
-        if len(inner) > MAX_ROWS:
-            raise too_many_rows()
-        items = [(f"Item {number}", value) for number, value in enumerate(inner, 1)]
+    items = list(json_values(text))
+    if len(items) == 1 and not is_task(items[0][1]):
+        if (messages := telegram_messages(items[0][1], wanted)) is not None:
+            return messages
+        if (inner := _unwrap(items[0][1], wanted)) is not None:
+            if len(inner) > MAX_ROWS:
+                raise too_many_rows()
+            items = [(f"Item {number}", value) for number, value in enumerate(inner, 1)]
+    if items and is_task(items[0][1]):
+        return read_tasks(items, wanted)
     if items and all(isinstance(value, list) for _, value in items):
-        rows = list(filled(Row(place, [_scalar(place, v) for v in value]) for place, value in items))
-        return pick(rows[0], rows[1:], wanted) if rows else []
+        return _read_rows(items, wanted)
     records = []
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
     for place, value in items:
         if isinstance(value, str) and not wanted.labelled:
             records.append(Record(place, value))
-        elif not isinstance(value, _Object):
+        elif not isinstance(value, Object):
             raise InputError(f'{place}: It is not an object. Write it as {{"text": "…", "label": "…"}}.')
         elif any(cell not in (None, "") for _, cell in value):
             keys = tuple(key for key, _ in value)
             if keys not in layouts:
+                if _was_passed_over(value, wanted):
+                    records.append(Record(place, "", "[]"))
+                    continue
                 layouts[keys] = wanted.locate(Row(place, keys))
-            used = layouts[keys].values()
-            cells = [_scalar(place, cell) if at in used else "" for at, (_, cell) in enumerate(value)]
+            cells = _cells(place, [cell for _, cell in value], layouts[keys])
             records.append(record(Row(place, cells), layouts[keys]))
     return records
 
 
-def _values(text: str) -> Iterator[tuple[str, Any]]:
-    # pandas writes a missing cell as NaN.
-    decoder = json.JSONDecoder(
-        object_pairs_hook=_Object, parse_int=str, parse_constant=lambda _: None, strict=False
+def _was_passed_over(item: Object, wanted: Wanted) -> bool:
+    """Prodigy and Label Studio's JSON-MIN write no label key for a text that nobody labelled."""
+    members = fields(item)
+    unlabelled = members.get("answer") in ("reject", "ignore") and "_task_hash" in members
+    unlabelled |= "annotation_id" in members and wanted.saw_label
+    return unlabelled and wanted.missing(list(members)) == ["label"]
+
+
+def _read_rows(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
+    """Arrays under a header. Only the label's place may hold a list."""
+    place, first = items[0]
+    header = Row(place, [_scalar(place, cell) for cell in first] if wanted.header else [])
+    label = wanted.position_of("label", header.cells) if wanted.header else wanted.numbered("label")
+    rows = (
+        Row(place, [(_labels if at == label else _scalar)(place, cell) for at, cell in enumerate(cells)])
+        for place, cells in items
     )
-    line, start, end = 1, 0, 0
-    for _ in range(MAX_ROWS + 1):
-        gap = _GAP.match(text, end)
-        if gap is None or gap.end() == len(text):
-            return
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            within = "" if error.lineno == line else f", in the value that starts on line {line}"
-            raise InputError(
-                f"Line {error.lineno}: It is not valid JSON ({error.msg}: column {error.colno}{within}). "
-                "Correct it, or export the file again."
-            ) from None
-        except RecursionError:
-            raise InputError(f"Line {line}: It is nested too deeply. Use a flat array of objects.") from None
-        yield f"Line {line}", value
-    raise too_many_rows()
+    body = list(filled(rows))
+    if not body:
+        return []
+    return pick(body[0], body[1:], wanted) if wanted.header else pick(wanted.numbers(body), body, wanted)
+
+
+def _cells(place: str, values: list[Any], positions: dict[str, int]) -> list[str]:
+    cells = [""] * len(values)
+    for role, at in positions.items():
+        if role == "answer":
+            cells[at] = cell_text(values[at])
+        else:
+            cells[at] = _labels(place, values[at]) if role == "label" else _scalar(place, values[at])
+    return cells
+
+
+def _labels(place: str, value: Any) -> str:
+    """A list of labels stays JSON, as it is in a CSV file's cell."""
+    value = fields(value).get("choices", value)
+    if not isinstance(value, list | Object):
+        return cell_text(value)
+    if isinstance(value, Object) or any(isinstance(item, list | Object) for item in value):
+        raise InputError(
+            f"{place}: Its label holds spans or scores, as doccano, Prodigy and spaCy save for other tasks. "
+            "Give each whole text a label, or a list of labels."
+        )
+    return json.dumps([cell_text(item) for item in value])
 
 
 def _unwrap(value: Any, wanted: Wanted) -> list[Any] | None:
     """The items of a whole document: an array, an object of columns, or an object around one array."""
-    if not isinstance(value, _Object):
+    if not isinstance(value, Object):
         return value if isinstance(value, list) else None
     keys = [key for key, _ in value]
     if not wanted.missing(keys):
         columns = [value[at] for at in wanted.locate(Row("Line 1", keys)).values()]
-        return _transpose(columns) if all(isinstance(c, list | _Object) for _, c in columns) else None
+        return _transpose(columns) if all(isinstance(c, list | Object) for _, c in columns) else None
     parts = dict(value)
     if isinstance(parts.get("columns"), list) and isinstance(parts.get("data"), list):
         return [parts["columns"], *parts["data"]]  # pandas' "split" layout
     arrays = [inner for _, inner in value if isinstance(inner, list) and inner]
-    tables = [array for array in arrays if isinstance(array[0], _Object)] or arrays
+    tables = [array for array in arrays if isinstance(array[0], Object)] or arrays
     if len(tables) > 1:
         raise InputError("It holds several arrays. Save the one to read in a file of its own.")
-    if not tables and all(isinstance(inner, _Object) for _, inner in value):
+    if not tables and all(isinstance(inner, Object) for _, inner in value):
         return list(parts.values())
     return tables[0] if tables else None
 
 
 def _transpose(columns: list[tuple[str, Any]]) -> list[Any]:
-    cells = {key: dict(c if isinstance(c, _Object) else enumerate(c)) for key, c in columns}
+    cells = {key: dict(c if isinstance(c, Object) else enumerate(c)) for key, c in columns}
     rows = dict.fromkeys(row for column in cells.values() for row in column)
-    return [_Object((key, column.get(row)) for key, column in cells.items()) for row in rows]
+    return [Object((key, column.get(row)) for key, column in cells.items()) for row in rows]
 
 
 def _scalar(place: str, value: Any) -> str:
-    if isinstance(value, list | _Object):
+    if isinstance(value, list | Object):
         raise InputError(f"{place}: It has an array or object where one value belongs. Use a string.")
     return cell_text(value)

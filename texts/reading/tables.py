@@ -1,15 +1,23 @@
 """What every format shares: the reading options, finding the header, and picking cells from rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
 from ..text import listed, name_key, quoted
 
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
+LATE_HEADER_ROWS = 10_000
+"""How far to look for a header past the limit, in order to name that as the cause."""
+
+_FILLED_LINE = re.compile(r"^[^\S\n]*+\S.{0,1000}", re.MULTILINE)
+_UNNAMED = re.compile(r"(?:unnamed: \d+)?")  # pandas names a blank heading so
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,12 @@ class Columns:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    header: bool = True
+    """If false, the first row is data, and `text`, `label` and `user` are column numbers from "1"."""
+    sender: str | None = None
+    """The one person whose messages to keep from a chat."""
+    from_emoji: bool = False
+    """Label each text by its emojis, even if the file has labels."""
 
 
 class Row(NamedTuple):
@@ -37,17 +51,31 @@ class Record(NamedTuple):
     text: str
     label: str = ""
     user: str | None = None
+    answer: str = ""
 
 
 class Wanted:
-    """The columns to look for, by role: text, and in a labelled file also label and user."""
+    """One reading of a file: the columns to look for by role, and what the readers found on the way."""
 
-    def __init__(self, columns: Columns, labelled: bool) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        labelled: bool,
+        warn: Callable[[str], None],
+        labels: Sequence[str] | None = None,
+    ) -> None:
         given = {"text": columns.text}
         if labelled:
-            given |= {"label": columns.label, "user": columns.user}
-        self.labelled = labelled
-        self.keys = {role: name_key(name or role) for role, name in given.items()}
+            given["label"] = columns.label
+        if columns.user or (labelled and columns.header):
+            given["user"] = columns.user
+        self.labelled, self.labels, self.warn = labelled, labels, warn
+        self.header, self.sender = columns.header, columns.sender
+        self.saw_label = self.is_chat = False
+        self.keys = {role: name_key(str(name or role)) for role, name in given.items()}
+        if not columns.header and not all(re.fullmatch(r"[1-9][0-9]{0,3}", k) for k in self.keys.values()):
+            options = " and ".join(f"--{role}-column" for role in self.keys)
+            raise InputError(f"With --no-header, give {options} by number, counting from 1.")
         if columns.user is None and "user" in (self.keys["text"], self.keys.get("label")):
             self.keys.pop("user", None)
         if len(set(self.keys.values())) < len(self.keys):
@@ -61,19 +89,67 @@ class Wanted:
 
     def locate(self, header: Row) -> dict[str, int]:
         """Each role's position in the header."""
-        if missing := self.missing(header.cells):
+        missing = self.missing(header.cells)
+        self.saw_label |= self.labelled and "label" not in missing
+        keys = [name_key(cell) for cell in header.cells]
+        if missing:
             names = " or ".join(quoted(self.keys[role]) for role in missing)
-            options = " and ".join(f"--{role}-column" for role in missing)
             raise InputError(
                 f"{header.place}: No column is named {names} among "
-                f"{listed([cell for cell in header.cells if cell.strip()])}. "
-                f"Name the columns in the file, or use {options}."
+                f"{listed([cell for cell in header.cells if cell.strip()])}. {self._remedy(missing, keys)}"
             )
-        keys = [name_key(cell) for cell in header.cells]
         for key in self.keys.values():
             if keys.count(key) > 1:
                 raise InputError(f"{header.place}: Several columns are named {quoted(key)}. Rename one.")
-        return {role: keys.index(key) for role, key in self.keys.items() if key in keys}
+        positions = {role: keys.index(key) for role, key in self.keys.items() if key in keys}
+        if self.labelled and "answer" in keys and "answer" not in self.keys.values():
+            positions["answer"] = keys.index("answer")
+        return positions
+
+    def _remedy(self, missing: list[str], keys: list[str]) -> str:
+        if missing == ["label"] and "answer" in keys and "accept" in keys:
+            return "It is Prodigy's export of choices, so use --label-column accept."
+        if missing == ["label"] and "_task_hash" in keys:
+            return (
+                "It is a Prodigy export with no label for whole texts. "
+                "Use --label-column answer to learn which were accepted."
+            )
+        options = " and ".join(f"--{role}-column" for role in missing)
+        if not self.header:
+            return f"Check {options}, and the --separator."
+        by_number = " With no header, add --no-header and give those by number."
+        return f"Name the columns in the file, or use {options}.{by_number if 'text' in missing else ''}"
+
+    def position_of(self, role: str, header: Sequence[str]) -> int | None:
+        return next(
+            (at for at, cell in enumerate(header) if name_key(cell) == self.keys.get(role, role)), None
+        )
+
+    def numbered(self, role: str) -> int | None:
+        """A role's position in a file with no header."""
+        return int(self.keys[role]) - 1 if role in self.keys else None
+
+    def numbers(self, body: Sequence[Row]) -> Row:
+        """A header for rows that have none. It fits the narrowest whole row, so that a wider one shows."""
+        first = body[0]
+        if {"text", "label"} <= set(map(name_key, first.cells)):
+            raise InputError(f"{first.place}: It is a header. Leave out --no-header, and name the columns.")
+        needed = max(map(int, self.keys.values()))
+        width = min((len(row.cells) for row in body if len(row.cells) >= needed), default=len(first.cells))
+        return Row(first.place, [str(number) for number in range(1, width + 1)])
+
+    def is_named_in(self, line: str) -> bool:
+        """Whether a line could be a header with the text's column."""
+        return self.keys["text"] in cell_keys(line)
+
+    def refuse_as_late(self, place: str, keys: Sequence[str]) -> None:
+        """Stop at a row below the titles' limit that would have been the header."""
+        needed = {self.keys["text"], self.keys.get("label", "label")}
+        if needed <= set(keys):
+            self.saw_label = True
+            raise InputError(
+                f"{place} is the header, but the limit is {MAX_TITLE_ROWS} title rows above it. Delete those."
+            )
 
     def likeliest(self, rows: Iterable[Row]) -> Row | None:
         """The first row that has every column, or else the one most like a header."""
@@ -91,9 +167,28 @@ class Wanted:
         return lone or best
 
 
+def cell_keys(line: str) -> list[str]:
+    """The names in a line, whatever its separator."""
+    return [name_key(cell.strip().strip('"')) for cell in re.split(r"[,;\t|]", line)]
+
+
+def first_lines(text: str, count: int = MAX_TITLE_ROWS + 1) -> list[str]:
+    """The start of each of the first lines that are not blank."""
+    return [line[0] for line in islice(_FILLED_LINE.finditer(text), count)]
+
+
+def plain_lines(text: str) -> list[Record]:
+    lines = (Row(f"Line {number}", [line]) for number, line in enumerate(io.StringIO(text), 1))
+    return [Record(row.place, row.cells[0]) for row in filled(lines)]
+
+
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
     """The rows that are not blank, up to the limit."""
-    for count, row in enumerate(row for row in rows if any(map(str.strip, row.cells))):
+    return limited(row for row in rows if any(map(str.strip, row.cells)))
+
+
+def limited(rows: Iterable[_T]) -> Iterator[_T]:
+    for count, row in enumerate(rows):
         if count > MAX_ROWS + MAX_TITLE_ROWS:
             raise too_many_rows()
         yield row
@@ -107,17 +202,64 @@ def find_header(rows: Iterable[Row], wanted: Wanted) -> Row | None:
     return wanted.likeliest(islice(filled(rows), MAX_TITLE_ROWS + 1))
 
 
-def pick(header: Row, body: Iterable[Row], wanted: Wanted) -> list[Record]:
+def pick(header: Row, body: Iterable[Row], wanted: Wanted, separator: str = ",") -> list[Record]:
     """One record a row. A header repeated further down, as in files joined together, is skipped."""
     positions = wanted.locate(header)
-    repeats = len(header.cells) > 1
+    repeats = len(header.cells) > 1 and wanted.header
     heading = [name_key(cell) for cell in header.cells]
-    return [
-        record(row, positions)
+    rows = [
+        row
         for row in body
         if not (repeats and name_key(row.cells[0]) == heading[0] and [*map(name_key, row.cells)] == heading)
         and not _is_only_numbered(row, positions)
     ]
+    named = max((at + 1 for at, key in enumerate(heading) if not _UNNAMED.fullmatch(key)), default=0)
+    if named < len(heading):
+        rows = _without_spills(rows, positions, named, separator, wanted)
+    return [record(row, positions) for row in rows]
+
+
+def _without_spills(
+    rows: list[Row], positions: dict[str, int], named: int, separator: str, wanted: Wanted
+) -> list[Row]:
+    """A spreadsheet splits an unquoted text at its separators, and saves the pieces in unnamed columns."""
+    text, label = positions["text"], positions.get("label", -1)
+    spilled = [row for row in rows if "".join(row.cells[named:]).strip()]
+    if text != named - 1:
+        whole = (row for row in rows if not "".join(row.cells[named:]).strip())
+        labels = {name_key(record(row, positions).label) for row in whole} if label > text else set()
+        labels = (labels | set(map(name_key, wanted.labels or ()))) - {""}
+        for row in spilled:
+            is_prose = row.cells[text + 1].startswith(" ") and not row.cells[text].startswith(" ")
+            is_shifted = labels.intersection(map(name_key, row.cells[named:])) if label > text else is_prose
+            if is_shifted and name_key(record(row, positions).label if label > text else "") not in labels:
+                raise _spill_error(row)
+        return rows
+    # A space follows a comma in a sentence, but seldom starts a column of notes.
+    unclear = [row for row in spilled if not row.cells[named].startswith(" ") or row.cells[text][:1] == " "]
+    if len(unclear) == len(rows) > 1:
+        wanted.warn("The unnamed column after the text was left out, since every row fills it.")
+        return rows
+    if unclear:
+        raise _spill_error(unclear[0])
+    if spilled:
+        wanted.warn(
+            f"Texts split over unnamed columns were joined: {len(spilled):,} ({spilled[0].place} is one)."
+        )
+    joined = {row.place: _joined(row, text, separator) for row in spilled}
+    return [joined.get(row.place, row) for row in rows]
+
+
+def _joined(row: Row, text: int, separator: str) -> Row:
+    end = max(at for at, cell in enumerate(row.cells) if cell.strip()) + 1
+    return Row(row.place, [*row.cells[:text], separator.join(row.cells[text:end])])
+
+
+def _spill_error(row: Row) -> InputError:
+    return InputError(
+        f"{row.place}: Its text seems to run on into a column with no name. "
+        "Put the whole text in one cell, or name that column if it holds something else."
+    )
 
 
 def _is_only_numbered(row: Row, positions: dict[str, int]) -> bool:

@@ -2,13 +2,25 @@
 
 import io
 import re
+import zipfile
 from collections.abc import Iterator
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import Any
 
 from ..errors import InputError
 from ..text import listed, name_key, quoted
-from .tables import Record, Row, Wanted, cell_text, filled, find_header, pick
+from .archives import opened_zip, unpacked
+from .tables import (
+    LATE_HEADER_ROWS,
+    MAX_TITLE_ROWS,
+    Record,
+    Row,
+    Wanted,
+    cell_text,
+    filled,
+    find_header,
+    pick,
+)
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_CELLS = 5_000_000
@@ -32,16 +44,33 @@ def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> list[Record
         grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
     except CalamineError:
         raise InputError(_DAMAGED) from None
+    if not wanted.header:
+        return _read_headerless(grids, wanted)
     headers = {name: row for name in grids if (row := find_header(_rows(name, grids[name]), wanted))}
     fitting = [name for name, header in headers.items() if not wanted.missing(header.cells)]
     if len(fitting) > 1:
-        raise InputError(f"Several sheets could be read: {listed(fitting)}. Choose one with --sheet.")
+        raise _several_sheets(fitting)
+    if not fitting:
+        for name, grid in grids.items():
+            for row in islice(filled(_rows(name, grid)), MAX_TITLE_ROWS + 1, LATE_HEADER_ROWS):
+                wanted.refuse_as_late(row.place, [name_key(cell) for cell in row.cells])
     header = wanted.likeliest(headers.values())
     if header is None:
         return []
     name = next(name for name in headers if headers[name] is header)
     header, *body = dropwhile(header.__ne__, filled(_rows(name, grids[name])))
     return pick(header, body, wanted)
+
+
+def _read_headerless(grids: dict[str, list[list[Any]]], wanted: Wanted) -> list[Record]:
+    sheets = {name: rows for name, grid in grids.items() if (rows := list(filled(_rows(name, grid))))}
+    if len(sheets) > 1:
+        raise _several_sheets(list(sheets))
+    return [record for rows in sheets.values() for record in pick(wanted.numbers(rows), rows, wanted)]
+
+
+def _several_sheets(names: list[str]) -> InputError:
+    return InputError(f"Several sheets could be read: {listed(names)}. Choose one with --sheet.")
 
 
 def _rows(sheet: str, grid: list[list[Any]]) -> Iterator[Row]:
@@ -54,19 +83,10 @@ def _bounded(data: bytes) -> io.BytesIO:
 
     The archive is repacked so that calamine sees only bytes that were measured here.
     """
-    import zipfile
-    import zlib
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = [m for m in archive.infolist() if m.filename.endswith((".xml", ".rels"))]
-            _check_unpacked(sum(member.file_size for member in members))
-            parts = {}
-            for member in members:
-                with archive.open(member) as file:
-                    parts[member.filename] = file.read(member.file_size)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
-        raise error if isinstance(error, InputError) else InputError(_DAMAGED) from None
+    with opened_zip(data, _DAMAGED) as archive:
+        members = [m for m in archive.infolist() if m.filename.endswith((".xml", ".rels"))]
+        _check_unpacked(sum(member.file_size for member in members))
+        parts = {member.filename: unpacked(archive, member) for member in members}
     if "xl/workbook.xml" not in parts:
         raise InputError(_DAMAGED)
     shared = [len(string) for string in _SHARED_STRING.split(parts.get("xl/sharedStrings.xml", b""))[1:]]

@@ -1,0 +1,1 @@
+"""Chat exports, of which only what people wrote is text."""

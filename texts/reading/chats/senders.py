@@ -1,0 +1,45 @@
+"""Whose messages to keep."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ...errors import InputError
+from ...text import listed, name_key, quoted, tidy_name
+from ..tables import Record, Wanted, limited
+
+
+def chat_records(app: str, messages: Iterable[Record], wanted: Wanted) -> list[Record]:
+    """The wanted sender's messages, or everyone's. Each comes with its sender as its `user`."""
+    if wanted.labelled:
+        raise InputError(
+            f"It is a {app} chat, which has no labels. Its emojis can label it, for a run with "
+            "--labels emoji. Or label its messages yourself, with `edgewit device ui --file`."
+        )
+    wanted.is_chat = True
+    records = [message for message in limited(messages) if message.text.strip(" \t\n\xa0\x00\u200b")]
+    senders = [sender or "" for sender, _ in Counter(record.user for record in records).most_common()]
+    if wanted.sender is not None:
+        chosen = _meant(wanted.sender, senders)
+        records = [record for record in records if record.user in chosen]
+    elif len(senders) > 1:
+        wanted.warn(
+            f"It is a chat of {len(senders):,} senders, and all were read: {listed(senders)}. "
+            "To learn one person's habits, name them with --sender."
+        )
+        return records
+    return [record._replace(user=None) for record in records]
+
+
+def _meant(name: str, senders: list[str]) -> set[str]:
+    """A name's emojis and a phone number's spaces need not be typed."""
+    if exact := {sender for sender in senders if name_key(sender) == name_key(name)}:
+        return exact
+    close = {sender for sender in senders if _letters(sender) == _letters(name)}
+    if len(close) != 1:
+        choice = f"Use one of: {listed(list(map(tidy_name, senders)))}." if senders else "It has no messages."
+        raise InputError(f"No one sender is named {quoted(name)}. {choice}")
+    return close
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name_key(name)))

@@ -1,0 +1,75 @@
+"""A folder that holds a folder for each label, with a file for each text."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import InputError
+from ..text import quoted
+from .decoding import MAX_FILE_BYTES, decode, read_bytes
+from .tables import Record, Wanted
+
+MAX_FILES = 100_000
+
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+_TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
+_LAYOUT = "Give one file, or a folder that holds a folder for each label, with a .txt file for each text."
+
+
+def read_folder(folder: Path, wanted: Wanted, encoding: str | None) -> list[Record]:
+    try:
+        files = _measured(folder, wanted)
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}). Check the path.") from None
+    wanted.saw_label = True
+    records, guesses = [], []
+    for file in files:
+        place, said = f"{file.parent.name}/{file.name}", []
+        try:
+            records.append(Record(place, decode(read_bytes(file), encoding, said.append), file.parent.name))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        guesses += [f"{place}: {guess}" for guess in said]
+    if guesses:
+        others = f" Other files whose encoding was guessed: {len(guesses) - 1:,}." if guesses[1:] else ""
+        wanted.warn(guesses[0] + others)
+    return records
+
+
+def _measured(folder: Path, wanted: Wanted) -> list[Path]:
+    """The texts' files in a fixed order, found to be within the limits before any is opened."""
+    files, beside, size = [], [], 0
+    for label in _entries(folder):
+        if not label.is_dir():
+            beside.append(label.name)
+            continue
+        for entry in _entries(Path(label)):
+            file = Path(entry)
+            if not entry.is_file() or file.suffix.lower().rstrip(".0123456789") not in _TEXT_SUFFIXES:
+                raise InputError(f"{label.name}/{entry.name} is not a text file. {_LAYOUT}")
+            files.append(file)
+            size += entry.stat().st_size
+            if len(files) > MAX_FILES or size > MAX_FILE_BYTES:
+                raise _too_large()
+    if not files:
+        raise InputError(f"It is a folder with no folders of texts in it. {_LAYOUT}")
+    if beside:
+        wanted.warn(
+            f"Files in no label's folder were left out: {len(beside):,}, such as {quoted(min(beside))}."
+        )
+    return sorted(files)
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        for count, entry in enumerate(entries):
+            if count >= MAX_FILES:
+                raise _too_large()
+            if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_FILES:
+                yield entry
+
+
+def _too_large() -> InputError:
+    return InputError(
+        f"It is over the limit of {MAX_FILES:,} files or {MAX_FILE_BYTES // 2**20} MiB. Split it."
+    )
