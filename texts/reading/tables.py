@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
@@ -188,8 +188,8 @@ def filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def limited(rows: Iterable[_T]) -> Iterator[_T]:
-    for count, row in enumerate(rows):
-        if count > MAX_ROWS + MAX_TITLE_ROWS:
+    for number, row in enumerate(rows):
+        if number > MAX_ROWS + MAX_TITLE_ROWS:
             raise too_many_rows()
         yield row
 
@@ -213,30 +213,35 @@ def pick(header: Row, body: Iterable[Row], wanted: Wanted, separator: str = ",")
         if not (repeats and name_key(row.cells[0]) == heading[0] and [*map(name_key, row.cells)] == heading)
         and not _is_only_numbered(row, positions)
     ]
-    named = max((at + 1 for at, key in enumerate(heading) if not _UNNAMED.fullmatch(key)), default=0)
-    if named < len(heading):
-        rows = _without_spills(rows, positions, named, separator, wanted)
+    unnamed = [
+        at for at, key in enumerate(heading) if _UNNAMED.fullmatch(key) and at not in positions.values()
+    ]
+    if unnamed:
+        end = next(at for at in count(positions["text"] + 1) if at not in unnamed)
+        _refuse_shifted(rows, positions, [at for at in unnamed if at >= end], wanted)
+        rows = _rejoined(rows, slice(positions["text"], end), separator, wanted)
     return [record(row, positions) for row in rows]
 
 
-def _without_spills(
-    rows: list[Row], positions: dict[str, int], named: int, separator: str, wanted: Wanted
-) -> list[Row]:
-    """A spreadsheet splits an unquoted text at its separators, and saves the pieces in unnamed columns."""
+def _refuse_shifted(rows: list[Row], positions: dict[str, int], unnamed: list[int], wanted: Wanted) -> None:
+    """Where named columns follow a text that was split, its pieces push their values into unnamed ones."""
     text, label = positions["text"], positions.get("label", -1)
-    spilled = [row for row in rows if "".join(row.cells[named:]).strip()]
-    if text != named - 1:
-        whole = (row for row in rows if not "".join(row.cells[named:]).strip())
-        labels = {name_key(record(row, positions).label) for row in whole} if label > text else set()
-        labels = (labels | set(map(name_key, wanted.labels or ()))) - {""}
-        for row in spilled:
-            is_prose = row.cells[text + 1].startswith(" ") and not row.cells[text].startswith(" ")
-            is_shifted = labels.intersection(map(name_key, row.cells[named:])) if label > text else is_prose
-            if is_shifted and name_key(record(row, positions).label if label > text else "") not in labels:
+    extras = [{row.cells[at] for at in unnamed if at < len(row.cells)} - {""} for row in rows]
+    whole = {record(row, positions).label for row, extra in zip(rows, extras, strict=True) if not extra}
+    labels = set(map(name_key, whole.union(wanted.labels or ()))) - {""}
+    for row, extra in zip(rows, extras, strict=True):
+        if extra:
+            has_moved = text < label < len(row.cells) and name_key(row.cells[label]) not in labels
+            if _run_on(row.cells[text], row.cells[text + 1], *extra) or (
+                has_moved and labels.intersection(map(name_key, extra))
+            ):
                 raise _spill_error(row)
-        return rows
-    # A space follows a comma in a sentence, but seldom starts a column of notes.
-    unclear = [row for row in spilled if not row.cells[named].startswith(" ") or row.cells[text][:1] == " "]
+
+
+def _rejoined(rows: list[Row], span: slice, separator: str, wanted: Wanted) -> list[Row]:
+    """A spreadsheet splits an unquoted text at its separators, and saves the pieces in unnamed columns."""
+    spilled = [row for row in rows if "".join(row.cells[span][1:]).strip()]
+    unclear = [row for row in spilled if not _run_on(*row.cells[span][:2])]
     if len(unclear) == len(rows) > 1:
         wanted.warn("The unnamed column after the text was left out, since every row fills it.")
         return rows
@@ -246,13 +251,17 @@ def _without_spills(
         wanted.warn(
             f"Texts split over unnamed columns were joined: {len(spilled):,} ({spilled[0].place} is one)."
         )
-    joined = {row.place: _joined(row, text, separator) for row in spilled}
+    joined = {}
+    for row in spilled:
+        cells = list(row.cells)
+        cells[span.start] = separator.join(cells[span]).rstrip(f"{separator} ")
+        joined[row.place] = Row(row.place, cells)
     return [joined.get(row.place, row) for row in rows]
 
 
-def _joined(row: Row, text: int, separator: str) -> Row:
-    end = max(at for at, cell in enumerate(row.cells) if cell.strip()) + 1
-    return Row(row.place, [*row.cells[:text], separator.join(row.cells[text:end])])
+def _run_on(text: str, *later: str) -> bool:
+    """A space follows a comma in a sentence, but seldom starts a cell of notes."""
+    return not text.startswith(" ") and any(cell.startswith(" ") and cell.strip() for cell in later)
 
 
 def _spill_error(row: Row) -> InputError:
