@@ -77,7 +77,7 @@ def corpus(
     if not (seed_lines := read_texts(seeds)):
         raise EdgewitError(f"{seeds} is empty. Put a few one-liners in it, one a line.")
     candidates = [text for file in negatives for text in read_texts(file, columns)]
-    pages = _read_pages(folder, columns.encoding)
+    pages = _read_pages(folder)
     themed = [page for page in pages if is_on_theme(page.url, keywords)]
     if not themed:
         raise EdgewitError(
@@ -127,7 +127,7 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
         raise EdgewitError(f"{out} is one of the inputs. Give --out another name.")
 
 
-def _read_pages(folder: Path, encoding: str | None) -> list["Page"]:
+def _read_pages(folder: Path) -> list["Page"]:
     """One broken page among thousands is named and passed over."""
     from ..texts.corpus.pages import find_pages, read_page
 
@@ -135,7 +135,7 @@ def _read_pages(folder: Path, encoding: str | None) -> list["Page"]:
     with progress_bar("Reading pages") as progress:
         for done, path in enumerate(paths, 1):
             try:
-                pages.append(read_page(path, folder, encoding))
+                pages.append(read_page(path, folder))
             except InputError as error:
                 say(f"Skipped {path}: {error}")
             progress(done, len(paths))
