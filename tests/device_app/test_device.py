@@ -88,7 +88,7 @@ def test_each_text_is_encoded_once_and_beta_is_retuned_only_when_examples_change
 
 
 def test_an_app_predicts_while_the_agent_trains_and_sees_each_new_head(rig):
-    device = rig.start(rounds=0, min_devices=1).device(examples=rated())
+    device = rig.start(rounds=10**6, keep_best=False, min_devices=1).device(examples=rated())
     rig.agent(device)
     seen = set()
     until(lambda: seen.add(device.predict("The same text").scores["funny"]) or len(seen) > 4)
