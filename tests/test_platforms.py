@@ -12,6 +12,7 @@ import torch
 from flask import Flask
 from packaging.requirements import Requirement
 
+from benchmarks import wheels
 from edgewit.coordinator.dashboard import dashboard
 from edgewit.export import export_bundle
 from edgewit.models.accelerator import Processor, choose_processor
@@ -119,3 +120,26 @@ def test_only_a_mac_may_take_the_last_onnxruntime_for_intel_macs(platform, allow
     wanted = [Requirement(line) for line in listed if line.startswith("onnxruntime")]
     (applies,) = [one for one in wanted if one.marker.evaluate({"sys_platform": platform})]
     assert list(applies.specifier.filter(["1.23.2", "1.28", "1.29"])) == allowed
+
+
+def test_the_guide_upgrades_pip_before_each_use_of_torchs_index():
+    blocks = (ROOT / "docs/edge.md").read_text("utf-8").split("```")[1::2]
+    before = [block.partition("--index-url")[0] for block in blocks if "--index-url" in block]
+    assert before and all("install --upgrade pip" in commands for commands in before)
+
+
+def test_the_guide_covers_the_video_group_and_androids_killing_of_child_processes():
+    guide = (ROOT / "docs/edge.md").read_text("utf-8")
+    assert "video" in next(line for line in guide.splitlines() if "useradd" in line)
+    assert "settings_enable_monitor_phantom_procs false" in guide
+
+
+def test_the_check_of_wheels_reads_markers_as_the_targets():
+    lines = [
+        "colorama; os_name == 'nt'",
+        "triton; sys_platform == 'linux'",
+        "tests; extra == 'dev'",
+        "idna>=3",
+    ]
+    windows = next(platform for platform in wheels.PLATFORMS if platform.sys_platform == "win32")
+    assert wheels.applying(lines, windows.markers("3.11")) == {"colorama", "idna>=3"}
