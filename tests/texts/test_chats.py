@@ -82,8 +82,8 @@ def test_any_locales_date_opens_a_message(save, app, stamp):
     ],
 )
 def test_androids_own_words_are_left_out(save, line, written):
-    path = save(android([("Sam", "first")]) + f"3/9/25, 8:02 AM - {line}\n")
-    assert read_texts(path) == ["first", *filter(None, [written])]
+    path = save(android([("Sam", "first"), ("Sam", "next")]) + f"3/9/25, 8:02 AM - {line}\n")
+    assert read_texts(path) == ["first", "next", *filter(None, [written])]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,13 @@ def test_several_senders_are_users_with_a_warning_and_one_can_be_chosen(save, ap
         read_texts(path, Columns(sender="Alex"))
     with pytest.raises(InputError, match=r"chat, which has no labels.*--labels emoji"):
         read_examples(path, ["later", "urgent"])
+
+
+def test_a_chat_may_open_with_many_notices_but_a_diary_is_no_chat(save):
+    notice = "3/9/25, 8:00 AM - Robin 🌸 joined"
+    with pytest.warns(InputWarning, match="no sender were left out: 101"):
+        assert read_texts(save(f"{notice}\n" * 100 + android([("Sam", "hello")]))) == ["hello"]
+    assert read_texts(save(f"{notice}\n" * 2)) == [notice] * 2
 
 
 def test_a_telegram_account_holds_several_chats_and_a_forward_is_not_the_senders(save):

@@ -219,3 +219,8 @@ def test_rows_with_no_header_and_folders_are_read_back(save, rows):
 @given(st.randoms(use_true_random=True))
 def test_a_damaged_file_gives_examples_or_a_clear_error(save, reader, random):
     read_or_refuse(reader, damaged(SAMPLES[reader], random), save("").parent)
+
+
+def test_damaged_column_metadata_does_not_end_the_process():
+    with pytest.raises(InputError, match="damaged Parquet"):
+        pairs(INPUTS / "damaged_metadata.parquet")

@@ -59,6 +59,10 @@ def _rows(data: bytes, file: "ParquetFile", columns: dict[str, str]) -> Iterator
     groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
     if max(file.metadata.num_rows, sum(group.num_rows for group in groups)) > MAX_ROWS:
         raise too_many_rows()
+    if sum(group.total_byte_size for group in groups) > MAX_UNPACKED_BYTES:
+        raise _too_large()
+    # Damaged column metadata ends the process in `column()`, but is an ordinary error in a scan.
+    file.scan_contents(names)
     used = [at for at, path in enumerate(paths) if path in names or path in leaves]
     chunks = [group.column(at) for group in groups for at in used]
     sizes = [chunk.total_uncompressed_size for chunk in chunks]

@@ -13,6 +13,7 @@ from ..tables import Record, Wanted, first_lines
 from .notices import written_part
 from .senders import chat_records
 
+_LINES_TO_FIRST_SENDER = 5000
 _MARKS = "\u200e\u200f\u061c\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _NO_MARKS = dict.fromkeys(map(ord, _MARKS))
 _OPENING = re.compile(rf"[\s{_MARKS}]*+(?:\[([^\[\]]{{8,60}})\]|([^\[\]\"]{{8,60}}?)\s[-\u2013](?=\s|$))\s?")
@@ -43,11 +44,13 @@ def looks_like_whatsapp(text: str, wanted: Wanted) -> bool:
     """A table's texts may quote a chat, but then a header comes first."""
     lines = first_lines(text)
     openings = [_opening(line) for line in lines]
-    sent = sum(1 for opening in openings if opening and opening.sender)
-    if not sent:
-        return False
-    above = lines[: next(at for at, opening in enumerate(openings) if opening)]
-    return not above or (sent >= max(2, len(above)) and not any(map(wanted.is_named_in, above)))
+    if openings and openings[0]:
+        # A large group may open with many notices, and a new chat holds only the one about encryption.
+        later = map(_opening, first_lines(text, _LINES_TO_FIRST_SENDER))
+        return "WhatsApp" in lines[0] or any(opening and opening.sender for opening in later)
+    sent = [opening for opening in openings if opening and opening.sender]
+    above = lines[: next((at for at, opening in enumerate(openings) if opening), 0)]
+    return len(sent) >= max(2, len(above)) and not any(map(wanted.is_named_in, above))
 
 
 def read_whatsapp(text: str, wanted: Wanted) -> list[Record]:
@@ -55,13 +58,21 @@ def read_whatsapp(text: str, wanted: Wanted) -> list[Record]:
 
 
 def _messages(text: str, wanted: Wanted) -> Iterator[Record]:
+    sent = notices = 0
     for number, opening, lines in _entries(text):
         if opening is None:
             if "".join(lines).strip():
                 wanted.warn("The lines above its first dated message were left out.")
         elif opening.sender:
+            sent += 1
             body = written_part("\n".join(lines), opening.marked)
             yield Record(f"Line {number}", body, user=opening.sender)
+        else:
+            notices += 1
+    if notices > sent:  # as in a diary or a log, which only looks like a chat
+        wanted.warn(
+            f"It was read as a WhatsApp chat, so dated lines with no sender were left out: {notices:,}."
+        )
 
 
 def _entries(text: str) -> Iterator[tuple[int, _Opening | None, list[str]]]:
