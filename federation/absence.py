@@ -17,7 +17,7 @@ KEPT_S = 90 * 86_400
 """A device that is away for longer is taken to be gone."""
 
 _KEPT_BYTES = 32 * 2**20
-_PULL = 0.03
+_PULL = 0.1
 
 
 @dataclass(frozen=True, eq=False)

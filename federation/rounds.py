@@ -135,7 +135,9 @@ def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: 
     gain = progress.Gain.of(results, phase.invited)
     if run.tuning and not run.settings.dp_noise:
         tuning, won = progress.after_validation(run.tuning, gain, phase.invited)
-        tuning = progress.after_stalls(tuning, choosing.may_cut_decay(run.settings))
+        # Less decay would suit those who are here, at the cost of what the absent taught.
+        may_cut = choosing.may_cut_decay(run.settings) and not (tuning.stalls and ledger.attendance().absent)
+        tuning = progress.after_stalls(tuning, may_cut)
         if progress.has_converged(tuning) and run.last_round and run.extra_rounds == run.first_round:
             tuning = replace(tuning, last_round=run.round - run.first_round)  # added rounds are all run
         run = with_tuning(run, tuning)

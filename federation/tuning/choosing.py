@@ -96,7 +96,7 @@ def _from_survey(settings: Settings, tuning: Tuning, found: Findings) -> Setting
     # The Gaussian prior under which the weights would be as large as the label means suggest.
     # A second person's label for a text is worth less than a new text, but more than nothing.
     examples = found.examples_each * tuning.devices * math.sqrt(found.distinct)
-    decay = max(found.width / _DIRECTIONS, 1) * found.noise / (found.signal * examples)
+    decay = max(found.width / _DIRECTIONS * found.distinct, 1) * found.noise / (found.signal * examples)
     settings = _with(settings, weight_decay=_rounded(weight * _cut(decay, tuning)))
     return _with(settings, learning_rate=_rounded(_step(settings, found, tuning.devices, weight)))
 

@@ -96,7 +96,7 @@ def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_exa
     before = rig.head().tensors["bias"]
     a.train(0.03, task=until(lambda: a.check_in(news=True).task))
     # b sent 0.01 for the head before, from which this one has since moved by 0.01.
-    assert rig.head().tensors["bias"] - before == pytest.approx((0.03 + 0.01 - 0.03 * 0.01) / 2, abs=1e-6)
+    assert rig.head().tensors["bias"] - before == pytest.approx((0.03 + 0.01 - 0.1 * 0.01) / 2, abs=1e-6)
     b.check_in("no_examples")
     a.check_in("sitting_out")
     assert stand_ins() == ["a"]

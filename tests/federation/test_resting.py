@@ -95,6 +95,18 @@ def test_what_absent_devices_taught_outlasts_many_wakes_by_one(settings):
     assert means is None or life.ledger.means.shares.min() > 0.1
 
 
+def test_a_label_that_one_device_teaches_alone_costs_the_absent_nothing_and_leaves_the_decay():
+    life = Life({"a": [0, 1], "b": [2, 3, 4]}, labels=5, min_devices=1)
+    life.wait(0)
+    before, cuts = life.recall(2, 3, 4), life.ledger.run.tuning.decay_cuts
+    life.ledger.attend(["a"])
+    life.ledger.apply(change_labels(life.ledger.run, life.ledger, life.data.labels))
+    life.holdings["a"] = [0, 1, 5]
+    life.wait(DAY_S, news="a")
+    assert life.recall(5) > 0.6 and life.recall(2, 3, 4) > before - 0.1
+    assert life.ledger.run.tuning.decay_cuts == cuts
+
+
 def test_a_private_run_goes_by_the_clock_alone_and_keeps_budget_for_later():
     life = Life({"a": ALL, "b": ALL}, dp_noise=3, rest_s=1000)
     assert life.ledger.run.affordable_rounds == 22 and len(life.wait(0)) == 11
