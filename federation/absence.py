@@ -3,12 +3,14 @@
 A delta holds only near the head that it was made for, so a stand-in also pulls back towards that head.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from ..models.head import Head
+from ..models.survey import LabelMeans
 from ..protocol.tensors import Tensors, flatten, unflatten
 from .aggregation.plain import Aggregation, Update
 from .relabelling import along_labels, resized
@@ -17,7 +19,8 @@ KEPT_S = 90 * 86_400
 """A device that is away for longer is taken to be gone."""
 
 _KEPT_BYTES = 32 * 2**20
-_PULL = 0.1
+_PULL, _OBJECTION = 0.1, 0.5
+_LEAST_SPREAD = 0.05  # means that are all but alike must not call for a long step between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +37,43 @@ class StandIn:
         vector = aggregation.clipped(update) + _PULL * flatten(head.tensors)
         return cls(update.device, update.examples, round, unflatten(vector.astype(np.float32), head.tensors))
 
-    def update(self, head: Head, new_since: Mapping[int, int]) -> Update:
-        """It has no say in a label that was added since, or that devices have only since come to use."""
-        known = len(self.tensors["bias"])
-        say = np.array(
-            [label < known and self.round >= new_since.get(label, 0) for label in range(len(head.labels))]
-        )
+    def knows(self, labels: int, new_since: Mapping[int, int]) -> tuple[bool, ...]:
+        """It does not know a label that was added since, or that devices have only since come to use."""
+        had = len(self.tensors["bias"])
+        return tuple(label < had and self.round >= new_since.get(label, 0) for label in range(labels))
+
+
+def updates_of(
+    absent: Sequence[StandIn], head: Head, new_since: Mapping[int, int], means: LabelMeans | None
+) -> list[Update]:
+    """What the absent devices would about send for this head."""
+    objections, updates = cache(partial(_objection, head, means)), []
+    for each in absent:
+        known = each.knows(len(head.labels), new_since)
         delta = {
-            name: along_labels(say, value) * (value - _PULL * head.tensors[name])
-            for name, value in resized(self.tensors, len(head.labels)).items()
+            name: along_labels(np.array(known), value) * (value - _PULL * head.tensors[name])
+            + objections(known).get(name, 0)
+            for name, value in resized(each.tensors, len(head.labels)).items()
         }
-        return Update(self.device, self.examples, delta)
+        updates.append(Update(each.device, each.examples, delta))
+    return updates
+
+
+def _objection(head: Head, means: LabelMeans | None, known: Sequence[bool]) -> Tensors:
+    """A step that keeps a new label off the texts of the old: at their means, it may be runner-up at most.
+
+    Whoever teaches it may hold no such texts, and then nothing else would.
+    """
+    if means is None or all(known) or sum(known) < 2:
+        return {}
+    is_old = np.array(known)
+    typical = means.means[is_old & (means.shares > 0)]
+    logits = head.logits(typical)
+    excess = np.maximum(logits - np.sort(logits[:, is_old])[:, -2:-1], 0) * ~is_old
+    step = np.linalg.lstsq(np.c_[typical, np.ones(len(typical))], -_OBJECTION * excess, rcond=_LEAST_SPREAD)[
+        0
+    ]
+    return {"weight": step[:-1], "bias": step[-1]}
 
 
 def most_kept(head: Head) -> int:

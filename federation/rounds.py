@@ -14,7 +14,7 @@ from ..protocol.messages import Metrics, TaskKind
 from ..protocol.settings import Settings
 from ..protocol.tensors import flatten, unflatten
 from . import resting
-from .absence import StandIn
+from .absence import StandIn, updates_of
 from .aggregation import aggregation_for
 from .aggregation.plain import Update
 from .history import Round, Validation
@@ -109,8 +109,9 @@ def _for_the_absent(run: Run, ledger: Ledger, updates: Sequence[Update], head: H
     answered = {update.device for update in updates}
     absent = [each for each in ledger.stand_ins() if each.device not in answered]
     share = len(updates) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1
+    means = ledger.label_means(head) if absent and run.label_means else None
     new_since = run.tuning.new_since if run.tuning else {}
-    return [each.update(head, new_since) for each in absent[: math.ceil(share * len(absent))]]
+    return updates_of(absent[: math.ceil(share * len(absent))], head, new_since, means)
 
 
 def apply_updates(

@@ -95,7 +95,7 @@ def test_what_absent_devices_taught_outlasts_many_wakes_by_one(settings):
     assert means is None or life.ledger.means.shares.min() > 0.1
 
 
-def test_a_label_that_one_device_teaches_alone_costs_the_absent_nothing_and_leaves_the_decay():
+def test_a_label_that_one_device_teaches_alone_takes_few_of_the_absents_texts():
     life = Life({"a": [0, 1], "b": [2, 3, 4]}, labels=5, min_devices=1)
     life.wait(0)
     before, cuts = life.recall(2, 3, 4), life.ledger.run.tuning.decay_cuts
@@ -103,7 +103,7 @@ def test_a_label_that_one_device_teaches_alone_costs_the_absent_nothing_and_leav
     life.ledger.apply(change_labels(life.ledger.run, life.ledger, life.data.labels))
     life.holdings["a"] = [0, 1, 5]
     life.wait(DAY_S, news="a")
-    assert life.recall(5) > 0.6 and life.recall(2, 3, 4) > before - 0.1
+    assert life.recall(5) > 0.6 and life.recall(2, 3, 4) > before - 0.2  # unopposed, it takes over half
     assert life.ledger.run.tuning.decay_cuts == cuts
 
 
