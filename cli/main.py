@@ -13,21 +13,19 @@ from ..texts.errors import InputError
 from .output import escape_what_cannot_be_printed, say
 
 _COMMANDS = ("demo", "export", "coordinator", "device", "simulate", "sweep", "choose", "data", "corpus")
-_EXTRAS = {
-    "device": ("torch",),
-    "coordinator": (
-        "transformers",
-        "optimum",
-        "onnx",
-        "pooch",
-        "rapidfuzz",
-        "selectolax",
-        "sklearn",
-        "joblib",
-        "matplotlib",
-        "threadpoolctl",
-    ),
-}
+_OPTIONAL_MODULES = (
+    "torch",
+    "transformers",
+    "optimum",
+    "onnx",
+    "pooch",
+    "rapidfuzz",
+    "selectolax",
+    "sklearn",
+    "joblib",
+    "matplotlib",
+    "threadpoolctl",
+)
 
 
 class _Commands(click.Group):
@@ -56,9 +54,9 @@ def main() -> None:
         problem = str(error)
     except ModuleNotFoundError as error:
         missing = (error.name or "").partition(".")[0]
-        extra = next((extra for extra, modules in _EXTRAS.items() if missing in modules), None)
-        if extra is None:
+        if missing not in _OPTIONAL_MODULES:
             raise
+        extra = "device" if missing == "torch" and sys.argv[1:2] == ["device"] else "coordinator"
         problem = f"This command needs {missing}. In Edgewit's folder, run: pip install '.[{extra}]'"
     except OSError as error:
         remedy = (
