@@ -152,6 +152,21 @@ def test_a_guessed_encoding_is_named_with_the_option_that_settles_it(save, recwa
         assert read_texts(path) == [text]
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Děkuji, příští týden můžeme natřít plot", "cp1250"),
+        ("Dziękuję, płot możemy pomalować wiosną", "cp1250"),
+        ("Ačiū, tvorą galėsime nudažyti pavasarį", "cp1257"),
+        ("Teşekkürler, çiti yarın boyayacağız", "cp1254"),
+        ("It’s a naïve café with a fine crème brûlée", "cp1252"),
+    ],
+)
+def test_a_few_lines_tell_the_windows_code_pages_apart(save, text, encoding):
+    with pytest.warns(InputWarning, match=f"guessed as {encoding}"):
+        assert read_texts(save((f"{text}\n" * 8).encode(encoding))) == [text] * 8
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("last", ["plain", "é", "😀", "a +AOk- ~{ab~}", "\x1b[0m"])

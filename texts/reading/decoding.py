@@ -19,10 +19,9 @@ _NEVER_GUESSED = (
     "mac-turkish",
     "utf-7",
     "hz",
-    # These win on some short Western files, and turn "naïve" into "naďve".
-    "cp1250",
-    "cp1257",
 )
+# In a line or two of English these tie with the Western encodings, and "naïve" would become "naďve".
+_NEED_MORE_TEXT, _ENOUGH_BYTES = ("cp1250", "cp1257"), 256
 _SAVE_AS = "Save its contents as CSV, xlsx or plain text."
 _FROM_ARROW = "an Arrow file. Save the data set with to_parquet() or to_json()."
 _OTHER_FORMATS = {
@@ -60,7 +59,7 @@ def encoding_of(data: bytes) -> str:
         data,
         max_bytes=MAX_FILE_BYTES,
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
-        exclude_encodings=_NEVER_GUESSED,
+        exclude_encodings=_NEVER_GUESSED + (_NEED_MORE_TEXT if len(data) < _ENOUGH_BYTES else ()),
         compat_names=False,
     )["encoding"]
     return "utf-8" if found is None or found == "ascii" else found
