@@ -85,8 +85,37 @@ def test_a_text_that_spills_is_whole_or_refused(save):
     ):
         with pytest.raises(InputError, match="Row 3: Its text seems to run on"):
             pairs(save(content), None)
-    assert pairs(save("text,label,\na,later,a note\nb,later,\n")) == [("a", "later"), ("b", "later")]
-    assert pairs(save("label,text,note\nlater,a,a note\n")) == [("a", "later")]
+    for content in (
+        "label,text,note\nlater,a,a note\n",
+        "text, id, label\na, 1, later\n",
+        ",text,label\n0,a,later\n",
+    ):
+        assert pairs(save(content)) == [("a", "later")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label,\nok,later,\nIt costs 1,000,urgent\n",
+        "label,text,id,\nlater,ok,1,\nlater,It costs 1,000,2\n",
+        "label,text,note\nlater,ok\nlater,It costs 1, or so\n",
+    ],
+)
+def test_cells_that_may_be_pieces_of_a_text_are_never_left_out_in_silence(save, content):
+    with pytest.warns(InputWarning, match=r"read without it: 1 \(Row 3"):
+        assert [text for text, _ in pairs(save(content), None)] == ["ok", "It costs 1"]
+    with pytest.warns(InputWarning, match="Row 3"):
+        assert read_texts(save(content, "a.csv")) == ["ok", "It costs 1"]
+
+
+def test_a_text_that_spills_with_no_header_is_whole_or_refused(save):
+    text_first = Columns(text="1", label="2", header=False)
+    with pytest.warns(InputWarning, match="joined: 1 .Row 1"):
+        assert pairs(save("urgent,Call me, now,\nlater,a,,\n"), None, NUMBERED)[0][0] == "Call me, now"
+    with pytest.raises(InputError, match="Row 1: Its text seems to run on"):
+        pairs(save("Call me, now,urgent\nok,later,\n"), None, text_first)
+    assert pairs(save("a, later, 1\nb, later, 2\n"), None, text_first) == [("a", "later"), ("b", "later")]
+    assert pairs(save("later,a,1\nlater,b,\n"), None, NUMBERED) == [("a", "later"), ("b", "later")]
 
 
 @pytest.mark.parametrize("labels", [LABELS, None])

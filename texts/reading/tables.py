@@ -17,6 +17,7 @@ LATE_HEADER_ROWS = 10_000
 
 _FILLED_LINE = re.compile(r"^[^\S\n]*+\S.{0,1000}", re.MULTILINE)
 _UNNAMED = re.compile(r"(?:unnamed: \d+)?")  # pandas names a blank heading so
+_IN_ONE_CELL = "If a separator split the text, put the whole text in one cell."
 _T = TypeVar("_T")
 
 
@@ -213,17 +214,36 @@ def pick(header: Row, body: Iterable[Row], wanted: Wanted, separator: str = ",")
         if not (repeats and name_key(row.cells[0]) == heading[0] and [*map(name_key, row.cells)] == heading)
         and not _is_only_numbered(row, positions)
     ]
-    unnamed = [
-        at for at, key in enumerate(heading) if _UNNAMED.fullmatch(key) and at not in positions.values()
-    ]
-    if unnamed:
-        end = next(at for at in count(positions["text"] + 1) if at not in unnamed)
-        _refuse_shifted(rows, positions, [at for at in unnamed if at >= end], wanted)
-        rows = _rejoined(rows, slice(positions["text"], end), separator, wanted)
-    return [record(row, positions) for row in rows]
+    return [record(row, positions) for row in _whole_texts(header, rows, positions, separator, wanted)]
 
 
-def _refuse_shifted(rows: list[Row], positions: dict[str, int], unnamed: list[int], wanted: Wanted) -> None:
+def _whole_texts(
+    header: Row, rows: list[Row], positions: dict[str, int], separator: str, wanted: Wanted
+) -> list[Row]:
+    """Rejoin, refuse or warn of each text that may have been split at its separators."""
+    text, width = positions["text"], len(header.cells)
+    split = [row for row in rows if len(row.cells) > text + 1 and _run_on(*row.cells[text : text + 2])]
+    if text == 0 and len(split) == len(rows):  # the file has a space after each separator
+        split = []
+    if wanted.header:
+        blank = [at for at, cell in enumerate(header.cells) if _UNNAMED.fullmatch(name_key(cell))]
+        unnamed = [at for at in blank if at > text and at not in positions.values()]
+    else:
+        unnamed = list(range(max(positions.values()) + 1, width)) if split else []
+    end = next(at for at in count(text + 1) if at not in unnamed)
+    if beyond := [at for at in unnamed if at >= end]:
+        _check_shifted(rows, positions, beyond, wanted)
+    if end > text + 1:
+        return _rejoined(rows, slice(text, end), separator, wanted)
+    if split and end < width and end != positions.get("label") and not header.cells[end].startswith(" "):
+        wanted.warn(
+            f"Texts that seem to run on into the next column were read without it: {len(split):,} "
+            f"({split[0].place} is one). {_IN_ONE_CELL}"
+        )
+    return rows
+
+
+def _check_shifted(rows: list[Row], positions: dict[str, int], unnamed: list[int], wanted: Wanted) -> None:
     """Where named columns follow a text that was split, its pieces push their values into unnamed ones."""
     text, label = positions["text"], positions.get("label", -1)
     extras = [{row.cells[at] for at in unnamed if at < len(row.cells)} - {""} for row in rows]
@@ -236,6 +256,11 @@ def _refuse_shifted(rows: list[Row], positions: dict[str, int], unnamed: list[in
                 has_moved and labels.intersection(map(name_key, extra))
             ):
                 raise _spill_error(row)
+    if doubtful := [row for row, extra in zip(rows, extras, strict=True) if "".join(extra).strip()]:
+        wanted.warn(
+            f"Rows that fill a column with no name were read without it: {len(doubtful):,} "
+            f"({doubtful[0].place} is one). {_IN_ONE_CELL}"
+        )
 
 
 def _rejoined(rows: list[Row], span: slice, separator: str, wanted: Wanted) -> list[Row]:
