@@ -53,6 +53,10 @@ def test_only_what_people_wrote_is_text_or_label(name, dog):
         "Mar 9, 2025, 8:01 PM",
         "20:01, 09/03/2025",
         "3/9, 8:01 PM",
+        "3/9 20:01",
+        "2025-03-09, 20 h 01 min 02 s",
+        "民國114/3/9 晚上8:01:02",
+        "R7/03/09 20:01:02",
     ],
 )
 def test_any_locales_date_opens_a_message(save, app, stamp):
@@ -69,7 +73,17 @@ def test_any_locales_date_opens_a_message(save, app, stamp):
         ("Sam: Plan 🎉.pdf (file attached)\nPlan 🎉.pdf", None),
         ("Sam: location: https://maps.google.com/?q=1.5,2.5", None),
         ("Sam: This message was deleted", None),
+        ("Sam: This message was deleted by admin Robin 🌸", None),
+        ("Sam: Missed group video call", None),
+        ("Sam: Talk 🎉.key (Datei angehängt)\nTalk 🎉.key", None),
+        ("Sam: DOC-20250309-WA0001. (archivo adjunto)\nLook", "Look"),
+        ("Sam: Logo 🎉.svg (file attached)", None),
+        ("Sam: IMG-20250309-WA0001.jpg（ファイル添付）", None),
+        ("Sam: <Media omitted> Look 🐶", "Look 🐶"),
+        ("Sam: Hi @447700900123", "Hi"),
+        ("Sam: Lunch @1230", "Lunch @1230"),
         ("Sam: null", None),
+        ("Sam: Plan\n10.03.2025 10:00: dentist: card", "Plan\n10.03.2025 10:00: dentist: card"),
         ("Sam:", None),
         ("Sam: POLL:\nDinner?\nOPTION: 🍕 (1 vote)\nOPTION: 🍣 (0 votes)\n", None),
         ('Sam changed the group name from "A" to "Plan: B 🎉"', None),
@@ -93,6 +107,7 @@ def test_androids_own_words_are_left_out(save, line, written):
         ("\u200e", "\u200e<Anhang: 00000001-PHOTO-2025-03-09.jpg>", None),
         ("\u200e", "Look 🐶 \u200e<attached: 00000001-PHOTO.jpg>", "Look 🐶"),
         ("\u200e", "Look 🐶 \u200eimage omitted", "Look 🐶"),
+        ("\u200e", "Look 🐶 \u200eimage omitted \u200e<This message was edited>", "Look 🐶"),
         ("\u200e", "Plan 🎉.pdf • \u200e3 pages \u200edocument omitted", None),
         ("", "\u200eSam changed the group name to “🎉”", None),
         ("", "\u200ePOLL:\nDinner?\n\u200eOPTION: 🍕 (1 vote)", None),
@@ -128,6 +143,32 @@ def test_a_telegram_account_holds_several_chats_and_a_forward_is_not_the_senders
     for chat in chats:
         chat["messages"][-1]["forwarded_from"] = "News"
     assert read_texts(save(json.dumps({"about": "", "chats": {"list": chats}})), SAM) == ["one", "two"]
+
+
+@pytest.mark.parametrize("stamp", ["09/03/2014 20:01:02", "3/9/14, 8:01:02 PM"])
+def test_older_exports_from_ios_have_a_colon_after_the_date(save, stamp):
+    path = save(f"{stamp}: Sam: one - two\nthree\n{stamp}: Robin 🌸 left\n{stamp}: Sam: <image omitted>\n")
+    assert read_texts(path) == ["one - two\nthree"]
+
+
+def test_a_name_may_hold_a_lone_quote(save):
+    assert read_texts(save(android([("Sam 6'2\"", "hello")]))) == ["hello"]
+
+
+def test_a_telegram_message_that_cannot_be_read_is_never_left_out_in_silence(save):
+    chat = json.loads(telegram([("Sam", text) for text in ("one", "two", "three")]))
+    service, one, two, three = chat["messages"]
+    one |= {"type": "Message ", "edited": "2025-03-09T09:00:00"}
+    two["type"] = "story"
+    three["rich_message"] = {"blocks": three.pop("text")}
+    chat["messages"] = [two, service, one, three]
+    with pytest.warns(InputWarning, match=r"left out: 2 \(Message 1"):
+        assert read_texts(save(json.dumps(chat))) == ["one"]
+
+
+def test_lines_export_is_refused_by_name(save):
+    with pytest.raises(InputError, match="LINE's export"):
+        read_texts(save("[LINE] Chat history with Robin 🌸\n\n2025/03/09(Sun)\n20:01\tRobin 🌸\thello\n"))
 
 
 def test_a_table_that_quotes_a_chat_stays_a_table(save):

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...text import name_key
 from ..json_values import elements, fields
 from ..tables import Record, Wanted, cell_text
 from .senders import chat_records
 
+_KINDS = ("message", "service", "unsupported")
 _NAMES = ("mention", "mention_name")
 
 
@@ -17,20 +19,32 @@ def telegram_messages(document: Any, wanted: Wanted) -> list[Record] | None:
         chat for part in ("chats", "left_chats") for chat in elements(fields(root.get(part)).get("list"))
     ]
     messages = [m for chat in (document, *listed) for m in elements(fields(chat).get("messages"))]
-    first = fields(messages[0]) if messages else {}
-    if first.get("type") not in ("message", "service", "unsupported") or "date" not in first:
+    first = next((m for m in map(fields, messages) if _kind(m) in _KINDS and "date" in m), None)
+    if first is None or (wanted.labelled and not wanted.missing(list(first))):
         return None
-    if wanted.labelled and not wanted.missing(list(first)):
-        return None
-    return chat_records("Telegram", _written(messages), wanted)
+    return chat_records("Telegram", _written(messages, wanted), wanted)
 
 
-def _written(messages: list[Any]) -> Iterator[Record]:
+def _kind(message: dict[str, Any]) -> str:
+    return name_key(cell_text(message.get("type")))
+
+
+def _written(messages: list[Any], wanted: Wanted) -> Iterator[Record]:
+    unread = []
     for number, message in enumerate(map(fields, messages), 1):
-        if message.get("type") == "message":
+        kind = _kind(message)
+        # What is written in the rich text editor has a `rich_message` in place of its text.
+        if kind == "message" and isinstance(message.get("text"), str | list):
             # A forwarded message is not the habit of the person who passed it on.
             sender = message.get("forwarded_from", message.get("from") or message.get("from_id"))
             yield Record(f"Message {number}", _text(message.get("text")), user=cell_text(sender) or "unnamed")
+        elif kind != "service":
+            unread.append(number)
+    if unread:
+        wanted.warn(
+            "Messages of an unknown type, or with no plain text, were left out: "
+            f"{len(unread):,} (Message {unread[0]} is one)."
+        )
 
 
 def _text(value: Any) -> str:
