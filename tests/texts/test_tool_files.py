@@ -1,6 +1,8 @@
 """What labelling tools, data hubs and spreadsheets save."""
 
+import bz2
 import json
+import lzma
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -18,7 +20,7 @@ from edgewit.texts.reading.decoding import MAX_FILE_BYTES
 from edgewit.texts.reading.examples import Columns, read_examples, read_texts
 from edgewit.texts.reading.tables import MAX_ROWS
 from tests.texts.fuzz import SAMPLES, damaged, read_or_refuse
-from tests.texts.writers import INPUTS, LABELLED, json_lines, parquet, seeded, task
+from tests.texts.writers import INPUTS, LABELLED, json_lines, parquet, seeded, task, zipped
 
 pytestmark = pytest.mark.filterwarnings("error::edgewit.texts.errors.InputWarning")
 LABELS = ("later", "urgent")
@@ -159,8 +161,11 @@ def test_only_accepted_rows_of_prodigy_are_examples(save):
         json_lines([{"text": "a", "label": ["later"]}, {"text": "b", "label": []}]),
         json.dumps([task("a", "later"), task("b", "urgent", cancelled=True)]),
         json.dumps([{"text": "a", "label": "later", "annotation_id": 1}, {"text": "b", "annotation_id": ""}]),
+        json.dumps([{"text": "b", "id": 1}, {"text": "a", "label": "later", "annotation_id": 1}]),
+        "annotation_id,label,text\n1,later,a\n2,,b\n",
+        "id,text,label,Comments\n1,a,later,\n2,b,,\n",
     ],
-    ids=range(3),
+    ids=range(6),
 )
 def test_texts_that_nobody_labelled_are_left_out_with_a_warning(save, content):
     with pytest.warns(InputWarning, match="no label were left out: 1"):
@@ -171,6 +176,13 @@ REFUSALS = {
     "spans or scores": '{"text": "a", "label": [[0, 1, "later"]]}',
     "a flag for each label": '{"text": "a", "label": [0, 1, 0]}',
     "Prodigy export with no label": '{"text": "a", "spans": [], "_task_hash": 1, "answer": "accept"}',
+    "a Prodigy export": '{"text": "a", "spans": [{"start": 0}], "_task_hash": 1, "answer": "accept"}',
+    "Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
+    "bzip2 archive": bz2.compress(b"text,label"),
+    "xz archive": lzma.compress(b"text,label"),
+    "empty zip archive": zipped({}),
+    "zip archive of 'messages', 'readme'.*Unpack": zipped({"messages": "later\ta", "readme": "About"}),
+    "Row 1: The label is empty": parquet({"text": ["a"], "label": [float("nan")]}),
     "Label Studio.*--label-column": json.dumps([task("a", "later"), task("a", "sad", question="mood")]),
     "Label Studio.*no whole text": json.dumps([task("a")]),
     "limit is 50 title rows": "Title\n" * 51 + "text,label\na,later\n",
@@ -183,6 +195,37 @@ REFUSALS = {
 def test_what_cannot_be_read_is_refused_by_name(save, message):
     with pytest.raises(InputError, match=message):
         pairs(save(REFUSALS[message]))
+
+
+def test_prodigys_numbered_choices_take_their_texts_unless_the_run_uses_the_numbers(save):
+    options = [{"id": number, "text": label} for number, label in enumerate(LABELS)]
+    path = save(json_lines([{"text": "a", "options": options, "accept": [1], "answer": "accept"}]))
+    assert pairs(path, LABELS, Columns(label="accept")) == [("a", "urgent")]
+    assert pairs(path, ["0", "1"], Columns(label="accept")) == [("a", "1")]
+
+
+@pytest.mark.parametrize(
+    "content", ['[{"text": "a", "label": [{"rating": 4}]}]', 'text,label\na,"[{""rating"":4}]"\n']
+)
+def test_a_rating_in_label_studios_tables_is_its_number(save, content):
+    assert pairs(save(content), None) == [("a", "4")]
+
+
+def test_a_comma_after_every_fasttext_label_is_not_text(save):
+    assert pairs(save("__label__later , a, b\n__label__urgent , c\n")) == [("a, b", "later"), ("c", "urgent")]
+
+
+def test_a_zip_names_the_one_of_its_files_that_was_read(save):
+    table = parquet({"text": ["a"], "label": ["later"]})
+    assert pairs(save(zipped({"a.parquet": table, "__MACOSX/._a.parquet": "x"}))) == [("a", "later")]
+    with pytest.warns(InputWarning, match="only 'readme.txt' was read"):
+        assert read_texts(save(zipped({"messages": "a", "readme.txt": "About"}))) == ["About"]
+
+
+def test_a_folder_of_splits_is_refused_with_the_one_to_give(tmp_path):
+    (tmp_path / "train/later").mkdir(parents=True)
+    with pytest.raises(InputError, match="If 'train' holds a folder for each label, give that one"):
+        pairs(tmp_path)
 
 
 def test_a_header_below_too_many_titles_is_never_taken_for_a_message(save):

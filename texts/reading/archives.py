@@ -3,18 +3,18 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from ..errors import InputError
-from ..text import listed
+from ..text import listed, quoted
 from .decoding import MAX_FILE_BYTES
 
 MAX_MEMBERS = 100_000
 
 _DIRECTORY_ENTRY = b"PK\x01\x02"
-_READABLE = (".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_READABLE = (".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 _CHAT_NAMES = ("_chat.txt", "result.json")
 
 
@@ -39,20 +39,26 @@ def unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         return file.read(member.file_size)
 
 
-def only_file(data: bytes) -> tuple[str, bytes] | None:
+def only_file(data: bytes, warn: Callable[[str], None]) -> tuple[str, bytes] | None:
     """The name and contents of an archive's chat or single table. A workbook has none."""
     damaged = "It is a damaged zip archive, so not a readable xlsx workbook or chat. Export it again."
     with opened_zip(data, damaged) as archive:
         if "xl/workbook.xml" in archive.namelist():
             return None
-        paths = {member: PurePosixPath(member.filename.lower()) for member in archive.infolist()}
-        found = [m for m, path in paths.items() if path.suffix in _READABLE and not path.name.startswith(".")]
+        paths = {
+            m: PurePosixPath(m.filename.lower()) for m in archive.infolist() if not m.filename.endswith("/")
+        }
+        paths = {member: path for member, path in paths.items() if not path.name.startswith(".")}
+        found = [member for member, path in paths.items() if path.suffix in _READABLE]
         # Documents that were sent in a chat lie beside it.
         chats = [m for m in found if paths[m].name in _CHAT_NAMES]
         chats = chats or [m for m in found if "whatsapp" in paths[m].name and paths[m].suffix == ".txt"]
         found = chats or found
         if not found:
-            return None
+            raise InputError(
+                f"It is a zip archive of {listed([m.filename for m in paths]) or 'no files'}, and not a "
+                "readable xlsx workbook. Unpack it and give the file of texts, or save it as xlsx or CSV."
+            )
         if len(found) > 1:
             raise InputError(
                 f"It is a zip archive of several files: {listed([m.filename for m in found])}. "
@@ -60,4 +66,6 @@ def only_file(data: bytes) -> tuple[str, bytes] | None:
             )
         if found[0].file_size > MAX_FILE_BYTES:
             raise InputError(f"It unpacks to more than {MAX_FILE_BYTES // 2**20} MiB. Unpack and split it.")
+        if not chats and len(paths) > 1:
+            warn(f"Of its {len(paths):,} files, only {quoted(found[0].filename)} was read.")
         return found[0].filename, unpacked(archive, found[0])

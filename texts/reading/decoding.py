@@ -27,6 +27,11 @@ _FROM_ARROW = "an Arrow file. Save the data set with to_parquet() or to_json()."
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": f"an old or password-protected Office file. {_SAVE_AS}",
     b"\x1f\x8b": "a gzip archive. Unpack it first.",
+    b"BZh91AY&SY": "a bzip2 archive. Unpack it first.",
+    b"\xfd7zXZ\x00": "an xz archive. Unpack it first.",
+    b"\x28\xb5\x2f\xfd": "a Zstandard archive. Unpack it first.",
+    b"PK\x05\x06": "an empty zip archive. Export it again.",
+    b"version https://git-lfs.": "a Git LFS pointer, not the data. Run `git lfs pull`, or download the file.",
     b"%PDF-": f"a PDF. {_SAVE_AS}",
     b"{\\rtf": f"rich text. {_SAVE_AS}",
     b"ARROW1\x00\x00": _FROM_ARROW,

@@ -82,7 +82,7 @@ def _labelled(records: list[Record], wanted: Wanted) -> list[Example]:
     kept, unlabelled, count = [], [], 0
     for record in records:
         try:
-            labels = read_labels(record.label)
+            labels = read_labels(record.label) if record.label or not wanted.keeps_unlabelled else []
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
         (kept if labels else unlabelled).append(record)

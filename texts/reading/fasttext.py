@@ -18,7 +18,10 @@ def looks_like_fasttext(text: str, wanted: Wanted) -> bool:
 
 def read_fasttext(text: str, wanted: Wanted) -> list[Record]:
     wanted.saw_label = True
-    return [
+    records = [
         Record(line.place, _LABEL.sub("", line.text), json.dumps(_LABEL.findall(line.text)))
         for line in plain_lines(text)
     ]
+    if len(records) > 1 and all(record.text.startswith(", ") for record in records):  # it was once CSV
+        return [record._replace(text=record.text[1:]) for record in records]
+    return records

@@ -45,6 +45,11 @@ def _measured(folder: Path, wanted: Wanted) -> list[Path]:
             continue
         for entry in _entries(Path(label)):
             file = Path(entry)
+            if entry.is_dir():
+                raise InputError(
+                    f"{label.name}/{entry.name} is a folder, where a text belongs. "
+                    f"If {quoted(label.name)} holds a folder for each label, give that one."
+                )
             if not entry.is_file() or file.suffix.lower().rstrip(".0123456789") not in _TEXT_SUFFIXES:
                 raise InputError(f"{label.name}/{entry.name} is not a text file. {_LAYOUT}")
             files.append(file)

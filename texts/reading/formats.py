@@ -42,7 +42,7 @@ def _from_bytes(data: bytes, name: str, columns: Columns, wanted: Wanted) -> lis
         from .archives import only_file
         from .workbooks import read_workbook
 
-        inner = only_file(data)
+        inner = only_file(data, wanted.warn)
         if inner is None:
             return read_workbook(data, wanted, columns.sheet)
         name, data = inner
@@ -67,6 +67,8 @@ def _from_text(text: str, suffix: str, columns: Columns, wanted: Wanted) -> list
             return read_fasttext(text, wanted)
     if text.startswith("<!DOCTYPE html>") and 'class="history"' in text:
         raise InputError("It is Telegram's HTML export. Export the chat again, as machine-readable JSON.")
+    if text.startswith("[LINE]"):
+        raise InputError("It is LINE's export of a chat. Save its messages alone, one a line or in a table.")
     named_json = suffix in (".json", ".jsonl", ".ndjson")
     if named_json and text.lstrip().startswith(tuple("[{" if labelled else '[{"')):
         return read_json(text, wanted)

@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from ..errors import InputError
+from ..text import name_key
 from .chats.telegram import telegram_messages
-from .json_values import Object, fields, json_values
+from .json_values import Object, elements, fields, json_values
 from .label_studio import is_task, read_tasks
 from .tables import MAX_ROWS, Record, Row, Wanted, cell_text, filled, pick, record, too_many_rows
 
@@ -24,6 +25,8 @@ def read_json(text: str, wanted: Wanted) -> list[Record]:
         return read_tasks(items, wanted)
     if items and all(isinstance(value, list) for _, value in items):
         return _read_rows(items, wanted)
+    if wanted.labelled and any(_is_annotated(value, wanted) for _, value in items):
+        wanted.saw_label = wanted.keeps_unlabelled = True
     records = []
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
     for place, value in items:
@@ -38,16 +41,36 @@ def read_json(text: str, wanted: Wanted) -> list[Record]:
                     records.append(Record(place, "", "[]"))
                     continue
                 layouts[keys] = wanted.locate(Row(place, keys))
-            cells = _cells(place, [cell for _, cell in value], layouts[keys])
+            values = [_chosen(value, cell, wanted) if key == "accept" else cell for key, cell in value]
+            cells = _cells(place, values, layouts[keys])
             records.append(record(Row(place, cells), layouts[keys]))
     return records
+
+
+def _is_annotated(item: Any, wanted: Wanted) -> bool:
+    """As in Label Studio's JSON-MIN."""
+    members = fields(item)
+    return "annotation_id" in members and not wanted.missing(list(members))
+
+
+def _chosen(item: Object, accepted: Any, wanted: Wanted) -> Any:
+    """Prodigy saves a choice's id. Where that is no label of the run, the option's text stands for it."""
+    if not isinstance(accepted, list) or wanted.labels is None:
+        return accepted
+    known = set(map(name_key, wanted.labels))
+    texts = {
+        cell_text(option.get("id")): option["text"]
+        for option in map(fields, elements(fields(item).get("options")))
+        if "text" in option and name_key(cell_text(option.get("id"))) not in known
+    }
+    return [texts.get(cell_text(choice), choice) for choice in accepted]
 
 
 def _was_passed_over(item: Object, wanted: Wanted) -> bool:
     """Prodigy and Label Studio's JSON-MIN write no label key for a text that nobody labelled."""
     members = fields(item)
     unlabelled = members.get("answer") in ("reject", "ignore") and "_task_hash" in members
-    unlabelled |= "annotation_id" in members and wanted.saw_label
+    unlabelled |= wanted.keeps_unlabelled
     return unlabelled and wanted.missing(list(members)) == ["label"]
 
 
@@ -81,6 +104,8 @@ def _labels(place: str, value: Any) -> str:
     value = fields(value).get("choices", value)
     if not isinstance(value, list | Object):
         return cell_text(value)
+    if isinstance(value, list):
+        value = [fields(item).get("rating", item) for item in value]  # Label Studio's JSON-MIN
     if isinstance(value, Object) or any(isinstance(item, list | Object) for item in value):
         raise InputError(
             f"{place}: Its label holds spans or scores, as doccano, Prodigy and spaCy save for other tasks. "
@@ -102,11 +127,19 @@ def _unwrap(value: Any, wanted: Wanted) -> list[Any] | None:
         return [parts["columns"], *parts["data"]]  # pandas' "split" layout
     arrays = [inner for _, inner in value if isinstance(inner, list) and inner]
     tables = [array for array in arrays if isinstance(array[0], Object)] or arrays
+    has_a_column = not set(wanted.keys.values()).isdisjoint(map(name_key, keys))
+    holds_texts = any(wanted.keys["text"] in map(name_key, _keys(table[0])) for table in tables)
+    if has_a_column and wanted.labelled and not holds_texts:
+        return None  # it is the only row, and its arrays are cells
     if len(tables) > 1:
         raise InputError("It holds several arrays. Save the one to read in a file of its own.")
     if not tables and all(isinstance(inner, Object) for _, inner in value):
         return list(parts.values())
     return tables[0] if tables else None
+
+
+def _keys(first: Any) -> list[str]:
+    return list(fields(first) or map(cell_text, elements(first)))
 
 
 def _transpose(columns: list[tuple[str, Any]]) -> list[Any]:

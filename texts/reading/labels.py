@@ -60,6 +60,7 @@ def _parts(cell: str, known: set[str]) -> list[str]:
             value = json.loads(text)
             value = value.get("choices") if isinstance(value, dict) else value  # Label Studio's CSV
             if isinstance(value, list):
+                value = [item.get("rating", item) if isinstance(item, dict) else item for item in value]
                 if any(isinstance(item, list | dict) for item in value):
                     return [cell]
                 return [cell_text(item) for item in value]

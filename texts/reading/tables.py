@@ -1,6 +1,7 @@
 """What every format shares: the reading options, finding the header, and picking cells from rows."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ class Wanted:
             given["user"] = columns.user
         self.labelled, self.labels, self.warn = labelled, labels, warn
         self.header, self.sender = columns.header, columns.sender
-        self.saw_label = self.is_chat = False
+        self.saw_label = self.is_chat = self.keeps_unlabelled = False
         self.keys = {role: name_key(str(name or role)) for role, name in given.items()}
         if not columns.header and not all(re.fullmatch(r"[1-9][0-9]{0,3}", k) for k in self.keys.values()):
             options = " and ".join(f"--{role}-column" for role in self.keys)
@@ -102,6 +103,8 @@ class Wanted:
         for key in self.keys.values():
             if keys.count(key) > 1:
                 raise InputError(f"{header.place}: Several columns are named {quoted(key)}. Rename one.")
+        # Label Studio and doccano also export the texts that nobody labelled.
+        self.keeps_unlabelled |= "annotation_id" in keys or {"id", "Comments"} <= set(header.cells)
         positions = {role: keys.index(key) for role, key in self.keys.items() if key in keys}
         if self.labelled and "answer" in keys and "answer" not in self.keys.values():
             positions["answer"] = keys.index("answer")
@@ -309,7 +312,7 @@ def record(row: Row, positions: dict[str, int]) -> Record:
 
 def cell_text(value: object) -> str:
     """A typed cell as a spreadsheet shows it."""
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
         return str(value).lower()
