@@ -9,7 +9,7 @@ import click
 
 from ..export.recipes import DEFAULT_RECIPE
 from ..models.bundle import Pooling, Precision
-from ..texts.reading.examples import read_texts
+from ..texts.reading.examples import Columns, read_other_texts
 from .options.scenario import Scenario, scenario_options
 from .options.settings import chosen_settings, settings_options
 from .output import json_option, say, show, table
@@ -56,10 +56,11 @@ def _limit(context: click.Context, option: click.Parameter, given: float | None)
 @click.option("--pooling", type=click.Choice(get_args(Pooling)), help="As for `edgewit export`.")
 @click.option("--public", type=click.Path(path_type=Path), help="As for `edgewit export`.")
 @settings_options
-@scenario_options(split="validation")
+@scenario_options(split="validation", public=True)
 @json_option
 def choose(
     scenario: Scenario,
+    columns: Columns,
     model: str,
     layers: list[int],
     precisions: list[Precision],
@@ -76,7 +77,8 @@ def choose(
 
     Each depth and precision is exported, simulated and timed. The same command again resumes.
     """
-    settings, texts = chosen_settings(config, assignments), read_texts(public) if public else None
+    settings = chosen_settings(config, assignments)
+    texts = read_other_texts(public, columns) if public else None
 
     from ..simulation import choosing
 

@@ -10,7 +10,7 @@ import msgspec
 from ..protocol.errors import EdgewitError
 from ..texts.datasets.humor import HUMOR_LABELS
 from ..texts.errors import InputError
-from ..texts.reading.examples import Columns, read_texts
+from ..texts.reading.examples import Columns, read_other_texts, read_texts
 from .options.columns import column_options
 from .output import json_option, progress_bar, say, show
 
@@ -74,10 +74,10 @@ def corpus(
     if not similarity >= 0.5:
         raise EdgewitError("--similarity is not a number. Give one from 0.5 to 1.")
     _check_out(out, [seeds, *negatives])
-    if not (seed_lines := read_texts(seeds)):
+    if not (seed_lines := read_other_texts(seeds, columns)):
         raise EdgewitError(f"{seeds} is empty. Put a few one-liners in it, one a line.")
     candidates = [text for file in negatives for text in read_texts(file, columns)]
-    pages = _read_pages(folder)
+    pages = _read_pages(folder, columns.encoding)
     themed = [page for page in pages if is_on_theme(page.url, keywords)]
     if not themed:
         raise EdgewitError(
@@ -127,7 +127,7 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
         raise EdgewitError(f"{out} is one of the inputs. Give --out another name.")
 
 
-def _read_pages(folder: Path) -> list["Page"]:
+def _read_pages(folder: Path, legacy_encoding: str | None) -> list["Page"]:
     """One broken page among thousands is named and passed over."""
     from ..texts.corpus.pages import find_pages, read_page
 
@@ -135,7 +135,7 @@ def _read_pages(folder: Path) -> list["Page"]:
     with progress_bar("Reading pages") as progress:
         for done, path in enumerate(paths, 1):
             try:
-                pages.append(read_page(path, folder))
+                pages.append(read_page(path, folder, legacy_encoding))
             except InputError as error:
                 say(f"Skipped {path}: {error}")
             progress(done, len(paths))

@@ -57,8 +57,11 @@ class Scenario(NamedTuple):
     layout: "Layout"
 
 
-def scenario_options(split: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Add the options to a command, which receives one `scenario`. `split` is its default split."""
+def scenario_options(split: str, public: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add the options to a command, which receives one `scenario`. `split` is its default split.
+
+    With `public`, it also receives the `columns`, for the file that its --public names.
+    """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
@@ -66,6 +69,9 @@ def scenario_options(split: str) -> Callable[[Callable[..., Any]], Callable[...,
             from_file, layout = _take(options, _FROM_FILE), _layout(_take(options, _LAYOUT))
             if file and layout.partition not in (None, "users"):  # nobody is left for a text to be new to
                 from_file.setdefault("holdout", "text")
+            if public:
+                options["columns"] = columns
+                columns = Columns() if dataset and options["public"] else columns
             data = _load(file, dataset, columns, options.pop("split") or split, from_file)
             return command(scenario=Scenario(data, layout), **options)
 

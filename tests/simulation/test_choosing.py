@@ -92,3 +92,16 @@ def test_a_bad_option_is_named(folder, options):
 def test_too_many_layers_are_refused(folder):
     with pytest.raises(EdgewitError, match="from 1 to 2, not 3"):
         run(folder, "--layers", "1,3")
+
+
+def test_the_reading_options_reach_the_public_file(tmp_path, monkeypatch):
+    def stop(*args, public, **options):
+        raise EdgewitError(f"Given {public}")
+
+    monkeypatch.setattr("edgewit.simulation.choosing.choose", stop)
+    rows = "".join(f"Věta {number},{number % 2}\n" for number in range(40))
+    (tmp_path / "data.csv").write_text(f"review,label\n{rows}", "cp1250")
+    (tmp_path / "public.csv").write_text("id,review\n1,Děkuji\n", "cp1250")
+    options = ["--public", str(tmp_path / "public.csv"), "--text-column", "review", "--encoding", "cp1250"]
+    with pytest.raises(EdgewitError, match=r"Given \['Děkuji'\]"):
+        run(tmp_path, *options)

@@ -126,3 +126,17 @@ def test_the_command_writes_what_read_examples_reads_back(tmp_path):
     examples = read_examples(tmp_path / "public.jsonl", ["not_funny", "funny"])
     assert [e.text for e in examples if e.label == "funny"] == [SEED, OTHER, odd]
     assert len(examples) == 6 and "Skipped" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*its encoding was guessed")
+def test_the_named_encoding_serves_seeds_and_pages_that_are_not_unicode(tmp_path):
+    lines = ["Děkuji za ten čaj", "Kotel zase teče ven", "Plot natřeme na jaře"]
+    page(tmp_path, f"<li>{lines[0]}<li>{lines[1]}", "pages/joke1.html", "cp1250")
+    page(tmp_path, f"<li>{lines[0]}<li>{lines[2]}", "pages/joke2.html")
+    (tmp_path / "seeds.txt").write_text(lines[0], "cp1250")
+    (tmp_path / "news.txt").write_text("Dnes\nZítra\nVčera\n", "cp1250")
+    files = {"seeds": "seeds.txt", "negatives": "news.txt", "out": "public.jsonl"}
+    options = [f"--{option}={tmp_path / name}" for option, name in files.items()]
+    done = CliRunner().invoke(corpus, [str(tmp_path / "pages"), *options, "--encoding=cp1250"])
+    assert [e.text for e in read_examples(tmp_path / "public.jsonl") if e.label == "funny"] == lines
+    assert "Warning" not in done.stderr

@@ -21,6 +21,7 @@ from edgewit.texts.reading.examples import (
     Example,
     match_label,
     read_examples,
+    read_other_texts,
     read_texts,
     tidy_text,
 )
@@ -189,6 +190,19 @@ def test_options_name_what_cannot_be_detected(save):
     assert read_examples(path, LABELS, columns) == [Example("Привет", "dull", "ann")]
     path = save(workbook(A=[HEADER, ("a", "dull")], B=[HEADER, ("b", "dull")]))
     assert read_texts(path, Columns(sheet="b")) == ["b"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8", "utf-16"])
+@pytest.mark.parametrize("content", ["id;Joke\n1;Děkuji, ano\n", 'text\n"Děkuji, ano"\n', "Děkuji, ano\n"])
+def test_a_further_file_takes_the_options_that_fit_it(save, content, encoding):
+    columns = Columns("joke", "verdict", "who", ";", "cp1250")
+    assert read_other_texts(save(content.encode(encoding)), columns) == ["Děkuji, ano"]
+
+
+def test_a_further_file_that_the_options_fit_is_refused_for_its_own_fault(save):
+    with pytest.raises(InputError, match="Row 3: The text is empty"):
+        read_other_texts(save("id,joke\n1,a\n2,\n"), Columns("joke"))
 
 
 def test_typed_cells_read_as_they_are_shown(save):

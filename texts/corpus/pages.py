@@ -55,14 +55,14 @@ def find_pages(folder: Path) -> list[Path]:
     return pages
 
 
-def read_page(path: Path, folder: Path) -> Page:
+def read_page(path: Path, folder: Path, legacy_encoding: str | None = None) -> Page:
     """A page that does not say where it came from has its path under `folder` as its address."""
     data = read_bytes(path)
     if len(data) > MAX_PAGE_BYTES or data.count(b"<") - data.count(b"</") > MAX_TAGS:
         raise InputError(
             f"It is over the limit of {MAX_PAGE_BYTES // 2**20} MiB or {MAX_TAGS:,} tags. Split it."
         )
-    html = _characters(data, lambda said: warnings.warn(f"{path}: {said}", InputWarning, 1))
+    html = _characters(data, legacy_encoding, lambda said: warnings.warn(f"{path}: {said}", InputWarning, 1))
     tree = LexborHTMLParser(html)
     url = _own_url(html, tree) or path.relative_to(folder).as_posix()
     return Page(url, _enumerations(tree.body) if tree.body else [])
@@ -74,7 +74,7 @@ def _opens_as_html(path: Path) -> bool:
     return False
 
 
-def _characters(data: bytes, warn: Callable[[str], None]) -> str:
+def _characters(data: bytes, legacy_encoding: str | None, warn: Callable[[str], None]) -> str:
     """Valid UTF-8 overrules the page's own word, since saving may convert a page and leave its tag."""
     if declared := _CHARSET.search(data[: 2**16]):
         name = declared[1].decode().lower()
@@ -83,7 +83,7 @@ def _characters(data: bytes, warn: Callable[[str], None]) -> str:
             with suppress(InputError):
                 return decode(data, encoding, warn)
     try:
-        return decode(data, None, warn)
+        return decode(data, None, warn, legacy_encoding)
     except InputError:
         raise InputError("It is not HTML in an encoding that can be told. Save it again as UTF-8.") from None
 

@@ -70,12 +70,14 @@ def encoding_of(data: bytes) -> str:
     return "utf-8" if found is None or found == "ascii" else found
 
 
-def decode(data: bytes, encoding: str | None, warn: Callable[[str], None]) -> str:
-    """The file's characters, with `\\n` line ends and no byte order marks."""
+def decode(data: bytes, encoding: str | None, warn: Callable[[str], None], legacy: str | None = None) -> str:
+    """The file's characters, with `\\n` line ends and no byte order marks. `legacy` replaces a guess."""
     for magic, problem in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"It is {problem}")
     used = encoding or encoding_of(data)
+    if legacy and not any(name.lower().startswith("utf") for name in (used, legacy)):
+        used = encoding = legacy
     try:
         text = data.decode(used)
     except UnicodeDecodeError as error:

@@ -6,6 +6,7 @@ A file is read whole or refused whole. Whatever is guessed, shortened or left ou
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def read_file(path: str | PathLike[str], labels: Sequence[str] | None, columns: 
         )
     may_be_raw = set(labels or ()) == set(EMOJI_LABELS) and not columns.label
     with _naming(path) as said:
-        source = Source(Path(path), columns)
+        source = Source(Path(path))
         if not columns.from_emoji and (columns.header or not may_be_raw):
             wanted = Wanted(columns, True, said.append, labels)
             try:
@@ -65,14 +66,34 @@ def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[st
     """The texts of a table or a chat, or the lines of a plain file, in order and with repeats."""
     with _naming(path) as said:
         wanted = Wanted(columns, False, said.append)
-        return _texts(Source(Path(path), columns).records(wanted), wanted)
+        return _texts(Source(Path(path)).records(wanted), wanted)
+
+
+def read_other_texts(path: str | PathLike[str], columns: Columns) -> list[str]:
+    """As `read_texts`, for a command's further file, which may not be laid out like its main one.
+
+    The options are used if they fit it, and otherwise it is read as if there were none.
+    """
+    usual = Columns(legacy_encoding=columns.encoding)
+    given = replace(columns, user=None, encoding=None, legacy_encoding=columns.encoding)
+    with _naming(path) as said:
+        source = Source(Path(path))
+        wanted = Wanted(given, False, said.append)
+        try:
+            return _texts(source.records(wanted), wanted)
+        except InputError:
+            if columns.text and columns.header and wanted.saw_columns:
+                raise
+            said.clear()
+        wanted = Wanted(usual, False, said.append)
+        return _texts(source.records(wanted), wanted)
 
 
 def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
     """Whether the file has a label column. One that cannot be read has none, and its reader says why."""
     wanted = Wanted(columns, True, lambda _: None)
     with suppress(InputError):
-        Source(Path(path), columns).records(wanted)
+        Source(Path(path)).records(wanted)
     return wanted.saw_label
 
 

@@ -16,7 +16,7 @@ _TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
 _LAYOUT = "Give one file, or a folder that holds a folder for each label, with a .txt file for each text."
 
 
-def read_folder(folder: Path, wanted: Wanted, encoding: str | None) -> list[Record]:
+def read_folder(folder: Path, wanted: Wanted) -> list[Record]:
     try:
         files = _measured(folder, wanted)
     except OSError as error:
@@ -26,9 +26,12 @@ def read_folder(folder: Path, wanted: Wanted, encoding: str | None) -> list[Reco
     for file in files:
         place, said = f"{file.parent.name}/{file.name}", []
         try:
-            records.append(Record(place, decode(read_bytes(file), encoding, said.append), file.parent.name))
+            text = decode(
+                read_bytes(file), wanted.columns.encoding, said.append, wanted.columns.legacy_encoding
+            )
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
+        records.append(Record(place, text, file.parent.name))
         guesses += [f"{place}: {guess}" for guess in said]
     if guesses:
         others = f" Other files whose encoding was guessed: {len(guesses) - 1:,}." if guesses[1:] else ""

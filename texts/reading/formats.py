@@ -20,16 +20,16 @@ _PARQUET = b"PAR1\x15"  # the magic, and the first byte of a page or of the foot
 class Source:
     """A file or folder. A file is read once, so that a pipe can be parsed again for other columns."""
 
-    def __init__(self, path: Path, columns: Columns) -> None:
-        self._path, self._columns = path, columns
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._data = None if path.is_dir() else read_bytes(path)
 
     def records(self, wanted: Wanted) -> list[Record]:
         if self._data is None:
-            _refuse_sheet(self._columns)
-            records = read_folder(self._path, wanted, self._columns.encoding)
+            _refuse_sheet(wanted.columns)
+            records = read_folder(self._path, wanted)
         else:
-            records = _from_bytes(self._data, self._path.name, self._columns, wanted)
+            records = _from_bytes(self._data, self._path.name, wanted.columns, wanted)
         if wanted.sender is not None and not wanted.is_chat:
             raise InputError("It is not a WhatsApp or Telegram chat. Leave out --sender.")
         if len(records) > MAX_ROWS:
@@ -49,7 +49,7 @@ def _from_bytes(data: bytes, name: str, columns: Columns, wanted: Wanted) -> lis
     _refuse_sheet(columns)
     if data.startswith(_PARQUET):
         return read_parquet(data, wanted)
-    text = _unfenced(decode(data, columns.encoding, wanted.warn))
+    text = _unfenced(decode(data, columns.encoding, wanted.warn, columns.legacy_encoding))
     return _from_text(text, PurePath(name).suffix.lower(), columns, wanted)
 
 

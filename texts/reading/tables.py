@@ -38,6 +38,8 @@ class Columns:
     """The one person whose messages to keep from a chat."""
     from_emoji: bool = False
     """Label each text by its emojis, even if the file has labels."""
+    legacy_encoding: str | None = None
+    """As `encoding`, but only in place of a guess: a file in UTF-8, UTF-16 or UTF-32 is read as that."""
 
 
 class Row(NamedTuple):
@@ -71,9 +73,9 @@ class Wanted:
             given["label"] = columns.label
         if columns.user or (labelled and columns.header):
             given["user"] = columns.user
-        self.labelled, self.labels, self.warn = labelled, labels, warn
+        self.columns, self.labelled, self.labels, self.warn = columns, labelled, labels, warn
         self.header, self.sender = columns.header, columns.sender
-        self.saw_label = self.is_chat = self.keeps_unlabelled = False
+        self.saw_label = self.saw_columns = self.is_chat = self.keeps_unlabelled = False
         self.keys = {role: name_key(str(name or role)) for role, name in given.items()}
         if not columns.header and not all(re.fullmatch(r"[1-9][0-9]{0,3}", k) for k in self.keys.values()):
             options = " and ".join(f"--{role}-column" for role in self.keys)
@@ -94,6 +96,7 @@ class Wanted:
         missing = self.missing(header.cells)
         self.saw_label |= self.labelled and "label" not in missing
         keys = [name_key(cell) for cell in header.cells]
+        self.saw_columns |= not missing
         if missing:
             names = " or ".join(quoted(self.keys[role]) for role in missing)
             raise InputError(
