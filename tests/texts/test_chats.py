@@ -164,6 +164,8 @@ def test_a_telegram_message_that_cannot_be_read_is_never_left_out_in_silence(sav
     chat["messages"] = [two, service, one, three]
     with pytest.warns(InputWarning, match=r"left out: 2 \(Message 1"):
         assert read_texts(save(json.dumps(chat))) == ["one"]
+    with pytest.warns(InputWarning, match="left out: 1"):
+        assert read_texts(save(json.dumps({"messages": [two | {"from_id": "user1"}]}))) == []
 
 
 def test_lines_export_is_refused_by_name(save):

@@ -202,7 +202,7 @@ def test_a_further_file_takes_the_options_that_fit_it(save, content, encoding):
 
 def test_a_further_file_that_the_options_fit_is_refused_for_its_own_fault(save):
     with pytest.raises(InputError, match="Row 3: The text is empty"):
-        read_other_texts(save("id,joke\n1,a\n2,\n"), Columns("joke"))
+        read_other_texts(save("id,joke\na1,a\na2,\n"), Columns("joke"))
 
 
 def test_typed_cells_read_as_they_are_shown(save):

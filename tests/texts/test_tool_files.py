@@ -82,6 +82,7 @@ def test_a_text_that_spills_is_whole_or_refused(save):
     for content in (
         "label,text,Unnamed: 2\nlater,a,\nlater,It costs 1,000\n",
         "text,label,,\na,later,,\nCall me,later, now,\n",
+        ",,text,label\n,,a,later\n, now,Call me,later\n",
         "text,label,\na,later,\nCall me, now,later\n",
         "label,text,id,\nlater,a,1,\nlater,Call me, now,2\n",
     ):

@@ -228,17 +228,19 @@ def _whole_texts(
 ) -> list[Row]:
     """Rejoin, refuse or warn of each text that may have been split at its separators."""
     text, width = positions["text"], len(header.cells)
-    split = [row for row in rows if len(row.cells) > text + 1 and _run_on(*row.cells[text : text + 2])]
+    split = [row for row in rows if _run_on(_cell(row, text), _cell(row, text + 1))]
     if text == 0 and len(split) == len(rows):  # the file has a space after each separator
         split = []
     if wanted.header:
         blank = [at for at, cell in enumerate(header.cells) if _UNNAMED.fullmatch(name_key(cell))]
-        unnamed = [at for at in blank if at > text and at not in positions.values()]
+        blank = [at for at in blank if at not in positions.values()]
+        # A column before the text that every row fills is an index.
+        unnamed = [at for at in blank if at > text or not all(_cell(row, at).strip() for row in rows)]
     else:
         unnamed = list(range(max(positions.values()) + 1, width)) if split else []
     end = next(at for at in count(text + 1) if at not in unnamed)
-    if beyond := [at for at in unnamed if at >= end]:
-        _check_shifted(rows, positions, beyond, wanted)
+    if apart := [at for at in unnamed if not text < at < end]:
+        _check_shifted(rows, positions, apart, wanted)
     if end > text + 1:
         return _rejoined(rows, slice(text, end), separator, wanted)
     if split and end < width and end != positions.get("label") and not header.cells[end].startswith(" "):
@@ -258,7 +260,7 @@ def _check_shifted(rows: list[Row], positions: dict[str, int], unnamed: list[int
     for row, extra in zip(rows, extras, strict=True):
         if extra:
             has_moved = text < label < len(row.cells) and name_key(row.cells[label]) not in labels
-            if _run_on(row.cells[text], row.cells[text + 1], *extra) or (
+            if _run_on(_cell(row, text), _cell(row, text + 1), *extra) or (
                 has_moved and labels.intersection(map(name_key, extra))
             ):
                 raise _spill_error(row)
@@ -309,8 +311,11 @@ def _is_only_numbered(row: Row, positions: dict[str, int]) -> bool:
 
 
 def record(row: Row, positions: dict[str, int]) -> Record:
-    cells = {role: row.cells[at] if at < len(row.cells) else "" for role, at in positions.items()}
-    return Record(row.place, **cells)
+    return Record(row.place, **{role: _cell(row, at) for role, at in positions.items()})
+
+
+def _cell(row: Row, at: int) -> str:
+    return row.cells[at] if at < len(row.cells) else ""
 
 
 def cell_text(value: object) -> str:

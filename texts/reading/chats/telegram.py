@@ -19,10 +19,14 @@ def telegram_messages(document: Any, wanted: Wanted) -> list[Record] | None:
         chat for part in ("chats", "left_chats") for chat in elements(fields(root.get(part)).get("list"))
     ]
     messages = [m for chat in (document, *listed) for m in elements(fields(chat).get("messages"))]
-    first = next((m for m in map(fields, messages) if _kind(m) in _KINDS and "date" in m), None)
+    first = next((m for m in map(fields, messages) if _is_entry(m)), None)
     if first is None or (wanted.labelled and not wanted.missing(list(first))):
         return None
     return chat_records("Telegram", _written(messages, wanted), wanted)
+
+
+def _is_entry(message: dict[str, Any]) -> bool:
+    return "date" in message and (_kind(message) in _KINDS or {"type", "from_id"} <= message.keys())
 
 
 def _kind(message: dict[str, Any]) -> str:
