@@ -24,7 +24,7 @@ from edgewit.demo.links import Carried, Conditions, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.federation.ledger import Checkpoint
-from edgewit.federation.rounds import apply_updates
+from edgewit.federation.training import apply_updates
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.shard import Shard, is_validation

@@ -50,6 +50,7 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
     "--out", type=click.Path(path_type=Path), help="The run's folder. By default, one in the user's cache."
 )
 @click.option("--cpu", is_flag=True, help="Do not use CUDA.")
+@click.option("--no-cryptography", is_flag=True, help="Skip a secure run's masks. It gives the same head.")
 @engine_options
 @scenario_options(split="test")
 @json_option
@@ -61,6 +62,7 @@ def simulate(
     mode: Any,
     out: Path | None,
     cpu: bool,
+    no_cryptography: bool,
     engine: Any,
     workers: int | None,
     as_json: bool,
@@ -99,6 +101,7 @@ def simulate(
             out=out,
             features=features,
             cuda=False if cpu else None,
+            cryptography=not no_cryptography,
             on_round=lambda step: progress(step.state.round, step.run.last_round),
         )
     warn(result.warnings)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from ..federation.labels import change_labels
+from ..federation.secure.retries import dropped
 from .actions import live_run
 from .errors import Conflict, NotFound
 from .runner import StoreLedger, apply_step
@@ -43,9 +44,12 @@ def _place(labels: Sequence[str], name: str) -> int | None:
 
 
 def _change(store: Store, labels: Sequence[str], told: str) -> None:
-    """An open round goes on, and keeps its uploads. A survey is asked again, in the new labels."""
+    """An open round goes on, and keeps its uploads. A survey or a sum is asked again, in the new labels."""
     run, now = store.run(), time.time()
-    if run.phase and run.phase.kind == "survey":
+    if run.phase and run.phase.sum:
+        step = dropped(run, run.phase, "the labels changed", StoreLedger(store, run, now), now)
+        run = apply_step(store, step, now)
+    elif run.phase and run.phase.kind == "survey":
         run = store.cancel_phase(run)
     apply_step(store, change_labels(run, StoreLedger(store, run, now), labels), now)
     store.events.add("labels", run.round, told, now)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from ..federation.aggregation import aggregation_for
 from ..federation.resting import woken
 from ..federation.run import Run, with_settings
 from ..federation.tuning.choosing import is_automatic
@@ -67,7 +66,7 @@ def _changed(run: Run, settings: Settings, names_rounds: bool) -> Run:
 
 def _check_budget(run: Run, changed: Run) -> None:
     begun = run.phase.round if run.phase else run.round
-    spend = aggregation_for(changed.settings).spend(begun)
+    spend = replace(changed, round=begun).spend
     if spend and spend.epsilon > spend.budget and spend.budget < run.settings.dp_epsilon:
         raise Conflict(
             f"dp_epsilon cannot be {spend.budget:g}, since the rounds up to {begun:,} cost "

@@ -4,6 +4,7 @@ A step is taken inside a transaction, so a crash leaves the run before it or aft
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from ..federation.absence import StandIn, most_kept
@@ -14,6 +15,7 @@ from ..federation.ledger import Arrivals, Attendance, Candidates, Checkpoint, St
 from ..federation.rounds import next_step
 from ..federation.run import Phase, Run
 from ..federation.schedules.synchronous import postponed
+from ..federation.secure.transcript import Transcript
 from ..federation.strategies.calls import StrategyError
 from ..federation.tuning.pooling import SurveyAnswer
 from ..models.head import Head
@@ -44,7 +46,7 @@ class Runner:
             silence_s = 0.0 if self._called_at is None else now - self._called_at
             if abs(silence_s) > _LONGEST_SILENCE_S:  # no device could answer meanwhile
                 run = store.save_run(postponed(run, silence_s))
-            if run.phase and run.phase.kind == "survey" and run.label_means:  # it can do without them
+            if run.phase and _can_do_without(run, run.phase):
                 store.tasks.decline_for_the_gone(run.phase, now)
             try:
                 while step := next_step(run, StoreLedger(store, run, now), now):
@@ -63,14 +65,23 @@ class Runner:
         return phase.invited > phase.wanted and tasks.tally(phase).accepted >= phase.wanted
 
 
+def _can_do_without(run: Run, phase: Phase) -> bool:
+    """Whether a phase loses nothing by giving up on devices that seem to have gone."""
+    return phase.kind == "keys" if phase.sum else phase.kind == "survey" and run.label_means is not None
+
+
 def apply_step(store: Store, step: Step, now: float) -> Run:
-    run, was_resting = step.run, store.run().resting
+    run, before = step.run, store.run()
     if step.ended:
         if now >= step.ended.deadline_at:
             store.devices.note_missed_deadline(step.ended, asked_by=math.inf)
         elif step.ended.waited_s:  # others were asked in their place
             store.devices.note_missed_deadline(step.ended, asked_by=now - step.ended.settings.deadline_s)
         store.tasks.end(step.ended)
+        store.sums.save_transcript(step.transcript)
+    store.sums.charge(Counter(step.charged))
+    if step.note:
+        store.events.add("sum", run.round, step.note, now)
     if step.best:
         store.add_head(step.best, run.bundle)
     if step.checkpoint:
@@ -85,10 +96,12 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
     if step.record:
         store.save_round(step.record)
     if run.phase and step.invited:
-        store.tasks.issue(run.phase, step.invited, now)
+        if step.ended or not before.phase:
+            store.tasks.supersede(run.phase)
+        store.tasks.issue(run.phase, step.invited, step.briefs, now)
         if run.phase.kind == "train" and not run.last_round:
             store.attendance.note_asked(run.phase.round)
-    if run.resting != was_resting:
+    if run.resting != before.resting:
         kind, told = ("rest", "The run went to rest.") if run.resting else ("wake", "The run woke.")
         store.events.add(kind, run.round, told, now)
     return store.save_run(run)
@@ -146,6 +159,15 @@ class StoreLedger:
 
     def validations(self, phase: Phase) -> list[Metrics | None]:
         return self.store.tasks.validations(phase)
+
+    def answers(self, phase: Phase) -> dict[str, bytes]:
+        return {upload.device: upload.body for upload in self.store.tasks.uploads()}
+
+    def transcript(self) -> Transcript:
+        return self.store.sums.transcript()
+
+    def noisy_sums(self) -> dict[str, int]:
+        return self.store.sums.charges()
 
     def record(self, round: int) -> Round:
         return self.store.rounds(round, round)[0]

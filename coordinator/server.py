@@ -85,5 +85,6 @@ def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
 def _outcome(closed: Round) -> str:
     told = f"Round {closed.number} closed with {closed.accepted} of {closed.invited} updates."
     if checked := closed.validation:
-        told += f" Median loss {checked.loss.median:.3f}, personal F1 {checked.personal_f1.median:.1f}."
+        loss, f1 = checked.loss.median, checked.personal_f1.median
+        told += f" {checked.statistic.capitalize()} loss {loss:.3f}, personal F1 {f1:.1f}."
     return told

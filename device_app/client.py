@@ -139,6 +139,10 @@ class Client:
             route = f"updates/{task}?examples={examples}"
             return self._exchange("PUT", route, body, "application/octet-stream", Receipt)
 
+    def upload_masked(self, task: str, body: bytes) -> Receipt:
+        with self._timed():
+            return self._exchange("PUT", f"sums/{task}", body, "application/octet-stream", Receipt)
+
     def download(self, digest: str, cap: int, start: int = 0) -> Iterator[bytes]:
         """A blob from byte `start` on, in blocks. One that runs past `cap` bytes is given up."""
         headers = {"Range": f"bytes={start}-"} if start else {}

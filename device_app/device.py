@@ -75,11 +75,18 @@ class Device:
         name: str | None = None,
         fingerprint: str | None = None,
         allow_http: bool = False,
+        secure: bool | None = None,
+        floor: int | None = None,
+        epsilon: float | None = None,
     ) -> Self:
-        """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples."""
+        """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples.
+
+        With `secure`, a `floor` or an `epsilon`, the device joins only a run with secure aggregation, and is
+        in no sum of fewer devices or beyond that budget. These hold for later joins, until `secure=False`.
+        """
         from .enrolment.joining import join
 
-        join(_path(home), url, token, name, fingerprint, allow_http)
+        join(_path(home), url, token, name, fingerprint, allow_http, secure, floor, epsilon)
         return cls.open(home)
 
     def leave(self, *, original: bool = False) -> Left:

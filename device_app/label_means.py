@@ -1,18 +1,35 @@
 """Label means on a device: its own, for a survey, and the fleet's, to train and to spot strange texts."""
 
 from ..models.head import Head
+from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..protocol.settings import Settings
 from .store import Store
-from .store.facts import FleetMeans, FleetMeansName
+from .store.facts import FleetMeans, FleetMeansName, Surveyed
 
 
 def own_means(store: Store, head: Head, settings: Settings) -> tuple[int, LabelMeans] | None:
     """How many examples the device trains on, and their means."""
     with store.snapshot():
         shard = store.shard(head.feature_id, head.labels).trained_on(settings)
-        blocks = store.features(head.feature_id, shard.rows.tolist())
-        return (len(shard), LabelMeans.of(blocks, shard.labels, head)) if len(shard) else None
+        return (len(shard), means_of(store, head, shard)) if len(shard) else None
+
+
+def means_of(store: Store, head: Head, shard: Shard) -> LabelMeans:
+    return LabelMeans.of(store.features(head.feature_id, shard.rows.tolist()), shard.labels, head)
+
+
+def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Surveyed]:
+    """The examples for a secure survey, and the fact to save before they go into it.
+
+    Each is in one survey only. Else two surveys would differ by exactly the examples of a newcomer.
+    """
+    known, means = store.fact(Surveyed), store.fact(FleetMeansName).sha256
+    counted = known.counted if means == known.means else known.sent
+    if means is None or known.feature_id != head.feature_id:
+        counted = 0
+    shard, newest = store.examples_since(head.feature_id, head.labels, counted)
+    return shard.trained_on(settings), Surveyed(head.feature_id, counted, max(newest, counted), means)
 
 
 def fleet_means(store: Store, head: Head) -> LabelMeans | None:

@@ -4,6 +4,7 @@ import msgspec
 
 from ..storage.folders import is_in_use
 from .model import Model
+from .protection import Protection, protection_of
 from .store import Store
 from .store.facts import Activity, Fading, Link, Traffic, Tuning
 
@@ -13,7 +14,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
 
     `round` is the run's when the device last heard, and `head_round` the one that made its head.
     `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
-    `uploads_to` counts uploads by the address that they went to.
+    `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
+    secure aggregation.
     """
 
     name: str
@@ -37,6 +39,7 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     uploads_to: dict[str, int]
     pending_uploads: int
     bytes_sent: int
+    secure: Protection | None = None
 
 
 class Left(msgspec.Struct, frozen=True):
@@ -79,4 +82,5 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             uploads_to=traffic.uploads_to,
             pending_uploads=store.count_queued(),
             bytes_sent=traffic.bytes,
+            secure=protection_of(store),
         )

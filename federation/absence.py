@@ -70,9 +70,8 @@ def _objection(head: Head, means: LabelMeans | None, known: Sequence[bool]) -> T
     typical = means.means[is_old & (means.shares > 0)]
     logits = head.logits(typical)
     excess = np.maximum(logits - np.sort(logits[:, is_old])[:, -2:-1], 0) * ~is_old
-    step = np.linalg.lstsq(np.c_[typical, np.ones(len(typical))], -_OBJECTION * excess, rcond=_LEAST_SPREAD)[
-        0
-    ]
+    design = np.c_[typical, np.ones(len(typical))]
+    step, *_ = np.linalg.lstsq(design, -_OBJECTION * excess, rcond=_LEAST_SPREAD)
     return {"weight": step[:-1], "bias": step[-1]}
 
 

@@ -11,6 +11,8 @@ from .strategies.calls import has_device_half
 
 _FIRST_ABILITIES = ("task:train", "task:evaluate", "codec:float32", "codec:int8", "tensor:basis")
 
+_SECURE = "secure:aggregation"
+
 FIRST_RELEASE = (
     *_FIRST_ABILITIES,
     "strategy:fedadam",
@@ -24,13 +26,15 @@ FIRST_RELEASE = (
 def own_capabilities() -> tuple[str, ...]:
     """What the agent on this machine declares."""
     strategies = (as_line(f"strategy:{name}", 64) for name in available())
-    return (*_FIRST_ABILITIES, "task:survey", "labels:change", *strategies)
+    return (*_FIRST_ABILITIES, "task:survey", "labels:change", _SECURE, *strategies)
 
 
 def needs(settings: Settings) -> list[str]:
     needed = ["task:train", f"codec:{settings.codec}"]
     if settings.evaluate_every:
         needed.append("task:evaluate")
+    if settings.secure_aggregation:
+        needed.append(_SECURE)
     if settings.taste_rank:
         needed.append("tensor:basis")
     if has_device_half(strategy_for(settings)):
@@ -56,7 +60,8 @@ def why_unable(settings: Settings, declared: Collection[str] | None) -> str:
 
 def can_do(kind: TaskKind, declared: Collection[str] | None) -> bool:
     """A run does not need every device to do every kind of task. One that cannot is counted as declining."""
-    return f"task:{kind}" in (FIRST_RELEASE if declared is None else declared)
+    needed = _SECURE if kind in ("keys", "shares", "unmask") else f"task:{kind}"
+    return needed in (FIRST_RELEASE if declared is None else declared)
 
 
 def settings_for_device(settings: Settings, declared: Collection[str] | None) -> Settings:

@@ -21,18 +21,29 @@ class Spread(msgspec.Struct, frozen=True):
 
 
 class Validation(msgspec.Struct, frozen=True):
-    """How a round's head did on the devices that hold examples out, as shared and as personalised."""
+    """How a round's head did on the devices that hold examples out, as shared and as personalised.
+
+    A secure run knows only means. It is `averaged`, and has the mean in all three places of each spread.
+    """
 
     devices: int
     loss: Spread
     f1: Spread
     personal_loss: Spread
     personal_f1: Spread
+    averaged: bool = False
+
+    @property
+    def statistic(self) -> str:
+        return "mean" if self.averaged else "median"
 
     @classmethod
     def of(cls, results: Sequence[Metrics | None]) -> "Validation | None":
         figures = [(m.loss, m.f1, m.personal_loss, m.personal_f1) for m in results if m]
-        return cls(len(figures), *map(Spread.of, zip(*figures, strict=True))) if figures else None
+        if not figures:
+            return None
+        loss, f1, personal_loss, personal_f1 = map(Spread.of, zip(*figures, strict=True))
+        return cls(len(figures), loss, f1, personal_loss, personal_f1)
 
 
 class Round(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """What a step reads and what it gives back. A live run keeps both in its store, a simulation in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -8,13 +8,14 @@ import numpy as np
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Metrics
+from ..protocol.messages import Brief, Metrics
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .absence import StandIn
 from .aggregation.plain import Update
 from .history import Round
 from .run import Phase, Run
+from .secure.transcript import Transcript
 from .tuning.pooling import SurveyAnswer
 
 TaskStatus = Literal["pending", "accepted", "refused", "declined", "late", "cancelled"]
@@ -82,6 +83,9 @@ class Step:
     The tasks of `ended` that are still pending become late, and each of `invited` gets a task in the run's
     phase. `record` takes the place of any earlier one of its round. `best` is given when it is a new head
     other than the checkpoint's.
+
+    In a sum, each task has its entry of `briefs`, and the `transcript` lasts until the next phase ends.
+    `charged` devices are in one more noisy sum. `note` tells the operator what went wrong.
     """
 
     run: Run
@@ -92,6 +96,10 @@ class Step:
     label_means: LabelMeans | None = None
     best: Head | None = None
     stand_ins: Sequence[StandIn] = ()
+    briefs: Mapping[str, Brief] = field(default_factory=dict)
+    transcript: Transcript | None = None
+    charged: Sequence[str] = ()
+    note: str = ""
 
 
 class Ledger(Protocol):
@@ -135,6 +143,16 @@ class Ledger(Protocol):
 
     def validations(self, phase: Phase) -> Sequence[Metrics | None]:
         """One for each device that answered. It is None if the device holds no examples out."""
+        ...
+
+    def answers(self, phase: Phase) -> Mapping[str, bytes]:
+        """The accepted ones of a sum's phase, by device."""
+        ...
+
+    def transcript(self) -> Transcript: ...
+
+    def noisy_sums(self) -> Mapping[str, int]:
+        """How many each device has been charged for, if any."""
         ...
 
     def record(self, round: int) -> Round: ...

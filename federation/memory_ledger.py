@@ -11,6 +11,7 @@ from .aggregation.plain import Update
 from .history import Round
 from .ledger import Arrivals, Attendance, Candidates, Checkpoint, Step, Tally, TaskStatus
 from .run import Phase, Run
+from .secure.transcript import Transcript
 from .tuning.pooling import SurveyAnswer
 
 
@@ -22,7 +23,10 @@ class MemoryLedger:
         self.best: Head | None = None
         self.means: LabelMeans | None = None
         self.news: set[str] = set()
+        self.charges = Counter[str]()
         self._devices = Candidates.of(devices)
+        self._bodies: dict[str, bytes] = {}
+        self._transcript: Transcript | None = None
         self._stand_ins: dict[str, StandIn] = {}
         self._tasks: dict[str, TaskStatus] = {}
         self._updates: list[Update] = []
@@ -33,6 +37,8 @@ class MemoryLedger:
     def apply(self, step: Step) -> None:
         if step.ended:
             self._tasks, self._updates, self._answers, self._validations = {}, [], [], []
+            self._bodies, self._transcript = {}, step.transcript
+        self.charges.update(step.charged)
         if step.record:
             self._records = {step.record.number: step.record}
         self._tasks |= dict.fromkeys(step.invited, "pending")
@@ -63,6 +69,13 @@ class MemoryLedger:
         if self._is_open(device, round, "evaluate"):
             self._tasks[device] = "accepted"
             self._validations.append(metrics)
+
+    def answer_sum(self, device: str, body: bytes | None) -> None:
+        """Take a device's answer to the open phase of a sum, or None if it declines."""
+        if self._tasks.get(device) == "pending":
+            self._tasks[device] = "declined" if body is None else "accepted"
+            if body is not None:
+                self._bodies[device] = body
 
     def _is_open(self, device: str, round: int, kind: TaskKind) -> bool:
         phase = self.run.phase
@@ -112,6 +125,16 @@ class MemoryLedger:
 
     def validations(self, phase: Phase) -> list[Metrics | None]:
         return self._validations
+
+    def answers(self, phase: Phase) -> dict[str, bytes]:
+        return self._bodies
+
+    def transcript(self) -> Transcript:
+        assert self._transcript
+        return self._transcript
+
+    def noisy_sums(self) -> Counter[str]:
+        return self.charges
 
     def record(self, round: int) -> Round:
         return self._records[round]

@@ -4,9 +4,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import TaskKind
+from ..protocol.messages import Purpose, Sum, TaskKind
 from ..protocol.settings import Settings
 from .aggregation import aggregation_for
+from .aggregation.plain import Spend
+from .aggregation.secure import SecureAggregation
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, tuned
 from .tuning.state import Tuning
@@ -19,7 +21,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a round that is under way. It keeps the settings that it began with.
 
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
-    present deadline began, so it leaves out pauses and times when the coordinator was down.
+    present deadline began, so it leaves out pauses and times when the coordinator was down. In a secure
+    run, four phases in a row have one `sum`.
     """
 
     kind: TaskKind
@@ -30,6 +33,30 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     started_at: float
     deadline_at: float
     waited_s: float = 0.0
+    sum: Sum | None = None
+
+    @property
+    def purpose(self) -> TaskKind:
+        return self.sum.purpose if self.sum else self.kind
+
+
+class Retry(msgspec.Struct, frozen=True):
+    """A sum that has been dropped so many times in a row, and why it last was."""
+
+    purpose: Purpose
+    tries: int
+    dropped_at: float
+    reason: str
+
+
+class Sums(msgspec.Struct, frozen=True, kw_only=True):
+    """A secure run's sums: how many have `begun`, how many were `noisy`, and the `most` of those that any
+    one device was asked into."""
+
+    begun: int = 0
+    noisy: int = 0
+    most: int = 0
+    retry: Retry | None = None
 
 
 class Spell(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,6 +98,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     spell: Spell = Spell()
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     afresh_until: int = 0
+    sums: Sums = Sums()
     paused: bool = False
     failure: str = ""
     stopped: bool = False
@@ -83,7 +111,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def done(self) -> bool:
-        return self.stopped or (self.phase is None and (self.exhausted or 0 < self.last_round <= self.round))
+        is_between_rounds = self.phase is None and not self.owes_validation
+        return self.stopped or (is_between_rounds and (self.exhausted or 0 < self.last_round <= self.round))
+
+    @property
+    def owes_validation(self) -> bool:
+        return self.sums.retry is not None and self.sums.retry.purpose == "evaluate"
 
     @property
     def resting(self) -> bool:
@@ -95,8 +128,15 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return self.affordable_rounds is not None and self.round >= self.affordable_rounds
 
     @property
+    def spend(self) -> Spend | None:
+        settings = self.settings
+        return aggregation_for(settings).spend(self.sums.most if settings.secure_aggregation else self.round)
+
+    @property
     def selects_best(self) -> bool:
-        return self.settings.keep_best and self.settings.evaluate_every > 0
+        """Masked inputs cannot be checked, so a secure run serves no head before it has been validated."""
+        settings = self.settings
+        return (settings.keep_best or settings.secure_aggregation) and settings.evaluate_every > 0
 
     @property
     def served(self) -> str:
@@ -124,18 +164,18 @@ def with_settings(run: Run, settings: Settings) -> Run:
         )
     aggregation = aggregation_for(settings)
     fixed = aggregation_for(run.settings).fixed_settings + aggregation.fixed_settings
-    for name in fixed if run.round or run.phase or run.label_means else ():
+    for name in fixed if run.round or run.phase or run.label_means or run.sums.begun else ():
         if getattr(run.settings, name) != getattr(settings, name):
             raise EdgewitError(
-                f"{name} cannot change once a run has begun, or its privacy spend would be untrue. "
+                f"{name} cannot change once a run has begun, or what it promised of privacy would be untrue. "
                 f"Set it back to {getattr(run.settings, name)}, or start a new run."
             )
     aggregation.check()
-    affordable, tuning = aggregation.affordable_rounds(), None if run.settings.dp_noise else run.tuning
+    affordable, tuning = _affordable_rounds(run, settings), None if run.settings.dp_noise else run.tuning
     if affordable is not None:  # a private run may go by what is public alone
         tuning = Tuning(
             labels=len(run.labels),
-            devices=settings.dp_population,
+            devices=settings.dp_population or (run.tuning.devices if run.tuning else settings.min_devices),
             slowdowns=run.tuning.slowdowns if run.tuning else 0,
             last_round=min(affordable, MOST_ROUNDS),
         )
@@ -149,6 +189,47 @@ def with_settings(run: Run, settings: Settings) -> Run:
         resets=run.resets + (settings.strategy != run.settings.strategy),
         affordable_rounds=affordable,
     )
+
+
+def with_sums(run: Run, **changes: object) -> Run:
+    return replace(run, sums=replace(run.sums, **changes))
+
+
+def with_budget_left(run: Run) -> Run:
+    """After a sum that the plan had no place for."""
+    return replace(run, affordable_rounds=_affordable_rounds(run, run.settings))
+
+
+def _affordable_rounds(run: Run, settings: Settings) -> int | None:
+    """A round that is under way counts as done, with the sums that it has yet to be charged for."""
+    phase, every, due = run.phase, settings.evaluate_every, int(run.owes_validation)
+    if phase:
+        is_validated = phase.purpose == "train" and every > 0 and phase.round % every == 0
+        due = (phase.kind in ("keys", "shares")) + is_validated
+    return aggregation_for(settings).affordable_rounds(
+        phase.round if phase else run.round, run.sums.noisy + due
+    )
+
+
+def in_phase(run: Run, purpose: Purpose, round: int, invited: int, wanted: int, now: float) -> Run:
+    """A secure run begins with the keys of a sum for that purpose."""
+    settings, told = run.settings, None
+    if settings.secure_aggregation:
+        aggregation, run = SecureAggregation(settings), with_sums(run, begun=run.sums.begun + 1)
+        # A device that has nothing new for a survey stays out of it.
+        least = aggregation.least_updates() if purpose == "survey" else aggregation.least_of(wanted)
+        told = Sum(run.sums.begun, purpose, wanted, least)
+    phase = Phase(
+        kind="keys" if told else purpose,
+        round=round,
+        settings=settings,
+        invited=invited,
+        wanted=wanted,
+        started_at=now,
+        deadline_at=now + settings.deadline_s,
+        sum=told,
+    )
+    return replace(run, phase=phase, gathered=True, gathering_since=None)
 
 
 def with_tuning(run: Run, tuning: Tuning) -> Run:

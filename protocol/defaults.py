@@ -8,16 +8,22 @@ import msgspec
 
 
 class Defaults(msgspec.Struct, frozen=True):
-    """Values by a setting's name. Taste, privacy and the two together each bring some of their own."""
+    """Values by a setting's name. Taste, privacy and the two together each bring some of their own.
+
+    So does privacy with secure aggregation, where validating spends from the budget.
+    """
 
     plain: dict[str, Any]
     with_taste: dict[str, Any]
     with_privacy: dict[str, Any]
     with_both: dict[str, Any]
+    with_noisy_sums: dict[str, Any] = {}
 
     def beside(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting's default in a run that has these values."""
         values, taste, private = dict(self.plain), given.get("taste_rank"), given.get("dp_noise")
+        if private and given.get("secure_aggregation"):
+            values |= self.with_noisy_sums
         if taste:
             values |= self.with_taste
             values["cohort_size"] = max(values["cohort_size"], given.get("min_devices", 0))

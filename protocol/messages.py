@@ -14,12 +14,16 @@ from .settings import Settings
 
 MAX_MESSAGE_BYTES = 16 * 1024
 MAX_HEAD_BYTES = 4 * 1024 * 1024
+MAX_MASKED_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024
 MAX_NESTING = 8
 MAX_WAIT_S = 30.0
 """The longest that a check-in is held open, and that a device of a small fleet is told to stay away."""
 
 HEARTBEAT_S = 15.0
 """How often a device with the capability `heartbeat` says that it is still training."""
+
+LEAST_FLOOR, MOST_FLOOR = 3, 64
+"""A device's floor is the fewest devices that it will be summed with, itself included. Two hide nothing."""
 
 _PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
 _END = r"(?![\s\S])"  # `$` would let a final line break through
@@ -33,10 +37,13 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
+Floor = Annotated[int, Meta(ge=LEAST_FLOOR, le=MOST_FLOOR)]
+Devices = Annotated[int, Meta(ge=0, le=10**9)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
 Sharing = Literal["original", "copy"]
-TaskKind = Literal["survey", "train", "evaluate"]
+Purpose = Literal["survey", "train", "evaluate"]
+TaskKind = Literal["survey", "train", "evaluate", "keys", "shares", "unmask"]
 
 
 class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -112,12 +119,27 @@ class Metrics(_Sent, frozen=True):
     rival_loss: Loss | None = None
 
 
+class Keys(_Sent, frozen=True):
+    """A device's two public keys for one sum, end to end, and its floor."""
+
+    public: bytes
+    floor: Floor
+
+
 class Report(_Sent, frozen=True):
-    """The outcome of a task: a cost after training, and metrics, if it has any, after evaluating."""
+    """The outcome of a task: a cost after training, and metrics, if it has any, after evaluating.
+
+    The tasks of a sum are answered with `keys`, with `sealed` shares, and with the `shares` that unmask it.
+    `declined` says why the device has dropped out of one.
+    """
 
     task: Id
     cost: Cost | None = None
     metrics: Metrics | None = None
+    keys: Keys | None = None
+    sealed: bytes | None = None
+    shares: bytes | None = None
+    declined: Line = ""
 
 
 class CheckIn(_Sent, frozen=True):
@@ -166,8 +188,35 @@ class Bench(_Sent, frozen=True):
     round_energy: Energy | None
 
 
+class Sum(_Received, frozen=True):
+    """One secure aggregation, over `cohort` devices, which is opened only if `least` of them send an input.
+
+    The two are fixed once the keys are in. `number` counts the run's sums.
+    """
+
+    number: Count
+    purpose: Purpose
+    cohort: Devices
+    least: Devices
+
+
+class Brief(_Received, frozen=True):
+    """What one device is told of its holders, who are its neighbours in a sum and itself.
+
+    First it gets their public `keys`. Then it gets the shares that were `sealed` for it, by the holders at
+    the places `senders`. Last it gets the places of those who are `present` in the sum. `devices` of the
+    whole cohort are still there.
+    """
+
+    devices: Devices
+    keys: bytes = b""
+    senders: tuple[Count, ...] = ()
+    sealed: bytes = b""
+    present: tuple[Count, ...] = ()
+
+
 class Task(_Received, frozen=True):
-    """Work on the head `head`. The codec is among the settings.
+    """Work on the head `head`. The codec is among the settings. With a `sum`, the answer is masked.
 
     `resets` counts the times that the run's strategy has started afresh, which a device's half does too.
     """
@@ -181,6 +230,16 @@ class Task(_Received, frozen=True):
     settings: Settings
     rival: Sha256 | None = None
     resets: Count = 0
+    sum: Sum | None = None
+    brief: Brief | None = None
+
+
+class Terms(_Received, frozen=True):
+    """What a secure run promises, and its devices hold it to. `epsilon` is the budget of one with noise."""
+
+    run: Id
+    epsilon: Annotated[float, Meta(ge=0.001, le=10**6)] | None = None
+    delta: Annotated[float, Meta(ge=1e-15, le=0.1)] = 1e-5
 
 
 class Orders(_Received, frozen=True):
@@ -188,7 +247,8 @@ class Orders(_Received, frozen=True):
 
     `unable` says why the device cannot take part in the run's rounds, if it cannot. `label_means` names the
     fleet's, once a survey has found them. While the run rests, `resting` says so, and what would wake it.
-    `sharing` is set while several agents use one enrolment. A copy gets no tasks.
+    `sharing` is set while several agents use one enrolment. A copy gets no tasks. `secure` is set in a run
+    with secure aggregation.
     """
 
     bundle: Sha256
@@ -201,6 +261,7 @@ class Orders(_Received, frozen=True):
     label_means: Sha256 | None = None
     resting: Line = ""
     sharing: Sharing | None = None
+    secure: Terms | None = None
 
     def __post_init__(self) -> None:
         if self.task and self.task.bundle != self.bundle:

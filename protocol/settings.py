@@ -176,6 +176,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         float, _about("The step that a device takes on the taste basis.", 0, 100)
     ] = 0.01
 
+    secure_aggregation: Annotated[
+        bool, _about("Devices mask all that they send, so that the coordinator sees only sums.")
+    ] = False
     dp_noise: Annotated[
         float, _about("Differential privacy's noise, as a multiple of clip_norm. With 0, it is off.", 0, 1000)
     ] = 0.0
@@ -198,6 +201,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 )
         if self.dp_noise and not self.clip_norm:
             raise ValueError("differential privacy needs a clip_norm above 0")
+        if self.secure_aggregation:
+            self._check_secure()
         if 0 < self.cohort_size < self.min_devices:
             raise ValueError(f"cohort_size is below min_devices ({self.min_devices}); lower that too")
         if self.min_updates > self.min_devices:
@@ -206,6 +211,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("over_selection needs a cohort_size")
         if -1 < self.beta < 0:
             raise ValueError("beta is from 0 to 4, or -1")
+
+    def _check_secure(self) -> None:
+        if self.aggregator != "mean":
+            raise ValueError(
+                f"the {self.aggregator} needs each device's delta, and secure_aggregation gives only "
+                "their sum; set aggregator=mean"
+            )
+        if self.codec != "float32":
+            raise ValueError("a masked delta cannot be rounded to int8; leave codec out")
+        if not self.clip_norm:
+            raise ValueError("secure_aggregation needs a clip_norm above 0, which bounds its sums")
+        if self.cohort_size in (1, 2):
+            raise ValueError(
+                "secure_aggregation needs a cohort_size of 3 or more, since a sum hides no fewer"
+            )
 
 
 class Declared(NamedTuple):
@@ -244,7 +264,7 @@ def new_run_defaults() -> Defaults:
     plain = msgspec.structs.asdict(Settings()) | {"automatic": " ".join(AUTOMATIC)}
     by_public_figures = [name for name in AUTOMATIC if name not in {*_PRIVATE, "strategy", "even_batches"}]
     private = _PRIVATE | {"clip_norm": 0.1, "automatic": " ".join(by_public_figures)}
-    return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""})
+    return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""}, {"evaluate_every": 10})
 
 
 def make_settings(values: Mapping[str, object], defaults: Defaults | None = None) -> Settings:

@@ -83,7 +83,11 @@ def decode_delta(data: bytes, codec: Codec, like: Tensors) -> dict[str, np.ndarr
 
 def is_cut_short(data: bytes, codec: Codec, like: Tensors) -> bool:
     """Whether `data` begins as a delta for the tensors `like` does, and ends too soon."""
-    whole = encode_delta(like, codec, np.random.default_rng(0))
+    return is_start_of(data, encode_delta(like, codec, np.random.default_rng(0)))
+
+
+def is_start_of(data: bytes, whole: bytes) -> bool:
+    """Whether `data` begins as safetensors of the layout of `whole` do, and ends too soon."""
     header = whole[: 8 + int.from_bytes(whole[:8], "little")]
     return len(data) < len(whole) and header.startswith(data[: len(header)])
 

@@ -92,11 +92,13 @@ def simulate(
     features: np.ndarray | None = None,
     cuda: bool | None = None,
     on_round: Callable[[RoundResult], None] | None = None,
+    cryptography: bool = True,
 ) -> Result:
     """Deal `data` to devices, train, and score.
 
     `settings` are by name, as for `--set`. With `out`, a federated run is written there as it goes, and
-    resumed from there. CUDA is used when it works, unless `cuda` is False. `features` and
+    resumed from there. CUDA is used when it works, unless `cuda` is False. Without `cryptography`, a secure
+    run adds its inputs up unmasked, which is quicker and gives the same heads. `features` and
     `on_round` are for Edgewit's own commands and benchmarks, and may change. Whoever gives `features`
     checks the texts too, so that a sweep's worker needs no tokenizer.
     """
@@ -120,6 +122,7 @@ def simulate(
         devices,
         settings if mode == "federated" else _without_a_fleet(settings),
         processor.name,
+        cryptography,
     )
     head, token = first_head(bundle, data.labels, fleet.settings), None
     rounds, refused = settings.rounds, 0
@@ -158,7 +161,9 @@ def simulate(
         pooled=mean_of(pooled),
         refused=refused,
         training_s=round(training_s, 3),
-        privacy=aggregation_for(fleet.settings).spend(rounds),
+        privacy=aggregation_for(fleet.settings).spend(
+            fleet.sums.most if settings.secure_aggregation else rounds
+        ),
         settings=tuned(settings, fleet.tuning),
         chosen=chosen(fleet.settings, fleet.tuning),
         folder=str(out) if out else None,
@@ -215,6 +220,7 @@ def _without_a_fleet(settings: Settings) -> Settings:
         codec="float32",
         clip_norm=0.0,
         dp_noise=0.0,
+        secure_aggregation=False,
         taste_rank=0,
     )
 

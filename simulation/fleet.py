@@ -1,8 +1,10 @@
 """A whole fleet in one process. It answers the tasks that `federation.rounds` hands out, as agents would."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,9 @@ from ..federation.history import Round
 from ..federation.ledger import Checkpoint
 from ..federation.memory_ledger import MemoryLedger
 from ..federation.rounds import next_step
-from ..federation.run import Run, with_settings
+from ..federation.run import Phase, Run, Sums, with_settings
+from ..federation.secure.forms import Figures
+from ..federation.secure.inputs import survey_input, training_input, validation_input
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import contribution, penalty_of
 from ..federation.tuning.choosing import tuned
@@ -26,14 +30,18 @@ from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta, train
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import Metrics
+from ..protocol.messages import LEAST_FLOOR, Metrics
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors, check_values, decode_delta, encode_delta
+from .sums import SimulatedSums
 
 
 class RoundResult(NamedTuple):
-    """The run after one more round. `results` and `memories` are by the name of a device that trained."""
+    """The run after one more round. `results` and `memories` are by the name of a device that trained.
+
+    `charged` names a device once for each noisy sum of the round that it was in.
+    """
 
     state: Checkpoint
     best: Head | None
@@ -44,10 +52,13 @@ class RoundResult(NamedTuple):
     memories: Mapping[str, Tensors]
     run: Run
     label_means: LabelMeans | None
+    charged: Sequence[str] = ()
 
 
 def check_fleet(settings: Settings, devices: int | None, *, rests: bool = False) -> None:
     """Raise unless so many devices can be simulated. None stands for training without a fleet."""
+    if devices is not None and settings.secure_aggregation and devices < LEAST_FLOOR:
+        raise EdgewitError(f"secure_aggregation needs {LEAST_FLOOR} devices, and this fleet has {devices}.")
     if devices is not None and devices < settings.min_devices:
         raise EdgewitError(
             f"A round needs {settings.min_devices} devices (min_devices), and this fleet has {devices}. "
@@ -62,7 +73,12 @@ class SimulatedFleet:
     """Devices that are always there and always on time."""
 
     def __init__(
-        self, features: np.ndarray, devices: Sequence[Shard], settings: Settings, torch_device: str = "cpu"
+        self,
+        features: np.ndarray,
+        devices: Sequence[Shard],
+        settings: Settings,
+        torch_device: str = "cpu",
+        cryptography: bool = True,
     ) -> None:
         check_fleet(settings, len(devices), rests=True)
         if settings.dp_noise and not settings.dp_population:
@@ -73,6 +89,8 @@ class SimulatedFleet:
         self.memories: dict[str, Tensors] = {}
         self.tuning: Tuning | None = None
         self.label_means: LabelMeans | None = None
+        self.sums, self.charges = Sums(), Counter[str]()
+        self._secure, self._surveyed = SimulatedSums(cryptography), Counter[str]()
         self.replace_examples(devices)
 
     def replace_examples(self, devices: Sequence[Shard]) -> None:
@@ -83,22 +101,30 @@ class SimulatedFleet:
     def run(self, start: Checkpoint, best: Head | None = None) -> Iterator[RoundResult]:
         """Every round after `start`'s."""
         ledger = MemoryLedger(self.run_at(start, best), start, list(self.devices))
-        ledger.best, ledger.means = best, self.label_means
+        ledger.best, ledger.means, ledger.charges = best, self.label_means, self.charges
         return self.play(ledger, time.time)
 
     def play(self, ledger: MemoryLedger, clock: Callable[[], float]) -> Iterator[RoundResult]:
         """Take steps and answer their tasks, until the run has to wait."""
-        cohort, refused, results = [], [], {}
-        while step := next_step(ledger.run, ledger, clock()):
+        cohort, refused, results, charged, skip = [], [], {}, [], None
+        while step := skip or next_step(ledger.run, ledger, clock()):
             ledger.apply(step)
+            charged, skip = [*charged, *step.charged], None
             run, head, best = ledger.run, ledger.latest.head, ledger.best
-            self.tuning, self.label_means = run.tuning, ledger.means
+            self.tuning, self.label_means, self.sums = run.tuning, ledger.means, run.sums
             self.settings = tuned(self.settings, run.tuning)
             if run.phase is None:
                 if step.record:
                     memories = {name: self.memories[name] for name in cohort if name in self.memories}
-                    told = cohort, refused, results, memories, run, self.label_means
+                    told = cohort, refused, results, memories, run, self.label_means, charged
                     yield RoundResult(ledger.latest, best, step.record, *told)
+                    charged = []
+            elif run.phase.sum:
+                if run.phase.kind == "train":
+                    cohort = step.invited
+                    ledger.news -= set(cohort)
+                willing = [name for name in step.invited if self._is_willing(run.phase, name)]
+                skip = self._secure.answer(ledger, step, willing, partial(self._inputs, ledger), clock())
             elif run.phase.kind == "survey":
                 for name in step.invited:
                     ledger.answer_survey(name, run.phase.round, self.survey_answer(head, name))
@@ -125,8 +151,33 @@ class SimulatedFleet:
             best=best and best.sha256,
             round=start.round,
             tuning=self.tuning,
+            sums=self.sums,
         )
         return with_settings(run, settings)
+
+    def _is_willing(self, phase: Phase, name: str) -> bool:
+        return (phase.purpose, phase.kind) != ("survey", "keys") or len(self._unsurveyed(name)) > 0
+
+    def _unsurveyed(self, name: str) -> Shard:
+        return self.devices[name][self._surveyed[name] :].trained_on(self.settings)
+
+    def _inputs(self, ledger: MemoryLedger, names: Sequence[str]) -> dict[str, Figures]:
+        """What these devices put into the open sum."""
+        phase, head = ledger.run.phase, ledger.latest.head
+        assert phase
+        if phase.kind == "evaluate":
+            results = self._validate(names, head, ledger.best)
+            return {name: validation_input(metrics) for name, metrics in results.items()}
+        if phase.kind == "train":
+            deltas = self.deltas(head, names, phase.round)
+            return {name: training_input(examples, delta, self.settings) for name, examples, delta in deltas}
+        return {name: self._survey_input(head, name) for name in names}
+
+    def _survey_input(self, head: Head, name: str) -> Figures:
+        shard, is_newcomer = self._unsurveyed(name), not self._surveyed[name]
+        self._surveyed[name] = len(self.devices[name])
+        means = LabelMeans.parse(LabelMeans.of([self.features[shard.rows]], shard.labels, head).data, head)
+        return survey_input(len(shard), means, is_newcomer, self.settings)
 
     def survey_answer(self, head: Head, name: str) -> SurveyAnswer | None:
         """What the coordinator would hold after the device's upload, or None if it refuses that."""
@@ -139,20 +190,26 @@ class SimulatedFleet:
 
     def updates(self, head: Head, cohort: Sequence[str], round: int) -> list[Update]:
         """What the coordinator would hold after the cohort's uploads."""
+        updates = []
+        for name, examples, delta in self.deltas(head, cohort, round):
+            with suppress(EdgewitError):  # the coordinator refuses it
+                received = self._as_received(delta, name, round)
+                updates.append(Update(name, credited_examples(examples, self.settings), received))
+        return updates
+
+    def deltas(self, head: Head, cohort: Sequence[str], round: int) -> Iterator[tuple[str, int, Tensors]]:
+        """Each device's name, the examples that it trains on, and what it contributes."""
         settings, shards = self.settings, [self.devices[name] for name in cohort]
         betas = [self.beta(head, shard) for shard in shards]
         memories = [self.memories.get(name, {}) for name in cohort]
         centre = self.label_means.centre if self.label_means else None
         deltas = train(self.tensor, head, shards, betas, settings, round, self.penalty, memories, centre)
-        strategy, updates = strategy_for(settings), []
+        strategy = strategy_for(settings)
         for shard, delta, memory in zip(shards, deltas, memories, strict=True):
             delta, memory = contribution(strategy, delta, memory)
             if memory:
                 self.memories[shard.device] = memory
-            examples = credited_examples(len(shard.trained_on(settings)), settings)
-            with suppress(EdgewitError):  # the coordinator refuses it
-                updates.append(Update(shard.device, examples, self._as_received(delta, shard.device, round)))
-        return updates
+            yield shard.device, len(shard.trained_on(settings)), delta
 
     def beta(self, head: Head, device: Shard) -> float:
         if device.device not in self._betas:

@@ -61,6 +61,7 @@ class RunFolder:
             store.checkpoint(run, run.settings.strategy),
         )
         fleet.tuning, fleet.settings = run.tuning, run.settings
+        fleet.sums, fleet.charges = run.sums, Counter(store.sums.charges())
         if data := store.label_means_data(run.label_means):
             fleet.label_means = LabelMeans.parse(data, latest.head)
         return (
@@ -92,8 +93,13 @@ class RunFolder:
         metrics = {name: found for each in rounds for name, found in each.results.items()}
         with store.transaction(durable=False):
             run = store.save_run(
-                store.run(), round=state.round, head=state.head.sha256, best=best and best.sha256
+                store.run(),
+                round=state.round,
+                head=state.head.sha256,
+                best=best and best.sha256,
+                sums=rounds[-1].run.sums,
             )
+            store.sums.charge(Counter(name for each in rounds for name in each.charged))
             if label_means and label_means.sha256 != run.label_means:
                 store.save_label_means(label_means)
             run = store.save_run(with_tuning(run, tuning)) if tuning else run

@@ -6,7 +6,7 @@ import click
 
 from ..output import json_option, show
 from . import home_option, open_device
-from .status import describe_head, describe_other_labels
+from .status import describe_head, describe_other_labels, describe_protection
 
 
 @click.command(epilog="Example: edgewit device join http://127.0.0.1:8470 --token ew_... --name kitchen")
@@ -17,6 +17,13 @@ from .status import describe_head, describe_other_labels
 @click.option("--name", help="How the operator sees this device. Random by default.")
 @click.option("--fingerprint", help="The SHA-256 of the coordinator's own certificate, to trust it by.")
 @click.option("--allow-http", is_flag=True, help="Use plain HTTP beyond this machine.")
+@click.option(
+    "--secure/--no-secure",
+    default=None,
+    help="Join only with secure aggregation. A device that has been in a secure run asks for it by itself.",
+)
+@click.option("--floor", type=int, help="Be in no sum of fewer devices: 3 by default. It implies --secure.")
+@click.option("--epsilon", type=float, help="Insist on noise, and stop at this budget. It implies --secure.")
 @home_option
 @json_option
 def join(
@@ -25,6 +32,9 @@ def join(
     name: str | None,
     fingerprint: str | None,
     allow_http: bool,
+    secure: bool | None,
+    floor: int | None,
+    epsilon: float | None,
     home: Path | None,
     as_json: bool,
 ) -> None:
@@ -32,13 +42,22 @@ def join(
     from ...device_app import Device
 
     with Device.join(
-        url, token, home=home, name=name, fingerprint=fingerprint, allow_http=allow_http
+        url,
+        token,
+        home=home,
+        name=name,
+        fingerprint=fingerprint,
+        allow_http=allow_http,
+        secure=secure,
+        floor=floor,
+        epsilon=epsilon,
     ) as joined:
         state, labels = joined.status(), joined.labels
     adding = "" if state.examples > state.other_labels else "`edgewit device add FILE`, then "
     lines = (
         f"Joined as {state.name}. The labels are: {', '.join(labels)}.",
         f"Predicting with head {describe_head(state)}. {describe_other_labels(state)}".rstrip(),
+        describe_protection(state),
         f"Next: {adding}`edgewit device run`.",
     )
     show(as_json, state, "\n".join(lines))

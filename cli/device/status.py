@@ -29,6 +29,7 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Head", describe_head(state)),
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
+        ("Privacy", describe_protection(state)),
         ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all; no text and no labels"),
         ("To send", f"{state.pending_uploads} deltas"),
     ]
@@ -44,3 +45,15 @@ def describe_other_labels(state: "DeviceStatus") -> str:
     if not state.other_labels:
         return ""
     return f"{state.other_labels:,} of {state.examples:,} examples have other labels than this run's."
+
+
+def describe_protection(state: "DeviceStatus") -> str:
+    secure = state.secure
+    if secure is None:
+        return "The run has no secure aggregation, so its coordinator sees this device's own deltas."
+    told = (
+        f"The run is secure: this device sends only masked inputs, to sums of {secure.floor} devices or more."
+    )
+    if secure.budget:
+        told += f" It adds noise, and has spent epsilon {secure.spent:.2f} of {secure.budget:g}."
+    return told

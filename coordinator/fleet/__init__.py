@@ -7,14 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...federation.aggregation.plain import credited_examples
 from ...federation.capabilities import can_do, follows_labels
-from ...federation.labels import decode_update
-from ...federation.run import Phase, Run
+from ...federation.run import Run
 from ...models.bundle import MANIFEST, Bundle
 from ...models.head import Head
-from ...models.survey import LabelMeans, layout_for
-from ...protocol.errors import EdgewitError
 from ...protocol.messages import (
     HEARTBEAT_S,
     MAX_WAIT_S,
@@ -22,15 +18,14 @@ from ...protocol.messages import (
     CheckIn,
     Orders,
     Receipt,
-    Report,
     as_line,
 )
-from ...protocol.tensors import is_cut_short
 from .. import tokens
-from ..errors import CutShort, NotFound, Unable
+from ..errors import NotFound, Unable
 from ..runner import Runner
 from ..store import Store
 from ..store.devices import Presence
+from .answers import judge_upload, record_report
 from .copies import Copies
 from .orders import is_news, orders_for, pace_s, pause_s, why_left_out
 from .views import HeadViews
@@ -149,48 +144,36 @@ class Fleet:
             raise NotFound("No head or bundle file has that hash. Check in for the current ones.")
         return folder / name
 
-    def upload(self, device: int, task_id: str, examples: int, body: bytes) -> Receipt:
-        """Check an update and put it on the disk. Only a task's first upload counts."""
+    def upload(self, device: int, task_id: str, examples: int | None, body: bytes) -> Receipt:
+        """Check an update and put it on the disk. Only a task's first upload counts.
+
+        A masked one comes with no count of `examples`.
+        """
         store = self.store
         with store.transaction():
             task, now = store.tasks.state(task_id, device), time.time()
-            if task is None or task.kind == "evaluate":
+            run, masked = store.run(), examples is None
+            kinds = ("survey", "train", "evaluate") if masked else ("survey", "train")
+            if task is None or task.kind not in kinds or masked != run.settings.secure_aggregation:
                 raise NotFound("This device has no training task with that id. Check in for new work.")
             if task.status in ("accepted", "refused"):
                 return Receipt(task.status, task.reason)
             if task.status != "pending":
                 store.tasks.note_late_answer(task_id, now)
                 return Receipt("late", f"Round {task.round} went on without it. Check in for new work.")
-            run = store.run()
             assert run.phase
-            receipt, credited = self._judge(run, run.phase, examples, body)
+            if self._head is None or self._head.sha256 != run.head:
+                self._head = store.head(run.head)
+            receipt, credited = judge_upload(run, run.phase, self._head, examples, body)
             store.tasks.save_upload(task_id, receipt, credited, body, now)
             if task.kind == "train":
-                store.devices.note_upload(device, credited, Presence(now, now, now + _GRACE_S))
+                store.devices.note_upload(
+                    device, receipt.status == "accepted", credited, Presence(now, now, now + _GRACE_S)
+                )
             if self._runner.may_be_over(run.phase):
                 self._runner.advance(now)
         self._announce()
         return receipt
-
-    def _judge(self, run: Run, phase: Phase, examples: int, body: bytes) -> tuple[Receipt, int | None]:
-        """An upload's receipt, and the examples that it is credited with."""
-        if examples < 1:
-            return Receipt("refused", "It claims fewer than one example."), None
-        if self._head is None or self._head.sha256 != run.head:
-            self._head = self.store.head(run.head)
-        surveyed = phase.kind == "survey"
-        codec = "float32" if surveyed else phase.settings.codec
-        layout, what = (layout_for(self._head), "survey") if surveyed else (self._head.tensors, "delta")
-        try:
-            if surveyed:
-                LabelMeans.parse(body, self._head)
-            else:
-                decode_update(body, codec, self._head, run)
-        except EdgewitError as error:
-            if is_cut_short(body, codec, layout):
-                raise CutShort(f"The {what} did not arrive whole. Send it again.") from None
-            return Receipt("refused", as_line(f"The {what} cannot be used: {error}.")), None
-        return Receipt("accepted"), credited_examples(examples, phase.settings)
 
     def _check_in(self, holder: tokens.Holder, message: CheckIn, held: bool) -> Orders:
         store, device, now = self.store, holder.device, time.time()
@@ -208,8 +191,9 @@ class Fleet:
             self._note_attendance(device, message, run)
             presence = Presence(now, now + wait_s + paused_s, now + away_s + paused_s + _GRACE_S)
             store.devices.note_check_in(device, message, unable, presence)
-            answered = message.report is not None and self._record(device, message.report, now)
-            if run.phase and (unable or message.state in ("no_examples", "sitting_out")):
+            answered = message.report is not None and record_report(store, run, device, message.report, now)
+            is_out = unable or message.state in ("no_examples", "sitting_out")
+            if run.phase and is_out and run.phase.kind != "unmask":
                 answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
             elif run.phase and message.state == "ready" and not can_do(run.phase.kind, message.capabilities):
                 reason = f"Its agent has no {run.phase.kind} task."
@@ -242,18 +226,6 @@ class Fleet:
             attendance.note_label_changes(device, len(run.earlier_labels))
         if message.state == "no_examples":
             attendance.drop_stand_in(device)
-
-    def _record(self, device: int, report: Report, now: float) -> bool:
-        """Keep a report. Returns whether it answered an open task."""
-        store = self.store
-        if report.cost and store.tasks.save_cost(report.task, device, report.cost):
-            store.devices.save_report(device, "cost", report.cost)
-        task = store.tasks.state(report.task, device)
-        if task is None or (task.kind, task.status) != ("evaluate", "pending"):
-            return False
-        store.tasks.save_validation(report.task, report.metrics, now)
-        store.devices.save_report(device, "metrics", report.metrics)
-        return True
 
     def _announce(self) -> None:
         """Wake the held check-ins if the run has moved."""

@@ -3,7 +3,7 @@
 from ...federation.capabilities import follows_labels, settings_for_device, why_unable
 from ...federation.resting import what_wakes
 from ...federation.run import Run
-from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Task, as_line
+from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Task, Terms, as_line
 from ..store import Store
 from .views import HeadViews
 
@@ -22,6 +22,7 @@ def orders_for(store: Store, views: HeadViews, device: int, message: CheckIn, wa
         run, task = store.run(), None
         phase, unable = run.phase, why_left_out(run, message)
         ready = message.state == "ready" and message.bundle == run.bundle and not unable
+        ready |= phase is not None and phase.kind == "unmask"  # its input is in, whatever its state is now
         if phase and ready and not run.paused and (task_id := store.tasks.pending_for(device, phase.round)):
             task = Task(
                 id=task_id,
@@ -31,8 +32,10 @@ def orders_for(store: Store, views: HeadViews, device: int, message: CheckIn, wa
                 bundle=run.bundle,
                 head=named(run.head),
                 settings=settings_for_device(phase.settings, message.capabilities),
-                rival=named(run.rival) if run.rival and phase.kind == "evaluate" else None,
+                rival=named(run.rival) if run.rival and phase.purpose == "evaluate" else None,
                 resets=run.resets,
+                sum=phase.sum,
+                brief=store.tasks.brief(task_id) if phase.sum else None,
             )
         return Orders(
             bundle=run.bundle,
@@ -44,7 +47,15 @@ def orders_for(store: Store, views: HeadViews, device: int, message: CheckIn, wa
             unable=unable,
             label_means=run.label_means,
             resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
+            secure=_terms_of(run),
         )
+
+
+def _terms_of(run: Run) -> Terms | None:
+    settings = run.settings
+    if not settings.secure_aggregation:
+        return None
+    return Terms(run.id, settings.dp_epsilon, settings.dp_delta) if settings.dp_noise else Terms(run.id)
 
 
 def is_news(orders: Orders, message: CheckIn) -> bool:
@@ -66,7 +77,7 @@ def pace_s(store: Store, run: Run, device: int) -> float:
     wait_s = min(max(MAX_WAIT_S, spread_s), run.settings.deadline_s / 2)
     if run.done or run.paused:
         return max(MAX_WAIT_S, wait_s)
-    if run.phase and store.tasks.is_invited(device, run.phase.round):  # it will be asked to evaluate
+    if run.phase and store.tasks.is_invited(device, run.phase.round):  # it will soon have another task
         return min(wait_s, max(1.0, run.phase.invited / _COHORT_CHECK_INS_PER_S))
     return wait_s
 

@@ -5,7 +5,15 @@ import re
 from flask import Blueprint, Response, request, send_file
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import MAX_HEAD_BYTES, Bench, CheckIn, Departure, Enrolment, Heartbeat
+from ...protocol.messages import (
+    MAX_HEAD_BYTES,
+    MAX_MASKED_BYTES,
+    Bench,
+    CheckIn,
+    Departure,
+    Enrolment,
+    Heartbeat,
+)
 from ...web.exchange import answer, bearer, read_body, read_message
 from .. import enrolment
 from .access import caller, fleet, take_download_turn
@@ -70,3 +78,13 @@ def upload(task: str) -> Response:
     if not re.fullmatch(r"-?[0-9]{1,18}", examples):
         raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")
     return answer(fleet().upload(device, task, int(examples), body))
+
+
+@api.put("/sums/<task>")
+def upload_masked(task: str) -> Response:
+    device = caller("device").device
+    assert device is not None
+    body = read_body(MAX_MASKED_BYTES)
+    if not body:
+        raise EdgewitError("The request has no body. Send the masked input as safetensors.")
+    return answer(fleet().upload(device, task, None, body))

@@ -58,6 +58,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("POST /v1/leave", "Give up the enrolment, and free the name", wire.Receipt, wire.Departure),
         Route("GET /v1/blobs/{digest}", "A head or a bundle's file; takes a Range", _BYTES, errors=(416,)),
         Route("PUT /v1/updates/{task}", "Upload a delta, as safetensors", wire.Receipt, _BYTES, UploadQuery),
+        Route("PUT /v1/sums/{task}", "Upload a masked input to a sum, as safetensors", wire.Receipt, _BYTES),
     ],
     "operator": [
         Route("GET /metrics", "The run, for Prometheus", "text/plain"),
@@ -101,7 +102,8 @@ _ERRORS = {
     404: "There is no such thing, or it is not this caller's.",
     408: "The body came too slowly, or was cut short. Send it again.",
     409: "The run's state rules it out.",
-    413: f"The body is over {wire.MAX_MESSAGE_BYTES:,} bytes, or for a delta {wire.MAX_HEAD_BYTES:,}.",
+    413: f"The body is over {wire.MAX_MESSAGE_BYTES:,} bytes, or for a delta {wire.MAX_HEAD_BYTES:,}, "
+    f"or for a masked input {wire.MAX_MASKED_BYTES:,}.",
     416: "The range lies outside the blob.",
     429: "The caller is over its rate limit. Wait for Retry-After.",
     503: "The coordinator is busy, cannot use its store, or has no work that this agent can do. Try later.",

@@ -48,13 +48,18 @@ def _moment(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(int(seconds), UTC).isoformat()
 
 
+def _spread_columns(store: Store) -> dict[str, str]:
+    """The title of each part of a spread. A secure run knows only means."""
+    if store.run().settings.secure_aggregation:
+        return {"median": "mean"}
+    return {"low": "p10", "median": "median", "high": "p90"}
+
+
 def _round_rows(store: Store) -> Iterator[Sequence[object]]:
     counts = _Columns("invited", "accepted", "refused", "late", "examples")
-    figures = ("loss", "f1", "personal_loss", "personal_f1")
-    checks = _Columns(
-        "devices", *(f"{name}.{part}" for name in figures for part in ("low", "median", "high"))
-    )
-    spreads = [f"{name}_{part}" for name in figures for part in ("p10", "median", "p90")]
+    figures, parts = ("loss", "f1", "personal_loss", "personal_f1"), _spread_columns(store)
+    checks = _Columns("devices", *(f"{name}.{part}" for name in figures for part in parts))
+    spreads = [f"{name}_{title}" for name in figures for title in parts.values()]
     yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads, "served", "then"
     served, changes = store.round_that_trained(store.run().served), _changes_by_round(store)
     for r in store.rounds():
@@ -85,10 +90,11 @@ def _event_rows(store: Store) -> Iterator[Sequence[object]]:
 
 def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
     scores = _Columns("f1.median", "personal_f1.median", "loss.median", "personal_loss.median")
+    middle = _spread_columns(store)["median"]
     spent = _Columns("bytes_up", "bytes_down", "cpu_s", "measured_j", "estimated_j")
     counts = _Columns("updates", "reports", "measured", "estimated", "emulated")
     yield (
-        *("round", *(name.replace(".", "_") for name in scores.names)),
+        *("round", *(name.replace(".median", f"_{middle}") for name in scores.names)),
         *(f"total_{name}" for name in spent.names),
         *("updates", "updates_reported", "updates_measured", "updates_estimated", "updates_emulated", "then"),
     )

@@ -57,9 +57,16 @@ class _RunCollector(Collector):
         recent = store.rounds(status.round - status.settings.evaluate_every)
         if checked := next((r.validation for r in reversed(recent) if r.validation), None):
             losses = {"shared": checked.loss.median, "personal": checked.personal_loss.median}
-            yield _gauges("edgewit_validation_loss", "The latest median loss over devices.", "model", losses)
+            yield _gauges(
+                "edgewit_validation_loss",
+                f"The latest {checked.statistic} loss over devices.",
+                "model",
+                losses,
+            )
             f1s = {"shared": checked.f1.median, "personal": checked.personal_f1.median}
-            yield _gauges("edgewit_validation_f1", "The latest median macro F1, 0 to 100.", "model", f1s)
+            yield _gauges(
+                "edgewit_validation_f1", f"The latest {checked.statistic} macro F1, 0 to 100.", "model", f1s
+            )
 
 
 def _gauges(name: str, about: str, label: str, values: dict) -> Metric:

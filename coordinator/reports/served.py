@@ -33,7 +33,7 @@ def served_head(store: Store, run: Run) -> Served:
     elif number == 0:
         why = "first"
     else:
-        why = "best" if run.served == run.rival else "latest"
+        why = "best" if run.served == run.rival and run.settings.keep_best else "latest"
     if why == "latest":
         since = max(jump.round if jump else 0, run.first_round)
         checked = store.last_validated(max(since + 1, number - 2 * run.settings.evaluate_every), number)
@@ -56,8 +56,13 @@ def describe(served: Served, digest: str) -> str:
     told = f"The served head, {digest[:12]}, is {what}."
     if checked := served.validation:
         whose = "Its" if served.validated_round == served.round else f"Round {served.validated_round:,}'s"
+        where = (
+            "over devices' validation shares"
+            if checked.averaged
+            else "on the median device's validation share"
+        )
         told += (
-            f"\n{whose} macro F1 on the median device's validation share: "
+            f"\n{whose} {'mean ' * checked.averaged}macro F1 {where}: "
             f"{checked.personal_f1.median:.1f} personal, {checked.f1.median:.1f} shared."
         )
     return told

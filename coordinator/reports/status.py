@@ -9,9 +9,12 @@ from ...federation.aggregation import aggregation_for
 from ...federation.aggregation.plain import Spend
 from ...federation.resting import rest_in_words, what_wakes
 from ...federation.run import Phase, Run
-from ...federation.schedules.synchronous import quorum
+from ...federation.schedules.synchronous import least_charged, quorum
+from ...federation.secure.retries import named
 from ...federation.tuning.choosing import chosen, is_automatic
+from ...protocol.messages import LEAST_FLOOR
 from ...protocol.settings import Settings
+from ..runner import StoreLedger
 from ..store import Store
 from ..store.devices import DeviceStatus
 from .plan import Plan, last_round, plan_of
@@ -23,6 +26,8 @@ RunPhase = Literal[
 ]
 WakeCause = Literal["examples", "join", "operator", "clock"]
 
+_PHASES: dict[str, RunPhase] = {"survey": "surveying", "train": "training", "evaluate": "evaluating"}
+_GATHERED = {"keys": "keys", "shares": "sealed shares", "unmask": "last shares"}
 _NOT_READY = {
     "preparing": "encoding",
     "no_examples": "without examples",
@@ -69,6 +74,8 @@ def run_status(store: Store) -> RunStatus:
         run = store.run()
         counts = store.devices.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
+        if run.sums.retry and not run.done:
+            why += f" {run.sums.retry.reason} It is tried again with fresh secrets."
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
         why += _untrained_devices(store, run)
         wakes_on = _wake_causes(store, run, now)
@@ -91,12 +98,12 @@ def run_status(store: Store) -> RunStatus:
         device_counts=counts,
         settings=run.settings,
         chosen=chosen(run.settings, run.tuning),
-        privacy=aggregation_for(run.settings).spend(run.round),
+        privacy=run.spend,
         resting=run.resting,
         wakes_on=wakes_on,
         served=served,
         plan=plan_of(run),
-        open_round=run.phase.round if run.phase and run.phase.kind == "train" else None,
+        open_round=run.phase.round if run.phase and run.phase.purpose == "train" else None,
         devices_needed=0 if run.done or run.simulated else max(0, missing),
         simulation=simulation,
     )
@@ -120,9 +127,13 @@ def _wasted_round(store: Store, run: Run) -> str:
     for last in store.rounds(run.round, run.round):
         if last.refused and last.accepted < max(1, aggregation_for(run.settings).least_updates()):
             refused = "Too many updates in round {} were" if last.accepted else "Every update in round {} was"
-            reason = store.tasks.a_refusal(run.round)
+            reason = store.tasks.a_refusal(run.round) or _last_note(store, run)
             return f" {refused.format(run.round)} refused, so it learned nothing. {reason}".rstrip()
     return ""
+
+
+def _last_note(store: Store, run: Run) -> str:
+    return next((event.text for event in store.events.latest(1, ("sum",)) if event.round == run.round), "")
 
 
 def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
@@ -144,6 +155,11 @@ def _untrained_devices(store: Store, run: Run) -> str:
 
 def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhase, str]:
     tally, left_s, needed = store.tasks.tally(phase), max(0.0, phase.deadline_at - now), quorum(phase)
+    if phase.sum:
+        return _PHASES[phase.purpose], (
+            f"{named(phase)} has {_GATHERED.get(phase.kind, 'masked inputs')} from {tally.accepted} of "
+            f"{_counted(phase.wanted, 'device')}. It needs {phase.sum.least}, and waits up to {left_s:.0f} s."
+        )
     noun = {"survey": "answer", "train": "update", "evaluate": "validation"}[phase.kind]
     has = f"has {tally.accepted} of {_counted(phase.wanted, noun)}"
     if phase.kind == "survey":
@@ -178,9 +194,20 @@ def _at_rest(store: Store, run: Run, now: float) -> str:
         return told
     if here.silent:
         told += f" An older agent cannot report news, so it also wakes after {rest_in_words(run)}."
-    if ready < run.settings.min_devices:
-        return f"{told} That needs {run.settings.min_devices} devices to be ready (min_devices), not {ready}."
+    if ready < (needed := aggregation_for(run.settings).least_ready()):
+        return f"{told} That needs {needed} devices to be ready ({_rule(run, needed)}), not {ready}."
     return f"{told} A device has news, so it is about to." if here.with_news else told
+
+
+def _rule(run: Run, needed: int) -> str:
+    """The setting that asks for so many ready devices."""
+    if needed == run.settings.min_devices:
+        return "min_devices"
+    return (
+        "secure_aggregation"
+        if run.settings.secure_aggregation and needed == LEAST_FLOOR
+        else "dp_ready_share"
+    )
 
 
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[RunPhase, str]:
@@ -216,7 +243,7 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
     if run.phase:
         return _progress(store, run, run.phase, now)
     ready, needed = store.devices.count_ready(run, now), aggregation_for(run.settings).least_ready()
-    rule = "min_devices" if needed == run.settings.min_devices else "dp_ready_share"
+    rule = _rule(run, needed)
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
     detail = f" Not ready: {others}." if others else ""
     if not counts:
@@ -226,4 +253,8 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
             "waiting",
             f"A round needs {_counted(needed, 'ready device')} ({rule}), and has {ready}.{detail}",
         )
+    if run.sums.noisy and len(least_charged(run, StoreLedger(store, run, now), 0)) < LEAST_FLOOR:
+        return "waiting", f"Too few of the ready devices have any privacy budget left.{detail}"
+    if run.sums.retry:
+        return "waiting", f"The run pauses before it tries again.{detail}"
     return "waiting", f"Round {run.round + 1} starts once the devices that are on their way are in.{detail}"

@@ -7,7 +7,7 @@ import msgspec
 
 from ...federation.history import Round
 from ...federation.ledger import Checkpoint
-from ...federation.run import Run
+from ...federation.run import Run, with_budget_left, with_sums
 from ...models.head import Head
 from ...models.survey import LabelMeans
 from ...protocol.defaults import Defaults, first_defaults
@@ -19,13 +19,14 @@ from .costs import Costs
 from .devices import Devices
 from .events import Events
 from .scores import SimulationScores
+from .sums import Sums
 from .tasks import Tasks
 from .tokens import Tokens
 
 STORE = "coordinator.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 10)))
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 11)))
 )
 
 
@@ -47,7 +48,7 @@ class Store(Database):
         self.folder = folder
         self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
         self.events, self.costs, self.scores = Events(self), Costs(self), SimulationScores(self)
-        self.attendance = Attendances(self)
+        self.attendance, self.sums = Attendances(self), Sums(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle
@@ -154,7 +155,10 @@ class Store(Database):
         """Call off whatever is under way. Uploads for an open round go with it."""
         if run.phase:
             self.tasks.cancel(run.phase)
-        return self.save_run(run, phase=None)
+        self.sums.save_transcript(None)
+        return self.save_run(
+            with_budget_left(with_sums(msgspec.structs.replace(run, phase=None), retry=None))
+        )
 
     def prune(self, run: Run) -> None:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""

@@ -116,9 +116,9 @@ class Devices:
             *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
         )
 
-    def note_upload(self, device: int, examples: int | None, presence: Presence) -> None:
-        """`examples` is None for an upload that was refused."""
-        outcome = "accepted" if examples else "refused"
+    def note_upload(self, device: int, accepted: bool, examples: int | None, presence: Presence) -> None:
+        """`examples` is None for an upload that was refused, or masked."""
+        outcome = "accepted" if accepted else "refused"
         self._database.execute(
             f"UPDATE devices SET {outcome} = {outcome} + 1, examples = coalesce(?, examples), "
             "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?",

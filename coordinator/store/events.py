@@ -7,7 +7,7 @@ import msgspec
 
 from ...storage.database import Database
 
-EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake"]
+EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake", "sum"]
 
 CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels")
 """The kinds that an operator causes. The others may come by the thousand."""

@@ -1,14 +1,14 @@
 """The tables of tasks and of the open round's uploads."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from ...federation.ledger import Tally, TaskStatus
 from ...federation.run import Phase
-from ...protocol.messages import Cost, Metrics, Receipt, TaskKind
+from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
 from ...storage.database import Database, as_json
 from .costs import Costs
 
@@ -56,12 +56,24 @@ class Tasks:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def issue(self, phase: Phase, devices: Sequence[str], now: float) -> None:
+    def issue(self, phase: Phase, devices: Sequence[str], briefs: Mapping[str, Brief], now: float) -> None:
         self._database.execute_many(
-            "INSERT INTO tasks (id, round, kind, device, issued_at) "
-            "SELECT ?, ?, ?, id, ? FROM devices WHERE name = ?",
-            [(secrets.token_hex(16), phase.round, phase.kind, now, name) for name in devices],
+            "INSERT INTO tasks (id, round, kind, device, issued_at, brief) "
+            "SELECT ?, ?, ?, id, ?, ? FROM devices WHERE name = ?",
+            [
+                (secrets.token_hex(16), phase.round, phase.kind, now, as_json(briefs.get(name)), name)
+                for name in devices
+            ],
         )
+
+    def supersede(self, phase: Phase) -> None:
+        """Keep the tasks of an earlier try out of a new phase's tally."""
+        sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE}"
+        self._database.execute(sql, phase.round, phase.kind)
+
+    def brief(self, task: str) -> Brief | None:
+        record = self._database.value("SELECT brief FROM tasks WHERE id = ?", task)
+        return record and self._database.decoded(record, Brief)
 
     def state(self, task: str, device: int) -> TaskState | None:
         sql = "SELECT status, reason, round, kind FROM tasks WHERE id = ? AND device = ?"
@@ -107,6 +119,10 @@ class Tasks:
         )
         return declined > 0
 
+    def decline_task(self, task: str, reason: str, now: float) -> None:
+        sql = "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? WHERE id = ?"
+        self._database.execute(sql, reason, now, task)
+
     def decline_for_the_gone(self, phase: Phase, now: float) -> None:
         """For devices that were already on their way out when they were asked."""
         self._database.execute(
@@ -130,13 +146,20 @@ class Tasks:
     def end(self, phase: Phase) -> None:
         sql = f"UPDATE tasks SET status = 'late' WHERE {_OF_PHASE} AND status = 'pending'"
         self._database.execute(sql, phase.round, phase.kind)
-        self._database.execute("DELETE FROM uploads")
+        self._clear(phase)
 
     def cancel(self, phase: Phase) -> None:
         which = "AND status = 'pending'" if phase.kind == "evaluate" else ""
         sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE} {which}"
         self._database.execute(sql, phase.round, phase.kind)
+        self._clear(phase)
+
+    def _clear(self, phase: Phase) -> None:
+        """Of a sum, only the tasks for its inputs stay, and without their briefs."""
         self._database.execute("DELETE FROM uploads")
+        if phase.sum:
+            change = "UPDATE tasks SET brief = NULL" if phase.kind == phase.purpose else "DELETE FROM tasks"
+            self._database.execute(f"{change} WHERE {_OF_PHASE}", phase.round, phase.kind)
 
     def tally(self, phase: Phase) -> Tally:
         sql = f"SELECT status, count(*) FROM tasks WHERE {_OF_PHASE} GROUP BY status"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...models.bundle import Manifest
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Orders
+from ...protocol.messages import Orders, Task
 from ..client import Client
 from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from ..label_means import save_fleet_means
@@ -70,6 +70,12 @@ class Heads:
             name for number in range(len(taken) + len(head.labels)) if (name := f"#{number}") not in taken
         )
         return replace(head, labels=own + tuple(next(spare) for _ in head.labels[len(own) :]))
+
+    def rival_for(self, task: Task, head: Head) -> Head | None:
+        rival = self.for_task(task.rival, task.bundle) if task.rival else None
+        if rival and rival.labels != head.labels:
+            raise EdgewitError("The coordinator's heads differ in their labels. Tell its operator.")
+        return rival
 
     def _fetch(self, digest: str, bundle: str) -> Head:
         if self._bundle is None or self._bundle[0] != bundle:

@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import CheckIn, DeviceState, Orders, Report, Task
 from ...storage.database import StoreError
@@ -20,8 +22,9 @@ from ..hardware import describe_hardware
 from ..label_means import own_means
 from ..limits import Limits, spent_today
 from ..model import Model
+from ..protection import follow_terms, why_refused
 from ..store import Store
-from ..store.facts import Link, Revision
+from ..store.facts import Guard, Link, Revision
 from .activity import explain, note
 from .costs import Costs
 from .cpu_clock import CpuClock
@@ -31,6 +34,9 @@ from .limit_checker import spent_budget
 from .waiting import POLL_S, RESTING_POLL_S, Interrupted, rest, wait_for
 from .work import Work
 from .worker_process import without_details
+
+if TYPE_CHECKING:
+    from .sums import Sums
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +67,7 @@ class Agent:
         self._model, self._costs = Model(store), Costs(store, client, clock)
         self._work = Work(store, self._model, self._costs, stop)
         self._heads = Heads(store, self._model, client, self._work.try_out)
+        self._sums: Sums | None = None
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()
         self._capabilities = capabilities()
         self._report: Report | None = None
@@ -163,6 +170,9 @@ class Agent:
             moved=has_moved(store),
         )
         self._told = None
+        if self._report and self._report.shares:
+            # If this is lost, the task comes again. Sent late, it could open a sum that has been dropped.
+            self._report = None
         orders = wait_for(
             lambda: self._clock.count(lambda: self._client.check_in(message)), poll, self._poll_s()
         )
@@ -173,27 +183,46 @@ class Agent:
             self._work.close()
         if orders.sharing == "copy" and not message.moved:
             note_copy(store)
+        follow_terms(store, orders.secure)
         self._heads.follow(orders)
         self._work.note_in_step()
         note(store, *explain(store, orders, state, reason), orders.round)
-        # The check-in may have been held for a while. If the device must now sit out, the next one says so.
-        if orders.task and state == "ready" and not self._work.sit_out_reason(about_to_work=True):
+        if orders.task and self._may_answer(orders.task, state):
             self._answer(orders.task)
         return orders, state, poll
 
+    def _may_answer(self, task: Task, state: DeviceState) -> bool:
+        if task.kind == "unmask":  # it costs next to nothing, and the others' work depends on it
+            return True
+        if task.kind in ("keys", "shares"):
+            return state == "ready"
+        # The check-in may have been held for a while. If the device must now sit out, the next one says so.
+        return state == "ready" and not self._work.sit_out_reason(about_to_work=True)
+
     def _answer(self, task: Task) -> None:
-        head = self._heads.for_task(task.head, task.bundle)
+        if reason := why_refused(self._store.fact(Guard), task):
+            self._work.refuse(reason)
+        elif task.sum:
+            from .sums import Sums  # so that only a secure run has the cryptography in memory
+
+            self._sums = self._sums or Sums(
+                self._store, self._client, self._model, self._heads, self._work, self._costs
+            )
+            self._report = self._sums.answer(task)
+        else:
+            self._answer_unmasked(task, self._heads.for_task(task.head, task.bundle))
+
+    def _answer_unmasked(self, task: Task, head: Head) -> None:
         if task.kind == "evaluate":
-            rival = self._heads.for_task(task.rival, task.bundle) if task.rival else None
-            if rival and rival.labels != head.labels:
-                raise EdgewitError("The coordinator's heads differ in their labels. Tell its operator.")
-            self._report = Report(task.id, metrics=self._model.evaluate(head, rival))
+            self._report = Report(
+                task.id, metrics=self._model.evaluate(head, self._heads.rival_for(task, head))
+            )
         elif task.kind == "survey":
             # It needs no outbox: if it is lost, the task comes again, and the answer is quick to make.
             if own := own_means(self._store, head, task.settings):
                 receipt = self._client.upload(task.id, own[0], own[1].data)
                 log.info("Its label means were %s", f"{receipt.status}. {receipt.reason}".rstrip())
-        else:
+        elif task.kind == "train":
             with heartbeat(self._client, task.id):
                 self._work.train(task, head)
             self._send_outbox()

@@ -14,8 +14,9 @@ from ...protocol.seeds import stable_hash
 from ...texts.text import listed
 from ..limits import Limits
 from ..model import Model
+from ..protection import why_spent
 from ..store import Store, Upload
-from ..store.facts import Contribution, Link, Revision, StrategyMemory
+from ..store.facts import Contribution, Guard, Link, Revision, StrategyMemory
 from .costs import Costs
 from .limit_checker import LimitChecker
 from .waiting import Interrupted, wait_for
@@ -54,7 +55,12 @@ class Work:
         self._has_torch = self._has_torch or find_spec("torch") is not None
         if not self._has_torch:
             return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
-        return self._failure("train") or self._unrunnable
+        return (
+            self._failure("train")
+            or self._failure("task")
+            or self._unrunnable
+            or why_spent(self._store.fact(Guard))
+        )
 
     def prepare(self) -> tuple[DeviceState, str]:
         """Encode new texts for a spell, and say whether the device can train."""
@@ -73,23 +79,35 @@ class Work:
         reason = self.sit_out_reason()
         return ("sitting_out", reason) if reason else ("ready", "")
 
-    def train(self, task: Task, head: Head) -> None:
-        """Leave the delta in the outbox. If the worker fails, the device sits out for a while."""
+    def refuse(self, reason: str) -> None:
+        """Sit out for a while, rather than hold up one task after another."""
+        self._failures["task"] = time.monotonic() + _RETRY_S, reason
+
+    def train(self, task: Task, head: Head) -> Upload | None:
+        """The delta, which is also left in the outbox unless it is for a sum.
+
+        If the worker fails, the device sits out for a while.
+        """
         store = self._store
         erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
         memory = store.fact(StrategyMemory)
         key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy, len(head.labels))
-        job = Job(task, head.data, limits.threads, memory.tensors if memory.key == key else b"")
+        remembered = memory.before if task.sum and memory.round == task.round else memory.tensors
+        job = Job(task, head.data, limits.threads, remembered if memory.key == key else b"")
         trained = self._do("train", limits, lambda: self._worker.train(job))
-        if trained is None:
-            return
+        if trained is None or not trained.examples:
+            return None
+        upload = Upload(task.id, trained.examples, trained.body)
         with store.transaction():
-            if trained.examples and store.fact(Revision).erasures == erasures and store.fact(Link).token:
-                # Examples that came after `prepare` may have had no features yet, so they stay news.
-                store.save(Contribution(self._prepared[0].examples if self._prepared else None))
-                store.queue_upload(Upload(task.id, trained.examples, trained.body))
-                if trained.memory or memory.tensors:
-                    store.save(StrategyMemory(key, trained.memory))
+            if store.fact(Revision).erasures != erasures or not store.fact(Link).token:
+                return None
+            # Examples that came after `prepare` may have had no features yet, so they stay news.
+            store.save(Contribution(self._prepared[0].examples if self._prepared else None))
+            if task.sum is None:
+                store.queue_upload(upload)
+            if trained.memory or memory.tensors:
+                store.save(StrategyMemory(key, trained.memory, task.round, job.memory if task.sum else b""))
+        return upload
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""

@@ -17,8 +17,9 @@ from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_labe
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
 from ..model import Model
+from ..protection import check_terms, insistence, pin
 from ..store import Store
-from ..store.facts import Activity, Contribution, Identity, Link, UntoldDeparture
+from ..store.facts import Activity, Contribution, Guard, Identity, Insistence, Link, Surveyed, UntoldDeparture
 from ..store.labels import follow_labels
 from .identity import has_moved, identity_for, place_of
 from .link import capabilities
@@ -28,7 +29,15 @@ _Result = TypeVar("_Result")
 
 
 def join(
-    home: Path, url: str, token: str, name: str | None, fingerprint: str | None, allow_http: bool
+    home: Path,
+    url: str,
+    token: str,
+    name: str | None,
+    fingerprint: str | None,
+    allow_http: bool,
+    secure: bool | None = None,
+    floor: int | None = None,
+    epsilon: float | None = None,
 ) -> None:
     url = checked_url(url, allow_http)
     fingerprint = fingerprint and checked_fingerprint(fingerprint, url)
@@ -36,13 +45,13 @@ def join(
     if name is not None:
         name = _checked(name, Name, "A device's name is 1 to 64 printable characters.")
     with Store(home, create=True) as store, sole_use(home, "agent"):
-        identity = identity_for(store, url)
+        asked, identity = insistence(store, secure, floor, epsilon), identity_for(store, url)
         link = Link(identity.nonces[url], name or identity.name, url, "", fingerprint, place_of(store))
         with closing(Client(url, token, store.note_sent, fingerprint)) as client:
             admission = _patiently(lambda: _enrol(store, client, link, identity, token))
         link = msgspec.structs.replace(link, token=admission.token)
         with closing(Client(url, link.token, store.note_sent, fingerprint)) as client:
-            _patiently(lambda: _move_in(store, client, link))
+            _patiently(lambda: _move_in(store, client, link, asked))
 
 
 def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: str) -> Admission:
@@ -63,11 +72,12 @@ def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: 
         raise
 
 
-def _move_in(store: Store, client: Client, link: Link) -> None:
+def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> None:
     """Fetch the model, and only then change to the new run, all at once."""
     orders = client.check_in(
         CheckIn("enrolled", hardware=describe_hardware(), capabilities=capabilities(), news=True)
     )
+    check_terms(asked, orders.secure)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
     model = Model(store)
@@ -82,6 +92,9 @@ def _move_in(store: Store, client: Client, link: Link) -> None:
         store.save(Contribution(never=not is_same or store.fact(Contribution).never))
         store.save(Activity(round=orders.round))
         store.drop_run_state()
+        if not orders.secure or orders.secure.run != store.fact(Guard).run:
+            store.save(Surveyed())
+        pin(store, asked, orders.secure)
         follow_labels(store, head.labels)
         model.install(orders.bundle, head)
         save_fleet_means(store, means, head)

@@ -249,6 +249,11 @@ class Store(Database):
         """The features of one encoded text or more, as [texts, width]."""
         return np.concatenate(list(self.features(feature_id, text_ids.tolist())))
 
+    def examples_since(self, feature_id: str, labels: Sequence[str], example: int) -> tuple[Shard, int]:
+        """As `shard`, but of those after the example with that id. Also returns the newest id."""
+        rows = self.rows(f"{_ENCODED} AND examples.id > ? ORDER BY examples.id", feature_id, example)
+        return self._dated(rows, labels).shard, self.value("SELECT max(id) FROM examples") or 0
+
     def shard(self, feature_id: str, labels: Sequence[str]) -> Shard:
         """The encoded examples that have one of `labels`. Its rows are text ids."""
         return self.dated_examples(feature_id, labels).shard

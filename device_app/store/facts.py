@@ -2,6 +2,8 @@
 
 import msgspec
 
+from ...protocol.messages import LEAST_FLOOR
+
 
 class Fact(msgspec.Struct, frozen=True):
     """Every field has a default, which is the fact's value until it is first saved."""
@@ -68,10 +70,50 @@ class Tuning(Fact, frozen=True):
 
 
 class StrategyMemory(Fact, frozen=True):
-    """What a strategy's device half remembers, as safetensors, and a hash of the training it belongs to."""
+    """What a strategy's device half remembers, as safetensors, and a hash of the training it belongs to.
+
+    In a secure run it also has what it remembered `before` its last `round`, which may be tried again.
+    """
 
     key: int = 0
     tensors: bytes = b""
+    round: int = 0
+    before: bytes = b""
+
+
+class Insistence(Fact, frozen=True):
+    """What the owner has asked of any run that the device joins."""
+
+    secure: bool = False
+    floor: int = LEAST_FLOOR
+    epsilon: float | None = None
+
+
+class Guard(Fact, frozen=True):
+    """What the device holds its present `run` to, which is empty unless that is secure.
+
+    With an `epsilon`, every sum must have noise. `rho` has what sums have cost, in each run that had any,
+    and `last_rho` is the latest one's cost.
+    """
+
+    run: str = ""
+    floor: int = LEAST_FLOOR
+    epsilon: float | None = None
+    delta: float = 1e-5
+    rho: dict[str, float] = {}
+    last_rho: float = 0.0
+
+
+class Surveyed(Fact, frozen=True):
+    """The examples up to the id `counted` have been in a secure survey, with these features.
+
+    Those up to `sent` have too, unless the fleet's label means are still those of `means`.
+    """
+
+    feature_id: str = ""
+    counted: int = 0
+    sent: int = 0
+    means: str | None = None
 
 
 class FleetMeans(Fact, frozen=True):

@@ -13,11 +13,12 @@ from ...protocol.tensors import Tensors, flatten
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """One device's checked contribution to a round."""
+    """One device's checked contribution to a round, or the mean that a sum over several `devices` gave."""
 
     device: str
     examples: int
     delta: Tensors
+    devices: int = 1
 
 
 def credited_examples(claimed: int, settings: Settings) -> int:
@@ -41,9 +42,10 @@ class Aggregation:
 
     def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
         """The cohort's one delta, as a vector of `size` values, and the number of devices it stands for."""
-        weights = [update.examples if self.settings.weighting == "examples" else 1 for update in updates]
+        by_examples = self.settings.weighting == "examples"
+        weights = [update.examples if by_examples else update.devices for update in updates]
         total = sum(weight * self.clipped(update) for weight, update in zip(weights, updates, strict=True))
-        return np.asarray(total) / sum(weights), len(updates)
+        return np.asarray(total) / sum(weights), sum(update.devices for update in updates)
 
     def clipped(self, update: Update) -> np.ndarray:
         """A delta as one vector, no longer than `clip_norm`."""
@@ -66,8 +68,8 @@ class Aggregation:
     def check(self) -> None:
         """Raise if the settings lack something that it needs."""
 
-    def affordable_rounds(self) -> int | None:
-        """The most rounds that the run may have, or None for no limit."""
+    def affordable_rounds(self, done: int = 0, sums: int = 0) -> int | None:
+        """The most rounds that the run may have, or None for no limit. `done` have taken so many `sums`."""
         return None
 
     def spend(self, rounds: int) -> Spend | None:

@@ -20,7 +20,7 @@ class PrivateAggregation(Aggregation):
     def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
         """The divisor is fixed, since the cohort's true size is private too."""
         total = sum(map(self.clipped, updates), np.zeros(size))
-        normal = np.sqrt(-2 * np.log(_uniform(size))) * np.cos(2 * np.pi * _uniform(size))  # Box-Muller
+        normal = np.sqrt(-2 * np.log(uniform(size))) * np.cos(2 * np.pi * uniform(size))  # Box-Muller
         noise = self.settings.dp_noise * self.settings.clip_norm * normal
         return (total + noise) / self._expected_cohort, self._expected_cohort
 
@@ -35,7 +35,7 @@ class PrivateAggregation(Aggregation):
 
     def sample(self, devices: int) -> np.ndarray:
         """Poisson sampling: the places of those whose own coin came up."""
-        return np.flatnonzero(_uniform(devices) <= self._rate)
+        return np.flatnonzero(uniform(devices) <= self._rate)
 
     def check(self) -> None:
         if not self.settings.dp_population:
@@ -44,7 +44,7 @@ class PrivateAggregation(Aggregation):
                 "Set dp_population to it."
             )
 
-    def affordable_rounds(self) -> int:
+    def affordable_rounds(self, done: int = 0, sums: int = 0) -> int:
         return self._accountant.most_rounds(self.settings.dp_epsilon)
 
     def spend(self, rounds: int) -> Spend:
@@ -64,6 +64,6 @@ class PrivateAggregation(Aggregation):
         return privacy.accountant(self._rate, self.settings.dp_noise, self.settings.dp_delta)
 
 
-def _uniform(count: int) -> np.ndarray:
+def uniform(count: int) -> np.ndarray:
     """Above 0, and at most 1."""
     return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) + 1.0) / 2**53

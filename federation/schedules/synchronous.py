@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...protocol.seeds import stable_hash
 from ...protocol.settings import Settings
 from ..aggregation import aggregation_for
+from ..aggregation.secure import SecureAggregation
 from ..ledger import Arrivals, Candidates, Ledger, Step, Tally
 from ..run import Phase, Run
 
@@ -33,6 +34,19 @@ def draw_cohort(
     return list(dict.fromkeys(drawn))[:invited], wanted
 
 
+def least_charged(run: Run, ledger: Ledger, round: int) -> list[str]:
+    """The cohort of a noisy sum: those who have been in the fewest, so that all budgets last alike."""
+    candidates, charges, settings = ledger.candidates(), ledger.noisy_sums(), run.settings
+    most, drawn = (
+        SecureAggregation(settings).most_sums(),
+        first_drawn(candidates, len(candidates.names), settings.seed, round),
+    )
+    able = sorted(
+        (name for name in drawn if charges.get(name, 0) < most), key=lambda name: charges.get(name, 0)
+    )
+    return able[: settings.cohort_size or None]
+
+
 def first_drawn(candidates: Candidates, count: int, seed: int, round: int) -> list[str]:
     """The order follows from the seed, the round and each name. Who else is there never reorders two."""
     mixed = candidates.keys ^ np.uint64(stable_hash("cohort", seed, round))
@@ -49,7 +63,7 @@ def gathering_s(settings: Settings, ready: int, arrivals: Arrivals) -> float:
 
 def quorum(phase: Phase) -> int:
     """The answers that let a phase end at its deadline."""
-    if phase.kind != "train":
+    if phase.kind != "train" or phase.sum:  # a sum that has too few is dropped, and not held open
         return 0
     settings = phase.settings
     share = math.ceil(phase.wanted * settings.quorum - 1e-9)

@@ -156,3 +156,8 @@ def with_clipping(tuning: Tuning, updates: Sequence[Update], burden: float) -> T
         norm = min(norm, 1.5 * norms[-2])
     norm = max(norm * burden, min(_LEAST_CLIP * burden**2, Settings().clip_norm))
     return replace(tuning, clip_norm=min(_rounded(norm), 1e6))
+
+
+def with_room_for(tuning: Tuning, longest: float) -> Tuning:
+    """For masked deltas, which devices clip before the run can know their lengths, from the last round's."""
+    return replace(tuning, clip_norm=max(2 * longest, _LEAST_CLIP))

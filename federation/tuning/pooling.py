@@ -1,7 +1,7 @@
 """From each device's label means to the fleet's, and from those to a first head."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...models.head import Head
 from ...models.survey import LabelMeans
 from .state import Findings
 
-_POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is outside
+POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is outside
 _LEAST_SHARE = 0.05
 """Of what was measured, the least that is taken for signal, or for noise."""
 
@@ -35,7 +35,7 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
     counts = sizes[:, None] * [answer.means.shares for answer in answers]  # [devices, labels]
     credited = np.minimum(sizes, np.sort(sizes)[-2:][0] * (2 if len(sizes) > 2 else 1))
     weights = counts * (credited / sizes)[:, None]
-    power = float(np.clip(statistics.median_low(answer.means.power for answer in answers), *_POWERS))
+    power = float(np.clip(statistics.median_low(answer.means.power for answer in answers), *POWERS))
 
     means = np.zeros(answers[0].means.means.shape)
     errors = np.zeros(len(means))  # each mean's variance, as a multiple of one example's
@@ -52,7 +52,45 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
         means[label], errors[label] = trusted @ reported, trusted**2 @ (1 / held)
 
     pooled = LabelMeans(means.astype(np.float32), _as_sent(weights.sum(axis=0) / weights.sum()), power)
-    return pooled, _findings(pooled, errors, answers, weights)
+    spreads = [answer.examples * _rms(answer.means.centre - pooled.centre) ** 2 for answer in answers]
+    burdens = (weights / np.maximum(weights.sum(axis=0), 1e-9)).sum(axis=1)
+    findings = _findings(pooled, errors, float(weights.sum()), len(answers))
+    return pooled, structs.replace(
+        findings,
+        distinct=_distinct_share(float(np.median(spreads)), len(answers), pooled),
+        burden=float(burdens.max() / np.median(burdens)),
+    )
+
+
+def pool_sums(
+    sums: Mapping[str, np.ndarray], devices: int, earlier: tuple[LabelMeans, Findings] | None
+) -> tuple[LabelMeans, Findings]:
+    """From a secure survey's sums. Each example is in one survey only, so they add to the `earlier` ones."""
+    counts = np.where(sums["examples"] > 1e-4, sums["examples"], 0)
+    features, power = sums["features"].reshape(len(counts), -1), float(sums["power"][0])
+    latest = _from_sums(features, counts, power)
+    spread = (sums["centre_power"][0] - counts.sum() * _rms(latest.centre) ** 2) / devices
+    distinct, surveyed = _distinct_share(float(spread), devices, latest), devices
+    if earlier:
+        means, known = earlier
+        had = means.shares * known.examples
+        distinct = distinct if counts.sum() > known.examples else known.distinct
+        features, counts, power = (
+            features + had[:, None] * means.means,
+            counts + had,
+            power + had.sum() * means.power,
+        )
+        surveyed = round(known.examples / known.examples_each + max(sums["newcomers"][0], 0))
+    pooled = _from_sums(features, counts, power)
+    findings = _findings(pooled, 1 / np.maximum(counts, 1), round(counts.sum()), surveyed)
+    return pooled, structs.replace(findings, distinct=distinct)
+
+
+def _from_sums(features: np.ndarray, counts: np.ndarray, power: float) -> LabelMeans:
+    power = float(np.float32(np.clip(power / counts.sum(), *POWERS)))
+    means = features / np.where(counts, counts, np.inf)[:, None]
+    means /= np.maximum(_rms(means) / (2 * np.sqrt(power)), 1)[:, None]
+    return LabelMeans(means.astype(np.float32), _as_sent(counts / counts.sum()), power)
 
 
 def _rms(vectors: np.ndarray) -> np.ndarray:
@@ -69,25 +107,24 @@ def _trust(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (usual / np.maximum(distances, usual)) ** 2
 
 
-def _findings(
-    pooled: LabelMeans, errors: np.ndarray, answers: Sequence[SurveyAnswer], counts: np.ndarray
-) -> Findings:
-    shares, offset = pooled.shares, float(np.mean(pooled.centre**2))
-    variance = max(pooled.power - offset, _LEAST_SHARE * pooled.power)
+def _variance(pooled: LabelMeans) -> float:
+    return max(pooled.power - float(np.mean(pooled.centre**2)), _LEAST_SHARE * pooled.power)
+
+
+def _findings(pooled: LabelMeans, errors: np.ndarray, examples: float, devices: int) -> Findings:
+    shares, offset, variance = pooled.shares, float(np.mean(pooled.centre**2)), _variance(pooled)
     between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
     chance = min(float((shares * (1 - shares)) @ errors), 1 - _LEAST_SHARE)
     noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
-    burdens = (counts / np.maximum(counts.sum(axis=0), 1e-9)).sum(axis=1)
     return Findings(
         label_means=pooled.sha256,
-        examples_each=float(counts.sum() / len(counts)),
-        distinct=_distinct_share(answers, pooled, variance),
+        examples_each=examples / devices,
+        distinct=1.0,
         width=pooled.means.shape[1],
         signal=max(between - noise * chance, _LEAST_SHARE * between, 1e-9),
         noise=noise,
         offset=offset,
-        examples=float(counts.sum()),
-        burden=float(burdens.max() / np.median(burdens)),
+        examples=examples,
         **_balance(shares),
     )
 
@@ -115,13 +152,14 @@ def _as_sent(shares: np.ndarray) -> np.ndarray:
     return shares.astype(np.float32).astype(np.float64)
 
 
-def _distinct_share(answers: Sequence[SurveyAnswer], pooled: LabelMeans, variance: float) -> float:
-    """Devices that label the same texts have centres that lie closer together than chance would put them."""
-    if len(answers) < 2:
+def _distinct_share(spread: float, devices: int, pooled: LabelMeans) -> float:
+    """Devices that label the same texts have centres that lie closer together than chance would put them.
+
+    `spread` is a usual device's examples times the mean square of its centre's distance from the fleet's.
+    """
+    if devices < 2:
         return 1.0
-    spreads = [answer.examples * _rms(answer.means.centre - pooled.centre) ** 2 for answer in answers]
-    by_chance = variance * (1 - 1 / len(answers))
-    return float(np.clip(np.median(spreads) / by_chance, 1 / len(answers), 1))
+    return float(np.clip(spread / (_variance(pooled) * (1 - 1 / devices)), 1 / devices, 1))
 
 
 def tempered(shares: np.ndarray) -> np.ndarray:

@@ -20,6 +20,10 @@ _SLOWDOWNS_BY = (0.75, 0.9)
 """The shares of its rounds by which a run has cut its step once and twice, at the latest."""
 
 
+def gain_of(loss: float, rival_loss: float) -> float:
+    return (rival_loss - loss) / max(rival_loss, loss, _SMALL_LOSS)
+
+
 class Gain(NamedTuple):
     """The share by which a new head's loss is under its rival's, for the median device and on average.
 
@@ -36,7 +40,7 @@ class Gain(NamedTuple):
         compared = [(m.rival_loss, m.loss, m.examples) for m in results if m and m.rival_loss is not None]
         if not compared:
             return None
-        gains = [(rival - loss) / max(rival, loss, _SMALL_LOSS) for rival, loss, _ in compared]
+        gains = [gain_of(loss, rival) for rival, loss, _ in compared]
         gains += [0.0] * (asked - len(results))  # silence, so that a lone voice does not decide
         examples = len(compared) * statistics.median_high(count for *_, count in compared)
         return cls(statistics.median_low(gains), statistics.mean(gains), 1 / math.sqrt(examples))

@@ -12,7 +12,7 @@ from ..ledger import Checkpoint, Ledger, Step, Tally
 from ..run import ROUNDS_AFRESH, Phase, Run, with_tuning
 from .choosing import is_automatic, wants_survey
 from .pooling import merged, nearest_mean_head, pool, tempered
-from .state import Tuning
+from .state import Findings, Tuning
 
 GROWTH = 1.25
 _MOST_DEVICES, _MOST_LABEL_MEANS = 1000, 50_000
@@ -30,22 +30,30 @@ def size(settings: Settings, labels: int) -> int:
 
 
 def close_survey(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
+    answers = ledger.survey_answers(phase, ledger.head(run.head))
+    # All devices get the pooled means, so like a head they never come from too few.
+    is_enough = len(answers) >= aggregation_for(phase.settings).least_updates()
+    return conclude(run, phase, pool(answers) if is_enough else None, ledger)
+
+
+def conclude(run: Run, phase: Phase, found: tuple[LabelMeans, Findings] | None, ledger: Ledger) -> Step:
+    """What a secure survey has `found` adds to the earlier ones. It cannot be asked again, so it is kept."""
     before, run, absent = ledger.checkpoint(phase), replace(run, phase=None), ledger.attendance().absent
-    answers = ledger.survey_answers(phase, before.head)
     tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
     devices = max(ledger.count_ready() + absent, phase.invited, tuning.devices)
     tuning = replace(tuning, devices=devices, is_stale=False)
-    # All devices get the pooled means, so like a head they never come from too few.
-    if len(answers) < aggregation_for(phase.settings).least_updates():
+    if found is None:
         return Step(with_tuning(run, tuning), phase)
 
-    pooled, findings = pool(answers)
+    pooled, findings = found
     if tuning.findings:
         earlier = ledger.label_means(before.head)
         had, has = earlier.shares * tuning.findings.examples, pooled.shares * findings.examples
         if run.spell.is_brief and not (has > GROWTH * had + 0.5).any():
+            if phase.sum:
+                return Step(with_tuning(run, replace(tuning, findings=findings)), phase, label_means=pooled)
             return Step(with_tuning(run, tuning), phase)
-        if absent:
+        if absent and not phase.sum:
             pooled, findings = merged(earlier, tuning.findings, pooled, findings)
         new = {int(label): phase.round for label in np.flatnonzero(has > 2 * had + 0.5)}
         tuning = replace(tuning, new_since=tuning.new_since | new)

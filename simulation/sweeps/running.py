@@ -94,7 +94,14 @@ def _run(shared: tuple[Data, Bundle, np.ndarray], job: Job) -> Result:
     try:
         with threadpool_limits(1):
             return simulate(
-                data, bundle, job.settings, job.layout, mode=job.mode, features=features, cuda=False
+                data,
+                bundle,
+                job.settings,
+                job.layout,
+                mode=job.mode,
+                features=features,
+                cuda=False,
+                cryptography=False,
             )
     except EdgewitError as error:
         raise blamed({**job.varied, "seed": job.settings.seed}, error) from None

@@ -10,7 +10,7 @@ from edgewit.coordinator.reports.status import run_status
 from edgewit.federation.aggregation import aggregation_for
 from edgewit.federation.aggregation.plain import Update
 from edgewit.federation.ledger import Checkpoint
-from edgewit.federation.rounds import apply_updates
+from edgewit.federation.training import apply_updates
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings

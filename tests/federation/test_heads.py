@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewit.federation.aggregation.plain import Update, credited_examples
+from edgewit.federation.evaluation import beats_rival
 from edgewit.federation.ledger import Candidates, Checkpoint
-from edgewit.federation.rounds import apply_updates, beats_rival
 from edgewit.federation.schedules.synchronous import draw_cohort
+from edgewit.federation.training import apply_updates
 from edgewit.models.head import Head
 from edgewit.protocol.settings import Settings
 from tests.rig import metrics

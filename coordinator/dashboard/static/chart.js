@@ -78,7 +78,7 @@ function Plot({ title, points, write }) {
     const { median, low, high } = points[place][model];
     return html`
       <span class="key ${model}">
-        ${name} <b>${write(median)}</b> ${low != null && html`<span class="muted">${write(low)}–${write(high)}</span>`}
+        ${name} <b>${write(median)}</b> ${low !== high && html`<span class="muted">${write(low)}–${write(high)}</span>`}
       </span>`;
   };
   return html`

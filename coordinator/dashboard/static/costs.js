@@ -5,6 +5,7 @@ import { CostPlot } from "./cost-plot.js";
 import * as format from "./format.js";
 import { MarkList, useMarks } from "./marks.js";
 import { Badge, Card, Download, Empty, Heading, Note, Pending, Tile } from "./parts.js";
+import { aboutScores } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 /**
@@ -109,14 +110,14 @@ function Curve({ measure, rows, marks }) {
     <//>`;
 }
 
-/** @param {{ status: { simulated: boolean } }} props */
+/** @param {{ status: { simulated: boolean, settings: { secure_aggregation: boolean } } }} props */
 export function Costs({ status }) {
   const { data: rows, error } = useLive("costs");
   const marks = useMarks();
   if (!rows) return html`<${Pending} error=${error} />`;
   const total = rows.at(-1);
   const heading = html`
-    <${Heading} title="Costs" about="Costs add up over all devices and rounds. Scores are the median device's, on its own validation share.">
+    <${Heading} title="Costs" about="Costs add up over all devices and rounds. ${aboutScores(status)}">
       <${Download} path="costs.csv">Download CSV<//>
     <//>`;
   if (status.simulated || !total) {

@@ -3,6 +3,7 @@
 import { post, useLive } from "./api.js";
 import { ask, Badge, Card, Download, Heading, Note, Pager, Pending, Table } from "./parts.js";
 import { scoreColumns } from "./rounds.js";
+import { aboutScores } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 const askToRollBack = ({ sha256, round }) =>
@@ -31,7 +32,7 @@ export function Heads({ status, query, change }) {
     </div>`;
   const columns = [["Head", name], ...scoreColumns, [html`<span class="unseen">Actions</span>`, actions]];
   return html`
-    <${Heading} title="Heads" about="Scores are validation medians. A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
+    <${Heading} title="Heads" about="${aboutScores(status)} A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
       <${Download} path="classifier.zip">Download the served classifier<//>
     <//>
     <${Card}>

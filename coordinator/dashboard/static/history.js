@@ -1,4 +1,4 @@
-// The run's history: what the operator changed, and when the run rested and woke.
+// The run's history: what the operator changed, when the run rested and woke, and which sums failed.
 
 import { useLive } from "./api.js";
 import * as format from "./format.js";

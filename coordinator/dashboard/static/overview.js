@@ -46,6 +46,7 @@ const State = ({ status }) => html`
           <h1>Round ${format.count(status.open_round ?? status.round)}${status.last_round > 0 && ` of ${format.count(status.last_round)}`}</h1>
           <${Badge} word=${stateOf(status)} />
           ${status.simulated && html`<${Badge} word="simulated" />`}
+          ${status.settings.secure_aggregation && html`<${Badge} word="secure" />`}
         </div>
         <p class="muted" id="why">
           ${prose(status.why)}${status.privacy && ` ${status.plan.text}`}
@@ -113,7 +114,8 @@ export function Overview({ status }) {
     const points = rounds
       .filter((round) => round.validation)
       .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
-    return html`<${Chart} title=${title} aside="Validation: median, 10th to 90th percentile" points=${points} write=${format[name]} />`;
+    const aside = status.settings.secure_aggregation ? "Validation: mean over devices" : "Validation: median, 10th to 90th percentile";
+    return html`<${Chart} title=${title} aside=${aside} points=${points} write=${format[name]} />`;
   };
   return html`
     <${State} status=${status} />

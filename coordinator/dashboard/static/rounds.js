@@ -5,6 +5,7 @@ import * as format from "./format.js";
 import { MarksAfter, useMarks } from "./marks.js";
 import { Badge, Card, DeviceLink, Download, Empty, Heading, Note, pageOf, Pager, Pending, Table, Tile, toneOf } from "./parts.js";
 import { prose } from "./prose.js";
+import { aboutScores } from "./scores.js";
 import { html, useRef } from "./vendor/htm-preact.js";
 
 const MAX_ROUNDS = 2000;
@@ -48,7 +49,7 @@ export function Rounds({ status, query, change }) {
   ];
   const cut = status.round > MAX_ROUNDS ? ` These are the latest ${format.count(MAX_ROUNDS)}; the CSV has all.` : "";
   return html`
-    <${Heading} title="Rounds" about="Scores are the median device's, on its own validation share.${cut}">
+    <${Heading} title="Rounds" about="${aboutScores(status)}${cut}">
       <${Download} path="rounds.csv">Download CSV<//>
     <//>
     ${!status.simulated && !status.done && html`

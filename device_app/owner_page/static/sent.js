@@ -1,13 +1,17 @@
 // The record of what has left the device.
 
 import { ask, byId, call, counted, element, redraw } from "./page.js";
+import { promises } from "./protection.js";
 
-const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", bench: "Sent a benchmark", heartbeat: "Said that it is still training", leave: "Left the run" };
+const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", sums: "Sent a masked input", bench: "Sent a benchmark", heartbeat: "Said that it is still training", leave: "Left the run" };
 let rows = new Map();
 
 export async function drawSent(device) {
   const { kept, requests } = await ask("sent");
   redraw(byId("recipients"), [device.uploads_to, device.uploads], () => recipients(device));
+  byId("secure").hidden = !device.secure;
+  byId("unmasked").hidden = Boolean(device.secure);
+  if (device.secure) redraw(byId("promises"), device.secure, () => promises(device.secure).map((text) => element("p", {}, text)));
   byId("uploads").textContent = device.uploads.toLocaleString("en");
   byId("bytes").textContent = device.bytes_sent.toLocaleString("en");
   byId("pending").textContent = device.pending_uploads;
@@ -43,8 +47,11 @@ function body(sent) {
   if (!sent.sha256) return [element("p", { className: "muted" }, "This device's copy went when a text was erased, since it may have followed from that text.")];
   if (sent.json) return [element("pre", {}, sent.json)];
   const layout = sent.tensors.map(({ name, dtype, shape }) => `${name}: ${shape.join(" × ")} ${dtype}`);
+  const about = sent.tensors[0]?.name === "masked"
+    ? "Your part of a sum. Alone, it cannot be told from random numbers:"
+    : "How training on your examples would move the shared head. It holds only these numbers:";
   return [
-    layout.length && element("p", {}, "How training on your examples would move the shared head. It holds only these numbers:"),
+    layout.length && element("p", {}, about),
     element("pre", {}, [...layout, `SHA-256: ${sent.sha256}`].join("\n")),
     element("button", { type: "button", onclick: (event) => download(sent, event.target) }, "Download these bytes"),
   ];

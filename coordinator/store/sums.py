@@ -1,0 +1,29 @@
+"""The open sum of a secure run, and how many noisy ones each device has been in."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from ...federation.secure.transcript import Transcript
+from ...storage.database import Database
+
+
+class Sums:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def transcript(self) -> Transcript:
+        return msgspec.msgpack.decode(self._database.value("SELECT record FROM transcript"), type=Transcript)
+
+    def save_transcript(self, transcript: Transcript | None) -> None:
+        self._database.execute("DELETE FROM transcript")
+        if transcript:
+            self._database.execute("INSERT INTO transcript VALUES (?)", msgspec.msgpack.encode(transcript))
+
+    def charges(self) -> dict[str, int]:
+        return dict(map(tuple, self._database.rows("SELECT name, noisy_sums FROM devices WHERE noisy_sums")))
+
+    def charge(self, sums: Mapping[str, int]) -> None:
+        """Add so many to each named device's."""
+        rows = [(count, name) for name, count in sums.items()]
+        self._database.execute_many("UPDATE devices SET noisy_sums = noisy_sums + ? WHERE name = ?", rows)

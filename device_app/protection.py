@@ -1,0 +1,117 @@
+"""What a device holds a secure run to. It is fixed at `join`, and no coordinator can loosen it."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ..federation.secure.budget import epsilon_of, rho_of
+from ..protocol.errors import EdgewitError
+from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, Task, Terms
+from .store import Store
+from .store.facts import Guard, Insistence
+
+_MOST_DELTA = 1e-5
+"""An owner's epsilon would mean little at whatever delta a coordinator chose."""
+
+
+class Protection(msgspec.Struct, frozen=True):
+    """A secure device sends only masked inputs, to sums over `floor` devices or more.
+
+    With a `budget` it adds noise to each, and has `spent` so much of it, as epsilon at `delta`.
+    """
+
+    floor: int
+    budget: float | None
+    spent: float
+    delta: float
+
+
+def insistence(store: Store, secure: bool | None, floor: int | None, epsilon: float | None) -> Insistence:
+    """What the owner asks for now, on top of what they asked before. `secure=False` gives all of it up."""
+    if floor is not None and not LEAST_FLOOR <= floor <= MOST_FLOOR:
+        raise EdgewitError(f"A floor is from {LEAST_FLOOR} to {MOST_FLOOR} devices, not {floor}.")
+    if epsilon is not None and not 0.001 <= epsilon <= 1e6:
+        raise EdgewitError(f"An epsilon is from 0.001 to 1,000,000, not {epsilon}.")
+    if secure is False:
+        if floor or epsilon:
+            raise EdgewitError("A floor and an epsilon are for secure runs. Leave them out, or --no-secure.")
+        return Insistence()
+    before = store.fact(Insistence)
+    is_secure = bool(secure or floor or epsilon or before.secure or store.fact(Guard).run)
+    return Insistence(is_secure, floor or before.floor, epsilon or before.epsilon)
+
+
+def check_terms(asked: Insistence, terms: Terms | None) -> None:
+    """Raise unless a run with these terms can give what the owner asks."""
+    if asked.secure and terms is None:
+        raise EdgewitError(
+            "This device takes part only in secure runs, and this one has no secure aggregation, so its "
+            "coordinator would see the device's own deltas. To join it all the same, pass --no-secure."
+        )
+    if asked.epsilon and terms and terms.epsilon is None:
+        raise EdgewitError(
+            f"This device has a budget of epsilon {asked.epsilon:g}, and this run adds no noise (dp_noise). "
+            "To join it all the same, pass --no-secure, which gives up the device's own floor and budget."
+        )
+
+
+def pin(store: Store, asked: Insistence, terms: Terms | None) -> None:
+    """Hold the run to the stricter of its terms and the owner's. What was spent stays spent."""
+    guard = Guard(rho=store.fact(Guard).rho)
+    if terms:
+        budgets = [each for each in (asked.epsilon, terms.epsilon) if each]
+        delta = min(terms.delta, _MOST_DELTA) if asked.epsilon else terms.delta
+        guard = replace(
+            guard, run=terms.run, floor=asked.floor, epsilon=min(budgets, default=None), delta=delta
+        )
+    store.save(asked)
+    store.save(guard)
+
+
+def follow_terms(store: Store, terms: Terms | None) -> None:
+    """A run may be made secure before it begins, when devices have already joined."""
+    if terms is None:
+        return
+    guard = store.fact(Guard)
+    if not guard.run or (terms.epsilon and not guard.epsilon):
+        with store.transaction():
+            store.drop_run_state()
+            pin(store, store.fact(Insistence), replace(terms, run=guard.run or terms.run))
+
+
+def why_refused(guard: Guard, task: Task) -> str:
+    """Why the device will have no part in a task, or nothing."""
+    noise = task.settings.dp_noise
+    if task.sum is None:
+        return "It joined a secure run, and was asked for an unmasked answer." if guard.run else ""
+    if task.sum.cohort < guard.floor:
+        return f"It takes part in no sum of fewer than {guard.floor} devices, which is its floor."
+    if guard.epsilon and not noise:
+        return "It joined a run with noise, and was asked for an answer without."
+    return _why_spent(guard, rho_of(noise)) if noise and task.kind != "unmask" else ""
+
+
+def why_spent(guard: Guard) -> str:
+    """Why the device can be in no more sums like its last, or nothing."""
+    return _why_spent(guard, guard.last_rho) if guard.last_rho else ""
+
+
+def _why_spent(guard: Guard, rho: float) -> str:
+    if not guard.epsilon or epsilon_of(guard.rho.get(guard.run, 0) + rho, guard.delta) <= guard.epsilon:
+        return ""
+    return f"One more sum would take it over its privacy budget, epsilon {guard.epsilon:g}."
+
+
+def charge(store: Store, noise: float) -> None:
+    """Count a noisy input on the disk, before it leaves."""
+    with store.transaction():
+        guard, rho = store.fact(Guard), rho_of(noise)
+        store.save(guard, rho=guard.rho | {guard.run: guard.rho.get(guard.run, 0) + rho}, last_rho=rho)
+
+
+def protection_of(store: Store) -> Protection | None:
+    guard = store.fact(Guard)
+    if not guard.run:
+        return None
+    return Protection(
+        guard.floor, guard.epsilon, epsilon_of(guard.rho.get(guard.run, 0), guard.delta), guard.delta
+    )
