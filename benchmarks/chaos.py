@@ -1,6 +1,6 @@
 """Kill a live fleet's processes and cut its link, and then audit the run against a replay.
 
-    python -m benchmarks.chaos --bundle humor
+    python -m benchmarks.chaos --bundle humor [--secure]
 
 The seed fixes who is killed, after how many more uploads, and the link's cuts and delays. The system's
 scheduler decides the rest, so each run has other cohorts, and the replay follows those.
@@ -23,14 +23,19 @@ from edgewit.coordinator.store import Store
 from edgewit.demo.links import Carried, Conditions, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
+from edgewit.federation.aggregation.plain import Update
 from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.secure.closing import mean_update
+from edgewit.federation.secure.inputs import form_for, training_input
 from edgewit.federation.training import apply_updates
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
+from edgewit.models.head import Head
 from edgewit.models.shard import Shard, is_validation
+from edgewit.protocol.messages import Sum
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
-from edgewit.protocol.tensors import pack
+from edgewit.protocol.tensors import Tensors, pack
 from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
 from edgewit.texts.datasets.sample import load_sample
@@ -38,7 +43,7 @@ from edgewit.texts.text import tidy_text
 
 People = Mapping[str, Sequence[tuple[str, str]]]
 
-_UPLOAD = re.compile(rb"PUT /v1/updates/([0-9a-f]{32})")
+_UPLOAD = re.compile(rb"PUT /v1/(?:updates|sums)/([0-9a-f]{32})")
 _COORDINATOR_SHARE = 0.6
 _HEADS_BETWEEN_CUTS = 60
 _STALL_S = 300
@@ -81,10 +86,18 @@ def people(devices: int) -> People:
     }
 
 
-def run_with_faults(root: Path, bundle: Bundle, fleet: People, kills: int, seed: int) -> tuple[Wiretap, dict]:
+def run_with_faults(
+    root: Path, bundle: Bundle, fleet: People, kills: int, seed: int, secure: bool = False
+) -> tuple[Wiretap, dict]:
     """Run the fleet in `root` through the kills and a few more rounds."""
     settings = Settings(
-        rounds=10**9, seed=seed, strategy="fedavgm", weighting="examples", deadline_s=1, keep_rounds=10**9
+        rounds=10**9,
+        seed=seed,
+        strategy="fedavgm",
+        weighting="examples",
+        deadline_s=1,
+        keep_rounds=10**9,
+        secure_aggregation=secure,
     )
     folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
     token, random = create_run(folder, bundle, head, settings).token, generator("chaos", seed)
@@ -143,9 +156,19 @@ def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[
     state = Checkpoint(0, first_head(bundle, HUMOR_LABELS))
     for number, cohort in enumerate(cohorts, 1):
         # One at a time, as devices train, since a padded batch rounds differently.
-        updates = [u for name in cohort for u in simulated.updates(state.head, [name], number)]
+        if settings.secure_aggregation:
+            deltas = [each for name in cohort for each in simulated.deltas(state.head, [name], number)]
+            updates = [unmasked_mean(deltas, settings, state.head)]
+        else:
+            updates = [u for name in cohort for u in simulated.updates(state.head, [name], number)]
         state = apply_updates(state, updates, settings)
     return state
+
+
+def unmasked_mean(deltas: Sequence[tuple[str, int, Tensors]], settings: Settings, head: Head) -> Update:
+    form = form_for(Sum(0, "train", len(deltas), len(deltas)), settings, head)
+    total = sum(form.encode(training_input(examples, delta, settings)) for _, examples, delta in deltas)
+    return mean_update(form.decode(total, len(deltas)), len(deltas), settings, head)
 
 
 def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
@@ -161,8 +184,16 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
             "SELECT tasks.id, round, name FROM tasks JOIN devices ON devices.id = device "
             "WHERE kind = 'train' AND status = 'accepted'"
         )
+        dropped = store.events.count(("sum",))
+        # A secure run has inputs that are in no round: those of validations, and of sums that were dropped.
+        unused = {
+            row[0] for row in store.rows("SELECT id FROM tasks WHERE kind != 'train' OR status = 'cancelled'")
+        }
     cohorts = [[name for _, number, name in accepted if number == n] for n in range(1, run.round + 1)]
     counted = waiting | {task for task, number, _ in accepted if number <= run.round}
+    if run.settings.secure_aggregation:
+        unused |= {task for task, number, _ in accepted if number > run.round}
+        counted, waiting = counted - unused, set()
     distinct = sum(len(set(cohort)) for cohort in cohorts) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)
     again = replay(bundle, fleet, run.settings, cohorts)
@@ -171,7 +202,8 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         "short_rounds": sum(len(cohort) < len(fleet) for cohort in cohorts),
         "acknowledged": len(tap.acknowledged),
         "sent_again": sum(times > 1 for times in tap.sent.values()),
-        "lost": len(tap.acknowledged - counted),
+        "dropped_sums": dropped,
+        "lost": len(tap.acknowledged - counted - unused),
         "miscounted": max(abs(count - distinct) for count in (len(counted), credited, in_history)),
         "same_head": again.head.sha256 == run.head,
         "same_strategy_state": pack(again.strategy_state) == pack(live.strategy_state),
@@ -190,10 +222,13 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--devices", type=int, default=4, choices=range(2, 6))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--secure", action="store_true", help="With secure aggregation.")
     options = parser.parse_args()
     bundle, fleet = Bundle.open(options.bundle), people(options.devices)
     with tempfile.TemporaryDirectory(prefix="edgewit-chaos-") as scratch:
-        tap, faults = run_with_faults(Path(scratch), bundle, fleet, options.kills, options.seed)
+        tap, faults = run_with_faults(
+            Path(scratch), bundle, fleet, options.kills, options.seed, options.secure
+        )
         result = faults | audit(Path(scratch, "run"), bundle, fleet, tap)
     print(json.dumps(result, indent=2))
     raise SystemExit(0 if is_sound(result) else 1)

@@ -48,12 +48,12 @@ def gaps_ms(ends_s: Sequence[float]) -> list[float]:
     return [1000 * (after - before) for before, after in pairwise(ends_s)]
 
 
-def time_edgewit(bundle: Bundle, rounds: int, **settings: Any) -> Timing:
+def time_edgewit(bundle: Bundle, rounds: int, devices: int = DEVICES, **settings: Any) -> Timing:
     with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
-        shared = {"min_devices": DEVICES, "batch_size": workload.BATCH, "learning_rate": workload.RATE}
+        shared = {"min_devices": devices, "batch_size": workload.BATCH, "learning_rate": workload.RATE}
         token = new_run(root / "run", bundle, LABELS, rounds=rounds, **shared, **settings)
         _, url = processes.coordinator(root / "run")
-        homes = [new_device(root / f"device-{number}", url, token, number) for number in range(DEVICES)]
+        homes = [new_device(root / f"device-{number}", url, token, number) for number in range(devices)]
         agents = [processes.agent(home) for home in homes]
         with Store(root / "run") as store:
             wait_until(lambda: store.run().round, processes.children)
@@ -64,7 +64,7 @@ def time_edgewit(bundle: Bundle, rounds: int, **settings: Any) -> Timing:
         # The limit on a device's requests, or any other hiccup, would show as a retry.
         if any("Retrying" in agent.output() for agent in agents):
             raise click.ClickException("An agent had to retry, so these are not the times of plain rounds.")
-    assert all(each.accepted == DEVICES for each in closed)
+    assert all(each.accepted == devices for each in closed)
     return Timing(
         gaps_ms([each.closed_at for each in closed]),
         1000 * spent_s / (rounds - first),
@@ -72,9 +72,9 @@ def time_edgewit(bundle: Bundle, rounds: int, **settings: Any) -> Timing:
     )
 
 
-def time_flower(venv: Path, api: str, rounds: int) -> Timing:
+def time_flower(venv: Path, api: str, rounds: int, devices: int = DEVICES) -> Timing:
     command = venv.absolute() / "bin/python", "-m", "benchmarks.peers.flower_live", api
-    stamps = read_stamps(run_confined(*command, rounds, DEVICES, LABELS))
+    stamps = read_stamps(run_confined(*command, rounds, devices, LABELS, timeout_s=3600))
     return Timing(
         gaps_ms([stamp.wall_s for stamp in stamps]),
         1000 * (stamps[-1].cpu_s - stamps[0].cpu_s) / (rounds - 1),

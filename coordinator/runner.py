@@ -95,6 +95,8 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
         store.save_label_means(step.label_means)
     if step.record:
         store.save_round(step.record)
+        if step.record.accepted and step.ended and step.ended.sum and step.ended.purpose == "train":
+            store.devices.note_summed(step.record.number)
     if run.phase and step.invited:
         if step.ended or not before.phase:
             store.tasks.supersede(run.phase)

@@ -1,14 +1,16 @@
 """A live Flower fleet of separate processes. It prints a stamp for each round that it times.
 
-Usage, under `run_confined`: python -m benchmarks.peers.flower_live current|deprecated ROUNDS DEVICES LABELS
+Usage, under `run_confined`: python -m benchmarks.peers.flower_live current|secure|deprecated ROUNDS DEVICES LABELS
 
-`current` is a SuperLink with SuperNodes, and `deprecated` is start_server with start_client.
+`current` is a SuperLink with SuperNodes, and `secure` is the same with SecAgg+. `deprecated` is
+start_server with start_client.
 """
 
 import json
 import socket
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from . import workload
@@ -19,7 +21,7 @@ from .stamps import Stamp, everyones_cpu_s
 _ADDRESS = f"{HOST}:{PORT}"
 
 
-def current(rounds: int, devices: int, labels: int) -> None:
+def current(rounds: int, devices: int, labels: int, module: str = "flower_app") -> None:
     start_superlink()
     for number in range(devices):
         home = Path.home() / f"node-{number}"
@@ -33,7 +35,7 @@ def current(rounds: int, devices: int, labels: int) -> None:
             *identity,
             FLWR_HOME=str(home),
         )
-    print(run_app(rounds=rounds, devices=devices, cohort=devices, labels=labels), end="")
+    print(run_app(rounds=rounds, devices=devices, cohort=devices, labels=labels, module=module), end="")
 
 
 def deprecated(rounds: int, devices: int, labels: int) -> None:
@@ -82,4 +84,6 @@ def await_port() -> None:
 
 if __name__ == "__main__":
     require_confinement()
-    {"current": current, "deprecated": deprecated, "client": client}[sys.argv[1]](*map(int, sys.argv[2:]))
+    secure = partial(current, module="flower_secure_app")
+    parts = {"current": current, "secure": secure, "deprecated": deprecated, "client": client}
+    parts[sys.argv[1]](*map(int, sys.argv[2:]))

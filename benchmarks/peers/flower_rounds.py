@@ -28,7 +28,7 @@ dependencies = []
 
 [tool.flwr.app]
 publisher = "edgewit"
-components = {serverapp = "peers.flower_app:coordinator", clientapp = "peers.flower_app:device"}
+components = {serverapp = "peers.APP:coordinator", clientapp = "peers.APP:device"}
 
 [tool.flwr.app.config]
 """
@@ -62,16 +62,23 @@ def start_superlink(*options: object) -> subprocess.Popen[bytes]:
     sys.exit(f"The SuperLink did not start:\n{log.read_text()}")
 
 
-def run_app(*options: str, rounds: int, devices: int, cohort: int, labels: int = workload.LABELS) -> str:
+def run_app(
+    *options: str,
+    rounds: int,
+    devices: int,
+    cohort: int,
+    labels: int = workload.LABELS,
+    module: str = "flower_app",
+) -> str:
     """Submit the app with `flwr run`, wait for its end, and return its stamps."""
     folder = Path(tempfile.mkdtemp())
     app, stamps, log = folder / "peers", folder / "stamps", folder / "log"
     (app / "peers").mkdir(parents=True)
-    for name in ("__init__.py", "flower_app.py", "stamps.py", "workload.py"):
+    for name in ("__init__.py", f"{module}.py", "stamps.py", "workload.py"):
         shutil.copy(Path(__file__).with_name(name), app / "peers")
     config = {"rounds": rounds, "devices": devices, "cohort": cohort, "labels": labels, "stamps": str(stamps)}
     lines = [f"{name} = {json.dumps(value)}\n" for name, value in config.items()]
-    (app / "pyproject.toml").write_text(_PROJECT + "".join(lines))
+    (app / "pyproject.toml").write_text(_PROJECT.replace("APP", module) + "".join(lines))
     stamps.touch()
     start(log, "flwr", "run", app, "bench", "--stream", *options).wait()
     if len(stamps.read_text().splitlines()) != rounds:

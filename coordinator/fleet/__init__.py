@@ -167,9 +167,7 @@ class Fleet:
             receipt, credited = judge_upload(run, run.phase, self._head, examples, body)
             store.tasks.save_upload(task_id, receipt, credited, body, now)
             if task.kind == "train":
-                store.devices.note_upload(
-                    device, receipt.status == "accepted", credited, Presence(now, now, now + _GRACE_S)
-                )
+                store.devices.note_upload(device, receipt, credited, Presence(now, now, now + _GRACE_S))
             if self._runner.may_be_over(run.phase):
                 self._runner.advance(now)
         self._announce()

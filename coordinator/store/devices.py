@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...federation.ledger import Arrivals
 from ...federation.run import Phase, Run
-from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics
+from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics, Receipt
 from ...protocol.tensors import Tensors, pack, unpack
 from ...storage.database import Database, as_json
 
@@ -116,13 +116,20 @@ class Devices:
             *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
         )
 
-    def note_upload(self, device: int, accepted: bool, examples: int | None, presence: Presence) -> None:
-        """`examples` is None for an upload that was refused, or masked."""
-        outcome = "accepted" if accepted else "refused"
+    def note_upload(self, device: int, receipt: Receipt, examples: int | None, presence: Presence) -> None:
+        """A masked one has no count of `examples`, and is credited only once its sum has been used."""
         self._database.execute(
-            f"UPDATE devices SET {outcome} = {outcome} + 1, examples = coalesce(?, examples), "
-            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?",
-            *(examples, *presence, device),
+            "UPDATE devices SET accepted = accepted + ?, refused = refused + ?, "
+            "examples = coalesce(?, examples), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 "
+            "WHERE id = ?",
+            *(examples is not None, receipt.status == "refused", examples, *presence, device),
+        )
+
+    def note_summed(self, round: int) -> None:
+        self._database.execute(
+            "UPDATE devices SET accepted = accepted + 1 WHERE id IN "
+            "(SELECT device FROM tasks WHERE round = ? AND kind = 'train' AND status = 'accepted')",
+            round,
         )
 
     def note_training(self, device: int, now: float, trusted_s: float) -> None:

@@ -1,6 +1,6 @@
 """The privacy that noisy sums cost, against the coordinator, as concentrated differential privacy.
 
-A sum costs each device in it `rho` (Kairouz et al. 2021, theorem 1), and costs add. The coordinator knows
+A sum costs each device in it `rho` (Kairouz et al. 2021), and costs add. The coordinator knows
 the cohort, so sampling earns no credit. It is for replacing one device's inputs with zeros.
 """
 
@@ -19,7 +19,7 @@ def rho_of(noise: float) -> float:
 
 
 def epsilon_of(rho: float, delta: float) -> float:
-    """By Canonne et al. 2020, corollary 13, which holds at every order."""
+    """By the bound of Canonne et al. 2020, which holds at every order."""
     if not rho:
         return 0.0
     epsilons = _ORDERS * rho + np.log1p(-1 / _ORDERS) - np.log(delta * _ORDERS) / (_ORDERS - 1)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
+from ...protocol.settings import Settings
 from ...protocol.tensors import unflatten
 from .. import evaluation, training
 from ..absence import StandIn, content_with
@@ -62,7 +63,7 @@ def _trained(
     run: Run, phase: Phase, present: Sequence[str], sums: Sums | None, ledger: Ledger, now: float
 ) -> Step:
     before, settings, note = ledger.checkpoint(phase), phase.settings, ""
-    mean = _mean_update(sums, len(present), phase, before.head) if sums else None
+    mean = mean_update(sums, len(present), settings, before.head) if sums else None
     usable = mean.devices if mean else 0
     updates, stand_ins = [mean] if mean else [], []
     if sums and usable < len(present):
@@ -81,14 +82,14 @@ def _trained(
     )
 
 
-def _mean_update(sums: Sums, present: int, phase: Phase, head: Head) -> Update | None:
-    if phase.settings.dp_noise:
+def mean_update(sums: Sums, present: int, settings: Settings, head: Head) -> Update | None:
+    if settings.dp_noise:
         return Update("", 0, unflatten(sums["delta"] / present, head.tensors), present)
     devices = min(round(sums["lengths"].sum()), present)
     if devices < 1:
         return None
     examples = max(round(sums["examples"][0]), devices)
-    weight = examples if phase.settings.weighting == "examples" else devices
+    weight = examples if settings.weighting == "examples" else devices
     return Update("", examples, unflatten(sums["delta"] / weight, head.tensors), devices)
 
 

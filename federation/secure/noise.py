@@ -9,7 +9,7 @@ from ..aggregation.private import uniform
 LEAST_SPREAD = 16.0
 """From here up, a sum of discrete Gaussians is as private as one, to within a double's precision.
 
-Kairouz et al. 2021, theorem 11, bounds the difference by terms of exp(-pi^2 spread^2).
+Kairouz et al. 2021 bound the difference by terms of exp(-pi^2 spread^2).
 """
 
 

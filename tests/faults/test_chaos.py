@@ -14,3 +14,11 @@ def test_kills_and_cuts_end_in_the_replayed_head_and_the_audit_can_tell_otherwis
     tap.acknowledged.add("0" * 32)
     wrong = audit(folder, bundle, {**fleet, "device-0": fleet["device-0"][1:]}, tap)
     assert (wrong["lost"], wrong["same_head"], wrong["same_strategy_state"]) == (1, False, False)
+
+
+def test_a_secure_run_ends_in_the_replayed_head_too(tmp_path, bundle):
+    fleet = people(3)
+    tap, faults = run_with_faults(tmp_path, bundle, fleet, kills=4, seed=0, secure=True)
+    result = audit(tmp_path / "run", bundle, fleet, tap)
+    assert faults["coordinator_kills"] and faults["agent_kills"] and result["rounds"] >= 2
+    assert is_sound(result), result

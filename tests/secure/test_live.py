@@ -1,0 +1,228 @@
+"""Secure runs over HTTP, with real agents."""
+
+import json
+import re
+import threading
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from edgewit.coordinator.fleet import Fleet
+from edgewit.coordinator.labels import add_labels
+from edgewit.coordinator.reconfigure import change_settings
+from edgewit.coordinator.reports.status import all_devices, run_status
+from edgewit.device_app import Device
+from edgewit.device_app.client import Refused
+from edgewit.device_app.model import Model
+from edgewit.federation.capabilities import FIRST_RELEASE, own_capabilities
+from edgewit.federation.ledger import Checkpoint
+from edgewit.federation.secure import budget, shamir
+from edgewit.federation.secure.masks import KEY_BYTES, expand, pieces
+from edgewit.federation.secure.participant import Participant
+from edgewit.federation.secure.transcript import Transcript
+from edgewit.models.encoder import Encoder
+from edgewit.models.shard import Shard
+from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.messages import Report
+from edgewit.protocol.tensors import unpack
+from edgewit.simulation.fleet import SimulatedFleet
+from tests.coordinator.test_dashboard import go
+from tests.coordinator.test_dashboard_truth import dashboard, main, reads
+from tests.coordinator.test_operator import call, sheet
+from tests.device_app.owner import opened
+from tests.rig import Puppet, rated, until
+from tests.test_privacy import ALLOWED_FIELDS, Recorder, leaves, requests_in
+
+SECURE = {"secure_aggregation": True}
+IN_CHECK_INS = {name for name in ALLOWED_FIELDS["POST /v1/check-in"] if "metrics" not in name} | {
+    f"report.{name}" for name in ("keys.public", "keys.floor", "sealed", "shares", "declined")
+}
+
+
+def team(rig, size=3, url=None):
+    return [rig.device(f"d{n}", rated(0.5 + 0.4 * n, 100 * n, 100), url) for n in range(size)]
+
+
+def simulated(rig, devices, settings, first):
+    """The same fleet, from the features in its homes. Devices train one at a time, as agents do."""
+    tables, shards = [], []
+    for device in devices:
+        shard = device._store.shard(first.feature_id, first.labels)
+        rows = sum(map(len, tables)) + np.arange(len(shard))
+        tables.append(device._store.table(first.feature_id, shard.rows))
+        shards.append(Shard(shard.device, rows, shard.labels, shard.validation))
+    fleet = SimulatedFleet(np.concatenate(tables), shards, settings, cryptography=False)
+    together = fleet.deltas
+    fleet.deltas = lambda head, names, round: (each for n in names for each in together(head, [n], round))
+    return list(fleet.run(Checkpoint(0, first)))
+
+
+def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_head(rig, tmp_path):
+    rig.start(automatic=None, rounds=4, **SECURE)
+    settings, first, recorder = rig.run().settings, rig.head(), Recorder(rig.port)
+    devices = team(rig, url=f"http://127.0.0.1:{recorder.server_address[1]}")
+    rig.train(*devices)
+    recorder.shutdown()
+
+    assert rig.run().served == simulated(rig, devices, settings, first)[-1].run.served != first.sha256
+    masked = 0
+    for line, _, body in (request for stream in recorder.streams for request in requests_in(stream)):
+        if re.fullmatch(r"PUT /v1/sums/[0-9a-f]{32}", line):
+            masked += unpack(body).keys() == {"masked"}
+        elif not line.startswith("GET"):
+            assert leaves(json.loads(body)) <= (IN_CHECK_INS if "check-in" in line else ALLOWED_FIELDS[line])
+    assert masked == 3 * (1 + 4 + 4)
+    assert {(d.accepted, d.examples, d.metrics) for d in all_devices(rig.store)} == {(4, None, None)}
+    assert all(d.cost for d in all_devices(rig.store))
+    assert not any(rig.store.value(f"SELECT count(*) FROM {table}") for table in ("uploads", "transcript"))
+
+    row = sheet(call(rig, "rounds.csv").data)[-1]
+    assert 0 < float(row["f1_mean"]) <= 100 and "f1_median" not in row
+    with dashboard(rig) as page:
+        reads(main(page), "secure", "Validation: mean over devices", without=["median"])
+        for view in ("Rounds", "Costs", "Heads"):
+            go(page, view)
+            reads(main(page), "from masked sums", without=["median"])
+    with opened(devices[0]) as page:
+        page.get_by_role("link", name="What has left").click()
+        expect(page.locator("#secure")).to_contain_text("no sum of fewer than 3 devices")
+        expect(page.locator("#unmasked")).to_be_hidden()
+        expect(page.locator("#requests")).to_contain_text("Sent a masked input")
+
+
+def without_seeds(sums, bodies):
+    """Each masked input, less the mask whose seed the coordinator has put together."""
+    for transcript, revealed in sums:
+        for seat, name in enumerate(transcript.names):
+            holders = [
+                (at + 1, revealed[each]) for at, each in enumerate(transcript.names) if each in revealed
+            ]
+            shares = [pieces(answer, KEY_BYTES)[seat] for _, answer in holders]
+            words = unpack(bodies[name].pop(0))["masked"]
+            bare = words - expand(shamir.combine([point for point, _ in holders], shares), words)
+            yield name, bare.view(f"<i{bare.itemsize}").astype(float)
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkeypatch, secure):
+    names, labels, bodies, sums = "abcd", list("uvwxyz"), {}, []
+    upload, open_sum = Fleet.upload, Transcript.opened
+
+    def keep_upload(fleet, device, task, examples, body):
+        bodies.setdefault(fleet.store.devices.name(device), []).append(body)
+        return upload(fleet, device, task, examples, body)
+
+    monkeypatch.setattr(Fleet, "upload", keep_upload)
+    monkeypatch.setattr(Transcript, "opened", lambda *all: sums.append(all[:2]) or open_sum(*all))
+    fixed = {"hold_out": False, "evaluate_every": 0, "weight_decay": 0, "adaptation": "none"}
+    rig.start(labels, rounds=6, min_devices=4, secure_aggregation=secure, **fixed)
+    held = {name: [text for text, _ in rated(start=50 * n, count=5)] for n, name in enumerate(names)}
+    rig.train(*(rig.device(name, zip(texts, labels, strict=False)) for name, texts in held.items()))
+
+    width = rig.bundle.manifest.width
+    if secure:  # the bias comes first
+        seen = [
+            (name, words[6 : 6 + 6 * width].reshape(width, 6)) for name, words in without_seeds(sums, bodies)
+        ]
+    else:
+        seen = [(name, unpack(body)["weight"]) for name in names for body in bodies[name]]
+    right = []
+    for owner, texts in held.items():
+        features = Encoder(rig.bundle).encode(texts).T
+        for round in range(6):  # a delta's columns span the features of its texts
+            deltas = [[delta for name, delta in seen if name == each][round] for each in names]
+            left = [np.linalg.norm(features - d @ np.linalg.lstsq(d, features)[0], axis=0) for d in deltas]
+            right += [names[guess] == owner for guess in np.argmin(left, axis=0)]
+    assert np.mean(right) == (pytest.approx(0.25, abs=0.22) if secure else pytest.approx(1, abs=0.05))
+
+
+@pytest.mark.parametrize("kind", ["shares", "train", "evaluate", "unmask"])
+def test_the_coordinator_restarts_in_any_phase_and_loses_nothing(rig, monkeypatch, kind):
+    reached, restarted = threading.Event(), threading.Event()
+    step = {"shares": "share", "unmask": "unmask"}.get(kind, "mask")
+    take = getattr(Participant, step)
+
+    def held_up(*arguments):
+        if rig.run().phase.kind == kind:
+            reached.set()
+            restarted.wait(60)
+        return take(*arguments)
+
+    monkeypatch.setattr(Participant, step, held_up)
+    agents = [rig.agent(device) for device in team(rig.start(rounds=1, **SECURE))]
+    assert reached.wait(120)
+    rig.halt()
+    rig.serve()
+    restarted.set()
+    until(lambda: not any(agent.is_alive() for agent in agents), 120)
+    [closed] = rig.store.rounds()
+    assert (closed.accepted, closed.validation.devices, rig.run().sums.begun) == (3, 3, 2)
+
+
+def offer_keys(puppet, floor=3):
+    task, participant = puppet.task(), Participant(floor)
+    assert task.kind == "keys"
+    puppet.check_in(report=Report(task.id, keys=participant.keys))
+
+
+def test_a_sum_is_dropped_for_a_device_that_goes_or_for_new_labels_and_the_status_says_why(rig):
+    rig.start(deadline_s=2, **SECURE)
+    puppets = [Puppet(rig, name, own_capabilities()) for name in "abc"]
+    for puppet in puppets[:2]:
+        puppet.check_in()
+    assert "needs 3 ready devices (secure_aggregation), and has 2" in run_status(rig.store).why
+    for puppet in puppets[::-1]:
+        offer_keys(puppet)
+    assert "has sealed shares from 0 of 3 devices" in run_status(rig.store).why
+    until(lambda: "only 0 of its 3 devices sent their shares" in run_status(rig.store).why)
+
+    until(lambda: [puppet.check_in().task for puppet in puppets][-1])
+    add_labels(rig.store, ["rude"])
+    assert "because the labels changed" in rig.store.events.latest(1, ("sum",))[0].text
+    with pytest.raises(EdgewitError, match="secure_aggregation cannot change"):
+        change_settings(rig.store, {"secure_aggregation": False})
+
+
+def test_an_agent_without_the_capability_is_left_out_and_no_unmasked_upload_is_taken(rig):
+    rig.start(**SECURE)
+    assert "without the secure aggregation" in Puppet(rig, "old", FIRST_RELEASE).check_in().unable
+    puppets = [Puppet(rig, name, own_capabilities()) for name in "abc"]
+    for puppet in puppets:
+        puppet.check_in()
+    with pytest.raises(Refused, match="no training task"):
+        puppets[0].train()
+
+
+def test_a_run_may_become_secure_before_it_begins_and_its_devices_then_hold_it_to_that(rig):
+    devices = team(rig.start(rounds=1))
+    assert devices[0].status().secure is None
+    change_settings(rig.store, SECURE)
+    rig.train(*devices)
+    assert rig.store.rounds()[0].validation.averaged and devices[0].status().secure.floor == 3
+
+
+def test_a_device_counts_its_own_spend_and_stops_at_its_own_budget_while_the_others_go_on(rig):
+    rig.start(rounds=4, dp_noise=4, evaluate_every=0, min_devices=4, min_updates=3, **SECURE)
+    two_sums = budget.epsilon_of(2 * budget.rho_of(4), 1e-5)
+    with Device.join(rig.url, rig.keys.token, home=rig.root / "d3", name="d3", epsilon=two_sums + 0.01):
+        devices = team(rig, 4)  # joining again keeps what the owner asked for
+    agents = [rig.agent(device) for device in devices]
+    until(lambda: rig.run().round == 2 and "privacy budget" in devices[3].status().reason)
+    change_settings(rig.store, {"min_devices": 3})
+    until(lambda: not any(agent.is_alive() for agent in agents), 120)
+
+    assert [closed.accepted for closed in rig.store.rounds()] == [4, 4, 3, 3]
+    assert devices[3].status().secure.spent == pytest.approx(two_sums)
+    assert devices[0].status().secure.spent == pytest.approx(run_status(rig.store).privacy.epsilon)
+    assert Model(devices[3]._store).current().head.round == 4
+
+
+def test_an_owners_floor_raises_the_least_of_a_sum_or_keeps_the_device_out(rig):
+    rig.start(rounds=2, evaluate_every=0, **SECURE)
+    for name, floor in (("d2", 4), ("d4", 9)):
+        Device.join(rig.url, rig.keys.token, home=rig.root / name, name=name, floor=floor).close()
+    devices = team(rig, 5)
+    rig.train(*devices)
+    assert [closed.accepted for closed in rig.store.rounds()] == [4, 4]
+    assert devices[4].status().uploads == 0 and "fewer than 9 devices" in devices[4].status().reason

@@ -1,0 +1,263 @@
+"""A secure run's steps, in a simulated fleet whose answers a test can drop or spoil."""
+
+import numpy as np
+import pytest
+
+from edgewit.federation.labels import change_labels
+from edgewit.federation.resting import LEAST_REST_S
+from edgewit.federation.secure import budget, closing
+from edgewit.federation.secure.forms import Form
+from edgewit.federation.secure.inputs import form_for
+from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.settings import make_settings
+from edgewit.protocol.tensors import flatten
+from edgewit.simulation import Layout, simulate
+from tests.federation.test_resting import Life
+from tests.federation.test_tuning import made_up
+
+EVERY_LABEL = range(6)
+FIXED = {"automatic": "none", "weight_decay": 0.01, "learning_rate": 0.05}
+
+
+class Secure(Life):
+    """`meddle(phase, device, body)` returns what arrives in place of a device's answer."""
+
+    def __init__(self, devices=5, meddle=None, holdings=None, **settings):
+        holdings = holdings or dict.fromkeys("abcdefghijkl"[:devices], EVERY_LABEL)
+        super().__init__(holdings, **{"secure_aggregation": True, **settings})
+        self.meddle, self.notes, self.bodies, self.served = meddle, [], [], []
+        answer, apply = self.ledger.answer_sum, self.ledger.apply
+
+        def meddled(device, body):
+            self.bodies.append(body)
+            answer(device, self.meddle(self.ledger.run.phase, device, body) if self.meddle else body)
+
+        def noted(step):
+            self.notes += [step.note] if step.note else []
+            self.served.append(step.run.served)
+            apply(step)
+
+        self.ledger.answer_sum, self.ledger.apply = meddled, noted
+
+    def play(self, seconds=0):
+        self.now += seconds
+        return list(self.fleet.play(self.ledger, lambda: self.now))
+
+    def shifted(self, phase, body, by):
+        """A masked input with `by(form)` added."""
+        form = form_for(phase.sum, phase.settings, self.ledger.latest.head)
+        return form.pack(form.unpack(body) + by(form))
+
+
+def run(bundle, devices=4, cryptography=True, out=None, on_round=None, **settings):
+    data, features = made_up([1] * 6, 0.5, 1200)
+    layout = Layout(partition="dirichlet", devices=devices)
+    options = {"features": features, "cryptography": cryptography, "out": out, "on_round": on_round}
+    return simulate(data, bundle, {"secure_aggregation": True, **settings}, layout, **options)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"cohort_size": 3},
+        {"weighting": "examples"},
+        {"taste_rank": 2, "rounds": 3},
+        {"strategy": "fedprox"},
+    ],
+)
+def test_skipping_the_cryptography_gives_the_same_head_and_a_plain_run_the_same_score(bundle, settings):
+    masked, skipped = (run(bundle, cryptography=choice, **settings) for choice in (True, False))
+    plain = run(bundle, secure_aggregation=False, **settings)
+    assert masked.head_sha256 == skipped.head_sha256 != plain.head_sha256
+    assert masked.pooled.macro_f1 == pytest.approx(plain.pooled.macro_f1, abs=2)
+
+
+def test_a_secure_round_gives_the_plain_mean_of_clipped_deltas():
+    values = {"rounds": 1, "clip_norm": 0.05, **FIXED}
+    [secure], [plain] = (Secure(secure_aggregation=choice, **values).play() for choice in (True, False))
+    assert flatten(secure.state.head.tensors) == pytest.approx(flatten(plain.state.head.tensors), abs=1e-8)
+    assert secure.record.validation.averaged and secure.record.validation.devices == 5
+    assert secure.record.examples == pytest.approx(plain.record.examples, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ({"aggregator": "median"}, "median needs each device's delta"),
+        ({"aggregator": "trimmed_mean"}, "trimmed_mean needs each device's delta"),
+        ({"codec": "int8"}, "int8"),
+        ({"clip_norm": 0}, "clip_norm above 0"),
+        ({"cohort_size": 2}, "3 or more"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(setting, reason):
+    with pytest.raises(EdgewitError, match=reason):
+        make_settings({"secure_aggregation": True, **setting})
+
+
+def test_two_devices_are_too_few_to_simulate(bundle):
+    with pytest.raises(EdgewitError, match="needs 3 devices"):
+        run(bundle, devices=2)
+
+
+@pytest.mark.parametrize("kind", ["keys", "shares", "train", "unmask"])
+def test_a_round_ends_with_those_who_remain(kind):
+    life = Secure(
+        5, lambda phase, name, body: None if phase.kind == kind and name in "ab" else body, rounds=1, **FIXED
+    )
+    [result] = life.play()
+    summed = "abcde" if kind == "unmask" else "cde"
+    mean = np.mean(
+        [
+            flatten(delta)
+            for *_, delta in Secure(rounds=1, **FIXED).fleet.deltas(Secure().ledger.latest.head, summed, 1)
+        ],
+        0,
+    )
+    assert flatten(result.state.head.tensors) == pytest.approx(mean, abs=1e-6)
+    assert (result.record.accepted, result.record.late, life.notes) == (len(summed), 5 - len(summed), [])
+
+
+@pytest.mark.parametrize("kind", ["keys", "shares", "train", "evaluate", "unmask"])
+def test_with_too_few_a_sum_is_dropped_whole_and_tried_again_with_fresh_secrets(kind):
+    life = Secure(
+        3, lambda phase, name, body: None if phase.kind == kind and name != "c" else body, rounds=1, **FIXED
+    )
+    assert not life.play() and not life.ledger.run.done
+    assert len(life.notes) == 2 and "was dropped" in life.notes[0]  # the second retry waits
+    life.meddle = None
+    [result] = life.play(seconds=1)
+    [untroubled] = Secure(3, rounds=1, **FIXED).play()
+    assert life.ledger.run.served == untroubled.state.head.sha256 and result.record.accepted == 3
+    assert len(set(life.bodies)) == len(life.bodies)
+
+
+def test_a_head_that_could_not_be_validated_is_not_served():
+    life = Secure(3, lambda phase, name, body: None if phase.kind == "evaluate" else body, rounds=1, **FIXED)
+    first = life.ledger.run.head
+    life.play()
+    life.play(seconds=1)
+    assert life.ledger.run.done and life.ledger.run.served == first and "not served" in life.notes[-1]
+
+
+@pytest.mark.parametrize("spoilt", ["train", "unmask"])
+def test_a_sum_that_is_out_of_range_or_wrongly_unmasked_moves_no_head(spoilt):
+    def meddle(phase, name, body):
+        if (phase.kind, phase.round) != (spoilt, 1) or name == "c":
+            return body
+        if spoilt == "unmask":
+            return bytes(len(body))
+        return life.shifted(phase, body, lambda form: (np.arange(form.size) < 9).astype(form.word) << 27)
+
+    life = Secure(3, meddle, rounds=2, **FIXED)
+    first = life.ledger.run.head
+    wasted, sound = life.play()
+    assert (wasted.record.head, wasted.record.accepted, wasted.record.refused) == (first, 0, 3)
+    assert ("out of range" if spoilt == "train" else "did not cancel") in life.notes[0]
+    assert life.ledger.run.served == sound.record.head != first
+
+
+@pytest.mark.parametrize("keep_best", [True, False])
+def test_a_head_that_validates_far_worse_is_never_served_and_is_not_trained_on(keep_best):
+    def meddle(phase, name, body):
+        if (phase.kind, phase.round, name) != ("train", 4, "a"):
+            return body
+        away = form_for(phase.sum, phase.settings, life.ledger.latest.head).encode(
+            {"delta": -100 * flatten(life.ledger.latest.head.tensors)}
+        )
+        away[-1] = 0
+        return life.shifted(phase, body, lambda form: 4 * away)
+
+    life = Secure(5, meddle, rounds=5, keep_best=keep_best, clip_norm=10, **FIXED)
+    results = life.play()
+    assert results[3].record.head not in life.served and "far worse" in life.notes[0]
+    assert results[4].state.head.parent == results[2].record.head
+    assert life.ledger.run.served == results[4].record.head
+
+
+def test_deltas_that_blow_up_waste_the_round_and_say_so():
+    life = Secure(3, rounds=1, **FIXED | {"learning_rate": 100, "weight_decay": 100})
+    [result] = life.play()
+    assert (result.record.accepted, result.record.refused) == (0, 3) and "blew up" in life.notes[0]
+
+
+def test_no_example_is_in_two_surveys_so_a_newcomers_means_cannot_be_had_by_subtracting(monkeypatch):
+    opened, pool = [], closing.pool_sums
+    monkeypatch.setattr(closing, "pool_sums", lambda sums, *rest: opened.append(sums) or pool(sums, *rest))
+    life = Secure(6)
+    counts = {name: len(shard.training) for name, shard in life.fleet.devices.items()}
+    for ready in ("abc", "abcd", "abcdef"):
+        life.ledger.attend(ready)
+        life.ledger.news = set(ready)
+        assert life.play(seconds=LEAST_REST_S) and life.ledger.run.resting
+
+    assert [round(sums["examples"].sum()) for sums in opened] == [
+        sum(map(counts.get, part)) for part in ("abc", "def")
+    ]
+    at_once = Secure(6, secure_aggregation=False, rounds=1)
+    at_once.play()
+    assert life.ledger.means.means == pytest.approx(at_once.ledger.means.means, abs=1e-5)
+    assert life.ledger.run.tuning.findings.examples_each == pytest.approx(sum(counts.values()) / 6)
+    assert not life.notes
+
+
+def accuracy(life, label):
+    scored = life.data.scored[life.data.scored.labels == label]
+    return np.mean(life.ledger.best.logits(life.features[scored.rows]).argmax(axis=1) == label)
+
+
+def test_a_resting_run_learns_a_new_label_from_one_device_and_keeps_what_the_absent_taught():
+    holdings = {"a": (0, 1), "b": (1, 2), "c": (0, 2), "d": (3, 4), "e": (3, 4)}
+    life = Secure(holdings=holdings, labels=5)
+    life.play()
+    before = [accuracy(life, label) for label in range(5)]
+    life.ledger.apply(change_labels(life.ledger.run, life.ledger, life.data.labels))
+    holdings["a"] = (0, 1, 5)
+    life.fleet.replace_examples(life.shards())
+    life.ledger.attend("abc")
+    life.play(seconds=LEAST_REST_S)
+    after = [accuracy(life, label) for label in range(6)]
+    assert life.ledger.run.resting and after[5] > 0.7, after
+    assert np.mean(after[3:5]) > np.mean(before[3:5]) - 0.2, (before, after)
+
+
+NOISY = {"dp_noise": 4, "dp_epsilon": 4}
+
+
+def test_no_sum_without_noise_exists_and_validations_and_retries_are_charged(monkeypatch):
+    noised, add = [], Form.noised
+    monkeypatch.setattr(Form, "noised", lambda form, words: noised.append(form.noise) or add(form, words))
+    life = Secure(
+        3,
+        lambda phase, name, body: None if (phase.kind, phase.sum.number) == ("unmask", 2) else body,
+        rounds=40,
+        evaluate_every=4,
+        **NOISY,
+    )
+    results, most = life.play(), budget.most_sums(4, 4, 1e-5)
+    validated = sum(1 for each in results if each.record.number % 4 == 0 or each is results[-1])
+    ended = life.ledger.run
+    assert ended.done and ended.exhausted and ended.served == ended.head
+    assert most - 1 <= len(results) + validated + 1 == ended.sums.most == life.ledger.charges["a"] <= most
+    assert noised == [4] * 3 * ended.sums.most
+    assert ended.spend.epsilon == budget.epsilon_of(ended.sums.most / 32, 1e-5) <= 4
+
+
+@pytest.mark.parametrize("cryptography", [True, False])
+def test_devices_take_turns_so_a_sampled_run_goes_further_and_resuming_forgets_no_charge(
+    bundle, tmp_path, cryptography
+):
+    class Interrupted(Exception):
+        pass
+
+    def interrupt(result):
+        if result.state.round == 7:
+            raise Interrupted
+
+    settings = {**NOISY, "cohort_size": 4, "rounds": 100, "evaluate_every": 0, "out": tmp_path / "run"}
+    with pytest.raises(Interrupted):
+        run(bundle, 12, cryptography, on_round=interrupt, **settings)
+    result, most = run(bundle, 12, cryptography, **settings), budget.most_sums(4, 4, 1e-5)
+    assert result.rounds == 3 * most
+    assert result.privacy.epsilon == budget.epsilon_of(most / 32, 1e-5)
