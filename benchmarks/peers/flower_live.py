@@ -1,8 +1,8 @@
 """A live Flower fleet of separate processes. It prints a stamp for each round that it times.
 
-Usage, under `run_confined`: python -m benchmarks.peers.flower_live current|secure|deprecated ROUNDS DEVICES LABELS
+Usage, under `run_confined`: python -m benchmarks.peers.flower_live API ROUNDS DEVICES LABELS
 
-`current` is a SuperLink with SuperNodes, and `secure` is the same with SecAgg+. `deprecated` is
+The API `current` is a SuperLink with SuperNodes, and `secure` is the same with SecAgg+. `deprecated` is
 start_server with start_client.
 """
 
