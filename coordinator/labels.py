@@ -28,7 +28,9 @@ def rename_label(store: Store, old: str, new: str) -> None:
             raise NotFound(
                 f"The run has no label {old!r}. `edgewit coordinator labels list` gives its labels."
             )
-        if labels[place] == new or taken not in (None, place):
+        if labels[place] == new:
+            raise Conflict(f"The label is already named {new!r}.")
+        if taken not in (None, place):
             raise Conflict(f"The run already has the label {new!r}, and two labels cannot be merged.")
         told, labels[place] = f"Renamed the label {labels[place]!r} to {new!r}.", new
         _change(store, labels, told)

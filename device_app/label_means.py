@@ -1,5 +1,8 @@
 """Label means on a device: its own, for a survey, and the fleet's, to train and to spot strange texts."""
 
+import numpy as np
+
+from ..federation.secure.repeats import redrawn
 from ..models.head import Head
 from ..models.shard import Shard
 from ..models.survey import LabelMeans
@@ -22,14 +25,18 @@ def means_of(store: Store, head: Head, shard: Shard) -> LabelMeans:
 def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Surveyed]:
     """The examples for a secure survey, and the fact to save before they go into it.
 
-    Each is in one survey only. Else two surveys would differ by exactly the examples of a newcomer.
+    Each is in one survey only. Else two surveys would differ by exactly the examples of a newcomer. A run
+    that has lost its means, as in a rollout, gets a fresh draw of them all.
     """
     known, means = store.fact(Surveyed), store.fact(FleetMeansName).sha256
     counted = known.counted if means == known.means else known.sent
     if means is None or known.feature_id != head.feature_id:
         counted = 0
     shard, newest = store.examples_since(head.feature_id, head.labels, counted)
-    return shard.trained_on(settings), Surveyed(head.feature_id, counted, max(newest, counted), means)
+    shard = shard.trained_on(settings)
+    if known.sent and not counted:
+        shard = redrawn(shard, np.random.default_rng())
+    return shard, Surveyed(head.feature_id, counted, max(newest, counted), means)
 
 
 def fleet_means(store: Store, head: Head) -> LabelMeans | None:

@@ -83,11 +83,16 @@ def why_refused(guard: Guard, task: Task) -> str:
     noise = task.settings.dp_noise
     if task.sum is None:
         return "It joined a secure run, and was asked for an unmasked answer." if guard.run else ""
-    if task.sum.cohort < guard.floor:
-        return f"It takes part in no sum of fewer than {guard.floor} devices, which is its floor."
     if guard.epsilon and not noise:
         return "It joined a run with noise, and was asked for an answer without."
     return _why_spent(guard, rho_of(noise)) if noise and task.kind != "unmask" else ""
+
+
+def why_too_few(guard: Guard, task: Task) -> str:
+    """Why the device stays out of this one sum, or nothing. The next may be larger."""
+    if task.sum is None or task.sum.cohort >= guard.floor:
+        return ""
+    return f"It takes part in no sum of fewer than {guard.floor} devices, which is its floor."
 
 
 def why_spent(guard: Guard) -> str:
@@ -98,7 +103,7 @@ def why_spent(guard: Guard) -> str:
 def _why_spent(guard: Guard, rho: float) -> str:
     if not guard.epsilon or epsilon_of(guard.rho.get(guard.run, 0) + rho, guard.delta) <= guard.epsilon:
         return ""
-    return f"One more sum would take it over its privacy budget, epsilon {guard.epsilon:g}."
+    return f"One more sum would take it over its privacy budget, epsilon {guard.epsilon:g} as fixed at join."
 
 
 def charge(store: Store, noise: float) -> None:

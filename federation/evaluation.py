@@ -21,13 +21,18 @@ def is_due(run: Run) -> bool:
     return every > 0 and (run.round % every == 0 or is_last or (run.spell.is_brief and not run.last_round))
 
 
-def opened(run: Run, judges: Sequence[str], ledger: Ledger, now: float) -> tuple[Run, Sequence[str]]:
-    """The run in this phase, and whom it asks. Where it costs privacy, that is whoever can best afford it."""
-    if run.settings.secure_aggregation and run.settings.dp_noise:
+def after_training(run: Run, judges: Sequence[str], ledger: Ledger, now: float) -> Step:
+    """Open this phase if it is due. Where it costs privacy, it asks whoever can best afford it."""
+    if run.settings.secure_aggregation and run.settings.dp_noise and run.selects_best:
         judges = least_charged(run, ledger, run.round)
-        if len(judges) < aggregation_for(run.settings).least_updates():
-            return after_round(with_sums(run, retry=None), None), ()
-    return in_phase(run, "evaluate", run.round, len(judges), len(judges), now), judges
+        if len(judges) < aggregation_for(run.settings).least_updates():  # or their budgets bought nothing
+            note = (
+                f"Round {run.round}'s head is served unvalidated: too few devices are ready and have budget."
+            )
+            return Step(replace(with_sums(run, retry=None), best=run.head), note=note)
+    if not (run.owes_validation or is_due(run)):
+        return Step(after_round(run, None))
+    return Step(in_phase(run, "evaluate", run.round, len(judges), len(judges), now), invited=judges)
 
 
 def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:

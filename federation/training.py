@@ -9,7 +9,7 @@ from ..models.head import Head
 from ..protocol.settings import Settings
 from ..protocol.tensors import flatten, unflatten
 from . import evaluation, resting
-from .absence import StandIn, updates_of
+from .absence import StandIn, content_with, updates_of
 from .aggregation import aggregation_for
 from .aggregation.plain import Update
 from .history import Round
@@ -31,7 +31,8 @@ def close_training(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: fl
         settings = replace(settings, clip_norm=run.settings.clip_norm)
     aggregation, stand_ins = aggregation_for(settings), []
     if keeps_stand_ins(run) and len(updates) >= aggregation.least_updates():
-        stand_ins = [StandIn.of(each, aggregation, before.head, phase.round) for each in updates]
+        content = content_with(before.head, ledger.label_means(before.head) if run.label_means else None)
+        stand_ins = [StandIn.of(each, aggregation, content, phase.round) for each in updates]
     trained, phase = [update.device for update in updates], replace(phase, settings=settings)
     return conclude(run, phase, tally, before, trained, updates, stand_ins, ledger, now)
 
@@ -67,10 +68,10 @@ def conclude(
         examples=sum(update.examples for update in updates),
     )
     run = replace(_nearer_the_end(run, phase), round=after.round, head=after.head.sha256, phase=None)
-    if not updates or after.head is before.head or not evaluation.is_due(run):
+    if not updates or after.head is before.head:
         return Step(evaluation.after_round(run, None), phase, (), after, record, stand_ins=stand_ins)
-    run, judges = evaluation.opened(run, trained, ledger, now)
-    return Step(run, phase, judges, after, record, stand_ins=stand_ins)
+    step = evaluation.after_training(run, trained, ledger, now)
+    return Step(step.run, phase, step.invited, after, record, stand_ins=stand_ins, note=step.note)
 
 
 def _nearer_the_end(run: Run, phase: Phase) -> Run:
@@ -89,7 +90,9 @@ def _for_the_absent(run: Run, ledger: Ledger, trained: Sequence[str], head: Head
     share = len(trained) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1
     means = ledger.label_means(head) if absent and run.label_means else None
     new_since = run.tuning.new_since if run.tuning else {}
-    return updates_of(absent[: math.ceil(share * len(absent))], head, new_since, means)
+    return updates_of(
+        absent[: math.ceil(share * len(absent))], head, new_since, means, run.settings.secure_aggregation
+    )
 
 
 def apply_updates(

@@ -19,6 +19,7 @@ from ..federation.rounds import next_step
 from ..federation.run import Phase, Run, Sums, with_settings
 from ..federation.secure.forms import Figures
 from ..federation.secure.inputs import survey_input, training_input, validation_input
+from ..federation.secure.repeats import is_repeat, redrawn
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import contribution, penalty_of
 from ..federation.tuning.choosing import tuned
@@ -203,7 +204,12 @@ class SimulatedFleet:
         betas = [self.beta(head, shard) for shard in shards]
         memories = [self.memories.get(name, {}) for name in cohort]
         centre = self.label_means.centre if self.label_means else None
-        deltas = train(self.tensor, head, shards, betas, settings, round, self.penalty, memories, centre)
+        examples = [shard.trained_on(settings) for shard in shards]
+        if is_repeat(head, round, settings):
+            examples = [
+                redrawn(each, generator("redraw", settings.seed, round, each.device)) for each in examples
+            ]
+        deltas = train(self.tensor, head, examples, betas, settings, round, self.penalty, memories, centre)
         strategy = strategy_for(settings)
         for shard, delta, memory in zip(shards, deltas, memories, strict=True):
             delta, memory = contribution(strategy, delta, memory)

@@ -14,7 +14,7 @@ _SENT_DELTAS = "Deltas that it sent earlier remain in the shared head."
 @click.command(epilog="Example: edgewit device examples --search pizza --out mine.csv")
 @click.option("--search", metavar="S", help="Only texts that hold this, in any letter case.")
 @click.option("--label", metavar="L", help="Only examples with this label.")
-@click.option("--limit", metavar="N", type=click.IntRange(0), help="Only the newest N.")
+@click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the newest N.")
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),

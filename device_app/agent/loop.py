@@ -22,7 +22,7 @@ from ..hardware import describe_hardware
 from ..label_means import own_means
 from ..limits import Limits, spent_today
 from ..model import Model
-from ..protection import follow_terms, why_refused
+from ..protection import follow_terms, why_refused, why_too_few
 from ..store import Store
 from ..store.facts import Guard, Link, Revision
 from .activity import explain, note
@@ -73,6 +73,7 @@ class Agent:
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
+        self._too_few = ""
 
     def close(self) -> None:
         self._work.close()
@@ -115,7 +116,11 @@ class Agent:
         if state == "preparing" or orders.task:  # it has texts to encode, or a report to send
             return False
         could_train = state != "no_examples" and not orders.unable and orders.sharing != "copy"
-        return orders.done or (bool(orders.resting) and not (could_train and self._store.has_news()))
+        return orders.done or (bool(orders.resting) and not (could_train and self._has_news()))
+
+    def _has_news(self) -> bool:
+        """News must not wake a run again and again for sums that the device stays out of."""
+        return not self._too_few and self._store.has_news()
 
     def _thrift_s(self, orders: Orders, state: DeviceState, cpu_s: float) -> float:
         """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
@@ -147,6 +152,7 @@ class Agent:
         store, before = self._store, self._owners_facts()
         state, reason = self._work.prepare()
         sit_out_reason = reason if state == "sitting_out" else ""
+        reason = reason or self._too_few
         poll = self._watch(before, sit_out_reason)
         if sit_out_reason != self._sit_out_reason:  # the owner should not wait out a held check-in for this
             self._sit_out_reason = sit_out_reason
@@ -164,7 +170,7 @@ class Agent:
             report=self._report,
             hardware=self._hardware,
             capabilities=self._capabilities,
-            news=store.has_news(),
+            news=self._has_news(),
             resting=self._resting,
             agent=self._id,
             moved=has_moved(store),
@@ -200,8 +206,12 @@ class Agent:
         return state == "ready" and not self._work.sit_out_reason(about_to_work=True)
 
     def _answer(self, task: Task) -> None:
-        if reason := why_refused(self._store.fact(Guard), task):
+        guard = self._store.fact(Guard)
+        self._too_few = why_too_few(guard, task)
+        if reason := why_refused(guard, task):
             self._work.refuse(reason)
+        elif self._too_few:
+            self._report = Report(task.id, declined=self._too_few)
         elif task.sum:
             from .sums import Sums  # so that only a secure run has the cryptography in memory
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ...federation.secure.repeats import is_repeat, redrawn
 from ...federation.strategies import strategy_for
 from ...federation.strategies.calls import contribution, penalty_of
 from ...models.head import Head
@@ -59,10 +60,13 @@ class Worker:
                     self._store.save(tuning)
         means = fleet_means(self._store, head)
         centre = means.centre if means else None
+        examples = shard.trained_on(task.settings)
+        if is_repeat(head, task.round, task.settings):
+            examples = redrawn(examples, np.random.default_rng())
         [delta] = train(
             features,
             head,
-            [shard],
+            [examples],
             [tuning.beta or 0.0],
             task.settings,
             task.round,

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Admission, CheckIn, Enrolment, Name, Token
+from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, Receipt, Terms, Token
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
 from ..client import Client, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
@@ -77,7 +77,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
     orders = client.check_in(
         CheckIn("enrolled", hardware=describe_hardware(), capabilities=capabilities(), news=True)
     )
-    check_terms(asked, orders.secure)
+    _insist(store, client, asked, orders.secure)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
     model = Model(store)
@@ -99,6 +99,17 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
         model.install(orders.bundle, head)
         save_fleet_means(store, means, head)
     drop_other_bundles(folder)
+
+
+def _insist(store: Store, client: Client, asked: Insistence, terms: Terms | None) -> None:
+    """A run that falls short gets the new enrolment back, unless it may be the one that the device is in."""
+    try:
+        check_terms(asked, terms)
+    except EdgewitError:
+        if not store.fact(Link).token or store.fact(Guard).run != (terms.run if terms else ""):
+            with suppress(Refused, Unreachable):
+                client.post("leave", Departure(), Receipt)
+        raise
 
 
 def _checked(value: str, kind: object, problem: str) -> str:

@@ -73,13 +73,15 @@ def _trained(
             run = with_tuning(
                 run, choosing.with_room_for(run.tuning, float(LENGTHS[sums["lengths"] > 0.5].max(initial=0)))
             )
-        if training.keeps_stand_ins(run):  # no one's own delta is known, so each is taken to be content
-            content, examples = content_with(before.head), max(mean.examples // usable, 1)
-            stand_ins = [StandIn(name, examples, phase.round, content) for name in present]
+        if training.keeps_stand_ins(run):  # no one's own delta is known, so each is given the mean
+            means = ledger.label_means(before.head) if run.label_means else None
+            content = content_with(before.head, means, is_secure=True)
+            usual = Update("", max(mean.examples // usable, 1), mean.delta)
+            stand_in = StandIn.of(usual, aggregation_for(settings), content, phase.round)
+            stand_ins = [changed(stand_in, device=name) for name in present]
     tally = Tally(refused=len(present) - usable, late=phase.invited - len(present))
-    return changed(
-        training.conclude(run, phase, tally, before, present, updates, stand_ins, ledger, now), note=note
-    )
+    step = training.conclude(run, phase, tally, before, present, updates, stand_ins, ledger, now)
+    return changed(step, note=note or step.note)
 
 
 def mean_update(sums: Sums, present: int, settings: Settings, head: Head) -> Update | None:

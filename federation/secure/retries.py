@@ -60,5 +60,4 @@ def validate_again(run: Run, ledger: Ledger, now: float) -> Step | None:
     if ledger.count_ready() < aggregation_for(run.settings).least_updates() and not is_final:
         return None
     drawn, wanted = draw_cohort(ledger.candidates(), run.settings, run.round)
-    run, judges = evaluation.opened(run, drawn[:wanted], ledger, now)
-    return Step(run, invited=judges)
+    return evaluation.after_training(run, drawn[:wanted], ledger, now)

@@ -43,6 +43,8 @@ def conclude(run: Run, phase: Phase, found: tuple[LabelMeans, Findings] | None, 
     devices = max(ledger.count_ready() + absent, phase.invited, tuning.devices)
     tuning = replace(tuning, devices=devices, is_stale=False)
     if found is None:
+        if phase.sum and _may_be_teaching(run, ledger):
+            run, tuning = replace(run, spell=replace(run.spell, is_brief=False)), replace(tuning, slowdowns=0)
         return Step(with_tuning(run, tuning), phase)
 
     pooled, findings = found
@@ -62,6 +64,13 @@ def conclude(run: Run, phase: Phase, found: tuple[LabelMeans, Findings] | None, 
     tuning = replace(tuning, findings=findings, excess_loss=0.0, stalls=0, trial_gain=None, slowdowns=0)
     run = replace(run, spell=replace(run.spell, is_brief=False))
     return _started(with_tuning(run, tuning), phase, before, pooled)
+
+
+def _may_be_teaching(run: Run, ledger: Ledger) -> bool:
+    """Whether the operator has added a label that no survey has seen. One device's examples make no sum."""
+    if not (run.earlier_labels and run.label_means):
+        return False
+    return not ledger.label_means(ledger.head(run.head)).shares[len(run.earlier_labels[0]) :].all()
 
 
 def _started(run: Run, phase: Phase, before: Checkpoint, pooled: LabelMeans) -> Step:

@@ -95,6 +95,19 @@ def test_what_absent_devices_taught_outlasts_many_wakes_by_one(settings):
     assert means is None or life.ledger.means.shares.min() > 0.1
 
 
+def test_a_newcomers_few_dissenting_labels_do_not_wear_away_what_the_absent_taught():
+    life = Life({"a": [0, 1], "b": [2, 3], "m": [2]}, spread=1, min_devices=1)
+    a, b, m = life.shards()
+    life.shards = lambda: [a, b, Shard("m", m.rows[:3], np.zeros(3, int), np.zeros(3, bool))]
+    life.ledger.attend("ab")
+    life.wait(0)
+    before = life.recall(2, 3)
+    for name in "maaaa":
+        life.ledger.attend(name)
+        assert life.wait(DAY_S, news=name)
+    assert life.recall(2, 3) > before - 0.1
+
+
 def test_a_label_that_one_device_teaches_alone_takes_few_of_the_absents_texts():
     life = Life({"a": [0, 1], "b": [2, 3, 4]}, labels=5, min_devices=1)
     life.wait(0)

@@ -31,7 +31,6 @@ def join(rig, mock, terms, **asked):
         (SECURE, {}, {"kind": "train"}, "unmasked"),
         (SECURE, SECURE, {"kind": "survey"}, "unmasked"),
         (SECURE, {}, {"kind": "evaluate", "run": "3" * 32}, "unmasked"),
-        (SECURE, SECURE, {"kind": "keys", "sum": SUM | {"cohort": 2}}, "fewer than 3"),
         (NOISY, SECURE, {"kind": "keys", "sum": SUM}, "without"),
         (
             NOISY,
@@ -49,6 +48,18 @@ def test_a_device_sits_out_rather_than_give_more_than_it_joined_for(rig, mock, t
     until(lambda: reason in mock.check_ins[-1].get("reason", ""))
     assert device.status().state == "sitting_out"
     assert not mock.uploads and not any("report" in message for message in mock.check_ins)
+
+
+def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, mock):
+    device = join(rig, mock, SECURE)
+    device.add(rated(count=40))
+    mock.orders |= mock.with_task(kind="keys", sum=SUM | {"cohort": 2})
+    rig.agent(device)
+    assert "fewer than 3" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
+    assert mock.check_ins[-1]["state"] == "ready" and not mock.check_ins[-1].get("news")
+    until(lambda: "fewer than 3" in device.status().reason)
+    mock.orders |= mock.with_task(id="4" * 32, kind="keys", sum=SUM)
+    until(lambda: mock.check_ins[-1].get("report", {}).get("keys"))
 
 
 def test_a_device_that_has_no_secrets_for_a_sum_drops_out_of_it(rig, mock):

@@ -1,5 +1,6 @@
 """Secure runs over HTTP, with real agents."""
 
+import itertools
 import json
 import re
 import threading
@@ -8,16 +9,19 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from edgewit.coordinator.actions import add_rounds, roll_back
 from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.reconfigure import change_settings
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app import Device
 from edgewit.device_app.client import Refused
+from edgewit.device_app.label_means import unsurveyed
 from edgewit.device_app.model import Model
 from edgewit.federation.capabilities import FIRST_RELEASE, own_capabilities
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.secure import budget, shamir
+from edgewit.federation.secure.forms import Form
 from edgewit.federation.secure.masks import KEY_BYTES, expand, pieces
 from edgewit.federation.secure.participant import Participant
 from edgewit.federation.secure.transcript import Transcript
@@ -226,3 +230,33 @@ def test_an_owners_floor_raises_the_least_of_a_sum_or_keeps_the_device_out(rig):
     rig.train(*devices)
     assert [closed.accepted for closed in rig.store.rounds()] == [4, 4]
     assert devices[4].status().uploads == 0 and "fewer than 9 devices" in devices[4].status().reason
+
+
+def test_a_join_that_the_owners_terms_refuse_leaves_no_enrolment_and_ends_none(rig):
+    rig.start(**SECURE)
+    member = rig.device("member", rated(count=10))
+    for name in ("member", "stranger"):
+        with pytest.raises(EdgewitError, match="adds no noise"):
+            Device.join(rig.url, rig.keys.token, home=rig.root / name, name=name, epsilon=2)
+    assert [device.name for device in all_devices(rig.store)] == ["member"]
+    assert member.leave().note.startswith("The coordinator has freed")
+
+
+def test_examples_that_go_into_a_sum_again_are_drawn_afresh(rig, monkeypatch):
+    sums, decode = [], Form.decode
+    monkeypatch.setattr(Form, "decode", lambda *given: sums.append(decode(*given)) or sums[-1])
+    rig.start(rounds=1, evaluate_every=0, batch_size=128, **SECURE)
+    devices, first = team(rig), rig.head()
+    for _ in range(3):
+        rig.train(*devices)
+        roll_back(rig.store, "0")
+        add_rounds(rig.store, 1)
+    assert rig.head().sha256 == first.sha256
+    for one, other in itertools.combinations([each["delta"] for each in sums], 2):
+        assert 0.02 < np.linalg.norm(one - other) / np.linalg.norm(one) < 1.5
+
+    store, settings = devices[0]._store, rig.run().settings
+    whole, surveyed = unsurveyed(store, first, settings)
+    store.save(surveyed)  # and the run has no label means, as after a rollout
+    draws = [unsurveyed(store, first, settings)[0].rows.tolist() for _ in range(2)]
+    assert whole.rows.tolist() != draws[0] != draws[1] and {*draws[0]} < {*whole.rows}

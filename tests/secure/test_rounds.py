@@ -222,7 +222,27 @@ def test_a_resting_run_learns_a_new_label_from_one_device_and_keeps_what_the_abs
     assert np.mean(after[3:5]) > np.mean(before[3:5]) - 0.2, (before, after)
 
 
+def test_a_new_label_that_only_one_device_comes_to_use_gets_a_full_spell():
+    life = Secure(holdings=dict.fromkeys("abc", range(5)), labels=5)
+    life.play()
+    life.ledger.apply(change_labels(life.ledger.run, life.ledger, life.data.labels))
+    life.play()
+    life.holdings["a"] = EVERY_LABEL
+    life.wait(LEAST_REST_S, news="a")
+    assert not life.ledger.means.shares[5] and not life.ledger.run.spell.is_brief
+    assert life.recall(5) > 0.7
+
+
 NOISY = {"dp_noise": 4, "dp_epsilon": 4}
+
+
+def test_a_fleet_that_spends_its_budget_before_a_validation_is_still_served_its_head():
+    life = Secure(
+        3, rounds=100, cohort_size=3, dp_population=30, dp_ready_share=0, evaluate_every=50, **NOISY
+    )
+    results = life.play()
+    assert len(results) == budget.most_sums(4, 4, 1e-5) < 50
+    assert life.ledger.run.served == results[-1].record.head and "served unvalidated" in life.notes[-1]
 
 
 def test_no_sum_without_noise_exists_and_validations_and_retries_are_charged(monkeypatch):

@@ -29,12 +29,14 @@ function look(write) {
   const values = (_, ticks) => ticks.map((tick) => (tick ? write(tick) : "0"));
   /** @type {(plot: unknown, low: number, high: number) => number[]} */
   const fromZero = (_, __, high) => [0, high || 1];
+  /** @type {typeof fromZero} */
+  const ofF1 = (_, low, high) => [Math.max(Math.floor(low) - 1, 0), Math.min(Math.ceil(high) + 1, 100)];
   return {
     height: HEIGHT,
     padding: [8, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
-    scales: { x: { time: false, range: fromZero } },
+    scales: { x: { time: false, range: fromZero }, y: { range: ofF1 } },
     axes: [{ ...axis, size: 26, space: 64, grid: { show: false }, values }, { ...axis, size: 46 }],
     series: [{}, line("accent"), line("second", [5, 4])],
   };

@@ -1,0 +1,21 @@
+"""Examples that go into a sum again, for the same head or survey, are drawn afresh.
+
+Else the other devices' inputs would be as before, and two sums would differ by exactly one device's news.
+"""
+
+import numpy as np
+
+from ...models.head import Head
+from ...models.shard import Shard
+from ...protocol.settings import Settings
+
+
+def is_repeat(head: Head, round: int, settings: Settings) -> bool:
+    """Whether the run has gone back to this head, as after a rest or a rollback. Noise hides as much."""
+    return settings.secure_aggregation and not settings.dp_noise and head.round < round - 1
+
+
+def redrawn(shard: Shard, random: np.random.Generator) -> Shard:
+    """A Poisson bootstrap: each example is there once on average, so a sum is right on average."""
+    places = np.repeat(np.arange(len(shard)), random.poisson(1, len(shard)))
+    return shard[places] if len(places) else shard
