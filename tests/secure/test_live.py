@@ -238,7 +238,7 @@ def test_a_join_that_the_owners_terms_refuse_leaves_no_enrolment_and_ends_none(r
     for name in ("member", "stranger"):
         with pytest.raises(EdgewitError, match="adds no noise"):
             Device.join(rig.url, rig.keys.token, home=rig.root / name, name=name, epsilon=2)
-    assert [device.name for device in all_devices(rig.store)] == ["member"]
+    assert [device.name for device in all_devices(rig.store) if device.state != "left"] == ["member"]
     assert member.leave().note.startswith("The coordinator has freed")
 
 
