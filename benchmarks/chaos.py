@@ -23,6 +23,8 @@ from edgewit.coordinator.store import Store
 from edgewit.demo.links import Carried, Conditions, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
+from edgewit.device_app.store import Store as DeviceStore
+from edgewit.device_app.store.facts import Guard
 from edgewit.federation.aggregation.plain import Update
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.secure.closing import mean_update
@@ -142,8 +144,19 @@ def run_with_faults(
     return tap, {**killed, "cuts": relay.cuts}
 
 
-def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[list[str]]) -> Checkpoint:
-    """Train each round's devices again from their texts, with nothing from their homes or their uploads."""
+def replay(
+    bundle: Bundle,
+    fleet: People,
+    settings: Settings,
+    cohorts: Sequence[list[str]],
+    went_back: Mapping[int, int],
+    secrets: Mapping[str, str],
+) -> Checkpoint:
+    """Train each round's devices again from their texts, with nothing from their uploads.
+
+    `went_back` has the rounds whose heads a secure run found far worse, and the round that it returned to.
+    Devices then draw their examples afresh, by their `secrets`.
+    """
     torch.set_num_threads(1)
     texts, shards = [], {}
     for name, examples in fleet.items():
@@ -154,6 +167,7 @@ def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[
         texts += own
     simulated = SimulatedFleet(Encoder(bundle).encode(texts), list(shards.values()), settings)
     state = Checkpoint(0, first_head(bundle, HUMOR_LABELS))
+    heads, simulated.secrets = [state.head], dict(secrets)
     for number, cohort in enumerate(cohorts, 1):
         # One at a time, as devices train, since a padded batch rounds differently.
         if settings.secure_aggregation:
@@ -162,6 +176,9 @@ def replay(bundle: Bundle, fleet: People, settings: Settings, cohorts: Sequence[
         else:
             updates = [u for name in cohort for u in simulated.updates(state.head, [name], number)]
         state = apply_updates(state, updates, settings)
+        heads.append(state.head)
+        if number in went_back:
+            state = Checkpoint(number, heads[went_back[number]])
     return state
 
 
@@ -169,6 +186,18 @@ def unmasked_mean(deltas: Sequence[tuple[str, int, Tensors]], settings: Settings
     form = form_for(Sum(0, "train", len(deltas), len(deltas)), settings, head)
     total = sum(form.encode(training_input(examples, delta, settings)) for _, examples, delta in deltas)
     return mean_update(form.decode(total, len(deltas)), len(deltas), settings, head)
+
+
+def returns_of(store: Store) -> dict[int, int]:
+    """Only a round with that event may have been left out of the head that came after it."""
+    following = [*(store.head(closed.head).parent for closed in store.rounds()[1:]), store.run().head]
+    told = store.rows("SELECT round FROM events WHERE kind = 'sum' AND text LIKE '%far worse%'")
+    return {number: store.head(following[number - 1]).round for (number,) in told}
+
+
+def secret_of(home: Path) -> str:
+    with DeviceStore(home) as store:
+        return store.fact(Guard).secret
 
 
 def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
@@ -184,7 +213,8 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
             "SELECT tasks.id, round, name FROM tasks JOIN devices ON devices.id = device "
             "WHERE kind = 'train' AND status = 'accepted'"
         )
-        dropped = store.events.count(("sum",))
+        went_back = returns_of(store)
+        dropped = store.events.count(("sum",)) - len(went_back)
         # A secure run has inputs that are in no round: those of validations, and of sums that were dropped.
         unused = {
             row[0] for row in store.rows("SELECT id FROM tasks WHERE kind != 'train' OR status = 'cancelled'")
@@ -196,13 +226,15 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         counted, waiting = counted - unused, set()
     distinct = sum(len(set(cohort)) for cohort in cohorts) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)
-    again = replay(bundle, fleet, run.settings, cohorts)
+    secrets = {name: secret_of(folder.parent / name) for name in fleet}
+    again = replay(bundle, fleet, run.settings, cohorts, went_back, secrets)
     return {
         "rounds": run.round,
         "short_rounds": sum(len(cohort) < len(fleet) for cohort in cohorts),
         "acknowledged": len(tap.acknowledged),
         "sent_again": sum(times > 1 for times in tap.sent.values()),
         "dropped_sums": dropped,
+        "went_back": len(went_back),
         "lost": len(tap.acknowledged - counted - unused),
         "miscounted": max(abs(count - distinct) for count in (len(counted), credited, in_history)),
         "same_head": again.head.sha256 == run.head,

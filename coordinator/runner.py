@@ -91,6 +91,8 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
             step.stand_ins, 0 if run.last_round else most_kept(step.checkpoint.head), now
         )
         store.prune(run)
+    if step.all_content:
+        store.attendance.replace_stand_ins(step.all_content)
     if step.label_means:
         store.save_label_means(step.label_means)
     if step.record:
@@ -164,6 +166,9 @@ class StoreLedger:
 
     def answers(self, phase: Phase) -> dict[str, bytes]:
         return {upload.device: upload.body for upload in self.store.tasks.uploads()}
+
+    def declined(self, phase: Phase) -> list[str]:
+        return self.store.tasks.declined(phase)
 
     def transcript(self) -> Transcript:
         return self.store.sums.transcript()

@@ -34,7 +34,7 @@ def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Sur
         counted = 0
     shard, newest = store.examples_since(head.feature_id, head.labels, counted)
     shard = shard.trained_on(settings)
-    if known.sent and not counted:
+    if known.sent > counted:
         shard = redrawn(shard, np.random.default_rng())
     return shard, Surveyed(head.feature_id, counted, max(newest, counted), means)
 

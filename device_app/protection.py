@@ -1,5 +1,7 @@
 """What a device holds a secure run to. It is fixed at `join`, and no coordinator can loosen it."""
 
+import secrets
+
 import msgspec
 from msgspec.structs import replace
 
@@ -60,9 +62,8 @@ def pin(store: Store, asked: Insistence, terms: Terms | None) -> None:
     if terms:
         budgets = [each for each in (asked.epsilon, terms.epsilon) if each]
         delta = min(terms.delta, _MOST_DELTA) if asked.epsilon else terms.delta
-        guard = replace(
-            guard, run=terms.run, floor=asked.floor, epsilon=min(budgets, default=None), delta=delta
-        )
+        budget, secret = min(budgets, default=None), secrets.token_hex(32)
+        guard = replace(guard, run=terms.run, floor=asked.floor, epsilon=budget, delta=delta, secret=secret)
     store.save(asked)
     store.save(guard)
 

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from ..protocol.messages import Metrics
 from . import resting
 from .aggregation import aggregation_for
+from .aggregation.secure import SecureAggregation
 from .history import Validation
 from .ledger import Ledger, Step, Tally
-from .run import Phase, Run, in_phase, with_sums, with_tuning
+from .run import Phase, Retry, Run, in_phase, with_sums, with_tuning
 from .schedules.synchronous import least_charged
 from .tuning import choosing, progress
 from .tuning.progress import Gain
@@ -23,16 +24,26 @@ def is_due(run: Run) -> bool:
 
 def after_training(run: Run, judges: Sequence[str], ledger: Ledger, now: float) -> Step:
     """Open this phase if it is due. Where it costs privacy, it asks whoever can best afford it."""
-    if run.settings.secure_aggregation and run.settings.dp_noise and run.selects_best:
+    is_wanted, settings = run.owes_validation or is_due(run), run.settings
+    if settings.secure_aggregation and settings.dp_noise and (is_wanted or run.selects_best):
         judges = least_charged(run, ledger, run.round)
-        if len(judges) < aggregation_for(run.settings).least_updates():  # or their budgets bought nothing
-            note = (
-                f"Round {run.round}'s head is served unvalidated: too few devices are ready and have budget."
-            )
+        if _are_budgets_spent(run, judges, ledger):  # or they would have bought nothing
+            note = f"Round {run.round}'s head is served unvalidated: too few devices have budget left."
             return Step(replace(with_sums(run, retry=None), best=run.head), note=note)
-    if not (run.owes_validation or is_due(run)):
+        if is_wanted and len(judges) < aggregation_for(settings).least_updates():
+            owed = Retry("evaluate", 1, now, f"Round {run.round}'s validation waits for enough devices.")
+            return Step(run if run.owes_validation else with_sums(run, retry=owed))
+    if not is_wanted:
         return Step(after_round(run, None))
     return Step(in_phase(run, "evaluate", run.round, len(judges), len(judges), now), invited=judges)
+
+
+def _are_budgets_spent(run: Run, judges: Sequence[str], ledger: Ledger) -> bool:
+    """Absent devices count, or one could spoil a head and then have it served by staying away."""
+    aggregation = SecureAggregation(run.settings)
+    most = aggregation.most_sums()
+    able = {name for name, sums in ledger.noisy_sums().items() if sums < most}
+    return len(able.union(judges)) < aggregation.least_updates()
 
 
 def close_evaluation(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:

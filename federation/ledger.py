@@ -1,6 +1,6 @@
 """What a step reads and what it gives back. A live run keeps both in its store, a simulation in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -66,6 +66,10 @@ class Candidates(NamedTuple):
     def at(self, places: np.ndarray) -> list[str]:
         return [self.names[int(place)] for place in places]
 
+    def without(self, names: Collection[str]) -> "Candidates":
+        places = np.flatnonzero([name not in names for name in self.names])
+        return Candidates(self.at(places), self.keys[places])
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
@@ -82,7 +86,7 @@ class Step:
 
     The tasks of `ended` that are still pending become late, and each of `invited` gets a task in the run's
     phase. `record` takes the place of any earlier one of its round. `best` is given when it is a new head
-    other than the checkpoint's.
+    other than the checkpoint's. `all_content` takes the place of every stand-in's tensors.
 
     In a sum, each task has its entry of `briefs`, and the `transcript` lasts until the next phase ends.
     `charged` devices are in one more noisy sum. `note` tells the operator what went wrong.
@@ -96,6 +100,7 @@ class Step:
     label_means: LabelMeans | None = None
     best: Head | None = None
     stand_ins: Sequence[StandIn] = ()
+    all_content: Tensors | None = None
     briefs: Mapping[str, Brief] = field(default_factory=dict)
     transcript: Transcript | None = None
     charged: Sequence[str] = ()
@@ -148,6 +153,8 @@ class Ledger(Protocol):
     def answers(self, phase: Phase) -> Mapping[str, bytes]:
         """The accepted ones of a sum's phase, by device."""
         ...
+
+    def declined(self, phase: Phase) -> Sequence[str]: ...
 
     def transcript(self) -> Transcript: ...
 

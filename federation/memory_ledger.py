@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
@@ -46,6 +47,8 @@ class MemoryLedger:
         self.means = step.label_means or self.means
         self.best = self.latest.head if self.run.best == self.run.head else step.best or self.best
         self._stand_ins |= {each.device: each for each in step.stand_ins}
+        if content := step.all_content:
+            self._stand_ins = {name: replace(each, tensors=content) for name, each in self._stand_ins.items()}
 
     def attend(self, ready: Sequence[str]) -> None:
         """From now on, these devices are the ready ones."""
@@ -128,6 +131,9 @@ class MemoryLedger:
 
     def answers(self, phase: Phase) -> dict[str, bytes]:
         return self._bodies
+
+    def declined(self, phase: Phase) -> list[str]:
+        return [name for name, status in self._tasks.items() if status == "declined"]
 
     def transcript(self) -> Transcript:
         assert self._transcript

@@ -59,8 +59,10 @@ def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
         run = replace(run, best=run.best or run.head)  # so that even the first new head has a rival
     if settings.secure_aggregation and settings.dp_noise:
         return _open_noisy_round(run, ready, ledger, now)
-    first = None if run.last_round else ledger.with_news()  # or the run would wake for them again and again
-    cohort, wanted = schedule.draw_cohort(ledger.candidates(), settings, number, first)
+    # Those with news go first, or the run would wake for them again and again.
+    first = None if run.last_round else schedule.willing(ledger.with_news(), run, ledger)
+    candidates = schedule.willing(ledger.candidates(), run, ledger)
+    cohort, wanted = schedule.draw_cohort(candidates, settings, number, first)
     return Step(in_phase(run, "train", number, len(cohort), wanted, now), invited=cohort)
 
 

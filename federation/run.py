@@ -41,12 +41,13 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Retry(msgspec.Struct, frozen=True):
-    """A sum that has been dropped so many times in a row, and why it last was."""
+    """A sum that has been dropped so many times in a row, why it last was, and who `declined` to be in it."""
 
     purpose: Purpose
     tries: int
     dropped_at: float
     reason: str
+    declined: tuple[str, ...] = ()
 
 
 class Sums(msgspec.Struct, frozen=True, kw_only=True):

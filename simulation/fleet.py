@@ -19,7 +19,7 @@ from ..federation.rounds import next_step
 from ..federation.run import Phase, Run, Sums, with_settings
 from ..federation.secure.forms import Figures
 from ..federation.secure.inputs import survey_input, training_input, validation_input
-from ..federation.secure.repeats import is_repeat, redrawn
+from ..federation.secure.repeats import draws_of, is_repeat, redrawn
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import contribution, penalty_of
 from ..federation.tuning.choosing import tuned
@@ -88,6 +88,7 @@ class SimulatedFleet:
         self.settings = settings
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
+        self.secrets: dict[str, str] = {}  # real devices' own, to replay their run
         self.tuning: Tuning | None = None
         self.label_means: LabelMeans | None = None
         self.sums, self.charges = Sums(), Counter[str]()
@@ -206,9 +207,7 @@ class SimulatedFleet:
         centre = self.label_means.centre if self.label_means else None
         examples = [shard.trained_on(settings) for shard in shards]
         if is_repeat(head, round, settings):
-            examples = [
-                redrawn(each, generator("redraw", settings.seed, round, each.device)) for each in examples
-            ]
+            examples = [redrawn(each, draws_of(self._secret(each.device), round)) for each in examples]
         deltas = train(self.tensor, head, examples, betas, settings, round, self.penalty, memories, centre)
         strategy = strategy_for(settings)
         for shard, delta, memory in zip(shards, deltas, memories, strict=True):
@@ -216,6 +215,9 @@ class SimulatedFleet:
             if memory:
                 self.memories[shard.device] = memory
             yield shard.device, len(shard.trained_on(settings)), delta
+
+    def _secret(self, device: str) -> str:
+        return self.secrets.get(device, f"{self.settings.seed} {device}")
 
     def beta(self, head: Head, device: Shard) -> float:
         if device.device not in self._betas:

@@ -165,6 +165,11 @@ class Tasks:
         sql = f"SELECT status, count(*) FROM tasks WHERE {_OF_PHASE} GROUP BY status"
         return Tally(**{row[0]: row[1] for row in self._database.rows(sql, phase.round, phase.kind)})
 
+    def declined(self, phase: Phase) -> list[str]:
+        """The names of the devices that have."""
+        sql = f"SELECT name FROM tasks JOIN devices ON devices.id = device WHERE {_OF_PHASE} AND status = ?"
+        return [row[0] for row in self._database.rows(sql, phase.round, phase.kind, "declined")]
+
     def any_pending(self, phase: Phase) -> bool:
         sql = f"SELECT 1 FROM tasks WHERE {_OF_PHASE} AND status = 'pending' LIMIT 1"
         return bool(self._database.value(sql, phase.round, phase.kind))

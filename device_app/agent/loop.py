@@ -73,7 +73,7 @@ class Agent:
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
-        self._too_few = ""
+        self._too_few, self._declined_at = "", Revision()
 
     def close(self) -> None:
         self._work.close()
@@ -120,7 +120,8 @@ class Agent:
 
     def _has_news(self) -> bool:
         """News must not wake a run again and again for sums that the device stays out of."""
-        return not self._too_few and self._store.has_news()
+        is_told = bool(self._too_few) and self._declined_at == self._store.fact(Revision)
+        return not is_told and self._store.has_news()
 
     def _thrift_s(self, orders: Orders, state: DeviceState, cpu_s: float) -> float:
         """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
@@ -212,6 +213,7 @@ class Agent:
             self._work.refuse(reason)
         elif self._too_few:
             self._report = Report(task.id, declined=self._too_few)
+            self._declined_at = self._store.fact(Revision)
         elif task.sum:
             from .sums import Sums  # so that only a secure run has the cryptography in memory
 

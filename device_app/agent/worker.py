@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...federation.secure.repeats import is_repeat, redrawn
+from ...federation.secure.repeats import draws_of, is_repeat, redrawn
 from ...federation.strategies import strategy_for
 from ...federation.strategies.calls import contribution, penalty_of
 from ...models.head import Head
@@ -21,7 +21,7 @@ from ...storage.database import StoreError
 from ..label_means import fleet_means
 from ..model import Model
 from ..store import Store
-from ..store.facts import Revision, Tuning
+from ..store.facts import Guard, Revision, Tuning
 from .worker_process import Encode, Job, Trained, peak_rss_mb, read_frame, write_frame
 
 
@@ -62,7 +62,7 @@ class Worker:
         centre = means.centre if means else None
         examples = shard.trained_on(task.settings)
         if is_repeat(head, task.round, task.settings):
-            examples = redrawn(examples, np.random.default_rng())
+            examples = redrawn(examples, draws_of(self._store.fact(Guard).secret, task.round))
         [delta] = train(
             features,
             head,

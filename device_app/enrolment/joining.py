@@ -48,7 +48,7 @@ def join(
         asked, identity = insistence(store, secure, floor, epsilon), identity_for(store, url)
         link = Link(identity.nonces[url], name or identity.name, url, "", fingerprint, place_of(store))
         if asked.secure:
-            _check_own_run(store, link, asked)
+            _patiently(lambda: _check_own_run(store, link, asked))
         with closing(Client(url, token, store.note_sent, fingerprint)) as client:
             admission = _patiently(lambda: _enrol(store, client, link, identity, token))
         link = msgspec.structs.replace(link, token=admission.token)
@@ -61,7 +61,7 @@ def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
     own = store.fact(Link)
     if own.token and own.url == link.url and not has_moved(store):
         client = Client(own.url, own.token, store.note_sent, link.fingerprint)
-        with closing(client), suppress(Refused, Unreachable):
+        with closing(client), suppress(Refused):
             check_terms(asked, client.check_in(CheckIn("enrolled", capabilities=capabilities())).secure)
 
 
@@ -88,7 +88,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
     orders = client.check_in(
         CheckIn("enrolled", hardware=describe_hardware(), capabilities=capabilities(), news=True)
     )
-    _insist(store, client, asked, orders.secure)
+    _insist(store, client, link, asked, orders.secure)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
     model = Model(store)
@@ -112,12 +112,16 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
     drop_other_bundles(folder)
 
 
-def _insist(store: Store, client: Client, asked: Insistence, terms: Terms | None) -> None:
-    """A run that falls short gets the new enrolment back, unless it may be the one that the device is in."""
+def _insist(store: Store, client: Client, link: Link, asked: Insistence, terms: Terms | None) -> None:
+    """A run that falls short gets the new enrolment back, unless it is the device's own at a new address."""
     try:
         check_terms(asked, terms)
     except EdgewitError:
-        if not store.fact(Link).token or store.fact(Guard).run != (terms.run if terms else ""):
+        own = store.fact(Link)
+        if own.token and terms and (own.name, store.fact(Guard).run) == (link.name, terms.run):
+            with store.transaction():
+                store.save(link)
+        else:
             with suppress(Refused, Unreachable):
                 client.post("leave", Departure(), Receipt)
         raise

@@ -93,7 +93,7 @@ class Guard(Fact, frozen=True):
     """What the device holds its present `run` to, which is empty unless that is secure.
 
     With an `epsilon`, every sum must have noise. `rho` has what sums have cost, in each run that had any,
-    and `last_rho` is the latest one's cost.
+    and `last_rho` is the latest one's cost. `secret` seeds its fresh draws of examples, and is never sent.
     """
 
     run: str = ""
@@ -102,6 +102,7 @@ class Guard(Fact, frozen=True):
     delta: float = 1e-5
     rho: dict[str, float] = {}
     last_rho: float = 0.0
+    secret: str = ""
 
 
 class Surveyed(Fact, frozen=True):

@@ -34,9 +34,20 @@ def draw_cohort(
     return list(dict.fromkeys(drawn))[:invited], wanted
 
 
+def willing(candidates: Candidates, run: Run, ledger: Ledger) -> Candidates:
+    """Less those who declined the sum that is being tried again, if it can do without them."""
+    declined = set(run.sums.retry.declined if run.sums.retry else ())
+    return candidates.without(declined) if declined and can_spare(declined, run, ledger) else candidates
+
+
+def can_spare(devices: set[str], run: Run, ledger: Ledger) -> bool:
+    return len(ledger.candidates().without(devices).names) >= aggregation_for(run.settings).least_updates()
+
+
 def least_charged(run: Run, ledger: Ledger, round: int) -> list[str]:
     """The cohort of a noisy sum: those who have been in the fewest, so that all budgets last alike."""
-    candidates, charges, settings = ledger.candidates(), ledger.noisy_sums(), run.settings
+    candidates, charges = willing(ledger.candidates(), run, ledger), ledger.noisy_sums()
+    settings = run.settings
     most, drawn = (
         SecureAggregation(settings).most_sums(),
         first_drawn(candidates, len(candidates.names), settings.seed, round),

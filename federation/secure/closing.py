@@ -111,10 +111,20 @@ def _validated(run: Run, phase: Phase, form: Form, present: int, sums: Sums | No
         wins_vote = round(totals["worse"]) <= present // 2
     run = evaluation.judged(run, gain, wins_vote, present, ledger)
     if best and judges and round(totals["far_worse"] - doubt) > judges / 2:
-        note = f"Round {phase.round}'s head validated far worse, so the run went back to the served one."
-        run = replace(run, head=best, best=best, resets=run.resets + 1)
-        return Step(run, phase, checkpoint=Checkpoint(run.round, ledger.head(best)), record=record, note=note)
+        return changed(_gone_back(run, phase, ledger.head(best), ledger), record=record)
     return Step(run if run.settings.keep_best else replace(run, best=run.head), phase, record=record)
+
+
+def _gone_back(run: Run, phase: Phase, served: Head, ledger: Ledger) -> Step:
+    """The stand-ins go back too, since they hold the delta that did the harm."""
+    means = ledger.label_means(served) if run.label_means else None
+    return Step(
+        replace(run, head=served.sha256, best=served.sha256, resets=run.resets + 1),
+        phase,
+        checkpoint=Checkpoint(run.round, served),
+        all_content=content_with(served, means, is_secure=True),
+        note=f"Round {phase.round}'s head validated far worse, so the run went back to the served one.",
+    )
 
 
 def _validation(totals: dict[str, float], judges: int) -> Validation:

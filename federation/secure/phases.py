@@ -50,9 +50,7 @@ def _for_want_of_devices(run: Run, phase: Phase, offered: int, ledger: Ledger, n
         return None
     if phase.sum.purpose == "survey" and run.label_means:  # too few have new examples, which is no fault
         return survey.conclude(with_sums(run, retry=None), phase, None, ledger)
-    return dropped(
-        run, phase, f"it needs {phase.sum.least} devices, and {offered} could take part", ledger, now
-    )
+    return dropped(run, phase, f"it needs {phase.sum.least} devices, and fewer could take part", ledger, now)
 
 
 def _with_cohort(phase: Phase, cohort: int, floor: int) -> Phase:

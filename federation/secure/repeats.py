@@ -3,6 +3,8 @@
 Else the other devices' inputs would be as before, and two sums would differ by exactly one device's news.
 """
 
+import hashlib
+
 import numpy as np
 
 from ...models.head import Head
@@ -15,7 +17,12 @@ def is_repeat(head: Head, round: int, settings: Settings) -> bool:
     return settings.secure_aggregation and not settings.dp_noise and head.round < round - 1
 
 
+def draws_of(secret: str, round: int) -> np.random.Generator:
+    """What only the holder of a device's secret can draw again."""
+    return np.random.default_rng(list(hashlib.sha256(f"{secret} {round}".encode()).digest()))
+
+
 def redrawn(shard: Shard, random: np.random.Generator) -> Shard:
-    """A Poisson bootstrap: each example is there once on average, so a sum is right on average."""
+    """A Poisson bootstrap, in which each example is there about once on average. None is empty."""
     places = np.repeat(np.arange(len(shard)), random.poisson(1, len(shard)))
     return shard[places] if len(places) else shard

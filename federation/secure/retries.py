@@ -7,7 +7,7 @@ from .. import evaluation
 from ..aggregation import aggregation_for
 from ..ledger import Ledger, Step
 from ..run import Phase, Retry, Run, with_budget_left, with_sums
-from ..schedules.synchronous import draw_cohort
+from ..schedules.synchronous import can_spare, draw_cohort, willing
 from ..tuning import survey
 
 _MOST_TRIES = 3
@@ -22,9 +22,10 @@ def dropped(run: Run, phase: Phase, reason: str, ledger: Ledger, now: float) -> 
     purpose, last = phase.sum.purpose, run.sums.retry
     tries = 1 + (last.tries if last and last.purpose == purpose else 0)
     note = f"{named(phase)} was dropped, because {reason}."
+    retry = Retry(purpose, tries, now, note, _declined(run, phase, ledger))
     run = with_sums(replace(run, phase=None), retry=None)
     if purpose == "train" or tries < _MOST_TRIES:
-        run = with_budget_left(with_sums(run, retry=Retry(purpose, tries, now, note)))
+        run = with_budget_left(with_sums(run, retry=retry))
         if run.done and run.served != run.head:  # the try took the last of the budget but for a validation
             run = with_sums(run, retry=Retry("evaluate", 1, now, note))
         return Step(run, phase, note=note)
@@ -34,6 +35,13 @@ def dropped(run: Run, phase: Phase, reason: str, ledger: Ledger, now: float) -> 
         )
     run = with_budget_left(evaluation.after_round(run, None))
     return Step(run, phase, note=f"{note} That round's head is not served.")
+
+
+def _declined(run: Run, phase: Phase, ledger: Ledger) -> tuple[str, ...]:
+    """Those of earlier tries too, until so few devices would be left that they must be asked again."""
+    latest = set(ledger.declined(phase) if phase.kind == "keys" else ())
+    everyone = latest.union(run.sums.retry.declined if run.sums.retry else ())
+    return tuple(sorted(everyone if can_spare(everyone, run, ledger) else latest))
 
 
 def named(phase: Phase) -> str:
@@ -56,8 +64,9 @@ def patient(settings: Settings, run: Run) -> Settings:
 
 
 def validate_again(run: Run, ledger: Ledger, now: float) -> Step | None:
-    is_final = run.exhausted  # devices that have spent their budgets will never be ready again
-    if ledger.count_ready() < aggregation_for(run.settings).least_updates() and not is_final:
+    is_short = ledger.count_ready() < aggregation_for(run.settings).least_updates()
+    if is_short and not run.settings.dp_noise:  # with noise, they may be out of budget and never come back
         return None
-    drawn, wanted = draw_cohort(ledger.candidates(), run.settings, run.round)
-    return evaluation.after_training(run, drawn[:wanted], ledger, now)
+    drawn, wanted = draw_cohort(willing(ledger.candidates(), run, ledger), run.settings, run.round)
+    step = evaluation.after_training(run, drawn[:wanted], ledger, now)
+    return None if step.run == run else step

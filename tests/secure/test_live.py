@@ -232,12 +232,29 @@ def test_an_owners_floor_raises_the_least_of_a_sum_or_keeps_the_device_out(rig):
     assert devices[4].status().uploads == 0 and "fewer than 9 devices" in devices[4].status().reason
 
 
+def test_a_device_whose_floor_is_above_the_cohort_is_passed_over(rig):
+    rig.start(rounds=3, evaluate_every=0, cohort_size=3, dp_noise=4, **SECURE)
+    Device.join(rig.url, rig.keys.token, home=rig.root / "d3", name="d3", floor=5).close()
+    devices = team(rig, 4)
+    rig.train(*devices)
+    assert [device.status().uploads for device in devices] == [3, 3, 3, 0]
+
+
+def test_a_member_of_a_plain_run_that_asks_for_a_secure_one_keeps_its_enrolment(rig):
+    rig.start()
+    member = rig.device("member", rated(count=10))
+    with pytest.raises(EdgewitError, match="only in secure runs"):
+        Device.join(rig.url, rig.keys.token, home=rig.root / "member", secure=True)
+    assert member.leave().note.startswith("The coordinator has freed")
+
+
 def test_a_join_that_the_owners_terms_refuse_leaves_no_enrolment_and_ends_none(rig):
     rig.start(**SECURE)
     member = rig.device("member", rated(count=10))
-    for name in ("member", "stranger"):
+    alias = rig.url.replace("127.0.0.1", "localhost")
+    for name, url in (("member", rig.url), ("stranger", rig.url), ("member", alias)):
         with pytest.raises(EdgewitError, match="adds no noise"):
-            Device.join(rig.url, rig.keys.token, home=rig.root / name, name=name, epsilon=2)
+            Device.join(url, rig.keys.token, home=rig.root / name, name=name, epsilon=2)
     assert [device.name for device in all_devices(rig.store) if device.state != "left"] == ["member"]
     assert member.leave().note.startswith("The coordinator has freed")
 

@@ -48,6 +48,13 @@ class Secure(Life):
         form = form_for(phase.sum, phase.settings, self.ledger.latest.head)
         return form.pack(form.unpack(body) + by(form))
 
+    def reversed(self, phase, body):
+        """A masked input that pushes the head the other way, as hard as four devices could."""
+        head = self.ledger.latest.head
+        away = form_for(phase.sum, phase.settings, head).encode({"delta": -100 * flatten(head.tensors)})
+        away[-1] = 0
+        return self.shifted(phase, body, lambda form: 4 * away)
+
 
 def run(bundle, devices=4, cryptography=True, out=None, on_round=None, **settings):
     data, features = made_up([1] * 6, 0.5, 1200)
@@ -161,13 +168,7 @@ def test_a_sum_that_is_out_of_range_or_wrongly_unmasked_moves_no_head(spoilt):
 @pytest.mark.parametrize("keep_best", [True, False])
 def test_a_head_that_validates_far_worse_is_never_served_and_is_not_trained_on(keep_best):
     def meddle(phase, name, body):
-        if (phase.kind, phase.round, name) != ("train", 4, "a"):
-            return body
-        away = form_for(phase.sum, phase.settings, life.ledger.latest.head).encode(
-            {"delta": -100 * flatten(life.ledger.latest.head.tensors)}
-        )
-        away[-1] = 0
-        return life.shifted(phase, body, lambda form: 4 * away)
+        return life.reversed(phase, body) if (phase.kind, phase.round, name) == ("train", 4, "a") else body
 
     life = Secure(5, meddle, rounds=5, keep_best=keep_best, clip_norm=10, **FIXED)
     results = life.play()
@@ -281,3 +282,41 @@ def test_devices_take_turns_so_a_sampled_run_goes_further_and_resuming_forgets_n
     result, most = run(bundle, 12, cryptography, **settings), budget.most_sums(4, 4, 1e-5)
     assert result.rounds == 3 * most
     assert result.privacy.epsilon == budget.epsilon_of(most / 32, 1e-5)
+
+
+@pytest.mark.parametrize("settings", [FIXED, NOISY])
+@pytest.mark.parametrize(("devices", "cohort", "unwilling"), [(4, 3, "a"), (7, 0, "abcd"), (6, 3, "abc")])
+def test_devices_that_decline_every_sum_do_not_hold_up_the_rest(settings, devices, cohort, unwilling):
+    def meddle(phase, name, body):
+        return None if name in unwilling else body
+
+    life = Secure(devices, meddle, rounds=4, cohort_size=cohort, evaluate_every=0, **settings)
+    results = [result for _ in range(12) for result in life.play(60)]
+    assert [result.record.accepted for result in results] == [3] * 4
+
+
+def test_staying_away_does_not_get_a_noisy_head_served_unvalidated():
+    def meddle(phase, name, body):
+        if (phase.kind, phase.round, phase.purpose) == ("unmask", 2, "train"):
+            life.ledger.attend("bc")
+        return body
+
+    life = Secure(3, meddle, rounds=2, **NOISY)
+    first = life.ledger.run.head
+    life.play()
+    assert (life.ledger.run.round, life.ledger.run.served, life.ledger.run.done) == (2, first, False)
+    life.ledger.attend("abc")
+    life.play()
+    assert life.ledger.run.done and life.ledger.run.served != first and not life.notes
+
+
+def test_the_absent_do_not_repeat_a_delta_that_validated_far_worse():
+    def meddle(phase, name, body):
+        if (phase.kind, phase.round, phase.purpose) == ("unmask", 4, "evaluate"):
+            life.ledger.attend("cde")
+        return life.reversed(phase, body) if (phase.kind, phase.round, name) == ("train", 4, "a") else body
+
+    life = Secure(5, meddle, clip_norm=10, **FIXED)
+    life.play()
+    assert sum("far worse" in note for note in life.notes) == 1
+    assert life.ledger.head(life.ledger.run.served).round > 4
