@@ -15,6 +15,7 @@ from ..fleet import Fleet
 from ..tokens import NotSignedIn, WrongRole
 from .access import Gate
 from .device_api import api
+from .join_page import join_page
 from .operator_api import operator_api
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ def create_app(fleet: Fleet) -> Flask:
     app.register_blueprint(api)
     app.register_blueprint(operator_api)
     app.register_blueprint(dashboard)
+    app.register_blueprint(join_page)
 
     @app.get("/healthz")
     def health() -> Response:
