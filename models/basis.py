@@ -7,10 +7,11 @@ other half. Without that split the basis learns to memorise, not to carry over t
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
+from .arrays import Array, namespace_of, to_numpy
+from .arrays.fused import softmax
 from .head import Head
 from .shard import Shard
 from .taste import RIDGE
@@ -22,7 +23,7 @@ _FLOATS_AT_ONCE = 1_000_000
 
 
 def basis_deltas(
-    features: torch.Tensor, head: Head, shards: Sequence[Shard], settings: Settings, round: int
+    features: Array, head: Head, shards: Sequence[Shard], settings: Settings, round: int
 ) -> list[np.ndarray]:
     """Each device's step on the basis, [width, labels, rank]."""
     longest = min(MAX_EXAMPLES, max(map(len, shards), default=1))
@@ -31,11 +32,14 @@ def basis_deltas(
     return [delta for group in groups for delta in _step(features, head, group, settings, round)]
 
 
-def _step(
-    features: torch.Tensor, head: Head, shards: Sequence[Shard], settings: Settings, round: int
-) -> np.ndarray:
-    def tensor(array: np.ndarray) -> torch.Tensor:
-        return torch.tensor(array, device=features.device)
+def _step(features: Array, head: Head, shards: Sequence[Shard], settings: Settings, round: int) -> np.ndarray:
+    xp = namespace_of(features)
+
+    def tensor(array: np.ndarray) -> Array:
+        return xp.asarray(array, device=features.device, copy=True)
+
+    def over_examples(array: Array) -> Array:
+        return xp.sum(array, axis=1, keepdims=True)
 
     count, size = len(head.labels), min(MAX_EXAMPLES, max(map(len, shards)))
     rows, labels = np.zeros((2, len(shards), size), np.int64)
@@ -44,18 +48,19 @@ def _step(
         drawn = generator("halves", settings.seed, round, shard.device).permutation(len(shard))[:size]
         rows[device, : len(drawn)], labels[device, : len(drawn)] = shard.rows[drawn], shard.labels[drawn]
         halves[0, device, : len(drawn) // 2] = halves[1, device, len(drawn) // 2 : len(drawn)] = 1
-    support, query = tensor(halves)
+    support, query = map(tensor, halves)
 
-    x = features[tensor(rows)]  # [devices, examples, width]
-    outputs = x @ tensor(head.matrix)
-    shared = (outputs[..., :count] + tensor(head.tensors["bias"])).softmax(dim=2)
-    projections = outputs[..., count:].unflatten(2, (count, head.rank))
-    residuals = torch.nn.functional.one_hot(tensor(labels), count) - shared
-    residuals -= (residuals * support).sum(dim=1, keepdim=True) / (support.sum(dim=1, keepdim=True) + 1)
+    x = xp.reshape(xp.take(features, tensor(rows.ravel()), axis=0), (*rows.shape, head.width))
+    outputs = x @ tensor(head.matrix)  # [devices, examples, outputs]
+    shared = softmax(outputs[..., :count] + tensor(head.tensors["bias"]), axis=2)
+    projections = xp.reshape(outputs[..., count:], (*rows.shape, count, head.rank))
+    residuals = xp.astype(tensor(labels[..., None] == np.arange(count)), x.dtype) - shared
+    residuals -= over_examples(residuals * support) / (over_examples(support) + 1)
 
-    design = (projections * support[..., None]).flatten(1, 2)
-    gram = design.mT @ design + RIDGE * torch.eye(head.rank, device=x.device)
-    vectors = torch.linalg.solve(gram, design.mT @ residuals.flatten(1)[..., None])  # [devices, rank, 1]
-    errors = (residuals - (projections @ vectors[:, None]).squeeze(3)) * query
-    direction = x.mT @ errors * (settings.taste_learning_rate / query.sum(dim=1, keepdim=True))
-    return (direction[..., None] * vectors.mT[:, None]).cpu().numpy()
+    design = xp.reshape(projections * support[..., None], (len(shards), size * count, head.rank))
+    gram = design.mT @ design + RIDGE * xp.eye(head.rank, dtype=x.dtype, device=x.device)
+    targets = xp.reshape(residuals, (len(shards), size * count, 1))
+    vectors = xp.linalg.solve(gram, design.mT @ targets)  # [devices, rank, 1]
+    errors = (residuals - (projections @ vectors[:, None, ...])[..., 0]) * query
+    direction = x.mT @ errors * (settings.taste_learning_rate / over_examples(query))
+    return to_numpy(direction[..., None] * vectors.mT[:, None, ...])

@@ -5,33 +5,40 @@ axis from the end, so that a softmax runs along memory over the examples: [devic
 """
 
 import numpy as np
-import torch
+
+from .arrays import Array, namespace_of
+from .arrays.fused import softmax, subtract_product
 
 
-def adapted_logits(logits: torch.Tensor, emphasis: torch.Tensor) -> torch.Tensor:
+def adapted_logits(logits: Array, emphasis: Array) -> Array:
     """Equation 10, whose softmax is equation 11. `emphasis` is the label prior to the power -beta."""
-    return logits.softmax(dim=-2) * emphasis
+    return softmax(logits, axis=-2) * emphasis
 
 
-def loss(
-    logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor, emphasis: torch.Tensor | None
-) -> torch.Tensor:
-    """Weighted cross-entropy, summed over devices. `targets` is one-hot, and `weights` has one label."""
+def loss(logits: Array, targets: Array, weights: Array, emphasis: Array | None) -> Array:
+    """Weighted cross-entropy, summed over devices. `targets` is one-hot, and `weights` has one label.
+
+    It is for autograd, and so takes only torch's tensors.
+    """
     if emphasis is not None:
         logits = adapted_logits(logits, emphasis)
     return -(logits.log_softmax(dim=-2) * targets * weights).sum()
 
 
-def loss_gradient(
-    logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor, emphasis: torch.Tensor | None
-) -> torch.Tensor:
+def loss_gradient(logits: Array, targets: Array, weights: Array, emphasis: Array | None) -> Array:
     """The gradient of `loss` in the logits. On tensors this small, autograd would cost more than the sums."""
-    plain = logits.softmax(dim=-2)
+    plain = softmax(logits, axis=-2)
     if emphasis is None:
-        return plain.sub_(targets).mul_(weights)
+        plain -= targets
+        plain *= weights
+        return plain
     adapted = plain * emphasis
-    pull = adapted.softmax(dim=-2).sub_(targets).mul_(adapted)
-    return pull.addcmul_(plain, pull.sum(dim=-2, keepdim=True), value=-1).mul_(weights)
+    pull = softmax(adapted, axis=-2)
+    pull -= targets
+    pull *= adapted
+    subtract_product(pull, plain, namespace_of(pull).sum(pull, axis=-2, keepdims=True))
+    pull *= weights
+    return pull
 
 
 def step_scale(prior: np.ndarray, beta: float) -> float:

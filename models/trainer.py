@@ -5,12 +5,13 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from msgspec.structs import replace
 
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors, check_values
+from .arrays import Array, namespace_of, to_numpy
+from .arrays.fused import affine, decay_and_step, subtract_scaled, take_rows
 from .basis import basis_deltas
 from .head import Head
 from .objectives import loss_gradient, step_scale
@@ -36,8 +37,9 @@ class _Device(NamedTuple):
     memory: Tensors
 
 
+@np.errstate(all="ignore")  # as in torch, a run that diverges is told by its delta
 def train(
-    features: torch.Tensor,
+    features: Array,
     head: Head,
     shards: Sequence[Shard],
     betas: Sequence[float],
@@ -47,7 +49,9 @@ def train(
     memories: Sequence[Tensors] = (),
     centre: np.ndarray | None = None,
 ) -> list[Tensors]:
-    """Each device's delta after its local epochs. `features` [texts, width] may be on any torch device.
+    """Each device's delta after its local epochs.
+
+    `features` [texts, width] are NumPy's, or torch's on any processor, and the work is done where they are.
 
     With `settings.centring`, steps are taken as if `centre` [width] were the features' origin. Features
     share a large mean, and would otherwise allow only steps that are short enough for that one direction.
@@ -79,7 +83,7 @@ def usual_rate(examples: int) -> float:
 
 
 def choose_beta(
-    features: torch.Tensor, head: Head, shard: Shard, settings: Settings, penalty: Penalty | None = None
+    features: Array, head: Head, shard: Shard, settings: Settings, penalty: Penalty | None = None
 ) -> float:
     """The beta that validates best on this device.
 
@@ -94,13 +98,13 @@ def choose_beta(
     trial = replace(settings, local_epochs=max(settings.local_epochs, 2))
     results = []
     for delta in train(features, blank, [shard] * len(BETA_GRID), BETA_GRID, trial, 0, penalty):
-        weight = torch.from_numpy(delta["weight"]).to(features.device)
-        logits = (features @ weight).cpu().numpy()[shard.rows] + delta["bias"]
+        weight = namespace_of(features).asarray(delta["weight"], device=features.device)
+        logits = to_numpy(features @ weight)[shard.rows] + delta["bias"]
         results.append(f1_with_offsets(logits, shard))
     return BETA_GRID[int(np.argmax(results))]
 
 
-def warm_start(features: torch.Tensor, head: Head, public: Shard, settings: Settings) -> Head:
+def warm_start(features: Array, head: Head, public: Shard, settings: Settings) -> Head:
     """A first head, trained on public labelled text: the modified CausalFedGSD."""
     everything = Shard(public.device, public.rows, public.labels, np.zeros(len(public), bool))
     epochs = int(np.clip(_WARM_START_STEPS * settings.batch_size // len(public), 2, 30))
@@ -148,7 +152,7 @@ def label_weights(labels: np.ndarray, head: Head) -> np.ndarray:
 
 
 def _descend(
-    features: torch.Tensor,
+    features: Array,
     head: Head,
     work: Sequence[_Device],
     settings: Settings,
@@ -156,8 +160,10 @@ def _descend(
     penalty: Penalty | None,
     centre: np.ndarray | None,
 ) -> list[Tensors]:
-    def tensor(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(features.device)
+    xp = namespace_of(features)
+
+    def tensor(array: np.ndarray) -> Array:
+        return xp.asarray(array, device=features.device)
 
     count = len(head.labels)
     lengths = np.array([len(each.plan) for each in work])
@@ -190,42 +196,44 @@ def _descend(
         shared_bias += shared_weight @ origin[:, None]
         # The mean moved all scores together, and quickly. The bias has to do that now.
         bias_rate = max(rate, min(rate * head.width * _BIAS_SHARE, 1.0))
-    all_weight = shared_weight.repeat(len(work), 1, 1)  # [devices, labels, width]
-    all_bias = shared_bias.repeat(len(work), 1, 1)  # [devices, labels, 1]
+    all_weight = xp.tile(shared_weight, (len(work), 1, 1))  # [devices, labels, width]
+    all_bias = xp.tile(shared_bias, (len(work), 1, 1))  # [devices, labels, 1]
     memory = {name: _stacked([each.memory for each in work], name, head) for name in ("weight", "bias")}
     each_label = tensor(np.arange(count)[:, None])
-    gathered = features.new_empty(len(work) * batch, head.width)
-    steps = zip(tensor(rows), tensor(labels[:, :, None]), tensor(weights[:, :, None]), strict=True)
+    gathered = xp.empty((len(work) * batch, head.width), dtype=features.dtype, device=features.device)
+    tables = rows.reshape(len(rows), len(work) * batch), labels[:, :, None], weights[:, :, None]
+    steps = zip(*map(tensor, tables), strict=True)
     for step, (step_rows, step_labels, step_weights) in enumerate(steps):
         active = int((lengths > step).sum())
         weight, bias = all_weight[:active], all_bias[:active]
-        x = torch.index_select(features, 0, step_rows[:active].flatten(), out=gathered[: active * batch])
-        x = (x if origin is None else x.sub_(origin)).view(active, batch, -1)
-        logits = torch.baddbmm(bias, weight, x.transpose(1, 2))
-        targets, step_weights = (step_labels[:active] == each_label).float(), step_weights[:active]
+        x = take_rows(features, step_rows[: active * batch], gathered[: active * batch])
+        if origin is not None:
+            x -= origin
+        x = xp.reshape(x, (active, batch, -1))
+        logits = affine(bias, weight, x.mT)
+        targets, step_weights = xp.astype(step_labels[:active] == each_label, x.dtype), step_weights[:active]
         gradient = loss_gradient(logits, targets, step_weights, None)
         if adaptation:
             # The adapted loss is bounded, so alone it gives up on a label that is rare across the fleet.
             emphasis, scale = (part[:active] for part in adaptation)
-            gradient.mul_(settings.plain_share).add_(
-                loss_gradient(logits, targets, step_weights * scale, emphasis)
-            )
+            gradient *= settings.plain_share
+            gradient += loss_gradient(logits, targets, step_weights * scale, emphasis)
         pull = None
         if penalty:
-            drift = (weight - shared_weight).mT.cpu().numpy()
+            drift = to_numpy((weight - shared_weight).mT)
             pull = tensor(penalty(drift, memory["weight"][:active])).mT
-            drift = (bias - shared_bias)[..., 0].cpu().numpy()
-            bias.sub_(tensor(penalty(drift, memory["bias"][:active]))[..., None], alpha=rate)
-        weight.baddbmm_(gradient, x, beta=1 - rate * settings.weight_decay, alpha=-rate)
+            drift = to_numpy((bias - shared_bias)[..., 0])
+            subtract_scaled(bias, tensor(penalty(drift, memory["bias"][:active]))[..., None], rate)
+        decay_and_step(weight, 1 - rate * settings.weight_decay, gradient, x, rate)
         if pull is not None:
-            weight.sub_(pull, alpha=rate)
-        bias.sub_(gradient.sum(dim=2, keepdim=True), alpha=bias_rate)
+            subtract_scaled(weight, pull, rate)
+        subtract_scaled(bias, xp.sum(gradient, axis=2, keepdims=True), bias_rate)
 
-    all_weight.sub_(shared_weight)
-    all_bias.sub_(shared_bias)
+    all_weight -= shared_weight
+    all_bias -= shared_bias
     if origin is not None:
-        all_bias.sub_(all_weight @ origin[:, None])
-    weight_deltas, bias_deltas = all_weight.mT.cpu().numpy(), all_bias.squeeze(2).cpu().numpy()
+        all_bias -= all_weight @ origin[:, None]
+    weight_deltas, bias_deltas = to_numpy(all_weight.mT), to_numpy(all_bias[..., 0])
     return [{"weight": w, "bias": b} for w, b in zip(weight_deltas, bias_deltas, strict=True)]
 
 

@@ -152,3 +152,47 @@ def test_beta_comes_from_the_grid_unless_examples_are_few_or_it_is_set():
     assert len(chosen) > 1 and chosen <= set(BETA_GRID)
     assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=20), Settings()) == 0.1
     assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=60), Settings(beta=0.7)) == 0.7
+
+
+@given(
+    st.integers(0, 999),
+    st.lists(st.integers(1, 90), min_size=1, max_size=3),
+    st.sampled_from([0, 3]),
+    st.builds(
+        Settings,
+        adaptation=st.sampled_from(["none", "fedhumor"]),
+        balancing=st.sampled_from(["none", "resample", "weights"]),
+        strategy=st.sampled_from(["fedavg", "fedprox"]),
+        centring=st.booleans(),
+        even_batches=st.booleans(),
+        batch_size=st.integers(4, 40),
+        local_epochs=st.integers(1, 3),
+    ),
+)
+def test_numpy_trains_the_deltas_that_torch_does(seed, sizes, rank, settings):
+    random, blank = np.random.default_rng(seed), Head.blank(["a", "b", "c"], "f", WIDTH, rank)
+    head = blank.moved({name: random.normal(size=t.shape) / 4 for name, t in blank.tensors.items()}, 1)
+    shards, penalty = [shard_of(f"d{size}", size) for size in sizes], penalty_of(strategy_for(settings))
+    centre, table = random.normal(size=WIDTH).astype(np.float32), FEATURES.numpy().copy()
+    job = head, shards, random.choice(BETA_GRID, len(sizes)), settings, seed, penalty, (), centre
+    for ours, torchs in zip(train(table, *job), train(FEATURES, *job), strict=True):
+        assert ours.keys() == torchs.keys() == head.tensors.keys() and torchs["weight"].any()
+        for name, expected in torchs.items():
+            np.testing.assert_allclose(ours[name], expected, rtol=1e-4, atol=1e-5, strict=True)
+    assert np.array_equal(table, FEATURES)
+
+
+def test_numpy_chooses_the_beta_that_torch_does():
+    shards = [shard_of("a", size, 6, 60) for size in range(80, 200, 10)]
+    ours, torchs = (
+        [choose_beta(table, head_of(6), shard, Settings()) for shard in shards]
+        for table in (FEATURES.numpy(), FEATURES)
+    )
+    assert ours == torchs and len(set(ours)) > 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_on_numpy_a_run_that_diverges_shows_in_its_delta_and_warns_of_nothing():
+    job = head_of(), [shard_of("a", 200)], [0.1], Settings(learning_rate=1), 1
+    [delta] = train(FEATURES.numpy() * 1e30, *job)
+    assert not np.isfinite(delta["weight"]).all()
