@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .coordinator.links import present_link
 from .output import json_option, say, show, table
 from .running import until_interrupted, wait_for_ever
 
@@ -21,15 +22,21 @@ if TYPE_CHECKING:
 @click.option(
     "--profiles", is_flag=True, help="Emulate a laptop, a Pi and a phone: threads, links and drop-outs."
 )
+@click.option(
+    "--host", default="127.0.0.1", help="This machine's address, to let phones join over plain HTTP."
+)
 @json_option
-def demo(then_exit: bool, bundle: Path | None, profiles: bool, as_json: bool) -> None:
+def demo(then_exit: bool, bundle: Path | None, profiles: bool, host: str, as_json: bool) -> None:
     """Train three devices with different tastes, as real processes on this machine."""
     from ..demo.tastes import run_demo
 
     logging.getLogger("edgewit.coordinator").setLevel(logging.WARNING)  # the demo tells its own story
-    with until_interrupted(), run_demo(bundle, say, profiles) as result:
+    with until_interrupted(), run_demo(bundle, say, profiles, host) as result:
         show(as_json, result, _describe(result))
         if not then_exit:
+            if not as_json:
+                say(f"\nTo rate texts yourself, join in a browser: {result.link}")
+                present_link(result.link, "run the demo with --host and this machine's address")
             say(f"\nThe dashboard stays up until Ctrl-C: {result.dashboard}")
             wait_for_ever()
 

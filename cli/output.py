@@ -44,6 +44,17 @@ def show(as_json: bool, value: object, text: str) -> None:
     click.echo(msgspec.json.encode(value) if as_json else plain(text))
 
 
+def show_qr(link: str) -> None:
+    """Draw a link for a phone's camera, where the output has the block characters that it takes."""
+    import segno
+
+    if sys.stdout.encoding == "utf-8":
+        drawn = io.StringIO()
+        segno.make_qr(link).terminal(drawn, border=2, compact=True)
+        for line in drawn.getvalue().splitlines():
+            click.secho(line, fg="bright_white", bg="black")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Lay rows out in aligned columns. A missing value shows as a dash."""
     from rich.cells import cell_len

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from ..coordinator.folder import create_run, first_head
+from ..coordinator.join_link import join_link
 from ..coordinator.store import Store
 from ..device_app import Device, Prediction
 from ..device_app.limits import Limits
@@ -66,6 +67,7 @@ class DemoResult(msgspec.Struct, frozen=True):
     orders: list[Ranking]
     dashboard: str
     correction: Correction
+    link: str
 
 
 class _Texts(NamedTuple):
@@ -75,7 +77,9 @@ class _Texts(NamedTuple):
 
 
 @contextmanager
-def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) -> Iterator[DemoResult]:
+def run_demo(
+    bundle_path: Path | None, say: Say, with_profiles: bool = False, host: str = "127.0.0.1"
+) -> Iterator[DemoResult]:
     """Train, and yield the result while the fleet is still up. Nothing but the bundle outlives the block."""
     texts = _choose_texts(say)
     bundle = Bundle.open(bundle_path) if bundle_path else _cached_bundle(say)
@@ -84,7 +88,7 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
         processes = stack.enter_context(Processes(folder))
         settings = make_settings({"min_devices": len(TASTES)})
         keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
-        _, url = processes.coordinator(folder / "run")
+        _, url = processes.coordinator(folder / "run", 0, "--host", host, "--allow-http")
         dashboard = f"{url}/#token={keys.operator_token}"
         say(f"The coordinator is up. Watch it at {dashboard}")
         profiles = dict(zip(TASTES, PROFILES, strict=True)) if with_profiles else {}
@@ -92,7 +96,9 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
         devices = []
         for (name, alpha), share in zip(TASTES.items(), texts.shares, strict=True):
             address = relays[name].url if name in relays else url
-            device = stack.enter_context(Device.join(address, keys.token, home=folder / name, name=name))
+            device = stack.enter_context(
+                Device.join(address, keys.token, home=folder / name, name=name, allow_http=True)
+            )
             added = device.add((item.text, implicit_label(item.grade, alpha)) for item in share).added
             say(f"{name} joined, with {added:,} private examples.")
             devices.append(device)
@@ -125,7 +131,16 @@ def run_demo(bundle_path: Path | None, say: Say, with_profiles: bool = False) ->
             devices[1], after[1], [implicit_label(item.grade, TASTES["middling"]) for item in texts.test]
         )
         orders = show_orders(bundle, folder, say)
-        yield DemoResult(texts.source, rounds, outcomes, _disagreements(after), orders, dashboard, correction)
+        yield DemoResult(
+            texts.source,
+            rounds,
+            outcomes,
+            _disagreements(after),
+            orders,
+            dashboard,
+            correction,
+            join_link(url, keys.token),
+        )
 
 
 def _choose_texts(say: Say) -> _Texts:

@@ -82,7 +82,7 @@ class Hardware(_Sent, frozen=True):
     machine: Name
     processor: Name
     cores: Count
-    memory_mb: Count
+    memory_mb: Count | None
     emulated: Name | None = None
 
 
@@ -96,7 +96,10 @@ class Energy(_Sent, frozen=True):
 
 
 class Cost(_Sent, frozen=True):
-    """What a round cost a device. Encoding and bytes count from its previous round."""
+    """What a round cost a device. Encoding and bytes count from its previous round.
+
+    A browser cannot measure its memory, and its `cpu_s` is the time that its work took.
+    """
 
     encode_s: Amount
     train_s: Amount
@@ -104,7 +107,7 @@ class Cost(_Sent, frozen=True):
     cpu_s: Amount
     bytes_up: Count
     bytes_down: Count
-    peak_rss_mb: Amount
+    peak_rss_mb: Amount | None
     energy: Energy | None = None
 
 
@@ -176,14 +179,14 @@ class Bench(_Sent, frozen=True):
 
     bundle: Name
     threads: Count
-    cold_start_s: Amount
+    cold_start_s: Amount | None
     predict_p50_ms: Amount
     predict_p95_ms: Amount
     predict_p99_ms: Amount
     encode_texts_per_s: Amount
     train_s: Amount | None
-    feedback_ms: Amount
-    peak_rss_mb: Amount
+    feedback_ms: Amount | None
+    peak_rss_mb: Amount | None
     predict_energy: Energy | None
     round_energy: Energy | None
 

@@ -14,6 +14,7 @@ from ..options.settings import assignments_of, chosen_settings, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
+from .links import present_link
 from .operator import commands, folder_argument
 from .settings import history, set_settings
 
@@ -62,6 +63,7 @@ def init(
 ) -> None:
     """Write a commented config and a new store in DIR."""
     from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
+    from ...coordinator.join_link import join_link
     from ...coordinator.store import Store
     from ...coordinator.tls import fingerprint
     from ...models.bundle import Bundle
@@ -95,14 +97,18 @@ def init(
     join_command = f"edgewit device join {address} --token {keys.token}" + (
         f" --fingerprint {pin}" if pin else ""
     )
+    link = join_link(address, keys.token)
     show(
         as_json,
-        {**keys._asdict(), "fingerprint": pin},
+        {**keys._asdict(), "fingerprint": pin, "link": link},
         f"Made {folder}. Keep these tokens, which are shown only now.\n\n"
         f"  Start it:        {serve_command}\n"
         f"  On each device:  {join_command}\n"
+        f"  Or in a browser: {link}\n"
         f"  Sign in with:    {keys.operator_token}",
     )
+    if not as_json:
+        present_link(link, "see `edgewit coordinator certificate`, and then `token --address`")
     with Store(folder) as store:
         affordable = store.run().affordable_rounds
     if affordable is not None and affordable < (settings.rounds or math.inf):

@@ -1,5 +1,6 @@
 """The dashboard's actions as `edgewit coordinator` commands. They work whether or not the run is served."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import click
 
 from ...protocol.errors import EdgewitError
 from ..output import json_option, say, show, table
+from .links import present_link
 
 if TYPE_CHECKING:
     from ...coordinator.reports.downloads import Table
@@ -128,19 +130,31 @@ def revoke(folder: Path, device: str | None, token: str | None, as_json: bool) -
 @click.option("--role", type=click.Choice(["enrol", "operator"]), default="enrol", show_default=True)
 @click.option("--days", type=float, help="How long it works.  [default: 7 to enrol, 365 for an operator]")
 @click.option("--name", help="Whom or what it is for.")
+@click.option(
+    "--address", metavar="URL", help="Where phones reach the coordinator. Shows a link and QR code."
+)
 @json_option
 def token(
-    folder: Path, role: Literal["enrol", "operator"], days: float | None, name: str | None, as_json: bool
+    folder: Path,
+    role: Literal["enrol", "operator"],
+    days: float | None,
+    name: str | None,
+    address: str | None,
+    as_json: bool,
 ) -> None:
     """Make a token for devices to join with, or for an operator to sign in with."""
-    from ...coordinator.http.operator_api import MAX_LIFETIME_DAYS, TokenRequest, make_token
+    from ...coordinator.http.operator_api import ADDRESS, MAX_LIFETIME_DAYS, TokenRequest, make_token
     from ...protocol.messages import as_line
 
     if days is not None and not 0 < days <= MAX_LIFETIME_DAYS:
         raise click.BadParameter(f"Give more than 0 and at most {MAX_LIFETIME_DAYS}.", param_hint="--days")
+    if address and (role != "enrol" or not re.fullmatch(ADDRESS, address)):
+        raise click.BadParameter("Give one such as https://hub.local:8470, to enrol.", param_hint="--address")
     with _open(folder) as store:
-        made = make_token(store, TokenRequest(role, days, as_line(name or "", 64) or None))
-    show(as_json, made, made.token)
+        made = make_token(store, TokenRequest(role, days, as_line(name or "", 64) or None, address))
+    show(as_json, made, f"{made.token}\n{made.link or ''}".strip())
+    if made.link and not as_json:
+        present_link(made.link, "give an address that they reach")
     say(f"It is shown only now, and works until {local_time(made.expires_at)}.")
 
 

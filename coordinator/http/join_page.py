@@ -11,14 +11,14 @@ from pathlib import Path
 from flask import Blueprint, Response, render_template_string, request
 from werkzeug.exceptions import NotFound
 
-from ... import web
 from ...texts.datasets.downloads import data_folder
 from ...web import browser_runtime
 from ...web.exchange import answer
 
 join_page = Blueprint("join", __name__, url_prefix="/join")
 
-_OWN = Path(web.__file__).parent.with_name("device_app") / "browser" / "static"
+_ROOT = Path(__file__).parents[2]
+_OWN = _ROOT / "device_app/browser/static"
 _RUNTIME = "runtime/"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self'; "
@@ -29,6 +29,7 @@ _HEADERS = {
 }
 _TYPES = {
     ".css": "text/css",
+    ".csv": "text/csv",
     ".js": "text/javascript",
     ".json": "application/json",
     ".mjs": "text/javascript",
@@ -94,7 +95,8 @@ def _is_intact(folder: Path, changed_at_ns: int) -> bool:
 @cache
 def _own_files() -> dict[str, Path]:
     files = {path.relative_to(_OWN).as_posix(): path for path in _OWN.rglob("*") if path.suffix in _TYPES}
-    return dict(sorted(files.items())) | {"base.css": Path(web.__file__).with_name("static") / "base.css"}
+    shared = {"base.css": _ROOT / "web/static/base.css", "sample.csv": _ROOT / "texts/datasets/sample.csv"}
+    return dict(sorted(files.items())) | shared
 
 
 @cache

@@ -19,6 +19,7 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import Name, Token
 from ...web.exchange import answer, guard_page, read_message
 from .. import actions, tokens
+from ..join_link import join_link, qr_as_image
 from ..reports import downloads, hardware, views
 from ..reports.status import run_status
 from ..store import Store
@@ -32,6 +33,7 @@ operator_api.after_request(guard_page)
 MAX_ROUNDS = 2000
 """The most rounds in one answer."""
 
+ADDRESS = r"^https?://[\x21-\x22\x24-\x3e\x40-\x7e]{1,300}(?![\s\S])"  # printable ASCII but # and ?
 MAX_LIFETIME_DAYS = 3650
 
 _BASE = "/v1/operator"
@@ -89,28 +91,36 @@ class Revocation(_Asked, frozen=True):
 
 
 class TokenRequest(_Asked, frozen=True):
-    """With no `days`, the role's usual lifetime. `name` says whom or what it is for."""
+    """With no `days`, the role's usual lifetime. `name` says whom or what it is for.
+
+    With the `address` at which devices reach the coordinator, an enrolment token comes with its link.
+    """
 
     role: Literal["enrol", "operator"] = "enrol"
     days: Annotated[float, Meta(gt=0, le=MAX_LIFETIME_DAYS)] | None = None
     name: Name | None = None
+    address: Annotated[str, Meta(pattern=ADDRESS)] | None = None
 
 
 class NewToken(msgspec.Struct, frozen=True):
-    """Shown only now, since the store keeps just its hash."""
+    """Shown only now, since the store keeps just its hash. `qr` is the `link` as an image's data address."""
 
     token: str
     id: str
     role: str
     expires_at: float
     fingerprint: str | None
+    link: str | None = None
+    qr: str | None = None
 
 
 def make_token(store: Store, wanted: TokenRequest) -> NewToken:
     token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S, name=wanted.name)
     stored = store.tokens.find(tokens.id_of(token))
     assert stored
-    return NewToken(token, stored.id, wanted.role, stored.expires_at, fingerprint(store.folder))
+    link = join_link(wanted.address, token) if wanted.address and wanted.role == "enrol" else None
+    pin = fingerprint(store.folder)
+    return NewToken(token, stored.id, wanted.role, stored.expires_at, pin, link, link and qr_as_image(link))
 
 
 @operator_api.before_request

@@ -37,7 +37,7 @@ def test_every_route_but_the_health_check_and_the_empty_page_needs_its_role(rig)
     held = {"enrol": rig.keys.token, "device": puppet.token, "operator": rig.keys.operator_token}
     checked = 0
     for rule in create_app(Fleet(rig.store)).url_map.iter_rules():
-        if rule.rule == "/healthz" or rule.endpoint.startswith("dashboard."):
+        if rule.rule == "/healthz" or rule.endpoint.startswith(("dashboard.", "join.")):
             continue
         values = {"action": "pause", "table": "rounds"}
         path = rule.build({name: values.get(name, 1) for name in rule.arguments})[1]

@@ -33,7 +33,7 @@ def test_the_file_is_what_the_code_generates():
 def test_the_file_lists_exactly_the_routes_that_are_served(rig):
     served = set()
     for rule in create_app(Fleet(rig.create().store)).url_map.iter_rules():
-        if not rule.endpoint.startswith("dashboard."):
+        if not rule.endpoint.startswith(("dashboard.", "join.")):
             choice = re.search(r"<any\((.*?)\):\w+>", rule.rule)
             paths = (
                 [rule.rule.replace(choice[0], c) for c in choice[1].split(", ")] if choice else [rule.rule]

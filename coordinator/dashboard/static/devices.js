@@ -119,7 +119,7 @@ function History({ tasks, page, go }) {
 }
 
 const describe = ({ processor, cores, memory_mb, system, machine, emulated }) =>
-  `${processor}, ${format.plural(cores, "core")}, ${format.megabytes(memory_mb)}, ${system} on ${machine}.` +
+  `${processor}, ${format.plural(cores, "core")}, ${memory_mb == null ? "" : `${format.megabytes(memory_mb)}, `}${system} on ${machine}.` +
   (emulated ? ` It imitates the profile “${emulated}”, so its figures are not real hardware's.` : "");
 
 export function Device({ status, id, query, change }) {

@@ -2,6 +2,7 @@
 
 import { base, get, post, recall, remember, useLive } from "./api.js";
 import * as format from "./format.js";
+import { JoinLink } from "./join-link.js";
 import { ask, Card, Heading, Note, Pending, Table } from "./parts.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
@@ -15,7 +16,7 @@ function joinCommand(token, fingerprint) {
   return `edgewit device join ${quoted} --token ${token}${trust}`;
 }
 
-function Secret({ made: { token, role, expires_at, fingerprint } }) {
+function Secret({ made: { token, role, expires_at, fingerprint, link, qr } }) {
   const text = role === "enrol" ? joinCommand(token, fingerprint) : token;
   const element = useRef();
   const [told, setTold] = useState("");
@@ -30,6 +31,7 @@ function Secret({ made: { token, role, expires_at, fingerprint } }) {
     <div class="row">
       <button type="button" class="primary" onClick=${copy}>Copy</button><span class="small" role="status">${told}</span>
     </div>
+    ${link && html`<${JoinLink} link=${link} qr=${qr} />`}
     <${Note}>
       The token works until ${format.moment(expires_at)}, and the coordinator cannot show it again.
       ${role === "enrol" && onLoopback && " On another machine, change the address to one that reaches this coordinator."}
@@ -40,7 +42,7 @@ function Secret({ made: { token, role, expires_at, fingerprint } }) {
 async function enrolment() {
   const kept = JSON.parse(recall("enrolment"));
   if (kept && (await get("tokens")).some((token) => token.id === kept.id)) return kept;
-  const made = await post("tokens", { role: "enrol", name: "The overview's join command" });
+  const made = await post("tokens", { role: "enrol", name: "The overview's join command", address: base.href });
   remember("enrolment", JSON.stringify(made));
   return made;
 }
@@ -69,7 +71,7 @@ export const askForToken = (role) =>
     verb: "Make the token",
     submit: async ({ days, name }) => ({
       title: role === "enrol" ? "Run this on each device" : "The new operator token",
-      body: html`<${Secret} made=${await post("tokens", { role, days: Number(days), name: name.trim() || null })} />`,
+      body: html`<${Secret} made=${await post("tokens", { role, days: Number(days), name: name.trim() || null, address: base.href })} />`,
     }),
   });
 
