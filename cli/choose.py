@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from ..export.recipes import DEFAULT_RECIPE
+from ..export.recipes import DEFAULT_RECIPE, TINY_RECIPE
 from ..models.bundle import Pooling, Precision
 from ..texts.reading.examples import Columns, read_other_texts
 from .options.scenario import Scenario, scenario_options
@@ -36,7 +36,9 @@ def _limit(context: click.Context, option: click.Parameter, given: float | None)
 )
 @click.option("--model", default=DEFAULT_RECIPE, show_default=True, help="A recipe, hub name or folder.")
 @click.option(
-    "--layers", callback=_list_of(click.IntRange(min=1)), help="The depths to try.  [default: 2,3,4,6]"
+    "--layers",
+    callback=_list_of(click.IntRange(min=0)),
+    help=f"The depths to try. {DEFAULT_RECIPE} at 0 is {TINY_RECIPE}.  [default: 0,2,3,4,6]",
 )
 @click.option(
     "--precisions",
@@ -95,9 +97,10 @@ def choose(
 
 
 def _describe(choice: "Choice") -> str:
-    header = ("Layers", "Precision", "Macro F1", "Median ms", "MB", "Budget")
+    header = ("Model", "Layers", "Precision", "Macro F1", "Median ms", "MB", "Budget")
     rows = [
         (
+            c.model,
             c.layers,
             c.precision,
             f"{c.macro_f1:.1f}",

@@ -17,7 +17,11 @@ from .output import json_option, say, show
 @click.command(epilog=f"Recipes: {', '.join(RECIPES)}.\n\nExample: edgewit export humor-small --out bundle")
 @click.argument("model", default=DEFAULT_RECIPE)
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The bundle's folder.")
-@click.option("--layers", type=click.IntRange(min=1), help="Keep only this many of the first layers.")
+@click.option(
+    "--layers",
+    type=click.IntRange(min=0),
+    help="Keep only this many of the first layers. 0 keeps only the embeddings.",
+)
 @click.option(
     "--pooling",
     type=click.Choice(get_args(Pooling)),
@@ -116,11 +120,12 @@ def export(
         "excluded": result.excluded,
         "held_out_loss": result.held_out_loss,
         **msgspec.to_builtins(manifest),
+        "layers": bundle.depth,
     }
     show(
         as_json,
         summary,
-        f"Wrote {bundle.path}: {bundle.bytes / 1e6:.1f} MB, {manifest.layers}-layer {manifest.precision}, "
+        f"Wrote {bundle.path}: {bundle.bytes / 1e6:.1f} MB, {bundle.depth}-layer {manifest.precision}, "
         f"{manifest.width} features from {manifest.pooling} pooling.\n"
         f"Agreement with PyTorch: {result.agreement:.4f} on average, {result.worst_agreement:.4f} at worst.",
     )

@@ -102,14 +102,12 @@ class Model:
         current = self.current()
         labels = current.head.labels
         own = {label: given for label, given in self._store.labels_of(text).items() if label in labels}
-        encoder = self.encoder(current.bundle)
-        tokens = encoder.reader.read(text)
-        features = encoder.encode_tokens(tokens)
+        features, is_legible = self.encoder(current.bundle).read(text)
         chances = current.chances(features)
         for label, given in own.items():
             if given:
                 chances = pinned(chances, labels.index(label))
-        unsure = not own and (not tokens.is_legible or bool(self.is_unsure(chances, features, current)))
+        unsure = not own and (not is_legible or bool(self.is_unsure(chances, features, current)))
         scores = dict(zip(labels, chances.tolist(), strict=True))
         return Prediction(text, labels[chances.argmax()], scores, unsure)
 

@@ -21,6 +21,7 @@ from ..models.bundle import (
     MAX_PROMPT_CHARS,
     MIN_LENGTH,
     SCALING,
+    TABLE,
     TOKENIZER,
     Bundle,
     Cleaning,
@@ -93,6 +94,8 @@ def export_bundle(
     for value, kind in ((recipe.pooling, Pooling), (precision, Precision), (recipe.cleaning, Cleaning)):
         if value not in get_args(kind):
             raise EdgewitError(f"{value!r} is not known. Choose one of {', '.join(get_args(kind))}.")
+    if recipe.layers == 0:
+        _check_layerless(recipe, prompt, warm_start is not None)
     training_set, excluded, loss = None, 0, None
     if warm_start is not None or recipe.funlines:
         if any(count is not None and count < 1 for count in (epochs, train_layers)):
@@ -115,6 +118,7 @@ def export_bundle(
         from .scaling import fit_scaling, with_edits
         from .sentence_config import SentenceConfig, read_sentence_config
         from .source import load_source
+        from .table import weigh_pieces, write_table
         from .tuning import Plan, tune
         from .verify import verify_bundle
         from .vocabulary import add_cleaning, add_emojis, trim_source
@@ -124,7 +128,8 @@ def export_bundle(
             progress(f"Warning: {warning}")
         source = load_source(recipe.model, recipe.layers)
         max_length = _max_length(max_length, recipe, min(source.max_length, MAX_LENGTH))
-        asked = SentenceConfig() if model in RECIPES else read_sentence_config(model)
+        # A model's own pooling and prompt are for its layers.
+        asked = SentenceConfig() if model in RECIPES or recipe.layers == 0 else read_sentence_config(model)
         if pooling is None and model not in RECIPES:
             recipe = replace(recipe, pooling=_pooling_for(asked, progress))
         prefix = _prompt(asked.prompt if prompt is None else prompt, asked.pools_prompt, source, max_length)
@@ -150,7 +155,13 @@ def export_bundle(
 
         progress(f"Writing a {depth}-layer {precision} graph, traced on {device.upper()}")
         source.tokenizer.save(str(folder / TOKENIZER), pretty=False)
-        write_graph(source.model, precision, folder / GRAPH)
+        metadata = None
+        if depth:
+            write_graph(source.model, precision, folder / GRAPH)
+        else:
+            weigh_pieces(source.model)
+            layout = write_table(source.model, precision, folder / GRAPH)
+            metadata = {TABLE: msgspec.json.encode(layout).decode()}
 
         progress(f"Fixing the feature scaling on {len(texts):,} texts")
         scaled_on = with_edits(texts) if recipe.pooling == "edit" else texts
@@ -158,13 +169,13 @@ def export_bundle(
         graph = Graph(folder / GRAPH)
         scaling = fit_scaling(np.array([graph.pool(reader.read(text)) for text in scaled_on]))
         del graph  # an open graph would keep Windows from renaming the folder
-        (folder / SCALING).write_bytes(save(scaling))
+        (folder / SCALING).write_bytes(save(scaling, metadata))
 
         manifest = Manifest(
             format=2 if prefix else 1,
             prompt=prefix or msgspec.UNSET,
             name=_public_name(model),
-            layers=depth,
+            layers=max(depth, 1),
             pooling=recipe.pooling,
             precision=precision,
             cleaning=recipe.cleaning,
@@ -181,6 +192,17 @@ def export_bundle(
     if training_set:
         shutil.rmtree(checkpoints, ignore_errors=True)
     return ExportResult(Bundle(Path(out), manifest), *agreement, excluded, loss)
+
+
+def _check_layerless(recipe: Recipe, prompt: str | None, has_warm_start: bool) -> None:
+    if has_warm_start or recipe.funlines:
+        raise EdgewitError("A warm start tunes layers, and this bundle has none. Give --layers of 1 or more.")
+    if recipe.pooling == "cls":
+        raise EdgewitError(
+            "With no layers, cls pooling gives every text the same features. Use mean or edit."
+        )
+    if prompt:
+        raise EdgewitError("With no layers, a prompt cannot change how a text is read. Leave out --prompt.")
 
 
 def _training_set(

@@ -8,7 +8,7 @@ from ..models.bundle import Cleaning, Pooling
 @dataclass(frozen=True)
 class Recipe:
     model: str  # a hub name or a folder
-    layers: int | None = None  # None keeps them all
+    layers: int | None = None  # None keeps them all, and 0 only the input embeddings
     pooling: Pooling = "mean"
     max_length: int = 128
     cleaning: Cleaning = "none"
@@ -24,9 +24,10 @@ class Recipe:
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-DEFAULT_RECIPE = "text-small"
+DEFAULT_RECIPE, TINY_RECIPE = "text-small", "text-tiny"
 RECIPES = {
     "text-small": Recipe(_MINILM),
+    "text-tiny": Recipe(_MINILM, layers=0, trim_vocabulary=True, spare_pieces=14_600, every_script=True),
     "text-multilingual": Recipe(
         _MULTILINGUAL, trim_vocabulary=True, every_script=True, common_pieces=100_000, add_emojis=True
     ),

@@ -94,8 +94,8 @@ def _read_config(model: str, file: Path, layers: int | None) -> Any:
     config = AutoConfig.from_pretrained(file.parent, trust_remote_code=False)
     if layers is not None:
         depth = config.num_hidden_layers
-        if not 1 <= layers <= depth:
-            raise EdgewitError(f"{model} has {depth} layers. Keep from 1 to {depth}, not {layers}.")
+        if not 0 <= layers <= depth:
+            raise EdgewitError(f"{model} has {depth} layers. Keep from 0 to {depth}, not {layers}.")
         config.num_hidden_layers = layers
     return config
 

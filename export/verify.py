@@ -49,5 +49,8 @@ def _pool(model: PreTrainedModel, tokens: Tokens) -> np.ndarray:
     if model.config.model_type != "bert":  # the other families were not trained with segments
         del inputs["token_type_ids"]
     with torch.inference_mode():
-        hidden = model(**inputs).last_hidden_state[0].cpu().numpy()
-    return (tokens.weights @ hidden).ravel()
+        if model.config.num_hidden_layers:
+            hidden = model(**inputs).last_hidden_state
+        else:
+            hidden = model.get_input_embeddings()(inputs["input_ids"])
+    return (tokens.weights @ hidden[0].cpu().numpy()).ravel()

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
+from safetensors import SafetensorError, safe_open
 
 from ..protocol.errors import EdgewitError
 
@@ -17,6 +18,8 @@ MANIFEST = "manifest.json"
 GRAPH = "encoder.onnx"
 TOKENIZER = "tokenizer.json"
 SCALING = "scaling.safetensors"
+TABLE = "table"
+"""The key of a `TableLayout` in the scaling file's metadata. Older agents refuse a manifest's new field."""
 
 MIN_LENGTH, MAX_LENGTH = 8, 8192
 MAX_PROMPT_CHARS = 1000
@@ -48,10 +51,19 @@ class Prompt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pooled: bool = True
 
 
+class TableLayout(msgspec.Struct, frozen=True):
+    """For a bundle with no layers: its table's shape, and the bytes of the graph at which its parts start."""
+
+    pieces: Annotated[int, Meta(ge=1)]
+    columns: Annotated[int, Meta(ge=1)]
+    rows_at: Annotated[int, Meta(ge=0)]
+    scales_at: Annotated[int, Meta(ge=0)]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: Literal[1, 2] = 1
     name: Annotated[str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)?\Z", max_length=200)]
-    layers: Annotated[int, Meta(ge=1, le=128)]
+    layers: Annotated[int, Meta(ge=1, le=128)]  # 1 also for none, as older agents need: see `Bundle.depth`
     pooling: Pooling
     precision: Precision
     cleaning: Cleaning = "none"
@@ -121,6 +133,21 @@ class Bundle:
             if part.stat().st_size != expected.bytes or (verify and FileInfo.of(part) != expected):
                 raise EdgewitError(f"{part} is damaged: it does not match the manifest. {_REMEDY}")
         return cls(path, manifest)
+
+    @property
+    def table(self) -> TableLayout | None:
+        """None unless the bundle has no layers."""
+        try:
+            with safe_open(self.path / SCALING, "numpy") as file:
+                layout = (file.metadata() or {}).get(TABLE)
+            return None if layout is None else msgspec.json.decode(layout, type=TableLayout)
+        except (SafetensorError, msgspec.DecodeError) as error:
+            raise EdgewitError(f"{self.path / SCALING} is not valid ({error}). {_REMEDY}") from error
+
+    @property
+    def depth(self) -> int:
+        """How many transformer layers it has."""
+        return 0 if self.table else self.manifest.layers
 
     @property
     def bytes(self) -> int:

@@ -1,20 +1,18 @@
-"""The frozen encoder: a bundle run by onnxruntime, from text to standardised features."""
+"""The frozen encoder, from text to standardised features. onnxruntime runs any bundle that has layers."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from ..protocol.errors import EdgewitError
 from .bundle import GRAPH, SCALING, Bundle
+from .layerless.bag import BagReader
+from .layerless.table import MeanFeatures, Table
 from .tokens import TextReader, Tokens
-
-# Up to 1.29 at least, Windows builds ignore the variable that this package sets.
-onnxruntime.disable_telemetry_events()
 
 Features = NDArray[np.float32]
 
@@ -23,6 +21,10 @@ class Graph:
     """An encoder's ONNX graph, which gives pooled features before scaling."""
 
     def __init__(self, path: Path, threads: int = 1, cuda: bool = False) -> None:
+        import onnxruntime  # here, since a bundle with no layers does without its memory
+
+        # Up to 1.29 at least, Windows builds ignore the variable that this package sets.
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
@@ -53,11 +55,16 @@ class Encoder:
         self.width = manifest.width
         try:
             self.reader = TextReader.of(bundle)
-            self._graph = Graph(bundle.path / GRAPH, threads, cuda)
+            file, layout = bundle.path / GRAPH, bundle.table
+            self._graph = Table(file, layout, manifest.precision) if layout else Graph(file, threads, cuda)
             scaling = load_file(bundle.path / SCALING)
             self._mean = scaling["mean"].astype(np.float32)
             self._deviation = scaling["deviation"].astype(np.float32)
             self._check()
+            self._bag = None
+            if isinstance(self._graph, Table) and manifest.pooling == "mean" and not manifest.prompt:
+                self._bag = BagReader.of(self.reader.tokenizer, manifest.max_length)
+                self._means = MeanFeatures(self._graph, self._mean, self._deviation)
         except Exception as error:  # onnxruntime's and tokenizers' errors have no narrower base
             raise EdgewitError(
                 f"The bundle in {bundle.path} cannot be run ({error}). Export or download it again."
@@ -72,13 +79,17 @@ class Encoder:
 
     def encode_one(self, text: str) -> Features:
         """Return `[width]` features."""
-        return self.encode_tokens(self.reader.read(text))
+        return self.read(text)[0]
 
-    def encode_tokens(self, tokens: Tokens) -> Features:
+    def read(self, text: str) -> tuple[Features, bool]:
+        """Return `[width]` features, and whether the text is legible."""
+        if self._bag and (ids := self._bag.read(text)):
+            return self._means.of(ids), True
+        tokens = self.reader.read(text)
         features = self._graph.pool(tokens)
         features -= self._mean
         features /= self._deviation
-        return features
+        return features, tokens.is_legible
 
     def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> Features:
         """Return `[texts, width]` features, calling `progress(done, total)` after each text."""

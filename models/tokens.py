@@ -22,7 +22,7 @@ SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
 _EDIT = re.compile(r"<([^<>/]*)/([^<>/]*)>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Truncation follows tokenising, so without a cut in characters one huge text would cost seconds.
-_MAX_CHARS_A_TOKEN = 32
+MAX_CHARS_A_TOKEN = 32
 
 LEAST_PIECES = 200
 """Of several letters, in a vocabulary that was made for their script."""
@@ -70,18 +70,18 @@ class TextReader:
     def __init__(
         self, tokenizer_file: Path, pooling: Pooling, max_length: int, prompt: Prompt | None = None
     ) -> None:
-        self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(max_length)
-        self._tokenizer.encode_special_tokens = True  # a typed "[SEP]" or "<pad>" stays text
+        self.tokenizer = Tokenizer.from_file(str(tokenizer_file))
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(max_length)
+        self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" or "<pad>" stays text
         self._pooling: Pooling = pooling
-        self._max_chars = max_length * _MAX_CHARS_A_TOKEN
-        added = self._tokenizer.get_added_tokens_decoder()
+        self._max_chars = max_length * MAX_CHARS_A_TOKEN
+        added = self.tokenizer.get_added_tokens_decoder()
         self._special = {number for number, token in added.items() if token.special}
-        self._legibility = _Legibility(self._tokenizer, self._special)
+        self._legibility = _Legibility(self.tokenizer, self._special)
         self._prompt = prompt.text if prompt else ""
         # As in sentence-transformers, the opening mark is left out with the prompt.
-        self._unpooled = len(self._tokenizer.encode(prompt.text)) - 1 if prompt and not prompt.pooled else 0
+        self._unpooled = len(self.tokenizer.encode(prompt.text)) - 1 if prompt and not prompt.pooled else 0
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
@@ -111,7 +111,7 @@ class TextReader:
         return pieces, bool(encoding.overflowing) or len(text) > self._max_chars
 
     def vocabulary(self) -> list[str]:
-        return list(self._tokenizer.get_vocab())
+        return list(self.tokenizer.get_vocab())
 
     def _encode(self, text: str) -> tuple[Encoding, Edit | None]:
         text = text[: self._max_chars]
@@ -119,10 +119,10 @@ class TextReader:
             text = _SURROGATE.sub("\ufffd", text)
         edit = find_edit(text) if self._pooling == "edit" else None
         if edit is None:
-            return self._tokenizer.encode(self._prompt + text), None
+            return self.tokenizer.encode(self._prompt + text), None
         shift = len(self._prompt)
         edit = Edit(self._prompt + edit.text, edit.start + shift, edit.end + shift, edit.old)
-        return self._tokenizer.encode(edit.text, edit.old), edit
+        return self.tokenizer.encode(edit.text, edit.old), edit
 
     def _is_prompt(self, side: int | None, end: int) -> bool:
         return side == 0 and 0 < end <= len(self._prompt)
@@ -159,7 +159,7 @@ class _Legibility:
     """Letters are lost in an unknown piece, or when read singly in a script that has no longer pieces."""
 
     def __init__(self, tokenizer: Tokenizer, unknown: set[int]) -> None:
-        self._tokenizer, self._unknown = tokenizer, unknown
+        self.tokenizer, self._unknown = tokenizer, unknown
         self._balances: dict[int, int] = {}
         self._scripts: dict[str, bool] = {}
 
@@ -173,7 +173,7 @@ class _Legibility:
     def _read_less_lost(self, number: int) -> int:
         if number in self._unknown:
             return -_LOST_LETTERS
-        piece = self._tokenizer.decode([number])
+        piece = self.tokenizer.decode([number])
         script, count = letters_of(piece)
         # An ideograph is a word, and cannot be read in any other way.
         if count != 1 or piece.isascii() or script == "CJK":
@@ -184,7 +184,7 @@ class _Legibility:
 
     def _has_words_of(self, script: str) -> bool:
         """It goes piece by piece, since a whole multilingual vocabulary would take tens of megabytes."""
-        tokenizer, size = self._tokenizer, self._tokenizer.get_vocab_size(with_added_tokens=False)
+        tokenizer, size = self.tokenizer, self.tokenizer.get_vocab_size(with_added_tokens=False)
         pieces = ((number, tokenizer.id_to_token(number)) for number in range(size))
         likely = (number for number, piece in pieces if piece and (script == "Latin" or not piece.isascii()))
         found = (letters_of(tokenizer.decode([number])) for number in likely)

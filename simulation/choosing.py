@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ..export import export_bundle
-from ..export.recipes import RECIPES, Recipe
+from ..export.recipes import DEFAULT_RECIPE, RECIPES, TINY_RECIPE, Recipe
 from ..export.sentence_config import SentenceConfig, read_sentence_config
 from ..export.source import depth_of
 from ..export.verify import DriftError
@@ -28,7 +28,7 @@ from .partitions import Layout, deal
 
 PLOT = "choice.png"
 
-_USUAL_LAYERS = (2, 3, 4, 6)
+_USUAL_LAYERS = (0, 2, 3, 4, 6)
 _UNTIMED, _TIMED = 20, 200
 
 
@@ -48,6 +48,7 @@ class Candidate(msgspec.Struct, frozen=True):
     median_ms: float
     megabytes: float
     fits: bool
+    model: str
 
 
 class Choice(msgspec.Struct, frozen=True, kw_only=True):
@@ -96,20 +97,23 @@ def choose(
     # Devices that were dealt by chance are nobody's, and each holds too little of the split to judge by.
     personal = population.pooled is None or (layout.partition in (None, "users") and bool(data.users))
     recipe = RECIPES.get(model) or Recipe(model)
-    depths = _depths(recipe.model, layers)
-    asked = [recipe, _stamps(recipe.model), pooling, sorted(set(public or ()))]
+    depths = _depths(recipe.model, layers, needs_layers=recipe.funlines or pooling == "cls")
+    asked = [_stamps(recipe.model), pooling, sorted(set(public or ()))]
     if model not in RECIPES and (own := read_sentence_config(model)) != SentenceConfig():
         asked.append(own)
     scored = [part.tolist() for part in (data.scored.rows, data.scored.labels, data.scored.users)]
-    exported, scoring = _hash(asked), _hash([data.split, data.grades, scored])
+    scoring = _hash([data.split, data.grades, scored])
 
     def score(depth: int, precision: Precision, folder: Path) -> tuple[Bundle, float]:
+        source = TINY_RECIPE if (model, depth) == (DEFAULT_RECIPE, 0) else model
+        exported = _hash([RECIPES.get(source, recipe), *asked])
         file, record, bundle = out / f"{folder.name}.json", _Record(), None
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError, EdgewitError):
             record, bundle = msgspec.json.decode(file.read_bytes(), type=_Record), Bundle.open(folder)
         if not bundle or (record.exported, record.feature_id) != (exported, bundle.manifest.feature_id):
             bundle = export_bundle(
-                *(model, folder),
+                source,
+                folder,
                 layers=depth,
                 precision=precision,
                 pooling=pooling,
@@ -154,11 +158,11 @@ def choose(
     )
 
 
-def _depths(model: str, asked: Sequence[int]) -> list[int]:
+def _depths(model: str, asked: Sequence[int], needs_layers: bool) -> list[int]:
     depth = depth_of(model)
-    if wrong := [count for count in asked if not 1 <= count <= depth]:
-        raise EdgewitError(f"{model} has {depth} layers. Give --layers from 1 to {depth}, not {wrong[0]}.")
-    return sorted(set(asked) or {min(count, depth) for count in _USUAL_LAYERS})
+    if wrong := [count for count in asked if not 0 <= count <= depth]:
+        raise EdgewitError(f"{model} has {depth} layers. Give --layers from 0 to {depth}, not {wrong[0]}.")
+    return sorted(set(asked) or {min(count, depth) for count in _USUAL_LAYERS if count or not needs_layers})
 
 
 def _stamps(model: str) -> list[tuple[str, int, int]]:
@@ -181,8 +185,9 @@ def _timed(bundle: Bundle, macro_f1: float, data: Data, budget: Budget) -> Candi
         head.logits(encoder.encode([text]))
         seconds.append(time.perf_counter() - started)
     ms, mb = round(1000 * statistics.median(seconds[_UNTIMED:]), 3), bundle.bytes / 1e6
+    fits = budget.allows(ms, mb)
     return Candidate(
-        manifest.layers, manifest.precision, str(bundle.path), macro_f1, ms, mb, budget.allows(ms, mb)
+        bundle.depth, manifest.precision, str(bundle.path), macro_f1, ms, mb, fits, manifest.name
     )
 
 

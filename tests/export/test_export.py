@@ -114,7 +114,7 @@ def test_a_folder_that_is_not_a_bundle_is_left_alone(model, tmp_path, name):
     ("options", "message"),
     [
         ({"layers": 3}, "has 2 layers"),
-        ({"layers": 0}, "has 2 layers"),
+        ({"layers": -1}, "has 2 layers"),
         ({"max_length": 131}, "from 8 to 130"),
         ({"pooling": "max"}, "mean, cls, edit"),
         ({"public": ["same"] * 100}, "20 different"),

@@ -90,7 +90,7 @@ def test_a_bad_option_is_named(folder, options):
 
 
 def test_too_many_layers_are_refused(folder):
-    with pytest.raises(EdgewitError, match="from 1 to 2, not 3"):
+    with pytest.raises(EdgewitError, match="from 0 to 2, not 3"):
         run(folder, "--layers", "1,3")
 
 

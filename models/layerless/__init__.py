@@ -1,0 +1,1 @@
+"""The quick way to run a bundle that has no transformer layers."""
