@@ -71,6 +71,8 @@ class Encoder:
             ) from error
 
     def _check(self) -> None:
+        if isinstance(self._graph, Table) and len(self._graph.rows) < self.reader.tokenizer.get_vocab_size():
+            raise ValueError("its table has fewer rows than its tokenizer has pieces")
         pooled = self._graph.pool(self.reader.read(""))
         if not pooled.shape == self._mean.shape == self._deviation.shape == (self.width,):
             raise ValueError(f"its graph and scaling do not both have {self.width} features")

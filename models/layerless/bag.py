@@ -26,10 +26,12 @@ class BagReader:
         self._max_chars = max_length * MAX_CHARS_A_TOKEN
         self._frame = tokenizer.encode("").ids
         longest = tokenizer.model.max_input_chars_per_word
+        # Piece by piece, since a copy of the whole vocabulary would leave megabytes behind.
+        pieces = map(tokenizer.model.id_to_token, range(tokenizer.get_vocab_size(with_added_tokens=False)))
         self._words = {
             piece.encode(): number
-            for piece, number in tokenizer.get_vocab(with_added_tokens=False).items()
-            if piece.isalnum() and len(piece) <= longest
+            for number, piece in enumerate(pieces)
+            if piece and piece.isalnum() and len(piece) <= longest
         }
         self._marks = {code: self._spell(chr(code))[0].id for code in _MARKS}
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -7,6 +8,7 @@ from matplotlib.image import imread
 
 from edgewit.cli.main import edgewit
 from edgewit.export import verify
+from edgewit.export.recipes import RECIPES
 from edgewit.models.bundle import GRAPH, Bundle
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation import from_examples, read_examples, simulate
@@ -87,6 +89,20 @@ def test_a_model_saved_again_is_exported_again_and_one_that_drifts_is_left_out(f
 def test_a_bad_option_is_named(folder, options):
     done = run(folder, *options)
     assert done.exit_code == 2 and options[0] in done.stderr
+
+
+def test_text_tiny_is_tried_by_default_unless_the_pooling_needs_layers(folder, tmp_path, monkeypatch):
+    for name in ("text-small", "text-tiny"):
+        monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], model=str(folder / "model")))
+
+    def rows(*options):
+        done = run(
+            folder, "--model", "text-small", "--precisions", "int8", "--out", str(tmp_path / "out"), *options
+        )
+        return [line.split()[:2] for line in done.stdout.splitlines() if line.startswith("text-")]
+
+    assert rows() == [["text-tiny", "0"], ["text-small", "2"]]
+    assert rows("--pooling", "cls") == [["text-small", "2"]]
 
 
 def test_too_many_layers_are_refused(folder):
