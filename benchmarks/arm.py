@@ -1,9 +1,9 @@
 """Run the agent as a Cortex-A72 under qemu-user, against an x86 coordinator, and compare its predictions.
 
-    python benchmarks/arm.py BUNDLE SCRATCH
+    python benchmarks/arm.py BUNDLE SCRATCH [--torch]
 
-Needs x86 Debian 12 and the right to make namespaces. SCRATCH receives qemu, an aarch64 Python and its wheels
-(about 1.4 GB), and is reused. Nothing is installed on the system. No timing is reported: it would be qemu's.
+Needs x86 Debian 12 and the right to make namespaces. SCRATCH receives qemu, an aarch64 Python and the base
+install's wheels, and is reused. Nothing is installed on the system. Timings would be qemu's, so it has none.
 """
 
 import csv
@@ -34,7 +34,7 @@ TOLERANCE = 0.01
 """On any probability. A last-bit difference can move an int8 activation by a whole step."""
 
 PROJECT = Path(__file__).resolve().parents[1]
-EXAMPLES, TEST_TEXTS = 60, 100
+EXAMPLES, TEST_TEXTS, ROUNDS = 60, 100, 3
 TORCH = "torch==2.9.1"  # later aarch64 wheels bring CUDA
 TORCH_NEEDS = ("typing-extensions", "sympy", "networkx", "jinja2", "fsspec")
 PACKAGES = "root/usr/lib/python3/dist-packages"
@@ -62,6 +62,12 @@ def run(*command: object, **options: Any) -> str:
     ).stdout
 
 
+def install(target: Path, *arguments: str) -> None:
+    pip = (sys.executable, "-m", "pip", "install", "--only-binary=:all:", "--python-version=3.11")
+    platforms = ("--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64")
+    run(*pip, *platforms, "--target", target, *arguments)
+
+
 def build(scratch: Path) -> None:
     """Unpack qemu and an aarch64 Python, with this environment's versions of Edgewit's dependencies."""
     for folder in ("apt/lists/partial", "apt/cache/archives/partial"):
@@ -87,12 +93,7 @@ def build(scratch: Path) -> None:
 
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     names = [Requirement(line).name for line in project["dependencies"]]
-    pip = (
-        *(sys.executable, "-m", "pip", "install", "--target", scratch / PACKAGES, "--only-binary=:all:"),
-        *("--python-version=3.11", "--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"),
-    )
-    run(*pip, *(f"{name}=={version(name)}" for name in names), *TORCH_NEEDS)
-    run(*pip, "--no-deps", TORCH)  # pip would read its markers as x86's, and add CUDA
+    install(scratch / PACKAGES, *(f"{name}=={version(name)}" for name in names))
 
     cores = os.sysconf("SC_NPROCESSORS_CONF")
     (scratch / "cpuinfo").write_text("".join(map(CORE.format, range(cores))))
@@ -102,18 +103,19 @@ def build(scratch: Path) -> None:
     (scratch / PACKAGES / "edgewit").symlink_to(PROJECT)
 
 
-def on_arm(scratch: Path, *arguments: object) -> Any:
+def on_arm(scratch: Path, torch: bool, *arguments: object) -> Any:
     """Run `edgewit device ARGUMENTS --json` under emulation."""
     click.echo(f"Emulating: edgewit device {arguments[0]}", err=True)
     overlay = 'mount --bind "$0/cpuinfo" /proc/cpuinfo && exec "$0/root/usr/bin/python3" "$@"'
     command = ("-P", "-m", "edgewit.cli", "device", *arguments, "--json")
     environment = {**os.environ, "EDGEWIT_EMULATED": "Cortex-A72 under qemu"}
+    environment["PYTHONPATH"] = str(scratch / "torch") if torch else ""
     return json.loads(
         run("unshare", "--mount", "sh", "-c", overlay, scratch, *command, env=environment, timeout=1800)
     )
 
 
-def measure(bundle: Bundle, scratch: Path, folder: Path) -> dict[str, Any]:
+def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[str, Any]:
     sample = load_sample()
     with (folder / "examples.csv").open("w", encoding="utf-8", newline="") as file:
         rows = [(item.text, implicit_label(item.grade, 0.9)) for item in sample[:EXAMPLES]]
@@ -121,51 +123,59 @@ def measure(bundle: Bundle, scratch: Path, folder: Path) -> dict[str, Any]:
     texts = [item.text for item in sample[EXAMPLES : EXAMPLES + TEST_TEXTS - 1]]
     texts.append("Senate passes <budget/sandwich> at last")
 
-    settings = Settings(rounds=1, min_devices=1, deadline_s=1500)
+    settings = Settings(rounds=ROUNDS, min_devices=1, deadline_s=1500)
     keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
     home = ("--home", folder / "device")
     with Processes(folder) as processes:
         _, url = processes.coordinator(folder / "run")
-        on_arm(scratch, "join", url, "--token", keys.token, "--name", "emulated-a72", *home)
-        on_arm(scratch, "add", folder / "examples.csv", *home)
-        status = on_arm(scratch, "run", "--until-done", *home)
+        on_arm(scratch, torch, "join", url, "--token", keys.token, "--name", "emulated-a72", *home)
+        on_arm(scratch, torch, "add", folder / "examples.csv", *home)
+        status = on_arm(scratch, torch, "run", "--until-done", *home)
     with Store(folder / "run") as store:
+        done = store.run().done
         moved = float(np.abs(store.head(store.run().head).tensors["weight"]).max())
 
-    emulated = on_arm(scratch, "predict", *texts, *home)
+    emulated = on_arm(scratch, torch, "predict", *texts, *home)
     with Device.open(folder / "device") as device:  # the same head and personal part, on x86
         native = [device.predict(text) for text in texts]
     pairs = list(zip(emulated, native, strict=True))
     gaps = [abs(arm["scores"]["funny"] - x86.scores["funny"]) for arm, x86 in pairs]
     scores = [x86.scores["funny"] for x86 in native]
+    trained = done and status["uploads"] == ROUNDS and status["library"] == ("torch" if torch else "numpy")
     return {
         "bundle": bundle.manifest.name,
+        "library": status["library"],
+        "run_done": done,
         "uploads": status["uploads"],
-        "largest_weight_after_the_round": moved,
+        "largest_weight_after_the_run": moved,
         "texts": len(texts),
         "score_range": [min(scores), max(scores)],
         "same_label": sum(arm["label"] == x86.label for arm, x86 in pairs),
         "median_score_gap": float(np.median(gaps)),
         "largest_score_gap": max(gaps),
         "tolerance": TOLERANCE,
-        "passed": status["uploads"] == 1 and moved > 0 and max(gaps) <= TOLERANCE,
+        "passed": trained and moved > 0 and max(gaps) <= TOLERANCE,
     }
 
 
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("scratch", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
+@click.option("--torch", is_flag=True, help="Give the agent torch too. Without it, it trains on NumPy.")
 @click.option("--confined", is_flag=True, hidden=True)
-def main(bundle: Path, scratch: Path, confined: bool) -> None:
+def main(bundle: Path, scratch: Path, torch: bool, confined: bool) -> None:
     if not confined:
         if not (scratch / PACKAGES / "edgewit").exists():
             build(scratch)
+        if torch and not (scratch / "torch/torch").exists():
+            install(scratch / "torch", *TORCH_NEEDS)
+            install(scratch / "torch", "--no-deps", TORCH)  # pip would take x86's markers, and add CUDA
         as_root = ["--map-root-user"] if os.geteuid() else []
-        again = [sys.executable, __file__, str(bundle), str(scratch), "--confined"]
+        again = [sys.executable, __file__, *sys.argv[1:], "--confined"]
         os.execvp("unshare", ["unshare", "--net", *as_root, *again])
     run("ip", "link", "set", "lo", "up")
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        result = measure(Bundle.open(bundle), scratch, Path(folder))
+        result = measure(Bundle.open(bundle), scratch, torch, Path(folder))
     click.echo(json.dumps(result, indent=2))
     sys.exit(not result["passed"])
 

@@ -56,8 +56,7 @@ def main() -> None:
         missing = (error.name or "").partition(".")[0]
         if missing not in _OPTIONAL_MODULES:
             raise
-        extra = "device" if missing == "torch" and sys.argv[1:2] == ["device"] else "coordinator"
-        problem = f"This command needs {missing}. In Edgewit's folder, run: pip install '.[{extra}]'"
+        problem = f"This command needs {missing}. In Edgewit's folder, run: pip install '.[coordinator]'"
     except OSError as error:
         remedy = (
             "Free some space and try again." if error.errno == errno.ENOSPC else "Check it and try again."

@@ -44,7 +44,7 @@ class Added(_Counts):
 
 
 class Device:
-    """One person's classifier. Only `join`, `run` and `leave` use the network, and only `run` needs torch.
+    """One person's classifier. Only `join`, `run` and `leave` use the network.
 
     Threads may share it, and other processes may use the same home at once. Whatever a person can put
     right raises `EdgewitError`.
@@ -254,7 +254,8 @@ class Device:
         """Be the agent: train with the fleet until `stop` is set, or the device leaves.
 
         With `until_done` it also returns when the run ends, or rests with nothing to learn from this device.
-        With `whole_process`, all of this process's CPU time counts towards the daily limit.
+        With `whole_process`, all of this process's CPU time counts towards the daily limit, and light work
+        that needs no torch is done in it too.
         """
         from .agent.loop import run_agent
 

@@ -30,6 +30,7 @@ class Limits(Fact, frozen=True):
     power_command: Annotated[str, Meta(min_length=1, max_length=2000)] | None = None
     max_battery_temperature_c: Annotated[float, Meta(ge=20, le=70)] | None = 42.0
     when_battery_faulty: bool = False
+    torch: bool = True
 
 
 class Spent(Fact, frozen=True):

@@ -3,6 +3,7 @@
 import msgspec
 
 from ..storage.folders import is_in_use
+from .agent.library import library_of
 from .model import Model
 from .protection import Protection, protection_of
 from .store import Store
@@ -15,7 +16,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     `round` is the run's when the device last heard, and `head_round` the one that made its head.
     `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
     `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
-    secure aggregation.
+    secure aggregation. `library` is what it trains with, torch or numpy, and `library_note` says why an
+    installed torch goes unused.
     """
 
     name: str
@@ -40,6 +42,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     pending_uploads: int
     bytes_sent: int
     secure: Protection | None = None
+    library: str = "torch"
+    library_note: str = ""
 
 
 class Left(msgspec.Struct, frozen=True):
@@ -54,7 +58,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
     with store.snapshot():
         _, head, personal = model.current()
         link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
-        counts = store.label_counts()
+        counts, library = store.label_counts(), library_of(store)
         state, reason = activity.state, activity.reason
         if not link.token:
             state, reason = "left", "It has left its run, and goes on predicting."
@@ -83,4 +87,6 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             pending_uploads=store.count_queued(),
             bytes_sent=traffic.bytes,
             secure=protection_of(store),
+            library=library.name,
+            library_note=library.note,
         )

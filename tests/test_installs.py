@@ -63,6 +63,8 @@ def installed_demo(requirement, source, tmp_path, bundle):
     for name in ("models", "export", "numpy"):
         (work / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     assert (packages / "edgewit/coordinator/dashboard/static/index.html").is_file()
+    for name in ("device_app/browser/static/models/personal/part.js", "web/browser_runtime.json"):
+        assert (packages / "edgewit" / name).is_file()
     return [programs / "edgewit", "demo", "--bundle", bundle.path], work
 
 
@@ -96,10 +98,10 @@ def test_a_git_install_runs_the_demo_with_its_dashboard_and_ctrl_c_leaves_no_pro
     assert len(family) >= 4 and not [process for process in family if process.is_running()]
 
 
-def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, rig):
+def test_the_base_install_trains_predicts_and_learns_without_torch(source, tmp_path, rig):
     programs = install(tmp_path / "venv", source)  # with no constraints, as a user would
     assert subprocess.run([programs / "python", "-c", "import torch"], capture_output=True).returncode
-    rig.start()
+    rig.start(rounds=2, min_devices=1)
     (tmp_path / "mine.json").write_text(
         json.dumps([{"text": text, "label": label} for text, label in rated()])
     )
@@ -111,6 +113,8 @@ def test_the_base_install_predicts_and_learns_without_torch(source, tmp_path, ri
 
     device("join", rig.url, "--token", rig.keys.token)
     assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0, "warnings": []}
+    trained = device("run", "--until-done")
+    assert (trained["library"], trained["uploads"]) == ("numpy", 2) and rig.head().tensors["weight"].any()
     rig.halt()
     [before] = device("predict", "A new text")
     device("feedback", "A new text", "funny")

@@ -1,5 +1,6 @@
 """`edgewit device`: everything that the owner of a device does."""
 
+import os
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -87,6 +88,7 @@ def add(file: Path, dry_run: bool, columns: Columns, home: Path | None, as_json:
 @json_option
 def run(until_done: bool, home: Path | None, as_json: bool) -> None:
     """Be the agent: train with the fleet, and wait out a coordinator that is away."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads, or it would take every core
     from ..running import until_interrupted
     from .status import describe_head
 

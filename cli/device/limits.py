@@ -34,6 +34,7 @@ _NUMBER = _NumberOrNone()
 )
 @click.option("--when-throttled/--not-when-throttled", help="Whether to work while throttled.")
 @click.option("--threads", type=int, help="Threads for encoding and training.")
+@click.option("--torch/--no-torch", help="Whether an installed torch trains. NumPy needs less memory.")
 @click.option("--daily-cpu-s", type=_NUMBER, help="Seconds of CPU time a day.")
 @click.option("--daily-energy-j", type=_NUMBER, help="Joules above idle a day. 3600 make a watt-hour.")
 @click.option(
@@ -120,6 +121,7 @@ def _rows(limits: "Limits", now: "Conditions", spent: "Spent") -> list[tuple[str
             either(now.throttled, "yes", "no"),
         ),
         ("Threads", limits.threads, ""),
+        ("Torch", either(limits.torch, "if installed", "never"), ""),
         ("CPU time a day", amount(limits.daily_cpu_s, " s"), amount(spent.cpu_s, " s")),
         ("Energy a day", amount(limits.daily_energy_j, " J"), amount(spent.energy_j, joules)),
     ]

@@ -27,6 +27,7 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Coordinator", state.coordinator or "none"),
         ("Agent", f"{state.state.replace('_', ' ')}. {state.reason}"),
         ("Head", describe_head(state)),
+        ("Trains with", f"{state.library}. {state.library_note}"),
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
         ("Privacy", describe_protection(state)),

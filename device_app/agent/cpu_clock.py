@@ -12,12 +12,12 @@ class CpuClock:
     """In an app it counts only the agent's threads, so that the app's own work is not held against it."""
 
     def __init__(self, whole_process: bool) -> None:
-        self._whole_process, self._lock = whole_process, threading.Lock()
+        self.whole_process, self._lock = whole_process, threading.Lock()
         self._offset_s = -time.thread_time()
 
     def read_s(self) -> float:
         """Call it from the agent's thread."""
-        return time.process_time() if self._whole_process else time.thread_time() + self._offset_s
+        return time.process_time() if self.whole_process else time.thread_time() + self._offset_s
 
     def count(self, work: Callable[[], _Result]) -> _Result:
         """Do work for the agent on another thread."""

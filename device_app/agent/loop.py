@@ -65,7 +65,7 @@ class Agent:
     def __init__(self, store: Store, client: Client, stop: threading.Event, clock: CpuClock) -> None:
         self._store, self._client, self._stop, self._clock = store, client, stop, clock
         self._model, self._costs = Model(store), Costs(store, client, clock)
-        self._work = Work(store, self._model, self._costs, stop)
+        self._work = Work(store, self._model, self._costs, stop, clock.whole_process)
         self._heads = Heads(store, self._model, client, self._work.try_out)
         self._sums: Sums | None = None
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib.util import find_spec
 from typing import Literal
 
 from ...models.head import Head
@@ -18,9 +17,10 @@ from ..protection import why_spent
 from ..store import Store, Upload
 from ..store.facts import Contribution, Guard, Link, Revision, StrategyMemory
 from .costs import Costs
+from .dispatch import Dispatcher
 from .limit_checker import LimitChecker
-from .waiting import Interrupted, wait_for
-from .worker_process import CannotTrain, Encode, Job, Trained, WorkerProcess
+from .waiting import Interrupted
+from .worker_process import CannotTrain, Encode, Job, Trained
 
 _RETRY_S = 600.0
 _ENCODING_SPELL_S = 3.0
@@ -28,15 +28,17 @@ _ENCODED_AT_ONCE = 64
 
 
 class Work:
-    def __init__(self, store: Store, model: Model, costs: Costs, stop: threading.Event) -> None:
+    def __init__(
+        self, store: Store, model: Model, costs: Costs, stop: threading.Event, whole_process: bool
+    ) -> None:
         self._store, self._model, self._costs, self._stop = store, model, costs, stop
-        self._worker, self._limit_checker = WorkerProcess(store.home), LimitChecker(store)
+        self._worker = Dispatcher(store, whole_process, self._watch_link)
+        self._limit_checker = LimitChecker(store)
         self._prepared: tuple[Revision, str, tuple[str, ...]] | None = None
         self._no_examples = ""
         self._failures: dict[str, tuple[float, str]] = {}  # when to try again, and the reason
         self._unrunnable = ""
         self._erasures = store.fact(Revision).erasures
-        self._has_torch = self._encoding = False
 
     def close(self) -> None:
         self._worker.close()
@@ -52,9 +54,6 @@ class Work:
             "encode"
         ):
             return reason
-        self._has_torch = self._has_torch or find_spec("torch") is not None
-        if not self._has_torch:
-            return "It cannot train, because torch is not installed. Install Edgewit's [device] extra."
         return (
             self._failure("train")
             or self._failure("task")
@@ -111,13 +110,13 @@ class Work:
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""
-        self._use_worker(encoding=True)
         try:
-            tried = wait_for(lambda: self._worker.encode(Encode(0, 1, bundle)), self._watch_worker)
+            tried = self._worker.encode(Encode(0, 1, bundle))
         except CannotTrain as error:
-            self._costs.charge(max(0.0, self._worker.unreported_cpu_s))
+            self._costs.charge(self._worker.take_unreported_cpu_s())
             self._unrunnable = "The new bundle does not run here, so the old one stays."
             raise EdgewitError(f"{self._unrunnable} {error}") from None
+        self._worker.end_spell()
         self._costs.charge(tried.cpu_s)
 
     def note_in_step(self) -> None:
@@ -129,13 +128,12 @@ class Work:
     ) -> Trained | None:
         with self._costs.spending(work, limits) as usage:
             try:
-                answer = wait_for(ask, self._watch_worker)
-            except (CannotTrain, Interrupted) as error:
-                usage.cpu_s += max(0.0, self._worker.unreported_cpu_s)
-                if isinstance(error, Interrupted):
-                    raise
+                answer = ask()
+            except CannotTrain as error:
                 self._failures[work] = time.monotonic() + _RETRY_S, str(error)
                 return None
+            finally:
+                usage.cpu_s += self._worker.take_unreported_cpu_s()
             usage.cpu_s += answer.cpu_s
         self._costs.note_worker(answer)
         return answer
@@ -144,10 +142,9 @@ class Work:
         retry_at, reason = self._failures.get(work, (0.0, ""))
         return reason if time.monotonic() < retry_at else ""
 
-    def _watch_worker(self) -> None:
+    def _watch_link(self) -> None:
         if self._stop.is_set() or not self._store.fact(Link).token:
             raise Interrupted
-        self._worker.kill_if_hung()
 
     def _encode(self, feature_id: str) -> tuple[DeviceState, str] | None:
         """Returns the device's state if some text is still without its features."""
@@ -156,19 +153,13 @@ class Work:
             if reason := self._limit_checker.sit_out_reason(about_to_work=True) or self._failure("encode"):
                 break
             if time.monotonic() > until or self._stop.is_set():
+                self._worker.end_spell()
                 return "preparing", "It is encoding its texts."
-            self._use_worker(encoding=True)
             limits = self._store.fact(Limits)
             self._do("encode", limits, partial(self._worker.encode, Encode(_ENCODED_AT_ONCE, limits.threads)))
-        self._use_worker(encoding=False)
+        self._worker.end_encoding()
         self._model.refit()
         return ("sitting_out", reason) if reason else None
-
-    def _use_worker(self, *, encoding: bool) -> None:
-        """A worker does one kind of work, so that torch and the encoder are never in memory together."""
-        if encoding != self._encoding:
-            self._worker.close()
-            self._encoding = encoding
 
 
 def _why_no_examples(counts: Mapping[str, int], labels: Sequence[str]) -> str:

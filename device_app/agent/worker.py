@@ -1,4 +1,4 @@
-"""The process that encodes or trains. It alone imports torch, and it ends when its standard input closes."""
+"""Encoding and training. As a process, it alone imports torch, and ends when its standard input closes."""
 
 import os
 import signal
@@ -13,8 +13,10 @@ import numpy as np
 from ...federation.secure.repeats import draws_of, is_repeat, redrawn
 from ...federation.strategies import strategy_for
 from ...federation.strategies.calls import contribution, penalty_of
+from ...models.arrays import Array
 from ...models.head import Head
 from ...models.shard import Shard
+from ...models.trainer import choose_beta, train
 from ...protocol.seeds import generator, stable_hash
 from ...protocol.tensors import encode_delta, pack, unpack
 from ...storage.database import StoreError
@@ -34,19 +36,15 @@ class Worker:
         self._model.threads = job.threads
         if job.trial:
             self._model.encoder(job.trial)
-        return Trained(self._model.encode_pending(job.texts), b"", peak_rss_mb())
+        return Trained(self._model.encode_pending(job.texts), b"")
 
     def train(self, job: Job) -> Trained:
-        import torch
-
-        from ...models.trainer import choose_beta, train
-
-        torch.set_num_threads(job.threads)
         task, head = job.task, Head.parse(job.head)
         revision, table, shard = self._examples(head)
         if not len(shard):
-            return Trained(0, b"", peak_rss_mb())
-        features, strategy = torch.from_numpy(table), strategy_for(task.settings)
+            return Trained(0, b"")
+        features = _in_torch(table, job.threads) if job.torch else table
+        strategy = strategy_for(task.settings)
         penalty, memory = penalty_of(strategy), unpack(job.memory) if job.memory else {}
         tuning, key = (
             self._store.fact(Tuning),
@@ -79,7 +77,6 @@ class Worker:
         return Trained(
             len(shard.trained_on(task.settings)),
             encode_delta(delta, task.settings.codec, rounding),
-            peak_rss_mb(),
             memory=pack(memory) if memory else b"",
         )
 
@@ -102,6 +99,13 @@ class Worker:
         return revision, table, shard
 
 
+def _in_torch(table: np.ndarray, threads: int) -> Array:
+    import torch
+
+    torch.set_num_threads(threads)
+    return torch.from_numpy(table)
+
+
 def main(home: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's to handle
     answers = os.fdopen(os.dup(1), "wb")
@@ -113,7 +117,7 @@ def main(home: str) -> None:
             trained = worker.train(job) if isinstance(job, Job) else worker.encode(job)
             cpu_s = time.process_time() - reported_s
             reported_s += cpu_s
-            write_frame(answers, msgspec.structs.replace(trained, cpu_s=cpu_s))
+            write_frame(answers, msgspec.structs.replace(trained, cpu_s=cpu_s, peak_rss_mb=peak_rss_mb()))
 
 
 if __name__ == "__main__":

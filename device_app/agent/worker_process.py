@@ -30,6 +30,10 @@ _LONGEST_GAP_S = 2.0
 class CannotTrain(EdgewitError):
     """The worker failed. Predicting is not affected."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(as_line(f"It cannot train, because {cause}"))
+        self.cause = as_line(cause)
+
 
 class Encode(msgspec.Struct, frozen=True, tag=True):
     """Give up to `texts` more texts their features. The answer has no body.
@@ -49,14 +53,18 @@ class Job(msgspec.Struct, frozen=True, tag=True):
     head: bytes
     threads: int
     memory: bytes = b""
+    torch: bool = False
 
 
 class Trained(msgspec.Struct, frozen=True):
-    """An upload's body, and how many examples went into it. `cpu_s` is the worker's, since its last."""
+    """An upload's body, and how many examples went into it.
+
+    The memory, and the CPU time since the last answer, are a worker process's. They are zero without one.
+    """
 
     examples: int
     body: bytes
-    peak_rss_mb: float
+    peak_rss_mb: float = 0.0
     cpu_s: float = 0.0
     memory: bytes = b""
 
@@ -95,7 +103,7 @@ class WorkerProcess:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._worker: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
-        self._used_at = self._due_at = self._looked_at = 0.0
+        self._due_at = self._looked_at = 0.0
         self._hung = False
         self.unreported_cpu_s = 0.0
         """What the worker had used when last seen, beyond what its answers have reported."""
@@ -117,7 +125,6 @@ class WorkerProcess:
         with suppress(OSError, ValueError):  # a dead worker's pipes
             write_frame(process.stdin, job)
             if frame := read_frame(process.stdout):
-                self._used_at = time.monotonic()
                 answer = msgspec.msgpack.decode(frame, type=Trained)
                 self._reported_cpu_s += answer.cpu_s
                 return answer
@@ -130,7 +137,7 @@ class WorkerProcess:
         )
         if self._hung:
             cause = f"gave no answer in {allowed_s:g} s"
-        raise CannotTrain(as_line(f"It cannot train, because the {work} process {cause}"))
+        raise CannotTrain(f"the {work} process {cause}")
 
     def kill_if_hung(self) -> None:
         """Call often from another thread while a job waits, which then raises."""
@@ -145,10 +152,6 @@ class WorkerProcess:
         if now > self._due_at:
             self._hung = True
             worker[0].kill()
-
-    def close_if_idle(self) -> None:
-        if time.monotonic() > self._used_at + IDLE_S:
-            self.close()
 
     def close(self) -> None:
         worker, self._worker = self._worker, None

@@ -68,7 +68,10 @@ class Sizes(msgspec.Struct, frozen=True):
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
-    """One bundle's figures. Those of training are None if it cannot train, and `note` says why."""
+    """One bundle's figures. Those of training are None if it cannot train, and `note` says why.
+
+    `library` is what it trained with: torch or numpy.
+    """
 
     bundle: str
     threads: int
@@ -88,6 +91,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     bytes: Sizes
     energy: EnergyFigures
     note: str
+    library: str = "torch"
 
     def message(self) -> Bench:
         def energy(joules: Spread | None) -> Energy | None:

@@ -19,7 +19,9 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import Task
 from ...protocol.settings import Settings
 from ...texts.datasets.sample import load_sample
-from ..agent.worker_process import CannotTrain, Job, WorkerProcess, peak_rss_mb
+from ..agent.dispatch import Dispatcher
+from ..agent.library import library_of
+from ..agent.worker_process import CannotTrain, Job, peak_rss_mb
 from ..device import Device
 from ..model import Model
 from ..power import Power, Usage
@@ -87,12 +89,14 @@ class Probe:
                 lambda text, _: device.predict(text), texts, _PREDICTING, CALLS_FOR_P99
             )
             predict_mb = peak_rss_mb()
-            rounds = self._rounds(head.data)
+            rounds = self._rounds(store, head.data)
+            library = library_of(store)
             device.feedback(*examples[-1])
             fresh = iter(examples[EXAMPLES : EXAMPLES + _FEEDBACKS])
             feedback_ms = time_calls(
                 lambda example: device.feedback(*example), fresh, self._plan.seconds / 10
             )
+        on_numpy = f"It trained on NumPy. {library.note}".strip() if library.name == "numpy" else ""
         peak_mb = peak_rss_mb() + rounds.worker_mb
         return Figures(
             bundle=bundle.manifest.name,
@@ -119,7 +123,8 @@ class Probe:
                 predict_j=_spread(_joules(predictions)),
                 round_j=_spread(_joules(rounds.repeats)),
             ),
-            note=rounds.note,
+            note=rounds.note or on_numpy,
+            library=library.name,
         )
 
     def _encode(self, store: Store, model: Model, examples: list[tuple[str, str]]) -> Spread:
@@ -151,7 +156,7 @@ class Probe:
             repeats.append(Repeat(times_ms, usage))
         return repeats
 
-    def _rounds(self, head: bytes) -> Rounds:
+    def _rounds(self, store: Store, head: bytes) -> Rounds:
         def job(round: int) -> Job:
             return Job(
                 Task("0" * 32, "train", "0" * 32, round, "0" * 64, "0" * 64, settings), head, self._threads
@@ -161,7 +166,8 @@ class Probe:
             usage.cpu_s += trainer.train(job(round)).cpu_s
 
         settings = Settings()
-        with closing(WorkerProcess(self._home)) as trainer:
+        store.save(self._plan.limits)
+        with closing(Dispatcher(store, whole_process=True)) as trainer:
             try:
                 started = time.perf_counter()
                 first = trainer.train(job(1))

@@ -32,6 +32,7 @@ def _feel(figures: Figures) -> str:
     return "which is a brief wait" if figures.predict_ms.p50 < _BRIEF_MS else "which is too slow to wait for"
 
 
-def _memory(figures: Figures, memory_mb: int) -> str:
-    needs = f"needs {number(figures.peak_rss_mb)} of this machine's {memory_mb:,} MB"
+def _memory(figures: Figures, memory_mb: int | None) -> str:
+    of_all = f" of this machine's {memory_mb:,}" if memory_mb else ""
+    needs = f"needs {number(figures.peak_rss_mb)}{of_all} MB"
     return f"{needs} to train" if figures.train_s else f"{needs}, but cannot train here"

@@ -6,7 +6,7 @@ The caller's features decide the library and the processor, so training on NumPy
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, is_numpy_array, to_device
+from array_api_compat import array_namespace, to_device
 
 Array: TypeAlias = Any
 """A torch tensor on any processor, or a NumPy array. The standard has no type for them yet."""
@@ -14,8 +14,8 @@ Array: TypeAlias = Any
 
 def namespace_of(array: Array) -> Any:
     # NumPy follows the standard itself. Its wrapper would load all of NumPy's submodules, which take 9 MB.
-    return np if is_numpy_array(array) else array_namespace(array)
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
 def to_numpy(array: Array) -> np.ndarray:
-    return np.asarray(to_device(array, "cpu"))
+    return array if isinstance(array, np.ndarray) else np.asarray(to_device(array, "cpu"))

@@ -38,6 +38,7 @@ def test_a_joined_device_measures_its_bundle_and_sends_a_marked_estimate(rig, tm
     assert found["peak_rss_mb"] > found["predict_rss_mb"] > 0 and found["train_s"]["median"] > 0
     assert found["energy"]["predict_j"]["median"] == approx(4 * found["predict_cpu_s"]["median"], rel=0.01)
     assert found["predict_ms"]["calls"] >= 100 and " MB to train" in found["verdict"]
+    assert (found["library"], found["note"]) == ("torch", "")
     assert {cell["words"] for cell in found["by_length"]} == {8, 32, 96}
     assert json.loads((tmp_path / "out/bench.json").read_text()) == found
     assert "Energy a round, mJ (estimated)" in (tmp_path / "out/bench.html").read_text()
@@ -46,16 +47,21 @@ def test_a_joined_device_measures_its_bundle_and_sends_a_marked_estimate(rig, tm
     assert (device.status().examples, device.predict("Unchanged")) == (20, prediction)
 
 
-def test_bundles_are_compared_with_no_join_no_torch_and_no_sensor(bundle, tmp_path):
+def test_bundles_are_compared_with_no_join_a_broken_torch_and_no_sensor(bundle, tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('No module named torch')")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "EDGEWIT_EMULATED": "<script>pi"}
     done = edgewit(*QUICKLY, *("--bundle", bundle.path) * 2, "--out", tmp_path, env=environment)
-    assert done.stdout.startswith("EMULATED") and "It cannot train" in done.stdout, done.stderr
+    assert done.stdout.startswith("EMULATED") and "It trained on NumPy" in done.stdout, done.stderr
     assert re.search(r"Encoding, texts/s +higher .* 4 repeats", done.stdout) and "calls)" in done.stdout
     assert done.stdout.endswith("This does not measure accuracy.\n")
     found, page = json.loads((tmp_path / "bench.json").read_text()), (tmp_path / "bench.html").read_text()
-    assert (found["energy"]["source"], found["energy"]["predict_j"], found["train_s"]) == (None, None, None)
+    assert (found["energy"]["source"], found["energy"]["predict_j"], found["library"]) == (
+        None,
+        None,
+        "numpy",
+    )
+    assert found["train_s"]["median"] > 0 and "No module named torch" in found["note"]
     assert len({figures["bundle"] for figures in found["bundles"]}) == 2 and found["emulated"] == "<script>pi"
     assert "EMULATED" in page and "<svg" in page and not re.search("<script|src=|href=|http", page)
     assert not Path(os.environ["EDGEWIT_HOME"]).exists()

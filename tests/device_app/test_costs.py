@@ -51,7 +51,7 @@ def test_a_sensor_gives_each_rounds_energy_above_idle(rig, monkeypatch):
 
 def test_a_hung_worker_is_ended_and_the_device_says_so(rig, monkeypatch, tmp_path):
     device = rig.start(min_devices=1, deadline_s=1).device(examples=rated())
-    (tmp_path / "torch.py").write_text("import time; time.sleep(600)")
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep(600)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(worker_process, "HUNG_S", 1)
     rig.agent(device)

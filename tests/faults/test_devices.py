@@ -116,24 +116,46 @@ def test_a_pinned_certificate_is_trusted_before_its_first_day(rig, monkeypatch):
         assert device.status().head_sha256 == rig.run().head
 
 
+IN_WORKERS = "import sys\nif any(word.endswith('.worker') for word in sys.orig_argv): {}"
+KILLED = "import os; os.write(2, b'private'); os.kill(os.getpid(), 9)"
+
+
 @pytest.mark.parametrize(
-    ("torch", "owner_reads", "operator_reads"),
-    [
-        ("raise ImportError('no /home/private/libtorch.so')", "/home/private/libtorch.so", "process failed"),
-        ("import os; os.write(2, b'private'); os.kill(os.getpid(), 9)", "signal 9", "signal 9"),
-    ],
+    ("torch", "cause"),
+    [("raise ImportError('no /home/private/libtorch.so')", "private/libtorch.so"), (KILLED, "signal 9")],
     ids=["fails-at-import", "kills-its-process"],
 )
-def test_with_a_broken_torch_a_device_predicts_and_says_why_it_cannot_train(
-    rig, processes, tmp_path, torch, owner_reads, operator_reads
-):
-    relay = rig.enter_context(Relay(rig.start(min_devices=1).url, record=True))
-    device, broken = rig.device(examples=rated(), url=relay.url), {"PYTHONPATH": str(tmp_path)}
+def test_with_a_broken_torch_a_device_trains_on_numpy_and_says_why(rig, processes, tmp_path, torch, cause):
+    relay = rig.enter_context(Relay(rig.start(min_devices=1, rounds=2).url, record=True))
+    device = rig.device(examples=rated(), url=relay.url)
     (tmp_path / "torch.py").write_text(torch)
+    agent = processes.agent(tmp_path / "device", "--until-done", environment={"PYTHONPATH": str(tmp_path)})
+    assert agent.wait(60) == 0 and agent.output().count(cause) == 1 and row_of(rig).accepted == 2
+    assert device.status().library == "numpy" and cause in device.status().library_note
+    assert b"private" not in b"".join(block.data for block in relay.traffic if block.direction == "up")
+    device.run(until_done=True)
+    assert device.status().library == "torch"
+
+
+@pytest.mark.parametrize(
+    ("fault", "owner_reads", "operator_reads"),
+    [
+        ("sys.exit('no /home/private/lib.so')", "/home/private/lib.so", "process failed"),
+        (KILLED, "signal 9", "signal 9"),
+    ],
+    ids=["fails", "is-killed"],
+)
+def test_where_no_worker_can_train_a_device_predicts_and_says_why(
+    rig, processes, tmp_path, fault, owner_reads, operator_reads
+):
+    long_rounds = {"local_epochs": 100, "batch_size": 1}  # so that NumPy needs a worker too
+    relay = rig.enter_context(Relay(rig.start(min_devices=1, **long_rounds).url, record=True))
+    device, broken = rig.device(examples=rated(), url=relay.url), {"PYTHONPATH": str(tmp_path)}
+    (tmp_path / "sitecustomize.py").write_text(IN_WORKERS.format(fault))
     agent = processes.agent(tmp_path / "device", environment=broken)
     until(lambda: row_of(rig).state == device.status().state == "sitting_out")
     assert "cannot train" in device.status().reason and owner_reads in device.status().reason
-    assert operator_reads in row_of(rig).reason
+    assert operator_reads in row_of(rig).reason and device.status().library == "torch"
     sent = b"".join(block.data for block in relay.traffic if block.direction == "up")
     assert operator_reads.encode() in sent and b"private" not in sent
     predicted = edgewit(
