@@ -45,4 +45,4 @@ def write_table(model: PreTrainedModel, precision: Precision, path: Path) -> Tab
     opsets = [helper.make_opsetid("", _OPSET)]
     data = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
     path.write_bytes(data)
-    return TableLayout(*rows.shape, data.index(rows.tobytes()), data.index(scales.tobytes()))
+    return TableLayout(len(rows), len(scales), data.index(rows.tobytes()), data.index(scales.tobytes()))

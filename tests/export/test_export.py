@@ -164,7 +164,7 @@ def test_sharded_weights_and_a_plain_vocabulary_give_the_same_features(model, tm
 
 
 def test_a_missing_folder_lists_the_recipes(tmp_path):
-    with pytest.raises(EdgewitError, match="text-small, text-multilingual, humor-small"):
+    with pytest.raises(EdgewitError, match="text-small, text-tiny, text-multilingual, humor-small"):
         export(tmp_path / "absent", tmp_path / "bundle")
 
 
