@@ -1,0 +1,209 @@
+// Follows texts/reading/, for what a phone's owner imports. A file is read whole or refused whole.
+
+import { EdgewitError } from "../protocol/errors.js";
+import { findHeader, readTable } from "./tables.js";
+import {
+  MAX_TEXT_CHARS, counted, listed, matchLabel, nameKey, quoted, strip, textStart, tidyName, unixLines,
+} from "./text.js";
+
+/**
+ * @typedef {{ place: string, text: string, label: string, others: [string, unknown][] }} Entry
+ *   One row as it was written, with the name and the value of each other column that it fills.
+ * @typedef {{ examples: { text: string, label: string | null }[], warnings: string[] }} Reading
+ */
+
+export const MAX_FILE_BYTES = 16 * 2 ** 20;
+export const MAX_TEXTS = 50_000;
+
+/** @type {Map<string, string>} */
+const KINDS = new Map(
+  Object.entries({ csv: "table", tsv: "table", json: "json", jsonl: "json", ndjson: "json", txt: "any", "": "any" }),
+);
+const SAVE_AS = "Save it as CSV UTF-8, or copy its texts and paste them.";
+const ON_A_COMPUTER = "On a computer, `edgewit device add` reads it, and `edgewit device examples --out` writes a file for here.";
+const CHAT_LINE = /^\p{Cf}?\[?\p{Nd}{1,4}\p{Cf}?[./-] ?\p{Nd}{1,2}\p{Cf}?[./-] ?\p{Nd}{1,4}\P{Nd}{1,6}\p{Nd}{1,2}[:.]\p{Nd}{2}.{0,16}(?:\]| -) /u;
+
+/**
+ * A text with no label gets null, for its owner to rate.
+ * @param {Uint8Array} bytes
+ * @param {string} fileName
+ * @param {string[]} labels
+ * @returns {Reading}
+ */
+export function readExamples(bytes, fileName, labels) {
+  return at(fileName, () => {
+    const suffix = /\.([a-z]\w{0,7})$/.exec(fileName.toLowerCase())?.[1] ?? "", kind = KINDS.get(suffix);
+    if (!kind) throw new EdgewitError(`This page reads .csv, .tsv, .json, .jsonl and .txt, not .${suffix}. ${SAVE_AS}`);
+    checkSize(bytes.length);
+    return read(decode(bytes), kind, labels);
+  });
+}
+
+/**
+ * A text a line, or a table with a header.
+ * @param {string} text
+ * @param {string[]} labels
+ * @returns {Reading}
+ */
+export function readPasted(text, labels) {
+  checkSize(text.length);
+  return read(text, "any", labels);
+}
+
+/** @param {number} size */
+function checkSize(size) {
+  if (size > MAX_FILE_BYTES) throw new EdgewitError(`It is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it.`);
+}
+
+/** @param {Uint8Array} bytes */
+function decode(bytes) {
+  if (bytes.includes(0)) throw new EdgewitError(`It is not UTF-8 text, and may be a workbook or UTF-16. ${SAVE_AS}`);
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    const lines = unixLines(new TextDecoder().decode(bytes)).split("\n");
+    throw new EdgewitError(`Line ${lines.findIndex((line) => line.includes("\ufffd")) + 1} is not UTF-8. ${SAVE_AS}`);
+  }
+}
+
+/**
+ * @param {string} text
+ * @param {string} kind
+ * @param {string[]} labels
+ * @returns {Reading}
+ */
+function read(text, kind, labels) {
+  const lines = unixLines(text).replaceAll("\ufeff", "").split("\n");
+  if (lines.at(-1)?.endsWith("\x1a")) lines.push(lines.pop()?.slice(0, -1) ?? ""); // DOS ends a file with Ctrl-Z
+  /** @type {string[]} */
+  const warnings = [];
+  const isJson = kind === "json" || /^\s*(?:\[\s*)?\{\s*"/.test(text);
+  const header = isJson ? null : findHeader(lines, kind === "table");
+  const entries = isJson ? readJson(lines) : header ? readTable(lines, header, labels, warnings) : readLines(lines, labels);
+  if (!entries.length) throw new EdgewitError("It holds no texts. Give one a line, or a table with a column named text.");
+  if (entries.length > MAX_TEXTS) throw new EdgewitError(`It is over the limit of ${counted(MAX_TEXTS)} texts. Split it.`);
+  return { examples: examplesOf(entries, labels, warnings), warnings };
+}
+
+/**
+ * @param {Entry[]} entries
+ * @param {string[]} labels
+ * @param {string[]} warnings
+ */
+function examplesOf(entries, labels, warnings) {
+  const unread = new Set(), matched = new Map();
+  /** @type {string[]} */
+  const long = [];
+  const examples = entries.map(({ place, text, label, others }) =>
+    at(place, () => {
+      for (const [name, value] of others) {
+        if (name === "answer" && (value === "reject" || value === "ignore")) {
+          throw new EdgewitError(`Its answer is ${quoted(value)}, so its label may not hold. Delete such rows.`);
+        }
+        unread.add(name);
+      }
+      const { start, wasCut } = textStart(text);
+      if (wasCut) long.push(place);
+      if (!matched.has(label)) matched.set(label, nameKey(label) ? matchLabel(tidyName(label), labels) : null);
+      return { text: start, label: matched.get(label) };
+    }),
+  );
+  if (unread.size) {
+    warnings.push(`Only the columns named text and label were read, and not ${listed([...unread])}.`);
+  }
+  if (long.length) {
+    const limit = counted(MAX_TEXT_CHARS);
+    warnings.push(`Texts of over ${limit} characters were cut to that length: ${counted(long.length)} (${long[0]} is one).`);
+  }
+  return examples;
+}
+
+/**
+ * @param {string[]} lines
+ * @returns {{ place: string, line: string }[]}
+ */
+function filled(lines) {
+  return lines.flatMap((line, index) => (/[^\s\u200b]/.test(line) && strip(line) ? [{ place: `Line ${index + 1}`, line }] : []));
+}
+
+/**
+ * Lines that carry more than a text are refused, since all of each would be learnt as the text.
+ * @param {string[]} lines
+ * @param {string[]} labels
+ * @returns {Entry[]}
+ */
+function readLines(lines, labels) {
+  const found = filled(lines), first = found.slice(0, 50), keys = new Set(labels.map(nameKey));
+  const chat = first.find(({ line }) => CHAT_LINE.test(line));
+  if (chat) {
+    throw new EdgewitError(`${chat.place} is from a chat, which this page does not read. Paste only the messages. ${ON_A_COMPUTER}`);
+  }
+  if (/^\s*(?:\{\\rtf|%PDF-|<!doctype|<html|<\?xml)/i.test(first[0]?.line ?? "")) {
+    throw new EdgewitError(`${first[0].place} starts a formatted document, and not plain text. ${SAVE_AS}`);
+  }
+  const rows = first.filter(({ line }) => {
+    const cells = line.split(/[,;|](?! )/).map((cell) => nameKey(cell.replaceAll('"', "")));
+    const hasLabel = cells.length > 1 && (keys.has(cells[0]) || keys.has(cells[cells.length - 1]));
+    return hasLabel || strip(line).includes("\t") || line.includes("__label__");
+  });
+  if (2 * rows.length > first.length) {
+    throw new EdgewitError(
+      `${rows[0].place} seems to have columns, or a label beside its text. ` +
+        "Add a first row that names the columns text and label, or give only the texts.",
+    );
+  }
+  return found.map(({ place, line }) => ({ place, text: line, label: "", others: [] }));
+}
+
+/**
+ * Objects or bare strings, in an array or one a line.
+ * @param {string[]} lines
+ * @returns {Entry[]}
+ */
+function readJson(lines) {
+  const found = filled(lines), parse = (/** @type {string} */ json) => {
+    try {
+      return JSON.parse(json);
+    } catch (error) {
+      throw new EdgewitError(`It is not valid JSON (${/** @type {Error} */ (error).message}). Mend it, or export it again.`);
+    }
+  };
+  if (found.every(({ line }, index) => index || /^\s*(?:\{.*\}|".*")\s*$/s.test(line))) {
+    return found.map(({ place, line }) => at(place, () => entryOf(place, parse(line))));
+  }
+  const items = [parse(lines.join("\n"))].flat();
+  return items.map((item, index) => at(`Item ${index + 1}`, () => entryOf(`Item ${index + 1}`, item)));
+}
+
+/**
+ * @param {string} place
+ * @param {any} item
+ * @returns {Entry}
+ */
+function entryOf(place, item) {
+  if (typeof item === "string") return { place, text: item, label: "", others: [] };
+  const fields = Object.entries(item ?? {}).map(([name, value]) => /** @type {[string, any]} */ ([nameKey(name), value]));
+  const [texts, labels] = ["text", "label"].map((role) => fields.filter(([name]) => name === role));
+  const text = texts[0]?.[1], label = labels[0]?.[1] ?? "";
+  if (texts.length > 1 || labels.length > 1 || typeof text !== "string" || typeof label === "object") {
+    throw new EdgewitError(
+      `It is not one text with at most one label. Write it as {"text": "…", "label": "…"}. ` +
+        `If it is a chat or a labelling tool's export: ${ON_A_COMPUTER}`,
+    );
+  }
+  return { place, text, label: String(label), others: fields.filter(([name]) => name !== "text" && name !== "label") };
+}
+
+/**
+ * Put the place before the message of an error.
+ * @template T
+ * @param {string} place
+ * @param {() => T} work
+ */
+function at(place, work) {
+  try {
+    return work();
+  } catch (error) {
+    throw error instanceof EdgewitError ? new EdgewitError(`${place}: ${error.message}`) : error;
+  }
+}
