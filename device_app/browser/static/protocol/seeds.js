@@ -48,7 +48,10 @@ export class Generator {
    * @param {number} size
    * @returns {Float64Array}
    */
-  /** @param {number} [size] */
+  /**
+   * @param {number} [size]
+   * @returns {number | Float64Array}
+   */
   random(size) {
     const draw = () => Number(this.#next64() >> 11n) / 2 ** 53;
     return size === undefined ? draw() : new Float64Array(size).map(draw);

@@ -1,0 +1,40 @@
+// Follows models/objectives.py: what a device minimises, cross-entropy and FedHumor's diversity adaptation.
+
+import { sum } from "./matrices.js";
+import { residual, softmax } from "./metrics.js";
+
+/**
+ * `emphasis` is the label prior to the power -beta. The plain loss and the adapted one each have their factor.
+ * @typedef {{ emphasis: Float64Array, plainFactor: number, adaptedFactor: number }} Adaptation
+ */
+
+/**
+ * The adapted loss is scaled so that a blank head gets as large a gradient as from the plain loss. It is bounded,
+ * so alone it gives up on a label that is rare across the fleet.
+ * @param {Float64Array} prior
+ * @param {number} beta
+ * @param {number} plainShare
+ * @returns {Adaptation}
+ */
+export function adaptationFor(prior, beta, plainShare) {
+  const scale = prior.length / sum(prior.map((share) => share ** (1 - beta)));
+  const emphasis = prior.map((share) => share ** -beta);
+  return { emphasis, plainFactor: plainShare, adaptedFactor: scale * (1 - plainShare) };
+}
+
+/**
+ * The way down for one example's logits: the gradient of its loss, negated.
+ * @param {import("./matrices.js").Vector} logits
+ * @param {number} label
+ * @param {Adaptation | null} adaptation
+ */
+export function descent(logits, label, adaptation) {
+  const plain = softmax(logits);
+  const lacking = residual(plain, label);
+  if (!adaptation) return lacking;
+  const { emphasis, plainFactor, adaptedFactor } = adaptation;
+  const adapted = plain.map((chance, each) => chance * emphasis[each]);
+  const pull = residual(softmax(adapted), label).map((lack, each) => lack * adapted[each]);
+  const total = sum(pull);
+  return lacking.map((lack, each) => plainFactor * lack + adaptedFactor * (pull[each] - plain[each] * total));
+}

@@ -1,0 +1,35 @@
+// Follows models/personal/verdict.py: from a person's probabilities to what they are shown.
+
+import { largest } from "../matrices.js";
+import { isFamiliar } from "../survey.js";
+import { cosinesTo } from "./kernel.js";
+
+const PINNED = 0.99;
+/** Labels are close when the first is less than this many times as likely as the second. */
+const CLOSE = 1.5;
+/** At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen. */
+const LIKE_OWN = 0.6;
+
+/**
+ * The probabilities of a text to which the owner gave this label by feedback.
+ * @param {Float64Array} chances
+ * @param {number} label
+ * @returns {Float64Array}
+ */
+export function pinned(chances, label) {
+  return chances.map((chance, each) => (1 - PINNED) * chance + PINNED * Number(each === label));
+}
+
+/**
+ * For a text that the owner has not labelled.
+ * @param {Float64Array} chances
+ * @param {Float32Array} features
+ * @param {import("./part.js").Personal} personal
+ * @param {import("../survey.js").LabelMeans | null} fleet
+ */
+export function isUnsure(chances, features, { learned, feedback }, fleet) {
+  const [second, first] = chances.slice().sort().subarray(-2);
+  if (first < CLOSE * second) return true;
+  if (!fleet || isFamiliar(fleet, features)) return false;
+  return ![learned, feedback].some((own) => own && largest(cosinesTo(own.anchors, [features])[0]) >= LIKE_OWN);
+}
