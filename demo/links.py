@@ -71,10 +71,11 @@ class Relay:
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
-        self._server = self._loop.run_until_complete(asyncio.start_server(self._accept, "127.0.0.1", 0))
-        self.url = web_address(self._target.scheme, "127.0.0.1", self._server.sockets[0].getsockname()[1])
         self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
         self._thread.start()
+        starting = asyncio.start_server(self._accept, "127.0.0.1", 0)
+        self._server = asyncio.run_coroutine_threadsafe(starting, self._loop).result()
+        self.url = web_address(self._target.scheme, "127.0.0.1", self._server.sockets[0].getsockname()[1])
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,12 +1,12 @@
 """Pages in the Chromium on PATH, watched for errors and for requests that leave this machine."""
 
-import shutil
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from benchmarks.phones import chromium_program
 from edgewit.protocol.addresses import is_loopback
 
 PHONE = {"width": 375, "height": 740}
@@ -18,7 +18,7 @@ def browsing(expected=(), **options):
 
     `options` are those of Playwright's `new_context`, such as `viewport=PHONE` or `color_scheme="dark"`.
     """
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    program = chromium_program()
     if program is None:
         pytest.skip("Chromium is not on PATH")
     faults = []

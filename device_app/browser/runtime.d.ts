@@ -7,6 +7,11 @@ declare module "*/runtime/@noble/hashes/blake2.js" { export * from "@noble/hashe
 declare module "*/runtime/@noble/hashes/hkdf.js" { export * from "@noble/hashes/hkdf.js"; }
 declare module "*/runtime/@noble/hashes/sha2.js" { export * from "@noble/hashes/sha2.js"; }
 declare module "*/runtime/@noble/hashes/utils.js" { export * from "@noble/hashes/utils.js"; }
-declare module "*/runtime/csv-parse/dist/esm/sync.js" { export * from "csv-parse/browser/esm/sync"; }
 declare module "*/runtime/idb/build/index.js" { export * from "idb"; }
 declare module "*/runtime/onnxruntime-web/dist/ort.wasm.bundle.min.mjs" { export * from "onnxruntime-web/wasm"; }
+
+// Its own types would bring Node's globals into every page.
+declare module "*/runtime/csv-parse/dist/esm/sync.js" {
+  export function parse(text: string, options: object): any[];
+  export class CsvError extends Error { code: string; [detail: string]: any; }
+}

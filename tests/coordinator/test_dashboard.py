@@ -51,6 +51,8 @@ def test_signing_in_and_out_and_joining_with_the_offered_command(rig, tmp_path):
         line = page.evaluate("navigator.clipboard.readText()")
         *start, url, _, token = shlex.split(line)
         assert start == ["edgewit", "device", "join"]
+        expect(page.locator(".join-link a")).to_have_attribute("href", f"{url}/join/#token={token}")
+        assert page.get_by_alt_text("QR code").evaluate("image => image.decode().then(() => true)")
         page.reload()
         expect(page.locator("pre")).to_have_text(line)
         with Device.join(url, token, home=tmp_path / "new", name="newcomer"):

@@ -1,0 +1,67 @@
+// Joining a run, and leaving it. The examples stay through both.
+
+import { EdgewitError } from "../protocol/errors.js";
+import { asLine } from "../protocol/messages.js";
+import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
+import { Client, Refused, Unreachable } from "./client.js";
+
+/** @import { Store } from "../store/database.js" */
+
+/**
+ * @param {Store} store
+ * @param {string} enrolmentToken
+ * @param {string} wantedName With none, the device keeps its own or makes one up.
+ */
+export async function join(store, enrolmentToken, wantedName) {
+  if (!/^\w{1,128}$/.test(enrolmentToken)) {
+    throw new EdgewitError("That is not a link to join with. Paste the whole of it, which ends in #token=ew_…");
+  }
+  await tellDeparture(store);
+  const { name, nonce } = await store.change(async (change) => {
+    const link = await change.fact("link");
+    await change.amend("link", {
+      name: asLine(wantedName, 64) || link.name || `browser-${bytesToHex(randomBytes(3))}`,
+      nonce: link.nonce || bytesToHex(randomBytes(16)),
+    });
+    return change.fact("link");
+  });
+  const { token } = await new Client(enrolmentToken).post("enrol", { name, nonce }).catch((error) => {
+    throw error instanceof Refused ? new EdgewitError(error.message.replace(" with --name", "")) : error;
+  });
+  await store.change(async (change) => {
+    await change.save("link", { name, nonce, token, refusal: "" });
+    await change.reset("outbox", "contribution", "activity", "bench", "departure");
+    await change.amend("guard", { run: "", epsilon: 0, lastRho: 0 });
+    await change.amend("limits", { paused: false });
+    const served = await change.fact("served");
+    if (served) await change.save("served", { ...served, isOfEarlierRun: true });
+  });
+}
+
+/**
+ * The device's own side never waits on the coordinator's.
+ * @param {Store} store
+ */
+export async function leave(store) {
+  await store.change(async (change) => {
+    const { token } = await change.fact("link");
+    if (token) await change.save("departure", { token });
+    await change.amend("link", { token: "", refusal: "" });
+    await change.reset("outbox", "activity");
+  });
+}
+
+/**
+ * Tell the coordinator that the device has left, if it has yet to hear and can be reached.
+ * @param {Store} store
+ */
+export async function tellDeparture(store) {
+  const { token } = await store.fact("departure");
+  if (!token) return;
+  try {
+    await new Client(token).post("leave", {});
+  } catch (error) {
+    if (error instanceof Unreachable) return;
+  }
+  await store.change((change) => change.reset("departure"));
+}

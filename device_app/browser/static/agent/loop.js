@@ -1,0 +1,215 @@
+// Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
+
+import { LEAST_FLOOR } from "../protocol/messages.js";
+import { explained, WorkerEnded } from "../workers/calls.js";
+import { answerUnmasked, sendOutbox } from "./answers.js";
+import { describeHardware, sendBench } from "./bench.js";
+import { Client, Refused, Unreachable } from "./client.js";
+import { Costs } from "./costs.js";
+import { Heads } from "./heads.js";
+import { followTerms, whyRefused } from "./protection.js";
+import { Sums } from "./sums.js";
+import { Work } from "./work.js";
+
+/** @import { Model } from "../device/model.js" */
+/** @import { DeviceState, Orders, Report, Task } from "../protocol/messages.js" */
+/** @import { Store } from "../store/database.js" */
+/** @import { Library } from "../store/library.js" */
+
+/** @typedef {{ store: Store, library: Library, model: Model, battery: { charging: boolean, percent: number } }} Parts */
+
+/** An installed strategy is Python, so a run whose devices need one leaves a browser out. */
+const CAPABILITIES = [
+  ...["task:train", "task:evaluate", "task:survey", "codec:float32", "codec:int8", "tensor:basis"],
+  ...["labels:change", "secure:aggregation", "heartbeat"],
+  ...["fedadam", "fedavg", "fedavgm", "fedprox", "nesterov"].map((name) => `strategy:${name}`),
+];
+
+const [FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS] = [200, 30_000];
+/** A request that was spoilt on its way, and one for something that the run has moved on from. */
+const PASSING_REFUSALS = [400, 404];
+/** The least time between answers that tell the device nothing new. */
+const REPEAT_MS = 1000;
+const [SITTING_OUT_MS, FIT_POLL_MS] = [60_000, 500];
+
+/** It works for one enrolment, in the tab that leads, until `stop`. */
+export class Agent {
+  #stopping = new AbortController();
+  #waking = new AbortController();
+  /** @type {Report | null} */
+  #report = null;
+  /** @type {Partial<Orders>} */
+  #heard = {};
+  #told = "";
+  #hasDescribed = false;
+  #parts;
+  #tools;
+  #sums;
+
+  /**
+   * @param {Parts} parts
+   * @param {string} token
+   */
+  constructor(parts, token) {
+    const { store, model } = parts;
+    const client = new Client(token, () => this.#stopping.signal);
+    const costs = new Costs(store, client);
+    const heads = new Heads(store, model, client, (share) => this.#note("downloading", "", share));
+    this.token = token;
+    this.#parts = parts;
+    this.#tools = { store, client, costs, heads, work: new Work(parts, costs) };
+    this.#sums = new Sums(this.#tools);
+  }
+
+  /** Cut a wait short, because there is something new to tell the coordinator, or the network is back. */
+  wake() {
+    this.#waking.abort();
+  }
+
+  stop() {
+    this.#stopping.abort();
+    this.#tools.work.close();
+    this.wake();
+  }
+
+  async run() {
+    const keepFitted = () => this.#tools.work.keepFitted().catch((error) => this.#note("retrying", explained(error)));
+    const fitting = setInterval(keepFitted, FIT_POLL_MS);
+    let backoffMs = FIRST_BACKOFF_MS;
+    while (!this.#stopping.signal.aborted) {
+      const { signal } = (this.#waking = new AbortController());
+      try {
+        await rest(await this.#turn(signal), signal);
+        backoffMs = FIRST_BACKOFF_MS;
+      } catch (error) {
+        if (error === signal.reason || this.#stopping.signal.aborted) continue;
+        await this.#fail(error);
+        await rest((backoffMs * (1 + Math.random())) / 2, signal); // at random, so that a fleet does not stampede
+        backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS);
+      }
+    }
+    clearInterval(fitting);
+  }
+
+  /**
+   * One check-in and its task. Returns how long to wait before the next.
+   * @param {AbortSignal} signal
+   */
+  async #turn(signal) {
+    const [{ store, heads, work }, started] = [this.#tools, performance.now()];
+    const { state, reason } = await work.prepare((share) => this.#note("preparing", "", share));
+    const isSame = this.#told === `${state} ${reason}`;
+    const { paused } = await store.fact("limits");
+    if (paused && isSame) return SITTING_OUT_MS; // it has said so, and now sends nothing
+    if (!paused) this.#report = (await sendOutbox(this.#tools)) ?? this.#report;
+    const before = JSON.stringify(this.#heard);
+    const orders = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
+    await followTerms(store, orders.secure);
+    if (!paused) await heads.follow(orders);
+    if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(orders, state, reason));
+    if (orders.task && (await this.#mayAnswer(orders.task, state))) await this.#answer(orders.task);
+    else if (state === "ready" && !orders.task) await this.#benchOnce(orders.bundle);
+    const leastMs = isSame && before === JSON.stringify(orders) && state !== "preparing" ? REPEAT_MS : 0;
+    const isThrifty = state === "sitting_out" && !orders.task;
+    return Math.max(1000 * (orders.wait_s ?? 0), started + leastMs - performance.now(), isThrifty ? SITTING_OUT_MS : 0);
+  }
+
+  /** @type {(state: DeviceState, reason: string, hold: boolean, signal: AbortSignal) => Promise<Orders>} */
+  async #checkIn(state, reason, hold, signal) {
+    const { store, client } = this.#tools;
+    const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
+    const message = {
+      state,
+      reason,
+      bundle: served?.bundle,
+      head: served?.digest,
+      done: Boolean(this.#heard.done),
+      hold,
+      report: this.#report,
+      hardware: this.#hasDescribed ? null : describeHardware(),
+      capabilities: CAPABILITIES,
+      news: (await store.fact("contribution")).revision !== examples,
+      resting: Boolean(this.#heard.resting),
+    };
+    this.#told = "";
+    // If this is lost, the task comes again. Sent late, it could open a sum that has been dropped.
+    if (this.#report?.shares) this.#report = null;
+    this.#heard = await client.post("check-in", message, signal);
+    [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
+    return /** @type {Orders} */ (this.#heard);
+  }
+
+  /** @type {(task: Task, state: DeviceState) => Promise<boolean>} */
+  async #mayAnswer(task, state) {
+    if (task.kind === "unmask") return true; // it costs next to nothing, and the others' work depends on it
+    // The check-in may have been held for a while. If the device must now sit out, the next one says so.
+    return state === "ready" && !(await this.#tools.work.sitOutReason());
+  }
+
+  /** @param {Task} task */
+  async #answer(task) {
+    const { store, work } = this.#tools;
+    const refusal = whyRefused(await store.fact("guard"), task);
+    if (refusal) return work.refuse(refusal);
+    await this.#note("training", "");
+    try {
+      if (!task.sum) this.#report = await answerUnmasked(this.#tools, task);
+      else if (task.sum.cohort >= LEAST_FLOOR) this.#report = await this.#sums.answer(task, task.sum);
+      else this.#report = { task: task.id, declined: `It takes part in no sum of fewer than ${LEAST_FLOOR} devices.` };
+    } catch (error) {
+      const isPassing = [Unreachable, Refused, WorkerEnded].some((kind) => error instanceof kind);
+      if (!isPassing) work.refuse("Its browser could not do a task."); // the cause stays here, as it could quote a text
+      throw error;
+    }
+  }
+
+  /** @param {string} bundle */
+  async #benchOnce(bundle) {
+    const { store, client, costs } = this.#tools;
+    if ((await store.fact("bench")).bundle !== bundle) {
+      await sendBench(this.#parts, client, (work) => costs.spend("other", work));
+    }
+  }
+
+  /** @param {unknown} error */
+  async #fail(error) {
+    const { store } = this.#tools;
+    if (!(error instanceof Refused) || PASSING_REFUSALS.includes(error.status)) {
+      return this.#note(error instanceof Unreachable ? "offline" : "retrying", explained(error));
+    }
+    await store.change(async (change) => {
+      if ((await change.fact("link")).token === this.token)
+        await change.amend("link", { token: "", refusal: error.message });
+    });
+  }
+
+  /** @type {(state: string, reason: string, share?: number) => Promise<void>} */
+  async #note(state, reason, share) {
+    const { store } = this.#tools;
+    try {
+      const before = await store.fact("activity");
+      const progress = share === undefined ? null : Math.floor(share * 50) / 50;
+      const now = { state, reason, round: this.#heard.round ?? before.round, progress };
+      if (JSON.stringify(now) === JSON.stringify(before) || this.#stopping.signal.aborted) return;
+      await store.change((change) => change.save("activity", now), { durable: false });
+    } catch {
+      // A store that cannot be written fails the owner's next change too, and that says why.
+    }
+  }
+}
+
+/** @type {(orders: Orders, state: DeviceState, reason: string) => [string, string]} */
+function explain(orders, state, reason) {
+  if (orders.unable) return ["unable", "This run needs a strategy that only the Python agent can run."];
+  if (orders.done) return ["done", ""];
+  return orders.resting && state === "ready" ? ["resting", ""] : [state, reason];
+}
+
+/** @type {(ms: number, signal: AbortSignal) => Promise<void>} */
+function rest(ms, signal) {
+  return new Promise((resolve) => {
+    if (ms <= 0 || signal.aborted) return resolve();
+    const timer = setTimeout(resolve, ms);
+    signal.addEventListener("abort", () => resolve(clearTimeout(timer)));
+  });
+}

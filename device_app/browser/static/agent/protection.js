@@ -1,0 +1,68 @@
+// Follows device_app/protection.py: once a run has said that it is secure, the device holds it to that.
+
+import { epsilonOf, rhoOf } from "../federation/secure/budget.js";
+import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
+
+/** @import { Task, Terms } from "../protocol/messages.js" */
+/** @import { Store } from "../store/database.js" */
+/** @typedef {import("../store/facts.js").Facts["guard"]} Guard */
+
+/**
+ * A run may be made secure before it begins, when devices have already joined. What was spent stays spent.
+ * @param {Store} store
+ * @param {Terms | undefined} terms
+ */
+export async function followTerms(store, terms) {
+  const guard = await store.fact("guard");
+  if (!terms || (guard.run && (guard.epsilon || !terms.epsilon))) return;
+  await store.change(async (change) => {
+    await change.reset("outbox");
+    await change.amend("guard", {
+      run: guard.run || terms.run,
+      epsilon: terms.epsilon ?? 0,
+      delta: terms.delta ?? 1e-5,
+      secret: bytesToHex(randomBytes(32)),
+    });
+  });
+}
+
+/**
+ * Why the device will have no part in a task, or nothing.
+ * @param {Guard} guard
+ * @param {Task} task
+ */
+export function whyRefused(guard, task) {
+  const noise = task.settings.dp_noise;
+  if (!task.sum) return guard.run ? "It joined a secure run, and was asked for an unmasked answer." : "";
+  if (guard.epsilon && !noise) return "It joined a run with noise, and was asked for an answer without.";
+  return noise && task.kind !== "unmask" ? whySpent(guard, rhoOf(noise)) : "";
+}
+
+/**
+ * Why the device can be in no more sums that cost `rho`, or nothing.
+ * @param {Guard} guard
+ */
+export function whySpent(guard, rho = guard.lastRho) {
+  if (!guard.epsilon || !rho || spentEpsilon(guard, rho) <= guard.epsilon) return "";
+  return `One more sum would take it over its privacy budget, epsilon ${guard.epsilon} as fixed at join.`;
+}
+
+/** @param {Guard} guard */
+export function spentEpsilon(guard, moreRho = 0) {
+  return epsilonOf((guard.rho[guard.run] ?? 0) + moreRho, guard.delta);
+}
+
+/**
+ * Count a noisy input on the disk, before it leaves. Returns why it must not, if another tab has spent the budget.
+ * @param {Store} store
+ * @param {number} noise
+ */
+export function charge(store, noise) {
+  return store.change(async (change) => {
+    const [guard, rho] = [await change.fact("guard"), rhoOf(noise)];
+    const refusal = whySpent(guard, rho);
+    const spent = { ...guard.rho, [guard.run]: (guard.rho[guard.run] ?? 0) + rho };
+    if (!refusal) await change.amend("guard", { rho: spent, lastRho: rho });
+    return refusal;
+  });
+}

@@ -1,0 +1,146 @@
+// Follows device_app/agent/work.py: encoding, training and validating, within the owner's limits.
+
+import { isRepeat, redrawn } from "../federation/secure/repeats.js";
+import { trainedOn } from "../models/shard.js";
+import { centreOf } from "../models/survey.js";
+import { Remote } from "../workers/calls.js";
+import { spentTodayS } from "./costs.js";
+import { whySpent } from "./protection.js";
+
+/** @import { Head } from "../models/head.js" */
+/** @import { DeviceState, Task } from "../protocol/messages.js" */
+/** @import { Costs } from "./costs.js" */
+/** @import { Parts } from "./loop.js" */
+
+const LEAST_BATTERY_PERCENT = 30;
+const ENCODED_AT_ONCE = 16;
+const ENCODING_SPELL_MS = 3000;
+const RETRY_MS = 600_000;
+const LEARNER_IDLE_MS = 60_000;
+/** A personal part is fitted to new heads for at most this share of the time. */
+const FITTING_SHARE = 0.2;
+
+export class Work {
+  /** @type {Remote<typeof import("../workers/learner.js").functions>} */
+  #learner = new Remote("learner.js", LEARNER_IDLE_MS);
+  #refusal = { reason: "", until: 0 };
+  #nextFitAt = 0;
+  #parts;
+  #costs;
+
+  /**
+   * @param {Parts} parts
+   * @param {Costs} costs
+   */
+  constructor(parts, costs) {
+    this.#parts = parts;
+    this.#costs = costs;
+  }
+
+  close() {
+    this.#learner.close();
+  }
+
+  /** Why the owner's limits allow no work now, or nothing. It quotes limits and never readings. */
+  async brokenLimit() {
+    const { store, battery } = this.#parts;
+    const { paused, dailyMinutes, mainsOnly } = await store.fact("limits");
+    if (paused) return "Its owner has paused it.";
+    if ((await spentTodayS(store)) >= dailyMinutes * 60)
+      return `It has used its ${dailyMinutes} min of work for today.`;
+    if (battery.charging) return "";
+    if (mainsOnly) return "It is on battery, and trains only while charging.";
+    return battery.percent < LEAST_BATTERY_PERCENT
+      ? `It is unplugged, and its battery is below ${LEAST_BATTERY_PERCENT}%.`
+      : "";
+  }
+
+  /** Why the device will not train now, or nothing. */
+  async sitOutReason() {
+    const refusal = Date.now() < this.#refusal.until ? this.#refusal.reason : "";
+    return (await this.brokenLimit()) || refusal || whySpent(await this.#parts.store.fact("guard"));
+  }
+
+  /**
+   * Sit out for a while, rather than hold up one task after another.
+   * @param {string} reason
+   */
+  refuse(reason) {
+    this.#refusal = { reason, until: Date.now() + RETRY_MS };
+  }
+
+  /**
+   * Encode new texts for a spell, and say whether the device can train.
+   * @param {(share: number) => void} progress
+   * @returns {Promise<{ state: DeviceState, reason: string }>}
+   */
+  async prepare(progress) {
+    const { store, library, model } = this.#parts;
+    const [served, limit] = [await store.fact("served"), await this.brokenLimit()];
+    if (!served || served.isOfEarlierRun) return { state: "enrolled", reason: "" };
+    if (limit) return { state: "sitting_out", reason: limit };
+    const { rows, unencoded } = await library.snapshot(served.head);
+    if (!rows.length && !unencoded.length)
+      return { state: "no_examples", reason: "It has no examples with this run's labels." };
+    const [total, until] = [rows.length + unencoded.length, performance.now() + ENCODING_SPELL_MS];
+    while (unencoded.length) {
+      if (performance.now() > until || (await this.brokenLimit())) {
+        return { state: "preparing", reason: "It is encoding its texts." };
+      }
+      const texts = unencoded.splice(-ENCODED_AT_ONCE);
+      await this.#costs.spend("encode", () => model.encodeAndSave(texts));
+      if (total > ENCODED_AT_ONCE + rows.length) progress(1 - unencoded.length / total);
+    }
+    const reason = await this.sitOutReason();
+    return { state: reason ? "sitting_out" : "ready", reason };
+  }
+
+  /** Fit the personal part if it is out of date, but not to every head of a quick run. */
+  async keepFitted() {
+    const { store, model } = this.#parts;
+    if (performance.now() < this.#nextFitAt || !(await store.fact("served"))) return;
+    this.#nextFitAt = Infinity;
+    const started = performance.now();
+    try {
+      if (!(await this.brokenLimit()) && (await model.isStale())) await this.#costs.spend("other", () => model.refit());
+    } finally {
+      this.#nextFitAt = started + (performance.now() - started) / FITTING_SHARE;
+    }
+  }
+
+  /** The examples, under the labels of the served head. */
+  async examples() {
+    return this.#parts.library.snapshot((await this.#parts.model.served()).head);
+  }
+
+  /**
+   * The delta, and the revision of the examples that it is from. Null if there are none.
+   * @param {Task} task
+   * @param {Head} head
+   */
+  async train({ settings, round }, head) {
+    const [{ key, shard, revision, erasures, unencoded }, { means }] = [
+      await this.examples(),
+      await this.#parts.model.served(),
+    ];
+    if (!shard.labels.length) return null;
+    const centre = means?.shares.length === head.labels.length ? centreOf(means) : null;
+    const own = trainedOn(shard, settings);
+    const { secret } = await this.#parts.store.fact("guard");
+    const drawn = isRepeat(head, round, settings) ? redrawn(own, secret, round) : own;
+    const delta = await this.#costs.spend("train", async () => {
+      const beta = await this.#learner.call("beta", key, head, shard, settings);
+      return this.#learner.call("train", head, drawn, beta, settings, round, centre);
+    });
+    return { delta, examples: own.labels.length, revision: unencoded.length ? -1 : revision, erasures };
+  }
+
+  /**
+   * @param {Head} head
+   * @param {Head | null} rival
+   */
+  async evaluate(head, rival) {
+    const { key, shard } = await this.examples();
+    return this.#costs.spend("other", () => this.#learner.call("evaluate", key, head, shard, rival));
+  }
+}

@@ -1,0 +1,183 @@
+// Follows device_app/model.py: the frozen encoder, the shared head and the personal part.
+
+import { LATEST_FEEDBACK, withFeedback } from "../models/personal/fitting.js";
+import { blankPersonal, chances as chancesOf } from "../models/personal/part.js";
+import { isUnsure, pinned } from "../models/personal/verdict.js";
+import { pick } from "../models/shard.js";
+import { EdgewitError } from "../protocol/errors.js";
+import { erase, setLabel } from "../store/examples.js";
+import { Remote, WorkerEnded } from "../workers/calls.js";
+
+/** @import { Store } from "../store/database.js" */
+/** @import { Fitted } from "../store/facts.js" */
+/** @import { Library, Snapshot } from "../store/library.js" */
+
+/** @typedef {{ text: string, label: string, scores: [string, number][], unsure: boolean, own: string[] }} Prediction */
+
+const CODE = import.meta.url;
+const ALWAYS_REFITTED = 64;
+const ENCODER_IDLE_MS = 300_000;
+const FITTER_IDLE_MS = 30_000;
+
+export class Model {
+  /** @type {Remote<typeof import("../workers/encoder.js").functions>} */
+  #encoder = new Remote("encoder.js", ENCODER_IDLE_MS);
+  /** @type {Remote<typeof import("../workers/learner.js").functions>} */
+  #fitter = new Remote("learner.js", FITTER_IDLE_MS);
+  /** @type {Promise<unknown>} */
+  #fitting = Promise.resolve();
+  #store;
+  #library;
+
+  /**
+   * @param {Store} store
+   * @param {Library} library
+   */
+  constructor(store, library) {
+    this.#store = store;
+    this.#library = library;
+  }
+
+  async served() {
+    const served = await this.#store.fact("served");
+    if (!served) throw new EdgewitError("The model has not arrived yet. Wait for its download.");
+    return served;
+  }
+
+  /**
+   * @param {string} bundle
+   * @param {string[]} texts
+   */
+  async encode(bundle, texts) {
+    try {
+      return await this.#encoder.call("encode", bundle, texts);
+    } catch (error) {
+      this.#encoder.close(); // onnxruntime never recovers from a failed start
+      throw error;
+    }
+  }
+
+  /** @param {string[]} texts Stored ones. */
+  async encodeAndSave(texts) {
+    const { bundle, head } = await this.served();
+    const encoded = await this.encode(bundle, texts);
+    await this.#library.saveFeatures(
+      head.featureId,
+      texts.map((text, place) => [text, encoded[place].features]),
+    );
+  }
+
+  /** @type {(text: string) => Promise<Prediction>} */
+  async predict(text) {
+    const [{ bundle, means }, { head, personal }] = await Promise.all([this.served(), this.#current()]);
+    const [[{ features, isLegible }], examples] = await Promise.all([
+      this.encode(bundle, [text]),
+      this.#library.examplesOf(text),
+    ]);
+    const own = examples.filter(({ label }) => head.labels.includes(label));
+    let chances = chancesOf(personal, head, features);
+    for (const { label, given } of own) {
+      if (given) chances = pinned(chances, head.labels.indexOf(label));
+    }
+    /** @type {[string, number][]} */
+    const scores = head.labels.map((label, place) => [label, chances[place]]);
+    scores.sort((one, other) => other[1] - one[1]);
+    const unsure = !own.length && (!isLegible || isUnsure(chances, features, personal, means));
+    return { text, label: scores[0][0], scores, unsure, own: own.map(({ label }) => label) };
+  }
+
+  /**
+   * Store a rating, and only then teach it to the personal part, so that no failure of that can lose it.
+   * @param {string} text
+   * @param {string} label
+   */
+  async learn(text, label) {
+    await this.#store.change((change) => setLabel(change, text, label));
+    await this.encodeAndSave([text]);
+    const snapshot = await this.#library.snapshot((await this.served()).head);
+    if (snapshot.rows.length <= ALWAYS_REFITTED) await this.refit();
+    else await this.#save(await this.#current(), snapshot);
+  }
+
+  /**
+   * @param {string | null} text With null, all of them.
+   * @param {import("../store/examples.js").Example[]} restored What the text is left with.
+   */
+  async erase(text, restored = []) {
+    await this.#store.change(async (change) => {
+      await erase(change, text);
+      for (const example of restored) await change.examples.put(example);
+    });
+    if (restored.length) await this.encodeAndSave([restored[0].text]);
+    this.#fitter.close();
+    if (await this.#store.fact("served")) await this.refit();
+  }
+
+  async isFitted() {
+    return (await this.#store.fact("fitted"))?.code === CODE;
+  }
+
+  /** Whether the head has changed since the last whole fit, or the examples have by more than a little feedback. */
+  async isStale() {
+    const [served, fitted] = [await this.served(), await this.#current()];
+    const { rows } = await this.#library.snapshot(served.head);
+    const unfitted = rows.filter(({ id }) => id > fitted.newest);
+    const mostUnfitted = Math.min(rows.length / 8, LATEST_FEEDBACK / 2);
+    const isMostlyFitted = unfitted.every(({ given }) => given) && unfitted.length <= mostUnfitted;
+    return fitted.digest !== served.digest || !isMostlyFitted || rows.length - unfitted.length > fitted.examples;
+  }
+
+  /** Fit the personal part to the head and the examples as they are once any fit under way is over. */
+  async refit() {
+    const fit = async () => {
+      const { digest, head } = await this.served();
+      const { key, shard, rows, erasures } = await this.#library.snapshot(head);
+      const personal = await this.#fitter.call("fit", key, head, shard);
+      const fitted = {
+        code: CODE,
+        digest,
+        head,
+        personal,
+        examples: rows.length,
+        newest: rows.at(-1)?.id ?? 0,
+        erasures,
+      };
+      await this.#save(fitted, await this.#library.snapshot(head));
+    };
+    this.#fitting = this.#fitting.then(fit, fit);
+    await this.#fitting.catch((error) => {
+      if (!(error instanceof WorkerEnded)) throw error;
+    });
+  }
+
+  /**
+   * The last head stays in use until a personal part has been fitted to the next.
+   * @returns {Promise<Fitted>}
+   */
+  async #current() {
+    const [{ digest, head }, fitted] = [await this.served(), await this.#store.fact("fitted")];
+    if (fitted?.code === CODE) return fitted;
+    const { erasures } = await this.#store.fact("revision");
+    return { code: CODE, digest, head, personal: blankPersonal(head), examples: 0, newest: 0, erasures };
+  }
+
+  /**
+   * With a correction for the latest feedback, and only if what it was made from is all still there.
+   * @param {Fitted} fitted
+   * @param {Snapshot} snapshot
+   */
+  async #save(fitted, { rows, shard }) {
+    const latest = rows.flatMap(({ given }, place) => (given ? [place] : [])).slice(-LATEST_FEEDBACK);
+    const personal = withFeedback(fitted.personal, fitted.head, pick(shard, latest));
+    const kindOf = (/** @type {Fitted["head"] | undefined} */ head) => JSON.stringify([head?.featureId, head?.labels]);
+    await this.#store.change(
+      async (change) => {
+        const [served, { erasures }] = [await change.fact("served"), await change.fact("revision")];
+        if (erasures === fitted.erasures && kindOf(served?.head) === kindOf(fitted.head)) {
+          await change.save("fitted", { ...fitted, personal });
+        }
+      },
+      { durable: false },
+    );
+  }
+}

@@ -1,0 +1,123 @@
+// Predicting a text as it is typed, and taking the owner's label for it.
+
+import { acting, device, element, openView, part, plural, showProblem } from "./dom.js";
+
+/** @import { Prediction } from "../device/model.js" */
+
+const MOST_BUTTONS = 12;
+const LIKELY_BUTTONS = 4;
+const QUOTED_CHARS = 60;
+/** After a rating the next text appears, which a double tap must not rate unread. */
+const HOLD_MS = 700;
+
+const field = part("text");
+/** @type {string[]} */
+let labels = [];
+let [shownFor, heldUntil, asked] = ["", 0, 0];
+
+field.oninput = predict;
+part("next").onclick = acting(takeNext);
+
+/** @param {import("./dom.js").Status} status */
+export function showRating(status) {
+  part("queue").hidden = !status.toRate;
+  part("queue-words").textContent = `${plural(status.toRate, "text")} to rate`;
+  const key = JSON.stringify([status.labels, status.model, status.revision]);
+  if (key === shownFor) return;
+  [shownFor, labels] = [key, status.labels];
+  predict();
+}
+
+/** @param {string} text */
+export function startRating(text) {
+  field.value = text;
+  openView("rate");
+  predict();
+}
+
+/** What the view says may be about a text that has been erased. */
+export function clearRating() {
+  field.value = "";
+  showSaved("");
+  predict();
+}
+
+async function predict() {
+  const [text, number] = [field.value, ++asked];
+  const prediction = text.trim() ? await device.call("predict", text).catch(showProblem) : null;
+  if (number !== asked) return;
+  if (prediction) part("problem").textContent = "";
+  showGuess(prediction ?? null);
+  showChoices(prediction ?? null);
+}
+
+/** @param {Prediction | null} prediction */
+function showGuess(prediction) {
+  if (!prediction)
+    return part("guess").replaceChildren(
+      element("span", { className: "muted" }, "Its prediction for you shows here. Tap a label to teach it."),
+    );
+  const { label, scores, unsure, own } = prediction;
+  const percent = (/** @type {number} */ chance) => `${Math.round(100 * chance)}%`;
+  const others = scores
+    .slice(1, 3)
+    .map(([name, chance]) => `${name} ${percent(chance)}`)
+    .join(", ");
+  part("guess").replaceChildren(
+    element("b", {}, element("bdi", {}, label), ` ${percent(scores[0][1])} `),
+    element("span", { className: "badge warn", hidden: !unsure }, "unsure"),
+    " ",
+    element("span", { className: "small muted" }, own.length ? `You labelled it ${own.join(", ")}.` : others),
+  );
+}
+
+/**
+ * A few labels keep their places. Of many, the likeliest get buttons, and all are in a list.
+ * @param {Prediction | null} prediction
+ */
+function showChoices(prediction) {
+  const isFew = labels.length <= MOST_BUTTONS;
+  const named = isFew ? labels : (prediction?.scores.slice(0, LIKELY_BUTTONS).map(([label]) => label) ?? []);
+  const key = JSON.stringify([named, labels]);
+  if (part("choices").dataset.shown === key) return;
+  part("choices").dataset.shown = key;
+  const list = element("select", { ariaLabel: "Another label" }, new Option("Another label…", ""));
+  list.append(...labels.map((label) => new Option(label, label)));
+  list.onchange = acting(() => rate(list.value).finally(() => (list.value = "")));
+  const buttons = named.map((label) =>
+    element("button", { type: "button", onclick: acting(() => rate(label)) }, label),
+  );
+  part("choices").replaceChildren(...buttons, ...(isFew ? [] : [list]));
+}
+
+/** @param {string} label */
+async function rate(label) {
+  if (performance.now() < heldUntil) return;
+  if (!field.value.trim()) return field.focus();
+  heldUntil = Infinity;
+  try {
+    const typed = field.value;
+    const rating = await device.call("rate", typed, label);
+    const start = [...rating.text].slice(0, QUOTED_CHARS).join("");
+    showSaved(`Saved as ${label}: ${start}${start === rating.text ? "" : "…"}`, async () => {
+      await device.call("restore", rating);
+      showSaved("");
+      startRating(rating.text);
+    });
+    if (field.value === typed) await takeNext();
+  } finally {
+    heldUntil = performance.now() + HOLD_MS;
+  }
+}
+
+async function takeNext() {
+  field.value = await device.call("waitingAfter", field.value);
+  predict();
+}
+
+/** @type {(words: string, undo?: () => Promise<void>) => void} */
+function showSaved(words, undo) {
+  part("saved").hidden = !words;
+  part("saved-words").textContent = words;
+  part("undo").onclick = undo ? acting(undo) : null;
+}

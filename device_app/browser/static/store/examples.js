@@ -1,0 +1,125 @@
+// Changing the stored examples, by the rules of device_app/store/. Each function is a part of one transaction.
+
+import { isValidation } from "../models/shard.js";
+import { EdgewitError } from "../protocol/errors.js";
+import { nameKey } from "../texts/text.js";
+
+/** @import { Change } from "./database.js" */
+
+/**
+ * A text may have several labels. `given` marks the owner's own rating, which overrules files.
+ * One with an empty `label` waits to be rated. Ids rise with time, and are never reused.
+ * @typedef {{ id: number, text: string, label: string, given: boolean, validation: boolean }} Example
+ */
+
+export const MAX_EXAMPLES = 20_000;
+
+/**
+ * Add each that is new, unless the owner has rated that text.
+ * @param {Change} change
+ * @param {{ text: string, label: string | null }[]} examples
+ * @param {string[]} labels The run's. Ratings from other runs do not count.
+ */
+export async function addExamples(change, examples, labels) {
+  /** @type {Map<string, Omit<Example, "id" | "validation">[]>} */
+  const held = new Map();
+  for (const example of await change.examples.getAll())
+    held.set(example.text, [...(held.get(example.text) ?? []), example]);
+  const fresh = [];
+  for (const { text, label } of examples) {
+    const own = held.get(text) ?? [];
+    if (own.some((each) => !label || each.label === label || (each.given && labels.includes(each.label)))) continue;
+    const example = { text, label: label ?? "", given: false };
+    held.set(text, [...own, example]);
+    fresh.push(example);
+  }
+  const kept = fresh.filter(({ text, label }) => label || held.get(text)?.length === 1);
+  await checkRoom(change, kept.length);
+  const waiting = kept.flatMap(({ text }) => held.get(text) ?? []).filter((each) => !each.label && "id" in each);
+  await Promise.all([
+    ...waiting.map((each) => change.examples.delete(/** @type {Example} */ (each).id)),
+    ...kept.map((example) => change.examples.add({ ...example, validation: isValidation(example.text) })),
+  ]);
+  if (kept.length) await revise(change);
+  const toRate = kept.filter(({ label }) => !label).length;
+  return { added: kept.length - toRate, toRate, known: examples.length - kept.length };
+}
+
+/**
+ * Make `label` the text's only one.
+ * @param {Change} change
+ * @param {string} text
+ * @param {string} label
+ */
+export async function setLabel(change, text, label) {
+  await deleteRows(change, text);
+  await checkRoom(change, 1);
+  await change.examples.add({ text, label, given: true, validation: isValidation(text) });
+  await revise(change);
+}
+
+/**
+ * Erase one text or, with null, all of them, and all that was made from them.
+ * @param {Change} change
+ * @param {string | null} text
+ */
+export async function erase(change, text) {
+  if (text === null) {
+    await Promise.all([change.examples.clear(), change.features.clear()]);
+  } else {
+    await deleteRows(change, text);
+    await change.features.delete([(await change.fact("served"))?.head.featureId ?? "", text]);
+  }
+  await change.reset("fitted", "outbox");
+  await revise(change, 1);
+}
+
+/**
+ * Rename the examples for a run whose labels were `before`, position by position.
+ * An example from another run takes the one of `labels` that its own would mean in a file, if any does.
+ * @param {Change} change
+ * @param {string[]} labels
+ * @param {string[]} before
+ */
+export async function followLabels(change, labels, before) {
+  /** @type {Example[]} */
+  const examples = await change.examples.getAll();
+  const renamed = (/** @type {string} */ label) =>
+    labels[before.indexOf(label)] ?? labels.find((each) => nameKey(each) === nameKey(label)) ?? label;
+  const names = new Map([...new Set(examples.map(({ label }) => label))].map((label) => [label, renamed(label)]));
+  const rated = new Map(examples.filter(({ given }) => given).map((example) => [example.text, example]));
+  const seen = new Set();
+  await Promise.all(
+    examples.map((example) => {
+      const [label, rating] = [names.get(example.label), rated.get(example.text)];
+      const isOverruled = rating && rating !== example && labels.includes(names.get(rating.label) ?? "");
+      const pair = `${label}\n${example.text}`;
+      if (isOverruled || seen.has(pair)) return change.examples.delete(example.id);
+      seen.add(pair);
+      return label === example.label ? null : change.examples.put({ ...example, label });
+    }),
+  );
+  await revise(change);
+}
+
+/** @type {(change: Change, text: string) => Promise<void>} */
+async function deleteRows(change, text) {
+  for (const id of await change.examples.index("text").getAllKeys(text)) await change.examples.delete(id);
+}
+
+/** @type {(change: Change, more: number) => Promise<void>} */
+async function checkRoom(change, more) {
+  const total = (await change.examples.count()) + more;
+  if (total > MAX_EXAMPLES) {
+    throw new EdgewitError(
+      `That would make ${total.toLocaleString("en")} examples, and a browser holds up to ` +
+        `${MAX_EXAMPLES.toLocaleString("en")}. Nothing was added. Add fewer, or use the Python agent.`,
+    );
+  }
+}
+
+/** @type {(change: Change, erasures?: number) => Promise<void>} */
+async function revise(change, erasures = 0) {
+  const before = await change.fact("revision");
+  await change.save("revision", { examples: before.examples + 1, erasures: before.erasures + erasures });
+}

@@ -1,0 +1,62 @@
+// The small records in a browser's store, with the value that each has until it is first saved.
+// Each is kept under its name here, so those names are fixed.
+
+/** @import { Head } from "../models/head.js" */
+/** @import { LabelMeans } from "../models/survey.js" */
+
+/**
+ * @typedef {object} Served The head that the run serves, and what goes with it.
+ * @property {string} bundle
+ * @property {string} digest
+ * @property {Head} head
+ * @property {string | null} meansDigest
+ * @property {LabelMeans | null} means
+ * @property {boolean} [isOfEarlierRun] The device has joined again since, so the next head's labels are no renaming.
+ */
+
+/**
+ * @typedef {object} Fitted A head, and the personal part that was fitted to it. It can always be made again.
+ * @property {string} code The address of the code that made it, since no other can be trusted to read it.
+ * @property {string} digest
+ * @property {Head} head
+ * @property {ReturnType<typeof import("../models/personal/part.js").blankPersonal>} personal
+ * @property {number} examples How many it was fitted to, of which the last has the id `newest`.
+ * @property {number} newest
+ * @property {number} erasures
+ */
+
+export const FACTS = {
+  /** The nonce is saved before enrolling, so that a lost answer can be asked for again. */
+  link: { name: "", nonce: "", token: "", refusal: "" },
+
+  /** The token of an enrolment that was given up, for as long as the coordinator has not heard. */
+  departure: { token: "" },
+
+  revision: { examples: 0, erasures: 0 },
+
+  /** The revision of the examples that the device last trained on. */
+  contribution: { revision: -1, uploads: 0 },
+
+  /** A delta waits here until the coordinator has answered it. */
+  outbox: /** @type {{ task: string, examples: number, body: Uint8Array } | null} */ (null),
+
+  served: /** @type {Served | null} */ (null),
+  fitted: /** @type {Fitted | null} */ (null),
+
+  /** As `Guard` in device_app/store/facts.py. */
+  guard: { run: "", epsilon: 0, delta: 1e-5, rho: /** @type {Record<string, number>} */ ({}), lastRho: 0, secret: "" },
+
+  /** As `Surveyed` there, in one `run`. */
+  surveyed: { run: "", featureId: "", counted: 0, sent: 0, means: /** @type {string | null} */ (null) },
+
+  limits: { paused: false, dailyMinutes: 10, mainsOnly: false },
+  spent: { day: "", seconds: 0 },
+
+  /** What the agent is doing, for every tab to show. `progress` is from 0 to 1. */
+  activity: { state: "", reason: "", round: 0, progress: /** @type {number | null} */ (null) },
+
+  /** The bundle whose latency has been reported. */
+  bench: { bundle: "", predictMs: 0 },
+};
+
+/** @typedef {typeof FACTS} Facts */

@@ -1,0 +1,50 @@
+// The worker that trains, validates and fits, so that none of those holds up a prediction.
+
+import { fitPersonal, sampleOf } from "../models/personal/fitting.js";
+import { metricsOf, validationOf } from "../models/personal/validation.js";
+import { chooseBeta, train } from "../models/trainer.js";
+import { answerCalls } from "./calls.js";
+
+/** @import { Head } from "../models/head.js" */
+/** @import { Shard } from "../models/shard.js" */
+
+/** @type {Map<string, { key: string, value: any }>} */
+const remembered = new Map();
+
+/**
+ * What depends on the examples and not on the head is made again only when its `key` changes.
+ * @template T
+ * @param {string} name
+ * @param {string} key
+ * @param {() => T} make
+ * @returns {T}
+ */
+function remember(name, key, make) {
+  if (remembered.get(name)?.key !== key) remembered.set(name, { key, value: make() });
+  return remembered.get(name)?.value;
+}
+
+export const functions = {
+  train,
+
+  /** @type {(key: string, head: Head, shard: Shard, settings: any) => number} */
+  beta: (key, head, shard, settings) =>
+    remember("beta", `${key} ${head.labels.length} ${JSON.stringify(settings)}`, () =>
+      chooseBeta(head, shard, settings),
+    ),
+
+  /** @type {(key: string, head: Head, shard: Shard) => ReturnType<typeof fitPersonal>} */
+  fit: (key, head, shard) =>
+    fitPersonal(
+      head,
+      remember("sample", key, () => sampleOf(shard, head.labels.length)),
+    ),
+
+  /** @type {(key: string, head: Head, shard: Shard, rival: Head | null) => ReturnType<typeof metricsOf> | null} */
+  evaluate(key, head, shard, rival) {
+    const validation = remember("validation", key, () => validationOf(shard));
+    return validation && metricsOf(validation, head, rival);
+  },
+};
+
+answerCalls(functions);

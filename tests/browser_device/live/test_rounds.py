@@ -1,0 +1,164 @@
+"""Browsers in the same rounds as Python agents."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks.phones import as_table
+from edgewit.coordinator.labels import add_labels, rename_label
+from edgewit.coordinator.reports.hardware import hardware_groups
+from edgewit.coordinator.rollout import roll_out
+from edgewit.demo.links import Relay
+from edgewit.export import export_bundle
+from edgewit.protocol.tensors import flatten
+from tests.rig import Rig, rated, until
+from tests.tiny_model import save_tiny_model
+
+SHARES = {"ann": rated(0.3, 0, 90), "bo": rated(0.9, 90, 120), "cy": rated(1.8, 210, 60)}
+
+
+def joined(phones, name, url=None):
+    phone = phones(url).join(name)
+    assert phone.add_file(as_table(SHARES[name])) == f"Added {len(SHARES[name])} examples."
+    return phone
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"automatic": None, "rounds": 3},
+        {"automatic": None, "rounds": 3, "secure_aggregation": True},
+        {"rounds": 2, "strategy": "fedprox", "mu": 1, "taste_rank": 2, "weighting": "examples"},
+    ],
+    ids=["plain", "secure", "taste"],
+)
+def test_two_browsers_and_an_agent_reach_the_head_of_three_agents(rig, phones, tmp_path, settings):
+    with Rig(tmp_path / "python", rig.bundle) as python:
+        python.start(min_devices=3, **settings)
+        devices = {name: python.device(name, share) for name, share in SHARES.items()}
+        python.train(*devices.values())
+        expected, texts = python.head(), [text for text, _ in rated(start=400, count=10)]
+        predictions = [devices["bo"].predict(text) for text in texts]
+
+    with Relay(rig.start(min_devices=3, **settings).url, record=True) as relay:
+        _, phone = joined(phones, "ann", relay.url), joined(phones, "bo", relay.url)
+        rig.train(rig.device("cy", SHARES["cy"]))
+        phone.wait_until_fitted(rig.run().served, len(SHARES["bo"]))
+
+    assert [closed.accepted for closed in rig.store.rounds()] == [3] * settings["rounds"]
+    ours, theirs = flatten(rig.head().tensors), flatten(expected.tensors)
+    assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
+    for prediction in predictions:
+        assert dict(phone.call("predict", prediction.text)["scores"]) == pytest.approx(
+            prediction.scores, abs=0.1
+        )
+    sent = b"".join(block.data for block in relay.traffic if block.direction == "up")
+    is_secure = settings.get("secure_aggregation", False)
+    assert (b"PUT /v1/sums/" in sent, b"PUT /v1/updates/" in sent) == (is_secure, not is_secure)
+    assert not [text for text, _ in SHARES["ann"] + SHARES["bo"] if text[:20].encode() in sent]
+
+
+def test_a_browser_keeps_count_of_its_privacy_across_a_reload(rig, phones):
+    rig.start(min_devices=3, secure_aggregation=True, dp_noise=2, dp_population=3, rounds=2, evaluate_every=0)
+    phone = joined(phones, "ann")
+    devices = [rig.device(name, SHARES[name]) for name in ("bo", "cy")]
+    rig.train(*devices)
+    phone.page.reload()
+    assert phone.call("status")["secure"]["spent"] == pytest.approx(devices[0].status().secure.spent)
+    assert devices[0].status().secure.spent > 0
+
+
+def test_reloads_tabs_and_a_lost_network_double_no_upload(rig, phones):
+    with Relay(rig.start(min_devices=1, rounds=0, evaluate_every=0).url) as relay:
+        first = joined(phones, "ann", relay.url)
+        second = phones(relay.url, beside=first)
+        session = first.page.context.new_cdp_session(first.page)
+        upsets = [
+            first.page.reload,
+            lambda: relay.cut(0.3),
+            lambda: session.send("Page.setWebLifecycleState", {"state": "frozen"}),
+            lambda: session.send("Page.setWebLifecycleState", {"state": "active"}),
+            first.page.close,
+        ]
+        for number, upset in enumerate(upsets):
+            before = rig.run().round
+            upset()
+            second.call("rate", f"A text of my own, number {number}", "funny")
+            until(lambda before=before: rig.run().round > before)
+        second.call("limit", {"paused": True})
+        until(lambda: rig.store.devices.status(1, 0).state == "sitting_out")
+        status = second.call("status")
+
+    assert status["examples"] == len(SHARES["ann"]) + len(upsets)
+    assert {closed.accepted for closed in rig.store.rounds()} == {1}
+    assert rig.store.devices.count() == 1
+
+
+def test_an_upload_whose_answer_is_lost_is_sent_again_and_counts_once(rig, phones):
+    [other] = rig.start(rounds=1, evaluate_every=0).puppets("other")
+    phone, bodies = phones().join("ann"), []
+
+    def lose_the_answer(route):
+        bodies.append(route.request.post_data_buffer)
+        response = route.fetch()
+        return route.fulfill(response=response) if len(bodies) > 2 else route.abort()
+
+    phone.page.context.route("**/v1/updates/*", lose_the_answer)
+    phone.add_file(as_table(SHARES["ann"]))
+    phone.wait_for_state("Offline")
+    phone.page.reload()
+    until(lambda: phone.call("status")["uploads"])
+    other.train()
+    until(lambda: rig.run().done)
+
+    assert len(bodies) >= 3 and len(set(bodies)) == 1
+    assert (phone.call("status")["uploads"], rig.store.rounds()[0].accepted) == (1, 2)
+
+
+def test_a_browser_obeys_a_pause_and_a_budget_and_reports_its_latency(rig, phones):
+    def seen():
+        return rig.store.devices.status(1, 0)
+
+    rig.start(min_devices=2)
+    phone = joined(phones, "ann")
+    [group] = until(lambda: [each for each in hardware_groups(rig.store, 1).items if each.benches])
+    [bench] = group.benches
+    assert group.hardware.processor == "Chromium browser" and bench.figures["predict_p50_ms"].median > 0
+    assert (bench.predict_unmeasured, bench.predict_energy) == (1, []) and "peak_rss_mb" not in bench.figures
+
+    phone.view("Training")
+    phone.page.get_by_role("button", name="Pause").click()
+    until(lambda: "paused" in seen().reason)
+    assert seen().state == "sitting_out" and phone.predict("Still here") in ("funny", "not_funny")
+    phone.view("Training")
+    phone.page.get_by_role("button", name="Resume").click()
+    until(lambda: seen().state == "ready")
+    phone.call("limit", {"dailyMinutes": 0.0001})
+    until(lambda: "of work for today" in seen().reason)
+    phone.wait_for_state("Sitting out")
+
+
+def test_a_browser_is_left_out_of_a_run_whose_strategy_is_python(rig, phones, plugins):
+    rig.start(min_devices=1, strategy="feddyn")
+    joined(phones, "ann").wait_for_state("Left out")
+    assert rig.run().round == 0 and rig.store.devices.status(1, 0).state == "unable"
+
+
+def test_a_browser_follows_new_labels_and_a_new_bundle(rig, phones, tmp_path):
+    rig.start(min_devices=1, rounds=0, evaluate_every=0)
+    phone = joined(phones, "ann")
+    rename_label(rig.store, "funny", "droll")
+    add_labels(rig.store, ["odd"])
+    phone.view("Rate")
+    phone.page.get_by_role("button", name="odd").wait_for()
+    assert {each["label"] for each in phone.call("list", "", 200)["found"]} == {"droll", "not_funny"}
+
+    bundle = export_bundle(
+        str(save_tiny_model(tmp_path / "model")), tmp_path / "next", layers=1, cuda=False
+    ).bundle
+    roll_out(rig.store, bundle, None)
+    shutil.rmtree(tmp_path / "next")
+    before = rig.run().round
+    until(lambda: phone.call("status")["bundle"] == rig.run().bundle and rig.run().round > before + 1)
+    assert phone.call("status")["examples"] == len(SHARES["ann"])
