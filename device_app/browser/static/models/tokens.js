@@ -41,6 +41,7 @@ export class TextReader {
    */
   constructor(tokenizerFile, { pooling, max_length: maxLength, prompt }) {
     this.#tokenizer = new Tokenizer(JSON.parse(new TextDecoder().decode(tokenizerFile)), maxLength);
+    this.vocabularySize = this.#tokenizer.size;
     this.#pooling = pooling;
     this.#maxChars = maxLength * MAX_CHARS_A_TOKEN;
     this.#prompt = prompt?.text ?? "";

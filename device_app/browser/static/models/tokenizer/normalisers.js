@@ -2,7 +2,7 @@
 
 import { ReplaceNormalizer } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
 import { prepend, replace, respell } from "./aligned.js";
-import { unsupported } from "./unsupported.js";
+import { UnsupportedError } from "./unsupported.js";
 
 /** @typedef {(text: import("./aligned.js").Aligned) => import("./aligned.js").Aligned} Normaliser */
 
@@ -60,7 +60,7 @@ export function normalisersOf(config) {
     case "Precompiled":
       return [precompiled(config.precompiled_charsmap)];
     default:
-      throw unsupported(`the normaliser ${config.type}`);
+      throw new UnsupportedError(`the normaliser ${config.type}`);
   }
 }
 
@@ -82,7 +82,7 @@ function bert(config) {
  * @returns {Normaliser}
  */
 function precompiled(base64) {
-  if (!Intl.Segmenter) throw unsupported("a table of spellings that needs Intl.Segmenter");
+  if (!Intl.Segmenter) throw new UnsupportedError("a table of spellings that needs Intl.Segmenter");
   const table = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   const trieBytes = new DataView(table.buffer).getUint32(0, true);
   const trie = new Uint32Array(table.buffer, 4, trieBytes / 4), spellings = table.subarray(4 + trieBytes);

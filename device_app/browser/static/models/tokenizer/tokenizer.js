@@ -4,7 +4,7 @@
 import { ByteLevelDecoder } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
 import { align } from "./aligned.js";
 import { normalisersOf } from "./normalisers.js";
-import { unsupported } from "./unsupported.js";
+import { UnsupportedError } from "./unsupported.js";
 import { vocabularyOf } from "./vocabularies.js";
 import { splittersOf } from "./words.js";
 
@@ -32,7 +32,7 @@ export class Tokenizer {
   constructor(file, maxLength) {
     /** @type {{ id: number, special: boolean }[]} */
     const added = file.added_tokens;
-    if (added.some((token) => !token.special)) throw unsupported("words that were added to its vocabulary");
+    if (added.some((token) => !token.special)) throw new UnsupportedError("words that were added to its vocabulary");
     /** @type {any[]} */
     const processors = file.post_processor?.processors ?? (file.post_processor ? [file.post_processor] : []);
     this.special = new Set(added.map((token) => token.id));
@@ -120,7 +120,7 @@ function shareOut(room, first, second) {
  * @returns {Slot[][]} For one text, and for a pair.
  */
 function templatesOf([config, ...others]) {
-  if (others.length) throw unsupported("several post-processors");
+  if (others.length) throw new UnsupportedError("several post-processors");
   const first = { side: 0, type: 0 };
   if (!config) return [[first], [first, { side: 1, type: 1 }]];
   if (config.type === "TemplateProcessing") {
@@ -135,7 +135,7 @@ function templatesOf([config, ...others]) {
   const single = [open, first, close];
   if (config.type === "BertProcessing") return [single, [...single, { side: 1, type: 1 }, { ...close, type: 1 }]];
   if (config.type === "RobertaProcessing") return [single, [...single, close, { side: 1, type: 0 }, close]];
-  throw unsupported(`the post-processor ${config.type}`);
+  throw new UnsupportedError(`the post-processor ${config.type}`);
 }
 
 /**
@@ -145,7 +145,7 @@ function templatesOf([config, ...others]) {
 function decoderOf(config) {
   if (!config || config.type === "WordPiece") return (piece) => piece;
   if (config.type === "Metaspace") return (piece) => piece.replaceAll(config.replacement, "");
-  if (config.type !== "ByteLevel") throw unsupported(`the decoder ${config.type}`);
+  if (config.type !== "ByteLevel") throw new UnsupportedError(`the decoder ${config.type}`);
   const decoder = new ByteLevelDecoder(config);
   return (piece) => decoder.decode([piece]);
 }

@@ -2,10 +2,12 @@
 
 import { EdgewitError } from "../../protocol/errors.js";
 
-/** @param {string} part */
-export function unsupported(part) {
-  return new EdgewitError(
-    `The bundle's tokenizer has ${part}, which a browser cannot run as other devices do. ` +
-      "Join with the Python agent, or ask the operator for a bundle such as text-small.",
-  );
+export class UnsupportedError extends EdgewitError {
+  /** @param {string} part */
+  constructor(part) {
+    super(
+      `The bundle's tokenizer has ${part}, which this browser cannot run as other devices do. ` +
+        "Join with the Python agent, or ask the operator for a bundle such as text-small.",
+    );
+  }
 }

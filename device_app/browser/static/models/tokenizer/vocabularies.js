@@ -1,7 +1,7 @@
 // For models/tokens.py: a tokenizer file's model, which spells a word in the vocabulary's pieces.
 
 import { BPE, WordPiece } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
-import { unsupported } from "./unsupported.js";
+import { UnsupportedError } from "./unsupported.js";
 
 /**
  * @typedef {{ id: number, length: number }} Piece It stands for the word's next `length` UTF-16 units.
@@ -15,11 +15,11 @@ const UNKNOWN_PENALTY = 10;
  * @returns {Vocabulary}
  */
 export function vocabularyOf(config) {
-  if (config.byte_fallback) throw unsupported("pieces for single bytes");
+  if (config.byte_fallback) throw new UnsupportedError("pieces for single bytes");
   if (config.type === "WordPiece") return wordPiece(config);
   if (config.type === "BPE") return bytePairs(config);
   if (config.type === "Unigram") return unigram(config);
-  throw unsupported(`a ${config.type} vocabulary`);
+  throw new UnsupportedError(`a ${config.type} vocabulary`);
 }
 
 /**
@@ -44,7 +44,7 @@ function wordPiece(config) {
  */
 function bytePairs(config) {
   const option = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk"].find((name) => config[name]);
-  if (option) throw unsupported(`BPE with ${option}`);
+  if (option) throw new UnsupportedError(`BPE with ${option}`);
   const model = new BPE(config), ids = model.tokens_to_ids, unknown = ids.get(config.unk_token);
   return {
     pieces: model.vocab,
@@ -64,7 +64,7 @@ function bytePairs(config) {
  * @returns {Vocabulary}
  */
 function unigram({ vocab, unk_id: unknown }) {
-  if (unknown === null) throw unsupported("no piece for what is unknown");
+  if (unknown === null) throw new UnsupportedError("no piece for what is unknown");
   const pieces = vocab.map(([piece]) => piece), scores = Float64Array.from(vocab, ([, score]) => score);
   const ids = new Map(pieces.map((piece, id) => [piece, id]));
   const longest = pieces.reduce((most, piece) => Math.max(most, piece.length), 2);

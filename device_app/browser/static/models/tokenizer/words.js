@@ -2,7 +2,7 @@
 
 import { ByteLevelPreTokenizer } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
 import { matches, prepend, replace } from "./aligned.js";
-import { unsupported } from "./unsupported.js";
+import { UnsupportedError } from "./unsupported.js";
 
 /**
  * @typedef {import("./aligned.js").Aligned} Aligned
@@ -39,7 +39,7 @@ export function splittersOf(config) {
     case "ByteLevel":
       return [byteLevel(config)];
     default:
-      throw unsupported(`the pre-tokenizer ${config.type}`);
+      throw new UnsupportedError(`the pre-tokenizer ${config.type}`);
   }
 }
 
