@@ -99,6 +99,7 @@ def test_it_writes_the_bytes_that_python_does_and_reads_back_all_that_python_wri
             '{"Text": "Hi, 5\\" nail", "label": "Funny", "id": 1}\n\n{"text": "Bye", "label": null}',
             "'id'",
         ),
+        ("a.txt", '```csv\ntext,label\n"Hi, 5"" nail",funny\nBye,\n```\n', None),
         ("a.json", '[{"text": "Hi, 5\\" nail", "label": "funny"}, "Bye"]', None),
     ],
 )
@@ -152,6 +153,4 @@ def test_what_is_not_read_is_refused_with_its_place_and_cause(js):
         assert result["error"].startswith(f"{name}: ")
         assert cause in result["error"]
     with pytest.raises(Exception, match="16 MiB"):
-        js(
-            "async ({ load }) => (await load('texts/reading.js')).readExamples(new Uint8Array(2 ** 24 + 1), '', [])"
-        )
+        js("async ({ load }) => (await load('texts/reading.js')).readExamples(new Uint8Array(2e7), '', [])")

@@ -19,7 +19,16 @@ from edgewit.protocol.settings import Settings
 from tests.secure.test_protocol import STAYS, OneSum, first_of
 
 HEAD = Head.blank(("a", "b", "c"), "0" * 64, 5)
-NOISY = {"secure_aggregation": True, "weighting": "equal", "dp_noise": 2.0}
+NOISY = {
+    "quorum": 0,
+    "over_selection": 0,
+    "aggregator": "mean",
+    "weighting": "uniform",
+    "keep_best": False,
+    "start": "first_head",
+    "centring": False,
+    "dp_noise": 2.0,
+}
 
 
 class InBrowser:
@@ -191,9 +200,9 @@ def cases_for(purpose, settings):
 @pytest.mark.parametrize(
     ("cohort", "changes"),
     [
-        (5, {"weighting": "equal"}),
+        (5, {"weighting": "uniform"}),
         (100, {"weighting": "examples"}),
-        (5000, {"weighting": "equal"}),
+        (5000, {"weighting": "uniform"}),
         (90, NOISY),
     ],
 )

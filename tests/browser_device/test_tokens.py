@@ -189,9 +189,11 @@ def test_the_same_manifests_are_taken_with_the_same_defaults_and_feature_id(js):
     blobs = [json.dumps(each).encode() for each in manifests] + [b"", b"null", b"\xff", whole + b" " * 2**16]
     found = js(
         """async ({ load, blobs }) => {
-          const { parseManifest } = await load("models/bundle.js"), { EdgewitError } = await load("protocol/errors.js");
+          const { parseManifest } = await load("models/bundle.js");
+          const { EdgewitError } = await load("protocol/errors.js");
           return blobs.map((blob) => {
-            try { return parseManifest(blob); } catch (error) { if (error instanceof EdgewitError) return null; throw error; }
+            try { return parseManifest(blob); }
+            catch (error) { if (error instanceof EdgewitError) return null; throw error; }
           });
         }""",
         blobs=blobs,

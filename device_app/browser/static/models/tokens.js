@@ -58,7 +58,8 @@ export class TextReader {
     const cut = wellFormed(firstCharacters(text, this.#maxChars));
     const edit = this.#pooling === "edit" ? findEdit(cut, this.#prompt) : null;
     const tokens = edit ? this.#tokenizer.encode(edit.text, edit.old) : this.#tokenizer.encode(this.#prompt + cut);
-    const typed = tokens.filter(({ side, end }) => side === 1 || (side === 0 && !(0 < end && end <= this.#prompt.length)));
+    const isPrompt = (/** @type {Token} */ { side, end }) => side === 0 && 0 < end && end <= this.#prompt.length;
+    const typed = tokens.filter((token) => token.side !== null && !isPrompt(token));
     return {
       ids: tokens.map((token) => token.id),
       types: tokens.map((token) => token.type),

@@ -20,8 +20,10 @@ const KINDS = new Map(
   Object.entries({ csv: "table", tsv: "table", json: "json", jsonl: "json", ndjson: "json", txt: "any", "": "any" }),
 );
 const SAVE_AS = "Save it as CSV UTF-8, or copy its texts and paste them.";
-const ON_A_COMPUTER = "On a computer, `edgewit device add` reads it, and `edgewit device examples --out` writes a file for here.";
-const CHAT_LINE = /^\p{Cf}?\[?\p{Nd}{1,4}\p{Cf}?[./-] ?\p{Nd}{1,2}\p{Cf}?[./-] ?\p{Nd}{1,4}\P{Nd}{1,6}\p{Nd}{1,2}[:.]\p{Nd}{2}.{0,16}(?:\]| -) /u;
+const ON_A_COMPUTER = "convert it on a computer, with `edgewit device add` and `edgewit device examples --out`.";
+const FENCED = /^```\w*(\n.*\n)```\s*$/s; // a block of Markdown, as copied from an assistant or a page
+// A date and a time, as WhatsApp starts each message with.
+const CHAT_LINE = /^\p{Cf}?\[?(?:\p{Nd}+\p{Cf}?[./-] ?){2}\p{Nd}+\P{Nd}{1,6}\p{Nd}+[:.]\p{Nd}{2}.{0,16}(?:\]| -) /u;
 
 /**
  * A text with no label gets null, for its owner to rate.
@@ -52,7 +54,9 @@ export function readPasted(text, labels) {
 
 /** @param {number} size */
 function checkSize(size) {
-  if (size > MAX_FILE_BYTES) throw new EdgewitError(`It is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it.`);
+  if (size > MAX_FILE_BYTES) {
+    throw new EdgewitError(`It is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it.`);
+  }
 }
 
 /** @param {Uint8Array} bytes */
@@ -73,15 +77,21 @@ function decode(bytes) {
  * @returns {Reading}
  */
 function read(text, kind, labels) {
-  const lines = unixLines(text).replaceAll("\ufeff", "").split("\n");
-  if (lines.at(-1)?.endsWith("\x1a")) lines.push(lines.pop()?.slice(0, -1) ?? ""); // DOS ends a file with Ctrl-Z
+  const whole = unixLines(text.endsWith("\x1a") ? text.slice(0, -1) : text); // DOS ends a file with Ctrl-Z
+  const content = whole.replaceAll("\ufeff", "").replace(FENCED, "$1"), lines = content.split("\n");
   /** @type {string[]} */
   const warnings = [];
-  const isJson = kind === "json" || /^\s*(?:\[\s*)?\{\s*"/.test(text);
+  const isJson = kind === "json" || /^\s*(?:\[\s*)?\{\s*"/.test(content);
   const header = isJson ? null : findHeader(lines, kind === "table");
-  const entries = isJson ? readJson(lines) : header ? readTable(lines, header, labels, warnings) : readLines(lines, labels);
-  if (!entries.length) throw new EdgewitError("It holds no texts. Give one a line, or a table with a column named text.");
-  if (entries.length > MAX_TEXTS) throw new EdgewitError(`It is over the limit of ${counted(MAX_TEXTS)} texts. Split it.`);
+  let entries;
+  if (header) entries = readTable(lines, header, labels, warnings);
+  else entries = isJson ? readJson(lines) : readLines(lines, labels);
+  if (!entries.length) {
+    throw new EdgewitError("It holds no texts. Give one a line, or a table with a column named text.");
+  }
+  if (entries.length > MAX_TEXTS) {
+    throw new EdgewitError(`It is over the limit of ${counted(MAX_TEXTS)} texts. Split it.`);
+  }
   return { examples: examplesOf(entries, labels, warnings), warnings };
 }
 
@@ -112,8 +122,8 @@ function examplesOf(entries, labels, warnings) {
     warnings.push(`Only the columns named text and label were read, and not ${listed([...unread])}.`);
   }
   if (long.length) {
-    const limit = counted(MAX_TEXT_CHARS);
-    warnings.push(`Texts of over ${limit} characters were cut to that length: ${counted(long.length)} (${long[0]} is one).`);
+    const limit = counted(MAX_TEXT_CHARS), count = counted(long.length);
+    warnings.push(`Texts of over ${limit} characters were cut to that length: ${count} (${long[0]} is one).`);
   }
   return examples;
 }
@@ -123,7 +133,7 @@ function examplesOf(entries, labels, warnings) {
  * @returns {{ place: string, line: string }[]}
  */
 function filled(lines) {
-  return lines.flatMap((line, index) => (/[^\s\u200b]/.test(line) && strip(line) ? [{ place: `Line ${index + 1}`, line }] : []));
+  return lines.flatMap((line, index) => (tidyName(line) ? [{ place: `Line ${index + 1}`, line }] : []));
 }
 
 /**
@@ -136,7 +146,7 @@ function readLines(lines, labels) {
   const found = filled(lines), first = found.slice(0, 50), keys = new Set(labels.map(nameKey));
   const chat = first.find(({ line }) => CHAT_LINE.test(line));
   if (chat) {
-    throw new EdgewitError(`${chat.place} is from a chat, which this page does not read. Paste only the messages. ${ON_A_COMPUTER}`);
+    throw new EdgewitError(`${chat.place} is from a chat. Paste only the messages, or ${ON_A_COMPUTER}`);
   }
   if (/^\s*(?:\{\\rtf|%PDF-|<!doctype|<html|<\?xml)/i.test(first[0]?.line ?? "")) {
     throw new EdgewitError(`${first[0].place} starts a formatted document, and not plain text. ${SAVE_AS}`);
@@ -165,7 +175,8 @@ function readJson(lines) {
     try {
       return JSON.parse(json);
     } catch (error) {
-      throw new EdgewitError(`It is not valid JSON (${/** @type {Error} */ (error).message}). Mend it, or export it again.`);
+      const { message } = /** @type {Error} */ (error);
+      throw new EdgewitError(`It is not valid JSON (${message}). Mend it, or export it again.`);
     }
   };
   if (found.every(({ line }, index) => index || /^\s*(?:\{.*\}|".*")\s*$/s.test(line))) {
@@ -182,13 +193,14 @@ function readJson(lines) {
  */
 function entryOf(place, item) {
   if (typeof item === "string") return { place, text: item, label: "", others: [] };
-  const fields = Object.entries(item ?? {}).map(([name, value]) => /** @type {[string, any]} */ ([nameKey(name), value]));
+  /** @type {[string, unknown][]} */
+  const fields = Object.entries(item ?? {}).map(([name, value]) => [nameKey(name), value]);
   const [texts, labels] = ["text", "label"].map((role) => fields.filter(([name]) => name === role));
   const text = texts[0]?.[1], label = labels[0]?.[1] ?? "";
   if (texts.length > 1 || labels.length > 1 || typeof text !== "string" || typeof label === "object") {
     throw new EdgewitError(
       `It is not one text with at most one label. Write it as {"text": "…", "label": "…"}. ` +
-        `If it is a chat or a labelling tool's export: ${ON_A_COMPUTER}`,
+        `If it is a chat or a labelling tool's export, ${ON_A_COMPUTER}`,
     );
   }
   return { place, text, label: String(label), others: fields.filter(([name]) => name !== "text" && name !== "label") };

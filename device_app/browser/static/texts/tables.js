@@ -78,7 +78,9 @@ export function readTable(lines, { line, separator }, labels, warnings) {
     if (label >= 0 && holdsRows(entry.text, separator, label > text, keys)) throw unclosed(place);
     return [{ ...entry, others: others.map((at) => /** @type {[string, string]} */ ([names[at], cells[at]])) }];
   });
-  if (textless.length) warnings.push(`Rows with no text were left out: ${counted(textless.length)} (${textless[0]} is one).`);
+  if (textless.length) {
+    warnings.push(`Rows with no text were left out: ${counted(textless.length)} (${textless[0]} is one).`);
+  }
   return entries;
 }
 
@@ -113,7 +115,7 @@ function rowsOf(lines, first, separator, trim = true) {
     parse(lines.slice(first).join("\n"), {
       ...options,
       relax_quotes: true,
-      on_record(cells) {
+      on_record(/** @type {string[]} */ cells) {
         const count = cells.join("").split("\n").length;
         // Only a well-formed row may span lines, or a stray quote would swallow the next ones.
         if (count > 1) parse(lines.slice(line, line + count).join("\n"), options);

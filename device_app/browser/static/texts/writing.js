@@ -2,7 +2,8 @@
 
 import { LITERAL_MARK, SPACE } from "./text.js";
 
-// A spreadsheet that expects another separator starts a cell after any of these. Full-width signs count in some locales.
+// A spreadsheet that expects another separator starts a cell after any of these.
+// Full-width signs count in some locales.
 const BEFORE_FORMULA = new RegExp(`(?<=^|[;,\\t\\n])(?=[${SPACE}"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])`, "gu");
 // A leading apostrophe would be dropped, and what looks like a number or a date would be rewritten.
 const CHANGED_ON_OPENING = /^(?:'|[^\p{L}\p{N}_]*\p{Nd}|[^\n]*\n)/u;

@@ -47,7 +47,8 @@ export function formFor(sum, settings, head) {
   if (sum.purpose === "evaluate") {
     const loss = one(noise ? Math.min(2 * Math.log(labels), MOST_LOSS) : MOST_LOSS);
     const parts = { loss, personal_loss: loss, f1: one(100), personal_f1: one(100), judges: one(1), far_worse: one(1) };
-    return new Form(noise ? parts : { ...parts, worse: one(1), gain: one(1), examples: one(2 * most) }, sum, noise, true);
+    const exact = { worse: one(1), gain: one(1), examples: one(2 * most) };
+    return new Form(noise ? parts : { ...parts, ...exact }, sum, noise, true);
   }
   const isWeighted = settings.weighting === "examples";
   const delta = { size: flatten(head.tensors).length, bound: settings.clip_norm * (isWeighted ? most : 1) };

@@ -93,9 +93,10 @@ export class Participant {
     this.#holders = holders.map((keys) => ({ keys, agreed: this.#sealing.agree(keys.subarray(0, KEY_BYTES)) }));
     const shares = split(concatBytes(this.#seed, this.#maskingSecret), count, threshold);
     this.#nextStep = "mask";
-    return concatBytes(
-      ...this.#holders.map(({ keys, agreed }, at) => seal(agreed, concatBytes(context, this.#public, keys), shares[at])),
+    const parcels = this.#holders.map(({ keys, agreed }, at) =>
+      seal(agreed, concatBytes(context, this.#public, keys), shares[at]),
     );
+    return concatBytes(...parcels);
   }
 
   /**
@@ -139,7 +140,9 @@ export class Participant {
 
   /** @param {Uint8Array} context */
   checkContext(context) {
-    if (bytesToHex(context) !== this.#context) throw new SumError("its terms have changed since the shares were sealed");
+    if (bytesToHex(context) !== this.#context) {
+      throw new SumError("its terms have changed since the shares were sealed");
+    }
   }
 
   /** @param {string} step */

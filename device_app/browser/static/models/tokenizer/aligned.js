@@ -92,5 +92,6 @@ function rewrite(aligned, parts, change, skip) {
   }
   if (!done && !text) return aligned;
   keep(aligned.text.length);
-  return { text, starts: sources.map((at) => aligned.starts[at] ?? 0), ends: sources.map((at) => aligned.ends[at] ?? 0) };
+  const moved = (/** @type {number[]} */ places) => sources.map((at) => places[at] ?? 0);
+  return { text, starts: moved(aligned.starts), ends: moved(aligned.ends) };
 }

@@ -8,7 +8,8 @@ import { UnsupportedError } from "./unsupported.js";
 
 const CONTROL = /(?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\ufffd]/gu;
 // The gap before U+2B920 is the Python library's own.
-const IDEOGRAPH = /[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
+const IDEOGRAPH =
+  /[㐀-䶿一-鿿\uf900-\ufaff\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
 // A character, and all that may compose with it: marks, Hangul's letters, and half-width voicing marks.
 const CLUSTER = /.(?:\p{M}|[\u1160-\u11ff\u3131-\u318e\uff9e-\uffdc])*/gsu;
 

@@ -1,5 +1,5 @@
 // For models/tokens.py: a tokenizer file run as Python's `tokenizers` runs it, with offsets and truncation.
-// The JavaScript library has neither, and only comes near some of the steps, so it does just the parts that it has right.
+// The JavaScript library has neither, and only comes near some steps, so it does just those that it has right.
 
 import { ByteLevelDecoder } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
 import { align } from "./aligned.js";

@@ -9,6 +9,7 @@ import { UnsupportedError } from "./unsupported.js";
  */
 
 const UNKNOWN_PENALTY = 10;
+const RARE_BPE_OPTIONS = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk"];
 
 /**
  * @param {any} config
@@ -43,7 +44,7 @@ function wordPiece(config) {
  * @returns {Vocabulary}
  */
 function bytePairs(config) {
-  const option = ["dropout", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk"].find((name) => config[name]);
+  const option = RARE_BPE_OPTIONS.find((name) => config[name]);
   if (option) throw new UnsupportedError(`BPE with ${option}`);
   const model = new BPE(config), ids = model.tokens_to_ids, unknown = ids.get(config.unk_token);
   return {
