@@ -15,20 +15,11 @@ from edgewit.federation.secure.transcript import Transcript
 from edgewit.models.head import Head
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.messages import Keys, Metrics, Sum, Task
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import _PRIVATE, Settings
 from tests.secure.test_protocol import STAYS, OneSum, first_of
 
 HEAD = Head.blank(("a", "b", "c"), "0" * 64, 5)
-NOISY = {
-    "quorum": 0,
-    "over_selection": 0,
-    "aggregator": "mean",
-    "weighting": "uniform",
-    "keep_best": False,
-    "start": "first_head",
-    "centring": False,
-    "dp_noise": 2.0,
-}
+NOISY = _PRIVATE | {"dp_noise": 2.0}
 
 
 class InBrowser:
