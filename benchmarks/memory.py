@@ -33,9 +33,9 @@ from edgewit.protocol.messages import Cost
 from edgewit.protocol.settings import make_settings
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
-MOST_IDLE_MB = 130
-MOST_PEAK_MB = {"torch": 380, "numpy": 120}
-"""NumPy's is for text-tiny."""
+MOST_IDLE_MB, MOST_PEAK_MB = 130, 380
+MOST_LIGHT_MB = 120
+"""At the peak, with no torch and a bundle with no layers."""
 
 
 class Memory(NamedTuple):
@@ -101,7 +101,8 @@ def measure(bundle: Bundle, python: Path, secure: bool, root: Path) -> bool:
         start("status", "--json").wait()
     library = "numpy" if b'"numpy"' in log.read_bytes() else "torch"
 
-    peak_mb, most_mb = max(each.rss_mb for each in found.values()), MOST_PEAK_MB[library]
+    peak_mb = max(each.rss_mb for each in found.values())
+    most_mb = MOST_LIGHT_MB if library == "numpy" and bundle.table else MOST_PEAK_MB
     rows = [(name, f"{rss_mb:.0f}", f"{pss_mb:.0f}") for name, (rss_mb, pss_mb) in found.items()]
     print(f"{len(examples):,} examples, {bundle.manifest.name}, trained with {library}")
     print(table(("", "RSS, MB", "PSS, MB"), rows))

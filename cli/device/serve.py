@@ -16,7 +16,7 @@ from . import home_option, open_device
 @home_option
 @json_option
 def serve(port: int, home: Path | None, as_json: bool) -> None:
-    """Give this machine's apps predictions, feedback and examples over HTTP. It needs no torch."""
+    """Give this machine's apps predictions, feedback and examples over HTTP."""
     from ...device_app.api.token import TOKEN_FILE
 
     with until_interrupted(), open_device(home) as opened, opened.serve(port) as (url, token):
