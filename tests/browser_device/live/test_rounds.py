@@ -162,3 +162,36 @@ def test_a_browser_follows_new_labels_and_a_new_bundle(rig, phones, tmp_path):
     before = rig.run().round
     until(lambda: phone.call("status")["bundle"] == rig.run().bundle and rig.run().round > before + 1)
     assert phone.call("status")["examples"] == len(SHARES["ann"])
+
+
+def test_after_a_secure_run_a_browser_sends_no_unmasked_answer_unless_its_owner_allows_it(rig, phones):
+    rig.start(min_devices=3, secure_aggregation=True)
+    phone = joined(phones, "ann")
+    until(lambda: phone.call("status")["secure"])
+    rig.halt()
+    rig.folder = rig.root / "plain"
+    rig.start(min_devices=1, rounds=1)
+    phone.page.goto(f"{rig.url}/join/#token={rig.keys.token}")
+    phone.join().wait_for_state("Sitting out")
+    assert "only in secure runs" in rig.store.devices.status(1, 0).reason and rig.run().round == 0
+
+    phone.call("leave")
+    phone.page.goto(f"{rig.url}/join/#token={rig.keys.token}")
+    phone.page.get_by_label("only if the run is secure").uncheck()
+    phone.join().wait_for_state("Done")
+
+
+def test_a_browser_that_is_paused_inside_a_sum_still_helps_to_open_it(rig, phones):
+    rig.start(min_devices=3, secure_aggregation=True, rounds=1, evaluate_every=0)
+    phone = phones().join("ann")
+
+    def pause_first(route):
+        phone.call("limit", {"paused": True})
+        route.continue_()
+
+    phone.page.context.route("**/v1/sums/*", pause_first)
+    phone.add_file(as_table(SHARES["ann"]))
+    for name in ("bo", "cy"):
+        rig.agent(rig.device(name, SHARES[name]))
+    until(lambda: phone.call("status")["limits"]["paused"] and rig.run().done)
+    assert rig.store.rounds()[0].accepted == 3

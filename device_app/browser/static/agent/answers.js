@@ -2,6 +2,7 @@
 
 import { trainedOn } from "../models/shard.js";
 import { meansOf, packMeans } from "../models/survey.js";
+import { EdgewitError } from "../protocol/errors.js";
 import { HEARTBEAT_MS } from "../protocol/messages.js";
 import { generator } from "../protocol/seeds.js";
 import { encodeDelta } from "../protocol/tensors.js";
@@ -33,7 +34,7 @@ export async function answerUnmasked(tools, task) {
     if (examples) await client.upload(`updates/${task.id}?examples=${examples}`, packMeans(meansOf(shard, head), head));
     return null;
   }
-  const [trained, link] = [await train(tools, task), await store.fact("link")];
+  const [link, trained] = [await store.fact("link"), await train(tools, task)];
   if (!trained) return null;
   const body = encodeDelta(
     trained.delta,
@@ -42,7 +43,7 @@ export async function answerUnmasked(tools, task) {
   );
   await store.change(async (change) => {
     const [{ erasures }, { token }] = [await change.fact("revision"), await change.fact("link")];
-    if (erasures !== trained.erasures || !token) return;
+    if (erasures !== trained.erasures || token !== link.token || (await change.fact("guard")).run) return;
     await change.amend("contribution", { revision: trained.revision });
     await change.save("outbox", { task: task.id, examples: trained.examples, body });
   });
@@ -83,8 +84,12 @@ export async function countUpload(change) {
  * @param {Task} task
  */
 export async function validate({ heads, work }, task) {
+  const head = await heads.head(task.head, task.bundle);
   const rival = task.rival ? await heads.head(task.rival, task.bundle) : null;
-  return work.evaluate(await heads.head(task.head, task.bundle), rival);
+  if (rival && rival.labels.length !== head.labels.length) {
+    throw new EdgewitError("The coordinator's heads differ in their labels. Tell its operator.");
+  }
+  return work.evaluate(head, rival);
 }
 
 /**

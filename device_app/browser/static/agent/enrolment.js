@@ -11,8 +11,9 @@ import { Client, Refused, Unreachable } from "./client.js";
  * @param {Store} store
  * @param {string} enrolmentToken
  * @param {string} wantedName With none, the device keeps its own or makes one up.
+ * @param {boolean} insists Whether it is to take part only if the run is secure.
  */
-export async function join(store, enrolmentToken, wantedName) {
+export async function join(store, enrolmentToken, wantedName, insists) {
   if (!/^\w{1,128}$/.test(enrolmentToken)) {
     throw new EdgewitError("That is not a link to join with. Paste the whole of it, which ends in #token=ew_…");
   }
@@ -31,7 +32,7 @@ export async function join(store, enrolmentToken, wantedName) {
   await store.change(async (change) => {
     await change.save("link", { name, nonce, token, refusal: "" });
     await change.reset("outbox", "contribution", "activity", "bench", "departure");
-    await change.amend("guard", { run: "", epsilon: 0, lastRho: 0 });
+    await change.amend("guard", { run: "", epsilon: 0, lastRho: 0, insists });
     await change.amend("limits", { paused: false });
     const served = await change.fact("served");
     if (served) await change.save("served", { ...served, isOfEarlierRun: true });

@@ -1,6 +1,6 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
-import { LEAST_FLOOR } from "../protocol/messages.js";
+import { checkedOrders, LEAST_FLOOR, MAX_WAIT_MS } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { answerUnmasked, sendOutbox } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
@@ -30,6 +30,7 @@ const [FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS] = [200, 30_000];
 const PASSING_REFUSALS = [400, 404];
 /** The least time between answers that tell the device nothing new. */
 const REPEAT_MS = 1000;
+const SHARES_FRESH_MS = MAX_WAIT_MS + 15_000;
 const [SITTING_OUT_MS, FIT_POLL_MS] = [60_000, 500];
 
 /** It works for one enrolment, in the tab that leads, until `stop`. */
@@ -41,6 +42,7 @@ export class Agent {
   /** @type {Partial<Orders>} */
   #heard = {};
   #told = "";
+  #askedAt = 0;
   #hasDescribed = false;
   #parts;
   #tools;
@@ -100,7 +102,8 @@ export class Agent {
     const { state, reason } = await work.prepare((share) => this.#note("preparing", "", share));
     const isSame = this.#told === `${state} ${reason}`;
     const { paused } = await store.fact("limits");
-    if (paused && isSame) return SITTING_OUT_MS; // it has said so, and now sends nothing
+    // It has said that it is paused, and sends nothing more once the others no longer wait for it.
+    if (paused && isSame && !this.#isOwing()) return SITTING_OUT_MS;
     if (!paused) this.#report = (await sendOutbox(this.#tools)) ?? this.#report;
     const before = JSON.stringify(this.#heard);
     const orders = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
@@ -110,14 +113,21 @@ export class Agent {
     if (orders.task && (await this.#mayAnswer(orders.task, state))) await this.#answer(orders.task);
     else if (state === "ready" && !orders.task) await this.#benchOnce(orders.bundle);
     const leastMs = isSame && before === JSON.stringify(orders) && state !== "preparing" ? REPEAT_MS : 0;
-    const isThrifty = state === "sitting_out" && !orders.task;
+    const isThrifty = state === "sitting_out" && !orders.task && !this.#isOwing();
     return Math.max(1000 * (orders.wait_s ?? 0), started + leastMs - performance.now(), isThrifty ? SITTING_OUT_MS : 0);
+  }
+
+  #isOwing() {
+    return this.#report !== null || this.#sums.owesShares;
   }
 
   /** @type {(state: DeviceState, reason: string, hold: boolean, signal: AbortSignal) => Promise<Orders>} */
   async #checkIn(state, reason, hold, signal) {
     const { store, client } = this.#tools;
     const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
+    // Shares that come late, as from a page that slept, could open a sum that has been dropped. So they are sent
+    // at once or not at all, and only once. The task comes again if its sum is still open.
+    if (this.#report?.shares && Date.now() > this.#askedAt + SHARES_FRESH_MS) this.#report = null;
     const message = {
       state,
       reason,
@@ -131,10 +141,9 @@ export class Agent {
       news: (await store.fact("contribution")).revision !== examples,
       resting: Boolean(this.#heard.resting),
     };
-    this.#told = "";
-    // If this is lost, the task comes again. Sent late, it could open a sum that has been dropped.
+    [this.#told, this.#askedAt] = ["", Date.now()];
     if (this.#report?.shares) this.#report = null;
-    this.#heard = await client.post("check-in", message, signal);
+    this.#heard = checkedOrders(await client.post("check-in", message, signal));
     [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
     return /** @type {Orders} */ (this.#heard);
   }

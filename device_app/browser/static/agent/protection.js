@@ -33,9 +33,14 @@ export async function followTerms(store, terms) {
  */
 export function whyRefused(guard, task) {
   const noise = task.settings.dp_noise;
-  if (!task.sum) return guard.run ? "It joined a secure run, and was asked for an unmasked answer." : "";
+  if (!task.sum) return guard.run ? "It joined a secure run, and was asked for an unmasked answer." : whyUnsafe(guard);
   if (guard.epsilon && !noise) return "It joined a run with noise, and was asked for an answer without.";
   return noise && task.kind !== "unmask" ? whySpent(guard, rhoOf(noise)) : "";
+}
+
+/** @param {Guard} guard */
+export function whyUnsafe(guard) {
+  return guard.insists && !guard.run ? "It takes part only in secure runs, and this one is not." : "";
 }
 
 /**

@@ -24,11 +24,17 @@ export class Sums {
   #participant = null;
   /** @type {{ task: string, erasures: number, answer: Report | Uint8Array } | null} */
   #last = null;
+  #owesUntil = 0;
   #tools;
 
   /** @param {Tools} tools */
   constructor(tools) {
     this.#tools = tools;
+  }
+
+  /** Whether its input is in a sum that may yet ask for its shares, which takes up to two deadlines. */
+  get owesShares() {
+    return Date.now() < this.#owesUntil;
   }
 
   /**
@@ -37,6 +43,7 @@ export class Sums {
    */
   async answer(task, sum) {
     const { store, client, costs } = this.#tools;
+    this.#owesUntil = 0;
     if (this.#last?.task !== task.id) {
       const { erasures } = await store.fact("revision");
       const answer = await this.#make(task, sum).catch((error) => {
@@ -51,6 +58,7 @@ export class Sums {
       return { task: task.id, declined: "It dropped out, because its examples have changed." };
     }
     await client.upload(`sums/${task.id}`, answer);
+    this.#owesUntil = Date.now() + 2000 * task.settings.deadline_s;
     if (task.kind !== "train") return null;
     await store.change(countUpload, { durable: false });
     return { task: task.id, cost: costs.settle() };

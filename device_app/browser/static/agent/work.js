@@ -5,7 +5,7 @@ import { trainedOn } from "../models/shard.js";
 import { centreOf } from "../models/survey.js";
 import { Remote } from "../workers/calls.js";
 import { spentTodayS } from "./costs.js";
-import { whySpent } from "./protection.js";
+import { whySpent, whyUnsafe } from "./protection.js";
 
 /** @import { Head } from "../models/head.js" */
 /** @import { DeviceState, Task } from "../protocol/messages.js" */
@@ -58,7 +58,8 @@ export class Work {
   /** Why the device will not train now, or nothing. */
   async sitOutReason() {
     const refusal = Date.now() < this.#refusal.until ? this.#refusal.reason : "";
-    return (await this.brokenLimit()) || refusal || whySpent(await this.#parts.store.fact("guard"));
+    const guard = await this.#parts.store.fact("guard");
+    return (await this.brokenLimit()) || refusal || whyUnsafe(guard) || whySpent(guard);
   }
 
   /**

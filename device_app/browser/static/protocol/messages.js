@@ -1,5 +1,7 @@
 // Follows protocol/messages.py. The coordinator leaves out a field that has its default.
 
+import { EdgewitError } from "./errors.js";
+
 export const MAX_HEAD_BYTES = 4 * 1024 * 1024;
 export const MAX_WAIT_MS = 30_000;
 export const HEARTBEAT_MS = 15_000;
@@ -64,6 +66,30 @@ export function decodeMessage(text) {
       ? { senders: [], present: [], ...value, keys: asBytes(value.keys), sealed: asBytes(value.sealed) }
       : value,
   );
+}
+
+/**
+ * Refuse orders whose terms, or whose task, would mean something else to the code that guards the owner.
+ * @param {any} orders
+ * @returns {Orders}
+ */
+export function checkedOrders(orders) {
+  const { task, secure: terms } = orders;
+  /** @type {(value: unknown, least: number, most: number) => boolean} */
+  const isWithin = (value, least, most) => typeof value === "number" && least <= value && value <= most;
+  const isHex = (/** @type {unknown} */ value) => typeof value === "string" && /^[0-9a-f]{32,64}$/.test(value);
+  const purposes = ["survey", "train", "evaluate"];
+  const checks = [
+    isHex(orders.bundle) && isHex(orders.head) && isWithin(orders.wait_s ?? 0, 0, 86_400),
+    !terms ||
+      (isHex(terms.run) && isWithin(terms.epsilon ?? 1, 0.001, 1e6) && isWithin(terms.delta ?? 1e-5, 1e-15, 0.1)),
+    !task || ([task.id, task.run, task.head].every(isHex) && task.bundle === orders.bundle),
+    !task || [...purposes, ...(task.sum ? ["keys", "shares", "unmask"] : [])].includes(task.kind),
+    !task || (["uniform", "examples"].includes(task.settings?.weighting) && isWithin(task.settings.dp_noise, 0, 1000)),
+    !task?.sum || purposes.includes(task.sum.purpose),
+  ];
+  if (!checks.every(Boolean)) throw new EdgewitError("The coordinator's answer is not a valid one. Tell its operator.");
+  return orders;
 }
 
 /**

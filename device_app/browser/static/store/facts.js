@@ -43,8 +43,16 @@ export const FACTS = {
   served: /** @type {Served | null} */ (null),
   fitted: /** @type {Fitted | null} */ (null),
 
-  /** As `Guard` in device_app/store/facts.py. */
-  guard: { run: "", epsilon: 0, delta: 1e-5, rho: /** @type {Record<string, number>} */ ({}), lastRho: 0, secret: "" },
+  /** As `Guard` in device_app/store/facts.py. An owner who `insists` takes part in secure runs alone. */
+  guard: {
+    insists: false,
+    run: "",
+    epsilon: 0,
+    delta: 1e-5,
+    rho: /** @type {Record<string, number>} */ ({}),
+    lastRho: 0,
+    secret: "",
+  },
 
   /** As `Surveyed` there, in one `run`. */
   surveyed: { run: "", featureId: "", counted: 0, sent: 0, means: /** @type {string | null} */ (null) },

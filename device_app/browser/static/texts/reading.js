@@ -53,7 +53,7 @@ export function readPasted(text, labels) {
 }
 
 /** @param {number} size */
-function checkSize(size) {
+export function checkSize(size) {
   if (size > MAX_FILE_BYTES) {
     throw new EdgewitError(`It is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it.`);
   }

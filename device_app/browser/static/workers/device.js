@@ -9,7 +9,7 @@ import { Model } from "../device/model.js";
 import { Store } from "../store/database.js";
 import { addExamples } from "../store/examples.js";
 import { Library } from "../store/library.js";
-import { readExamples, readPasted } from "../texts/reading.js";
+import { checkSize, readExamples, readPasted } from "../texts/reading.js";
 import { matchLabel, tidyText } from "../texts/text.js";
 import { asCsv } from "../texts/writing.js";
 import { answerCalls } from "./calls.js";
@@ -82,12 +82,13 @@ export const functions = {
       spentS: await spentTodayS(store),
       uploads: (await store.fact("contribution")).uploads,
       predictMs: (await store.fact("bench")).predictMs,
+      wasSecure: guard.insists || guard.run !== "",
       secure: guard.run ? { budget: guard.epsilon, spent: spentEpsilon(guard) } : null,
     };
   },
 
-  /** @type {(token: string, name: string) => Promise<void>} */
-  join: (token, name) => join(store, token, name),
+  /** @type {(token: string, name: string, insists: boolean) => Promise<void>} */
+  join: (token, name, insists) => join(store, token, name, insists),
   leave: () => leave(store),
 
   /** Load the encoder now, so that the first prediction does not wait for it. */
@@ -123,6 +124,7 @@ export const functions = {
 
   /** @param {File} file */
   async addFile(file) {
+    checkSize(file.size);
     const bytes = new Uint8Array(await file.arrayBuffer());
     return add((labels) => readExamples(bytes, file.name, labels));
   },

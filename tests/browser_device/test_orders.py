@@ -1,0 +1,33 @@
+"""What a browser takes for orders."""
+
+import msgspec
+import pytest
+
+from edgewit.protocol.messages import Orders, Sum, Task, Terms
+from edgewit.protocol.settings import Settings
+
+TASK = Task("a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(), sum=Sum(1, "train", 3, 3))
+ORDERS = Orders("c" * 64, "d" * 64, task=TASK, secure=Terms("b" * 32, 2.0, 1e-6))
+ACCEPTS = """async ({ load, text }) => {
+  const { checkedOrders, decodeMessage } = await load("protocol/messages.js");
+  try { return Boolean(checkedOrders(decodeMessage(text))); } catch (error) { return error.message; }
+}"""
+
+
+@pytest.mark.parametrize(
+    ("sound", "spoilt"),
+    [
+        ('"delta":1e-6', '"delta":1e300'),
+        ('"secure":{"run"', '"secure":{"other"'),
+        ('"purpose":"train"', '"purpose":["train"]'),
+        ('"kind":"keys"', '"kind":"other"'),
+        ('"dp_noise":0.0', '"dp_noise":"1"'),
+        ('{"bundle":"c', '{"bundle":"e'),
+    ],
+)
+def test_it_refuses_what_the_python_agent_does(js, sound, spoilt):
+    text = msgspec.json.encode(ORDERS).decode()
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.json.decode(text.replace(sound, spoilt), type=Orders)
+    assert js(ACCEPTS, text=text) is True
+    assert "not a valid one" in js(ACCEPTS, text=text.replace(sound, spoilt))
