@@ -8,6 +8,7 @@ holding examples. model2vec is not a dependency: install it in an environment of
 
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -39,6 +40,11 @@ _TURN = 50
 Result = tuple[bool, str]
 
 
+def cpu_race(texts: Sequence[str], *calls: Call) -> list[float]:
+    """On a busy machine a long call is interrupted and a short one is not, which would flatter the short."""
+    return race(texts, *calls, turn=_TURN, clock=time.thread_time)
+
+
 def install_run(home: Path, bundle: Bundle, data: Data) -> None:
     """Give a scratch device what one gets from a run on `data`."""
     make_scratch_home(home, bundle, data.labels)
@@ -65,9 +71,9 @@ def device_results(tiny: Bundle, small: Bundle, data: Data, texts: Sequence[str]
                 ours.add(examples)
                 larger.add(examples)
             what = f"Device.predict with {len(examples)} examples"
-            times = race(texts, ours.predict, larger.predict, turn=_TURN)
+            times = cpu_race(texts, ours.predict, larger.predict)
             results.append(quicker(f"{what}, against SMALL's", *times, least=15))
-            times = race(texts[:200], ours.predict, bert, turn=_TURN)
+            times = cpu_race(texts[:300], ours.predict, bert)
             results.append(quicker(f"{what}, against BERT-base", *times, least=500))
     return results
 
@@ -79,8 +85,7 @@ def quicker(what: str, ours_ms: float, theirs_ms: float, least: float) -> Result
 
 
 def classifier(encode: Call, data: Data) -> tuple[Call, float]:
-    """From a text to a label by one logistic regression, and its macro F1. A fifth of the training split
-    chooses the decay."""
+    """A logistic regression from text to label, and its macro F1. Part of the training split tunes it."""
     table = np.array([encode(text) for text in data.texts], np.float32)
     scaler = StandardScaler().fit(table[data.train.rows])
     train, labels = np.asarray(scaler.transform(table[data.train.rows])), data.train.labels
@@ -120,7 +125,7 @@ def model2vec_results(tiny: Bundle, folders: Sequence[str], data: Data, texts: S
 def main(tiny: Bundle, small: Bundle, folders: Sequence[str]) -> bool:
     data = load_dataset("banking77")
     texts = [data.texts[row] for row in np.random.default_rng(0).permutation(data.scored.rows)[:1500]]
-    times = race(texts, Encoder(tiny).encode_one, Encoder(small).encode_one, turn=_TURN)
+    times = cpu_race(texts, Encoder(tiny).encode_one, Encoder(small).encode_one)
     results = [
         quicker("Encoder, against SMALL's", *times, least=15),
         *device_results(tiny, small, data, texts),
