@@ -2,13 +2,14 @@
 
 import csv
 import io
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, BrowserContext, Page, sync_playwright
+from playwright.sync_api import Browser, BrowserContext, Error, Page, sync_playwright
 
 NETWORK_NAME = "coordinator.test"
 """It leads to loopback, but a browser treats it as it does any address on the network."""
@@ -58,10 +59,16 @@ class Phone:
         self.faults: list[str] = []
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", self._note)
-        self.page.goto(address)
+        try:
+            self.page.goto(address)
+        except Error as error:
+            if "ERR_CERT_AUTHORITY_INVALID" not in error.message:
+                raise
+            self.page.click("#details-button")  # the browser's warning about a self-signed certificate
+            self.page.click("#proceed-link")
 
     def _note(self, message: Any) -> None:
-        if message.type == "error" and "Failed to load resource" not in message.text:
+        if message.type == "error" and not re.search("Failed to load resource|SSL certificate", message.text):
             self.faults.append(message.text)
 
     def agree(self, name: str = "") -> None:

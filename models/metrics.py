@@ -20,6 +20,9 @@ class Scores(NamedTuple):
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
+    if logits.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
+        odds = np.exp(logits - logits[logits.argmax()])
+        return odds / np.add.reduce(odds)
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
 

@@ -63,6 +63,9 @@ class LabelMeans:
     def is_familiar(self, features: np.ndarray) -> np.ndarray:
         """Whether one text, or each of [texts, features], is like the examples of some label."""
         directions, least_cosines = self._bounds
+        if features.ndim == 1:
+            margins = features.dot(directions) - least_cosines * float(features.dot(features)) ** 0.5
+            return margins[margins.argmax()] >= 0
         lengths = np.sqrt((features * features).sum(axis=-1, keepdims=True))
         return (features @ directions >= least_cosines * lengths).any(axis=-1)
 

@@ -188,9 +188,13 @@ class Database:
             return self._connection.executemany(sql, rows).rowcount
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        with self.turn, self._explained():
-            self._catch_up()
-            return self._connection.execute(sql, parameters).fetchall()
+        with self.turn:
+            try:
+                self._catch_up()
+                return self._connection.execute(sql, parameters).fetchall()
+            except Exception:
+                with self._explained():  # only now, since entering it takes as long as a small query
+                    raise
 
     def row(self, sql: str, *parameters: object) -> sqlite3.Row | None:
         return next(iter(self.rows(sql, *parameters)), None)

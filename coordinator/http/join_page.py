@@ -55,6 +55,12 @@ def page() -> str:
     return render_template_string((_OWN / name).read_text(encoding="utf-8"), code=_version())
 
 
+@join_page.get("")
+def without_slash() -> Response:
+    """Flask's own redirect would drop a proxy's path prefix."""
+    return Response(status=308, headers={"Location": "join/"})
+
+
 @join_page.get("/service-worker.js")
 def service_worker() -> Response:
     """It must lie beside the page, to be allowed to serve it."""

@@ -22,6 +22,8 @@ def is_unsure(
     chances: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
 ) -> np.ndarray:
     """For one text or many that the owner has not labelled, with `chances` [..., labels]."""
+    if chances.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
+        return np.asarray(_is_one_unsure(chances, features, personal, fleet))
     top = np.partition(chances, -2, axis=-1)
     close = top[..., -1] < _CLOSE * top[..., -2]
     if fleet is None or close.all():
@@ -31,3 +33,14 @@ def is_unsure(
         if not familiar.all():
             familiar = familiar | (own.anchors.cosines(features).max(axis=-1) >= _LIKE_OWN)
     return close | ~familiar
+
+
+def _is_one_unsure(
+    chances: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
+) -> bool:
+    if np.count_nonzero(_CLOSE * chances > chances[chances.argmax()]) > 1:
+        return True
+    if fleet is None or fleet.is_familiar(features):
+        return False
+    parts = filter(None, (personal.learned, personal.feedback))
+    return all(own.anchors.cosines(features).max() < _LIKE_OWN for own in parts)

@@ -16,6 +16,7 @@ from edgewit.models.personal.kernel import Anchors, Kernel, evenly, similarities
 from edgewit.models.personal.part import Personal
 from edgewit.models.personal.verdict import is_unsure, pinned
 from edgewit.models.shard import Shard
+from edgewit.models.survey import LabelMeans
 
 seeds = st.integers(0, 9999)
 WIDTH, TOPICS = 64, 12
@@ -252,3 +253,16 @@ def test_a_pinned_label_wins_and_close_labels_are_unsure():
     assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
     chances = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]])
     assert is_unsure(chances, texts([0, 1]), Personal.blank(3, 0), None).tolist() == [True, False]
+
+
+def test_one_text_is_unsure_exactly_when_it_would_be_among_many():
+    random = np.random.default_rng(0)
+    features, labels = random.normal(size=(200, 16)).astype(np.float32), np.arange(20) % 3
+    head, chances = Head.blank("abc", "id", 16), random.dirichlet(np.ones(3), 200)
+    fleet = LabelMeans(3 * features[:3], np.ones(3) / 3, 1.0)
+    personal = fit_personal(head, shard_of(labels), features.__getitem__)
+    many = is_unsure(chances, features, personal, fleet)
+    assert [
+        is_unsure(*each, personal, fleet) for each in zip(chances, features, strict=True)
+    ] == many.tolist()
+    assert is_unsure(chances, features, personal, None).sum() < many.sum() < len(many)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.phones import NETWORK_NAME, as_table
-from edgewit.coordinator import actions
+from edgewit.coordinator import actions, tls
 from edgewit.demo.links import Conditions, Relay
 from tests.browser import overflows
 from tests.rig import edgewit_json, rated, until
@@ -56,9 +56,8 @@ def test_the_owner_rates_corrects_and_undoes(rig, phones):
     assert listed(phone) == [("First text", "funny"), ("Third text", ""), ("Second text", "")]
     assert phone.predict("First text") == "funny"
 
-    page.wait_for_timeout(750)  # the buttons wait out a double tap
     page.get_by_role("button", name="not_funny").click()
-    expect(page.locator("#saved")).to_contain_text("Saved as not_funny: First text")
+    expect(page.locator("#saved")).to_contain_text("not_funny")
     expect(page.locator("#text")).to_have_value("Second text")
     assert phone.predict("First text") == "not_funny"
     page.get_by_role("button", name="Undo").click()
@@ -173,3 +172,26 @@ def test_a_browser_that_lacks_something_is_told(rig, phones, script, words):
     phone = phones(script=script)
     expect(phone.page.locator("#problem")).to_contain_text(words)
     assert phone.page.locator("#consent").is_hidden()
+
+
+def test_texts_that_are_typed_and_rated_in_haste_are_all_kept(rig, phones):
+    rig.start()
+    phone = phones().join()
+    for number in range(8):
+        phone.page.locator("#text").press_sequentially(f"Text {number}")
+        phone.page.get_by_role("button", name="funny", exact=True).click()
+    until(lambda: len(listed(phone)) == 8)
+    assert listed(phone)[::-1] == [(f"Text {number}", "funny") for number in range(8)]
+
+
+def test_under_a_self_signed_certificate_an_open_page_goes_on_learning_offline(rig, phones):
+    tls.make_certificate(rig.create().folder, ["127.0.0.1"])
+    rig.serve()
+    phone = phones().join()
+    expect(phone.page.locator("#cautions")).to_contain_text("will not open offline")
+    phone.call("limit", {"paused": True})
+    rig.halt()
+    phone.add_file(as_table(rated(count=20)))
+    phone.wait_until_fitted(rig.run().served, 20)
+    phone.call("erase", rated()[0][0])
+    phone.wait_until_fitted(rig.run().served, 19)

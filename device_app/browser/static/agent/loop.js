@@ -16,7 +16,14 @@ import { Work } from "./work.js";
 /** @import { Store } from "../store/database.js" */
 /** @import { Library } from "../store/library.js" */
 
-/** @typedef {{ store: Store, library: Library, model: Model, battery: { charging: boolean, percent: number } }} Parts */
+/**
+ * @typedef {object} Parts What the agent shares with the rest of the device.
+ * @property {Store} store
+ * @property {Library} library
+ * @property {Model} model
+ * @property {import("../workers/calls.js").Remote<typeof import("../workers/learner.js").functions>} learner
+ * @property {{ charging: boolean, percent: number }} battery
+ */
 
 /** An installed strategy is Python, so a run whose devices need one leaves a browser out. */
 const CAPABILITIES = [
@@ -70,7 +77,6 @@ export class Agent {
 
   stop() {
     this.#stopping.abort();
-    this.#tools.work.close();
     this.wake();
   }
 

@@ -3,7 +3,6 @@
 import { isRepeat, redrawn } from "../federation/secure/repeats.js";
 import { trainedOn } from "../models/shard.js";
 import { centreOf } from "../models/survey.js";
-import { Remote } from "../workers/calls.js";
 import { spentTodayS } from "./costs.js";
 import { whySpent, whyUnsafe } from "./protection.js";
 
@@ -16,13 +15,10 @@ const LEAST_BATTERY_PERCENT = 30;
 const ENCODED_AT_ONCE = 16;
 const ENCODING_SPELL_MS = 3000;
 const RETRY_MS = 600_000;
-const LEARNER_IDLE_MS = 60_000;
 /** A personal part is fitted to new heads for at most this share of the time. */
 const FITTING_SHARE = 0.2;
 
 export class Work {
-  /** @type {Remote<typeof import("../workers/learner.js").functions>} */
-  #learner = new Remote("learner.js", LEARNER_IDLE_MS);
   #refusal = { reason: "", until: 0 };
   #nextFitAt = 0;
   #parts;
@@ -35,10 +31,6 @@ export class Work {
   constructor(parts, costs) {
     this.#parts = parts;
     this.#costs = costs;
-  }
-
-  close() {
-    this.#learner.close();
   }
 
   /** Why the owner's limits allow no work now, or nothing. It quotes limits and never readings. */
@@ -130,8 +122,8 @@ export class Work {
     const { secret } = await this.#parts.store.fact("guard");
     const drawn = isRepeat(head, round, settings) ? redrawn(own, secret, round) : own;
     const delta = await this.#costs.spend("train", async () => {
-      const beta = await this.#learner.call("beta", key, head, shard, settings);
-      return this.#learner.call("train", head, drawn, beta, settings, round, centre);
+      const beta = await this.#parts.learner.call("beta", key, head, shard, settings);
+      return this.#parts.learner.call("train", head, drawn, beta, settings, round, centre);
     });
     return { delta, examples: own.labels.length, revision: unencoded.length ? -1 : revision, erasures };
   }
@@ -142,6 +134,6 @@ export class Work {
    */
   async evaluate(head, rival) {
     const { key, shard } = await this.examples();
-    return this.#costs.spend("other", () => this.#learner.call("evaluate", key, head, shard, rival));
+    return this.#costs.spend("other", () => this.#parts.learner.call("evaluate", key, head, shard, rival));
   }
 }

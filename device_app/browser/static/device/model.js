@@ -5,8 +5,8 @@ import { blankPersonal, chances as chancesOf } from "../models/personal/part.js"
 import { isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
-import { erase, setLabel } from "../store/examples.js";
-import { Remote, WorkerEnded } from "../workers/calls.js";
+import { erase } from "../store/examples.js";
+import { Remote } from "../workers/calls.js";
 
 /** @import { Store } from "../store/database.js" */
 /** @import { Fitted } from "../store/facts.js" */
@@ -86,17 +86,22 @@ export class Model {
     return { text, label: scores[0][0], scores, unsure, own: own.map(({ label }) => label) };
   }
 
+  /** Have the workers running, so that the first prediction does not wait, and no later one needs the network. */
+  async warmUp() {
+    await this.encode((await this.served()).bundle, []);
+    await this.#fitter.call("forget");
+    if ((await this.#store.fact("fitted"))?.code !== CODE) await this.refit();
+  }
+
   /**
-   * Store a rating, and only then teach it to the personal part, so that no failure of that can lose it.
-   * @param {string} text
-   * @param {string} label
+   * Bring the owner's latest changes into the personal part: feedback at once, and then a whole fit if that is due.
+   * @param {number} most Of the newest texts, to encode. The rest are left to the agent, within its limits.
    */
-  async learn(text, label) {
-    await this.#store.change((change) => setLabel(change, text, label));
-    await this.encodeAndSave([text]);
-    const snapshot = await this.#library.snapshot((await this.served()).head);
-    if (snapshot.rows.length <= ALWAYS_REFITTED) await this.refit();
-    else await this.#save(await this.#current(), snapshot);
+  async catchUp(most) {
+    const { unencoded } = await this.#library.snapshot((await this.served()).head);
+    for (const text of unencoded.slice(-most).reverse()) await this.encodeAndSave([text]);
+    await this.#save(await this.#current(), await this.#library.snapshot((await this.served()).head));
+    await this.refit();
   }
 
   /**
@@ -109,12 +114,8 @@ export class Model {
       for (const example of restored) await change.examples.put(example);
     });
     if (restored.length) await this.encodeAndSave([restored[0].text]);
-    this.#fitter.close();
+    await this.#fitter.call("forget");
     if (await this.#store.fact("served")) await this.refit();
-  }
-
-  async isFitted() {
-    return (await this.#store.fact("fitted"))?.code === CODE;
   }
 
   /** Whether the head has changed since the last whole fit, or the examples have by more than a little feedback. */
@@ -122,14 +123,15 @@ export class Model {
     const [served, fitted] = [await this.served(), await this.#current()];
     const { rows } = await this.#library.snapshot(served.head);
     const unfitted = rows.filter(({ id }) => id > fitted.newest);
-    const mostUnfitted = Math.min(rows.length / 8, LATEST_FEEDBACK / 2);
+    const mostUnfitted = rows.length <= ALWAYS_REFITTED ? 0 : Math.min(rows.length / 8, LATEST_FEEDBACK / 2);
     const isMostlyFitted = unfitted.every(({ given }) => given) && unfitted.length <= mostUnfitted;
     return fitted.digest !== served.digest || !isMostlyFitted || rows.length - unfitted.length > fitted.examples;
   }
 
-  /** Fit the personal part to the head and the examples as they are once any fit under way is over. */
+  /** Once any fit under way is over, fit the personal part to the head and the examples, unless it still is. */
   async refit() {
     const fit = async () => {
+      if ((await this.#store.fact("fitted"))?.code === CODE && !(await this.isStale())) return;
       const { digest, head } = await this.served();
       const { key, shard, rows, erasures } = await this.#library.snapshot(head);
       const personal = await this.#fitter.call("fit", key, head, shard);
@@ -145,9 +147,7 @@ export class Model {
       await this.#save(fitted, await this.#library.snapshot(head));
     };
     this.#fitting = this.#fitting.then(fit, fit);
-    await this.#fitting.catch((error) => {
-      if (!(error instanceof WorkerEnded)) throw error;
-    });
+    await this.#fitting;
   }
 
   /**
@@ -166,7 +166,7 @@ export class Model {
    * @param {Fitted} fitted
    * @param {Snapshot} snapshot
    */
-  async #save(fitted, { rows, shard }) {
+  async #save(fitted, { key, rows, shard }) {
     const latest = rows.flatMap(({ given }, place) => (given ? [place] : [])).slice(-LATEST_FEEDBACK);
     const personal = withFeedback(fitted.personal, fitted.head, pick(shard, latest));
     const kindOf = (/** @type {Fitted["head"] | undefined} */ head) => JSON.stringify([head?.featureId, head?.labels]);
@@ -174,7 +174,7 @@ export class Model {
       async (change) => {
         const [served, { erasures }] = [await change.fact("served"), await change.fact("revision")];
         if (erasures === fitted.erasures && kindOf(served?.head) === kindOf(fitted.head)) {
-          await change.save("fitted", { ...fitted, personal });
+          await change.save("fitted", { ...fitted, personal, feedbackKey: key });
         }
       },
       { durable: false },

@@ -5,7 +5,7 @@ import { clearRating, startRating } from "./rating.js";
 
 const PAGE = 50;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("adding"));
-let [most, shownFor] = [PAGE, -1];
+let [most, shownFor, waiting] = [PAGE, -1, 0];
 
 form.onsubmit = acting(async () => {
   await add(device.call("addPasted", form.pasted.value));
@@ -29,6 +29,9 @@ part("export").onclick = acting(async () => {
     download: "examples.csv",
   });
   link.click();
+  part("added").textContent = waiting
+    ? `The file leaves out the ${plural(waiting, "text")} that you have yet to rate.`
+    : "";
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 });
 
@@ -45,7 +48,7 @@ export function showExamples({ examples, toRate, ofOtherRuns, revision }) {
   part("export").disabled = !examples;
   part("erase").disabled = !examples && !toRate;
   if (revision !== shownFor) list(most);
-  shownFor = revision;
+  [shownFor, waiting] = [revision, toRate];
 }
 
 /** @param {Promise<{ added: number, toRate: number, known: number, warnings: string[] }>} adding */

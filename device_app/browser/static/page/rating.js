@@ -13,16 +13,19 @@ const HOLD_MS = 700;
 const field = part("text");
 /** @type {string[]} */
 let labels = [];
-let [shownFor, heldUntil, asked] = ["", 0, 0];
+let [shownFor, queued, heldUntil, asked] = ["", "", 0, 0];
 
-field.oninput = predict;
-part("next").onclick = acting(takeNext);
+field.oninput = () => {
+  heldUntil = 0;
+  predict();
+};
+part("next").onclick = acting(() => takeNext(0));
 
 /** @param {import("./dom.js").Status} status */
 export function showRating(status) {
   part("queue").hidden = !status.toRate;
   part("queue-words").textContent = `${plural(status.toRate, "text")} to rate`;
-  const key = JSON.stringify([status.labels, status.model, status.revision]);
+  const key = JSON.stringify([status.labels, status.model, status.taught, status.revision]);
   if (key === shownFor) return;
   [shownFor, labels] = [key, status.labels];
   predict();
@@ -30,7 +33,7 @@ export function showRating(status) {
 
 /** @param {string} text */
 export function startRating(text) {
-  field.value = text;
+  field.value = queued = text;
   openView("rate");
   predict();
 }
@@ -63,9 +66,10 @@ function showGuess(prediction) {
     .slice(1, 3)
     .map(([name, chance]) => `${name} ${percent(chance)}`)
     .join(", ");
+  const isClose = scores[0][1] < 2 * scores[1][1];
   part("guess").replaceChildren(
     element("b", {}, element("bdi", {}, label), ` ${percent(scores[0][1])} `),
-    element("span", { className: "badge warn", hidden: !unsure }, "unsure"),
+    element("span", { className: "badge warn", hidden: !unsure }, isClose ? "unsure" : "unlike what it has learned"),
     " ",
     element("span", { className: "small muted" }, own.length ? `You labelled it ${own.join(", ")}.` : others),
   );
@@ -81,39 +85,51 @@ function showChoices(prediction) {
   const key = JSON.stringify([named, labels]);
   if (part("choices").dataset.shown === key) return;
   part("choices").dataset.shown = key;
-  const list = element("select", { ariaLabel: "Another label" }, new Option("Another label…", ""));
+  const list = element("select", { ariaLabel: "All labels" }, new Option("All labels…", ""));
   list.append(...labels.map((label) => new Option(label, label)));
-  list.onchange = acting(() => rate(list.value).finally(() => (list.value = "")));
-  const buttons = named.map((label) =>
-    element("button", { type: "button", onclick: acting(() => rate(label)) }, label),
-  );
-  part("choices").replaceChildren(...buttons, ...(isFew ? [] : [list]));
+  list.onchange = () => rate(list.value).finally(() => (list.value = ""));
+  const buttons = named.map((label) => element("button", { type: "button", onclick: () => rate(label) }, label));
+  part("choices").replaceChildren(...(isFew ? [] : [list]), ...buttons);
+  part("choices").classList.toggle("many", !isFew);
 }
 
 /** @param {string} label */
 async function rate(label) {
+  const typed = field.value;
   if (performance.now() < heldUntil) return;
-  if (!field.value.trim()) return field.focus();
-  heldUntil = Infinity;
+  if (!typed.trim()) return field.focus();
+  field.value = "";
   try {
-    const typed = field.value;
     const rating = await device.call("rate", typed, label);
     const start = [...rating.text].slice(0, QUOTED_CHARS).join("");
-    showSaved(`Saved as ${label}: ${start}${start === rating.text ? "" : "…"}`, async () => {
+    showSaved(`Saved as ${isolated(label)}: ${isolated(start)}${start === rating.text ? "" : "…"}`, async () => {
       await device.call("restore", rating);
       showSaved("");
       startRating(rating.text);
     });
-    if (field.value === typed) await takeNext();
-  } finally {
-    heldUntil = performance.now() + HOLD_MS;
+    await takeNext(HOLD_MS);
+  } catch (error) {
+    field.value ||= typed;
+    showProblem(error);
   }
 }
 
-async function takeNext() {
-  field.value = await device.call("waitingAfter", field.value);
+/**
+ * A text of the owner's own that is in the field stays there.
+ * @param {number} holdMs
+ */
+async function takeNext(holdMs) {
+  const before = field.value;
+  const next = await device.call("waitingAfter", before);
+  if (field.value === before && (!before.trim() || before === queued)) {
+    field.value = queued = next;
+    heldUntil = next ? performance.now() + holdMs : 0;
+  }
   predict();
 }
+
+/** @param {string} text It keeps its own direction, whatever is around it. */
+const isolated = (text) => `\u2068${text}\u2069`;
 
 /** @type {(words: string, undo?: () => Promise<void>) => void} */
 function showSaved(words, undo) {

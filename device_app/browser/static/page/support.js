@@ -1,6 +1,6 @@
 // What this browser, at this address, can and cannot do.
 
-import { element, part } from "./dom.js";
+import { device, element, part } from "./dom.js";
 
 /** A WebAssembly module that only declares a function on 128-bit vectors. */
 const VECTOR_MODULE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123);
@@ -39,6 +39,7 @@ export async function settleIn() {
   const code = new URL("..", import.meta.url).pathname.split("/").at(-2);
   try {
     await navigator.serviceWorker.register(`service-worker.js?code=${code}`);
+    navigator.serviceWorker.ready.then(() => device.call("noteKept"));
   } catch {
     if (!navigator.serviceWorker?.controller) caution("offline", NOT_OFFLINE);
   }

@@ -32,14 +32,16 @@ part("awake").onchange = acting(keepAwake);
 part("minutes").onchange = acting(async () => {
   if (part("minutes").reportValidity()) await device.call("limit", { dailyMinutes: part("minutes").valueAsNumber });
 });
+part("cancel").onclick = acting(() => device.call("leave"));
 part("leave").onclick = acting(async () => {
   const body = "This device stops training with the others. It keeps your examples, and goes on predicting.";
   if (await confirmed("Leave the run?", body, "Leave")) await device.call("leave");
 });
 
 /** @param {Status} status */
-export function showState({ isEnrolled, limits, activity: { state, reason, progress } }) {
+export function showState({ isEnrolled, bundle, limits, activity: { state, reason, progress } }) {
   const shown = !isEnrolled ? "left" : limits.paused ? "paused" : state;
+  part("cancel").hidden = bundle !== "";
   const [word, tone, words] = STATES[shown];
   Object.assign(part("state-word"), { textContent: word, className: `badge ${tone}` });
   part("state-reason").textContent = `${shown === state && state !== "no_examples" ? reason : ""} ${words}`;

@@ -23,6 +23,7 @@
  * @property {number} examples How many it was fitted to, of which the last has the id `newest`.
  * @property {number} newest
  * @property {number} erasures
+ * @property {string} [feedbackKey] That of the examples when its correction for feedback was made.
  */
 
 export const FACTS = {

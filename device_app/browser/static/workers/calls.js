@@ -36,6 +36,9 @@ export function explained(error) {
  * @template {Functions} Its
  */
 export class Remote {
+  /** A script can be loaded again for sure only from a service worker. Without one, no worker ends for being idle. */
+  static canReload = false;
+
   /** @type {Worker | null} */
   #worker = null;
   /** @type {Map<number, { resolve: (result: any) => void, reject: (error: Error) => void }>} */
@@ -70,7 +73,7 @@ export class Remote {
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   }
 
-  close(why = "The work was called off.") {
+  close(why = "The work was called off. Try again.") {
     this.#worker?.terminate();
     this.#worker = null;
     for (const { reject } of this.#waiting.values()) reject(new WorkerEnded(why));
@@ -79,14 +82,19 @@ export class Remote {
 
   #start() {
     const worker = new Worker(this.#script, { type: "module" });
-    worker.onerror = () => this.close("A part of this page did not load. Check the network, or reload the page.");
+    worker.onerror = () => {
+      this.close("A part of this page did not load. Try again once the coordinator can be reached.");
+      // Under a certificate that the owner let pass, Chromium loads a worker only on a connection that is open.
+      fetch(this.#script).catch(() => {});
+    };
     worker.onmessage = ({ data: { id, result, failure } }) => {
       const call = this.#waiting.get(id);
       if (!call) return this.onNews();
       this.#waiting.delete(id);
       if (failure) call.reject(new EdgewitError(failure));
       else call.resolve(result);
-      if (this.#idleMs && !this.#waiting.size) this.#timer = setTimeout(() => this.close(), this.#idleMs);
+      if (Remote.canReload && this.#idleMs && !this.#waiting.size)
+        this.#timer = setTimeout(() => this.close(), this.#idleMs);
     };
     return worker;
   }

@@ -7,20 +7,24 @@ import { Agent } from "../agent/loop.js";
 import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
 import { Store } from "../store/database.js";
-import { addExamples } from "../store/examples.js";
+import { addExamples, setLabel } from "../store/examples.js";
 import { Library } from "../store/library.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
 import { matchLabel, tidyText } from "../texts/text.js";
 import { asCsv } from "../texts/writing.js";
-import { answerCalls } from "./calls.js";
+import { answerCalls, Remote } from "./calls.js";
 
 /** @import { Facts } from "../store/facts.js" */
 
 const DEPARTURE_RETRY_MS = 60_000;
+const LEARNER_IDLE_MS = 60_000;
+const ENCODED_UNASKED = 256;
 
 const store = new Store();
 const library = new Library(store);
 const model = new Model(store, library);
+/** @type {import("../agent/loop.js").Parts["learner"]} */
+const learner = new Remote("learner.js", LEARNER_IDLE_MS);
 const battery = { charging: true, percent: 100 };
 const leader = new Leader(directAgent);
 /** @type {Agent | null} */
@@ -32,7 +36,7 @@ async function directAgent() {
   const wanted = leader.leads ? token : "";
   if (wanted !== (agent?.token ?? "")) {
     agent?.stop();
-    agent = wanted ? new Agent({ store, library, model, battery }, wanted) : null;
+    agent = wanted ? new Agent({ store, library, model, learner, battery }, wanted) : null;
     agent?.run();
   }
   if (leader.leads) await tellDeparture(store);
@@ -45,16 +49,25 @@ store.watch((names) => {
 });
 setInterval(directAgent, DEPARTURE_RETRY_MS);
 
+/**
+ * The change is already stored, so the owner need not wait for this. If it fails, the agent or the next change tries again.
+ * @param {number} most
+ */
+function teach(most) {
+  model.catchUp(most).catch(() => {});
+}
+
 /** @param {(labels: string[]) => ReturnType<typeof readExamples>} read */
 async function add(read) {
   const { labels } = (await model.served()).head;
   const { examples, warnings } = read(labels);
   const counts = await store.change((change) => addExamples(change, examples, labels));
-  if (!(await store.fact("link")).token) {
-    // there is no agent to do it
-    await model.encodeAndSave((await library.snapshot((await model.served()).head)).unencoded);
-    await model.refit();
-  }
+  const [{ token }, { paused }, { state }] = [
+    await store.fact("link"),
+    await store.fact("limits"),
+    await store.fact("activity"),
+  ];
+  if (!token || paused || state === "sitting_out") teach(token ? ENCODED_UNASKED : Infinity); // as no agent will
   return { ...counts, warnings };
 }
 
@@ -73,6 +86,7 @@ export const functions = {
       labels,
       bundle: served?.bundle ?? "",
       model: `${fitted?.digest ?? served?.digest} ${fitted?.examples}`,
+      taught: fitted?.feedbackKey,
       revision: (await store.fact("revision")).examples,
       examples: examples.filter(({ label }) => label).length,
       ofOtherRuns: examples.filter(({ label }) => label && !labels.includes(label)).length,
@@ -91,11 +105,10 @@ export const functions = {
   join: (token, name, insists) => join(store, token, name, insists),
   leave: () => leave(store),
 
-  /** Load the encoder now, so that the first prediction does not wait for it. */
-  async warmUp() {
-    await model.encode((await model.served()).bundle, []);
-    if (!(await model.isFitted())) await model.refit();
-  },
+  warmUp: () => model.warmUp().then(() => learner.call("forget")),
+
+  /** A service worker now holds all of the code. */
+  noteKept: () => void (Remote.canReload = true),
 
   predict: (/** @type {string} */ text) => model.predict(tidyText(text)),
 
@@ -107,7 +120,9 @@ export const functions = {
   async rate(typed, label) {
     const text = tidyText(typed);
     const before = await library.examplesOf(text);
-    await model.learn(text, matchLabel(label, (await model.served()).head.labels));
+    const known = matchLabel(label, (await model.served()).head.labels);
+    await store.change((change) => setLabel(change, text, known));
+    teach(1);
     return { text, before };
   },
 
@@ -138,7 +153,7 @@ export const functions = {
 
   exported: async () => asCsv((await library.examples()).filter(({ label }) => label).reverse()),
 
-  erase: (/** @type {string | null} */ text) => model.erase(text),
+  erase: (/** @type {string | null} */ text) => model.erase(text).then(() => learner.call("forget")),
 
   limit: (/** @type {Partial<Facts["limits"]>} */ changes) => store.change((change) => change.amend("limits", changes)),
 

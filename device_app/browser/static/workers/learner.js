@@ -27,6 +27,9 @@ function remember(name, key, make) {
 export const functions = {
   train,
 
+  /** Drop all that was made from examples. */
+  forget: () => remembered.clear(),
+
   /** @type {(key: string, head: Head, shard: Shard, settings: any) => number} */
   beta: (key, head, shard, settings) =>
     remember("beta", `${key} ${head.labels.length} ${JSON.stringify(settings)}`, () =>
