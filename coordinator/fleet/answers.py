@@ -3,6 +3,7 @@
 import msgspec
 
 from ...federation.aggregation.plain import credited_examples
+from ...federation.capabilities import can_do
 from ...federation.labels import decode_update
 from ...federation.run import Phase, Run
 from ...federation.secure.inputs import form_for
@@ -11,10 +12,58 @@ from ...federation.secure.transcript import check_keys
 from ...models.head import Head
 from ...models.survey import LabelMeans, layout_for
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Receipt, Report, TaskKind, as_line
+from ...protocol.messages import CheckIn, Receipt, Report, TaskKind, as_line
 from ...protocol.tensors import is_cut_short
-from ..errors import CutShort
+from ..errors import CutShort, NotFound
 from ..store import Store
+from ..store.devices import Presence
+
+GRACE_S = 10.0
+"""How long after it is due a device still counts as there."""
+
+
+def take_upload(
+    store: Store,
+    run: Run,
+    head: Head,
+    device: int,
+    task_id: str,
+    examples: int | None,
+    body: bytes,
+    now: float,
+) -> Receipt:
+    """Check an update and store it. Only a task's first upload counts. `head` is the run's latest.
+
+    A masked one comes with no count of `examples`. It shares its transaction with other devices' requests,
+    so it raises only before it has written anything.
+    """
+    task, masked = store.tasks.state(task_id, device), examples is None
+    kinds = ("survey", "train", "evaluate") if masked else ("survey", "train")
+    if task is None or task.kind not in kinds or masked != run.settings.secure_aggregation:
+        raise NotFound("This device has no training task with that id. Check in for new work.")
+    if task.status in ("accepted", "refused"):
+        return Receipt(task.status, task.reason)
+    if task.status != "pending":
+        store.tasks.note_late_answer(task_id, now)
+        return Receipt("late", f"Round {task.round} went on without it. Check in for new work.")
+    assert run.phase
+    receipt, credited = judge_upload(run, run.phase, head, examples, body)
+    store.tasks.save_upload(task_id, receipt, credited, body, now)
+    if task.kind == "train":
+        store.devices.note_upload(device, receipt, credited, Presence(now, now, now + GRACE_S))
+    return receipt
+
+
+def take_check_in(store: Store, run: Run, device: int, message: CheckIn, unable: str, now: float) -> bool:
+    """Keep its report, and decline a task that it cannot do. Returns whether it answered an open task."""
+    answered = message.report is not None and record_report(store, run, device, message.report, now)
+    is_out = unable or message.state in ("no_examples", "sitting_out")
+    if run.phase and is_out and run.phase.kind != "unmask":
+        answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
+    elif run.phase and message.state == "ready" and not can_do(run.phase.kind, message.capabilities):
+        reason = f"Its agent has no {run.phase.kind} task."
+        answered |= store.tasks.decline(device, run.phase.round, reason, now)
+    return answered
 
 
 def judge_upload(

@@ -84,6 +84,10 @@ class Tasks:
         sql = "SELECT id FROM tasks WHERE device = ? AND round = ? AND status = 'pending'"
         return self._database.value(sql, device, round)
 
+    def pending_devices(self, phase: Phase) -> list[int]:
+        sql = f"SELECT device FROM tasks WHERE {_OF_PHASE} AND status = 'pending'"
+        return [row[0] for row in self._database.rows(sql, phase.round, phase.kind)]
+
     def is_invited(self, device: int, round: int) -> bool:
         return bool(self._database.value("SELECT 1 FROM tasks WHERE device = ? AND round = ?", device, round))
 
