@@ -2,39 +2,22 @@
 
 import os
 import sqlite3
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
 
-import msgspec
-
-from ..protocol.errors import EdgewitError
 from .connections import WRITING, connect, reading_mode, stamps
+from .sql import Sql, StoreError, as_json
 
-_Record = TypeVar("_Record")
+__all__ = ["Database", "StoreError", "as_json"]
+
 _LOST = object()
 """In place of stamps, when opening a file again has failed and must be tried at its next use."""
 
 _FLUSH_THE_DRIVE = "PRAGMA fullfsync=ON"  # macOS's plain fsync leaves data in the drive's own cache
 
 
-class StoreError(EdgewitError):
-    """The store could not be read or written. What it had committed is unchanged."""
-
-    def __init__(self, message: str, *, unwritable: bool = False) -> None:
-        super().__init__(message)
-        self.unwritable = unwritable
-        """Whether the cause is a disk that is full, failing or read-only."""
-
-
-def as_json(record: msgspec.Struct | None) -> str | None:
-    """A record as a column's text, which SQLite's JSON functions can read."""
-    return None if record is None else msgspec.json.encode(record).decode()
-
-
-class Database:
+class Database(Sql):
     """One connection, which threads take turns on. Other processes may open the same file.
 
     `migrations[n]` is the SQL that takes the schema from version n to n + 1. Without `migrate`, an older
@@ -51,8 +34,8 @@ class Database:
         migrate: bool = True,
         or_read: bool = False,
     ) -> None:
+        super().__init__(str(path))
         self.path, self._migrations, self._migrate = path, migrations, migrate
-        self.turn = threading.RLock()
         self._functions: dict[str, Callable[[str], str]] = {}
         self._openings = 0
         self._read_only_at: object = None  # the files' stamps, while it can only read
@@ -108,14 +91,10 @@ class Database:
                 raise error
 
     def _prepare(self, migrations: Sequence[str], create: bool, writing: bool) -> None:
-        version = self.value("PRAGMA user_version")
-        if version > len(migrations):
-            raise StoreError(
-                f"{self.path} is from a newer Edgewit (store version {version}; this one reads up to "
-                f"{len(migrations)}). It was left untouched. Upgrade Edgewit to open it."
-            )
+        version = self.version()
+        self._refuse_newer(version, len(migrations))
         if version == 0 and not create:
-            raise self._damaged("it is empty")
+            raise self.damaged("it is empty")
         self.execute("PRAGMA temp_store=MEMORY")
         if not writing:
             return
@@ -126,16 +105,10 @@ class Database:
         if version == len(migrations) or not self._migrate:
             return
         with self.transaction():
-            for script in migrations[self.value("PRAGMA user_version") :]:
+            for script in migrations[self.version() :]:
                 for statement in script.split(";\n"):
                     self.execute(statement)
             self.execute(f"PRAGMA user_version={len(migrations)}")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         with self.turn:
@@ -144,11 +117,6 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """All or nothing. A transaction inside another is part of it.
-
-        A durable one is on the disk when it ends. The others survive a killed process, but a power
-        cut may undo them, so they are for what can be derived or asked for again.
-        """
         with self.turn:
             self._catch_up(to_write=True)
             if not self._connection.in_transaction and durable != self._durable:
@@ -159,7 +127,6 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Let several reads see one moment, without holding up other processes' writes."""
         with self.turn:
             self._catch_up()
             with self._begun("BEGIN"):
@@ -179,7 +146,6 @@ class Database:
                 self._connection.rollback()
 
     def execute(self, sql: str, *parameters: object) -> int:
-        """Run a statement, and return how many rows it changed."""
         with self.turn, self._explained():
             return self._connection.execute(sql, parameters).rowcount
 
@@ -196,14 +162,6 @@ class Database:
                 with self._explained():  # only now, since entering it takes as long as a small query
                     raise
 
-    def row(self, sql: str, *parameters: object) -> sqlite3.Row | None:
-        return next(iter(self.rows(sql, *parameters)), None)
-
-    def value(self, sql: str, *parameters: object) -> Any:
-        """The first column of the first row, or None."""
-        row = self.row(sql, *parameters)
-        return None if row is None else row[0]
-
     def define(self, name: str, function: Callable[[str], str]) -> None:
         """Let this connection's SQL call a pure function of one text."""
         with self.turn:
@@ -211,21 +169,16 @@ class Database:
             self._connection.create_function(name, 1, function, deterministic=True)
 
     def data_version(self) -> int:
-        """A number that changes whenever another connection commits."""
         return self.value("PRAGMA data_version") + (self._openings << 32)
 
-    def decoded(self, data: bytes | str, kind: type[_Record]) -> _Record:
-        """A record that was stored as JSON. SQLite keeps no checksums, so damage may first show here."""
-        try:
-            return msgspec.json.decode(data, type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise self._damaged(error) from None
+    def version(self) -> int:
+        return self.value("PRAGMA user_version")
 
     def check(self) -> None:
         """Read the whole file, and raise if any of it is damaged."""
         verdict = self.value("PRAGMA quick_check(1)")
         if verdict != "ok":
-            raise self._damaged(" ".join(verdict.split()))
+            raise self.damaged(" ".join(verdict.split()))
 
     @contextmanager
     def deleting_in_little_room(self) -> Iterator[None]:
@@ -259,20 +212,17 @@ class Database:
             copy.execute(_FLUSH_THE_DRIVE)
             self._connection.backup(copy)
 
-    def _damaged(self, detail: object) -> StoreError:
-        return StoreError(f"{self.path} is damaged ({detail}). It was left as it is. Restore a backup of it.")
-
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except UnicodeDecodeError:  # SQLite's own complaint quotes the damage
-            raise self._damaged("its schema is not text") from None
+            raise self.damaged("its schema is not text") from None
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             match code:
                 case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                    raise self._damaged(error) from None
+                    raise self.damaged(error) from None
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                     advice = "The disk is full or failing. Nothing stored is lost. Free some space."
                 case sqlite3.SQLITE_BUSY:

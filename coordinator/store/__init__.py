@@ -1,5 +1,7 @@
 """The coordinator's store, which holds all of a run's state."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,9 @@ from ...models.survey import LabelMeans
 from ...protocol.defaults import Defaults, first_defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.tensors import Tensors, pack, sha256, unpack
-from ...storage.database import Database, StoreError, as_json
+from ...storage.database import Database
+from ...storage.peers import Peers, alone
+from ...storage.sql import StoreError, as_json, sole_row
 from .attendance import Attendances
 from .costs import Costs
 from .devices import Devices
@@ -50,6 +54,10 @@ class Store(Database):
         self.events, self.costs, self.scores = Events(self), Costs(self), SimulationScores(self)
         self.attendance, self.sums = Attendances(self), Sums(self)
 
+    def serving(self, on_news: Callable[[], None]) -> AbstractContextManager[Peers]:
+        """Be one of the run's serving processes. `on_news` is called when another of them rings."""
+        return alone(self.folder, "coordinator")
+
     def bundle_path(self, bundle: str) -> Path:
         return self.folder / "bundles" / bundle
 
@@ -58,12 +66,12 @@ class Store(Database):
 
     def save_run(self, run: Run, **changes: object) -> Run:
         run = msgspec.structs.replace(run, **changes)
-        self.execute("INSERT OR REPLACE INTO run (rowid, record) VALUES (1, ?)", msgspec.json.encode(run))
+        self.execute(sole_row("run", "record"), msgspec.json.encode(run))
         return run
 
     def defaults(self) -> Defaults:
         """What the run's settings are when its config does not give them."""
-        record = self.value("SELECT record FROM defaults") if self.value("PRAGMA user_version") > 1 else None
+        record = self.value("SELECT record FROM defaults") if self.version() > 1 else None
         return first_defaults() if record is None else self.decoded(record, Defaults)
 
     def save_defaults(self, defaults: Defaults) -> None:
@@ -85,14 +93,13 @@ class Store(Database):
 
     def add_head(self, head: Head, bundle: str) -> None:
         row = head.sha256, head.round, head.parent, bundle, head.data
-        self.execute("INSERT OR IGNORE INTO heads VALUES (?, ?, ?, ?, ?)", *row)
+        self.execute("INSERT INTO heads VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
 
     def label_means_data(self, digest: str | None) -> bytes | None:
         return self.value("SELECT data FROM label_means WHERE sha256 = ?", digest)
 
     def save_label_means(self, means: LabelMeans) -> None:
-        sql = "INSERT OR REPLACE INTO label_means (rowid, sha256, data) VALUES (1, ?, ?)"
-        self.execute(sql, means.sha256, means.data)
+        self.execute(sole_row("label_means", "sha256", "data"), means.sha256, means.data)
 
     def round_of(self, head: str) -> int:
         """The round that made a kept head, or after which it came in."""
@@ -113,7 +120,8 @@ class Store(Database):
         return [row[0] for row in self.rows(sql, round)]
 
     def heads_starting(self, digits: str) -> list[str]:
-        return [row[0] for row in self.rows("SELECT sha256 FROM heads WHERE instr(sha256, ?) = 1", digits)]
+        sql = "SELECT sha256 FROM heads WHERE substr(sha256, 1, length(?1)) = ?1"
+        return [row[0] for row in self.rows(sql, digits)]
 
     def head_summaries(self, first: str) -> list[HeadSummary]:
         """The head `first`, and then the others from the newest."""
@@ -126,8 +134,7 @@ class Store(Database):
         return Checkpoint(run.round, self.head(run.head), unpack(state) if state else {})
 
     def save_strategy_state(self, strategy: str, state: Tensors) -> None:
-        sql = "INSERT OR REPLACE INTO momentum (rowid, tensors, strategy) VALUES (1, ?, ?)"
-        self.execute(sql, pack(state), strategy)
+        self.execute(sole_row("momentum", "tensors", "strategy"), pack(state), strategy)
 
     def reset_strategy(self, run: Run) -> Run:
         """Have both of the strategy's halves start afresh, as after a head that they did not make."""
@@ -143,13 +150,14 @@ class Store(Database):
     def last_validated(self, first: int, last: int) -> Round | None:
         record = self.value(
             "SELECT record FROM rounds WHERE number BETWEEN ? AND ? "
-            "AND json_type(record, '$.validation') = 'object' ORDER BY number DESC LIMIT 1",
+            "AND json_extract(record, '$.validation') IS NOT NULL ORDER BY number DESC LIMIT 1",
             *(first, last),
         )
         return record and self.decoded(record, Round)
 
     def save_round(self, round: Round) -> None:
-        self.execute("INSERT OR REPLACE INTO rounds VALUES (?, ?)", round.number, as_json(round))
+        sql = "INSERT INTO rounds VALUES (?, ?) ON CONFLICT (number) DO UPDATE SET record = excluded.record"
+        self.execute(sql, round.number, as_json(round))
 
     def cancel_phase(self, run: Run) -> Run:
         """Call off whatever is under way. Uploads for an open round go with it."""

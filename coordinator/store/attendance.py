@@ -6,20 +6,21 @@ from ...federation.absence import KEPT_S, StandIn
 from ...federation.ledger import Attendance
 from ...federation.run import Run
 from ...protocol.tensors import Tensors, pack, unpack
-from ...storage.database import Database
+from ...storage.sql import Sql
 from .devices import READY, readiness
 
 
 class Attendances:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def note_news(self, device: int, news: bool | None) -> None:
         """`news` is None from an agent that cannot report any. Call it before the check-in is noted."""
         self._database.execute(
-            "UPDATE devices SET silent = ?1 IS NULL, "
-            "news = coalesce(?1, news OR state IN ('preparing', 'no_examples')) WHERE id = ?2",
-            *(news, device),
+            "UPDATE devices SET silent = ?, "
+            "news = coalesce(?, CASE WHEN state IN ('preparing', 'no_examples') THEN 1 ELSE news END) "
+            "WHERE id = ?",
+            *(news is None, news, device),
         )
 
     def note_asked(self, round: int) -> None:
@@ -32,16 +33,17 @@ class Attendances:
 
     def count(self, run: Run, now: float) -> Attendance:
         [counts] = self._database.rows(
-            "SELECT total(teacher), total(teacher AND NOT ready), total(ready AND NOT teacher), "
-            "total(ready AND news), total(ready AND silent) FROM "
-            f"(SELECT {READY} AS ready, accepted AND seen_at > ? AS teacher, news, silent "
-            "FROM devices WHERE NOT revoked AND state != 'no_examples')",
+            "SELECT count(*) FILTER (WHERE teacher), count(*) FILTER (WHERE teacher AND NOT ready), "
+            "count(*) FILTER (WHERE ready AND NOT teacher), count(*) FILTER (WHERE ready AND news = 1), "
+            "count(*) FILTER (WHERE ready AND silent = 1) FROM "
+            f"(SELECT {READY} AS ready, accepted > 0 AND seen_at > ? AS teacher, news, silent "
+            "FROM devices WHERE revoked = 0 AND state != 'no_examples') AS fleet",
             *(*readiness(run, now), now - KEPT_S),
         )
-        return Attendance(*map(int, counts))
+        return Attendance(*counts)
 
     def with_news(self, run: Run, now: float) -> list[str]:
-        sql = f"SELECT name FROM devices WHERE news AND {READY}"
+        sql = f"SELECT name FROM devices WHERE news = 1 AND {READY}"
         return [row[0] for row in self._database.rows(sql, *readiness(run, now))]
 
     def label_changes(self, device: int) -> int:
@@ -68,7 +70,8 @@ class Attendances:
     def save_stand_ins(self, stand_ins: Sequence[StandIn], most: int, now: float) -> None:
         """Keep these, and the latest of the others, up to `most` in all."""
         self._database.execute_many(
-            "INSERT OR REPLACE INTO stand_ins SELECT id, ?, ?, ? FROM devices WHERE name = ?",
+            "INSERT INTO stand_ins SELECT id, ?, ?, ? FROM devices WHERE name = ? ON CONFLICT (device) "
+            "DO UPDATE SET round = excluded.round, examples = excluded.examples, tensors = excluded.tensors",
             [(each.round, each.examples, pack(each.tensors), each.device) for each in stand_ins[:most]],
         )
         self._database.execute(

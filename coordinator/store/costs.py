@@ -4,26 +4,31 @@ import msgspec
 
 from ...federation.history import Validation
 from ...protocol.messages import Cost
-from ...storage.database import Database
+from ...storage.sql import Sql
 
 _SUMS = (
     *("reports", "emulated", "bytes_up", "bytes_down", "cpu_s"),
     *("measured", "measured_j", "estimated", "estimated_j"),
 )
 _ADD = (
-    "INSERT INTO costs SELECT round, 1, json_extract(hardware, '$.emulated') IS NOT NULL, "
+    "INSERT INTO costs SELECT round, 1, "
+    "CASE WHEN json_extract(hardware, '$.emulated') IS NULL THEN 0 ELSE 1 END, "
     "?, ?, ?, ?, ?, ?, ? FROM tasks JOIN devices ON devices.id = device "
     "WHERE tasks.id = ? AND device = ? AND kind = 'train' AND tasks.cost IS NULL "
-    f"ON CONFLICT (round) DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _SUMS)}"
+    "ON CONFLICT (round) DO UPDATE SET "
+    + ", ".join(f"{name} = costs.{name} + excluded.{name}" for name in _SUMS)
 )
-_UPDATES = "json_extract(record, '$.accepted') + ifnull(json_extract(record, '$.refused'), 0)"
+_UPDATES = (
+    "CAST(json_extract(record, '$.accepted') AS BIGINT) "
+    "+ coalesce(CAST(json_extract(record, '$.refused') AS BIGINT), 0)"
+)
 _SO_FAR = (
-    f"SELECT number, total(max({_UPDATES}, ifnull(reports, 0))) OVER upto AS updates, "
+    f"SELECT number, total(max({_UPDATES}, coalesce(reports, 0))) OVER upto AS updates, "
     f"{', '.join(f'total({name}) OVER upto AS {name}' for name in _SUMS)} "
     "FROM rounds LEFT JOIN costs ON round = number WINDOW upto AS (ORDER BY number)"
 )
 _SAMPLED = (
-    "SELECT max(number) FROM rounds WHERE json_type(record, '$.validation') = 'object' "
+    "SELECT max(number) FROM rounds WHERE json_extract(record, '$.validation') IS NOT NULL "
     "GROUP BY (number + ?1 - 2) / ?1 UNION SELECT max(number) FROM rounds"
 )
 
@@ -50,7 +55,7 @@ class CostSoFar(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Costs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def add(self, task: str, device: int, cost: Cost) -> None:

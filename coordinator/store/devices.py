@@ -10,27 +10,29 @@ from ...federation.ledger import Arrivals
 from ...federation.run import Phase, Run
 from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics, Receipt
 from ...protocol.tensors import Tensors, pack, unpack
-from ...storage.database import Database, as_json
+from ...storage.sql import Sql, as_json
 
 DeviceOrder = Literal["name", "lowest_f1", "slowest", "most_missed"]
 
 _ORDER: dict[DeviceOrder, str] = {
-    "name": "name COLLATE NOCASE",
-    "lowest_f1": "json_extract(metrics, '$.personal_f1') NULLS LAST",
-    "slowest": "json_extract(cost, '$.train_s') DESC",
+    "name": "lower(name)",
+    "lowest_f1": "CAST(json_extract(metrics, '$.personal_f1') AS DOUBLE PRECISION) NULLS LAST",
+    "slowest": "CAST(json_extract(cost, '$.train_s') AS DOUBLE PRECISION) DESC NULLS LAST",
     "most_missed": "refused + late DESC",
 }
-READY = "NOT revoked AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
+READY = "revoked = 0 AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 _SHOWN_STATE = (
-    "CASE WHEN state = 'left' THEN state WHEN revoked THEN 'revoked' "
+    "CASE WHEN state = 'left' THEN state WHEN revoked = 1 THEN 'revoked' "
     "WHEN state IN ('enrolled', 'simulated') THEN state "
-    "WHEN max(gone_at, training_until) <= ? THEN 'away' WHEN training_until THEN 'training' ELSE state END"
+    "WHEN max(gone_at, training_until) <= ? THEN 'away' "
+    "WHEN training_until > 0 THEN 'training' ELSE state END"
 )
 _STATUSES = (
     f"SELECT id, name, {_SHOWN_STATE}, reason, seen_at, accepted, refused, late, examples, "
-    "printf('[%s,%s,%s]', ifnull(hardware, 'null'), ifnull(cost, 'null'), ifnull(metrics, 'null')) "
-    "FROM devices"
+    "'[' || coalesce(hardware, 'null') || ',' || coalesce(cost, 'null') || ',' "
+    "|| coalesce(metrics, 'null') || ']' FROM devices"
 )
+_NEXT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM devices)"  # a sequence would leave gaps
 _decode_reports = msgspec.json.Decoder(tuple[Hardware | None, Cost | None, Metrics | None]).decode
 
 
@@ -74,18 +76,22 @@ class Outcomes(NamedTuple):
 
 
 class Devices:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def enrol(self, name: str, nonce_hash: str, now: float) -> Enrolled:
         """The device of that name, which is added unless it is there. One that has left makes way."""
         self._database.execute(
-            "UPDATE OR IGNORE devices SET name = printf('%s (left, #%d)', name, id) "
-            "WHERE name = ? AND state = 'left'",
+            "UPDATE devices SET name = name || ' (left, #' || id || ')' WHERE name = ? AND state = 'left' "
+            "AND NOT EXISTS (SELECT 1 FROM devices AS other "
+            "WHERE other.name = devices.name || ' (left, #' || devices.id || ')')",
             name,
         )
-        sql = "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at) VALUES (?, ?, ?)"
-        self._database.execute(sql, name, nonce_hash, now)
+        self._database.execute(
+            f"INSERT INTO devices (id, name, nonce_hash, enrolled_at) VALUES ({_NEXT_ID}, ?, ?, ?) "
+            "ON CONFLICT DO NOTHING",
+            *(name, nonce_hash, now),
+        )
         [row] = self._database.rows("SELECT id, nonce_hash, revoked FROM devices WHERE name = ?", name)
         return Enrolled(*row)
 
@@ -108,12 +114,22 @@ class Devices:
         self._database.execute("UPDATE devices SET revoked = 1, gone_at = 0 WHERE name = ?", name)
         return self._database.value("SELECT id FROM devices WHERE name = ?", name)
 
-    def note_check_in(self, device: int, message: CheckIn, unable: str, presence: Presence) -> None:
-        state, reason = ("unable", unable) if unable else (message.state, message.reason)
-        self._database.execute(
-            "UPDATE devices SET state = ?, reason = ?, bundle = ?, hardware = coalesce(?, hardware), "
-            "seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ? AND NOT revoked",
-            *(state, reason, message.bundle, as_json(message.hardware), *presence, device),
+    def note_check_ins(self, rows: Iterable[tuple[int, CheckIn, str, Presence, int | None]]) -> None:
+        """Each has a device, its message, why it is unable, its presence, and the label changes it knows of."""
+
+        def values(device: int, said: CheckIn, unable: str, presence: Presence, changes: int | None) -> tuple:
+            news = None if said.capabilities is None else said.news  # the first release cannot report any
+            state, reason = ("unable", unable) if unable else (said.state, said.reason)
+            about = state, reason, said.bundle, as_json(said.hardware)
+            return news is None, news, changes, *about, *presence, device
+
+        self._database.execute_many(
+            "UPDATE devices SET silent = ?, "
+            "news = coalesce(?, CASE WHEN state IN ('preparing', 'no_examples') THEN 1 ELSE news END), "
+            "label_changes = coalesce(?, label_changes), state = ?, reason = ?, bundle = ?, "
+            "hardware = coalesce(?, hardware), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 "
+            "WHERE id = ? AND revoked = 0",
+            [values(*row) for row in rows],
         )
 
     def note_upload(self, device: int, receipt: Receipt, examples: int | None, presence: Presence) -> None:
@@ -159,8 +175,8 @@ class Devices:
 
     def untrained(self) -> list[str]:
         """From the newest, the names of devices that have offered to train and had no update accepted."""
-        sql = "SELECT name FROM devices WHERE state = 'ready' AND NOT (accepted OR revoked) ORDER BY id DESC"
-        return [row[0] for row in self._database.rows(sql)]
+        sql = "SELECT name FROM devices WHERE state = 'ready' AND accepted = 0 AND revoked = 0"
+        return [row[0] for row in self._database.rows(f"{sql} ORDER BY id DESC")]
 
     def count_ready(self, run: Run, now: float) -> int:
         """Devices that could train, and are due to check in before a deadline that starts now."""
@@ -178,11 +194,12 @@ class Devices:
 
     def arrivals(self, run: Run, now: float) -> Arrivals:
         [counts] = self._database.rows(
-            "SELECT total(gone_at > ? AND (state = 'preparing' OR state = 'ready' AND bundle != ?)), "
-            "total(state = 'enrolled') FROM devices WHERE NOT revoked",
+            "SELECT count(*) FILTER "
+            "(WHERE gone_at > ? AND (state = 'preparing' OR state = 'ready' AND bundle != ?)), "
+            "count(*) FILTER (WHERE state = 'enrolled') FROM devices WHERE revoked = 0",
             *(now, run.bundle),
         )
-        return Arrivals(*map(int, counts))
+        return Arrivals(*counts)
 
     def count_by_state(self, now: float) -> dict[str, int]:
         sql = f"SELECT {_SHOWN_STATE}, count(*) FROM devices GROUP BY 1"
@@ -219,13 +236,13 @@ class Devices:
 
     def hardware_reports(self) -> list[tuple[str, str | None, str | None]]:
         """The hardware, cost and bench of each unrevoked device, as JSON, since a page shows few of them."""
-        sql = "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND NOT revoked"
+        sql = "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND revoked = 0"
         return [tuple(row) for row in self._database.rows(sql)]
 
     def add_simulated(self, examples: Mapping[str, int], now: float) -> None:
         self._database.execute_many(
-            "INSERT OR IGNORE INTO devices (name, nonce_hash, enrolled_at, state, examples) "
-            "VALUES (?, '', ?, 'simulated', ?)",
+            "INSERT INTO devices (id, name, nonce_hash, enrolled_at, state, examples) "
+            f"VALUES ({_NEXT_ID}, ?, '', ?, 'simulated', ?) ON CONFLICT DO NOTHING",
             [(name, now, count) for name, count in examples.items()],
         )
 
@@ -242,7 +259,11 @@ class Devices:
 
     def save_simulated_memories(self, memories: Mapping[str, Tensors]) -> None:
         rows = [(name, pack(memory)) for name, memory in memories.items()]
-        self._database.execute_many("INSERT OR REPLACE INTO simulated_memories VALUES (?, ?)", rows)
+        self._database.execute_many(
+            "INSERT INTO simulated_memories VALUES (?, ?) "
+            "ON CONFLICT (device) DO UPDATE SET tensors = excluded.tensors",
+            rows,
+        )
 
 
 def readiness(run: Run, now: float) -> tuple[str, float, float]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ...storage.database import Database
+from ...storage.sql import Sql
 
 EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake", "sum"]
 
@@ -26,12 +26,12 @@ class Event(msgspec.Struct, frozen=True):
 class Events:
     """Where `kinds` is None, it stands for them all."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def add(self, kind: EventKind, round: int, text: str, now: float) -> None:
         """`round` is the last one closed, and `text` is a sentence for the operator."""
-        sql = "INSERT INTO events (kind, round, text, at) VALUES (?, ?, ?, ?)"
+        sql = "INSERT INTO events VALUES ((SELECT coalesce(max(id), 0) + 1 FROM events), ?, ?, ?, ?)"
         self._database.execute(sql, kind, round, text, now)
 
     def count(self, kinds: Sequence[EventKind] | None = None) -> int:
@@ -49,4 +49,4 @@ class Events:
 
 
 def _of_kinds(kinds: Sequence[EventKind] | None) -> str:
-    return "1" if kinds is None else f"kind IN ({', '.join('?' * len(kinds))})"
+    return "TRUE" if kinds is None else f"kind IN ({', '.join('?' * len(kinds)) or 'NULL'})"

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...storage.database import Database, as_json
+from ...storage.sql import Sql, as_json, sole_row
 
 
 class ScoreRow(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ class Scores(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SimulationScores:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def find(self) -> Scores | None:
@@ -40,4 +40,4 @@ class SimulationScores:
         return None if record is None else self._database.decoded(record, Scores)
 
     def save(self, scores: Scores) -> None:
-        self._database.execute("INSERT OR REPLACE INTO scores (rowid, record) VALUES (1, ?)", as_json(scores))
+        self._database.execute(sole_row("scores", "record"), as_json(scores))

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import msgspec
 
 from ...federation.secure.transcript import Transcript
-from ...storage.database import Database
+from ...storage.sql import Sql
 
 
 class Sums:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def transcript(self) -> Transcript:
@@ -21,7 +21,8 @@ class Sums:
             self._database.execute("INSERT INTO transcript VALUES (?)", msgspec.msgpack.encode(transcript))
 
     def charges(self) -> dict[str, int]:
-        return dict(map(tuple, self._database.rows("SELECT name, noisy_sums FROM devices WHERE noisy_sums")))
+        rows = self._database.rows("SELECT name, noisy_sums FROM devices WHERE noisy_sums > 0")
+        return dict(map(tuple, rows))
 
     def charge(self, sums: Mapping[str, int]) -> None:
         """Add so many to each named device's."""

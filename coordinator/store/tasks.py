@@ -9,7 +9,7 @@ import msgspec
 from ...federation.ledger import Tally, TaskStatus
 from ...federation.run import Phase
 from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
-from ...storage.database import Database, as_json
+from ...storage.sql import Sql, as_json
 from .costs import Costs
 
 _OF_PHASE = "round = ? AND kind = ?"
@@ -53,7 +53,7 @@ class Upload(NamedTuple):
 
 
 class Tasks:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def issue(self, phase: Phase, devices: Sequence[str], briefs: Mapping[str, Brief], now: float) -> None:

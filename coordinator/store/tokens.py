@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ...storage.database import Database
+from ...storage.sql import Sql
 
 Role = Literal["enrol", "device", "operator"]
 
@@ -21,6 +21,9 @@ class StoredToken(NamedTuple):
     made_at: float | None
 
 
+_COLUMNS = ", ".join(StoredToken._fields)
+
+
 class TokenRecord(msgspec.Struct, frozen=True):
     """A token's public part. One from the first release has no `name` or `made_at`."""
 
@@ -32,14 +35,14 @@ class TokenRecord(msgspec.Struct, frozen=True):
 
 
 class Tokens:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Sql) -> None:
         self._database = database
 
     def add(self, token: StoredToken) -> None:
-        self._database.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)", *token)
+        self._database.execute(f"INSERT INTO tokens ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", *token)
 
     def find(self, token_id: str) -> StoredToken | None:
-        row = self._database.row("SELECT * FROM tokens WHERE id = ?", token_id)
+        row = self._database.row(f"SELECT {_COLUMNS} FROM tokens WHERE id = ?", token_id)
         return None if row is None else StoredToken(*row)
 
     def working(self, now: float) -> list[TokenRecord]:

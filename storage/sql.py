@@ -1,0 +1,115 @@
+"""What a store's methods need of a database, be it a SQLite file or a PostgreSQL server."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from ..protocol.errors import EdgewitError
+
+_Record = TypeVar("_Record")
+
+Row = Any
+"""Its columns can be had by place, by name, or by unpacking it."""
+
+
+class StoreError(EdgewitError):
+    """The store could not be read or written. What it had committed is unchanged."""
+
+    def __init__(self, message: str, *, unwritable: bool = False) -> None:
+        super().__init__(message)
+        self.unwritable = unwritable
+        """Whether the cause is a disk that is full, failing or read-only."""
+
+
+def as_json(record: msgspec.Struct | None) -> str | None:
+    """A record as a column's text, which `json_extract` can read."""
+    return None if record is None else msgspec.json.encode(record).decode()
+
+
+def sole_row(table: str, *columns: str) -> str:
+    """The statement that sets these columns of a table that has at most one row."""
+    return (
+        f"INSERT INTO {table} (rowid, {', '.join(columns)}) VALUES (1{', ?' * len(columns)}) "
+        f"ON CONFLICT (rowid) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)}"
+    )
+
+
+class Sql(ABC):
+    """One connection, which threads take turns on. Parameters are written `?`, or `?1`, `?2` and so on."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        """What messages call the database."""
+        self.turn = threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[None]:
+        """All or nothing, with every other writer shut out. A transaction inside another is part of it.
+
+        A durable one is on the disk when it ends. The others survive a killed process, but a power
+        cut may undo them, so they are for what can be derived or asked for again.
+        """
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Let several reads see one moment, without holding up other processes' writes."""
+
+    @abstractmethod
+    def execute(self, sql: str, *parameters: object) -> int:
+        """Run a statement, and return how many rows it changed."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int: ...
+
+    @abstractmethod
+    def rows(self, sql: str, *parameters: object) -> list[Row]: ...
+
+    @abstractmethod
+    def version(self) -> int:
+        """How many migrations the schema has had."""
+
+    @abstractmethod
+    def data_version(self) -> int:
+        """A number that changes whenever another connection commits."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the database is found to be damaged."""
+
+    def row(self, sql: str, *parameters: object) -> Row | None:
+        return next(iter(self.rows(sql, *parameters)), None)
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.row(sql, *parameters)
+        return None if row is None else row[0]
+
+    def decoded(self, data: bytes | str, kind: type[_Record]) -> _Record:
+        """A record that was stored as JSON. SQLite keeps no checksums, so damage may first show here."""
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self.damaged(error) from None
+
+    def damaged(self, detail: object) -> StoreError:
+        return StoreError(f"{self.name} is damaged ({detail}). It was left as it is. Restore a backup of it.")
+
+    def _refuse_newer(self, version: int, known: int) -> None:
+        if version > known:
+            raise StoreError(
+                f"{self.name} is from a newer Edgewit (store version {version}; this one reads up to "
+                f"{known}). It was left untouched. Upgrade Edgewit to open it."
+            )
