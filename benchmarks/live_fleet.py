@@ -35,9 +35,9 @@ def new_device(home: Path, url: str, token: str, number: int = 0, fingerprint: s
     with Store(home) as store:
         head = Model(store).current().head
         features, labels = workload.examples_of(number, len(head.labels))
-        store.add_examples([(f"example {row}", str(label)) for row, label in enumerate(labels)])
-        text_ids = sorted(text_id for text_id, _ in store.unencoded(head.feature_id, len(labels)))
-        store.save_features(head.feature_id, zip(text_ids, features, strict=True))
+        store.examples.add([(f"example {row}", str(label)) for row, label in enumerate(labels)])
+        text_ids = sorted(text_id for text_id, _ in store.features.unencoded(head.feature_id, len(labels)))
+        store.features.save(head.feature_id, zip(text_ids, features, strict=True))
     return home
 
 

@@ -59,7 +59,7 @@ def main(bundle: Bundle) -> None:
             truth = [implicit_label(item.grade, alpha) for item in test]
             scores[alpha] = round(100 * f1_score(truth, said, average="macro"), 2)
         with Store(home) as store:
-            upload = max(sent.size for sent in store.sent() if sent.request.startswith("PUT"))
+            upload = max(sent.size for sent in store.sent.latest() if sent.request.startswith("PUT"))
     result = {
         "test_macro_f1": scores,
         "mean": round(statistics.mean(scores.values()), 2),

@@ -107,10 +107,12 @@ def filled_home(home: Path, banking: Encoded, labels: tuple[str, ...], own: Pool
     """A device that has encoded these examples. Their texts are numbered, so that rows may repeat."""
     random_head = make_scratch_home(home, banking.bundle, labels)
     with Store(home) as store:
-        store.add_examples([(f"example {number}", labels[label]) for number, label in enumerate(own.labels)])
-        text_ids = sorted(text_id for text_id, _ in store.unencoded(random_head.feature_id, len(own)))
+        store.examples.add([(f"example {number}", labels[label]) for number, label in enumerate(own.labels)])
+        text_ids = sorted(
+            text_id for text_id, _ in store.features.unencoded(random_head.feature_id, len(own))
+        )
         vectors = (banking.features[row] for row in own.rows)
-        store.save_features(random_head.feature_id, zip(text_ids, vectors, strict=True))
+        store.features.save(random_head.feature_id, zip(text_ids, vectors, strict=True))
         Model(store).install(store.bundle(), head or random_head)
     return home
 

@@ -166,7 +166,7 @@ class Device:
         with self._store.transaction():
             names = self._model.renamed((label for _, label in checked), labels)
             checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
-            added = self._store.add_examples(checked, self.labels)
+            added = self._store.examples.add(checked, self.labels)
         if added:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
@@ -178,7 +178,7 @@ class Device:
         """Whether a label is ever predicted shows only after learning, so only the texts are judged."""
         from ..models.data_warnings import text_warnings
 
-        pending = self._store.new_examples(examples, labels)
+        pending = self._store.examples.new(examples, labels)
         result = Added(len(pending), len(examples) - len(pending))
         encoder = self._model.encoder(self._model.current().bundle)
         result.warnings = text_warnings(encoder.reader, encoder.manifest, dict(examples)) if examples else []
@@ -211,7 +211,9 @@ class Device:
         if label is None:
             return None
         with _as_our_error():
-            return match_label(label, list(dict.fromkeys([*self.labels, *self._store.label_counts()])))
+            return match_label(
+                label, list(dict.fromkeys([*self.labels, *self._store.examples.label_counts()]))
+            )
 
     def export_examples(
         self,

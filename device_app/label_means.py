@@ -14,12 +14,12 @@ from .store.facts import FleetMeans, FleetMeansName, Surveyed
 def own_means(store: Store, head: Head, settings: Settings) -> tuple[int, LabelMeans] | None:
     """How many examples the device trains on, and their means."""
     with store.snapshot():
-        shard = store.shard(head.feature_id, head.labels).trained_on(settings)
+        shard = store.shards.whole(head.feature_id, head.labels).trained_on(settings)
         return (len(shard), means_of(store, head, shard)) if len(shard) else None
 
 
 def means_of(store: Store, head: Head, shard: Shard) -> LabelMeans:
-    return LabelMeans.of(store.features(head.feature_id, shard.rows.tolist()), shard.labels, head)
+    return LabelMeans.of(store.features.blocks(head.feature_id, shard.rows.tolist()), shard.labels, head)
 
 
 def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Surveyed]:
@@ -32,7 +32,7 @@ def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Sur
     counted = known.counted if means == known.means else known.sent
     if means is None or known.feature_id != head.feature_id:
         counted = 0
-    shard, newest = store.examples_since(head.feature_id, head.labels, counted)
+    shard, newest = store.shards.since(head.feature_id, head.labels, counted)
     shard = shard.trained_on(settings)
     if known.sent > counted:
         shard = redrawn(shard, np.random.default_rng())

@@ -18,9 +18,10 @@ from ..models.personal.verdict import is_unsure, pinned
 from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
 from .label_means import fleet_means
-from .store import Dated, Store, StoredModel, not_joined
+from .store import Store, StoredModel, not_joined
 from .store.erasing import delete_all
 from .store.facts import Fading, Revision
+from .store.shards import Dated
 
 if TYPE_CHECKING:
     from ..models.encoder import Encoder
@@ -87,7 +88,7 @@ class Model:
         return self._known[1]
 
     def _reader(self, head: Head) -> Read:
-        return partial(self._store.table, head.feature_id)
+        return partial(self._store.features.table, head.feature_id)
 
     def encoder(self, bundle: str) -> "Encoder":
         loaded = self._encoder
@@ -101,7 +102,9 @@ class Model:
     def predict(self, text: str) -> Prediction:
         current = self.current()
         labels = current.head.labels
-        own = {label: given for label, given in self._store.labels_of(text).items() if label in labels}
+        own = {
+            label: given for label, given in self._store.examples.labels_of(text).items() if label in labels
+        }
         features, is_legible = self.encoder(current.bundle).read(text)
         chances = current.chances(features)
         for label, given in own.items():
@@ -121,10 +124,10 @@ class Model:
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
         bundle, head, _ = self.current()
-        pending = self._store.unencoded(head.feature_id, limit)
+        pending = self._store.features.unencoded(head.feature_id, limit)
         for start in range(0, len(pending), _SAVED_AT_ONCE):
             ids, texts = zip(*pending[start : start + _SAVED_AT_ONCE], strict=True)
-            self._store.save_features(
+            self._store.features.save(
                 head.feature_id, zip(ids, self.encoder(bundle).encode(texts), strict=True)
             )
             if progress:
@@ -140,12 +143,16 @@ class Model:
         """Store one of `labels`, by default the head's, and teach it to the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
-        vector = None if store.is_encoded(head.feature_id, text) else self.encoder(bundle).encode_one(text)
+        vector = (
+            None
+            if store.features.is_encoded(head.feature_id, text)
+            else self.encoder(bundle).encode_one(text)
+        )
         with store.transaction():
             [label] = self.renamed([label], labels or head.labels)
-            text_id = store.set_label(text, label)
+            text_id = store.examples.set_label(text, label)
             if vector is not None:
-                store.save_features(head.feature_id, [(text_id, vector)])
+                store.features.save(head.feature_id, [(text_id, vector)])
             _, head, personal = self.current()  # the agent may have installed another meanwhile
             personal = replace(personal, unfitted=personal.unfitted + 1)
             self._save(self._fit(head) if is_due(personal) else self._with_feedback(personal, head))
@@ -173,7 +180,7 @@ class Model:
         is_new = bundle != store.bundle()
         with store.transaction(durable=is_new):  # the old bundle's files are about to be deleted
             if is_new:
-                store.drop_other_features(head.feature_id)
+                store.features.drop_others(head.feature_id)
             store.save_model(StoredModel(bundle, head.data, self._fit(head).data))
             self._current = None
 
@@ -187,27 +194,27 @@ class Model:
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
         store = self._store
         with store.snapshot():
-            key = store.fact(Revision), store.count_encoded(head.feature_id), head.feature_id, head.labels
+            key = store.fact(Revision), store.features.count(head.feature_id), head.feature_id, head.labels
             if self._validation is None or self._validation[0] != key:
-                self._validation, shard = None, store.shard(head.feature_id, head.labels)
+                self._validation, shard = None, store.shards.whole(head.feature_id, head.labels)
                 if not shard.held_out.any():
                     return None
                 validation = Validation.of(shard, self._reader(head))
                 self._validation = key, validation, shard.rows[validation.places].tolist()
             _, validation, rows = self._validation
             ours, theirs = [], []
-            for block in store.features(head.feature_id, rows):
+            for block in store.features.blocks(head.feature_id, rows):
                 ours.append(head.outputs(block))
                 theirs += [rival.outputs(block)] if rival else []
         return validation.metrics(np.concatenate(ours), np.concatenate(theirs) if rival else None, head.rank)
 
     def _fit(self, head: Head) -> Personal:
-        examples = self._store.dated_examples(head.feature_id, head.labels)
+        examples = self._store.shards.dated(head.feature_id, head.labels)
         personal = fit_personal(head, examples.shard, self._reader(head), self._weights(examples))
         return self._with_feedback(personal, head)
 
     def _with_feedback(self, personal: Personal, head: Head) -> Personal:
-        latest = self._store.dated_feedback(head.feature_id, head.labels, LATEST_FEEDBACK)
+        latest = self._store.shards.dated_feedback(head.feature_id, head.labels, LATEST_FEEDBACK)
         return with_feedback(personal, head, latest.shard, self._reader(head), self._weights(latest))
 
     def _weights(self, examples: Dated) -> np.ndarray | None:

@@ -58,7 +58,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
     with store.snapshot():
         _, head, personal = model.current()
         link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
-        counts, library = store.label_counts(), library_of(store)
+        counts, library = store.examples.label_counts(), library_of(store)
         state, reason = activity.state, activity.reason
         if not link.token:
             state, reason = "left", "It has left its run, and goes on predicting."
@@ -76,15 +76,15 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             examples=sum(counts.values()),
             examples_by_label=dict.fromkeys(head.labels, 0) | counts,
             other_labels=sum(count for label, count in counts.items() if label not in head.labels),
-            news=store.has_news(),
-            encoded_texts=store.count_encoded(head.feature_id),
+            news=store.examples.has_news(),
+            encoded_texts=store.features.count(head.feature_id),
             beta=store.fact(Tuning).beta,
             offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
             taste=personal.taste.vector.tolist() if personal.taste else [],
             half_life_days=store.fact(Fading).half_life_days,
             uploads=traffic.uploads,
             uploads_to=traffic.uploads_to,
-            pending_uploads=store.count_queued(),
+            pending_uploads=store.outbox.count(),
             bytes_sent=traffic.bytes,
             secure=protection_of(store),
             library=library.name,

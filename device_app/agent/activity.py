@@ -34,7 +34,7 @@ def explain(store: Store, orders: Orders, state: DeviceState, reason: str) -> tu
 def _unused(store: Store) -> str:
     if store.fact(Contribution).never:
         return f"The run has ended, and this device's examples have trained nothing in it. {_ADD_ROUNDS}"
-    if store.has_news() and store.fact(Contribution).revision is not None:
+    if store.examples.has_news() and store.fact(Contribution).revision is not None:
         return f"The run has ended, so the latest changes to the examples have trained nothing. {_ADD_ROUNDS}"
     return ""
 

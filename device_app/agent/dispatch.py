@@ -104,7 +104,7 @@ class Dispatcher:
             return False
 
     def _is_light_to_train(self, settings: Settings) -> bool:
-        examples = sum(self._store.label_counts().values()) * settings.local_epochs
+        examples = sum(self._store.examples.label_counts().values()) * settings.local_epochs
         most = min(LIGHT_EXAMPLES, LIGHT_STEPS * settings.batch_size)
         return settings.strategy in BUILT_IN and examples <= most
 

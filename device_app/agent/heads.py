@@ -65,7 +65,7 @@ class Heads:
         head, own = self._fetch(digest, bundle), self._model.current().head.labels
         if head.labels == own:
             return head
-        taken = {*own, *self._store.label_counts()}
+        taken = {*own, *self._store.examples.label_counts()}
         spare = (
             name for number in range(len(taken) + len(head.labels)) if (name := f"#{number}") not in taken
         )

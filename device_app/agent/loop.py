@@ -121,7 +121,7 @@ class Agent:
     def _has_news(self) -> bool:
         """News must not wake a run again and again for sums that the device stays out of."""
         is_told = bool(self._too_few) and self._declined_at == self._store.fact(Revision)
-        return not is_told and self._store.has_news()
+        return not is_told and self._store.examples.has_news()
 
     def _thrift_s(self, orders: Orders, state: DeviceState, cpu_s: float) -> float:
         """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
@@ -240,7 +240,7 @@ class Agent:
             self._send_outbox()
 
     def _send_outbox(self) -> None:
-        while pending := self._store.next_upload():
+        while pending := self._store.outbox.first():
             try:
                 receipt = self._client.upload(*pending)
             except Refused as error:
@@ -251,7 +251,7 @@ class Agent:
                 verdict = f"{receipt.status}. {receipt.reason}".rstrip()
                 log.info("A delta from %d examples was %s", pending.examples, verdict)
                 self._report = Report(pending.task, cost=self._costs.settle())
-            self._store.finish_upload(pending.task, self._client.url)
+            self._store.outbox.finish(pending.task, self._client.url)
 
     def _owners_facts(self) -> object:
         return self._store.fact(Revision), self._store.fact(Limits), self._store.fact(Link).token

@@ -52,7 +52,7 @@ class Sums:
         log.info("A masked input was %s", f"{receipt.status}. {receipt.reason}".rstrip())
         if task.kind != "train":
             return None
-        self._store.finish_upload(task.id, self._client.url)
+        self._store.outbox.finish(task.id, self._client.url)
         return Report(task.id, cost=self._costs.settle())
 
     def _make(self, task: Task) -> Report | bytes:

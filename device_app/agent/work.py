@@ -14,8 +14,9 @@ from ...texts.text import listed
 from ..limits import Limits
 from ..model import Model
 from ..protection import why_spent
-from ..store import Store, Upload
+from ..store import Store
 from ..store.facts import Contribution, Guard, Link, Revision, StrategyMemory
+from ..store.outbox import Upload
 from .costs import Costs
 from .dispatch import Dispatcher
 from .limit_checker import LimitChecker
@@ -72,7 +73,10 @@ class Work:
         if key != self._prepared:
             if unfinished := self._encode(head.feature_id):
                 return unfinished
-            self._prepared, self._no_examples = key, _why_no_examples(self._store.label_counts(), head.labels)
+            self._prepared, self._no_examples = (
+                key,
+                _why_no_examples(self._store.examples.label_counts(), head.labels),
+            )
         if self._no_examples:
             return "no_examples", self._no_examples
         reason = self.sit_out_reason()
@@ -103,7 +107,7 @@ class Work:
             # Examples that came after `prepare` may have had no features yet, so they stay news.
             store.save(Contribution(self._prepared[0].examples if self._prepared else None))
             if task.sum is None:
-                store.queue_upload(upload)
+                store.outbox.add(upload)
             if trained.memory or memory.tensors:
                 store.save(StrategyMemory(key, trained.memory, task.round, job.memory if task.sum else b""))
         return upload
@@ -149,7 +153,7 @@ class Work:
     def _encode(self, feature_id: str) -> tuple[DeviceState, str] | None:
         """Returns the device's state if some text is still without its features."""
         until, reason = time.monotonic() + _ENCODING_SPELL_S, ""
-        while self._store.unencoded(feature_id, 1):
+        while self._store.features.unencoded(feature_id, 1):
             if reason := self._limit_checker.sit_out_reason(about_to_work=True) or self._failure("encode"):
                 break
             if time.monotonic() > until or self._stop.is_set():

@@ -85,13 +85,13 @@ class Worker:
         store = self._store
         with store.snapshot():
             revision = store.fact(Revision)
-            key = revision, store.count_encoded(head.feature_id), head.feature_id, head.labels
+            key = revision, store.features.count(head.feature_id), head.feature_id, head.labels
             if self._loaded is None or self._loaded[0] != key:
                 self._loaded = None
-                shard = store.shard(head.feature_id, head.labels)
+                shard = store.shards.whole(head.feature_id, head.labels)
                 text_ids, rows = np.unique(shard.rows, return_inverse=True)
                 table, filled = np.empty((len(text_ids), head.width), np.float32), 0
-                for block in store.features(head.feature_id, text_ids.tolist()):
+                for block in store.features.blocks(head.feature_id, text_ids.tolist()):
                     table[filled : filled + len(block)] = block
                     filled += len(block)
                 self._loaded = key, table, Shard(shard.device, rows, shard.labels, shard.validation)

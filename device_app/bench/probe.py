@@ -128,7 +128,7 @@ class Probe:
         )
 
     def _encode(self, store: Store, model: Model, examples: list[tuple[str, str]]) -> Spread:
-        store.add_examples(examples)
+        store.examples.add(examples)
         model.encoder(model.current().bundle)
         times_ms = time_calls(model.encode_pending, iter([_BATCH] * (EXAMPLES // _BATCH)), float("inf"))
         model.refit()

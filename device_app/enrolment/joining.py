@@ -49,10 +49,10 @@ def join(
         link = Link(identity.nonces[url], name or identity.name, url, "", fingerprint, place_of(store))
         if asked.secure:
             _patiently(lambda: _check_own_run(store, link, asked))
-        with closing(Client(url, token, store.note_sent, fingerprint)) as client:
+        with closing(Client(url, token, store.sent.note, fingerprint)) as client:
             admission = _patiently(lambda: _enrol(store, client, link, identity, token))
         link = msgspec.structs.replace(link, token=admission.token)
-        with closing(Client(url, link.token, store.note_sent, fingerprint)) as client:
+        with closing(Client(url, link.token, store.sent.note, fingerprint)) as client:
             _patiently(lambda: _move_in(store, client, link, asked))
 
 
@@ -60,7 +60,7 @@ def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
     """Enrolling again ends the token that a device has, so its own run is held to its terms before that."""
     own = store.fact(Link)
     if own.token and own.url == link.url and not has_moved(store):
-        client = Client(own.url, own.token, store.note_sent, link.fingerprint)
+        client = Client(own.url, own.token, store.sent.note, link.fingerprint)
         with closing(client), suppress(Refused):
             check_terms(asked, client.check_in(CheckIn("enrolled", capabilities=capabilities())).secure)
 

@@ -29,7 +29,7 @@ def leave(store: Store, original: bool) -> Left:
             "enrolment. If the original is gone, run `edgewit device leave --original`.",
         )
     try:
-        with closing(Client(link.url, link.token, store.note_sent, link.fingerprint)) as client:
+        with closing(Client(link.url, link.token, store.sent.note, link.fingerprint)) as client:
             client.post("leave", Departure(), Receipt)
         left = Left(link.url, True, f"The coordinator has freed the name {link.name}.")
     except Unreachable as error:

@@ -30,6 +30,6 @@ def client_for(store: Store) -> Client:
     def note_sent(request: str, body: bytes, recipient: str) -> None:
         with store.transaction(durable=False):
             check_enrolled(store)
-            store.note_sent(request, body, recipient)
+            store.sent.note(request, body, recipient)
 
     return Client(link.url, link.token, note_sent, link.fingerprint)

@@ -21,8 +21,9 @@ from ..api.messages import ExampleQuery
 from ..api.routes import add_routes
 from ..device import Device
 from ..example_files import as_file
-from ..store import SENT_KEPT, Store
+from ..store import Store
 from ..store.facts import Revision, UntoldDeparture
+from ..store.sent import SENT_KEPT
 from .candidates import Candidates, GivenTexts, OwnTexts
 from .picks import default_label, rank_candidates
 from .ratings import Rating, Ratings
@@ -105,7 +106,7 @@ def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Can
     def predict() -> Response:
         text = read_message(_Question, _MAX_RATING_BYTES).text
         return answer(
-            msgspec.structs.asdict(device.predict(text)) | {"own": store.labels_of(tidy_text(text))}
+            msgspec.structs.asdict(device.predict(text)) | {"own": store.examples.labels_of(tidy_text(text))}
         )
 
     @app.post("/api/ratings")
@@ -130,11 +131,11 @@ def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
 
     @app.get("/api/sent")
     def sent() -> Response:
-        return answer({"kept": SENT_KEPT, "requests": [describe(record) for record in store.sent()]})
+        return answer({"kept": SENT_KEPT, "requests": [describe(record) for record in store.sent.latest()]})
 
     @app.get("/api/sent/<digest>")
     def sent_body(digest: str) -> Response:
-        for record in store.sent():
+        for record in store.sent.latest():
             if record.body is not None and sha256(record.body) == digest:
                 return Response(record.body, mimetype="application/octet-stream")
         raise NotFound("That request is no longer in the record.")

@@ -46,7 +46,7 @@ class GivenTexts:
             if self._features is None or self._features[0] != current.head.feature_id:
                 encoder = self._model.encoder(current.bundle)
                 self._features = current.head.feature_id, encoder.encode(self._texts, progress)
-            rows = self._store.places_of_unknown(self._texts)
+            rows = self._store.examples.places_of_unknown(self._texts)
             return Unrated(current, [self._texts[row] for row in rows], self._features[1][rows])
 
 
@@ -62,10 +62,14 @@ class OwnTexts:
         with store.snapshot():
             current = self._model.current()
             feature_id = current.head.feature_id
-            key = feature_id, store.fact(Revision), store.count_encoded(feature_id)
+            key = feature_id, store.fact(Revision), store.features.count(feature_id)
             if self._kept is None or self._kept[0] != key:
                 ids = unrated_texts(store, feature_id, _MOST_OWN)
-                features = store.table(feature_id, np.array(list(ids.values()))) if ids else np.empty((0, 0))
+                features = (
+                    store.features.table(feature_id, np.array(list(ids.values())))
+                    if ids
+                    else np.empty((0, 0))
+                )
                 self._kept = key, list(ids), features
             return Unrated(current, *self._kept[1:])
 

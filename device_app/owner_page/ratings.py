@@ -85,4 +85,4 @@ class Ratings:
             self._saved = None
 
     def latest(self) -> list[Rating]:
-        return [Rating(*row) for row in self._store.latest_feedback(LISTED)]
+        return [Rating(*row) for row in self._store.examples.latest_feedback(LISTED)]

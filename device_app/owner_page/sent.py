@@ -6,7 +6,7 @@ import msgspec
 
 from ...protocol.errors import EdgewitError
 from ...protocol.tensors import sha256, unpack
-from ..store import Sent
+from ..store.sent import Sent
 
 
 class Tensor(msgspec.Struct):

@@ -45,4 +45,4 @@ def restore_labels(store: Store, text: str, labels: Sequence[StoredLabel]) -> No
             "INSERT INTO examples (text, id, label, given, added_at) VALUES (?, ?, ?, ?, ?)",
             ((text_id, *label) for label in labels),
         )
-        store.revise()
+        store.examples.revise()

@@ -18,7 +18,7 @@ def follow_labels(store: Store, labels: Sequence[str], before: Sequence[str] = (
     """
     renamed, adopted = dict(zip(before, labels, strict=False)), {}
     with store.transaction():
-        for label in store.label_counts().keys() - renamed.keys():
+        for label in store.examples.label_counts().keys() - renamed.keys():
             with suppress(InputError):
                 adopted[label] = match_label(label, labels)
         _rename(store, renamed | adopted)
@@ -28,7 +28,7 @@ def follow_labels(store: Store, labels: Sequence[str], before: Sequence[str] = (
                 "(SELECT text FROM examples WHERE given AND label = ?)",
                 [(label,) for label in labels],
             )
-            store.revise()
+            store.examples.revise()
 
 
 def _rename(store: Store, names: Mapping[str, str]) -> None:

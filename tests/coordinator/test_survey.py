@@ -56,7 +56,7 @@ def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig)
             "nesterov", timeout=30_000
         )
     with DeviceStore(rig.root / "easy") as store:
-        uploads = [unpack(sent.body) for sent in store.sent() if sent.request.startswith("PUT")]
+        uploads = [unpack(sent.body) for sent in store.sent.latest() if sent.request.startswith("PUT")]
     assert uploads[-1].keys() == {"means", "shares", "power"}
 
     actions.add_rounds(rig.store, 3)

@@ -12,8 +12,8 @@ from edgewit.coordinator import actions
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.demo.links import Relay
 from edgewit.device_app import Device, EdgewitError
-from edgewit.device_app.store import Upload
 from edgewit.device_app.store.facts import Link
+from edgewit.device_app.store.outbox import Upload
 from edgewit.protocol.messages import Admission, Enrolment
 from edgewit.sensors.system import sys_folder
 from tests.faults.mock_server import answering
@@ -84,7 +84,7 @@ def test_a_revoked_device_cannot_free_its_name_by_leaving(rig):
 def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_its_recipient(rig, other):
     device = rig.start(min_devices=1, rounds=1).device(examples=rated())
     rig.train(device)
-    device._store.queue_upload(Upload("a" * 32, 1, b"a delta for the first"))
+    device._store.outbox.add(Upload("a" * 32, 1, b"a delta for the first"))
     first = device._store.fact(Link)
     other.start(min_devices=1, rounds=2).puppets("taken")
     actions.revoke_device(other.store, "taken")
@@ -95,7 +95,7 @@ def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_i
     sent = b"".join(block.data for block in relay.traffic if block.direction == "up")
     assert not any(secret.encode() in sent for secret in ("a delta for", "a" * 32, first.nonce, first.token))
     assert device.status().uploads_to == {rig.url: 1, relay.url: 2}
-    recipients = [each.recipient for each in device._store.sent() if each.request.startswith("PUT")]
+    recipients = [each.recipient for each in device._store.sent.latest() if each.request.startswith("PUT")]
     assert recipients == [relay.url, relay.url, rig.url]
     assert join(rig, rig.root / "device").status().name == "device" and len(rows(rig)) == 1
 
@@ -105,7 +105,7 @@ def test_a_device_keeps_its_name_at_a_new_address_and_its_proof_is_no_use_to_oth
     other.start().puppets("device")
     with pytest.raises(EdgewitError, match="taken"):
         join(other, rig.root / "device")
-    seen_by_other = json.loads(device._store.sent()[0].body)
+    seen_by_other = json.loads(device._store.sent.latest()[0].body)
     assert seen_by_other["proofs"]
     [puppet] = rig.puppets("puppet")
     puppet.client._token = rig.keys.token

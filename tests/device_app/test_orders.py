@@ -119,9 +119,9 @@ def test_labels_are_renamed_by_position_with_the_pins_and_the_personal_part(rig,
 
 def test_a_task_trains_by_position_whatever_its_head_calls_the_labels(rig, mock):
     train_once(rig, mock)
-    mock.device._store.revise()
+    mock.device._store.examples.revise()
     train_once(rig, mock, head=mock.blob(replace(mock.head, labels=("funny", "not_funny")).data))
-    mock.device._store.revise()
+    mock.device._store.examples.revise()
     serve(mock, "funny", "not_funny")
     train_once(rig, mock, head=mock.head.sha256)
     assert mock.uploads == [mock.uploads[0]] * 3 and mock.device.labels == ("funny", "not_funny")
@@ -146,8 +146,8 @@ def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
     device, store = mock.device, mock.device._store
     device.forget()
     device.feedback("Rated", "not_funny")
-    store.add_examples([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
-    store.add_examples([("Rated", "dull"), ("Rated", "witty")], labels=())
+    store.examples.add([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
+    store.examples.add([("Rated", "dull"), ("Rated", "witty")], labels=())
     follow_labels(store, ("dull", "witty"), ("not_funny", "funny"))
     assert sorted((e.text, e.label, e.by_feedback) for e in device.examples()) == [
         ("Apart", "spam", False),

@@ -89,7 +89,7 @@ def test_picks_follow_the_agent_and_each_rating_with_no_candidate_encoded_again(
 
 def test_the_record_holds_every_body_exactly_until_it_is_forgotten(trained):
     with Store(trained._store.home) as store:
-        records = store.sent()
+        records = store.sent.latest()
     with page_of(trained, []) as (_, api):
         shown = api("/api/sent").json()["requests"]
         for record, item in zip(records, shown, strict=True):

@@ -86,8 +86,10 @@ def test_an_app_that_opened_a_full_disk_writes_and_sees_writes_once_there_is_roo
 def test_forget_erases_a_store_that_is_far_larger_than_the_free_space(rig, on_disk):
     device = rig.start().device()
     store, feature_id = device._store, rig.bundle.manifest.feature_id
-    store.add_examples([(f"{SECRET} {number}", "funny") for number in range(5000)])
-    store.save_features(feature_id, [(text, np.ones(384)) for text, _ in store.unencoded(feature_id, 5000)])
+    store.examples.add([(f"{SECRET} {number}", "funny") for number in range(5000)])
+    store.features.save(
+        feature_id, [(text, np.ones(384)) for text, _ in store.features.unencoded(feature_id, 5000)]
+    )
     device.close()
     assert store.path.stat().st_size > 10**7
     script = f"head -c 1m /dev/zero > disk/room; {FULL}; rm disk/room; device forget; cp -r disk/device after"

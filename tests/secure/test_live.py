@@ -52,9 +52,9 @@ def simulated(rig, devices, settings, first):
     """The same fleet, from the features in its homes. Devices train one at a time, as agents do."""
     tables, shards = [], []
     for device in devices:
-        shard = device._store.shard(first.feature_id, first.labels)
+        shard = device._store.shards.whole(first.feature_id, first.labels)
         rows = sum(map(len, tables)) + np.arange(len(shard))
-        tables.append(device._store.table(first.feature_id, shard.rows))
+        tables.append(device._store.features.table(first.feature_id, shard.rows))
         shards.append(Shard(shard.device, rows, shard.labels, shard.validation))
     fleet = SimulatedFleet(np.concatenate(tables), shards, settings, cryptography=False)
     together = fleet.deltas
