@@ -17,3 +17,7 @@ class CutShort(EdgewitError):
 
 class Unable(EdgewitError):
     """The device cannot take part, and its agent is too old to hear that in any way but as an error."""
+
+
+class Stopping(EdgewitError):
+    """This process is about to end. Another, or this one restarted, will answer."""

@@ -1,4 +1,4 @@
-"""Serving a coordinator's folder: the WSGI server, and the clock that drives deadlines."""
+"""Serving a coordinator's folder: the HTTP server, and the clock that drives deadlines."""
 
 import logging
 import threading
@@ -13,11 +13,10 @@ from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
-from ..storage.folders import sole_use
-from ..web.server import listening
-from .fleet import MAX_HELD, Fleet
-from .http.access import MAX_DOWNLOADS
+from ..web.server import listening, room_for_connections
+from .fleet import Fleet
 from .http.app import create_app
+from .http.device_api import QUICK_PATHS
 from .reconfigure import take_config
 from .reports.status import run_status
 from .runner import TICK_S
@@ -26,7 +25,9 @@ from .tls import server_context
 
 log = logging.getLogger(__name__)
 
-_WORKING_THREADS = 16
+_THREADS = 16
+_HELD_SHARE = 0.9
+"""Of the connections. The rest are for uploads, downloads and the operator."""
 
 
 @contextmanager
@@ -38,20 +39,20 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
             f"Plain HTTP on {host} would show tokens and deltas to the network. "
             "Run `edgewit coordinator certificate`, or pass --allow-http if a proxy adds TLS."
         )
-    with Store(folder) as store, sole_use(folder, "coordinator"):
+    stopping, due = threading.Event(), threading.Event()
+    with Store(folder) as store, store.serving(due.set) as peers:
         _resume(store)
-        fleet = Fleet(store)
-        stopping = threading.Event()
-        clock = threading.Thread(target=_keep_time, args=(fleet, stopping), name="clock")
-        threads = MAX_HELD + MAX_DOWNLOADS + _WORKING_THREADS
-        with listening(create_app(fleet), host, port, threads, tls) as address:
-            clock.start()
-            try:
-                yield address
-            finally:
-                stopping.set()
-                fleet.close()
-                clock.join()
+        with Store(folder) as reader:
+            fleet = Fleet(store, reader, peers, int(_HELD_SHARE * room_for_connections()))
+            clock = threading.Thread(target=_keep_time, args=(fleet, due, stopping), name="clock")
+            with listening(create_app(fleet), host, port, _THREADS, tls, QUICK_PATHS) as address:
+                clock.start()
+                try:
+                    yield address
+                finally:
+                    stopping.set()
+                    clock.join()
+                    fleet.close()
 
 
 def _resume(store: Store) -> None:
@@ -63,10 +64,13 @@ def _resume(store: Store) -> None:
             store.save_run(restarted(take_config(store), time.time()))
 
 
-def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
+def _keep_time(fleet: Fleet, due: threading.Event, stopping: threading.Event) -> None:
+    """Tick at intervals, and at once when another process has said that something is `due`."""
     told: object = None
     told_round = fleet.store.run().round
-    while not stopping.wait(TICK_S):
+    while not stopping.is_set():
+        due.wait(TICK_S)
+        due.clear()
         try:
             fleet.tick()
             run = fleet.store.run()
@@ -79,7 +83,7 @@ def _keep_time(fleet: Fleet, stopping: threading.Event) -> None:
                 log.info("%s", run_status(fleet.store).why)
         except Exception as error:  # the clock must outlive any one failure, such as a full disk
             log.error("%s", error, exc_info=not isinstance(error, StoreError))
-            stopping.wait(5)
+            stopping.wait(1)
 
 
 def _outcome(closed: Round) -> str:

@@ -1,17 +1,21 @@
 """Reading bounded requests, and answering in JSON."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar
 
 import msgspec
 from flask import Response, request
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, RequestTimeout
+from werkzeug.exceptions import HTTPException, LengthRequired, RequestEntityTooLarge
 
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
 
 _Message = TypeVar("_Message")
 
-_BLOCK_BYTES = 64 * 1024
+BODY, BODY_WANTED, LATER = "edgewit.body", "edgewit.body_wanted", "edgewit.later"
+"""The keys of the WSGI environment through which views and the gateway speak."""
+
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -29,24 +33,20 @@ def bearer() -> str:
 
 
 def read_body(cap: int) -> bytes:
-    """The request's body. No more than the cap and one byte is ever read."""
+    """The request's body. A view that asks for a long one is called again, so it must ask first."""
     too_large = RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
-    cut_short = RequestTimeout("The body did not arrive whole. Send it again.")
     if (request.content_length or 0) > cap:
         raise too_large
-    body = bytearray()
-    try:
-        while len(body) <= cap and (block := request.stream.read(min(_BLOCK_BYTES, cap + 1 - len(body)))):
-            body += block
-    except TimeoutError:
-        raise RequestTimeout("The body came too slowly. Send it again.") from None
-    except (OSError, ValueError):
-        raise cut_short from None
+    source = request.environ[BODY]
+    if source is None:
+        request.environ[BODY_WANTED] = cap
+        raise LengthRequired  # which only the gateway sees
+    if isinstance(source, HTTPException):
+        raise source
+    body = source.read(cap + 1)
     if len(body) > cap:
         raise too_large
-    if len(body) < (request.content_length or 0):
-        raise cut_short
-    return bytes(body)
+    return body
 
 
 def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message:
@@ -62,6 +62,22 @@ def read_query(kind: type[_Message]) -> _Message:
 
 def answer(message: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(message), status, mimetype="application/json")
+
+
+def answer_later(future: Future[_Message], explain: Callable[[Exception], tuple[int, Problem]]) -> Response:
+    """Answer with the future's result, or what `explain` makes of its failure. Waiting takes no thread."""
+
+    def render(done: Future[_Message]) -> tuple[int, bytes]:
+        try:
+            return 200, msgspec.json.encode(done.result())
+        except Exception as error:
+            status, problem = explain(error)
+            return status, msgspec.json.encode(problem)
+
+    if future.done():
+        return answer(future.result())
+    request.environ[LATER] = future, render
+    return Response()
 
 
 def answer_http_error(error: HTTPException) -> Response:

@@ -1,95 +1,140 @@
-"""A production WSGI server in a background thread."""
+"""Serving a Flask application through aiohttp, on an event loop in a background thread."""
 
+import asyncio
 import logging
 import socket
 import ssl
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 
-from cheroot.wsgi import Server
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import Server
 from flask import Flask
 
 from ..protocol.addresses import web_address
 from ..protocol.errors import EdgewitError
-from .connection import MAX_HEADER_BYTES, GuardedConnection
+from . import connection
+from .connection import MAX_HEADER_BYTES, Connection
+from .gateway import Gateway
+from .lanes import Lane
+
+if sys.platform == "linux" or sys.platform == "darwin":
+    # asyncio's own loop takes a quarter of a megabyte for each TLS connection.
+    from uvloop import new_event_loop
+else:
+    from asyncio import new_event_loop
 
 log = logging.getLogger(__name__)
+# What a client has garbled is no news, and quoting it could put a token in the log.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-IDLE_S = 65  # longer than a resting device's pause, or each would cost a TLS handshake
-"""A silent connection is closed after this. It is longer than a device stays away, to spare handshakes."""
+MAX_CONNECTIONS = 50_000
 
-MAX_CONNECTIONS = 4096
-KEPT_ALIVE = 512
-_OTHER_FILES = 200
+_OTHER_FILES = 1200
+"""For downloads under way, and for the store."""
 
-
-class _Server(Server):
-    ConnectionClass = GuardedConnection
-    keep_alive_conn_limit = KEPT_ALIVE
-    max_request_header_size = MAX_HEADER_BYTES
-    tls: ssl.SSLContext | None = None
-    room = MAX_CONNECTIONS
-    _connections: Any
-
-    @classmethod
-    def prepare_socket(cls, *args: Any, **options: Any) -> Any:
-        sock = super().prepare_socket(*args, **options)
-        if sys.platform != "win32":  # cheroot leaves this off for port 0, and a restart there would then fail
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        return sock
-
-    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
-        """A client that vanishes is no news, and nor is a request that the server's own stop cut short."""
-        routine = isinstance(sys.exception(), OSError) or not self.ready
-        log.log(logging.DEBUG if routine else level, "%s", msg, exc_info=traceback)
-
-    def process_conn(self, conn: Any) -> None:
-        if conn.last_used is None and self._connections._num_connections + self.requests.qsize >= self.room:
-            conn.close()
-        else:
-            super().process_conn(conn)
+_QUICK_THREADS = 2
+_BACKLOG = 4096
+_LINGER_S, _PARTING_S = 5.0, 2.0
 
 
 @contextmanager
 def listening(
-    app: Flask, host: str, port: int, threads: int, tls: ssl.SSLContext | None = None
+    app: Flask,
+    host: str,
+    port: int,
+    threads: int,
+    tls: ssl.SSLContext | None = None,
+    quick: tuple[str, ...] = (),
 ) -> Iterator[str]:
-    """Serve `app` for the length of the block, and yield its address. Port 0 picks a free one."""
-    server = _Server(
-        (host, port),
-        app,
-        numthreads=threads,
-        server_name="edgewit",
-        request_queue_size=1024,
-        timeout=IDLE_S,
-        shutdown_timeout=2,
+    """Serve `app` for the length of the block, and yield its address. Port 0 picks a free one.
+
+    Paths that start with one of `quick` have threads of their own, so no slow view can hold them up.
+    """
+    scheme, loop, stack = "https" if tls else "http", new_event_loop(), AsyncExitStack()
+    with (
+        closing(loop),
+        _bound(host, port) as listener,
+        closing(Lane(threads)) as usual_lane,
+        closing(Lane(_QUICK_THREADS)) as quick_lane,
+    ):
+        port = listener.getsockname()[1]
+        about = {"SERVER_NAME": host, "SERVER_PORT": str(port), "wsgi.url_scheme": scheme}
+        gateway = Gateway(app, lambda path: quick_lane if path.startswith(quick) else usual_lane, about)
+        thread = threading.Thread(target=loop.run_forever, name="http")
+        thread.start()
+        try:
+            starting = stack.enter_async_context(_accepting(gateway, listener, tls))
+            asyncio.run_coroutine_threadsafe(starting, loop).result()
+            yield web_address(scheme, host, port)
+        finally:
+            asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+
+
+@asynccontextmanager
+async def _accepting(
+    gateway: Gateway, listener: socket.socket, tls: ssl.SSLContext | None
+) -> AsyncIterator[None]:
+    http = Server(
+        gateway,
+        logger=log,
+        access_log=None,
+        keepalive_timeout=connection.IDLE_S,
+        lingering_time=_LINGER_S,
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+        auto_decompress=False,
     )
-    server.tls, server.room = tls, _room_for_connections()
+    connections: set[Connection] = set()
+    room = room_for_connections()
+    server = await asyncio.get_running_loop().create_server(
+        lambda: Connection(http, connections, room),
+        sock=listener,
+        backlog=_BACKLOG,
+        ssl=tls,
+        ssl_handshake_timeout=connection.HEADER_DEADLINE_S if tls else None,
+    )
     try:
-        server.prepare()
+        yield
+    finally:
+        server.close()
+        http.pre_shutdown()
+        await http.shutdown(_PARTING_S / 2)  # it waits so long, and then as long again
+        for each in list(connections):
+            each.abort()
+        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )[0]
+        return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
     except OSError as error:
         raise EdgewitError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
-    thread = threading.Thread(target=server.serve, name="http")
-    thread.start()
-    try:
-        yield web_address("https" if tls else "http", host, int(server.bind_addr[1]))
-    finally:
-        server.stop()
-        thread.join()
 
 
-def _room_for_connections() -> int:
-    """Raise the limit on open files as far as is wanted and allowed, and leave some for the store."""
+def room_for_connections() -> int:
+    """Raise the limit on open files as far as is wanted and allowed, and leave some for other uses."""
     if sys.platform == "win32":
-        return 500  # all that its select() can watch
+        return MAX_CONNECTIONS
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_CONNECTIONS + _OTHER_FILES
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if 0 <= soft < allowed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    while 0 <= soft < allowed:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+            break
+        except (ValueError, OSError):  # macOS has a lower limit than the one that it reports
+            allowed //= 2
     return max(allowed - _OTHER_FILES, allowed // 2)

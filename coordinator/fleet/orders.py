@@ -1,10 +1,14 @@
 """What a device is told when it checks in: the head to predict with, a task, and when to come back."""
 
-from ...federation.capabilities import follows_labels, settings_for_device, why_unable
+from msgspec.structs import replace
+
+from ...federation.capabilities import follows_labels, why_unable
 from ...federation.resting import what_wakes
 from ...federation.run import Run
-from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Task, Terms, as_line
+from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Terms, as_line
 from ..store import Store
+from .assignments import task_for
+from .requests import Arrival
 from .views import HeadViews
 
 _COHORT_CHECK_INS_PER_S = 200
@@ -14,41 +18,26 @@ _FLEET_CHECK_INS_PER_S = 160
 _LONGEST_PAUSE_S, _PAUSE_A_REST = 60.0, 0.1
 
 
-def orders_for(store: Store, views: HeadViews, device: int, message: CheckIn, wait_s: float) -> Orders:
+def orders_for(store: Store, views: HeadViews, run: Run, arrival: Arrival, may_have_task: bool) -> Orders:
     def named(head: str) -> str:
-        return head if follows_labels(message.capabilities) else views.digest_for(device, run, head)
+        return head if follows_labels(message.capabilities) else views.digest_for(store, device, run, head)
 
-    with store.snapshot():
-        run, task = store.run(), None
-        phase, unable = run.phase, why_left_out(run, message)
-        ready = message.state == "ready" and message.bundle == run.bundle and not unable
-        ready |= phase is not None and phase.kind == "unmask"  # its input is in, whatever its state is now
-        if phase and ready and not run.paused and (task_id := store.tasks.pending_for(device, phase.round)):
-            task = Task(
-                id=task_id,
-                kind=phase.kind,
-                run=run.id,
-                round=phase.round,
-                bundle=run.bundle,
-                head=named(run.head),
-                settings=settings_for_device(phase.settings, message.capabilities),
-                rival=named(run.rival) if run.rival and phase.purpose == "evaluate" else None,
-                resets=run.resets,
-                sum=phase.sum,
-                brief=store.tasks.brief(task_id) if phase.sum else None,
-            )
-        return Orders(
-            bundle=run.bundle,
-            head=named(run.served),
-            round=run.round,
-            done=run.done,
-            task=task,
-            wait_s=0.0 if task else wait_s,
-            unable=unable,
-            label_means=run.label_means,
-            resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
-            secure=_terms_of(run),
-        )
+    device, message = arrival.device, arrival.message
+    unable = why_left_out(run, message)
+    task = task_for(store, run, device, message, unable, named) if may_have_task else None
+    return Orders(
+        bundle=run.bundle,
+        head=named(run.served),
+        round=run.round,
+        done=run.done,
+        task=task,
+        wait_s=0.0 if task else arrival.wait_s,
+        unable=unable,
+        label_means=run.label_means,
+        resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
+        sharing=arrival.sharing,
+        secure=_terms_of(run),
+    )
 
 
 def _terms_of(run: Run) -> Terms | None:
@@ -64,6 +53,12 @@ def is_news(orders: Orders, message: CheckIn) -> bool:
     return (orders.bundle, orders.head, orders.done) != (message.bundle, message.head, message.done)
 
 
+def has_only_an_old_head(orders: Orders, message: CheckIn) -> bool:
+    """Whether a new head is all the news, for a device that can go on predicting with its own."""
+    is_behind = message.head not in (None, orders.head) and not orders.task
+    return is_behind and not is_news(replace(orders, head=message.head), message)
+
+
 def why_left_out(run: Run, message: CheckIn) -> str:
     """Why a device that offers to work cannot, or nothing."""
     if message.state != "ready":
@@ -71,13 +66,13 @@ def why_left_out(run: Run, message: CheckIn) -> str:
     return why_unable(run.phase.settings if run.phase else run.settings, message.capabilities)
 
 
-def pace_s(store: Store, run: Run, device: int) -> float:
+def pace_s(run: Run, enrolled: int, is_invited: bool) -> float:
     """When a device that is not held should come back: always in time for any task."""
-    spread_s = store.devices.count() / _FLEET_CHECK_INS_PER_S
+    spread_s = enrolled / _FLEET_CHECK_INS_PER_S
     wait_s = min(max(MAX_WAIT_S, spread_s), run.settings.deadline_s / 2)
     if run.done or run.paused:
         return max(MAX_WAIT_S, wait_s)
-    if run.phase and store.tasks.is_invited(device, run.phase.round):  # it will soon have another task
+    if run.phase and is_invited:  # it will soon have another task
         return min(wait_s, max(1.0, run.phase.invited / _COHORT_CHECK_INS_PER_S))
     return wait_s
 

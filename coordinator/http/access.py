@@ -11,8 +11,8 @@ from .. import tokens
 from ..fleet import Fleet
 from .throttle import Throttle
 
-MAX_DOWNLOADS = 16
-"""Bundle files that may be on their way at once. Each takes a server thread, for long on a slow link."""
+MAX_DOWNLOADS = 1000
+"""Bundle files that one process may be sending at once. Each is an open file."""
 
 
 class Gate:
@@ -41,12 +41,12 @@ def fleet() -> Fleet:
 def caller(role: tokens.Role) -> tokens.Holder:
     gate = _gate()
     try:
-        holder = tokens.authenticate(gate.fleet.store, bearer(), role)
+        holder = tokens.authenticate(gate.fleet.reader, bearer(), role)
     except (tokens.NotSignedIn, tokens.WrongRole):
-        gate.strangers.enter(request.remote_addr or "")
+        gate.strangers.enter(request.remote_addr or "", gate.fleet.processes)
         raise
     throttle = gate.by_role[role]
-    throttle.enter(holder.token_id)
+    throttle.enter(holder.token_id, gate.fleet.processes)
     _once_sent(lambda: throttle.leave(holder.token_id))
     return holder
 

@@ -1,4 +1,4 @@
-"""The Flask application: its routes, and the status that each kind of error gets."""
+"""The Flask application and its routes."""
 
 import logging
 
@@ -6,30 +6,17 @@ from flask import Flask, Response
 from werkzeug.exceptions import HTTPException
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Problem
 from ...storage.database import StoreError
 from ...web.exchange import answer, answer_http_error
 from ..dashboard import dashboard
-from ..errors import Conflict, CutShort, NotFound, Unable
 from ..fleet import Fleet
-from ..tokens import NotSignedIn, WrongRole
 from .access import Gate
 from .device_api import api
 from .join_page import join_page
 from .operator_api import operator_api
+from .problems import explain
 
 log = logging.getLogger(__name__)
-
-# The first release's agent tries again after a 408 or a 503, and ends on the others.
-_STATUS = {
-    NotSignedIn: 401,
-    WrongRole: 403,
-    NotFound: 404,
-    CutShort: 408,
-    Conflict: 409,
-    StoreError: 503,
-    Unable: 503,
-}
 
 
 def create_app(fleet: Fleet) -> Flask:
@@ -42,16 +29,15 @@ def create_app(fleet: Fleet) -> Flask:
 
     @app.get("/healthz")
     def health() -> Response:
-        fleet.store.run()
+        fleet.reader.run()
         return answer({"ok": True})
 
     @app.errorhandler(EdgewitError)
-    def explain(error: EdgewitError) -> Response:
-        status = _STATUS.get(type(error), 400)
-        if isinstance(error, StoreError):  # its message holds a path, which is the operator's business
+    def answer_error(error: EdgewitError) -> Response:
+        if isinstance(error, StoreError):
             log.error("%s", error)
-            return answer(Problem("The coordinator cannot use its store just now. Try again later."), status)
-        response = answer(Problem(str(error)), status)
+        status, problem = explain(error)
+        response = answer(problem, status)
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response

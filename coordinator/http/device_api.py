@@ -14,11 +14,15 @@ from ...protocol.messages import (
     Enrolment,
     Heartbeat,
 )
-from ...web.exchange import answer, bearer, read_body, read_message
+from ...web.exchange import answer, answer_later, bearer, read_body, read_message
 from .. import enrolment
 from .access import caller, fleet, take_download_turn
+from .problems import explain
 
 api = Blueprint("api", __name__, url_prefix="/v1")
+
+QUICK_PATHS = ("/v1/check-in", "/v1/updates/", "/v1/sums/", "/v1/blobs/", "/v1/heartbeat")
+"""Those of a round, whose views never wait for long."""
 
 _BYTES = "application/octet-stream"
 
@@ -40,14 +44,14 @@ def leave() -> Response:
 @api.post("/check-in")
 def check_in() -> Response:
     holder = caller("device")
-    return answer(fleet().check_in(holder, read_message(CheckIn)))
+    return answer_later(fleet().check_in(holder, read_message(CheckIn)), explain)
 
 
 @api.post("/heartbeat")
 def heartbeat() -> Response:
     device = caller("device").device
     assert device is not None
-    return answer(fleet().heartbeat(device, read_message(Heartbeat).task))
+    return answer_later(fleet().heartbeat(device, read_message(Heartbeat).task), explain)
 
 
 @api.post("/bench")
@@ -60,7 +64,7 @@ def bench() -> Response:
 @api.get("/blobs/<digest>")
 def download(digest: str) -> Response:
     caller("device")
-    blob = fleet().download(digest)
+    blob = fleet().blobs.find(digest)
     if isinstance(blob, bytes):
         return Response(blob, mimetype=_BYTES).make_conditional(request, True, len(blob))  # type: ignore[return-value]
     take_download_turn()
@@ -77,7 +81,7 @@ def upload(task: str) -> Response:
     examples = request.args.get("examples", "")
     if not re.fullmatch(r"-?[0-9]{1,18}", examples):
         raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")
-    return answer(fleet().upload(device, task, int(examples), body))
+    return answer_later(fleet().upload(device, task, int(examples), body), explain)
 
 
 @api.put("/sums/<task>")
@@ -87,4 +91,4 @@ def upload_masked(task: str) -> Response:
     body = read_body(MAX_MASKED_BYTES)
     if not body:
         raise EdgewitError("The request has no body. Send the masked input as safetensors.")
-    return answer(fleet().upload(device, task, None, body))
+    return answer_later(fleet().upload(device, task, None, body), explain)

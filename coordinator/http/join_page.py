@@ -74,8 +74,10 @@ def code(version: str, name: str) -> Response:
         raise NotFound("The browser device has no such file. Reload its page.")
     if name == "files.json":
         return answer(names)
-    packed, is_packed = _packed(name, runtime_folder()), "gzip" in request.accept_encodings
-    response = Response(packed if is_packed else gzip.decompress(packed), mimetype=_TYPES[Path(name).suffix])
+    is_packed = "gzip" in request.accept_encodings
+    response = Response(
+        (_packed if is_packed else _plain)(name, runtime_folder()), mimetype=_TYPES[Path(name).suffix]
+    )
     response.headers.update(
         {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
     )
@@ -122,3 +124,9 @@ def _packed(name: str, runtime: Path) -> bytes:
     return gzip.compress(
         data.replace(b"from '@noble/", b"from '" + b"../" * (name.count("/") - 1) + b"@noble/"), 6
     )
+
+
+@cache
+def _plain(name: str, runtime: Path) -> bytes:
+    """One copy for all who take no gzip, however many are being sent it."""
+    return gzip.decompress(_packed(name, runtime))

@@ -7,6 +7,7 @@ from collections import Counter
 from werkzeug.exceptions import TooManyRequests
 
 _MAX_CALLERS = 20_000
+_LEAST_AT_ONCE = 2  # a held check-in, and the request that replaces it
 
 
 class Throttle:
@@ -18,20 +19,21 @@ class Throttle:
         self._under_way: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def enter(self, caller: str) -> None:
+    def enter(self, caller: str, processes: int = 1) -> None:
+        """Each of the `processes` that serve a run allows its share, so that together they keep the limit."""
         now = time.monotonic()
         with self._lock:
             left, then = self._buckets.pop(caller, (self._burst, now))
             left = min(self._burst, left + (now - then) * self._per_s)
-            self._buckets[caller] = (left - 1 if left >= 1 else left), now
+            self._buckets[caller] = (left - processes if left >= processes else left), now
             if len(self._buckets) > _MAX_CALLERS:  # the longest silent is all but sure to be full again
                 del self._buckets[next(iter(self._buckets))]
-            if left < 1:
+            if left < processes:
                 raise TooManyRequests(
                     f"That is over the limit of {self._per_s:g} requests a second.", retry_after=1
                 )
             if self._at_once is not None:
-                if self._under_way[caller] >= self._at_once:
+                if self._under_way[caller] >= max(self._at_once // processes, _LEAST_AT_ONCE):
                     raise TooManyRequests(
                         f"That is over the limit of {self._at_once} requests at once.", retry_after=1
                     )

@@ -13,7 +13,7 @@ from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device, EdgewitError
 from edgewit.protocol.messages import MAX_HEAD_BYTES, MAX_MESSAGE_BYTES
-from edgewit.web import connection
+from edgewit.web import bodies, connection
 from tests.rig import edgewit, edgewit_json, rated
 
 
@@ -141,7 +141,7 @@ def test_a_huge_request_is_answered_before_it_has_arrived(rig, signed_in, framin
 
 def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch):
     monkeypatch.setattr(connection, "HEADER_DEADLINE_S", 1.0)
-    monkeypatch.setattr(connection, "BODY_GRACE_S", 1.0)
+    monkeypatch.setattr(bodies, "BODY_GRACE_S", 1.0)
     [puppet] = rig.start().puppets("device")
     slow = [raw(rig, "POST /v1/check-in HTTP/1.1", "X: ") for _ in range(150)]
     for _ in range(150):
@@ -152,6 +152,7 @@ def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch
     body = raw(
         rig,
         "POST /v1/check-in HTTP/1.1",
+        "Host: x",
         f"Authorization: Bearer {puppet.token}",
         "Content-Length: 900",
         "",
@@ -163,7 +164,9 @@ def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch
 
 
 def test_requests_sent_back_to_back_or_in_pieces_are_each_answered(rig):
-    sock = raw(rig.start(), "GET /healthz HTTP/1.1", "Host: x", "", "GET /healthz HTTP/1.1", "Conn")
+    sock = raw(
+        rig.start(), "GET /healthz HTTP/1.1", "Host: x", "", "GET /healthz HTTP/1.1", "Host: x", "Conn"
+    )
     time.sleep(0.2)
     sock.sendall(b"ection: close\r\n\r\n")
     assert reply(sock).count(b"200 OK") == 2

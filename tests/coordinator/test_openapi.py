@@ -57,7 +57,7 @@ expected-statuses = [200, 404, 409]
 
 def test_schemathesis_finds_no_answer_that_the_file_does_not_allow(rig, monkeypatch, tmp_path):
     monkeypatch.setattr(access, "Throttle", lambda **_: Throttle(1e9, 10**9))  # or 429 would hide the rest
-    monkeypatch.setattr("edgewit.coordinator.fleet.MAX_WAIT_S", 0.01)
+    monkeypatch.setattr("edgewit.coordinator.fleet.intake.MAX_WAIT_S", 0.01)
     # A device that had really left would get 401 for all the rest.
     monkeypatch.setattr("edgewit.coordinator.enrolment.leave", lambda *_: Receipt("accepted"))
     fuzzed, other = rig.start(rounds=5).puppets("the device that is fuzzed", "the other device")

@@ -105,7 +105,7 @@ def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_exa
 
 
 def test_a_device_that_left_as_the_run_rested_does_not_hold_up_its_next_survey(rig, monkeypatch):
-    monkeypatch.setattr("edgewit.coordinator.fleet.MAX_WAIT_S", 1)
+    monkeypatch.setattr("edgewit.coordinator.fleet.intake.MAX_WAIT_S", 1)
     rig.start(rounds=0, automatic=None, min_devices=1, deadline_s=3600)
     first, second = (rig.device(name, rated(start=start)) for name, start in (("a", 0), ("b", 120)))
     rig.train(first, second, ends="resting")

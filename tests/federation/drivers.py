@@ -79,9 +79,11 @@ class InStore:
         self._fleet = Fleet(self._store)
 
     def check_in(self, name, state="ready", **fields):
-        task = self._fleet.check_in(
-            self._holders[name], CheckIn(state, bundle=self.run().bundle, **fields)
-        ).task
+        task = (
+            self._fleet.check_in(self._holders[name], CheckIn(state, bundle=self.run().bundle, **fields))
+            .result()
+            .task
+        )
         if task and Task(name, task.round, task.kind, task.id) not in self.tasks:
             self.tasks.append(Task(name, task.round, task.kind, task.id))
 
@@ -93,7 +95,7 @@ class InStore:
 
     def upload(self, task, value):
         body = pack(filled(self.head(), value))
-        return self._fleet.upload(self._holders[task.device].device, task.id, 10, body).status
+        return self._fleet.upload(self._holders[task.device].device, task.id, 10, body).result().status
 
     def report(self, task, metrics):
         self.check_in(task.device, report=Report(task.id, metrics=metrics))

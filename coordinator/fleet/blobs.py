@@ -1,0 +1,32 @@
+"""What devices download: heads, the label means and the files of the run's bundle."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from ...models.bundle import MANIFEST, Bundle
+from ..errors import NotFound
+from ..store import Store
+from .views import HeadViews
+
+_REMEMBERED = 6
+
+
+class Blobs:
+    """A whole cohort asks for the same few, which never change, so those are read once."""
+
+    def __init__(self, store: Store, views: HeadViews) -> None:
+        self._store, self._views = store, views
+        self.find = lru_cache(_REMEMBERED)(self._find)
+
+    def _find(self, digest: str) -> bytes | Path:
+        store = self._store
+        if stored := store.head_data(digest) or store.label_means_data(digest):
+            return stored
+        run = store.run()
+        folder = store.bundle_path(run.bundle)
+        names = {info.sha256: name for name, info in Bundle.open(folder, verify=False).manifest.files.items()}
+        if name := MANIFEST if digest == run.bundle else names.get(digest):
+            return folder / name
+        if view := self._views.data(store, digest, run):
+            return view
+        raise NotFound("No head or bundle file has that hash. Check in for the current ones.")

@@ -1,0 +1,60 @@
+"""Taking devices' requests in groups, so that many share one transaction and one wait for the disk."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+_Request = TypeVar("_Request")
+
+_MOST_IN_A_GROUP = 200
+
+
+class Groups(Generic[_Request]):
+    """Whoever comes while no group is being taken takes their own at once. Those who come meanwhile leave
+    theirs for the next group, and go. `take` must not raise."""
+
+    def __init__(self, take: Callable[[list[_Request]], None]) -> None:
+        self._take, self._waiting = take, deque[_Request]()
+        self._changed = threading.Condition()
+        self._is_taking = self._is_closed = False
+        self._helper: threading.Thread | None = None
+
+    def add(self, request: _Request) -> None:
+        with self._changed:
+            if self._is_taking or self._waiting:
+                self._waiting.append(request)
+                return
+            self._is_taking = True
+        self._take_and_pass_on([request])
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+            helper = self._helper
+        if helper:
+            helper.join()
+
+    def _take_and_pass_on(self, group: list[_Request]) -> None:
+        try:
+            self._take(group)
+        finally:
+            with self._changed:
+                self._is_taking = False
+                if self._waiting and self._helper is None:
+                    self._helper = threading.Thread(target=self._help, name="groups", daemon=True)
+                    self._helper.start()
+                elif self._waiting:
+                    self._changed.notify()
+
+    def _help(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: (self._waiting and not self._is_taking) or self._is_closed)
+                if self._is_taking or not self._waiting:
+                    self._helper = None
+                    return
+                self._is_taking = True
+                group = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_IN_A_GROUP))]
+            self._take_and_pass_on(group)
