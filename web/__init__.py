@@ -1,1 +1,1 @@
-"""What the coordinator and a device both serve with: a WSGI server, request helpers and a style."""
+"""What the coordinator and a device both serve with: an HTTP server, request helpers and a style."""
