@@ -34,19 +34,16 @@ def bearer() -> str:
 
 def read_body(cap: int) -> bytes:
     """The request's body. A view that asks for a long one is called again, so it must ask first."""
-    too_large = RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
-    if (request.content_length or 0) > cap:
-        raise too_large
     source = request.environ[BODY]
-    if source is None:
-        request.environ[BODY_WANTED] = cap
-        raise LengthRequired  # which only the gateway sees
-    if isinstance(source, HTTPException):
-        raise source
-    body = source.read(cap + 1)
-    if len(body) > cap:
-        raise too_large
-    return body
+    if (request.content_length or 0) <= cap:
+        if source is None:
+            request.environ[BODY_WANTED] = cap
+            raise LengthRequired  # which only the gateway sees
+        if isinstance(source, HTTPException):
+            raise source
+        if len(body := source.read(cap + 1)) <= cap:
+            return body
+    raise RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
 
 
 def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message:

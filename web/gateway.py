@@ -22,7 +22,7 @@ from ..protocol.messages import MAX_MESSAGE_BYTES
 from .bodies import receive_body
 from .connection import HEADERS_TOO_LARGE, MAX_HEADER_BYTES, Connection
 from .exchange import BODY, BODY_WANTED, LATER
-from .lanes import Lane
+from .lanes import Lane, Mailbox
 
 _BLOCK_BYTES = 64 * 1024
 
@@ -44,8 +44,10 @@ class _Answer:
 
 
 class Gateway:
-    def __init__(self, app: WSGIApplication, lane_for: Callable[[str], Lane], server: dict[str, Any]) -> None:
-        self._app, self._lane_for, self._server = app, lane_for, server
+    def __init__(
+        self, app: WSGIApplication, mailbox: Mailbox, lane_for: Callable[[str], Lane], server: dict[str, Any]
+    ) -> None:
+        self._app, self._mailbox, self._lane_for, self._server = app, mailbox, lane_for, server
 
     async def __call__(self, request: BaseRequest) -> StreamResponse:
         if request.transport is None:
@@ -58,7 +60,7 @@ class Gateway:
         answer = await self._ask(request, connection, lane)
         try:
             if LATER in answer.environ:
-                await _wait_for_later(answer)
+                await _wait_for_later(answer, self._mailbox)
             return await _send(request, answer, lane)
         finally:
             answer.close()
@@ -130,12 +132,14 @@ def _next_block(pieces: Iterator[bytes]) -> bytes:
     return block
 
 
-async def _wait_for_later(answer: _Answer) -> None:
+async def _wait_for_later(answer: _Answer, mailbox: Mailbox) -> None:
     future: Future[object]
     future, render = answer.environ[LATER]
     answer.environ.clear()  # tens of thousands may be waiting
-    with suppress(Exception):  # `render` says what a failure means
-        await asyncio.shield(asyncio.wrap_future(future))
+    if not future.done():
+        done = asyncio.get_running_loop().create_future()
+        future.add_done_callback(lambda _: mailbox.post(done, None))
+        await done
     answer.status, answer.start = render(future)
     answer.headers = [("Content-Type", "application/json")]
 

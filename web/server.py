@@ -18,7 +18,7 @@ from ..protocol.errors import EdgewitError
 from . import connection
 from .connection import MAX_HEADER_BYTES, Connection
 from .gateway import Gateway
-from .lanes import Lane
+from .lanes import Lane, Mailbox
 
 if sys.platform == "linux" or sys.platform == "darwin":
     # asyncio's own loop takes a quarter of a megabyte for each TLS connection.
@@ -54,15 +54,18 @@ def listening(
     Paths that start with one of `quick` have threads of their own, so no slow view can hold them up.
     """
     scheme, loop, stack = "https" if tls else "http", new_event_loop(), AsyncExitStack()
+    mailbox = Mailbox(loop)
     with (
         closing(loop),
         _bound(host, port) as listener,
-        closing(Lane(threads)) as usual_lane,
-        closing(Lane(_QUICK_THREADS)) as quick_lane,
+        closing(Lane(mailbox, threads)) as usual_lane,
+        closing(Lane(mailbox, _QUICK_THREADS)) as quick_lane,
     ):
         port = listener.getsockname()[1]
         about = {"SERVER_NAME": host, "SERVER_PORT": str(port), "wsgi.url_scheme": scheme}
-        gateway = Gateway(app, lambda path: quick_lane if path.startswith(quick) else usual_lane, about)
+        gateway = Gateway(
+            app, mailbox, lambda path: quick_lane if path.startswith(quick) else usual_lane, about
+        )
         thread = threading.Thread(target=loop.run_forever, name="http")
         thread.start()
         try:
