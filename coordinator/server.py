@@ -42,8 +42,8 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
     stopping, due = threading.Event(), threading.Event()
     with Store(folder) as store, store.serving(due.set) as peers:
         _resume(store)
-        with Store(folder) as reader:
-            fleet = Fleet(store, reader, peers, int(_HELD_SHARE * room_for_connections()))
+        with Store(folder) as reader, Store(folder) as viewer:
+            fleet = Fleet(store, reader, peers, int(_HELD_SHARE * room_for_connections()), viewer)
             clock = threading.Thread(target=_keep_time, args=(fleet, due, stopping), name="clock")
             with listening(create_app(fleet), host, port, _THREADS, tls, QUICK_PATHS) as address:
                 clock.start()

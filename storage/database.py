@@ -37,7 +37,8 @@ class Database(Sql):
         super().__init__(str(path))
         self.path, self._migrations, self._migrate = path, migrations, migrate
         self._functions: dict[str, Callable[[str], str]] = {}
-        self._openings = 0
+        self._openings = self._undoings = 0
+        self._is_relied_on = False
         self._read_only_at: object = None  # the files' stamps, while it can only read
         if create and not path.exists():
             path.touch(mode=0o600)  # SQLite gives its log files the same mode
@@ -122,8 +123,14 @@ class Database(Sql):
             if not self._connection.in_transaction and durable != self._durable:
                 self.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
-            with self._begun("BEGIN IMMEDIATE"):
-                yield
+            if not self._connection.in_transaction:
+                self._is_relied_on = False
+            try:
+                with self._begun("BEGIN IMMEDIATE"):
+                    yield
+            except BaseException:
+                self._undoings += self._is_relied_on
+                raise
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -170,6 +177,11 @@ class Database(Sql):
 
     def data_version(self) -> int:
         return self.value("PRAGMA data_version") + (self._openings << 32)
+
+    def lineage(self) -> int:
+        with self.turn:
+            self._is_relied_on = True
+            return self._openings + self._undoings
 
     def version(self) -> int:
         return self.value("PRAGMA user_version")

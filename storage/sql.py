@@ -86,6 +86,13 @@ class Sql(ABC):
         """A number that changes whenever another connection commits."""
 
     @abstractmethod
+    def lineage(self) -> int:
+        """A number that changes if what has been read up to now may since have been undone.
+
+        That is when a transaction in which it was asked for does not commit, or the connection is made anew.
+        """
+
+    @abstractmethod
     def check(self) -> None:
         """Raise if the database is found to be damaged."""
 

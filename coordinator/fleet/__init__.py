@@ -47,12 +47,19 @@ class Fleet:
 
     `reader` is a second connection to the store, on which no one waits for a write. `peers` are the other
     processes that serve the run, and `room` is how many connections this one can spare for held check-ins.
+    `viewer` is a third connection, for the dashboard.
     """
 
     def __init__(
-        self, store: Store, reader: Store | None = None, peers: Peers | None = None, room: int = MAX_HELD
+        self,
+        store: Store,
+        reader: Store | None = None,
+        peers: Peers | None = None,
+        room: int = MAX_HELD,
+        viewer: Store | None = None,
     ) -> None:
         self.store, self.reader, self._peers = store, reader or store, peers
+        self.viewer = viewer or self.reader
         self._runner: Runner | None = Runner(store)
         views = HeadViews()
         self.blobs, self._copies = Blobs(self.reader, views), Copies()
@@ -68,6 +75,7 @@ class Fleet:
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands and other processes have written."""
         with self._answering([]) as outcomes, self.store.transaction():
+            self.store.roster.catch_up()
             self._move_on([], outcomes, may_step=True)
         self._tell_peers()
 

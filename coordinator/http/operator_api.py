@@ -23,7 +23,6 @@ from ..join_link import join_link, qr_as_image
 from ..reports import downloads, hardware, views
 from ..reports.status import run_status
 from ..store import Store
-from ..store.devices import DeviceOrder
 from ..tls import fingerprint
 from .access import caller, fleet
 
@@ -56,7 +55,7 @@ class PageQuery(_Asked, frozen=True):
 class DeviceQuery(PageQuery, frozen=True):
     search: Annotated[str, Meta(max_length=200)] = ""
     state: Annotated[str, Meta(max_length=32)] = ""
-    order: DeviceOrder = "name"
+    order: views.DeviceOrder = "name"
 
 
 class HistoryQuery(PageQuery, frozen=True):
@@ -232,7 +231,7 @@ def revoke() -> Response:
 
 @operator_api.get(f"{_BASE}/<any(rounds, devices, costs, history):table>.csv")
 def spreadsheet(table: downloads.Table) -> Response:
-    with _reading() as store:
+    with Store(fleet().store.folder) as store:  # a long table must not hold up the other views
         return _attachment(downloads.as_csv(store, table), f"{table}.csv", "text/csv")
 
 
@@ -255,8 +254,9 @@ def metrics() -> Response:
 
 @contextmanager
 def _reading() -> Iterator[Store]:
-    """One moment of the run, on a connection of its own, so that no device waits for the operator."""
-    with Store(fleet().store.folder) as store, store.snapshot():
+    """One moment of the run, on the dashboard's own connection, so that no device waits for the operator."""
+    store = fleet().viewer
+    with store.snapshot():
         yield store
 
 

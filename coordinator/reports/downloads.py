@@ -113,7 +113,7 @@ def _device_rows(store: Store) -> Iterator[Sequence[object]]:
         *(*machine.names, *scores.names, *spent.names),
         *("energy_j", "energy_source", "energy_scope", "energy_estimated"),
     )
-    for d in store.devices.statuses(time.time()):
+    for d in store.devices.each_status(time.time()):
         own = d.name, d.state, d.reason, d.examples, d.accepted, d.refused, d.late, _moment(d.seen_at)
         reported = *machine.of(d.hardware), *scores.of(d.metrics), *spent.of(d.cost)
         yield *own, *reported, *energy.of(d.cost and d.cost.energy)

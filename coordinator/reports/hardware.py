@@ -1,23 +1,16 @@
 """Latency, energy and bytes by kind of hardware. Figures that were taken in unlike ways stay apart."""
 
-import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cache
-from operator import attrgetter
+from collections.abc import Callable, Sequence
 
 import msgspec
+import numpy as np
 
 from ...federation.history import Spread
-from ...protocol.messages import Bench, Cost, Energy, Hardware
+from ...protocol.messages import Bench, Energy, Hardware
 from ..store import Store
+from ..store.figures import BENCH_FIGURES, COST_FIGURES, Reported
 from .views import Page, paged
 
-_COST_FIGURES = ("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
-_BENCH_FIGURES = (
-    *("predict_p50_ms", "predict_p95_ms", "predict_p99_ms", "cold_start_s"),
-    *("encode_texts_per_s", "train_s", "feedback_ms", "peak_rss_mb"),
-)
 _MOST_VARIANTS = 8
 """Devices name their own sensors and bundles, so only the commonest are summed up."""
 
@@ -68,78 +61,75 @@ class HardwareGroup(msgspec.Struct, frozen=True):
 
 def hardware_groups(store: Store, page: int) -> Page[HardwareGroup]:
     """Real hardware and then emulated, each from the commonest. Revoked devices are left out."""
-    decode = cache(msgspec.json.Decoder(Hardware).decode)
-    kinds = defaultdict(list)
-    for text, cost, bench in store.devices.hardware_reports():
-        kind = decode(text)
-        kinds[kind.emulated, kind.system, kind.machine, kind.processor, kind.cores].append(
-            (text, cost, bench)
-        )
-    shown = paged(sorted(kinds, key=lambda kind: (kind[0] is not None, -len(kinds[kind]))), page)
-    groups = []
-    for kind in shown.items:
-        texts, costs, benches = zip(*kinds[kind], strict=True)
-        groups.append(
-            HardwareGroup(
-                decode(texts[0]),
-                len(texts),
-                _round_costs(msgspec.json.decode(_as_array(costs), type=list[Cost])),
-                _benches(msgspec.json.decode(_as_array(benches), type=list[Bench])),
-            )
-        )
+    with store.snapshot(), store.figures.look() as reported:
+        kinds = _alike(reported.kind, np.arange(len(reported.kind)))
+        shown = paged(sorted(kinds, key=lambda ids: reported.emulated[ids[0]]), page)
+        groups = [_group(store, reported, ids) for ids in shown.items]
     return Page(groups, shown.page, shown.pages, shown.total)
 
 
-def _as_array(records: Iterable[str | None]) -> str:
-    return f"[{','.join(filter(None, records))}]"
+def _alike(codes: np.ndarray, ids: np.ndarray) -> list[np.ndarray]:
+    """Those of the devices that have a code, parted by it, from the commonest and then from the earliest."""
+    ids = ids[codes[ids] != 0]
+    ids = ids[np.argsort(codes[ids], kind="stable")]
+    parts = np.split(ids, np.flatnonzero(np.diff(codes[ids])) + 1) if len(ids) else []
+    return sorted(parts, key=lambda part: (-len(part), part[0]))
 
 
-def _round_costs(costs: Sequence[Cost]) -> RoundCosts | None:
-    if not costs:
+def _group(store: Store, reported: Reported, ids: np.ndarray) -> HardwareGroup:
+    hardware = store.devices.hardware(int(ids[0]))
+    variants = _alike(reported.bench_kind, ids)[:_MOST_VARIANTS]
+    costs = _round_costs(store, reported, ids[reported.has_cost[ids]])
+    return HardwareGroup(hardware, len(ids), costs, [_benches(store, reported, each) for each in variants])
+
+
+def _round_costs(store: Store, reported: Reported, ids: np.ndarray) -> RoundCosts | None:
+    if not len(ids):
         return None
-    readings = [cost.energy for cost in costs]
-    return RoundCosts(len(costs), _figures(costs, _COST_FIGURES), _energy(readings), readings.count(None))
+    energy = _energy(reported.cost_way, reported.cost_j, ids, lambda one: store.devices.cost(one).energy)
+    unmeasured = _unmeasured(reported.cost_way, ids)
+    return RoundCosts(len(ids), _figures(reported.cost[ids], COST_FIGURES), energy, unmeasured)
 
 
-def _benches(benches: Sequence[Bench]) -> list[Benches]:
-    alike = defaultdict(list)
-    for bench in benches:
-        alike[bench.bundle, bench.threads].append(bench)
-    return [
-        Benches(
-            bundle,
-            threads,
-            len(group),
-            _figures(group, _BENCH_FIGURES),
-            _energy(bench.predict_energy for bench in group),
-            _energy(bench.round_energy for bench in group),
-            sum(bench.predict_energy is None for bench in group),
-            sum(bench.round_energy is None for bench in group),
-        )
-        for (bundle, threads), group in _commonest(alike)
-    ]
+def _benches(store: Store, reported: Reported, ids: np.ndarray) -> Benches:
+    def bench(device: int) -> Bench:
+        found = store.devices.bench(device)
+        assert found
+        return found
+
+    first = bench(int(ids[0]))
+    return Benches(
+        first.bundle,
+        first.threads,
+        len(ids),
+        _figures(reported.bench[ids], BENCH_FIGURES),
+        _energy(reported.predict_way, reported.predict_j, ids, lambda one: bench(one).predict_energy),
+        _energy(reported.round_way, reported.round_j, ids, lambda one: bench(one).round_energy),
+        _unmeasured(reported.predict_way, ids),
+        _unmeasured(reported.round_way, ids),
+    )
 
 
-def _energy(readings: Iterable[Energy | None]) -> list[EnergySpread]:
-    alike = defaultdict(list)
-    for energy in filter(None, readings):
-        alike[energy.source, energy.scope, energy.estimated].append(energy.energy_j)
-    return [
-        EnergySpread(source, scope, estimated, len(joules), _spread(joules))
-        for (source, scope, estimated), joules in _commonest(alike)
-    ]
+def _energy(
+    ways: np.ndarray, joules: np.ndarray, ids: np.ndarray, reading_of: Callable[[int], Energy | None]
+) -> list[EnergySpread]:
+    spreads = []
+    for alike in _alike(ways, ids)[:_MOST_VARIANTS]:
+        way = reading_of(int(alike[0]))
+        assert way
+        spreads.append(EnergySpread(way.source, way.scope, way.estimated, len(alike), _spread(joules[alike])))
+    return spreads
 
 
-def _commonest(alike: dict[tuple, list]) -> list[tuple[tuple, list]]:
-    return sorted(alike.items(), key=lambda pair: -len(pair[1]))[:_MOST_VARIANTS]
+def _unmeasured(ways: np.ndarray, ids: np.ndarray) -> int:
+    return len(ids) - int(np.count_nonzero(ways[ids]))
 
 
-def _figures(records: Sequence[Cost | Bench], names: Sequence[str]) -> dict[str, Spread]:
-    columns = {name: [v for v in map(attrgetter(name), records) if v is not None] for name in names}
-    return {name: _spread(values) for name, values in columns.items() if values}
+def _figures(rows: np.ndarray, names: Sequence[str]) -> dict[str, Spread]:
+    columns = {name: column[~np.isnan(column)] for name, column in zip(names, rows.T, strict=True)}
+    return {name: _spread(values) for name, values in columns.items() if len(values)}
 
 
-def _spread(values: Sequence[float]) -> Spread:
+def _spread(values: np.ndarray) -> Spread:
     """Unrounded, since a prediction can take less than a ten-thousandth of a joule."""
-    deciles = statistics.quantiles(values, n=10, method="inclusive") if len(values) > 1 else [values[0]] * 9
-    return Spread(*deciles[::4])
+    return Spread(*np.percentile(values, (10, 50, 90)).tolist())

@@ -38,7 +38,7 @@ class _RunCollector(Collector):
         tasks = CounterMetricFamily(
             "edgewit_tasks", "Updates accepted and refused, and deadlines missed.", labels=["outcome"]
         )
-        for outcome, total in store.devices.outcomes()._asdict().items():
+        for outcome, total in store.roster.outcomes()._asdict().items():
             tasks.add_metric([outcome], total)
         yield tasks
         for last in store.rounds(status.round):

@@ -20,6 +20,7 @@ from ..store.devices import DeviceStatus
 from .plan import Plan, last_round, plan_of
 from .served import Served, served_head
 from .simulation import Simulation, explain, simulation_of
+from .views import find_devices
 
 RunPhase = Literal[
     "waiting", "surveying", "training", "evaluating", "resting", "paused", "stopped", "done", "simulating"
@@ -72,7 +73,7 @@ def run_status(store: Store) -> RunStatus:
     now = time.time()
     with store.snapshot():
         run = store.run()
-        counts = store.devices.count_by_state(now)
+        counts = store.roster.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
         if run.sums.retry and not run.done:
             why += f" {run.sums.retry.reason} It is tried again with fresh secrets."
@@ -119,7 +120,7 @@ def _wake_causes(store: Store, run: Run, now: float) -> list[WakeCause]:
     if run.settings.dp_noise:
         return ["operator", "clock"]
     causes: list[WakeCause] = ["examples", "join", "operator"]
-    return [*causes, "clock"] if store.attendance.count(run, now).silent else causes
+    return [*causes, "clock"] if store.roster.attendance(run, now).silent else causes
 
 
 def _wasted_round(store: Store, run: Run) -> str:
@@ -137,16 +138,15 @@ def _last_note(store: Store, run: Run) -> str:
 
 
 def _unable_devices(store: Store, counts: dict[str, int], now: float) -> str:
-    ids = store.devices.names("unable", "name", now) if "unable" in counts else {}
-    first = store.devices.status(next(iter(ids)), now) if ids else None
-    if first is None:
+    if "unable" not in counts:
         return ""
-    others = f", with {len(ids) - 1:,} more" if len(ids) > 1 else ""
+    unable = find_devices(store, "", "unable", "name", 1, now)
+    first, others = unable.items[0], f", with {unable.total - 1:,} more" if unable.total > 1 else ""
     return f" The device {first.name} is left out{others}. {first.reason}"
 
 
 def _untrained_devices(store: Store, run: Run) -> str:
-    names = store.devices.untrained() if run.done else []
+    names = store.roster.untrained() if run.done else []
     if not names:
         return ""
     others = f" and of {len(names) - 1:,} more" if len(names) > 1 else ""
@@ -171,7 +171,7 @@ def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhas
         ending = f"It closes within {left_s:.0f} s, however many arrive."
     elif tally.accepted + tally.refused >= needed:
         ending = f"It has its quorum, and closes within {left_s:.0f} s."
-    elif tally.pending and store.devices.ready(run, now, beside=phase):
+    elif tally.pending and store.roster.ready(run, now, beside=phase).names:
         ending = f"It needs {needed} for a quorum, or it asks other devices in {left_s:.0f} s."
     elif tally.pending > away and not phase.waited_s:
         ending = f"It needs {needed} for a quorum, and waits for the {tally.pending} that it has asked."
@@ -189,7 +189,7 @@ def _counted(number: int, noun: str) -> str:
 
 def _at_rest(store: Store, run: Run, now: float) -> str:
     told = f"The run is resting after round {run.round}. {what_wakes(run)}"
-    here, ready = store.attendance.count(run, now), store.devices.count_ready(run, now)
+    here, ready = store.roster.attendance(run, now), store.roster.count_ready(run, now)
     if run.settings.dp_noise:
         return told
     if here.silent:
@@ -242,7 +242,7 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         return "resting", _at_rest(store, run, now)
     if run.phase:
         return _progress(store, run, run.phase, now)
-    ready, needed = store.devices.count_ready(run, now), aggregation_for(run.settings).least_ready()
+    ready, needed = store.roster.count_ready(run, now), aggregation_for(run.settings).least_ready()
     rule = _rule(run, needed)
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
     detail = f" Not ready: {others}." if others else ""

@@ -1,12 +1,14 @@
 """What an operator reads: devices, a round's timeline and heads, a page at a time."""
 
+import heapq
 import statistics
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
+import numpy as np
 
 from ...federation.history import Round, Validation
 from ...federation.ledger import TaskStatus
@@ -14,9 +16,13 @@ from ...protocol.messages import Bench
 from ..errors import NotFound
 from ..store import Store
 from ..store.costs import CostSoFar
-from ..store.devices import DeviceOrder, DeviceStatus
+from ..store.devices import DeviceStatus
 from ..store.events import CHANGES, Event
+from ..store.figures import COST_FIGURES
+from ..store.roster import Listing
 from ..store.tasks import TaskRecord
+
+DeviceOrder = Literal["name", "lowest_f1", "slowest", "most_missed"]
 
 PAGE_SIZE = 25
 
@@ -82,12 +88,33 @@ class KeptHead(msgspec.Struct, frozen=True):
     trained: bool
 
 
-def find_devices(store: Store, search: str, state: str, order: DeviceOrder, page: int) -> Page[DeviceStatus]:
-    now, sought = time.time(), search.strip().casefold()
-    names = store.devices.names(state, order, now)
-    # SQLite folds the case of ASCII only.
-    found = paged([device for device, name in names.items() if sought in name.casefold()], page)
-    return Page([_status(store, device, now) for device in found.items], found.page, found.pages, found.total)
+def find_devices(
+    store: Store, search: str, state: str, order: DeviceOrder, page: int, now: float | None = None
+) -> Page[DeviceStatus]:
+    """Devices that tie are in the order of their enrolment. Only the page's own rows are read."""
+    now, sought = now or time.time(), search.strip().casefold()
+    listing = store.roster.listing(state, now)
+    places = np.arange(len(listing.ids))
+    if sought:
+        places = np.flatnonzero([sought in name.casefold() for name in listing.names])
+    shown = paged(range(len(places)), page)
+    if order == "name":
+        names = listing.names
+        first = heapq.nsmallest(shown.page * PAGE_SIZE, places.tolist(), lambda place: names[place].lower())
+    else:
+        first = places[np.argsort(_ranks(store, listing, order)[places], kind="stable")]
+    devices = [_status(store, int(listing.ids[first[place]]), now) for place in shown.items]
+    return Page(devices, shown.page, shown.pages, shown.total)
+
+
+def _ranks(store: Store, listing: Listing, order: DeviceOrder) -> np.ndarray:
+    """The lowest comes first. A device that has reported nothing has NaN, which comes last."""
+    if order == "most_missed":
+        return -listing.missed
+    with store.figures.look() as reported:
+        if order == "lowest_f1":
+            return reported.personal_f1[listing.ids]
+        return -reported.cost[listing.ids, COST_FIGURES.index("train_s")]
 
 
 def device_detail(store: Store, device: int) -> DeviceDetail:

@@ -1,26 +1,16 @@
 """The table of devices: who has enrolled, whether they are there, and the latest that each has reported."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from ...federation.ledger import Arrivals
-from ...federation.run import Phase, Run
+from ...federation.run import Phase
 from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics, Receipt
 from ...protocol.tensors import Tensors, pack, unpack
 from ...storage.sql import Sql, as_json
 
-DeviceOrder = Literal["name", "lowest_f1", "slowest", "most_missed"]
-
-_ORDER: dict[DeviceOrder, str] = {
-    "name": "lower(name)",
-    "lowest_f1": "CAST(json_extract(metrics, '$.personal_f1') AS DOUBLE PRECISION) NULLS LAST",
-    "slowest": "CAST(json_extract(cost, '$.train_s') AS DOUBLE PRECISION) DESC NULLS LAST",
-    "most_missed": "refused + late DESC",
-}
-READY = "revoked = 0 AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
 _SHOWN_STATE = (
     "CASE WHEN state = 'left' THEN state WHEN revoked = 1 THEN 'revoked' "
     "WHEN state IN ('enrolled', 'simulated') THEN state "
@@ -32,6 +22,7 @@ _STATUSES = (
     "'[' || coalesce(hardware, 'null') || ',' || coalesce(cost, 'null') || ',' "
     "|| coalesce(metrics, 'null') || ']' FROM devices"
 )
+_ROWS_AT_ONCE = 2000
 _NEXT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM devices)"  # a sequence would leave gaps
 _decode_reports = msgspec.json.Decoder(tuple[Hardware | None, Cost | None, Metrics | None]).decode
 
@@ -65,14 +56,6 @@ class Presence(NamedTuple):
     seen_at: float
     due_at: float
     gone_at: float
-
-
-class Outcomes(NamedTuple):
-    """Updates that were accepted and refused, and deadlines that were missed."""
-
-    accepted: int
-    refused: int
-    late: int
 
 
 class Devices:
@@ -115,7 +98,7 @@ class Devices:
         return self._database.value("SELECT id FROM devices WHERE name = ?", name)
 
     def note_check_ins(self, rows: Iterable[tuple[int, CheckIn, str, Presence, int | None]]) -> None:
-        """Each has a device, its message, why it is unable, its presence, and the label changes it knows of."""
+        """Each has a device, its message, why it is unable, its presence, and the label changes it knows."""
 
         def values(device: int, said: CheckIn, unable: str, presence: Presence, changes: int | None) -> tuple:
             news = None if said.capabilities is None else said.news  # the first release cannot report any
@@ -171,51 +154,18 @@ class Devices:
 
     def count_staying(self, up_to: int) -> int:
         """Devices with that id or a lower one that have not left."""
-        return self._database.value("SELECT count(*) FROM devices WHERE id <= ? AND state != 'left'", up_to)
-
-    def untrained(self) -> list[str]:
-        """From the newest, the names of devices that have offered to train and had no update accepted."""
-        sql = "SELECT name FROM devices WHERE state = 'ready' AND accepted = 0 AND revoked = 0"
-        return [row[0] for row in self._database.rows(f"{sql} ORDER BY id DESC")]
-
-    def count_ready(self, run: Run, now: float) -> int:
-        """Devices that could train, and are due to check in before a deadline that starts now."""
-        return self._database.value(f"SELECT count(*) FROM devices WHERE {READY}", *readiness(run, now))
-
-    def ready(self, run: Run, now: float, beside: Phase | None = None) -> list[str]:
-        """Their names, less any that have a task of `beside` in hand or have answered one."""
-        rows = self._database.rows(
-            f"SELECT name FROM devices WHERE {READY} AND id NOT IN "
-            "(SELECT device FROM tasks WHERE round = ? AND kind = 'train' "
-            "AND status IN ('pending', 'accepted', 'refused'))",
-            *(*readiness(run, now), beside and beside.round),
-        )
-        return [row[0] for row in rows]
-
-    def arrivals(self, run: Run, now: float) -> Arrivals:
-        [counts] = self._database.rows(
-            "SELECT count(*) FILTER "
-            "(WHERE gone_at > ? AND (state = 'preparing' OR state = 'ready' AND bundle != ?)), "
-            "count(*) FILTER (WHERE state = 'enrolled') FROM devices WHERE revoked = 0",
-            *(now, run.bundle),
-        )
-        return Arrivals(*counts)
-
-    def count_by_state(self, now: float) -> dict[str, int]:
-        sql = f"SELECT {_SHOWN_STATE}, count(*) FROM devices GROUP BY 1"
-        return {row[0]: row[1] for row in self._database.rows(sql, now)}
-
-    def outcomes(self) -> Outcomes:
-        [totals] = self._database.rows("SELECT total(accepted), total(refused), total(late) FROM devices")
-        return Outcomes(*map(int, totals))
-
-    def names(self, state: str, order: DeviceOrder, now: float) -> dict[int, str]:
-        """By id, and in order, the devices that are in `state`, or with an empty one all of them."""
-        sql = f"SELECT id, name FROM devices WHERE ? IN ('', {_SHOWN_STATE}) ORDER BY {_ORDER[order]}, id"
-        return {row[0]: row[1] for row in self._database.rows(sql, state, now)}
+        left = self._database.value("SELECT count(*) FROM devices WHERE id <= ? AND state = 'left'", up_to)
+        return min(up_to, self.count()) - left
 
     def statuses(self, now: float) -> list[DeviceStatus]:
-        return self._statuses("ORDER BY name", now)
+        return list(self.each_status(now))
+
+    def each_status(self, now: float) -> Iterator[DeviceStatus]:
+        """Every device's, by name, with few in memory at once."""
+        last = ""
+        while found := self._statuses(f"WHERE name > ? ORDER BY name LIMIT {_ROWS_AT_ONCE}", now, last):
+            yield from found
+            last = found[-1].name
 
     def status(self, device: int, now: float) -> DeviceStatus | None:
         return next(iter(self._statuses("WHERE id = ?", now, device)), None)
@@ -230,14 +180,19 @@ class Devices:
     def enrolled_at(self, device: int) -> float:
         return self._database.value("SELECT enrolled_at FROM devices WHERE id = ?", device)
 
+    def hardware(self, device: int) -> Hardware:
+        """Of a device that has reported it."""
+        record = self._database.value("SELECT hardware FROM devices WHERE id = ?", device)
+        return self._database.decoded(record, Hardware)
+
+    def cost(self, device: int) -> Cost:
+        """Of a device that has reported one."""
+        record = self._database.value("SELECT cost FROM devices WHERE id = ?", device)
+        return self._database.decoded(record, Cost)
+
     def bench(self, device: int) -> Bench | None:
         record = self._database.value("SELECT bench FROM devices WHERE id = ?", device)
         return record and msgspec.json.decode(record, type=Bench)
-
-    def hardware_reports(self) -> list[tuple[str, str | None, str | None]]:
-        """The hardware, cost and bench of each unrevoked device, as JSON, since a page shows few of them."""
-        sql = "SELECT hardware, cost, bench FROM devices WHERE hardware IS NOT NULL AND revoked = 0"
-        return [tuple(row) for row in self._database.rows(sql)]
 
     def add_simulated(self, examples: Mapping[str, int], now: float) -> None:
         self._database.execute_many(
@@ -264,7 +219,3 @@ class Devices:
             "ON CONFLICT (device) DO UPDATE SET tensors = excluded.tensors",
             rows,
         )
-
-
-def readiness(run: Run, now: float) -> tuple[str, float, float]:
-    return run.bundle, now, now + run.settings.deadline_s

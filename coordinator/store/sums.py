@@ -20,10 +20,6 @@ class Sums:
         if transcript:
             self._database.execute("INSERT INTO transcript VALUES (?)", msgspec.msgpack.encode(transcript))
 
-    def charges(self) -> dict[str, int]:
-        rows = self._database.rows("SELECT name, noisy_sums FROM devices WHERE noisy_sums > 0")
-        return dict(map(tuple, rows))
-
     def charge(self, sums: Mapping[str, int]) -> None:
         """Add so many to each named device's."""
         rows = [(count, name) for name, count in sums.items()]

@@ -52,7 +52,7 @@ def test_hundreds_wait_with_no_thread_each_and_only_the_drawn_are_woken(rig):
     run, threads = rig.serve().run(), threading.active_count()
     message = msgspec.json.encode(CheckIn("ready", bundle=run.bundle, head=run.head, hold=True))
     socks = [begin(rig, "POST /v1/check-in", token, message) for token in enrolled(rig, 300)]
-    until(lambda: rig.store.devices.count_by_state(0).get("ready") == 300)
+    until(lambda: rig.store.roster.count_by_state(0).get("ready") == 300)
     assert threading.active_count() < threads + 10 and not answered(socks)
 
     actions.resume(rig.store)
