@@ -106,16 +106,19 @@ class Client:
                 "HTTPS_PROXY is not the address of an HTTP proxy, such as http://proxy.example:3128. "
                 "Correct it, or list the coordinator in NO_PROXY."
             ) from None
-        self._pool = (self._proxy.pool if self._proxy else urllib3.PoolManager)(
+        self._pools = (self._proxy.pool if self._proxy else urllib3.PoolManager)(
             maxsize=2, retries=False, timeout=urllib3.Timeout(connect=10, read=MAX_WAIT_S + 15), **pinned
         )
+        self._pool: urllib3.HTTPConnectionPool | None = None
+        self._prefix = urlsplit(url).path
         self._is_first_release = False
         self.bytes_up = self.bytes_down = 0
         self.transfer_s = 0.0
         """Time spent on uploads and downloads. A held check-in is waiting, not transfer."""
 
     def close(self) -> None:
-        self._pool.clear()
+        self._pool = None
+        self._pools.clear()
 
     def post(self, route: str, message: msgspec.Struct, answer: type[_Message]) -> _Message:
         return self._exchange("POST", route, msgspec.json.encode(message), "application/json", answer)
@@ -176,12 +179,14 @@ class Client:
         headers = {**headers, "Authorization": f"Bearer {self._token}", "User-Agent": "edgewit"}
         response = None
         try:
-            response = self._pool.urlopen(
+            pool = self._pool = self._pool or self._pools.connection_from_url(self.url)
+            response = pool.urlopen(
                 method,
-                f"{self.url}/v1/{route}",
+                f"{self._prefix}/v1/{route}",
                 body=body,
                 headers=headers,
                 redirect=False,
+                assert_same_host=False,
                 preload_content=False,
             )
             if response.status not in (200, 206):

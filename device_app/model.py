@@ -181,8 +181,10 @@ class Model:
         with store.transaction(durable=is_new):  # the old bundle's files are about to be deleted
             if is_new:
                 store.features.drop_others(head.feature_id)
-            store.save_model(StoredModel(bundle, head.data, self._fit(head).data))
-            self._current = None
+            personal = self._fit(head)
+            stored = StoredModel(bundle, head.data, personal.data)
+            store.save_model(stored)
+            self._known, self._current = (stored, Current(bundle, head, personal)), None
 
     def forget(self) -> int:
         """Delete the examples and the personal part, from the store and from memory."""

@@ -66,7 +66,7 @@ class Costs:
     @contextmanager
     def spending(self, work: Literal["encode", "train"], limits: Limits) -> Iterator[Usage]:
         power, usage = self._power_for(limits), Usage()
-        self.charge(least_s=0)
+        started_s = self._clock.read_s()
         try:
             with power.measuring() as usage:
                 yield usage
@@ -77,7 +77,7 @@ class Costs:
             else:
                 self._energy_j += usage.energy_j
             self._charge_day(usage, power.estimated)
-            self._charged_s = self._clock.read_s()
+            self._charged_s += self._clock.read_s() - started_s
 
     def _power_for(self, limits: Limits) -> Power:
         if self._power is None or not self._power.follows(limits):

@@ -18,7 +18,7 @@ from ...protocol.settings import Settings
 from ...storage.database import StoreError
 from ..store import Store
 from .library import TorchFault, library_of
-from .waiting import wait_for
+from .waiting import Waiter
 from .worker import Worker
 from .worker_process import IDLE_S, CannotTrain, Encode, Job, Trained, WorkerProcess
 
@@ -37,7 +37,7 @@ class Dispatcher:
 
     def __init__(self, store: Store, whole_process: bool, poll: Callable[[], None] = lambda: None) -> None:
         self._store, self._whole_process, self._poll = store, whole_process, poll
-        self._process = WorkerProcess(store.home)
+        self._process, self._waiter = WorkerProcess(store.home), Waiter()
         self._encoding_here: Worker | None = None
         self._kind, self._used_at, self._unreported_cpu_s = "", 0.0, 0.0
         if store.fact(TorchFault).cause:  # the owner may have mended it
@@ -46,6 +46,7 @@ class Dispatcher:
 
     def close(self) -> None:
         self._process.close()
+        self._waiter.close()
         self.end_spell()
 
     def close_if_idle(self) -> None:
@@ -126,7 +127,7 @@ class Dispatcher:
 
     def _there(self, ask: Callable[[], Trained]) -> Trained:
         try:
-            return wait_for(ask, self._watch)
+            return self._waiter.wait_for(ask, self._watch)
         except Exception:
             self._unreported_cpu_s += max(0.0, self._process.unreported_cpu_s)
             raise

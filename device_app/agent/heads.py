@@ -26,18 +26,29 @@ class Heads:
     def __init__(self, store: Store, model: Model, client: Client, try_out: Callable[[str], None]) -> None:
         self._store, self._model, self._client, self._try_out = store, model, client, try_out
         self._installed_at = float("-inf")
+        self._put_off: Head | None = None
         self._fetched: dict[str, Head] = {}
         self._bundle: tuple[str, Manifest] | None = None
+
+    def held(self) -> tuple[str, str]:
+        """The bundle and the newest served head that the device has, so that it is not told of them again."""
+        bundle, head, _ = self._model.current()
+        return bundle, (self._put_off or head).sha256
 
     def follow(self, orders: Orders) -> None:
         """Predict with what the orders name. The head, its labels and the label means change together."""
         store, (bundle, head, _) = self._store, self._model.current()
         new_bundle = self._bundle is None or orders.bundle != self._bundle[0]
         new_means = orders.label_means != store.fact(FleetMeansName).sha256
-        if not (new_bundle or new_means) and (orders.head == head.sha256 or self._can_wait(orders, head)):
+        self._put_off = None
+        if not (new_bundle or new_means) and orders.head == head.sha256:
             return
         served = self._fetch(orders.head, orders.bundle)
         relabelled = served.labels != head.labels
+        is_all_that_changed = orders.bundle == bundle and not (new_means or relabelled)
+        if is_all_that_changed and orders.task and not self._is_due():
+            self._put_off = served
+            return
         new_means |= len(served.labels) != len(head.labels)
         means = fetch_label_means(self._client, orders.label_means, served) if new_means else None
         if orders.bundle != bundle:  # before the one that works is given up
@@ -51,11 +62,16 @@ class Heads:
         self._installed_at = time.monotonic()
         drop_other_bundles(store.bundle_path(orders.bundle))
 
-    def _can_wait(self, orders: Orders, head: Head) -> bool:
+    def install_if_due(self) -> None:
+        """Call it while idle, since the coordinator will not speak of a head that was put off again."""
+        if self._put_off and self._is_due():
+            served, self._put_off = self._put_off, None
+            self._model.install(self._model.current().bundle, served)
+            self._installed_at = time.monotonic()
+
+    def _is_due(self) -> bool:
         """Each new head means fitting the personal part again, which must not hold up quick rounds."""
-        if orders.task is None or time.monotonic() >= self._installed_at + _INSTALL_EVERY_S:
-            return False
-        return self._fetch(orders.task.head, orders.bundle).labels == head.labels
+        return time.monotonic() >= self._installed_at + _INSTALL_EVERY_S
 
     def for_task(self, digest: str, bundle: str) -> Head:
         """A head to work on, under the names that the stored examples have.

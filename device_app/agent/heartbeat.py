@@ -1,6 +1,7 @@
 """Telling the coordinator, during a long task, that the device is at work and has not gone."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,23 +12,50 @@ from ..client import Client, Refused
 _PARTING_S = 1.0
 
 
-@contextmanager
-def heartbeat(client: Client, task: str) -> Iterator[None]:
-    over = threading.Event()
+class Heartbeats:
+    """Tasks that follow each other quickly share one thread, which ends when it wakes to find none."""
 
-    def beat() -> None:
-        while not over.wait(HEARTBEAT_S):
-            try:
-                client.post("heartbeat", Heartbeat(task), Receipt)
-            except Refused:  # a coordinator of the first release has no such route
-                return
-            except (EdgewitError, OSError):  # the upload will meet the same trouble, and report it
-                continue
+    def __init__(self, client: Client) -> None:
+        self._client, self._closed = client, threading.Event()
+        self._lock, self._sending = threading.Lock(), threading.Lock()
+        self._task: str | None = None
+        self._due_at, self._has_thread = 0.0, False
 
-    thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join(_PARTING_S)
+    def close(self) -> None:
+        self._closed.set()
+
+    @contextmanager
+    def during(self, task: str) -> Iterator[None]:
+        with self._lock:
+            self._task, self._due_at = task, time.monotonic() + HEARTBEAT_S
+            if not self._has_thread:
+                threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+                self._has_thread = True
+        try:
+            yield
+        finally:
+            self._task = None
+            if self._sending.acquire(timeout=_PARTING_S):  # one that followed the upload would mislead
+                self._sending.release()
+
+    def _beat(self) -> None:
+        while not self._closed.wait(self._due_at - time.monotonic()):
+            with self._sending:
+                with self._lock:
+                    task, now = self._task, time.monotonic()
+                    if task is None:
+                        self._has_thread = False
+                        return
+                    if now < self._due_at:  # a later task has taken the place of the one it waited for
+                        continue
+                    self._due_at = now + HEARTBEAT_S
+                self._send(task)
+
+    def _send(self, task: str) -> None:
+        try:
+            self._client.post("heartbeat", Heartbeat(task), Receipt)
+        except Refused:  # a coordinator of the first release has no such route
+            with self._lock:
+                self._task = None if self._task == task else self._task
+        except (EdgewitError, OSError):  # the upload will meet the same trouble, and report it
+            pass

@@ -1,5 +1,6 @@
 """Which library a device trains with: torch where it is installed, allowed and working, and else NumPy."""
 
+from functools import cache
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
@@ -22,10 +23,15 @@ class Library(NamedTuple):
 
 
 def library_of(store: Store) -> Library:
-    if find_spec("torch") is None:
+    if not _has_torch():
         return Library("numpy")
     if not store.fact(Limits).torch:
         return Library("numpy", "Its limits rule out torch.")
     if cause := store.fact(TorchFault).cause:
         return Library("numpy", f"With torch, {cause}")
     return Library("torch")
+
+
+@cache
+def _has_torch() -> bool:
+    return find_spec("torch") is not None

@@ -29,9 +29,9 @@ from .activity import explain, note
 from .costs import Costs
 from .cpu_clock import CpuClock
 from .heads import Heads
-from .heartbeat import heartbeat
+from .heartbeat import Heartbeats
 from .limit_checker import spent_budget
-from .waiting import POLL_S, RESTING_POLL_S, Interrupted, rest, wait_for
+from .waiting import POLL_S, RESTING_POLL_S, Interrupted, Waiter, rest
 from .work import Work
 from .worker_process import without_details
 
@@ -67,9 +67,10 @@ class Agent:
         self._model, self._costs = Model(store), Costs(store, client, clock)
         self._work = Work(store, self._model, self._costs, stop, clock.whole_process)
         self._heads = Heads(store, self._model, client, self._work.try_out)
+        self._heartbeats, self._waiter = Heartbeats(client), Waiter()
         self._sums: Sums | None = None
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()
-        self._capabilities = capabilities()
+        self._capabilities, self._has_moved = capabilities(), has_moved(store)
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
@@ -77,6 +78,8 @@ class Agent:
 
     def close(self) -> None:
         self._work.close()
+        self._heartbeats.close()
+        self._waiter.close()
         with suppress(StoreError):
             self._costs.charge()
         self._costs.close()
@@ -159,12 +162,12 @@ class Agent:
             self._sit_out_reason = sit_out_reason
             note(store, state, reason)
         self._send_outbox()
-        bundle, head, _ = self._model.current()
+        bundle, head = self._heads.held()
         message = CheckIn(
             state=state,
             reason=_NO_EXAMPLES if state == "no_examples" else without_details(reason),
             bundle=bundle,
-            head=head.sha256,
+            head=head,
             done=self._done and not until_done,
             # A change of state is answered at once, so that the owner hears how it went.
             hold=state != "preparing" and (state, reason) == self._told,
@@ -174,13 +177,13 @@ class Agent:
             news=self._has_news(),
             resting=self._resting,
             agent=self._id,
-            moved=has_moved(store),
+            moved=self._has_moved,
         )
         self._told = None
         if self._report and self._report.shares:
             # If this is lost, the task comes again. Sent late, it could open a sum that has been dropped.
             self._report = None
-        orders = wait_for(
+        orders = self._waiter.wait_for(
             lambda: self._clock.count(lambda: self._client.check_in(message)), poll, self._poll_s()
         )
         self._told = state, reason
@@ -190,6 +193,7 @@ class Agent:
             self._work.close()
         if orders.sharing == "copy" and not message.moved:
             note_copy(store)
+            self._has_moved = True
         follow_terms(store, orders.secure)
         self._heads.follow(orders)
         self._work.note_in_step()
@@ -218,7 +222,7 @@ class Agent:
             from .sums import Sums  # so that only a secure run has the cryptography in memory
 
             self._sums = self._sums or Sums(
-                self._store, self._client, self._model, self._heads, self._work, self._costs
+                self._store, self._client, self._model, self._heads, self._work, self._costs, self._heartbeats
             )
             self._report = self._sums.answer(task)
         else:
@@ -235,7 +239,7 @@ class Agent:
                 receipt = self._client.upload(task.id, own[0], own[1].data)
                 log.info("Its label means were %s", f"{receipt.status}. {receipt.reason}".rstrip())
         elif task.kind == "train":
-            with heartbeat(self._client, task.id):
+            with self._heartbeats.during(task.id):
                 self._work.train(task, head)
             self._send_outbox()
 
@@ -268,6 +272,7 @@ class Agent:
             if self._stop.is_set() or (version != checked and self._owners_facts() != before):
                 raise Interrupted
             checked = version
+            self._heads.install_if_due()
             if sit_out_reason and self._work.sit_out_reason() != sit_out_reason:
                 raise Interrupted
 

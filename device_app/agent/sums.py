@@ -18,7 +18,7 @@ from ..store import Store
 from ..store.facts import Guard, Revision
 from .costs import Costs
 from .heads import Heads
-from .heartbeat import heartbeat
+from .heartbeat import Heartbeats
 from .work import Work
 
 log = logging.getLogger(__name__)
@@ -26,10 +26,17 @@ log = logging.getLogger(__name__)
 
 class Sums:
     def __init__(
-        self, store: Store, client: Client, model: Model, heads: Heads, work: Work, costs: Costs
+        self,
+        store: Store,
+        client: Client,
+        model: Model,
+        heads: Heads,
+        work: Work,
+        costs: Costs,
+        heartbeats: Heartbeats,
     ) -> None:
         self._store, self._client, self._model = store, client, model
-        self._heads, self._work, self._costs = heads, work, costs
+        self._heads, self._work, self._costs, self._heartbeats = heads, work, costs, heartbeats
         self._participant: Participant | None = None
         self._task, self._erasures = "", 0
         self._answer: Report | bytes = b""
@@ -90,7 +97,7 @@ class Sums:
         if task.sum.purpose == "evaluate":
             return validation_input(self._model.evaluate(head, self._heads.rival_for(task, head)))
         if task.sum.purpose == "train":
-            with heartbeat(self._client, task.id):
+            with self._heartbeats.during(task.id):
                 trained = self._work.train(task, head)
             if trained is None:
                 raise SumError("it could not train")

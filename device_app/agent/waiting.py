@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 POLL_S, RESTING_POLL_S = 0.25, 1.0
 _Result = TypeVar("_Result")
@@ -21,17 +21,52 @@ def rest(wait_s: float, stop: threading.Event, poll: Callable[[], None], poll_s:
         poll()
 
 
-def wait_for(work: Callable[[], _Result], poll: Callable[[], None], poll_s: float = POLL_S) -> _Result:
-    """Run something that blocks, and leave it to finish alone if `poll` raises meanwhile."""
-    future: Future[_Result] = Future()
+_Works = SimpleQueue[Callable[[], Any] | None]
+_Outcomes = SimpleQueue[tuple[Any, Exception | None]]
 
-    def attempt() -> None:
+
+class Waiter:
+    """Runs things that block on a thread of its own, which it keeps until it is closed."""
+
+    def __init__(self) -> None:
+        self._queues: tuple[_Works, _Outcomes] | None = None
+
+    def wait_for(
+        self, work: Callable[[], _Result], poll: Callable[[], None], poll_s: float = POLL_S
+    ) -> _Result:
+        """If `poll` raises meanwhile, the work is left to finish alone, and the next gets a new thread."""
+        if self._queues is None:
+            self._queues = SimpleQueue(), SimpleQueue()
+            threading.Thread(target=_do_each, args=self._queues, name="waiter", daemon=True).start()
+        works, outcomes = self._queues
         try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
+            works.put(work)
+            while (outcome := _next_of(outcomes, poll_s)) is None:
+                poll()
+        except BaseException:
+            self.close()
+            raise
+        result, error = outcome
+        if error is not None:
+            raise error
+        return result
 
-    threading.Thread(target=attempt, daemon=True).start()
-    while not wait([future], poll_s).done:
-        poll()
-    return future.result()
+    def close(self) -> None:
+        queues, self._queues = self._queues, None
+        if queues:
+            queues[0].put(None)
+
+
+def _do_each(works: _Works, outcomes: _Outcomes) -> None:
+    while work := works.get():
+        try:
+            outcomes.put((work(), None))
+        except Exception as error:
+            outcomes.put((None, error))
+
+
+def _next_of(outcomes: _Outcomes, wait_s: float) -> tuple[Any, Exception | None] | None:
+    try:
+        return outcomes.get(timeout=wait_s)
+    except Empty:
+        return None

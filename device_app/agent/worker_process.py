@@ -26,6 +26,8 @@ HUNG_S = 300.0
 _LONGEST_GAP_S = 2.0
 """Between two looks at a busy worker. After a longer gap the agent was frozen, and likely the worker too."""
 
+_STATUS = Path("/proc/self/status")
+
 
 class CannotTrain(EdgewitError):
     """The worker failed. Predicting is not affected."""
@@ -91,7 +93,7 @@ def read_frame(stream: IO[bytes]) -> bytes:
 def peak_rss_mb() -> float:
     """The most memory that this process has held."""
     with suppress(OSError, IndexError):  # Linux's rusage would count what the parent held at the fork
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        return int(_STATUS.read_bytes().split(b"VmHWM:")[1].split(maxsplit=1)[0]) * 1024 / 1e6
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset / 1e6
     import resource
