@@ -222,16 +222,23 @@ async def fleet(setup: Setup, size: int) -> Checks:
     "--held", "most_held", type=click.IntRange(100, _MOST_HELD), default=_MOST_HELD, help="At most."
 )
 @click.option("--devices", type=click.IntRange(2000, 200_000), default=100_000, help="The fleet's size.")
+@click.option("--database", metavar="URL", help="An empty PostgreSQL database, which is left empty again.")
 @click.option("--timeout", "timeout_s", type=float, default=400, help="Seconds after which a part gives up.")
 def main(
-    bundle: Bundle, parts: tuple[str, ...], seconds: float, most_held: int, devices: int, timeout_s: float
+    bundle: Bundle,
+    parts: tuple[str, ...],
+    seconds: float,
+    most_held: int,
+    devices: int,
+    database: str | None,
+    timeout_s: float,
 ) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.set_threshold(
         100_000, 50, 1000
     )  # the mock devices' collections would count as the coordinator's delays
-    setup, size = Setup(bundle, None, seconds, timeout_s), min(most_held, most_files - _SPARE_FILES)
+    setup, size = Setup(bundle, database, seconds, timeout_s), min(most_held, most_files - _SPARE_FILES)
     measures = {
         "rounds": lambda: rounds(setup),
         "uploads": lambda: uploads(setup),

@@ -8,7 +8,7 @@ import tempfile
 import time
 from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,9 @@ from benchmarks.live_fleet import cpu_s, new_run
 from benchmarks.load_generator import Connection, MockDevice, Target
 from edgewit.coordinator import tokens
 from edgewit.coordinator.enrolment import enrol
+from edgewit.coordinator.moving import move_to_postgres
 from edgewit.coordinator.store import Store
+from edgewit.coordinator.store.databases import open_postgres
 from edgewit.coordinator.tls import CERTIFICATE
 from edgewit.demo.processes import Child, Processes
 from edgewit.models.bundle import Bundle
@@ -122,18 +124,26 @@ class Crowd:
         return int(kilobytes) * 1024 / 1e6
 
 
+def _drop_run(url: str) -> None:
+    with open_postgres(url) as database:
+        database.drop()
+
+
 @asynccontextmanager
 async def served_crowd(
     setup: Setup, size: int, labels: int = 2, tls: bool = False, **settings: object
 ) -> AsyncIterator[Crowd]:
-    with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         folder = Path(scratch, "run")
         token = new_run(folder, setup.bundle, labels, tls, rounds=100_000, **settings)
-        with Store(folder) as store:
-            with store.transaction():
-                run, names = store.save_run(store.run(), paused=True), [f"d{each}" for each in range(size)]
-                keys = [enrol(store, Enrolment(name, secrets.token_hex(16)), token).token for name in names]
-                operator_token = tokens.issue(store, "operator")
+        with Store(folder) as store, store.transaction():
+            run, names = store.save_run(store.run(), paused=True), [f"d{each}" for each in range(size)]
+            keys = [enrol(store, Enrolment(name, secrets.token_hex(16)), token).token for name in names]
+            operator_token = tokens.issue(store, "operator")
+        if setup.database:
+            move_to_postgres(folder, setup.database)  # it refuses a database that has a run
+            stack.callback(_drop_run, setup.database)
+        with Processes(Path(scratch)) as processes, Store(folder) as store:
             coordinator, url = processes.coordinator(folder)
             delta = {name: np.full_like(each, 0.001) for name, each in store.head(run.head).tensors.items()}
             trust = ssl.create_default_context(cafile=folder / CERTIFICATE) if tls else None

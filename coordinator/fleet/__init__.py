@@ -74,8 +74,8 @@ class Fleet:
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands and other processes have written."""
+        self.store.roster.catch_up()
         with self._answering([]) as outcomes, self.store.transaction():
-            self.store.roster.catch_up()
             self._move_on([], outcomes, may_step=True)
         self._tell_peers()
 

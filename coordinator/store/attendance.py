@@ -34,8 +34,9 @@ class Attendances:
     def stand_ins(self, run: Run, now: float) -> list[StandIn]:
         """Of the devices that are not ready, from the latest."""
         rows = self._database.rows(
-            "SELECT name, stand_ins.examples, round, tensors FROM stand_ins JOIN devices ON id = device "
-            f"WHERE NOT ({READY}) AND seen_at > ? ORDER BY round DESC, name",
+            "SELECT name, stand_ins.examples, round, tensors FROM stand_ins "
+            "CROSS JOIN devices "  # or SQLite would go through the devices, and look for each one's stand-in
+            f"WHERE id = device AND NOT ({READY}) AND seen_at > ? ORDER BY round DESC, name",
             *(run.bundle, now, now + run.settings.deadline_s, now - KEPT_S),
         )
         return [StandIn(name, examples, round, unpack(tensors)) for name, examples, round, tensors in rows]
@@ -49,7 +50,7 @@ class Attendances:
         )
         self._database.execute(
             "DELETE FROM stand_ins WHERE device NOT IN (SELECT device FROM stand_ins "
-            "JOIN devices ON id = device WHERE seen_at > ? ORDER BY round DESC LIMIT ?)",
+            "CROSS JOIN devices WHERE id = device AND seen_at > ? ORDER BY round DESC LIMIT ?)",
             *(now - KEPT_S, most),
         )
 

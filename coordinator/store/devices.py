@@ -110,7 +110,8 @@ class Devices:
             "UPDATE devices SET silent = ?, "
             "news = coalesce(?, CASE WHEN state IN ('preparing', 'no_examples') THEN 1 ELSE news END), "
             "label_changes = coalesce(?, label_changes), state = ?, reason = ?, bundle = ?, "
-            "hardware = coalesce(?, hardware), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 "
+            "hardware = coalesce(?, hardware), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0, "
+            "revision = (SELECT max(revision) + 1 FROM devices) "  # which spares the trigger's second write
             "WHERE id = ? AND revoked = 0",
             [values(*row) for row in rows],
         )

@@ -16,7 +16,8 @@ WHEN (new.revision = 0) EXECUTE FUNCTION revise_device();
 CREATE TRIGGER device_first_reported BEFORE INSERT ON devices FOR EACH ROW
 WHEN (new.reported = 0) EXECUTE FUNCTION report_device();
 
-CREATE TRIGGER device_changed BEFORE UPDATE ON devices FOR EACH ROW EXECUTE FUNCTION revise_device();
+CREATE TRIGGER device_changed BEFORE UPDATE ON devices FOR EACH ROW
+WHEN (new.revision = old.revision) EXECUTE FUNCTION revise_device();
 
 CREATE TRIGGER device_reported BEFORE UPDATE ON devices FOR EACH ROW
 WHEN ((new.hardware, new.cost, new.metrics, new.bench, new.revoked)
