@@ -16,7 +16,6 @@ exits with 1 if a check fails.
 import asyncio
 import gc
 import random
-import resource
 import time
 
 import click
@@ -27,8 +26,10 @@ from benchmarks.live_fleet import judge
 from benchmarks.load_generator import Connection, MockDevice
 from benchmarks.served_crowd import Crowd, Setup, Usage, served_crowd
 from edgewit.cli.output import table
+from edgewit.coordinator.server import HELD_SHARE
 from edgewit.federation.run import with_settings
 from edgewit.models.bundle import Bundle
+from edgewit.web.server import room_for_connections
 
 Checks = dict[str, object]
 
@@ -47,7 +48,7 @@ _SLOW_LABELS = 77
 """A delta for so many may take over a minute to arrive."""
 
 _SETTLING_S = 3.0
-_SPARE_FILES, _MOST_HELD = 1000, 25_000  # one address has about 28,000 ports to dial from
+_MOST_HELD = 25_000  # one address has about 28,000 ports to dial from
 _VIEWS = ("status", "devices", "devices?order=slowest&search=9", "hardware")
 
 
@@ -233,12 +234,10 @@ def main(
     database: str | None,
     timeout_s: float,
 ) -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    gc.set_threshold(
-        100_000, 50, 1000
-    )  # the mock devices' collections would count as the coordinator's delays
-    setup, size = Setup(bundle, database, seconds, timeout_s), min(most_held, most_files - _SPARE_FILES)
+    room = int(HELD_SHARE * room_for_connections())  # which also raises this process's limit of open files
+    # The mock devices' own collections would count as the coordinator's delays.
+    gc.set_threshold(100_000, 50, 1000)
+    setup, size = Setup(bundle, database, seconds, timeout_s), min(most_held, room)
     measures = {
         "rounds": lambda: rounds(setup),
         "uploads": lambda: uploads(setup),

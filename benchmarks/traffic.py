@@ -6,11 +6,8 @@ Bytes are TCP payload, both ways together, through a relay on loopback. TLS reco
 TCP/IP headers do not. It exits with 1 if a check fails.
 """
 
-import socket
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import dropwhile, pairwise, product, takewhile
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -27,38 +24,11 @@ from edgewit.demo.links import Carried, Relay
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import MAX_WAIT_S
-from edgewit.web.server import IDLE_S, KEPT_ALIVE
 
-Waiting = Literal["held", "paced", "paced, reconnecting"]
-"""The first few devices' check-ins are held. The next keep their connections, and the rest cannot."""
+Waiting = Literal["held", "paced"]
+"""Devices beyond those whose check-ins can be held are told when to come back."""
 
 MOST_IDLE_BYTES_PER_S, LEAST_SAVING = 40, 3
-
-
-@contextmanager
-def crowded(url: str) -> Iterator[None]:
-    """Take up every connection that the coordinator keeps alive, as a larger fleet would."""
-    address, stop = ("127.0.0.1", int(url.rpartition(":")[2])), threading.Event()
-
-    def connect() -> ExitStack:
-        with ExitStack() as sockets:
-            for _ in range(KEPT_ALIVE):
-                sockets.enter_context(socket.create_connection(address))
-            return sockets.pop_all()
-
-    def renew(sockets: ExitStack) -> None:
-        while not stop.wait(IDLE_S / 2):
-            with sockets:
-                sockets = connect()
-        sockets.close()
-
-    thread = threading.Thread(target=renew, args=(connect(),))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def after_pauses(traffic: list[Carried]) -> list[int]:
@@ -98,8 +68,6 @@ def main(bundle: Bundle) -> None:
                 url, pin = servers.enter_context(serving(folder)), fingerprint(folder)
             relay = servers.enter_context(Relay(url, record=True))
             home = new_device(folder.with_suffix(".device"), relay.url, token, fingerprint=pin)
-            if waiting == "paced, reconnecting":
-                servers.enter_context(crowded(url))
             relay.traffic.clear()
             processes.agent(home)
             return relay.traffic
