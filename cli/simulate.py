@@ -11,10 +11,12 @@ import msgspec
 from .options.columns import file_warnings
 from .options.scenario import Scenario, scenario_options
 from .options.settings import assignments_of, chosen_values, settings_options
+from .options.timetable import timetable_options
 from .output import json_option, progress_bar, say, show, table, warn
 
 if TYPE_CHECKING:
     from ..simulation.experiment import Result
+    from ..simulation.timed.timetable import Timetable
 
 _WEAKEST_NAMED = 3
 
@@ -51,6 +53,7 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
 )
 @click.option("--cpu", is_flag=True, help="Do not use CUDA.")
 @click.option("--no-cryptography", is_flag=True, help="Skip a secure run's masks. It gives the same head.")
+@timetable_options
 @engine_options
 @scenario_options(split="test")
 @json_option
@@ -63,6 +66,7 @@ def simulate(
     out: Path | None,
     cpu: bool,
     no_cryptography: bool,
+    timetable: "Timetable | None",
     engine: Any,
     workers: int | None,
     as_json: bool,
@@ -93,7 +97,7 @@ def simulate(
     from ..simulation import experiment
 
     if out is None and mode == "federated":
-        out = default_folder(cache_key(data, opened, settings, layout))
+        out = default_folder(cache_key(data, opened, settings, layout, timetable))
     with progress_bar("Rounds") as progress:
         result = experiment.simulate(
             *(data, opened, settings, layout),
@@ -102,6 +106,7 @@ def simulate(
             features=features,
             cuda=False if cpu else None,
             cryptography=not no_cryptography,
+            timetable=timetable,
             on_round=lambda step: progress(step.state.round, step.run.last_round),
         )
     warn(result.warnings)
@@ -160,6 +165,10 @@ def _describe(result: "Result") -> str:
         "",
     ]
     lines.append(scores if rows else "No examples fell in the scored split, so there are no scores.")
+    if result.simulated_s is not None:
+        hours = result.simulated_s / 3600
+        took = f"{hours:,.1f} h" if hours >= 1 else f"{result.simulated_s:,.0f} s"
+        lines.append(f"By the simulated clock, the {result.settings.schedule} run took {took}.")
     if result.chosen:
         lines.append(f"The run chose: {assignments_of(result.chosen)}")
     if result.refused:

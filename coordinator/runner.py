@@ -11,7 +11,7 @@ from ..federation.absence import StandIn, most_kept
 from ..federation.aggregation.plain import Update
 from ..federation.history import Round
 from ..federation.labels import decode_update
-from ..federation.ledger import Arrivals, Attendance, Candidates, Checkpoint, Step, Tally
+from ..federation.ledger import Arrivals, Attendance, Candidates, Checkpoint, Members, Step, Tally, Turn
 from ..federation.rounds import next_step
 from ..federation.run import Phase, Run
 from ..federation.schedules.synchronous import postponed
@@ -20,7 +20,7 @@ from ..federation.strategies.calls import StrategyError
 from ..federation.tuning.pooling import SurveyAnswer
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Metrics
+from ..protocol.messages import Metrics, TaskKind
 from .store import Store
 
 TICK_S = 0.1
@@ -51,7 +51,7 @@ class Runner:
             try:
                 while step := next_step(run, StoreLedger(store, run, now), now):
                     run = apply_step(store, step, now)
-                    if run.phase:
+                    if run.phase and not run.phase.buffer:
                         break
             except StrategyError as error:  # the step wrote nothing, so the round and its uploads are kept
                 store.save_run(run, paused=True, failure=str(error))
@@ -60,20 +60,24 @@ class Runner:
     def may_be_over(self, phase: Phase) -> bool:
         """A quick test to make after each answer, so that a round's cost stays linear in its cohort."""
         tasks = self._store.tasks
-        if not tasks.any_pending(phase):
+        if phase.buffer or not tasks.any_pending(phase):  # any answer frees a place in a buffered round
             return True
         return phase.invited > phase.wanted and tasks.tally(phase).accepted >= phase.wanted
 
 
 def _can_do_without(run: Run, phase: Phase) -> bool:
     """Whether a phase loses nothing by giving up on devices that seem to have gone."""
+    if phase.buffer:  # it waits for no one, and they may yet come back
+        return False
     return phase.kind == "keys" if phase.sum else phase.kind == "survey" and run.label_means is not None
 
 
 def apply_step(store: Store, step: Step, now: float) -> Run:
     run, before = step.run, store.run()
     if step.ended:
-        if now >= step.ended.deadline_at:
+        if step.ended.buffer:
+            store.tasks.carry(step.ended, step.carried)
+        elif now >= step.ended.deadline_at:
             store.devices.note_missed_deadline(step.ended, asked_by=math.inf)
         elif step.ended.waited_s:  # others were asked in their place
             store.devices.note_missed_deadline(step.ended, asked_by=now - step.ended.settings.deadline_s)
@@ -105,6 +109,12 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
         store.tasks.issue(run.phase, step.invited, step.briefs, now)
         if run.phase.kind == "train" and not run.last_round:
             store.attendance.note_asked(run.phase.round)
+    if run.phase and run.phase.buffer and run.phase.kind == "survey" and not before.phase:
+        store.tasks.supersede(run.phase)
+    for part, names in step.asked:
+        store.tasks.issue(part, names, {}, now)
+        if part.kind == "train":
+            store.attendance.note_asked(part.round)
     if run.resting != before.resting:
         kind, told = ("rest", "The run went to rest.") if run.resting else ("wake", "The run woke.")
         store.events.add(kind, run.round, told, now)
@@ -120,22 +130,34 @@ class StoreLedger:
     now: float
 
     def count_ready(self) -> int:
-        return self.store.devices.count_ready(self.run, self.now)
+        return self.store.roster.count_ready(self.run, self.now)
 
     def arrivals(self) -> Arrivals:
-        return self.store.devices.arrivals(self.run, self.now)
+        return self.store.roster.arrivals(self.run, self.now)
 
     def candidates(self, beside: Phase | None = None) -> Candidates:
-        return Candidates.of(self.store.devices.ready(self.run, self.now, beside))
+        return self.store.roster.ready(self.run, self.now, beside)
 
     def with_news(self) -> Candidates:
-        return Candidates.of(self.store.attendance.with_news(self.run, self.now))
+        return self.store.roster.with_news(self.run, self.now)
 
     def attendance(self) -> Attendance:
-        return self.store.attendance.count(self.run, self.now)
+        return self.store.roster.attendance(self.run, self.now)
+
+    def members(self) -> Members:
+        return self.store.roster.members(self.now)
+
+    def idle(self, kind: TaskKind, since: int, most: int) -> list[str]:
+        return self.store.roster.idle(self.run, self.now, self.store.tasks.devices_asked(kind, since), most)
+
+    def turns(self, phase: Phase) -> list[Turn]:
+        return self.store.tasks.turns(phase)
 
     def stand_ins(self) -> list[StandIn]:
         return self.store.attendance.stand_ins(self.run, self.now)
+
+    def old_stand_ins(self, round: int, most: int) -> list[StandIn]:
+        return self.store.attendance.old_stand_ins(round, most)
 
     def head(self, digest: str) -> Head:
         return self.store.head(digest)
@@ -151,21 +173,23 @@ class StoreLedger:
 
     def updates(self, phase: Phase, head: Head) -> list[Update]:
         return [
-            Update(device, examples, decode_update(body, phase.settings.codec, head, self.run))
-            for device, examples, body in self.store.tasks.uploads()
+            Update(
+                device, examples, decode_update(body, phase.settings.codec, head, self.run), staleness=stale
+            )
+            for device, examples, body, stale in self.store.tasks.uploads(phase)
         ]
 
     def survey_answers(self, phase: Phase, head: Head) -> list[SurveyAnswer]:
-        uploads = self.store.tasks.uploads()
+        uploads = self.store.tasks.uploads(phase)
         return [
-            SurveyAnswer(device, examples, LabelMeans.parse(body, head)) for device, examples, body in uploads
+            SurveyAnswer(each.device, each.examples, LabelMeans.parse(each.body, head)) for each in uploads
         ]
 
     def validations(self, phase: Phase) -> list[Metrics | None]:
         return self.store.tasks.validations(phase)
 
     def answers(self, phase: Phase) -> dict[str, bytes]:
-        return {upload.device: upload.body for upload in self.store.tasks.uploads()}
+        return {upload.device: upload.body for upload in self.store.tasks.uploads(phase)}
 
     def declined(self, phase: Phase) -> list[str]:
         return self.store.tasks.declined(phase)
@@ -174,7 +198,7 @@ class StoreLedger:
         return self.store.sums.transcript()
 
     def noisy_sums(self) -> dict[str, int]:
-        return self.store.sums.charges()
+        return self.store.roster.charges()
 
     def record(self, round: int) -> Round:
         return self.store.rounds(round, round)[0]

@@ -58,7 +58,9 @@ def judged(run: Run, gain: Gain | None, wins_vote: bool, asked: int, ledger: Led
     if run.tuning and not run.settings.dp_noise:
         tuning, won = progress.after_validation(run.tuning, gain, asked)
         # Less decay would suit those who are here, at the cost of what the absent taught.
-        may_cut = choosing.may_cut_decay(run.settings) and not (tuning.stalls and ledger.attendance().absent)
+        takes_turns = run.settings.schedule == "buffered"
+        is_partial = tuning.stalls and not takes_turns and ledger.attendance().absent
+        may_cut = choosing.may_cut_decay(run.settings) and not is_partial
         tuning = progress.after_stalls(tuning, may_cut)
         if progress.has_converged(tuning) and run.last_round and run.extra_rounds == run.first_round:
             tuning = replace(tuning, last_round=run.round - run.first_round)  # added rounds are all run

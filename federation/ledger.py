@@ -8,7 +8,7 @@ import numpy as np
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Brief, Metrics
+from ..protocol.messages import Brief, Metrics, TaskKind
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .absence import StandIn
@@ -32,6 +32,22 @@ class Tally(NamedTuple):
     cancelled: int = 0
 
 
+class Turn(NamedTuple):
+    """A device's task in a buffered round. Its `staleness` is the rounds that it has been carried over."""
+
+    device: str
+    status: TaskStatus
+    issued_at: float
+    staleness: int = 0
+
+
+class Members(NamedTuple):
+    """The devices that may be `expected` to train, online or not, and those that were `heard` to offer."""
+
+    expected: int
+    heard: int
+
+
 class Arrivals(NamedTuple):
     """Devices on their way to being ready: those still encoding, and those that have never checked in."""
 
@@ -53,6 +69,10 @@ class Attendance(NamedTuple):
     silent: int = 0
 
 
+def key_of(name: str) -> int:
+    return stable_hash("device", name)
+
+
 class Candidates(NamedTuple):
     """Devices that could be invited. Each has a number, which a draw turns into its place in any round."""
 
@@ -61,7 +81,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, names: Sequence[str]) -> "Candidates":
-        return cls(names, np.array([stable_hash("device", name) for name in names], np.uint64))
+        return cls(names, np.array([key_of(name) for name in names], np.uint64))
 
     def at(self, places: np.ndarray) -> list[str]:
         return [self.names[int(place)] for place in places]
@@ -90,6 +110,9 @@ class Step:
 
     In a sum, each task has its entry of `briefs`, and the `transcript` lasts until the next phase ends.
     `charged` devices are in one more noisy sum. `note` tells the operator what went wrong.
+
+    A buffered phase has tasks of several kinds, so `asked` names the part that each device gets one in. The
+    pending tasks of the `carried` devices go on into the round after `ended`.
     """
 
     run: Run
@@ -105,6 +128,8 @@ class Step:
     transcript: Transcript | None = None
     charged: Sequence[str] = ()
     note: str = ""
+    asked: Sequence[tuple[Phase, Sequence[str]]] = ()
+    carried: Sequence[str] = ()
 
 
 class Ledger(Protocol):
@@ -124,8 +149,25 @@ class Ledger(Protocol):
 
     def attendance(self) -> Attendance: ...
 
+    def members(self) -> Members: ...
+
+    def idle(self, kind: TaskKind, since: int, most: int) -> Sequence[str]:
+        """Up to `most` ready devices that hold and have answered no such task from round `since` on.
+
+        Those with news come first. Declining is an answer only to a survey.
+        """
+        ...
+
+    def turns(self, phase: Phase) -> Sequence[Turn]:
+        """Its tasks, but for those that were called off."""
+        ...
+
     def stand_ins(self) -> Sequence[StandIn]:
         """Those of the devices that are not ready, from the latest."""
+        ...
+
+    def old_stand_ins(self, round: int, most: int) -> Sequence[StandIn]:
+        """Up to `most` of those from that round or before, from the latest."""
         ...
 
     def head(self, digest: str) -> Head:

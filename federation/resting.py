@@ -60,7 +60,7 @@ def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     here = ledger.attendance()
     if not (here.with_news or (is_time and here.silent)):
         return None
-    if ledger.count_ready() < aggregation_for(settings).least_ready():
+    if settings.schedule != "buffered" and ledger.count_ready() < aggregation_for(settings).least_ready():
         return None
     return Step(woken(run, brief=here.newcomers < (GROWTH - 1) * here.teachers))
 

@@ -1,6 +1,7 @@
 """A round, from the cohort's draw to the new head: the phase "train", and then often "evaluate".
 A run that sets itself has a "survey" before its first, and one with no last round may rest between two.
 In a secure run each of the three is a sum, which `secure/phases.py` takes through phases of its own.
+With `schedule=buffered`, `schedules/buffered.py` opens and closes them.
 
 To add a phase, give it a kind of task, write the function that closes it, and have another open it.
 """
@@ -12,6 +13,7 @@ from .aggregation import aggregation_for
 from .evaluation import close_evaluation
 from .ledger import Ledger, Step
 from .run import Run, in_phase, with_tuning
+from .schedules import buffered
 from .schedules import synchronous as schedule
 from .secure import phases as secure
 from .secure import retries
@@ -33,6 +35,8 @@ def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
         if run.owes_validation:
             return retries.validate_again(run, ledger, now)
         return resting.rest(run, ledger, now) if resting.is_due(run) else open_round(run, ledger, now)
+    if run.phase.buffer:
+        return buffered.next_step(run, run.phase, ledger, now)
     tally = ledger.tally(run.phase)
     if run.phase.sum:
         return secure.close_if_due(run, run.phase, tally, ledger, now)
@@ -42,6 +46,8 @@ def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
 
 
 def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
+    if run.settings.schedule == "buffered":
+        return buffered.open_round(run, ledger, now)
     ready, settings, number = ledger.count_ready(), run.settings, run.round + 1
     if ready < aggregation_for(settings).least_ready():
         return None

@@ -9,6 +9,7 @@ from ..protocol.settings import Settings
 from .aggregation import aggregation_for
 from .aggregation.plain import Spend
 from .aggregation.secure import SecureAggregation
+from .schedules import sizes
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, tuned
 from .tuning.state import Tuning
@@ -17,12 +18,20 @@ ROUNDS_AFRESH = 10
 """While a new label is learned, those who do not use it would find each head worse than the last."""
 
 
+class Buffer(msgspec.Struct, frozen=True):
+    """A buffered phase began with so many `members`. Those who trained from round `turn_from` on sit out."""
+
+    members: int
+    turn_from: int
+
+
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a round that is under way. It keeps the settings that it began with.
 
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
     present deadline began, so it leaves out pauses and times when the coordinator was down. In a secure
-    run, four phases in a row have one `sum`.
+    run, four phases in a row have one `sum`. With a `buffer`, the deadline is the end of its patience, and
+    `invited` counts tasks of all kinds.
     """
 
     kind: TaskKind
@@ -34,6 +43,12 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     deadline_at: float
     waited_s: float = 0.0
     sum: Sum | None = None
+    buffer: Buffer | None = None
+
+    @property
+    def span_s(self) -> float:
+        """How long a whole deadline is."""
+        return sizes.patience_s(self.settings) if self.buffer else self.settings.deadline_s
 
     @property
     def purpose(self) -> TaskKind:
@@ -78,7 +93,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
     strategy has started afresh. `failure` is why the run paused itself, if it did. `settings` include
     what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
-    `afresh_until` each new head becomes the best.
+    `afresh_until` each new head becomes the best. In a buffered run, the latest head is `unjudged` while
+    devices validate it.
     """
 
     id: str
@@ -99,6 +115,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     spell: Spell = Spell()
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     afresh_until: int = 0
+    unjudged: bool = False
     sums: Sums = Sums()
     paused: bool = False
     failure: str = ""
@@ -238,11 +255,16 @@ def with_tuning(run: Run, tuning: Tuning) -> Run:
 
 
 def _mended(phase: Phase, settings: Settings) -> Phase:
-    """An open phase keeps its settings, but for the two things that could otherwise hold it up for ever."""
+    """An open phase keeps its settings, but for the few things that could otherwise hold it up for ever."""
     own = phase.settings
     least = aggregation_for(settings).least_updates()
     if least < aggregation_for(own).least_updates():
         own = replace(own, min_updates=least)
     if own.strategy not in BUILT_IN:
         own = replace(own, strategy=settings.strategy, strategy_options=settings.strategy_options)
+    if phase.buffer:
+        sooner_s = max(phase.span_s - sizes.patience_s(settings), 0)
+        own = replace(own, patience_s=sizes.patience_s(settings)) if sooner_s else own
+        wanted = min(phase.wanted, sizes.buffer_size(settings, phase.buffer.members))
+        phase = replace(phase, wanted=wanted, deadline_at=phase.deadline_at - sooner_s)
     return replace(phase, settings=own)

@@ -54,7 +54,7 @@ def conclude(
     now: float,
 ) -> Step:
     """The `updates` and `stand_ins` are those of the devices that have `trained`."""
-    absent = _for_the_absent(run, ledger, trained, before.head) if stand_ins else []
+    absent = _for_the_absent(run, phase, ledger, trained, before.head) if stand_ins else []
     after = apply_updates(before, [*updates, *absent], phase.settings, run.first_round)
     record = Round(
         number=after.round,
@@ -68,6 +68,8 @@ def conclude(
         examples=sum(update.examples for update in updates),
     )
     run = replace(_nearer_the_end(run, phase), round=after.round, head=after.head.sha256, phase=None)
+    if phase.buffer:  # its schedule decides what follows
+        return Step(run, phase, (), after, record, stand_ins=stand_ins)
     if not updates or after.head is before.head:
         return Step(evaluation.after_round(run, None), phase, (), after, record, stand_ins=stand_ins)
     step = evaluation.after_training(run, trained, ledger, now)
@@ -83,11 +85,21 @@ def _nearer_the_end(run: Run, phase: Phase) -> Run:
     return with_tuning(run, progress.near_the_end(run.tuning, share_done))
 
 
-def _for_the_absent(run: Run, ledger: Ledger, trained: Sequence[str], head: Head) -> list[Update]:
-    """Where the cohort is a part of those who are ready, the same part of those who are not."""
+def _for_the_absent(
+    run: Run, phase: Phase, ledger: Ledger, trained: Sequence[str], head: Head
+) -> list[Update]:
+    """Where the cohort is a part of those who are ready, the same part of those who are not.
+
+    In a buffered run nearly all are always absent, and their stale deltas would hold training back. So only
+    those who have had no turn in this spell are answered for, and no more of them than have trained.
+    """
+    if phase.buffer:
+        kept, share = ledger.old_stand_ins(run.spell.after_round, len(trained)), 1
+    else:
+        kept = ledger.stand_ins()
+        share = len(trained) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1
     answered = set(trained)
-    absent = [each for each in ledger.stand_ins() if each.device not in answered]
-    share = len(trained) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1
+    absent = [each for each in kept if each.device not in answered]
     means = ledger.label_means(head) if absent and run.label_means else None
     new_since = run.tuning.new_since if run.tuning else {}
     return updates_of(

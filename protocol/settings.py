@@ -84,6 +84,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0.0
     deadline_s: Annotated[float, _about("Seconds that a cohort has to answer.", 0.1, 604_800)] = 120.0
     quorum: Annotated[float, _about("The share of a cohort that closes a round at its deadline.", 0, 1)] = 0.5
+    schedule: Annotated[
+        Literal["synchronous", "buffered"],
+        _about("With buffered, devices train as they appear, and need never be online together."),
+    ] = "synchronous"
+    concurrency: Annotated[
+        int, _about("When buffered, the most devices asked at a time. With 0, twice the buffer.", 0, 10**6)
+    ] = 0
+    max_staleness: Annotated[
+        int, _about("When buffered, how many rounds behind an update may be and still count.", 0, 1000)
+    ] = 10
+    patience_s: Annotated[
+        float,
+        _about("When buffered, how long a round waits for absent devices. With 0, 30 deadlines.", 0, 10**9),
+    ] = 0.0
     evaluate_every: Annotated[
         int, _about("Devices validate every so many rounds, and the last. With 0, never.", 0, 10**9)
     ] = 1
@@ -194,6 +208,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0.5
 
     def __post_init__(self) -> None:
+        if self.schedule == "buffered":
+            self._check_buffered()
         for name, needed in _PRIVATE.items() if self.dp_noise else ():
             if getattr(self, name) != needed:
                 raise ValueError(
@@ -211,6 +227,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("over_selection needs a cohort_size")
         if -1 < self.beta < 0:
             raise ValueError("beta is from 0 to 4, or -1")
+
+    def _check_buffered(self) -> None:
+        if self.secure_aggregation:
+            raise ValueError(
+                "secure_aggregation needs a sum's devices online together, to agree on masks and to take "
+                "them off, and schedule=buffered never waits for that; set schedule=synchronous"
+            )
+        if self.dp_noise:
+            raise ValueError(
+                "differential privacy rests on drawing each cohort at random, and with schedule=buffered "
+                "devices choose their own turns; set schedule=synchronous"
+            )
 
     def _check_secure(self) -> None:
         if self.aggregator != "mean":

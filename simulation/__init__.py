@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from .experiment import Result, simulate
     from .partitions import Layout
     from .sweeps.running import sweep
+    from .timed.timetable import Timetable
 
 __all__ = [
     "Columns",
     "Example",
     "Layout",
     "Result",
+    "Timetable",
     "from_examples",
     "load_dataset",
     "read_examples",
@@ -27,6 +29,7 @@ _HOMES = {
     "Example": "..texts.reading.examples",
     "Layout": ".partitions",
     "Result": ".experiment",
+    "Timetable": ".timed.timetable",
     "from_examples": ".data",
     "load_dataset": ".data",
     "read_examples": "..texts.reading.examples",

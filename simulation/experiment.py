@@ -43,6 +43,8 @@ from .scoring import (
     outcome,
     score_trials,
 )
+from .timed.fleet import TimedFleet
+from .timed.timetable import Timetable
 
 Mode = Literal["federated", "alone", "central"]
 """FedHumor's FED, INDV (each device trains by itself) and AGG (all examples in one place)."""
@@ -57,7 +59,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     `pooled` is the shared head on the whole split. `round` is the one whose head was scored, and
     `refused` counts the deltas that failed the coordinator's checks. `by_label` breaks `pooled` down,
     or where that is None, all of `shared`'s examples together. `warnings` is empty when all is well.
-    `chosen` has those of the `settings` that the run chose for itself.
+    `chosen` has those of the `settings` that the run chose for itself. `simulated_s` is how long the run
+    took by the simulated clock, if it had one.
     """
 
     data: str
@@ -79,6 +82,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     by_label: dict[str, LabelFigures] = {}
     warnings: list[str] = []
     chosen: dict[str, Any] = {}
+    simulated_s: float | None = None
 
 
 def simulate(
@@ -93,6 +97,7 @@ def simulate(
     cuda: bool | None = None,
     on_round: Callable[[RoundResult], None] | None = None,
     cryptography: bool = True,
+    timetable: Timetable | None = None,
 ) -> Result:
     """Deal `data` to devices, train, and score.
 
@@ -101,6 +106,8 @@ def simulate(
     run adds its inputs up unmasked, which is quicker and gives the same heads. `features` and
     `on_round` are for Edgewit's own commands and benchmarks, and may change. Whoever gives `features`
     checks the texts too, so that a sweep's worker needs no tokenizer.
+
+    With a `timetable`, devices keep its hours and speeds. A buffered run always has one.
     """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(Path(bundle))
     defaults = defaults_of(Path(out) if out else None)
@@ -108,6 +115,10 @@ def simulate(
     layout = layout or Layout()
     if out and mode != "federated":
         raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
+    if timetable and mode != "federated":
+        raise EdgewitError(f"Training {mode} has no rounds to time. Leave out devices' speeds and hours.")
+    if settings.schedule == "buffered" and mode == "federated":
+        timetable = timetable or Timetable()
     processor = choose_processor(cuda)
     population = deal(data, layout, settings.seed)
     warnings = check_texts(bundle, data) if features is None else []
@@ -124,6 +135,7 @@ def simulate(
         processor.name,
         cryptography,
     )
+    timed = TimedFleet(fleet, timetable) if timetable else None
     head, token = first_head(bundle, data.labels, fleet.settings), None
     rounds, refused = settings.rounds, 0
     if population.public:
@@ -135,13 +147,13 @@ def simulate(
         with ExitStack() as stack:
             folder = None
             if out:
-                identity = run_identity(data, bundle, settings, layout, defaults)
+                identity = run_identity(data, bundle, settings, layout, defaults, timetable)
                 folder = stack.enter_context(
                     closing(RunFolder(Path(out), identity, bundle, head, settings, fleet))
                 )
                 stack.enter_context(sole_use(Path(out), "simulation"))
                 token = folder.operator_token()
-            served, rounds, refused = _federate(fleet, head, folder, on_round)
+            served, rounds, refused = _federate(fleet, timed, head, folder, on_round)
         training_s = time.perf_counter() - started
         outcomes = list(score_trials(served, features, population.trials))
     logits, whole = served.logits(features) if served else None, population.pooled
@@ -169,6 +181,7 @@ def simulate(
         folder=str(out) if out else None,
         operator_token=token,
         by_label=labels,
+        simulated_s=round(timed.now, 3) if timed else None,
         warnings=warnings + check_predictions(data, labels, logits) + check_skill(data, of_head, personal),
     )
     if out:
@@ -194,13 +207,15 @@ def _for_the_dashboard(result: Result) -> Scores:
 
 def _federate(
     fleet: SimulatedFleet,
+    timed: TimedFleet | None,
     head: Head,
     folder: RunFolder | None,
     on_round: Callable[[RoundResult], None] | None,
 ) -> tuple[Head, int, int]:
     """Run the rounds that are left. Returns the served head, and the run's rounds and refusals."""
     state, best, refused = folder.resume(fleet) if folder else (Checkpoint(0, head), None, 0)
-    for result in fleet.run(state, best):
+    results = timed.run(state, best, folder.moment() if folder else None) if timed else fleet.run(state, best)
+    for result in results:
         state, best, refused = result.state, result.best, refused + result.record.refused
         if folder:
             folder.record(result)
@@ -213,6 +228,7 @@ def _without_a_fleet(settings: Settings) -> Settings:
     return replace(
         settings,
         automatic=" ".join(name for name in settings.automatic.split() if name != "clip_norm"),
+        schedule="synchronous",
         min_devices=1,
         min_updates=0,
         cohort_size=0,

@@ -41,7 +41,8 @@ from .sums import SimulatedSums
 class RoundResult(NamedTuple):
     """The run after one more round. `results` and `memories` are by the name of a device that trained.
 
-    `charged` names a device once for each noisy sum of the round that it was in.
+    `charged` names a device once for each noisy sum of the round that it was in. A buffered round validates
+    the head before it, so it brings that `earlier` record. `moment` is a timed fleet's, to resume from.
     """
 
     state: Checkpoint
@@ -54,6 +55,8 @@ class RoundResult(NamedTuple):
     run: Run
     label_means: LabelMeans | None
     charged: Sequence[str] = ()
+    earlier: Sequence[Round] = ()
+    moment: bytes | None = None
 
 
 def check_fleet(settings: Settings, devices: int | None, *, rests: bool = False) -> None:
@@ -113,8 +116,7 @@ class SimulatedFleet:
             ledger.apply(step)
             charged, skip = [*charged, *step.charged], None
             run, head, best = ledger.run, ledger.latest.head, ledger.best
-            self.tuning, self.label_means, self.sums = run.tuning, ledger.means, run.sums
-            self.settings = tuned(self.settings, run.tuning)
+            self.follow(ledger)
             if run.phase is None:
                 if step.record:
                     memories = {name: self.memories[name] for name in cohort if name in self.memories}
@@ -137,9 +139,14 @@ class SimulatedFleet:
                 for name in cohort:
                     ledger.upload(name, number, updates.get(name))
             else:
-                results = self._validate(step.invited, head, best if run.rival else None)
+                results = self.validate(step.invited, head, best if run.rival else None)
                 for name, metrics in results.items():
                     ledger.report(name, run.round, metrics)
+
+    def follow(self, ledger: MemoryLedger) -> None:
+        """Take what the run has found and chosen, as devices do from their orders."""
+        self.tuning, self.label_means, self.sums = ledger.run.tuning, ledger.means, ledger.run.sums
+        self.settings = tuned(self.settings, self.tuning)
 
     def run_at(self, start: Checkpoint, best: Head | None) -> Run:
         # No device is slow or away, so there is no call to invite more, or to wait for more.
@@ -168,7 +175,7 @@ class SimulatedFleet:
         phase, head = ledger.run.phase, ledger.latest.head
         assert phase
         if phase.kind == "evaluate":
-            results = self._validate(names, head, ledger.best)
+            results = self.validate(names, head, ledger.best)
             return {name: validation_input(metrics) for name, metrics in results.items()}
         if phase.kind == "train":
             deltas = self.deltas(head, names, phase.round)
@@ -233,7 +240,7 @@ class SimulatedFleet:
         rounding = generator("rounding", self.settings.seed, round, device)
         return decode_delta(encode_delta(delta, codec, rounding), codec, delta)
 
-    def _validate(self, names: Sequence[str], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
+    def validate(self, names: Sequence[str], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
         shards = [self.devices[name] for name in names]
         ours = outputs_for(head, self.features, shards)
         theirs = outputs_for(rival, self.features, shards) if rival else [None] * len(shards)

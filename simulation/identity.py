@@ -16,6 +16,7 @@ from ..storage.folders import is_in_use
 from .data import Data
 from .feature_store import cache_folder
 from .partitions import Layout
+from .timed.timetable import Timetable
 
 _TRAINING_PACKAGES = ("federation", "models", "protocol", "simulation")
 
@@ -28,19 +29,30 @@ def defaults_of(folder: Path | None) -> Defaults:
         return store.defaults()
 
 
-def run_identity(data: Data, bundle: Bundle, settings: Settings, layout: Layout, defaults: Defaults) -> str:
+def run_identity(
+    data: Data,
+    bundle: Bundle,
+    settings: Settings,
+    layout: Layout,
+    defaults: Defaults,
+    timetable: Timetable | None = None,
+) -> str:
     """A hash of all but the code that decides a run's heads. Folders record it, so it must never change."""
     values = identifying_values(settings, defaults)
     described = [bundle.manifest.feature_id, values, layout, data.labels, data.texts, list(data.users)]
-    digest = hashlib.sha256(msgspec.json.encode(described))
+    digest = hashlib.sha256(msgspec.json.encode([*described, timetable] if timetable else described))
     for array in (data.train.rows, data.train.labels, data.train.users):
         digest.update(array.tobytes())
     return digest.hexdigest()[:32]
 
 
-def cache_key(data: Data, bundle: Bundle, settings: Settings, layout: Layout) -> str:
+def cache_key(
+    data: Data, bundle: Bundle, settings: Settings, layout: Layout, timetable: Timetable | None = None
+) -> str:
     """The identity with the training code's, for results that are kept without the user's asking."""
-    digest = hashlib.sha256(run_identity(data, bundle, settings, layout, new_run_defaults()).encode())
+    digest = hashlib.sha256(
+        run_identity(data, bundle, settings, layout, new_run_defaults(), timetable).encode()
+    )
     root = Path(__file__).parents[1]
     sources = sorted(path for package in _TRAINING_PACKAGES for path in (root / package).rglob("*.py"))
     for source in (*map(Path.read_bytes, sources), source_of(settings)):

@@ -61,7 +61,7 @@ class RunFolder:
             store.checkpoint(run, run.settings.strategy),
         )
         fleet.tuning, fleet.settings = run.tuning, run.settings
-        fleet.sums, fleet.charges = run.sums, Counter(store.sums.charges())
+        fleet.sums, fleet.charges = run.sums, Counter(store.roster.charges())
         if data := store.label_means_data(run.label_means):
             fleet.label_means = LabelMeans.parse(data, latest.head)
         return (
@@ -69,6 +69,10 @@ class RunFolder:
             best,
             sum(each.refused for each in store.rounds()),
         )
+
+    def moment(self) -> bytes | None:
+        """Where a timed fleet stood after the last round that was saved."""
+        return self._store.scores.moment()
 
     def record(self, result: RoundResult) -> None:
         self._unsaved.append(result)
@@ -107,8 +111,11 @@ class RunFolder:
                 if each.best and not each.best.round:  # a start from the label means
                     store.add_head(each.best, run.bundle)
                 store.add_head(each.state.head, run.bundle)
-                store.save_round(each.record)
+                for record in (*each.earlier, each.record):
+                    store.save_round(record)
                 store.devices.save_simulated_memories(each.memories)
+            if moment := rounds[-1].moment:
+                store.scores.save_moment(moment)
             store.save_strategy_state(run.settings.strategy, state.strategy_state)
             store.devices.note_simulated(
                 (name, count - refusals[name], refusals[name], metrics.get(name))

@@ -1,6 +1,7 @@
 """Checking what devices send in answer to their tasks: uploads, and the reports that come with check-ins."""
 
 import msgspec
+from msgspec.structs import replace
 
 from ...federation.aggregation.plain import credited_examples
 from ...federation.capabilities import can_do
@@ -47,7 +48,7 @@ def take_upload(
         store.tasks.note_late_answer(task_id, now)
         return Receipt("late", f"Round {task.round} went on without it. Check in for new work.")
     assert run.phase
-    receipt, credited = judge_upload(run, run.phase, head, examples, body)
+    receipt, credited = judge_upload(run, replace(run.phase, kind=task.kind), head, examples, body)
     store.tasks.save_upload(task_id, receipt, credited, body, now)
     if task.kind == "train":
         store.devices.note_upload(device, receipt, credited, Presence(now, now, now + GRACE_S))
@@ -59,10 +60,12 @@ def take_check_in(store: Store, run: Run, device: int, message: CheckIn, unable:
     answered = message.report is not None and record_report(store, run, device, message.report, now)
     is_out = unable or message.state in ("no_examples", "sitting_out")
     if run.phase and is_out and run.phase.kind != "unmask":
-        answered |= store.tasks.decline(device, run.phase.round, unable or message.reason, now)
+        answered |= store.tasks.decline(device, run.round, unable or message.reason, now)
     elif run.phase and message.state == "ready" and not can_do(run.phase.kind, message.capabilities):
         reason = f"Its agent has no {run.phase.kind} task."
-        answered |= store.tasks.decline(device, run.phase.round, reason, now)
+        answered |= store.tasks.decline(device, run.round, reason, now, run.phase.kind)
+    if run.phase and run.phase.buffer:  # an agent sends any delta before it checks in, so it has none
+        store.tasks.renew(device, run.round + 1, now)
     return answered
 
 

@@ -9,6 +9,7 @@ from ...federation.aggregation import aggregation_for
 from ...federation.aggregation.plain import Spend
 from ...federation.resting import rest_in_words, what_wakes
 from ...federation.run import Phase, Run
+from ...federation.schedules.buffered import tally_of
 from ...federation.schedules.synchronous import least_charged, quorum
 from ...federation.secure.retries import named
 from ...federation.tuning.choosing import chosen, is_automatic
@@ -183,6 +184,31 @@ def _progress(store: Store, run: Run, phase: Phase, now: float) -> tuple[RunPhas
     return "training", f"Round {phase.round} {has}.{gone} {ending}"
 
 
+def _buffering(store: Store, phase: Phase, now: float) -> tuple[RunPhase, str]:
+    assert phase.buffer
+    turns, least = store.tasks.turns(phase), aggregation_for(phase.settings).least_updates()
+    tally, left_s = tally_of(turns), phase.deadline_at - now
+    subject, noun = {
+        "survey": ("The survey", "answer"),
+        "train": (f"Round {phase.round}'s buffer", "update"),
+        "evaluate": (f"Round {phase.round}'s head", "validation"),
+    }[phase.kind]
+    told = f"{subject} has {tally.accepted} of {_counted(phase.wanted, noun)}, each from a different device."
+    if stale := sum(turn.status == "accepted" and turn.staleness > 0 for turn in turns):
+        told += f" Of those, {stale:,} came from an older head."
+    told += (
+        f" Devices are asked as they appear, and {tally.pending:,} {'has' if tally.pending == 1 else 'have'}"
+    )
+    told += " yet to answer."
+    if left_s > 0 and phase.kind == "train" and phase.buffer.turn_from < phase.round:
+        told += f" Those that trained in round {phase.buffer.turn_from} or later wait for others' turns."
+    if left_s > 0 and least < phase.wanted:
+        told += f" In {left_s:,.0f} s it makes do with {least} (patience_s)."
+    elif tally.accepted < least:
+        told += f" It waits for {least} however long that takes (min_updates, or else min_devices)."
+    return _PHASES[phase.kind], told
+
+
 def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
@@ -194,7 +220,8 @@ def _at_rest(store: Store, run: Run, now: float) -> str:
         return told
     if here.silent:
         told += f" An older agent cannot report news, so it also wakes after {rest_in_words(run)}."
-    if ready < (needed := aggregation_for(run.settings).least_ready()):
+    needed = aggregation_for(run.settings).least_ready()
+    if ready < needed and run.settings.schedule != "buffered":
         return f"{told} That needs {needed} devices to be ready ({_rule(run, needed)}), not {ready}."
     return f"{told} A device has news, so it is about to." if here.with_news else told
 
@@ -241,13 +268,17 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
     if run.resting:
         return "resting", _at_rest(store, run, now)
     if run.phase:
-        return _progress(store, run, run.phase, now)
+        return (
+            _buffering(store, run.phase, now) if run.phase.buffer else _progress(store, run, run.phase, now)
+        )
     ready, needed = store.roster.count_ready(run, now), aggregation_for(run.settings).least_ready()
     rule = _rule(run, needed)
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
     detail = f" Not ready: {others}." if others else ""
     if not counts:
         return "waiting", f"No device has joined yet. A round needs {needed} ({rule})."
+    if run.settings.schedule == "buffered":
+        return "waiting", f"Round {run.round + 1} starts as soon as a device is ready.{detail}"
     if ready < needed:
         return (
             "waiting",

@@ -41,6 +41,16 @@ class Attendances:
         )
         return [StandIn(name, examples, round, unpack(tensors)) for name, examples, round, tensors in rows]
 
+    def old_stand_ins(self, round: int, most: int) -> list[StandIn]:
+        """Up to `most` of those from that round or before, from the latest."""
+        rows = self._database.rows(
+            "SELECT name, stand_ins.examples, round, tensors FROM stand_ins JOIN devices ON id = device "
+            "WHERE device IN (SELECT device FROM stand_ins WHERE round <= ? ORDER BY round DESC LIMIT ?) "
+            "ORDER BY round DESC, name",
+            *(round, most),
+        )
+        return [StandIn(name, examples, made, unpack(tensors)) for name, examples, made, tensors in rows]
+
     def save_stand_ins(self, stand_ins: Sequence[StandIn], most: int, now: float) -> None:
         """Keep these, and the latest of the others, up to `most` in all."""
         self._database.execute_many(

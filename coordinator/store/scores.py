@@ -1,4 +1,4 @@
-"""The table of a finished simulation's scores."""
+"""The tables of a finished simulation's scores, and of where a timed one stands."""
 
 import msgspec
 
@@ -38,6 +38,13 @@ class SimulationScores:
     def find(self) -> Scores | None:
         record = self._database.value("SELECT record FROM scores")
         return None if record is None else self._database.decoded(record, Scores)
+
+    def moment(self) -> bytes | None:
+        return self._database.value("SELECT record FROM simulated_moment")
+
+    def save_moment(self, moment: bytes) -> None:
+        self._database.execute("DELETE FROM simulated_moment")
+        self._database.execute("INSERT INTO simulated_moment VALUES (?)", moment)
 
     def save(self, scores: Scores) -> None:
         self._database.execute(sole_row("scores", "record"), as_json(scores))

@@ -2,17 +2,21 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
-from ...federation.ledger import Tally, TaskStatus
+from ...federation.ledger import Tally, TaskStatus, Turn
 from ...federation.run import Phase
 from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
 from ...storage.sql import Sql, as_json
 from .costs import Costs
 
 _OF_PHASE = "round = ? AND kind = ?"
+_OPEN = "round IN (?, ?) AND status = 'pending'"
+"""Given the last closed round, whose head may be being validated, and the next."""
+
+_KINDS = ", ".join(f"'{kind}'" for kind in get_args(TaskKind))  # so that the whole of the index is used
 
 
 class TaskRecord(msgspec.Struct, frozen=True):
@@ -50,6 +54,7 @@ class Upload(NamedTuple):
     device: str
     examples: int
     body: bytes
+    staleness: int
 
 
 class Tasks:
@@ -80,16 +85,44 @@ class Tasks:
         row = self._database.row(sql, task, device)
         return None if row is None else TaskState(*row)
 
-    def pending_for(self, device: int, round: int) -> str | None:
-        sql = "SELECT id FROM tasks WHERE device = ? AND round = ? AND status = 'pending'"
-        return self._database.value(sql, device, round)
+    def pending_for(self, device: int, closed: int) -> dict[TaskKind, str]:
+        """By kind, the ids of a device's tasks on the head of round `closed`."""
+        sql = f"SELECT kind, id FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
+        return {row[0]: row[1] for row in self._database.rows(sql, device, closed, closed + 1)}
 
-    def pending_devices(self, phase: Phase) -> list[int]:
-        sql = f"SELECT device FROM tasks WHERE {_OF_PHASE} AND status = 'pending'"
-        return [row[0] for row in self._database.rows(sql, phase.round, phase.kind)]
+    def pending_devices(self, closed: int) -> list[int]:
+        sql = f"SELECT device FROM tasks WHERE {_OPEN} AND kind IN ({_KINDS})"
+        return [row[0] for row in self._database.rows(sql, closed, closed + 1)]
 
-    def is_invited(self, device: int, round: int) -> bool:
-        return bool(self._database.value("SELECT 1 FROM tasks WHERE device = ? AND round = ?", device, round))
+    def turns(self, phase: Phase) -> list[Turn]:
+        rows = self._database.rows(
+            "SELECT name, status, issued_at, staleness FROM tasks JOIN devices ON devices.id = device "
+            f"WHERE {_OF_PHASE} AND status != 'cancelled'",
+            *(phase.round, phase.kind),
+        )
+        return [Turn(*row) for row in rows]
+
+    def devices_asked(self, kind: TaskKind, since: int) -> list[int]:
+        """Those that hold or have answered such a task from round `since` on. A survey is not put twice."""
+        statuses = "'pending', 'accepted', 'refused'" + (", 'declined'" if kind == "survey" else "")
+        sql = f"SELECT device FROM tasks WHERE round >= ? AND kind = ? AND status IN ({statuses})"
+        return [row[0] for row in self._database.rows(sql, since, kind)]
+
+    def carry(self, phase: Phase, devices: Sequence[str]) -> None:
+        """Move their pending tasks on into the next round."""
+        self._database.execute_many(
+            "UPDATE tasks SET round = round + 1, staleness = staleness + 1 "
+            f"WHERE device = (SELECT id FROM devices WHERE name = ?) AND {_OF_PHASE} AND status = 'pending'",
+            [(name, phase.round, phase.kind) for name in devices],
+        )
+
+    def renew(self, device: int, round: int, now: float) -> None:
+        """Make a carried task a fresh one. Its id changes, so that no delta of the old head can answer it."""
+        self._database.execute(
+            "UPDATE tasks SET id = ?, staleness = 0, issued_at = ? "
+            "WHERE device = ? AND round = ? AND status = 'pending' AND staleness > 0",
+            *(secrets.token_hex(16), now, device, round),
+        )
 
     def save_upload(self, task: str, receipt: Receipt, examples: int | None, body: bytes, now: float) -> None:
         if receipt.status == "accepted":
@@ -114,12 +147,14 @@ class Tasks:
             "UPDATE tasks SET answered_at = coalesce(answered_at, ?) WHERE id = ?", now, task
         )
 
-    def decline(self, device: int, round: int, reason: str, now: float) -> bool:
-        """Returns whether the device had a task to decline."""
+    def decline(
+        self, device: int, closed: int, reason: str, now: float, kind: TaskKind | None = None
+    ) -> bool:
+        """Its open tasks, or just that of one `kind`. Returns whether it had any."""
         declined = self._database.execute(
             "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? "
-            "WHERE device = ? AND round = ? AND status = 'pending'",
-            *(reason, now, device, round),
+            f"WHERE device = ? AND {_OPEN} AND kind = coalesce(?, kind)",
+            *(reason, now, device, closed, closed + 1, kind),
         )
         return declined > 0
 
@@ -158,9 +193,19 @@ class Tasks:
         self._database.execute(sql, phase.round, phase.kind)
         self._clear(phase)
 
+    def cancel_after(self, closed: int) -> None:
+        """Call off all that a buffered run has begun since that round closed."""
+        self._database.execute(
+            "UPDATE tasks SET status = 'cancelled' WHERE round > ?1 OR (round = ?1 AND status = 'pending')",
+            closed,
+        )
+        self._database.execute("DELETE FROM uploads")
+
     def _clear(self, phase: Phase) -> None:
         """Of a sum, only the tasks for its inputs stay, and without their briefs."""
-        self._database.execute("DELETE FROM uploads")
+        self._database.execute(
+            "DELETE FROM uploads WHERE (SELECT kind FROM tasks WHERE id = task) = ?", phase.kind
+        )
         if phase.sum:
             change = "UPDATE tasks SET brief = NULL" if phase.kind == phase.purpose else "DELETE FROM tasks"
             self._database.execute(f"{change} WHERE {_OF_PHASE}", phase.round, phase.kind)
@@ -185,10 +230,11 @@ class Tasks:
             *(phase.round, phase.kind, now),
         )
 
-    def uploads(self) -> list[Upload]:
+    def uploads(self, phase: Phase) -> list[Upload]:
         rows = self._database.rows(
-            "SELECT name, tasks.examples, body FROM uploads "
-            "JOIN tasks ON tasks.id = task JOIN devices ON devices.id = device"
+            "SELECT name, tasks.examples, body, staleness FROM uploads "
+            f"JOIN tasks ON tasks.id = task JOIN devices ON devices.id = device WHERE {_OF_PHASE}",
+            *(phase.round, phase.kind),
         )
         return [Upload(*row) for row in rows]
 
@@ -206,7 +252,8 @@ class Tasks:
         """A round's training tasks: the unanswered, and then from the slowest."""
         rows = self._database.rows(
             "SELECT id, status, answered_at, answered_at - issued_at AS took_s FROM tasks "
-            "WHERE round = ? AND kind = 'train' AND issued_at >= ? ORDER BY took_s DESC NULLS FIRST, device",
+            "WHERE round = ? AND kind = 'train' "
+            "AND (issued_at >= ? OR status != 'cancelled') ORDER BY took_s DESC NULLS FIRST, device",
             *(round, since),
         )
         return [TaskTiming(*row) for row in rows]

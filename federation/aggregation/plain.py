@@ -13,12 +13,16 @@ from ...protocol.tensors import Tensors, flatten
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """One device's checked contribution to a round, or the mean that a sum over several `devices` gave."""
+    """One device's checked contribution to a round, or the mean that a sum over several `devices` gave.
+
+    Its `staleness` is the rounds that have closed since the head that it was made on.
+    """
 
     device: str
     examples: int
     delta: Tensors
     devices: int = 1
+    staleness: int = 0
 
 
 def credited_examples(claimed: int, settings: Settings) -> int:
@@ -48,10 +52,11 @@ class Aggregation:
         return np.asarray(total) / sum(weights), sum(update.devices for update in updates)
 
     def clipped(self, update: Update) -> np.ndarray:
-        """A delta as one vector, no longer than `clip_norm`."""
+        """A delta as one vector, no longer than `clip_norm`, and weighed down for staleness as in FedBuff."""
         vector, most = flatten(update.delta).astype(np.float64), self.settings.clip_norm
         norm = np.sqrt(vector @ vector)
-        return vector * (most / norm) if norm > most > 0 else vector
+        vector = vector * (most / norm) if norm > most > 0 else vector
+        return vector / np.sqrt(1 + update.staleness) if update.staleness else vector
 
     def least_updates(self) -> int:
         """The fewest that a head may come from. Whoever has two heads can take one from the other."""

@@ -63,7 +63,9 @@ def first_drawn(candidates: Candidates, count: int, seed: int, round: int) -> li
     mixed = candidates.keys ^ np.uint64(stable_hash("cohort", seed, round))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64's finaliser
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return candidates.at(np.argsort(mixed ^ (mixed >> np.uint64(31)))[:count])
+    mixed ^= mixed >> np.uint64(31)
+    first = np.argpartition(mixed, count)[:count] if count < len(mixed) else np.arange(len(mixed))
+    return candidates.at(first[np.argsort(mixed[first])])
 
 
 def gathering_s(settings: Settings, ready: int, arrivals: Arrivals) -> float:
@@ -103,7 +105,7 @@ def ask_more(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -
 
 def restarted(run: Run, now: float) -> Run:
     """The run with a whole deadline from now, as after a spell in which no device could answer."""
-    phase = run.phase and replace(run.phase, deadline_at=now + run.phase.settings.deadline_s)
+    phase = run.phase and replace(run.phase, deadline_at=now + run.phase.span_s)
     return replace(run, phase=phase, gathering_since=None)
 
 

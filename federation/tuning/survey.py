@@ -55,7 +55,7 @@ def conclude(run: Run, phase: Phase, found: tuple[LabelMeans, Findings] | None, 
             if phase.sum:
                 return Step(with_tuning(run, replace(tuning, findings=findings)), phase, label_means=pooled)
             return Step(with_tuning(run, tuning), phase)
-        if absent and not phase.sum:
+        if (absent or (phase.buffer and phase.invited < devices)) and not phase.sum:
             pooled, findings = merged(earlier, tuning.findings, pooled, findings)
         new = {int(label): phase.round for label in np.flatnonzero(has > 2 * had + 0.5)}
         tuning = replace(tuning, new_since=tuning.new_since | new)

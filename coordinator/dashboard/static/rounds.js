@@ -67,10 +67,12 @@ function Tasks({ round }) {
   const share = (seconds) => `${(100 * seconds) / span}%`;
   const took = (task) => task.answered_at && task.answered_at - task.issued_at;
   const straggles = (task) => task.status === "accepted" && took(task) > round.straggler_s;
+  // A buffered round may have carried a task over from before its start.
+  const began = (task) => Math.max(task.issued_at, round.started_at);
   const bar = (task) => html`
     <div class="track" aria-hidden="true">
       <div class="span ${toneOf(straggles(task) ? "straggler" : task.status)} ${task.answered_at ? "" : "unanswered"}"
-        style=${{ left: share(task.issued_at - round.started_at), width: share(took(task) ?? round.ended_at - task.issued_at) }} />
+        style=${{ left: share(began(task) - round.started_at), width: share((task.answered_at ?? round.ended_at) - began(task)) }} />
       ${round.closed && html`<div class="close" style=${{ left: share(round.ended_at - round.started_at) }} />`}
     </div>`;
   const columns = [

@@ -1,0 +1,1 @@
+"""Simulation on a simulated clock, with devices that come, go and take their time."""
