@@ -1,4 +1,5 @@
 """Run the agent as a Cortex-A72 under qemu-user, against an x86 coordinator, and compare its predictions.
+Then swap the two.
 
     python benchmarks/arm.py BUNDLE SCRATCH [--torch]
 
@@ -23,6 +24,7 @@ from packaging.requirements import Requirement
 
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.store import Store
+from edgewit.coordinator.tls import fingerprint
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.models.bundle import Bundle
@@ -103,16 +105,37 @@ def build(scratch: Path) -> None:
     (scratch / PACKAGES / "edgewit").symlink_to(PROJECT)
 
 
+def emulated_command(scratch: Path, *arguments: object) -> list[str]:
+    overlay = 'mount --bind "$0/cpuinfo" /proc/cpuinfo && exec "$0/root/usr/bin/python3" "$@"'
+    words = "unshare", "--mount", "sh", "-c", overlay, scratch, "-P", "-m", "edgewit.cli", *arguments
+    return [str(word) for word in words]
+
+
 def on_arm(scratch: Path, torch: bool, *arguments: object) -> Any:
     """Run `edgewit device ARGUMENTS --json` under emulation."""
     click.echo(f"Emulating: edgewit device {arguments[0]}", err=True)
-    overlay = 'mount --bind "$0/cpuinfo" /proc/cpuinfo && exec "$0/root/usr/bin/python3" "$@"'
-    command = ("-P", "-m", "edgewit.cli", "device", *arguments, "--json")
     environment = {**os.environ, "EDGEWIT_EMULATED": "Cortex-A72 under qemu"}
     environment["PYTHONPATH"] = str(scratch / "torch") if torch else ""
-    return json.loads(
-        run("unshare", "--mount", "sh", "-c", overlay, scratch, *command, env=environment, timeout=1800)
-    )
+    command = emulated_command(scratch, "device", *arguments, "--json")
+    return json.loads(run(*command, env=environment, timeout=1800))
+
+
+def serves_on_arm(bundle: Bundle, scratch: Path, folder: Path, examples: list[tuple[str, str]]) -> bool:
+    """Whether an emulated coordinator takes an x86 agent through a run, over TLS."""
+    click.echo("Emulating: edgewit coordinator serve", err=True)
+    head, settings = first_head(bundle, HUMOR_LABELS), Settings(rounds=ROUNDS, min_devices=1)
+    token = create_run(folder / "served", bundle, head, settings, tls_hosts=["127.0.0.1"]).token
+    command = emulated_command(scratch, "coordinator", "serve", folder / "served", "--port", 0)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line.split()[-1] for line in server.stderr if line.startswith("Serving on"))
+            pin = fingerprint(folder / "served")
+            with Device.join(url, token, home=folder / "native", fingerprint=pin) as device:
+                device.add(examples)
+                device.run(until_done=True)
+                return device.status().uploads == ROUNDS
+        finally:
+            server.terminate()
 
 
 def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[str, Any]:
@@ -142,6 +165,7 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
     gaps = [abs(arm["scores"]["funny"] - x86.scores["funny"]) for arm, x86 in pairs]
     scores = [x86.scores["funny"] for x86 in native]
     trained = done and status["uploads"] == ROUNDS and status["library"] == ("torch" if torch else "numpy")
+    serves = serves_on_arm(bundle, scratch, folder, rows)
     return {
         "bundle": bundle.manifest.name,
         "library": status["library"],
@@ -154,7 +178,8 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
         "median_score_gap": float(np.median(gaps)),
         "largest_score_gap": max(gaps),
         "tolerance": TOLERANCE,
-        "passed": trained and moved > 0 and max(gaps) <= TOLERANCE,
+        "coordinator_serves": serves,
+        "passed": trained and serves and moved > 0 and max(gaps) <= TOLERANCE,
     }
 
 

@@ -13,6 +13,7 @@ from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
+from ..storage.peers import Peers
 from ..web.server import listening, room_for_connections
 from .fleet import Fleet
 from .http.app import create_app
@@ -26,7 +27,7 @@ from .tls import server_context
 log = logging.getLogger(__name__)
 
 _THREADS = 16
-_HELD_SHARE = 0.9
+HELD_SHARE = 0.9
 """Of the connections. The rest are for uploads, downloads and the operator."""
 
 
@@ -41,9 +42,9 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
         )
     stopping, due = threading.Event(), threading.Event()
     with Store(folder) as store, store.serving(due.set) as peers:
-        _resume(store)
+        _resume(store, peers)
         with Store(folder) as reader, Store(folder) as viewer:
-            fleet = Fleet(store, reader, peers, int(_HELD_SHARE * room_for_connections()), viewer)
+            fleet = Fleet(store, reader, peers, int(HELD_SHARE * room_for_connections()), viewer)
             clock = threading.Thread(target=_keep_time, args=(fleet, due, stopping), name="clock")
             with listening(create_app(fleet), host, port, _THREADS, tls, QUICK_PATHS) as address:
                 clock.start()
@@ -55,13 +56,15 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
                     fleet.close()
 
 
-def _resume(store: Store) -> None:
+def _resume(store: Store, peers: Peers) -> None:
     store.check()
     run = store.run()
     Bundle.open(store.bundle_path(run.bundle))
     if not run.simulated:
+        take_config(store)
         with store.transaction():
-            store.save_run(restarted(take_config(store), time.time()))
+            if peers.leads():  # or else devices could answer all along
+                store.save_run(restarted(store.run(), time.time()))
 
 
 def _keep_time(fleet: Fleet, due: threading.Event, stopping: threading.Event) -> None:
@@ -82,7 +85,9 @@ def _keep_time(fleet: Fleet, due: threading.Event, stopping: threading.Event) ->
                 told = now
                 log.info("%s", run_status(fleet.store).why)
         except Exception as error:  # the clock must outlive any one failure, such as a full disk
-            log.error("%s", error, exc_info=not isinstance(error, StoreError))
+            if str(error) != told:
+                told = str(error)
+                log.error("%s", error, exc_info=not isinstance(error, StoreError))
             stopping.wait(1)
 
 

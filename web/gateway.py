@@ -56,12 +56,11 @@ class Gateway:
         connection.begin_request()
         if sum(len(name) + len(value) for name, value in request.raw_headers) > MAX_HEADER_BYTES:
             return _last(Response(body=HEADERS_TOO_LARGE, status=413, content_type="application/json"))
-        lane = self._lane_for(request.path)
-        answer = await self._ask(request, connection, lane)
+        answer = await self._ask(request, connection, self._lane_for(request.path))
         try:
             if LATER in answer.environ:
                 await _wait_for_later(answer, self._mailbox)
-            return await _send(request, answer, lane)
+            return await _send(request, answer, self._lane_for(""))  # a long body must not take a quick lane
         finally:
             answer.close()
             if request.content.is_eof():

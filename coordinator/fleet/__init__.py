@@ -167,7 +167,8 @@ class Fleet:
             try:
                 yield outcomes
             except Exception as error:
-                outcomes = dict.fromkeys([*outcomes, *(request.future for request in group)], error)
+                failed = [*group, *self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)]
+                outcomes = dict.fromkeys([*outcomes, *(request.future for request in failed)], error)
                 raise
             finally:
                 for future, outcome in outcomes.items():

@@ -1,5 +1,6 @@
 """Many devices at once: waiting costs no thread, and news is shared out."""
 
+import asyncio
 import json
 import secrets
 import select
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from edgewit.coordinator import actions, tokens
+from edgewit.coordinator import actions, tls, tokens
 from edgewit.coordinator.enrolment import enrol
 from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.fleet.groups import Groups
@@ -21,7 +22,7 @@ from edgewit.models.bundle import GRAPH
 from edgewit.protocol.messages import CheckIn, Enrolment
 from edgewit.storage.database import StoreError
 from edgewit.web import connection, server
-from tests.rig import until
+from tests.rig import rated, until
 
 
 def enrolled(rig, count):
@@ -148,3 +149,10 @@ def test_no_one_in_a_group_is_acknowledged_if_its_commit_fails(rig, monkeypatch)
         with pytest.raises(StoreError):
             fleet.upload(holder.device, task.id, 1, b"spoilt").result()
     assert store.tasks.state(task.id, holder.device).status == "pending"
+
+
+def test_a_fleet_trains_over_tls_on_asyncios_own_loop_as_on_windows(rig, monkeypatch):
+    monkeypatch.setattr(server, "new_event_loop", asyncio.new_event_loop)
+    tls.make_certificate(rig.create(min_devices=1, rounds=2).folder, ["127.0.0.1"])
+    monkeypatch.setenv("SSL_CERT_FILE", str(rig.folder / tls.CERTIFICATE))
+    rig.serve().train(rig.device(examples=rated()))
