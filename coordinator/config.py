@@ -3,7 +3,7 @@
 import json
 import textwrap
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,10 +20,14 @@ from ..protocol.settings import (
     new_run_defaults,
 )
 from ..storage.database import StoreError
+from ..storage.folders import replace_file
 from ..texts.reading.decoding import encoding_of
-from .store import STORE, Store
+from .store import Store
+from .store.databases import has_run
 
 CONFIG = "config.toml"
+_LAST_SHARED = "config.shared"
+"""The values that the database had when this folder's config last agreed with it."""
 
 
 def write_config(folder: Path, settings: Settings) -> None:
@@ -56,7 +60,7 @@ def read_values(path: Path) -> dict[str, object]:
         raise EdgewitError(f"{path} is not valid TOML: {error}. Correct that line.") from None
 
 
-def with_values(data: bytes, values: Mapping[str, object]) -> bytes:
+def with_values(data: bytes, values: Mapping[str, object], without: Collection[str] = ()) -> bytes:
     """A valid config file with these values. Its comments, other lines and encoding stay as they are."""
     import tomlkit
 
@@ -69,6 +73,8 @@ def with_values(data: bytes, values: Mapping[str, object]) -> bytes:
             lines[place] = lines[place].lstrip("# \t")
     document = tomlkit.parse("".join(f"{line}\n" for line in lines))
     document.update(values)
+    for name in without:
+        document.remove(name)
     ending = "\r\n" if "\r\n" in text else "\n"
     return tomlkit.dumps(document).replace("\n", ending).encode(encoding, errors="backslashreplace")
 
@@ -89,10 +95,45 @@ def read_config(folder: Path, defaults: Defaults) -> Settings:
         raise EdgewitError(f"{folder / CONFIG}: {error}") from None
 
 
+def catch_up(store: Store) -> None:
+    """Bring what other hosts have set into this folder's config. Edits that wait there stay, and so win."""
+    if store.shared:
+        path, shared = store.folder / CONFIG, store.shared.config()
+        _rewrite(path, _with_edits(shared, store.folder))
+        note_shared(store.folder, shared)
+
+
+def note_shared(folder: Path, values: Mapping[str, object]) -> None:
+    """Call it only once the database has committed them."""
+    replace_file(folder / _LAST_SHARED, msgspec.msgpack.encode(values))
+
+
+def write_shared_config(store: Store, folder: Path) -> None:
+    """A new config file, with the values that a store in PostgreSQL has."""
+    assert store.shared
+    values = store.shared.config()
+    write_config(folder, make_settings(values, store.defaults()))
+    _rewrite(folder / CONFIG, values)
+
+
+def _with_edits(shared: Mapping[str, object], folder: Path) -> dict[str, object]:
+    own, path = read_values(folder / CONFIG), folder / _LAST_SHARED
+    before = msgspec.msgpack.decode(path.read_bytes()) if path.exists() else own
+    kept = {name: value for name, value in shared.items() if name in own or name not in before}
+    return kept | {name: value for name, value in own.items() if value != before.get(name)}
+
+
+def _rewrite(path: Path, values: Mapping[str, object]) -> None:
+    present = read_values(path)
+    if present != values:
+        changes = {name: value for name, value in values.items() if value != present.get(name)}
+        replace_file(path, with_values(path.read_bytes(), changes, present.keys() - values.keys()))
+
+
 def inherited_values(path: Path, changes: Mapping[str, object]) -> dict[str, object]:
     """A config file's values with some changes, and those of its run's defaults that a new run lacks."""
     values = read_values(path) | dict(changes)
-    if (path.parent / STORE).is_file():
+    if has_run(path.parent):
         with (
             suppress(StoreError),
             Store(path.parent, migrate=False) as store,

@@ -20,8 +20,10 @@ from ..storage.folders import new_folder
 from ..texts.reading.examples import Example
 from ..texts.text import name_key
 from . import tls, tokens
-from .config import CONFIG, write_config
+from .config import CONFIG, write_config, write_shared_config
+from .moving import move_to_postgres
 from .store import STORE, Store
+from .store.databases import copy_to_sqlite
 
 
 class Keys(NamedTuple):
@@ -80,8 +82,9 @@ def create_run(
     settings: Settings,
     simulation: str | None = None,
     tls_hosts: Sequence[str] = (),
+    database: str | None = None,
 ) -> Keys:
-    """Make the folder whole, or not at all. A simulation gives its own id."""
+    """Make the folder whole, or not at all. A simulation gives its own id. `database` is PostgreSQL's URL."""
     run = Run(
         id=simulation or secrets.token_hex(16),
         settings=settings,
@@ -92,24 +95,31 @@ def create_run(
     )
     if not run.simulated:  # a simulation has checked its own, and knows its population
         run = with_settings(run, settings)
-    with new_folder(folder) as draft, Store(draft, create=True) as store, store.transaction():
-        write_config(draft, settings)
-        if tls_hosts:
-            tls.make_certificate(draft, tls_hosts)
-        store.add_head(head, copy_bundle(store, bundle))
-        store.save_defaults(new_run_defaults())
-        store.save_run(run)
-        name = "Made with the run"
-        return Keys(tokens.issue(store, "enrol", name=name), tokens.issue(store, "operator", name=name))
+    with new_folder(folder) as draft:
+        with Store(draft, create=True) as store, store.transaction():
+            write_config(draft, settings)
+            if tls_hosts:
+                tls.make_certificate(draft, tls_hosts)
+            store.add_head(head, copy_bundle(store, bundle))
+            store.save_defaults(new_run_defaults())
+            store.save_run(run)
+            name = "Made with the run"
+            keys = Keys(tokens.issue(store, "enrol", name=name), tokens.issue(store, "operator", name=name))
+        if database is not None:
+            move_to_postgres(draft, database)
+    return keys
 
 
 def copy_bundle(store: Store, bundle: Bundle) -> str:
     """Keep a copy, so that the run outlives the original. Returns its id, the hash of its manifest."""
     bundle_id = _bundle_id(bundle)
-    if not store.bundle_path(bundle_id).exists():
-        with new_folder(store.bundle_path(bundle_id)) as draft:
+    kept = store.folder / "bundles" / bundle_id
+    if not kept.exists():
+        with new_folder(kept) as draft:
             for name in (MANIFEST, *bundle.manifest.files):
                 shutil.copyfile(bundle.path / name, draft / name)
+    if store.shared:
+        store.shared.add_bundle(kept)
     return bundle_id
 
 
@@ -118,11 +128,20 @@ def _bundle_id(bundle: Bundle) -> str:
 
 
 def back_up(folder: Path, out: Path) -> None:
-    """Copy a folder as it stands at one moment, served or not. The copy can be served as it is."""
+    """Copy a folder as it stands at one moment, served or not.
+
+    The copy can be served as it is. It is in SQLite, wherever the run is, and so names no database.
+    """
     with Store(folder) as store, new_folder(out) as draft:
         store.check()
-        store.copy_to(draft / STORE)
+        with store.snapshot():
+            copy_to_sqlite(store.database, draft / STORE)
+            if store.shared:  # this folder's may be behind
+                write_shared_config(store, draft)
+            else:
+                shutil.copy(folder / CONFIG, draft / CONFIG)
+        store.fetch_bundles()
         shutil.copytree(folder / "bundles", draft / "bundles")
-        for name in (CONFIG, tls.CERTIFICATE, tls.KEY):
+        for name in (tls.CERTIFICATE, tls.KEY):
             if (folder / name).exists():
                 shutil.copy(folder / name, draft / name)

@@ -13,7 +13,7 @@ from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings, checked_values, make_settings
 from ..storage.folders import replace_file
 from .actions import live_run
-from .config import CONFIG, read_config, read_values, with_values
+from .config import CONFIG, catch_up, note_shared, read_config, read_values, with_values
 from .errors import Conflict
 from .store import Store
 
@@ -29,6 +29,7 @@ def change_settings(store: Store, wanted: Mapping[str, object]) -> str:
     before = None
     try:
         with store.transaction():  # its lock also keeps other commands from the file
+            catch_up(store)
             run, edits = live_run(store), read_values(path)
             try:
                 changed = _changed(run, make_settings(edits | values, store.defaults()), "rounds" in values)
@@ -40,20 +41,35 @@ def change_settings(store: Store, wanted: Mapping[str, object]) -> str:
             data = path.read_bytes()
             replace_file(path, with_values(data, values))
             before = data
+            taken = _share(store)
     except BaseException:
         if before is not None:
             replace_file(path, before)
         raise
+    if store.shared:
+        note_shared(store.folder, taken)
     return told
 
 
 def take_config(store: Store) -> Run:
-    """Give the run the settings of its config file."""
+    """Give the run the settings of its config file. It must not be called inside a transaction."""
     with store.transaction():
+        catch_up(store)
         run = store.run()
         changed = _changed(run, read_config(store.folder, store.defaults()), False)
         _save(store, run, changed, f"An edit of {CONFIG} set")
-        return store.run()
+        taken = _share(store)
+    if store.shared:
+        note_shared(store.folder, taken)
+    return store.run()
+
+
+def _share(store: Store) -> dict[str, object]:
+    """Let other hosts have the config file's values, and return them."""
+    values = read_values(store.folder / CONFIG)
+    if store.shared:
+        store.shared.save_config(values)
+    return values
 
 
 def _changed(run: Run, settings: Settings, names_rounds: bool) -> Run:

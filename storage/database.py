@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .connections import WRITING, connect, reading_mode, stamps
-from .sql import Sql, StoreError, as_json
+from .sql import BATCH_ROWS, Sql, StoreError, as_json
 
 __all__ = ["Database", "StoreError", "as_json"]
 
@@ -168,6 +168,20 @@ class Database(Sql):
             except Exception:
                 with self._explained():  # only now, since entering it takes as long as a small query
                     raise
+
+    def batches(self, table: str, columns: Sequence[str]) -> Iterator[list[sqlite3.Row]]:
+        with self._explained():
+            cursor = self._connection.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+            while batch := cursor.fetchmany(BATCH_ROWS):
+                yield batch
+
+    def tables(self) -> dict[str, list[str]]:
+        """Each table's columns. A table comes after those that were made before it."""
+        sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
+        return {
+            table: [row[0] for row in self.rows("SELECT name FROM pragma_table_info(?)", table)]
+            for (table,) in self.rows(sql)
+        }
 
     def define(self, name: str, function: Callable[[str], str]) -> None:
         """Let this connection's SQL call a pure function of one text."""

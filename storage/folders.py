@@ -28,14 +28,18 @@ def sync(path: Path) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Give a file new contents, whole or not at all. It keeps its mode, and a link to it stays one."""
+    """Give a file new contents, whole or not at all. It keeps its mode, and a link to it stays one.
+
+    One that was not there is readable by its owner alone.
+    """
     path = path.resolve()
     descriptor, name = tempfile.mkstemp(prefix=f".{path.name}-", dir=path.parent)
     draft = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
-        shutil.copymode(path, draft)
+        if path.exists():
+            shutil.copymode(path, draft)
         sync(draft)
         draft.replace(path)
         sync(path.parent)

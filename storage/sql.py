@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar
 
@@ -11,6 +11,9 @@ import msgspec
 from ..protocol.errors import EdgewitError
 
 _Record = TypeVar("_Record")
+
+BATCH_ROWS = 64
+"""Few, since a row may hold a head."""
 
 Row = Any
 """Its columns can be had by place, by name, or by unpacking it."""
@@ -76,6 +79,10 @@ class Sql(ABC):
 
     @abstractmethod
     def rows(self, sql: str, *parameters: object) -> list[Row]: ...
+
+    @abstractmethod
+    def batches(self, table: str, columns: Sequence[str]) -> Iterator[list[Row]]:
+        """A whole table, in its order, a few rows at a time. It must be read inside a transaction."""
 
     @abstractmethod
     def version(self) -> int:

@@ -7,10 +7,13 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from benchmarks.postgres_server import PostgresServer, programs
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from tests.plugins import forget_plugins, write_plugins
 from tests.rig import Rig
+
+NO_POSTGRES = "PostgreSQL's server programs are not installed (on Debian: apt install postgresql)."
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -44,9 +47,44 @@ def processes(tmp_path):
         yield started
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_databases: run on SQLite, and again on PostgreSQL")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases") and "database" in metafunc.fixturenames:
+        metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if programs() is None:
+        terminalreporter.write_line(f"{NO_POSTGRES} Its tests were skipped.", yellow=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if programs() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_POSTGRES)
+    with PostgresServer(fsync=False) as server:
+        yield server
+
+
 @pytest.fixture
-def rig(tmp_path, bundle):
-    with Rig(tmp_path, bundle) as made:
+def empty_database(postgres):
+    url = postgres.new_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture
+def database(request):
+    """PostgreSQL's URL, or None for SQLite. A test that is marked `both_databases` gets each."""
+    return request.getfixturevalue("empty_database") if getattr(request, "param", "") == "postgres" else None
+
+
+@pytest.fixture
+def rig(tmp_path, bundle, database):
+    with Rig(tmp_path, bundle, database) as made:
         yield made
 
 

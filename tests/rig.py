@@ -53,8 +53,9 @@ def metrics(loss=0.5, rival_loss=None):
 
 
 class Rig(ExitStack):
-    def __init__(self, root, bundle):
+    def __init__(self, root, bundle, database=None):
         super().__init__()
+        self.database = database
         self.root, self.bundle, self.folder = root, bundle, root / "run"
         self._server = self.enter_context(ExitStack())
         self.port = 0
@@ -63,7 +64,8 @@ class Rig(ExitStack):
         """Settings are fixed, so that a test can work a head out by hand, unless `automatic` is None."""
         given = {"automatic": "none", **settings}
         chosen = make_settings({name: value for name, value in given.items() if value is not None})
-        self.keys = create_run(self.folder, self.bundle, first_head(self.bundle, labels, chosen), chosen)
+        head = first_head(self.bundle, labels, chosen)
+        self.keys = create_run(self.folder, self.bundle, head, chosen, database=self.database)
         self.store = self.enter_context(Store(self.folder))
         return self
 

@@ -46,6 +46,7 @@ coordinator.add_command(label_commands)
 @click.option(
     "--tls", metavar="HOSTS", help="Make a certificate for these names or addresses, with commas between."
 )
+@click.option("--database", metavar="URL", help="Keep the run in this PostgreSQL database, not in SQLite.")
 @settings_options
 @column_options(user=False)
 @json_option
@@ -56,6 +57,7 @@ def init(
     warm_start: Path | None,
     start_from: Path | None,
     tls: str | None,
+    database: str | None,
     config: Path | None,
     assignments: tuple[str, ...],
     columns: Columns,
@@ -65,6 +67,7 @@ def init(
     from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
     from ...coordinator.join_link import join_link
     from ...coordinator.store import Store
+    from ...coordinator.store.databases import open_postgres
     from ...coordinator.tls import fingerprint
     from ...models.bundle import Bundle
     from ...protocol.addresses import web_address
@@ -78,6 +81,8 @@ def init(
     head = first_head(opened, label_list(labels), settings)
     if warm_start and start_from:
         raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
+    if database is not None:  # so that a fault in it shows before a warm start
+        open_postgres(database, create=True).close()
     if start_from:
         head = inherited_head(start_from, head)
     if warm_start:
@@ -85,7 +90,8 @@ def init(
             head = warm_head(
                 opened, head, read_examples(warm_start, head.labels, columns), settings, progress
             )
-    keys, pin = create_run(folder, opened, head, settings, tls_hosts=hosts), fingerprint(folder)
+    keys = create_run(folder, opened, head, settings, tls_hosts=hosts, database=database)
+    pin = fingerprint(folder)
     address = (
         web_address("https", hosts[0], DEFAULT_PORT)
         if hosts
@@ -130,10 +136,14 @@ def _listed(text: str) -> list[str]:
     help="0 picks a free one.",
 )
 @click.option("--allow-http", is_flag=True, help="Serve plain HTTP beyond this machine.")
-def serve(folder: Path, host: str, port: int, allow_http: bool) -> None:
+@click.option("--database", metavar="URL", help="Serve the run in this PostgreSQL database. DIR may be new.")
+def serve(folder: Path, host: str, port: int, allow_http: bool, database: str | None) -> None:
     """Serve the run in DIR and its dashboard, from where it was, until stopped."""
+    from ...coordinator.moving import attach
     from ...coordinator.server import serving
 
+    if database is not None:
+        attach(folder, database)
     with until_interrupted(), serving(folder, host, port, allow_http) as address:
         say(f"Serving on {address}")
         wait_for_ever()
@@ -228,3 +238,18 @@ def backup(folder: Path, out: Path, as_json: bool) -> None:
 
     back_up(folder, out)
     show(as_json, {"path": str(out)}, f"Wrote {out}.")
+
+
+@coordinator.command(epilog="Example: edgewit coordinator move fleet --database postgresql://db.local/fleet")
+@folder_argument
+@click.option("--database", metavar="URL", help="To this PostgreSQL database, which has no run yet.")
+@click.option("--sqlite", is_flag=True, help="Back to a file in DIR. The run leaves its database.")
+@json_option
+def move(folder: Path, database: str | None, sqlite: bool, as_json: bool) -> None:
+    """Move the run in DIR from SQLite to PostgreSQL, or back, while it is not served."""
+    from ...coordinator.moving import move_to_postgres, move_to_sqlite
+
+    if (database is not None) == sqlite:
+        raise click.UsageError("Give either --database or --sqlite.")
+    place = move_to_sqlite(folder) if database is None else move_to_postgres(folder, database)
+    show(as_json, {"store": place}, f"Moved the run to {place}.")

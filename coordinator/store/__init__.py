@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -20,18 +20,18 @@ from ...storage.peers import Peers, alone
 from ...storage.sql import StoreError, as_json, sole_row
 from .attendance import Attendances
 from .costs import Costs
+from .databases import MIGRATIONS, STORE, has_run, open_postgres, url_of
 from .devices import Devices
 from .events import Events
+from .figures import Figures
+from .roster import Roster
 from .scores import SimulationScores
+from .shared import Shared
 from .sums import Sums
 from .tasks import Tasks
 from .tokens import Tokens
 
-STORE = "coordinator.sqlite3"
-MIGRATIONS = tuple(
-    Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 11)))
-)
+__all__ = ["MIGRATIONS", "STORE", "HeadSummary", "Store"]
 
 
 class HeadSummary(NamedTuple):
@@ -40,26 +40,52 @@ class HeadSummary(NamedTuple):
     size_bytes: int
 
 
-class Store(Database):
+class Store:
     """A coordinator folder's database. The server and any number of commands may have it open at once."""
 
     def __init__(self, folder: Path, *, create: bool = False, migrate: bool = True) -> None:
-        if not create and not (folder / STORE).is_file():
+        if not create and not has_run(folder):
             raise EdgewitError(
                 f"{folder} is not a coordinator's folder. Make one with `edgewit coordinator init`."
             )
-        super().__init__(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
-        self.folder = folder
-        self.devices, self.tasks, self.tokens = Devices(self), Tasks(self), Tokens(self)
-        self.events, self.costs, self.scores = Events(self), Costs(self), SimulationScores(self)
-        self.attendance, self.sums = Attendances(self), Sums(self)
+        url = url_of(folder)
+        if url is None:
+            database = Database(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
+        else:
+            database = open_postgres(url, migrate=migrate)
+        self.folder, self.database, self.name, self.turn = folder, database, database.name, database.turn
+        self.transaction, self.snapshot = database.transaction, database.snapshot
+        self.execute, self.execute_many = database.execute, database.execute_many
+        self.rows, self.value = database.rows, database.value
+        self.decoded, self.check, self.close = database.decoded, database.check, database.close
+        self.shared = None if url is None else Shared(database)
+        self.devices, self.tasks, self.tokens = Devices(database), Tasks(database), Tokens(database)
+        self.events, self.costs, self.scores = Events(database), Costs(database), SimulationScores(database)
+        self.attendance, self.sums = Attendances(database), Sums(database)
+        self.roster, self.figures = Roster(database), Figures(database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def serving(self, on_news: Callable[[], None]) -> AbstractContextManager[Peers]:
         """Be one of the run's serving processes. `on_news` is called when another of them rings."""
-        return alone(self.folder, "coordinator")
+        if isinstance(self.database, Database):
+            return alone(self.folder, "coordinator")
+        return self.database.peers(on_news)
 
     def bundle_path(self, bundle: str) -> Path:
-        return self.folder / "bundles" / bundle
+        """A folder that has the bundle. One that came in on another host is fetched first."""
+        path = self.folder / "bundles" / bundle
+        if self.shared and not path.exists():
+            self.shared.fetch_bundle(path)
+        return path
+
+    def fetch_bundles(self) -> None:
+        for bundle in self.shared.bundles() if self.shared else ():
+            self.bundle_path(bundle)
 
     def run(self) -> Run:
         return self.decoded(self.value("SELECT record FROM run"), Run)
@@ -71,7 +97,7 @@ class Store(Database):
 
     def defaults(self) -> Defaults:
         """What the run's settings are when its config does not give them."""
-        record = self.value("SELECT record FROM defaults") if self.version() > 1 else None
+        record = self.value("SELECT record FROM defaults") if self.database.version() > 1 else None
         return first_defaults() if record is None else self.decoded(record, Defaults)
 
     def save_defaults(self, defaults: Defaults) -> None:
@@ -81,7 +107,7 @@ class Store(Database):
         data = self.value("SELECT data FROM heads WHERE sha256 = ?", digest)
         if data is not None and sha256(data) != digest:
             raise StoreError(
-                f"{self.path} is damaged (head {digest[:12]} has changed). Restore a backup of it."
+                f"{self.name} is damaged (head {digest[:12]} has changed). Restore a backup of it."
             )
         return data
 
@@ -93,7 +119,8 @@ class Store(Database):
 
     def add_head(self, head: Head, bundle: str) -> None:
         row = head.sha256, head.round, head.parent, bundle, head.data
-        self.execute("INSERT INTO heads VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
+        sql = "INSERT INTO heads (sha256, round, parent, bundle, data) VALUES (?, ?, ?, ?, ?)"
+        self.execute(f"{sql} ON CONFLICT DO NOTHING", *row)
 
     def label_means_data(self, digest: str | None) -> bytes | None:
         return self.value("SELECT data FROM label_means WHERE sha256 = ?", digest)
@@ -161,11 +188,13 @@ class Store(Database):
 
     def cancel_phase(self, run: Run) -> Run:
         """Call off whatever is under way. Uploads for an open round go with it."""
-        if run.phase:
+        if run.phase and run.phase.buffer:
+            self.tasks.cancel_after(run.round)
+        elif run.phase:
             self.tasks.cancel(run.phase)
         self.sums.save_transcript(None)
         return self.save_run(
-            with_budget_left(with_sums(msgspec.structs.replace(run, phase=None), retry=None))
+            with_budget_left(with_sums(msgspec.structs.replace(run, phase=None, unjudged=False), retry=None))
         )
 
     def prune(self, run: Run) -> None:

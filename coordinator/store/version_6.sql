@@ -19,11 +19,11 @@ SELECT round, count(*), count(emulated), total(bytes_up), total(bytes_down), tot
 FROM (
     SELECT round,
         json_extract(hardware, '$.emulated') AS emulated,
-        json_extract(tasks.cost, '$.bytes_up') AS bytes_up,
-        json_extract(tasks.cost, '$.bytes_down') AS bytes_down,
-        json_extract(tasks.cost, '$.cpu_s') AS cpu_s,
-        json_extract(tasks.cost, '$.energy.energy_j') AS energy_j,
-        ifnull(json_extract(tasks.cost, '$.energy.estimated'), 0) AS estimated
+        CAST(json_extract(tasks.cost, '$.bytes_up') AS REAL) AS bytes_up,
+        CAST(json_extract(tasks.cost, '$.bytes_down') AS REAL) AS bytes_down,
+        CAST(json_extract(tasks.cost, '$.cpu_s') AS REAL) AS cpu_s,
+        CAST(json_extract(tasks.cost, '$.energy.energy_j') AS REAL) AS energy_j,
+        coalesce(CAST(json_extract(tasks.cost, '$.energy.estimated') AS REAL), 0) AS estimated
     FROM tasks JOIN devices ON devices.id = device WHERE tasks.cost IS NOT NULL
-)
+) AS reported
 GROUP BY round

@@ -96,10 +96,10 @@ def test_the_file_is_put_back_when_the_store_cannot_commit(rig):
     def no_commit(action, what, *_):
         return sqlite3.SQLITE_DENY if (action, what) == (sqlite3.SQLITE_TRANSACTION, "COMMIT") else 0
 
-    rig.store._connection.set_authorizer(no_commit)
+    rig.store.database._connection.set_authorizer(no_commit)
     with pytest.raises(sqlite3.DatabaseError):
         change_settings(rig.store, {"seed": 5})
-    rig.store._connection.set_authorizer(None)
+    rig.store.database._connection.set_authorizer(None)
     assert everything(rig) == before
 
 
