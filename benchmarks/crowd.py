@@ -126,7 +126,9 @@ async def held(setup: Setup, size: int, tls: bool) -> Checks:
         alone_mb, before = crowd.peak_mb(), crowd.usage()
         await crowd.gather()
         await asyncio.sleep(_SETTLING_S)
-        waiting, gathering = crowd.target.waiting, crowd.usage().since(before)
+        # A check-in with no answer may only be queued, so the store must have its device as ready too.
+        waiting = min(crowd.target.waiting, crowd.store.roster.count_ready(crowd.store.run(), time.time()))
+        gathering = crowd.usage().since(before)
         await crowd.resume()
         await asyncio.sleep(setup.seconds)
         await crowd.as_operator("POST", "/v1/operator/pause")
@@ -137,7 +139,7 @@ async def held(setup: Setup, size: int, tls: bool) -> Checks:
     later_s = [heard_at[task] - at for task, number, at in tasks if number > 1 and task in heard_at]
     kind = "TLS" if tls else "plain HTTP"
     print(f"Over {kind}, {waiting:,} of {size:,} check-ins were held. Errors: {errors_of(crowd)}")
-    print(f"Connecting them took {1000 * gathering.cpu_s / size:.2f} ms of the coordinator's CPU time each.")
+    print(f"Gathering them took {1000 * gathering.cpu_s / size:.2f} ms of the coordinator's CPU time each.")
     print(f"Its peak memory was {memory_mb:.0f} MB: {1000 * (memory_mb - alone_mb) / size:.1f} kB a device.")
     rows = [
         (name, len(times), f"{1000 * np.median(times):.0f}", f"{1000 * max(times):.0f}")

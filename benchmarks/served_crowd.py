@@ -29,6 +29,7 @@ from edgewit.protocol.messages import Enrolment
 from edgewit.protocol.tensors import pack
 
 _AT_ONCE = 64
+_STARTS_PER_S = 600
 
 # By default each mock device's TLS connection would hold a buffer of 256 KiB.
 SSLProtocol.max_size = 16 * 1024
@@ -77,13 +78,13 @@ class Crowd:
                 raise end
 
     async def gather(self) -> None:
-        """Have every device check in, and then follow its orders."""
-
-        async def arrive(device: MockDevice, _: Connection) -> None:
-            await device.turn(hold=False)
+        """Have every device connect and check in. Then they follow their orders, starting one by one."""
+        await self.by_turns(self.devices, lambda device, _: device.turn(hold=False))
+        began = time.monotonic()
+        for place, device in enumerate(self.devices):
+            if (early_s := began + place / _STARTS_PER_S - time.monotonic()) > 0:
+                await asyncio.sleep(early_s)
             self.start(device.follow_orders())
-
-        await self.by_turns(self.devices, arrive)
 
     async def by_turns(
         self, devices: Iterable[MockDevice], call: Callable[[MockDevice, Connection], Awaitable[object]]
@@ -155,7 +156,8 @@ async def served_crowd(
                     yield crowd
             except TimeoutError:
                 raise SystemExit(
-                    f"It did not finish in {setup.timeout_s:g} s. Errors: {dict(target.errors) or 'none'}"
+                    f"It did not finish in {setup.timeout_s:g} s, in which {target.requests:,} requests were "
+                    f"answered. Errors: {dict(target.errors) or 'none'}"
                 ) from None
             finally:
                 await crowd.disperse()
