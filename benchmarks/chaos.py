@@ -1,6 +1,6 @@
 """Kill a live fleet's processes and cut its link, and then audit the run against a replay.
 
-    python -m benchmarks.chaos --bundle humor [--secure]
+    python -m benchmarks.chaos --bundle humor [--secure] [--postgres] [--set schedule=buffered]
 
 The seed fixes who is killed, after how many more uploads, and the link's cuts and delays. The system's
 scheduler decides the rest, so each run has other cohorts, and the replay follows those.
@@ -12,13 +12,19 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
+from benchmarks.postgres_server import PostgresServer
+from benchmarks.proxy import proxy
 from edgewit.coordinator.folder import create_run, first_head
+from edgewit.coordinator.moving import attach
 from edgewit.coordinator.store import Store
 from edgewit.demo.links import Carried, Conditions, Relay
 from edgewit.demo.processes import Processes
@@ -36,7 +42,7 @@ from edgewit.models.head import Head
 from edgewit.models.shard import Shard, is_validation
 from edgewit.protocol.messages import Sum
 from edgewit.protocol.seeds import generator
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import Settings, checked_values, parse_assignments
 from edgewit.protocol.tensors import Tensors, pack
 from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
@@ -49,6 +55,8 @@ _UPLOAD = re.compile(rb"PUT /v1/(?:updates|sums)/([0-9a-f]{32})")
 _COORDINATOR_SHARE = 0.6
 _HEADS_BETWEEN_CUTS = 60
 _STALL_S = 300
+_FAULTS = (((0,), False), ((1,), False), ((0, 1), False), ((), True), ((), True), ((0, 1), True))
+"""On PostgreSQL: which processes are killed at once, and whether the database is."""
 
 
 class Wiretap:
@@ -68,6 +76,8 @@ class Wiretap:
                 if found := _UPLOAD.match(data):
                     self._asked[connection] = found[1].decode(), b""
                     self.sent[found[1].decode()] += 1
+                elif data.startswith((b"GET /", b"POST /")):  # the upload's answer was a proxy's own page
+                    self._asked.pop(connection, None)
             elif connection in self._asked:
                 task, answer = self._asked.pop(connection)
                 if b"}" not in (answer := answer + data):
@@ -88,10 +98,43 @@ def people(devices: int) -> People:
     }
 
 
+class Coordinators(ExitStack):
+    """One process, or on PostgreSQL two behind nginx, each with a folder of its own."""
+
+    def __init__(self, processes: Processes, folder: Path, database: str | None) -> None:
+        super().__init__()
+        self._processes, self._folders = processes, [folder]
+        if database:
+            self._folders.append(folder.with_name("second"))
+            attach(self._folders[1], database)
+        started = [processes.coordinator(each) for each in self._folders]
+        self.children, self._urls = [child for child, _ in started], [url for _, url in started]
+        self.url = self._urls[0]
+        if database:
+            self.url = self.enter_context(proxy(folder.with_name("proxy"), self._urls, with_tls=False))
+
+    def kill(self, which: Iterable[int]) -> None:
+        for place in which:
+            self.children[place].kill()
+            self.children[place].wait()
+
+    def start(self, which: Iterable[int]) -> None:
+        for place in which:
+            port = int(self._urls[place].rpartition(":")[2])
+            self.children[place], _ = self._processes.coordinator(self._folders[place], port)
+
+
 def run_with_faults(
-    root: Path, bundle: Bundle, fleet: People, kills: int, seed: int, secure: bool = False
+    root: Path,
+    bundle: Bundle,
+    fleet: People,
+    kills: int,
+    seed: int,
+    secure: bool = False,
+    changes: Mapping[str, object] | None = None,
+    postgres: PostgresServer | None = None,
 ) -> tuple[Wiretap, dict]:
-    """Run the fleet in `root` through the kills and a few more rounds."""
+    """Run the fleet in `root` through the kills and a few more rounds. `changes` are to its settings."""
     settings = Settings(
         rounds=10**9,
         seed=seed,
@@ -101,11 +144,13 @@ def run_with_faults(
         keep_rounds=10**9,
         secure_aggregation=secure,
     )
+    settings = msgspec.structs.replace(settings, **checked_values(changes or {}))
     folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
-    token, random = create_run(folder, bundle, head, settings).token, generator("chaos", seed)
-    with Processes(root) as processes:
-        coordinator, url = processes.coordinator(folder)
-        with Relay(url, seed=seed, record=True) as relay:
+    database, random = postgres and postgres.new_database(), generator("chaos", seed)
+    token = create_run(folder, bundle, head, settings, database=database).token
+    with Processes(root) as processes, Coordinators(processes, folder, database) as coordinators:
+        everyone = range(len(coordinators.children))
+        with Relay(coordinators.url, seed=seed, record=True) as relay:
             for name, examples in fleet.items():
                 with Device.join(relay.url, token, home=root / name, name=name) as device:
                     device.add(examples)
@@ -115,7 +160,7 @@ def run_with_faults(
             def await_uploads(count: int) -> None:
                 wanted, give_up_at = tap.uploads() + count, time.monotonic() + _STALL_S
                 while tap.uploads() < wanted:
-                    for child in (coordinator, *agents.values()):
+                    for child in (*coordinators.children, *agents.values()):
                         if child.poll() is not None:
                             raise child.failure()
                     if time.monotonic() > give_up_at:
@@ -128,18 +173,23 @@ def run_with_faults(
                 relay.conditions = Conditions(delay_s, mean_bytes_between_cuts=gap, outage_s=0.1)
                 await_uploads(int(random.integers(1, 2 * len(fleet))))
                 time.sleep(random.exponential(0.01))  # mostly within the handling of that upload
-                name = None if random.random() < _COORDINATOR_SHARE else str(random.choice(list(fleet)))
-                victim = agents[name] if name else coordinator
-                victim.kill()
-                victim.wait()
-                killed["agent_kills" if name else "coordinator_kills"] += 1
-                if name:
+                if random.random() >= _COORDINATOR_SHARE:
+                    name = str(random.choice(list(fleet)))
+                    agents[name].kill()
+                    agents[name].wait()
                     agents[name] = processes.agent(root / name)
-                else:
-                    coordinator, _ = processes.coordinator(folder, int(url.rpartition(":")[2]))
+                    killed["agent_kills"] += 1
+                    continue
+                which, with_database = _FAULTS[random.integers(len(_FAULTS))] if postgres else ((0,), False)
+                coordinators.kill(which)
+                killed["coordinator_kills"] += len(which)
+                if postgres and with_database:
+                    postgres.kill()
+                    postgres.start()
+                    killed["database_kills"] += 1
+                coordinators.start(which)
             await_uploads(3 * len(fleet))
-            coordinator.kill()
-            coordinator.wait()
+            coordinators.kill(everyone)
     tap.uploads()
     return tap, {**killed, "cuts": relay.cuts}
 
@@ -148,12 +198,13 @@ def replay(
     bundle: Bundle,
     fleet: People,
     settings: Settings,
-    cohorts: Sequence[list[str]],
+    cohorts: Sequence[Mapping[str, int]],
     went_back: Mapping[int, int],
     secrets: Mapping[str, str],
 ) -> Checkpoint:
     """Train each round's devices again from their texts, with nothing from their uploads.
 
+    A cohort has each device's staleness: how many rounds older than the latest its head was.
     `went_back` has the rounds whose heads a secure run found far worse, and the round that it returned to.
     Devices then draw their examples afresh, by their `secrets`.
     """
@@ -174,7 +225,13 @@ def replay(
             deltas = [each for name in cohort for each in simulated.deltas(state.head, [name], number)]
             updates = [unmasked_mean(deltas, settings, state.head)]
         else:
-            updates = [u for name in cohort for u in simulated.updates(state.head, [name], number)]
+            updates = [
+                replace(update, staleness=stale)
+                for name, stale in cohort.items()
+                for update in simulated.updates(
+                    heads[-1 - stale] if stale else state.head, [name], number - stale
+                )
+            ]
         state = apply_updates(state, updates, settings)
         heads.append(state.head)
         if number in went_back:
@@ -210,7 +267,7 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         )
         credited = store.value("SELECT sum(accepted) FROM devices")
         accepted = store.rows(
-            "SELECT tasks.id, round, name FROM tasks JOIN devices ON devices.id = device "
+            "SELECT tasks.id, round, name, staleness FROM tasks JOIN devices ON devices.id = device "
             "WHERE kind = 'train' AND status = 'accepted'"
         )
         went_back = returns_of(store)
@@ -219,18 +276,21 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         unused = {
             row[0] for row in store.rows("SELECT id FROM tasks WHERE kind != 'train' OR status = 'cancelled'")
         }
-    cohorts = [[name for _, number, name in accepted if number == n] for n in range(1, run.round + 1)]
-    counted = waiting | {task for task, number, _ in accepted if number <= run.round}
+    cohorts = [
+        {name: stale for _, number, name, stale in accepted if number == n} for n in range(1, run.round + 1)
+    ]
+    counted = waiting | {task for task, number, *_ in accepted if number <= run.round}
     if run.settings.secure_aggregation:
-        unused |= {task for task, number, _ in accepted if number > run.round}
+        unused |= {task for task, number, *_ in accepted if number > run.round}
         counted, waiting = counted - unused, set()
-    distinct = sum(len(set(cohort)) for cohort in cohorts) + len(waiting)
+    distinct = sum(map(len, cohorts)) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)
     secrets = {name: secret_of(folder.parent / name) for name in fleet}
     again = replay(bundle, fleet, run.settings, cohorts, went_back, secrets)
     return {
         "rounds": run.round,
         "short_rounds": sum(len(cohort) < len(fleet) for cohort in cohorts),
+        "stale": sum(stale > 0 for cohort in cohorts for stale in cohort.values()),
         "acknowledged": len(tap.acknowledged),
         "sent_again": sum(times > 1 for times in tap.sent.values()),
         "dropped_sums": dropped,
@@ -255,11 +315,14 @@ def main() -> None:
     parser.add_argument("--devices", type=int, default=4, choices=range(2, 6))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--secure", action="store_true", help="With secure aggregation.")
+    parser.add_argument("--postgres", action="store_true", help="Two processes and nginx, on PostgreSQL.")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Change a setting.")
     options = parser.parse_args()
     bundle, fleet = Bundle.open(options.bundle), people(options.devices)
-    with tempfile.TemporaryDirectory(prefix="edgewit-chaos-") as scratch:
+    changes, server = parse_assignments(options.set), PostgresServer() if options.postgres else nullcontext()
+    with tempfile.TemporaryDirectory(prefix="edgewit-chaos-") as scratch, server as postgres:
         tap, faults = run_with_faults(
-            Path(scratch), bundle, fleet, options.kills, options.seed, options.secure
+            Path(scratch), bundle, fleet, options.kills, options.seed, options.secure, changes, postgres
         )
         result = faults | audit(Path(scratch, "run"), bundle, fleet, tap)
     print(json.dumps(result, indent=2))

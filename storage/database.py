@@ -190,6 +190,7 @@ class Database(Sql):
             self._connection.create_function(name, 1, function, deterministic=True)
 
     def data_version(self) -> int:
+        """A number that changes whenever another connection commits."""
         return self.value("PRAGMA data_version") + (self._openings << 32)
 
     def lineage(self) -> int:

@@ -89,10 +89,6 @@ class Sql(ABC):
         """How many migrations the schema has had."""
 
     @abstractmethod
-    def data_version(self) -> int:
-        """A number that changes whenever another connection commits."""
-
-    @abstractmethod
     def lineage(self) -> int:
         """A number that changes if what has been read up to now may since have been undone.
 

@@ -168,6 +168,8 @@ class Fleet:
                 yield outcomes
             except Exception as error:
                 failed = [*group, *self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)]
+                if self._peers and not self._peers.leads():  # it may lead again before its next step
+                    self._runner = None
                 outcomes = dict.fromkeys([*outcomes, *(request.future for request in failed)], error)
                 raise
             finally:

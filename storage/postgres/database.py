@@ -98,9 +98,6 @@ class Postgres(Sql):
         exists = self.value("SELECT to_regclass(?) IS NOT NULL", f"{SCHEMA}.version")
         return self.value("SELECT number FROM version") if exists else 0
 
-    def data_version(self) -> int:
-        return int(self.value("SELECT CAST(pg_snapshot_xmax(pg_current_snapshot()) AS text)"))
-
     def lineage(self) -> int:
         with self.turn:
             self._is_relied_on = True

@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 import psycopg
 from psycopg.types.numeric import Int8
 
-FUNCTIONS = r"""
+FUNCTIONS = """
 CREATE AGGREGATE total(float8) (SFUNC = float8pl, STYPE = float8, INITCOND = '0');
 CREATE FUNCTION max(float8, float8) RETURNS float8 IMMUTABLE RETURN greatest($1, $2);
 CREATE FUNCTION min(float8, float8) RETURNS float8 IMMUTABLE RETURN least($1, $2);
 CREATE FUNCTION json_extract(document text, path text) RETURNS text IMMUTABLE
-RETURN replace(document, E'\\u0000', E'\\ufffd')::json #>> string_to_array(substr(path, 3), '.')
+RETURN document::json #>> string_to_array(substr(path, 3), '.')
 """
 """Those of SQLite's that the stores use."""
 
