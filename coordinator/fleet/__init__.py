@@ -74,9 +74,10 @@ class Fleet:
 
     def tick(self) -> None:
         """Act on deadlines, on new devices, and on what commands and other processes have written."""
-        self.store.roster.catch_up()
-        with self._answering([]) as outcomes, self.store.transaction():
-            self._move_on([], outcomes, may_step=True)
+        with self._answering([]) as outcomes:
+            self.store.roster.catch_up()
+            with self.store.transaction():
+                self._move_on([], outcomes, may_step=True)
         self._tell_peers()
 
     def close(self) -> None:

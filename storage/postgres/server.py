@@ -67,7 +67,7 @@ class Server:
                 raise StoreError(f"{self.name} is too old. Use PostgreSQL {_OLDEST} or later.")
             if connection.info.parameter_status("server_encoding") != "UTF8":
                 raise StoreError(f"{self.name} cannot hold every text. Create it with the encoding UTF8.")
-            connection.execute(_SESSION)
+            connection.execute(_SESSION.encode())
         except BaseException:
             connection.close()
             raise
