@@ -7,7 +7,7 @@ rounds    How often rounds with a cohort of 10 close, among 40, 200 and 2,000 wa
 uploads   How long an ordinary check-in takes while 500 slow uploads are under way.
 held      Memory, and how soon a drawn device hears, with as many held check-ins as open files allow.
 held-tls  The same over TLS.
-fleet     Check-ins a second, the cost of a round and memory, with 100,000 enrolled devices.
+fleet     Check-ins a second, the costs of a round and a view, and memory, with 100,000 enrolled devices.
 
 With no part named, it runs them all. See load_generator.py for what the devices skip. It needs Linux, and
 exits with 1 if a check fails.
@@ -49,7 +49,10 @@ _SLOW_LABELS = 77
 
 _SETTLING_S = 3.0
 _MOST_HELD = 25_000  # one address has about 28,000 ports to dial from
-_VIEWS = ("status", "devices", "devices?order=slowest&search=9", "hardware")
+_VIEWS = (
+    "/metrics",
+    *(f"/v1/operator/{view}" for view in ("status", "devices", "devices?order=slowest&search=9", "hardware")),
+)
 
 
 def errors_of(crowd: Crowd) -> object:
@@ -191,10 +194,14 @@ async def fleet(setup: Setup, size: int) -> Checks:
             await call_cohorts(first + count)
             costs[cohort] = Usage(*np.divide(crowd.usage().since(before), count))
             assert all(each.accepted == cohort for each in store.rounds(first, first + count - 1))
-        for path in ("/metrics", *(f"/v1/operator/{view}" for view in _VIEWS)):
-            await crowd.as_operator("GET", path)
+        for _ in range(2):  # the first look reads every device
+            before = crowd.usage()
+            for path in 4 * _VIEWS:
+                await crowd.as_operator("GET", path)
+        views = crowd.usage().since(before)
         memory_mb = crowd.peak_mb()
     stages = {f"{size:,} check-ins": check_ins} | {f"A round of {n:,}": used for n, used in costs.items()}
+    stages["The dashboard's views"] = views
     rows = [
         (
             name,
@@ -226,7 +233,7 @@ async def fleet(setup: Setup, size: int) -> Checks:
 )
 @click.option("--devices", type=click.IntRange(2000, 200_000), default=100_000, help="The fleet's size.")
 @click.option("--database", metavar="URL", help="An empty PostgreSQL database, which is left empty again.")
-@click.option("--timeout", "timeout_s", type=float, default=400, help="Seconds after which a part gives up.")
+@click.option("--timeout", "timeout_s", type=float, default=600, help="Seconds after which a part gives up.")
 def main(
     bundle: Bundle,
     parts: tuple[str, ...],

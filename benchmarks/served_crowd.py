@@ -1,6 +1,7 @@
 """A real coordinator process on loopback, with a paused run and mock devices that have enrolled in it."""
 
 import asyncio
+import itertools
 import re
 import secrets
 import ssl
@@ -29,7 +30,7 @@ from edgewit.protocol.messages import Enrolment
 from edgewit.protocol.tensors import pack
 
 _AT_ONCE = 64
-_STARTS_PER_S = 600
+_MOST_STARTS_PER_S = 600
 
 # By default each mock device's TLS connection would hold a buffer of 256 KiB.
 SSLProtocol.max_size = 16 * 1024
@@ -78,13 +79,15 @@ class Crowd:
                 raise end
 
     async def gather(self) -> None:
-        """Have every device connect and check in. Then they follow their orders, starting one by one."""
-        await self.by_turns(self.devices, lambda device, _: device.turn(hold=False))
-        began = time.monotonic()
-        for place, device in enumerate(self.devices):
-            if (early_s := began + place / _STARTS_PER_S - time.monotonic()) > 0:
-                await asyncio.sleep(early_s)
+        """Have the devices connect and check in, one by one, and each then follow its orders."""
+        due = itertools.count(time.monotonic(), 1 / _MOST_STARTS_PER_S)
+
+        async def arrive(device: MockDevice, _: Connection) -> None:
+            await asyncio.sleep(next(due) - time.monotonic())
+            await device.turn(hold=False)
             self.start(device.follow_orders())
+
+        await self.by_turns(self.devices, arrive)
 
     async def by_turns(
         self, devices: Iterable[MockDevice], call: Callable[[MockDevice, Connection], Awaitable[object]]
