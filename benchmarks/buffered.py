@@ -1,11 +1,12 @@
 """Both schedules on Banking77, with devices that are always online, and online a tenth of the time.
 
-Usage: python -m benchmarks.buffered BUNDLE [--split validation] [--partition shards] [--devices N]
+Usage: python -m benchmarks.buffered BUNDLE [--split validation] [--partition shards] [--only SCHEDULE]
 
 Every run has the default settings. A device that is online a tenth of the time has one stay of 2.4 hours a
 day. Figures are the shared head's macro F1, and hours by the simulated clock, over three seeds.
 """
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
 from edgewit.simulation import Layout, Timetable, load_dataset
 
-RUNS = (("synchronous", 1.0), ("buffered", 1.0), ("synchronous", 0.1), ("buffered", 0.1))
+SCHEDULES, ONLINE = ("synchronous", "buffered"), (1.0, 0.1)
 
 
 def figures(banking: Encoded, layout: Layout, schedule: str, online: float) -> list[str]:
@@ -41,7 +42,8 @@ def figures(banking: Encoded, layout: Layout, schedule: str, online: float) -> l
 @click.option("--split", type=click.Choice(["test", "validation"]), default="test")
 @click.option("--partition", type=click.Choice(["dirichlet", "shards", "iid"]), default="dirichlet")
 @click.option("--devices", default=100)
-def main(bundle: Bundle, split: Any, partition: Any, devices: int) -> None:
+@click.option("--only", type=click.Choice(SCHEDULES), multiple=True)
+def main(bundle: Bundle, split: Any, partition: Any, devices: int, only: tuple[str, ...]) -> None:
     torch.set_num_threads(1)
     banking = Encoded.of(bundle, load_dataset("banking77", split))
     layout = Layout(partition=partition, devices=devices)
@@ -50,7 +52,7 @@ def main(bundle: Bundle, split: Any, partition: Any, devices: int) -> None:
         ("Schedule", "Online", "Macro F1", "Rounds", "Simulated hours"),
         [
             (schedule, f"{online:.0%}", *figures(banking, layout, schedule, online))
-            for schedule, online in RUNS
+            for schedule, online in product(only or SCHEDULES, ONLINE)
         ],
     )
 

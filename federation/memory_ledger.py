@@ -81,8 +81,12 @@ class MemoryLedger:
 
     def in_hand(self) -> list[Turn]:
         """A buffered run's pending tasks, of all kinds."""
-        turns = ((kind, turn) for kind, given in self._turns.items() for turn in given.values())
-        return [turn for kind, turn in turns if self._tasks[kind][turn.device] == "pending"]
+        return [
+            turn
+            for kind, given in self._turns.items()
+            for turn in given.values()
+            if self._tasks[kind][turn.device] == "pending"
+        ]
 
     def hand_back(self, training: Sequence[Turn], record: Round) -> None:
         """Go on from between two rounds, with what was `in_hand` then."""

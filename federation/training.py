@@ -15,6 +15,7 @@ from .aggregation.plain import Update
 from .history import Round
 from .ledger import Checkpoint, Ledger, Step, Tally
 from .run import Phase, Run, with_tuning
+from .schedules.sizes import rounds_until_missed
 from .strategies import strategy_for
 from .strategies.calls import server_step
 from .strategies.interface import Total
@@ -91,10 +92,11 @@ def _for_the_absent(
     """Where the cohort is a part of those who are ready, the same part of those who are not.
 
     In a buffered run nearly all are always absent, and their stale deltas would hold training back. So only
-    those who have had no turn in this spell are answered for, and no more of them than have trained.
+    those who have missed their turns, or had none in this spell, are answered for: at most a buffer's worth.
     """
     if phase.buffer:
-        kept, share = ledger.old_stand_ins(run.spell.after_round, len(trained)), 1
+        missed = phase.round - rounds_until_missed(phase.settings, phase.buffer.members)
+        kept, share = ledger.old_stand_ins(max(missed, run.spell.after_round), len(trained)), 1
     else:
         kept = ledger.stand_ins()
         share = len(trained) / max(ledger.count_ready(), 1) if run.settings.cohort_size else 1

@@ -22,9 +22,10 @@ def task_for(
     ready = message.state == "ready" and message.bundle == run.bundle and not unable
     ready |= phase is not None and phase.kind == "unmask"  # its input is in, whatever its state is now
     pending = store.tasks.pending_for(device, run.round) if phase and ready and not run.paused else {}
-    kind = next((kind for kind in _order(run, message) if kind in pending), None)
-    if not phase or not kind:
+    kinds: list[TaskKind] = [kind for kind in _order(run, message) if kind in pending]
+    if not phase or not kinds:
         return None
+    kind = kinds[0]
     task_id = pending[kind]
     phase = part_of(run, phase, kind) if phase.buffer else phase
     return Task(

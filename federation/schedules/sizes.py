@@ -29,5 +29,10 @@ def rounds_a_turn(settings: Settings, members: int) -> int:
     return max(min(rounds, _MOST_ROUNDS_A_TURN, settings.keep_rounds), 1)
 
 
+def rounds_until_missed(settings: Settings, members: int) -> int:
+    """After so many rounds without a device, it has let three turns pass."""
+    return math.ceil(3 * members / buffer_size(settings, members))
+
+
 def patience_s(settings: Settings) -> float:
     return settings.patience_s or _PATIENCE_DEADLINES * settings.deadline_s

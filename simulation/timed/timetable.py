@@ -39,7 +39,7 @@ class Hours:
         self.cycle_s = 3600 * timetable.cycle_h
         self._stay_s, self._is_always = timetable.online * self.cycle_s, timetable.online == 1
         self._names, self._places = np.array(names, object), {name: place for place, name in enumerate(names)}
-        draws = [generator("timetable", seed, name) for name in names]
+        draws = [generator("timetable", seed, device=name) for name in names]
         self._arrives_at = np.array([random.uniform(0, self.cycle_s) for random in draws])
         self._train_s = [timetable.train_s * random.lognormal(0, timetable.speed_spread) for random in draws]
 
