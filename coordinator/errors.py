@@ -19,5 +19,5 @@ class Unable(EdgewitError):
     """The device cannot take part, and its agent is too old to hear that in any way but as an error."""
 
 
-class Stopping(EdgewitError):
-    """This process is about to end. Another, or this one restarted, will answer."""
+class Unwell(EdgewitError):
+    """This process is stopping, or has failed through no fault of the request. Trying again may work."""

@@ -21,11 +21,10 @@ _LAST_WORDS_S = 1.0
 
 
 class Connection(asyncio.Protocol):
-    """It joins `others` if they are fewer than `room`, and is closed at once if not."""
+    """It is in `everyone` for as long as it is open."""
 
-    def __init__(self, http: Callable[[], asyncio.Protocol], others: set["Connection"], room: int) -> None:
-        self._make_http, self._others, self._room = http, others, room
-        self._http: asyncio.Protocol | None = None
+    def __init__(self, http: asyncio.Protocol, everyone: set["Connection"]) -> None:
+        self._http, self._everyone = http, everyone
         self._headers: bytes | None = b""  # what has come of the next request's, while they are awaited
         self._deadline: asyncio.TimerHandle | None = None
         self._stall: asyncio.TimerHandle | None = None
@@ -49,14 +48,11 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        if len(self._others) >= self._room:
-            return self.abort()
-        self._others.add(self)
-        self._http = self._make_http()
+        self._everyone.add(self)
         self._http.connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
-        if self._http is None or self._is_refused:
+        if self._is_refused:
             return
         if self._headers is not None:
             self._headers += data[: MAX_HEADER_BYTES + 1]
@@ -80,23 +76,19 @@ class Connection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._stall = asyncio.get_running_loop().call_later(IDLE_S, self.abort)
-        if self._http:
-            self._http.pause_writing()
+        self._http.pause_writing()
 
     def resume_writing(self) -> None:
         if self._stall:
             self._stall.cancel()
-        if self._http:
-            self._http.resume_writing()
+        self._http.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._others.discard(self)
+        self._everyone.discard(self)
         self._close_in(None)
         if self._stall:
             self._stall.cancel()
-        if self._http:
-            self._http.connection_lost(exc)
-        self._http = None
+        self._http.connection_lost(exc)
 
     def _close_in(self, wait_s: float | None) -> None:
         if self._deadline:

@@ -16,7 +16,8 @@ from flask import Flask
 from ..protocol.addresses import web_address
 from ..protocol.errors import EdgewitError
 from . import connection
-from .connection import MAX_HEADER_BYTES, Connection
+from .accepting import Acceptor
+from .connection import MAX_HEADER_BYTES
 from .gateway import Gateway
 from .lanes import Lane, Mailbox
 
@@ -27,8 +28,9 @@ else:
     from asyncio import new_event_loop
 
 log = logging.getLogger(__name__)
-# What a client has garbled is no news, and quoting it could put a token in the log.
-log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+# What a client has garbled or cut short is no news, and quoting it could put a token in the log.
+_ROUTINE = HttpProcessingError, ConnectionError
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _ROUTINE)))
 
 MAX_CONNECTIONS = 50_000
 
@@ -73,9 +75,11 @@ def listening(
             asyncio.run_coroutine_threadsafe(starting, loop).result()
             yield web_address(scheme, host, port)
         finally:
-            asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
+            try:
+                asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+            finally:  # also after a second Ctrl-C
+                loop.call_soon_threadsafe(loop.stop)
+                thread.join()
 
 
 @asynccontextmanager
@@ -92,22 +96,15 @@ async def _accepting(
         max_field_size=MAX_HEADER_BYTES,
         auto_decompress=False,
     )
-    connections: set[Connection] = set()
-    room = room_for_connections()
-    server = await asyncio.get_running_loop().create_server(
-        lambda: Connection(http, connections, room),
-        sock=listener,
-        backlog=_BACKLOG,
-        ssl=tls,
-        ssl_handshake_timeout=connection.HEADER_DEADLINE_S if tls else None,
-    )
+    acceptor = Acceptor(http, tls, room_for_connections())
+    accepting = asyncio.create_task(acceptor.accept_for_ever(listener))
     try:
         yield
     finally:
-        server.close()
+        accepting.cancel()
         http.pre_shutdown()
         await http.shutdown(_PARTING_S / 2)  # it waits so long, and then as long again
-        for each in list(connections):
+        for each in list(acceptor.connections):
             each.abort()
         unfinished = asyncio.all_tasks() - {asyncio.current_task()}
         for task in unfinished:

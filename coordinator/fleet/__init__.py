@@ -16,7 +16,7 @@ from ...federation.schedules.synchronous import restarted
 from ...protocol.messages import MAX_WAIT_S, Bench, CheckIn, Orders, Receipt, as_line
 from ...storage.database import StoreError
 from ...storage.peers import Peers
-from ..errors import Stopping
+from ..errors import Unwell
 from ..runner import Runner
 from ..store import Store
 from ..tokens import Holder
@@ -36,6 +36,7 @@ MAX_HELD = 40_000
 _LONGEST_SILENCE_S = 2 * MAX_WAIT_S
 """After this, an agent that shares an enrolment is taken to have stopped."""
 
+_FAILED = "The coordinator has failed, and its log says how. Try again later."
 _COPIED = (
     "A copy of its home is running too, and gets no tasks. "
     "Run `edgewit device join` on the copy to make it a device of its own."
@@ -86,7 +87,7 @@ class Fleet:
         with self._answering([]) as outcomes:
             self._intake.most_held = 0
             for arrival in self._dispatcher.holds.release_all():
-                outcomes[arrival.future] = Stopping("The coordinator is stopping.")
+                outcomes[arrival.future] = Unwell("The coordinator is stopping.")
 
     def check_in(self, holder: Holder, message: CheckIn) -> Future[Orders]:
         device, now = holder.device, time.time()
@@ -168,10 +169,12 @@ class Fleet:
             try:
                 yield outcomes
             except Exception as error:
-                failed = [*group, *self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)]
-                if self._peers and not self._peers.leads():  # it may lead again before its next step
-                    self._runner = None
-                outcomes = dict.fromkeys([*outcomes, *(request.future for request in failed)], error)
+                overdue = self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)
+                for arrival in overdue:
+                    self._dispatcher.holds.release(arrival.device)
+                # Any other error could pass for a refusal of the request, which would end an agent.
+                told = error if isinstance(error, StoreError) else Unwell(_FAILED)
+                outcomes = dict.fromkeys([*outcomes, *(each.future for each in [*group, *overdue])], told)
                 raise
             finally:
                 for future, outcome in outcomes.items():

@@ -40,13 +40,18 @@ class Dispatcher:
             self._answer_news(self.holds.of(self.awaited), run, now, outcomes, for_tasks=True)
             self._have_drawn_heard = True
         for arrival in arrivals:
-            if arrival.sharing != "copy" and (abandoned := self.holds.release(arrival.device)):
-                outcomes[abandoned.future] = replace(self._orders(abandoned, run), task=None)
+            for abandoned in self.holds.of([arrival.device] if arrival.sharing != "copy" else []):
+                self._end_hold(abandoned, replace(self._orders(abandoned, run), task=None), outcomes)
             self._answer_or_hold(arrival, run, now, outcomes)
         in_rounds = not (run.done or run.resting or run.paused)
         self._answer_news(self.holds.next_in_turn(now, in_rounds), run, now, outcomes)
         for arrival in self.holds.ended(now, MAX_WAIT_S):
-            outcomes[arrival.future] = self._final(arrival, self._orders(arrival, run), now)
+            self._end_hold(arrival, self._final(arrival, self._orders(arrival, run), now), outcomes)
+
+    def _end_hold(self, arrival: Arrival, outcome: Orders | Unable, outcomes: Outcomes) -> None:
+        """Only with its outcome in hand, so that a failing store leaves none unheld and unanswered."""
+        outcomes[arrival.future] = outcome
+        self.holds.release(arrival.device)
 
     def _answer_or_hold(self, arrival: Arrival, run: Run, now: float, outcomes: Outcomes) -> None:
         orders = self._orders(arrival, run)
@@ -67,8 +72,7 @@ class Dispatcher:
         for arrival in held:
             orders = self._orders(arrival, run)
             if _is_worth_telling(orders, arrival):
-                self.holds.release(arrival.device)
-                outcomes[arrival.future] = self._final(arrival, orders, now)
+                self._end_hold(arrival, self._final(arrival, orders, now), outcomes)
             elif for_tasks:  # it may have been drawn, while it was held, for what it cannot do
                 take_check_in(
                     self._store, run, arrival.device, replace(arrival.message, report=None), "", now

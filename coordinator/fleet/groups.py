@@ -36,12 +36,10 @@ class Groups(Generic[_Request]):
         self._take_and_pass_on([request])
 
     def close(self) -> None:
+        """The helper ends as soon as it is out of work. Whoever still comes has their request taken."""
         with self._changed:
             self._is_closed = True
             self._changed.notify()
-            helper = self._helper
-        if helper:
-            helper.join()
 
     def _take_and_pass_on(self, group: list[_Request]) -> None:
         try:

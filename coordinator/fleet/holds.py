@@ -5,7 +5,8 @@ its cohort. So they take turns, the longest waiting first, and none waits past t
 """
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from itertools import takewhile
 
 from .requests import Arrival
 
@@ -47,14 +48,11 @@ class Holds:
         self._behind.update(self._current)
         self._current.clear()
 
-    def ended(self, now: float, longest_s: float) -> Iterator[Arrival]:
-        """Release those whose time is up, or whose clock has been set back."""
-        while self._all:
-            first = next(iter(self._all.values()))
-            if 0 < (first.held_until or 0) - now <= longest_s:
-                return
-            self.release(first.device)
-            yield first
+    def ended(self, now: float, longest_s: float) -> list[Arrival]:
+        """Those whose time is up, or whose clock has been set back."""
+        return list(
+            takewhile(lambda each: not 0 < (each.held_until or 0) - now <= longest_s, self._all.values())
+        )
 
     def next_in_turn(self, now: float, in_rounds: bool) -> list[Arrival]:
         """Those who may be told now. They count as current from here on."""

@@ -3,7 +3,7 @@
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem
 from ...storage.database import StoreError
-from ..errors import Conflict, CutShort, NotFound, Stopping, Unable
+from ..errors import Conflict, CutShort, NotFound, Unable, Unwell
 from ..tokens import NotSignedIn, WrongRole
 
 # The first release's agent tries again after a 408 or a 503, and ends on the others.
@@ -13,7 +13,7 @@ _STATUS = {
     NotFound: 404,
     CutShort: 408,
     Conflict: 409,
-    Stopping: 503,
+    Unwell: 503,
     Unable: 503,
 }
 

@@ -129,6 +129,7 @@ def test_those_who_come_while_a_group_is_taken_share_the_next():
         for number in range(1, 50):
             groups.add(number)
         go_on.set()
+    until(lambda: len(taken) == 2)
     groups.close()
     assert taken == [[0], list(range(1, 50))]
 
@@ -156,3 +157,27 @@ def test_a_fleet_trains_over_tls_on_asyncios_own_loop_as_on_windows(rig, monkeyp
     tls.make_certificate(rig.create(min_devices=1, rounds=2).folder, ["127.0.0.1"])
     monkeypatch.setenv("SSL_CERT_FILE", str(rig.folder / tls.CERTIFICATE))
     rig.serve().train(rig.device(examples=rated()))
+
+
+def test_a_held_check_in_outlasts_a_store_that_fails_as_it_is_drawn(rig, monkeypatch):
+    store = rig.create(min_devices=1).store
+    fleet, holder = Fleet(store), tokens.authenticate(store, enrolled(rig, 1)[0], "device")
+    held = fleet.check_in(holder, CheckIn("ready", bundle=rig.run().bundle, head=rig.run().head, hold=True))
+
+    def fail(*_):
+        raise StoreError("The connection was lost.")
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(store.devices, "note_training", fail)
+        fleet.tick()
+    fleet.tick()
+    assert held.result(0).task.round == 1
+
+
+def test_handshakes_that_never_end_count_against_the_cap(rig, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(server, "_OTHER_FILES", 0)
+    tls.make_certificate(rig.create().folder, ["127.0.0.1"])
+    address = "127.0.0.1", rig.serve().port
+    silent = [rig.enter_context(socket.create_connection(address, timeout=5)) for _ in range(3)]
+    assert silent[2].recv(1) == b"" and answered(silent) == [silent[2]]
