@@ -132,4 +132,6 @@ def _figures(rows: np.ndarray, names: Sequence[str]) -> dict[str, Spread]:
 
 def _spread(values: np.ndarray) -> Spread:
     """Unrounded, since a prediction can take less than a ten-thousandth of a joule."""
-    return Spread(*np.percentile(values, (10, 50, 90)).tolist())
+    last = len(values) - 1  # np.percentile takes far longer to start, and a page has hundreds of these
+    places = 0.1 * last, 0.5 * last, 0.9 * last
+    return Spread(*np.interp(places, np.arange(last + 1), np.sort(values)).tolist())
