@@ -59,6 +59,14 @@ def test_two_browsers_and_an_agent_reach_the_head_of_three_agents(rig, phones, t
     assert not [text for text, _ in SHARES["ann"] + SHARES["bo"] if text[:20].encode() in sent]
 
 
+def test_a_browser_trains_and_validates_in_a_buffered_run(rig, phones):
+    rig.start(automatic=None, schedule="buffered", rounds=3)
+    phone = joined(phones, "bo")
+    rig.train(rig.device("cy", SHARES["cy"]))
+    phone.wait_until_fitted(rig.run().served, len(SHARES["bo"]))
+    assert [(closed.accepted, closed.validation.devices) for closed in rig.store.rounds()] == [(2, 2)] * 3
+
+
 def test_a_browser_keeps_count_of_its_privacy_across_a_reload(rig, phones):
     rig.start(min_devices=3, secure_aggregation=True, dp_noise=2, dp_population=3, rounds=2, evaluate_every=0)
     phone = joined(phones, "ann")
