@@ -169,6 +169,8 @@ class Fleet:
             try:
                 yield outcomes
             except Exception as error:
+                if self._peers and not self._peers.leads():  # it may lead again before its next step
+                    self._runner = None
                 overdue = self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)
                 for arrival in overdue:
                     self._dispatcher.holds.release(arrival.device)
