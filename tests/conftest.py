@@ -7,6 +7,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from benchmarks import proxy
 from benchmarks.postgres_server import PostgresServer, programs
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
@@ -61,10 +62,20 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"{NO_POSTGRES} Its tests were skipped.", yellow=True)
 
 
+def do_without(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def nginx():
+    if proxy.program() is None:
+        do_without("nginx is not installed.")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if programs() is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_POSTGRES)
+        do_without(NO_POSTGRES)
     with PostgresServer(fsync=False) as server:
         yield server
 

@@ -37,6 +37,7 @@ def test_the_first_round_waits_for_a_device_that_is_still_encoding(rig):
     assert slow.task().round == quick.task().round == 1
 
 
+@pytest.mark.both_databases
 def test_a_held_check_in_is_answered_as_soon_as_there_is_work(rig):
     rig.start(min_devices=2)
     [first] = rig.puppets("first")
@@ -48,6 +49,7 @@ def test_a_held_check_in_is_answered_as_soon_as_there_is_work(rig):
         assert held.result().task.kind == "train"
 
 
+@pytest.mark.both_databases
 def test_a_round_closes_on_quorum_and_a_late_device_is_told_and_used_next_time(rig):
     rig.start(min_updates=1, deadline_s=2, quorum=0.3, evaluate_every=0)
     prompt, late, _killed = rig.puppets("prompt", "late", "killed")
@@ -60,6 +62,7 @@ def test_a_round_closes_on_quorum_and_a_late_device_is_told_and_used_next_time(r
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.03)
 
 
+@pytest.mark.both_databases
 def test_without_a_quorum_a_round_keeps_what_it_has_and_asks_others(rig):
     rig.start(min_devices=2, deadline_s=0.5, quorum=1, evaluate_every=0, rounds=1)
     first, _gone = rig.puppets("first", "gone")
@@ -79,6 +82,7 @@ def test_over_selection_closes_on_the_quickest(rig):
     assert receipts == ["accepted", "accepted", "late"] and rig.run().done
 
 
+@pytest.mark.both_databases
 def test_a_device_that_sits_out_does_not_hold_up_the_round(rig):
     rig.start(evaluate_every=0, min_updates=1)
     working, resting = rig.puppets("working", "resting")
@@ -109,6 +113,7 @@ def test_a_bad_delta_is_refused_with_its_reason_and_the_round_finishes(rig):
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.01 * len(BAD_DELTAS), rtol=1e-5)
 
 
+@pytest.mark.both_databases
 def test_a_refused_update_counts_towards_the_quorum_and_a_wasted_round_is_told(rig):
     rig.start(min_devices=3, min_updates=1, deadline_s=2, evaluate_every=0)
     good, bad, _dead = rig.puppets("good", "bad", "dead")
@@ -140,6 +145,7 @@ def test_example_counts_are_refused_or_capped(rig):
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.03)
 
 
+@pytest.mark.both_databases
 def test_an_upload_counts_once_and_only_from_its_own_device(rig):
     rig.start(evaluate_every=0, rounds=1)
     first, second = rig.puppets("first", "second")
@@ -152,6 +158,7 @@ def test_an_upload_counts_once_and_only_from_its_own_device(rig):
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.02)
 
 
+@pytest.mark.both_databases
 def test_the_best_round_is_served_and_the_run_is_done_only_after_the_last_evaluation(rig):
     rig.start(rounds=3, min_devices=3)
     puppets = rig.puppets("a", "b", "c")

@@ -29,6 +29,7 @@ def test_a_head_with_more_labels_predicts_as_before_and_can_be_cut_back(count, a
 
 
 @pytest.mark.parametrize("codec", ["float32", "int8"])
+@pytest.mark.both_databases
 def test_an_open_round_keeps_its_uploads_and_an_older_agent_keeps_its_labels(rig, codec):
     rig.start(min_devices=3, evaluate_every=0, clip_norm=0, codec=codec)
     early, old, new = (

@@ -93,6 +93,7 @@ def test_bad_input_is_explained(rig, path, body, status):
     assert (response.status, bool(response.json()["error"])) == (status, True)
 
 
+@pytest.mark.both_databases
 def test_a_timeline_puts_trouble_first(rig):
     eventful(rig)
     timeline = ask(rig, "rounds/1")
@@ -115,6 +116,7 @@ def test_an_open_round_that_was_called_off_shows_only_its_new_tasks(rig):
     assert (timeline["closed"], timeline["counts"]) == (None, {"pending": 2})
 
 
+@pytest.mark.both_databases
 def test_devices_are_searched_as_text_filtered_and_paged(rig):
     rig.start(min_devices=99).puppets("Émile", "100%", *(f"pi-{n:02}" for n in range(28)))[1].check_in(
         "sitting_out", reason="On battery."
@@ -134,6 +136,7 @@ def test_pages_hold_every_item_once(items):
     assert [item for page in pages for item in page.items] == items
 
 
+@pytest.mark.both_databases
 def test_unlike_energy_and_emulated_devices_stay_apart(rig):
     readings = [Energy(2, "rapl", "package"), Energy(4, "rapl", "package"), Energy(50, "rapl", "board")]
     readings += [Energy(90, "rapl", "package", estimated=True), None, None]
@@ -147,6 +150,7 @@ def test_unlike_energy_and_emulated_devices_stay_apart(rig):
     assert (real["devices"], emulated["hardware"]["emulated"], emulated["rounds"]["energy"]) == (5, "pi", [])
 
 
+@pytest.mark.both_databases
 def test_spreadsheets_hold_no_formula_and_no_invented_zero(rig):
     eventful(rig)
     rig.puppets(" @x", "a;=2", "-3")
@@ -161,6 +165,7 @@ def test_spreadsheets_hold_no_formula_and_no_invented_zero(rig):
     assert (first["round"], first["refused"], first["loss_median"]) == ("1", "1", "0.5")
 
 
+@pytest.mark.both_databases
 def test_metrics_parse_and_name_no_device(rig):
     eventful(rig)
     text = call(rig, "/metrics").data.decode()
@@ -182,6 +187,7 @@ def test_the_classifier_is_the_same_from_the_route_and_the_command(rig, tmp_path
     assert files == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
 
+@pytest.mark.both_databases
 def test_commands_steer_a_run_that_is_not_served(rig, tmp_path):
     rig.create(rounds=3)
     assert edgewit_json("coordinator", "pause", rig.folder)["phase"] == "paused"
@@ -194,6 +200,7 @@ def test_commands_steer_a_run_that_is_not_served(rig, tmp_path):
     assert (tmp_path / "mine.csv").read_text() == "mine"
 
 
+@pytest.mark.both_databases
 def test_commands_reach_a_run_that_is_served(rig):
     [device] = rig.start(rounds=1, min_devices=1).puppets("one")
     first = rig.run().head

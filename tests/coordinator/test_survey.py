@@ -107,6 +107,7 @@ def test_a_device_without_the_survey_is_passed_over_and_then_trains(rig):
     assert task.settings.learning_rate == run_status(rig.store).chosen["learning_rate"] > 0
 
 
+@pytest.mark.both_databases
 def test_a_fleet_that_has_doubled_is_surveyed_again_and_keeps_its_head(rig):
     [first] = modern(rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0), "first")
     answer(first, means_of(rig))

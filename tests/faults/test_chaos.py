@@ -1,5 +1,7 @@
 """The chaos benchmark, cut short."""
 
+import pytest
+
 from benchmarks.chaos import audit, is_sound, people, run_with_faults
 
 
@@ -14,6 +16,15 @@ def test_kills_and_cuts_end_in_the_replayed_head_and_the_audit_can_tell_otherwis
     tap.acknowledged.add("0" * 32)
     wrong = audit(folder, bundle, {**fleet, "device-0": fleet["device-0"][1:]}, tap)
     assert (wrong["lost"], wrong["same_head"], wrong["same_strategy_state"]) == (1, False, False)
+
+
+@pytest.mark.usefixtures("nginx")
+def test_a_buffered_run_on_postgres_outlives_both_processes_and_the_database(tmp_path, bundle, postgres):
+    fleet, buffered = people(3), {"schedule": "buffered"}
+    tap, faults = run_with_faults(tmp_path, bundle, fleet, 4, 0, changes=buffered, postgres=postgres)
+    result = audit(tmp_path / "run", bundle, fleet, tap)
+    assert faults["coordinator_kills"] >= 2 and faults["database_kills"] and result["rounds"] >= 2
+    assert is_sound(result), result
 
 
 def test_a_secure_run_ends_in_the_replayed_head_too(tmp_path, bundle):

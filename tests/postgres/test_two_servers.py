@@ -1,7 +1,6 @@
 """Two coordinators that serve one run, each from a folder of its own."""
 
 import copy
-import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,11 +123,10 @@ def test_a_database_that_is_away_is_a_503_and_the_retry_is_accepted(rig, postgre
     assert "postgresql://edgewit@" in caplog.text and postgres.password not in caplog.text
 
 
+@pytest.mark.usefixtures("nginx")
 def test_behind_the_documented_proxy_a_run_outlives_a_frozen_leader_and_a_killed_one(
     rig, processes, postgres
 ):
-    if not proxy.program():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("nginx is not installed.")
     rig.create(rounds=3, evaluate_every=0)
     first, first_url = processes.coordinator(rig.folder)
     second, second_url = processes.coordinator(rig.root / "second", 0, "--database", rig.database)
@@ -141,7 +139,7 @@ def test_behind_the_documented_proxy_a_run_outlives_a_frozen_leader_and_a_killed
         until(lambda: rig.run().round == 1)
     finally:
         first.send_signal(signal.SIGCONT)
-    until(lambda: "again" in first.output())
+    until(lambda: "Connected to" in first.output())
     assert not takeovers(first)
 
     with proxy.proxy(rig.root / "proxy", [first_url, second_url], with_tls=True) as url:

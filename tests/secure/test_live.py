@@ -170,6 +170,7 @@ def offer_keys(puppet, floor=3):
     puppet.check_in(report=Report(task.id, keys=participant.keys))
 
 
+@pytest.mark.both_databases
 def test_a_sum_is_dropped_for_a_device_that_goes_or_for_new_labels_and_the_status_says_why(rig):
     rig.start(deadline_s=2, **SECURE)
     puppets = [Puppet(rig, name, own_capabilities()) for name in "abc"]
