@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import urllib3
 
-RELEASES = ("b4e72dd",)
+RELEASES = ("b4e72dd", "4d24800")
 """The commit of each release, from the oldest."""
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -21,9 +21,14 @@ def read_document(code):
 
 
 def operations(code):
-    """By request, such as "GET /healthz"."""
+    """By request, such as "GET /healthz". The devices' routes are left out, since they have a version."""
     paths = read_document(code)["paths"]
-    return {f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]}
+    found = {f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]}
+    return {request: each for request, each in found.items() if not _is_for_devices(each)}
+
+
+def _is_for_devices(operation):
+    return any(role in ("enrol", "device") for choice in operation.get("security", ()) for role in choice)
 
 
 def fields(schema, path=""):

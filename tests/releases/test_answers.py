@@ -9,8 +9,9 @@ from tests.releases.openapi import operations
 from tests.releases.tour import Tour
 
 NEEDS_THE_NETWORK = {"data fetch"}
-KEYED_BY_STATE = {"device_counts"}
-"""Its keys are the states that devices are in at the moment."""
+NEEDS_POSTGRES = {"coordinator move"}
+KEYED_BY_DATA = {"device_counts", "uploads_to"}
+"""Their keys are the states that devices are in at the moment, and coordinators' addresses."""
 
 
 def keys(value, path=""):
@@ -19,7 +20,7 @@ def keys(value, path=""):
         return {found for item in value for found in keys(item, f"{path}[]")}
     if not isinstance(value, dict):
         return set()
-    inner = [keys(item, f"{path}.{key}") for key, item in value.items() if key not in KEYED_BY_STATE]
+    inner = [keys(item, f"{path}.{key}") for key, item in value.items() if key not in KEYED_BY_DATA]
     return {f"{path}.{key}" for key in value}.union(*inner)
 
 
@@ -34,7 +35,7 @@ def tours(release, today, once, old_bundle, tiny_model, ratings):
     routes = [request.removeprefix("GET ") for request in operations(release) if request.startswith("GET ")]
 
     def visit(code, folder):
-        tour = Tour(code, folder)
+        tour = Tour(code, folder, set(release.call(describe_commands)))
         tour.visit_live(old_bundle, tour.visit_offline(old_bundle, tiny_model, ratings), routes)
         return {"commands": tour.commands, "routes": tour.routes}
 
@@ -46,8 +47,9 @@ def tours(release, today, once, old_bundle, tiny_model, ratings):
 def test_every_json_key_of_a_command_is_still_printed(release, tours):
     old, new = (tour["commands"] for tour in tours)
     with_json = {path for path, each in release.call(describe_commands).items() if "--json" in each["flags"]}
-    assert old.keys() == with_json - NEEDS_THE_NETWORK - {"demo"}
+    assert old.keys() == with_json - NEEDS_THE_NETWORK - NEEDS_POSTGRES - {"demo"}
     assert "[].devices[].cost.energy.energy_j" in keys(old["coordinator status"])
+    assert new.pop("coordinator labels list", None) == old.pop("coordinator labels list", None)
     assert lost_keys(old, new) == {}
 
 

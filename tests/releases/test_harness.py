@@ -36,7 +36,7 @@ def test_a_release_and_its_training_worker_load_its_files_and_none_of_the_checko
             play(coordinator, [Puppet(coordinator, "ann"), Puppet(coordinator, "bo")], agent)
 
     ran = {
-        int(notes.stem): [Path(line).resolve() for line in notes.read_text().splitlines() if line[0] == "/"]
+        int(notes.stem): [Path(line).resolve() for line in notes.read_text().splitlines() if line[:1] == "/"]
         for notes in on_path.glob("*.ran")
     }
     [worker] = [pid for pid, files in ran.items() if any(file.match("torch/__init__.py") for file in files)]

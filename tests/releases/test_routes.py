@@ -13,7 +13,7 @@ from tests.releases.openapi import fields, operations
 def routes(release, today):
     """The (request, old operation, new operation) of each route that both sides have."""
     old, new = operations(release), operations(today)
-    assert "POST /v1/check-in" in old.keys() & new.keys()
+    assert "POST /v1/operator/revoke" in old.keys() & new.keys()
     return [(request, old[request], new[request]) for request in old if request in new]
 
 

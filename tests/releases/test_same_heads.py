@@ -11,7 +11,7 @@ import pytest
 from benchmarks.releases import wait_for
 from tests.releases.gateway import Gateway
 from tests.releases.inside.simulations import simulate_table
-from tests.releases.runs import cut_to, edit_config, heads_by_round, stored_rounds
+from tests.releases.runs import cut_to, edit_config, given_in_full, heads_by_round, stored_rounds
 from tests.rig import rated
 
 STRATEGIES = ("fedavg", "fedprox", "fedavgm", "fedadam")
@@ -44,9 +44,8 @@ def simulated(release, today, once, old_bundle, ratings):
         for pair in PAIRS:
             settings = {"seed": 7, "rounds": 5, "min_devices": 3, "cohort_size": 5, **settings_of(pair)}
             old = train_simulated(release, folder / f"old-{pair}", ratings, old_bundle, settings)
-            new = train_simulated(
-                today, folder / f"new-{pair}", ratings, old_bundle, old["result"]["settings"]
-            )
+            in_full = given_in_full(old["result"]["settings"])
+            new = train_simulated(today, folder / f"new-{pair}", ratings, old_bundle, in_full)
             runs[pair] = old, new
         return runs
 

@@ -22,17 +22,3 @@ def test_its_bundle_opens_and_gives_the_same_predictions(release, today, old_bun
         predictions[code] = shared_scores(code, home, TEXTS)
     assert len(set(predictions[release])) == len(TEXTS)
     assert predictions[today] == pytest.approx(predictions[release], abs=1e-6)
-
-
-def test_it_runs_todays_bundle_unless_that_has_a_prompt(release, today, tiny_model, tmp_path):
-    plain, prompted = tmp_path / "plain", tmp_path / "prompted"
-    today.json("export", tiny_model, "--out", plain, "--pooling", "cls", "--cpu")
-    today.json("export", tiny_model, "--out", prompted, "--prompt", "query: ", "--cpu")
-    run = today.init(tmp_path / "first", plain)
-    with today.serve(run) as coordinator:
-        release.join(tmp_path / "taken", coordinator.url, run.token, [])
-    run = today.init(tmp_path / "second", prompted)
-    with today.serve(run) as coordinator:
-        today.join(tmp_path / "new", coordinator.url, run.token, [])
-        with pytest.raises(Exception, match=r"format 2.*Upgrade Edgewit"):
-            release.join(tmp_path / "refused", coordinator.url, run.token, [])

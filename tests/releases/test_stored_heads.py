@@ -40,11 +40,12 @@ def test_its_heads_are_served_and_a_device_predicts_the_same_with_them(release, 
         assert set(kept.heads) <= {head["sha256"] for head in coordinator.get("heads")["items"]}
         reader = Puppet(coordinator, "reader")
         blobs = [reader.blob(coordinator, head) for head in kept.heads]
-        predictions = {}
-        for code in (release, today):
-            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, kept.new.token, [])
-            assert code.json("device", "status", "--home", home)["head_sha256"] == kept.heads[-1]
-            predictions[code] = shared_scores(code, home, TEXTS)
+    predictions = {}
+    for code, run in ((release, kept.old), (today, kept.new)):
+        with code.serve(run) as coordinator:
+            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, run.token, [])
+        assert code.json("device", "status", "--home", home)["head_sha256"] == kept.heads[-1]
+        predictions[code] = shared_scores(code, home, TEXTS)
     assert [hashlib.sha256(blob).hexdigest() for blob in blobs] == kept.heads
     assert ("basis" in load(blobs[-1])) == bool(kept.rank)
     assert (

@@ -30,11 +30,14 @@ BENCH = {"bundle": "tiny", "predict_energy": ENERGY, "round_energy": ENERGY} | d
 class Tour:
     """`commands` has the answers of each command, and `routes` the media type and content of each route."""
 
-    def __init__(self, code, folder):
-        self.code, self.folder = code, folder
+    def __init__(self, code, folder, known):
+        """It passes over the commands that are not among the `known` ones, which are the release's."""
+        self.code, self.folder, self.known = code, folder, known
         self.commands, self.routes = {}, {}
 
     def ask(self, command, *arguments):
+        if command not in self.known:
+            return None
         return self.note(command, self.code.json(*command.split(), *arguments))
 
     def note(self, command, answer):
@@ -78,16 +81,16 @@ class Tour:
             with code.agent(home[1], "--until-done", "--json") as agent:
                 play(coordinator, puppets, agent)
                 self.note("device run", json.loads(agent.finish()))
-            self._visit_routes(coordinator, puppets[0], routes)
+            self.ask("coordinator set", run.folder, "deadline_s=300")
+            self._visit_routes(coordinator, routes)
         self._visit_coordinator(run.folder, other_bundle)
         self._visit_device(home)
 
-    def _visit_routes(self, coordinator, puppet, routes):
+    def _visit_routes(self, coordinator, routes):
         [ann] = coordinator.get("devices?search=ann")["items"]
-        values = {"number": 1, "device": ann["id"], "digest": coordinator.get("status")["head_sha256"]}
+        values = {"number": 1, "device": ann["id"]}
         for route in routes:
-            token = puppet.token if route.startswith("/v1/blobs/") else None
-            response = coordinator.request("GET", route.format(**values), token)
+            response = coordinator.request("GET", route.format(**values))
             assert response.status == 200, route
             media = response.headers["Content-Type"].partition(";")[0]
             self.routes[route] = media, content_of(media, response.data)
@@ -105,15 +108,22 @@ class Tour:
             ("rollback", 1),
             ("revoke", "bo"),
             ("rollout", "--bundle", other_bundle),
+            ("labels add", "pun"),
+            ("labels rename", "pun", "wordplay"),
+            ("labels list",),
+            ("history",),
             ("stop",),
             ("certificate", "127.0.0.1"),
         ):
             self.ask(f"coordinator {command}", run, *arguments)
 
     def _visit_device(self, home):
-        with self.code.start(self.folder / "ui", "device", "ui", "--port", 0, "--json", *home) as page:
-            wait_for(lambda: page.output().endswith("\n"), page)
-            self.note("device ui", json.loads(page.output()))
+        for command in sorted({"device ui", "device serve"} & self.known):
+            with self.code.start(
+                self.folder / "page", *command.split(), "--port", 0, "--json", *home
+            ) as page:
+                wait_for(lambda page=page: page.output().endswith("\n"), page)
+                self.note(command, json.loads(page.output()))
         for command, *arguments in (
             ("status",),
             ("predict", "A text"),
@@ -123,6 +133,9 @@ class Tour:
             ("bench", "--seconds", 0.1),
             ("limits", "--watts", 3),
             ("backup", self.folder / "device-backup"),
+            ("examples",),
+            ("remove", "A text"),
+            ("leave",),
             ("forget", "--yes"),
         ):
             self.ask(f"device {command}", *arguments, *home)

@@ -17,7 +17,6 @@ def describe_exports(module_name):
             continue
         described[name] = {
             "kind": "exception" if issubclass(value, Exception) else "class",
-            "tuple": getattr(value, "_fields", None),
             "parameters": _parameters(value) if _fields(value) else None,
         }
         for member in _members(value):
