@@ -51,7 +51,7 @@ from edgewit.texts.text import tidy_text
 
 People = Mapping[str, Sequence[tuple[str, str]]]
 
-_UPLOAD = re.compile(rb"PUT /v1/(?:updates|sums)/([0-9a-f]{32})")
+_UPLOAD = re.compile(rb"PUT /v1/answers/([0-9a-f]{32})")
 _COORDINATOR_SHARE = 0.6
 _HEADS_BETWEEN_CUTS = 60
 _STALL_S = 300

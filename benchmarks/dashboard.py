@@ -30,6 +30,7 @@ from edgewit.federation.history import Round, Validation
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Bench, Cost, Energy, Hardware, Metrics
 from edgewit.protocol.settings import Settings
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from edgewit.storage.database import as_json
 
 DEVICES, ROUNDS, COHORT = 10_000, 1_000, 1_000
@@ -134,7 +135,8 @@ def fill(folder: Path, bundle: Bundle) -> tuple[str, str]:
 
 
 def _timer(url: str, token: str) -> Callable[..., float]:
-    pool = urllib3.PoolManager(headers={"Authorization": f"Bearer {token}"}, retries=False)
+    headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: str(PROTOCOL)}
+    pool = urllib3.PoolManager(headers=headers, retries=False)
 
     def took_ms(path: str, body: str | None = None) -> float:
         start = time.perf_counter()

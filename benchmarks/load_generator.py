@@ -25,6 +25,7 @@ from edgewit.protocol.messages import (
     Report,
     Task,
 )
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 
 _CAPABILITIES = capabilities()
 _HARDWARE = Hardware("Linux", "aarch64", "none", 4, 1024, emulated="load")
@@ -70,6 +71,7 @@ class Connection:
         """Whatever is not a 200 counts as an error, and is tried again after Retry-After or a backoff."""
         start = (
             f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self._target.port}\r\nUser-Agent: edgewit\r\n"
+            f"{PROTOCOL_HEADER}: {PROTOCOL}\r\n"
             f"Authorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n"
         ).encode()
         backoff_s = 0.2
@@ -185,7 +187,7 @@ class MockDevice:
         if task.kind == "evaluate":
             await self._fetch(task.rival or task.head)
             return Report(task.id, metrics=_METRICS)
-        answer = await self._ask("PUT", f"updates/{task.id}?examples=200", self._target.delta, self.upload_s)
+        answer = await self._ask("PUT", f"answers/{task.id}?examples=200", self._target.delta, self.upload_s)
         if (status := msgspec.json.decode(answer, type=Receipt).status) != "accepted":
             self._target.errors[f"{status} upload"] += 1
         self._news = False

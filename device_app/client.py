@@ -25,11 +25,11 @@ from ..protocol.messages import (
     as_line,
     decode,
 )
+from ..protocol.version import PROTOCOL, PROTOCOL_HEADER, stated_protocol
 from .proxy import proxy_for
 
 _Message = TypeVar("_Message")
 _BLOCK_BYTES = 64 * 1024
-_FIRST_CHECK_IN = ("state", "reason", "bundle", "head", "done", "hold", "report", "hardware")
 
 BODY_GRACE_S, LEAST_BODY_BYTES_PER_S = 30.0, 256
 """An answer's body has the grace, and a further second for each so many bytes that arrive."""
@@ -41,6 +41,10 @@ class Unreachable(EdgewitError):
 
 class Untrusted(Unreachable):
     """Whoever answered could not show that they are the coordinator. Nothing was sent to them."""
+
+
+class Outdated(Unreachable):
+    """The coordinator speaks an older version of the wire, so nothing that it says is acted on."""
 
 
 class Refused(EdgewitError):
@@ -92,7 +96,12 @@ class Client:
         note_sent: Callable[[str, bytes, str], None],
         fingerprint: str | None = None,
     ) -> None:
-        self.url, self._token, self._note_sent = url, token, note_sent
+        self.url, self._note_sent = url, note_sent
+        self._headers = {
+            "Authorization": f"Bearer {token}",
+            "User-Agent": "edgewit",
+            PROTOCOL_HEADER: str(PROTOCOL),
+        }
         # A pinned certificate needs no authority, host name or date, so a wrong clock does not matter.
         pinned: dict[str, Any] = (
             {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
@@ -111,7 +120,6 @@ class Client:
         )
         self._pool: urllib3.HTTPConnectionPool | None = None
         self._prefix = urlsplit(url).path
-        self._is_first_release = False
         self.bytes_up = self.bytes_down = 0
         self.transfer_s = 0.0
         """Time spent on uploads and downloads. A held check-in is waiting, not transfer."""
@@ -124,27 +132,13 @@ class Client:
         return self._exchange("POST", route, msgspec.json.encode(message), "application/json", answer)
 
     def check_in(self, message: CheckIn) -> Orders:
-        """A coordinator of the first release refuses newer fields, and asks only what any agent can do."""
-        sent = _as_first_release(message) if self._is_first_release else message
-        try:
-            return self.post("check-in", sent, Orders)
-        except Unreachable:
-            self._is_first_release = False  # it may come back upgraded
-            raise
-        except Refused as error:
-            if self._is_first_release or "unknown field" not in str(error):
-                raise
-        self._is_first_release = True
-        return self.check_in(message)
+        return self.post("check-in", message, Orders)
 
-    def upload(self, task: str, examples: int, body: bytes) -> Receipt:
+    def upload(self, task: str, examples: int | None, body: bytes) -> Receipt:
+        """Send a task's answer. A masked one has no count of `examples`."""
+        route = f"answers/{task}" if examples is None else f"answers/{task}?examples={examples}"
         with self._timed():
-            route = f"updates/{task}?examples={examples}"
             return self._exchange("PUT", route, body, "application/octet-stream", Receipt)
-
-    def upload_masked(self, task: str, body: bytes) -> Receipt:
-        with self._timed():
-            return self._exchange("PUT", f"sums/{task}", body, "application/octet-stream", Receipt)
 
     def download(self, digest: str, cap: int, start: int = 0) -> Iterator[bytes]:
         """A blob from byte `start` on, in blocks. One that runs past `cap` bytes is given up."""
@@ -165,6 +159,8 @@ class Client:
         with self._request(method, route, body, {"Content-Type": media}) as response:
             data = self._message(response)
         self.bytes_down += len(data)
+        if data.startswith(b"{"):  # and so it is not the page of a proxy or a captive portal
+            self._check_version(response)
         try:
             if len(data) > MAX_MESSAGE_BYTES:
                 raise EdgewitError(f"It is over {MAX_MESSAGE_BYTES:,} bytes.")
@@ -176,7 +172,6 @@ class Client:
     def _request(
         self, method: str, route: str, body: bytes | None, headers: dict[str, str]
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        headers = {**headers, "Authorization": f"Bearer {self._token}", "User-Agent": "edgewit"}
         response = None
         try:
             pool = self._pool = self._pool or self._pools.connection_from_url(self.url)
@@ -184,7 +179,7 @@ class Client:
                 method,
                 f"{self._prefix}/v1/{route}",
                 body=body,
-                headers=headers,
+                headers=self._headers | headers,
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
@@ -232,7 +227,15 @@ class Client:
             )
         if response.status >= 500 or response.status in (408, 429):
             return Unreachable(f"{self.url} is busy or unwell: {reason}")
+        self._check_version(response)
         return Refused(response.status, reason)
+
+    def _check_version(self, response: urllib3.BaseHTTPResponse) -> None:
+        if stated_protocol(response.headers.get(PROTOCOL_HEADER)) < PROTOCOL:
+            raise Outdated(
+                f"The coordinator at {self.url} runs an older Edgewit than this device. "
+                "Ask its operator to upgrade the coordinator."
+            )
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -241,10 +244,6 @@ class Client:
             yield
         finally:
             self.transfer_s += time.perf_counter() - started
-
-
-def _as_first_release(message: CheckIn) -> CheckIn:
-    return CheckIn(**{name: getattr(message, name) for name in _FIRST_CHECK_IN})
 
 
 def _doubt(error: HTTPError) -> str | None:

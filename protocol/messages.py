@@ -14,7 +14,7 @@ from .settings import Settings
 
 MAX_MESSAGE_BYTES = 16 * 1024
 MAX_HEAD_BYTES = 4 * 1024 * 1024
-MAX_MASKED_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024
+MAX_ANSWER_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024
 MAX_NESTING = 8
 MAX_WAIT_S = 30.0
 """The longest that a check-in is held open, and that a device of a small fleet is told to stay away."""

@@ -21,6 +21,7 @@ ALLOWED_HEADERS = {
     "content-type",
     "authorization",
     "user-agent",
+    "edgewit-protocol",
     "range",
 }
 ALLOWED_FIELDS = {
@@ -121,7 +122,7 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
     uploads = []
     for line, headers, body in (request for stream in recorder.streams for request in requests_in(stream)):
         assert headers.keys() <= ALLOWED_HEADERS
-        if re.fullmatch(r"PUT /v1/updates/[0-9a-f]{32}\?examples=\d+", line):
+        if re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}\?examples=\d+", line):
             delta = safetensors.numpy.load(body)
             assert len(body) <= sum(value.nbytes for value in delta.values()) + 400
             uploads.append({name: value.shape for name, value in delta.items()})

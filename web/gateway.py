@@ -140,7 +140,8 @@ async def _wait_for_later(answer: _Answer, mailbox: Mailbox) -> None:
         future.add_done_callback(lambda _: mailbox.post(done, None))
         await done
     answer.status, answer.start = render(future)
-    answer.headers = [("Content-Type", "application/json")]
+    kept = [header for header in answer.headers if not header[0].startswith("Content-")]
+    answer.headers = [*kept, ("Content-Type", "application/json")]
 
 
 async def _send(request: BaseRequest, answer: _Answer, lane: Lane) -> StreamResponse:

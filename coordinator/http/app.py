@@ -2,10 +2,12 @@
 
 import logging
 
-from flask import Flask, Response
+from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from ...protocol.errors import EdgewitError
+from ...protocol.messages import Problem
+from ...protocol.version import PROTOCOL, PROTOCOL_HEADER
 from ...storage.database import StoreError
 from ...web.exchange import answer, answer_http_error
 from ..dashboard import dashboard
@@ -15,6 +17,7 @@ from .device_api import api
 from .join_page import join_page
 from .operator_api import operator_api
 from .problems import explain
+from .version import refusal
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,18 @@ def create_app(fleet: Fleet) -> Flask:
     app.register_blueprint(operator_api)
     app.register_blueprint(dashboard)
     app.register_blueprint(join_page)
+
+    @app.before_request
+    def refuse_other_versions() -> Response | None:
+        is_devices = request.path.startswith("/v1/") and not request.path.startswith("/v1/operator/")
+        header, is_browser = request.headers.get(PROTOCOL_HEADER), "Sec-Fetch-Site" in request.headers
+        refused = is_devices and refusal(header, is_browser=is_browser)
+        return answer(Problem(refused[1]), refused[0]) if refused else None
+
+    @app.after_request
+    def state_version(response: Response) -> Response:
+        response.headers[PROTOCOL_HEADER] = str(PROTOCOL)
+        return response
 
     @app.get("/healthz")
     def health() -> Response:

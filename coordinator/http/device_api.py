@@ -6,8 +6,7 @@ from flask import Blueprint, Response, request, send_file
 
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import (
-    MAX_HEAD_BYTES,
-    MAX_MASKED_BYTES,
+    MAX_ANSWER_BYTES,
     Bench,
     CheckIn,
     Departure,
@@ -21,7 +20,7 @@ from .problems import explain
 
 api = Blueprint("api", __name__, url_prefix="/v1")
 
-QUICK_PATHS = ("/v1/check-in", "/v1/updates/", "/v1/sums/", "/v1/blobs/", "/v1/heartbeat")
+QUICK_PATHS = ("/v1/check-in", "/v1/answers/", "/v1/blobs/", "/v1/heartbeat")
 """Those of a round, whose views never wait for long."""
 
 _BYTES = "application/octet-stream"
@@ -71,24 +70,16 @@ def download(digest: str) -> Response:
     return send_file(blob.resolve(), _BYTES, etag=digest)
 
 
-@api.put("/updates/<task>")
+@api.put("/answers/<task>")
 def upload(task: str) -> Response:
     device = caller("device").device
     assert device is not None
-    body = read_body(MAX_HEAD_BYTES)
+    body = read_body(MAX_ANSWER_BYTES)
     if not body:
-        raise EdgewitError("The request has no body. Send the delta as safetensors.")
-    examples = request.args.get("examples", "")
-    if not re.fullmatch(r"-?[0-9]{1,18}", examples):
+        raise EdgewitError("The request has no body. Send the answer as safetensors.")
+    examples = request.args.get("examples")
+    if examples is not None and not re.fullmatch(r"-?[0-9]{1,18}", examples):
         raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")
-    return answer_later(fleet().upload(device, task, int(examples), body), explain)
-
-
-@api.put("/sums/<task>")
-def upload_masked(task: str) -> Response:
-    device = caller("device").device
-    assert device is not None
-    body = read_body(MAX_MASKED_BYTES)
-    if not body:
-        raise EdgewitError("The request has no body. Send the masked input as safetensors.")
-    return answer_later(fleet().upload(device, task, None, body), explain)
+    return answer_later(
+        fleet().upload(device, task, None if examples is None else int(examples), body), explain
+    )

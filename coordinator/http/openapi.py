@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from ...federation.history import Round
 from ...protocol import messages as wire
+from ...protocol.version import PROTOCOL, PROTOCOL_HEADER
 from ..reports import views
 from ..reports.hardware import HardwareGroup
 from ..reports.status import RunStatus
@@ -30,7 +31,12 @@ class Health(msgspec.Struct, frozen=True):
 
 
 class UploadQuery(msgspec.Struct, frozen=True):
-    examples: Annotated[int, Meta(gt=-(10**18), lt=10**18, description="How many the delta was trained on.")]
+    examples: (
+        Annotated[
+            int, Meta(gt=-(10**18), lt=10**18, description="How many it rests on. A masked one has none.")
+        ]
+        | None
+    ) = None
 
 
 class Route(NamedTuple):
@@ -57,8 +63,8 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("POST /v1/bench", "Send a benchmark's figures", wire.Receipt, wire.Bench),
         Route("POST /v1/leave", "Give up the enrolment, and free the name", wire.Receipt, wire.Departure),
         Route("GET /v1/blobs/{digest}", "A head or a bundle's file; takes a Range", _BYTES, errors=(416,)),
-        Route("PUT /v1/updates/{task}", "Upload a delta, as safetensors", wire.Receipt, _BYTES, UploadQuery),
-        Route("PUT /v1/sums/{task}", "Upload a masked input to a sum, as safetensors", wire.Receipt, _BYTES),
+        Route("PUT /v1/answers/{task}", "Upload a task's answer, masked or not, as safetensors", wire.Receipt,
+              _BYTES, UploadQuery),
     ],
     "operator": [
         Route("GET /metrics", "The run, for Prometheus", "text/plain"),
@@ -102,11 +108,11 @@ _ERRORS = {
     404: "There is no such thing, or it is not this caller's.",
     408: "The body came too slowly, or was cut short. Send it again.",
     409: "The run's state rules it out.",
-    413: f"The body is over {wire.MAX_MESSAGE_BYTES:,} bytes, or for a delta {wire.MAX_HEAD_BYTES:,}, "
-    f"or for a masked input {wire.MAX_MASKED_BYTES:,}.",
+    413: f"The body is over {wire.MAX_MESSAGE_BYTES:,} bytes, or for an upload {wire.MAX_ANSWER_BYTES:,}.",
     416: "The range lies outside the blob.",
+    426: "The device and the coordinator speak different versions. The answer says which to upgrade.",
     429: "The caller is over its rate limit. Wait for Retry-After.",
-    503: "The coordinator is busy, cannot use its store, or has no work that this agent can do. Try later.",
+    503: "The coordinator is busy, or cannot use its store. Try later.",
 }
 
 
@@ -145,7 +151,7 @@ def document() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {
             "title": "Edgewit coordinator",
-            "version": "1",
+            "version": str(PROTOCOL),
             "description": "Answers may gain fields, so a client passes over those that it does not know.",
         },
         "paths": paths,
@@ -173,10 +179,15 @@ def _operation(route: Route, role: Role | None, schemas: _Schemas) -> dict[str, 
         schema = schemas.of(field.type)
         schema = schema.get("anyOf", [schema])[0]  # a query has no null: the parameter is left out
         parameters.append({"name": field.name, "in": "query", "required": field.required, "schema": schema})
+    is_devices = role in ("enrol", "device")
+    if is_devices:
+        schema = {"type": "integer", "const": PROTOCOL}
+        parameters.append({"name": PROTOCOL_HEADER, "in": "header", "required": True, "schema": schema})
 
     errors = {503, *route.errors}
     for applies, statuses in (
         (role, {401, 403, 429}),
+        (is_devices, {426}),
         (in_path, {404}),
         (route.query, {400}),
         (route.body, {400, 408, 413}),

@@ -6,7 +6,6 @@ from ...storage.database import StoreError
 from ..errors import Conflict, CutShort, NotFound, Unable, Unwell
 from ..tokens import NotSignedIn, WrongRole
 
-# The first release's agent tries again after a 408 or a 503, and ends on the others.
 _STATUS = {
     NotSignedIn: 401,
     WrongRole: 403,

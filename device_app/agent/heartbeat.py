@@ -3,11 +3,11 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import HEARTBEAT_S, Heartbeat, Receipt
-from ..client import Client, Refused
+from ..client import Client
 
 _PARTING_S = 1.0
 
@@ -49,13 +49,5 @@ class Heartbeats:
                     if now < self._due_at:  # a later task has taken the place of the one it waited for
                         continue
                     self._due_at = now + HEARTBEAT_S
-                self._send(task)
-
-    def _send(self, task: str) -> None:
-        try:
-            self._client.post("heartbeat", Heartbeat(task), Receipt)
-        except Refused:  # a coordinator of the first release has no such route
-            with self._lock:
-                self._task = None if self._task == task else self._task
-        except (EdgewitError, OSError):  # the upload will meet the same trouble, and report it
-            pass
+                with suppress(EdgewitError, OSError):  # the upload will meet the same trouble, and report it
+                    self._client.post("heartbeat", Heartbeat(task), Receipt)

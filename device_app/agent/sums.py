@@ -55,7 +55,7 @@ class Sums:
             return self._answer
         if self._store.fact(Revision).erasures != self._erasures:
             return Report(task.id, declined="It dropped out, because its examples have changed.")
-        receipt = self._client.upload_masked(task.id, self._answer)
+        receipt = self._client.upload(task.id, None, self._answer)
         log.info("A masked input was %s", f"{receipt.status}. {receipt.reason}".rstrip())
         if task.kind != "train":
             return None

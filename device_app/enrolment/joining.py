@@ -12,7 +12,7 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, Receipt, Terms, Token
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
-from ..client import Client, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
+from ..client import Client, Outdated, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
 from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
@@ -139,7 +139,7 @@ def _patiently(attempt: Callable[[], _Result]) -> _Result:
     for pause_s in _PAUSES_S:
         try:
             return attempt()
-        except Untrusted:
+        except (Untrusted, Outdated):
             raise
         except Unreachable:
             time.sleep(pause_s)

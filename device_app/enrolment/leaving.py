@@ -37,9 +37,8 @@ def leave(store: Store, original: bool) -> Left:
         return Left(link.url, False, f"The coordinator was not told. {error} {again}")
     except Refused as error:
         if error.status != 401:
-            cause = "It is too old to be told." if error.status in (404, 405) else str(error)
             remedy = f"It shows {link.name} as away, until its operator revokes that device."
-            return Left(link.url, False, f"The coordinator was not told. {cause} {remedy}")
+            return Left(link.url, False, f"The coordinator was not told. {error} {remedy}")
         left = Left(link.url, True, "The coordinator had already ended the enrolment.")
     store.save(UntoldDeparture())
     return left

@@ -12,14 +12,19 @@ from edgewit.coordinator import tls, tokens
 from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device, EdgewitError
-from edgewit.protocol.messages import MAX_HEAD_BYTES, MAX_MESSAGE_BYTES
+from edgewit.protocol.messages import MAX_ANSWER_BYTES, MAX_MESSAGE_BYTES
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from edgewit.web import bodies, connection
 from tests.rig import edgewit, edgewit_json, rated
+
+VERSION = f"{PROTOCOL_HEADER}: {PROTOCOL}"
 
 
 def ask(rig, method, path, token, **options):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return urllib3.request(method, rig.url + path, headers=headers, retries=False, **options)
+    return urllib3.request(
+        method, rig.url + path, headers=headers | {PROTOCOL_HEADER: str(PROTOCOL)}, retries=False, **options
+    )
 
 
 def raw(rig, *lines):
@@ -109,7 +114,7 @@ def test_plain_http_beyond_loopback_needs_a_flag_on_both_sides(rig, tmp_path):
 @pytest.mark.parametrize("chunked", [False, True])
 @pytest.mark.parametrize(
     ("method", "path", "cap"),
-    [("POST", "/v1/check-in", MAX_MESSAGE_BYTES), ("PUT", "/v1/updates/1?examples=1", MAX_HEAD_BYTES)],
+    [("POST", "/v1/check-in", MAX_MESSAGE_BYTES), ("PUT", "/v1/answers/1?examples=1", MAX_ANSWER_BYTES)],
 )
 def test_a_body_one_byte_over_the_cap_gets_413_and_the_cap(rig, chunked, method, path, cap):
     [puppet] = rig.start().puppets("device")
@@ -135,7 +140,9 @@ def test_a_body_one_byte_over_the_cap_gets_413_and_the_cap(rig, chunked, method,
 def test_a_huge_request_is_answered_before_it_has_arrived(rig, signed_in, framing, status):
     [puppet] = rig.start().puppets("device")
     token = puppet.token if signed_in else "none"
-    sock = raw(rig, "POST /v1/check-in HTTP/1.1", "Host: x", f"Authorization: Bearer {token}", framing)
+    sock = raw(
+        rig, "POST /v1/check-in HTTP/1.1", "Host: x", VERSION, f"Authorization: Bearer {token}", framing
+    )
     assert sock.recv(12).split()[1] == status
 
 
@@ -153,6 +160,7 @@ def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch
         rig,
         "POST /v1/check-in HTTP/1.1",
         "Host: x",
+        VERSION,
         f"Authorization: Bearer {puppet.token}",
         "Content-Length: 900",
         "",

@@ -20,6 +20,7 @@ from edgewit.coordinator.fleet.requests import Arrival
 from edgewit.coordinator.http import access
 from edgewit.models.bundle import GRAPH
 from edgewit.protocol.messages import CheckIn, Enrolment
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from edgewit.storage.database import StoreError
 from edgewit.web import connection, server
 from tests.rig import rated, until
@@ -32,7 +33,13 @@ def enrolled(rig, count):
 
 def begin(rig, line, token="", body=b"", *headers, length=None):
     sock = rig.enter_context(socket.create_connection(("127.0.0.1", rig.port), timeout=40))
-    lines = f"{line} HTTP/1.1", "Host: x", f"Authorization: Bearer {token}", *headers
+    lines = (
+        f"{line} HTTP/1.1",
+        "Host: x",
+        f"{PROTOCOL_HEADER}: {PROTOCOL}",
+        f"Authorization: Bearer {token}",
+        *headers,
+    )
     sock.sendall("\r\n".join([*lines, f"Content-Length: {length or len(body)}", "", ""]).encode() + body)
     return sock
 
@@ -65,14 +72,14 @@ def test_slow_uploads_and_downloads_hold_up_no_one(rig):
     [puppet] = rig.start().puppets("quick")
     threads, graph = threading.active_count(), rig.bundle.manifest.files[GRAPH].sha256
     for token in enrolled(rig, 100):
-        begin(rig, "PUT /v1/updates/1?examples=1", token, b"start", length=100_000)
+        begin(rig, "PUT /v1/answers/1?examples=1", token, b"start", length=100_000)
         begin(rig, f"GET /v1/blobs/{graph}", token)
     assert puppet.check_in().head == rig.run().head and threading.active_count() < threads + 10
 
 
 def test_a_slow_upload_counts_among_its_devices_requests_under_way(rig):
     [token] = enrolled(rig.start(), 1)
-    socks = [begin(rig, "PUT /v1/updates/1?examples=1", token, b"start", length=100_000) for _ in range(9)]
+    socks = [begin(rig, "PUT /v1/answers/1?examples=1", token, b"start", length=100_000) for _ in range(9)]
     [refused] = until(lambda: answered(socks))
     assert answer_on(refused) == (429, {"error": "That is over the limit of 8 requests at once."})
 
@@ -104,7 +111,7 @@ def test_a_client_may_ask_before_sending_and_may_close_its_own_side(rig):
     sock.shutdown(socket.SHUT_WR)
     assert answer_on(sock)[0] == 200
 
-    cut = begin(rig, "PUT /v1/updates/1?examples=1", token, b"start", length=100_000)
+    cut = begin(rig, "PUT /v1/answers/1?examples=1", token, b"start", length=100_000)
     cut.shutdown(socket.SHUT_WR)
     assert answer_on(cut) == (408, {"error": "The body did not arrive whole. Send it again."})
 

@@ -50,6 +50,10 @@ max-examples = 15
 database = "none"
 [phases.stateful]
 enabled = false
+[checks.missing_required_header]
+expected-statuses = [401, 426]
+[checks.negative_data_rejection]
+expected-statuses = [400, 401, 403, 404, 426]
 [checks.positive_data_acceptance]
 expected-statuses = [200, 404, 409]
 """

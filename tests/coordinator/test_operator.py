@@ -18,6 +18,7 @@ from edgewit.coordinator.http.app import create_app
 from edgewit.coordinator.reports import views
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import Energy
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from tests.coordinator.eventful import SCRIPT, eventful, report_cost
 from tests.rig import edgewit_json, metrics
 
@@ -25,6 +26,7 @@ from tests.rig import edgewit_json, metrics
 def call(rig, path, body=None, token=None):
     url = rig.url + (path if path.startswith("/") else f"/v1/operator/{path}")
     headers = {"Authorization": f"Bearer {rig.keys.operator_token if token is None else token}"}
+    headers |= {PROTOCOL_HEADER: str(PROTOCOL)} if path == "/v1/check-in" else {}
     return urllib3.request("GET" if body is None else "POST", url, json=body, headers=headers, retries=False)
 
 

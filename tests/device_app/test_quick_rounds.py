@@ -62,7 +62,7 @@ def beats(monkeypatch):
     def post(_route, message, _answer):
         heard.append((message.task, time.monotonic(), threading.current_thread()))
         if message.task == "refused":
-            raise Refused(404, "There is no such route.")
+            raise Refused(404, "This device has no task with that id.")
 
     heard = []
     monkeypatch.setattr(heartbeat, "HEARTBEAT_S", 0.1)
@@ -82,8 +82,7 @@ def test_each_task_waits_its_own_time_for_a_heartbeat_and_an_idle_thread_ends(be
         until(lambda: not heard[-1][2].is_alive())
 
 
-def test_a_refused_heartbeat_is_not_sent_again(beats):
+def test_heartbeats_go_on_after_one_has_failed(beats):
     during, heard = beats
     with during("refused"):
-        until(lambda: heard and not heard[0][2].is_alive())
-    assert len(heard) == 1
+        until(lambda: len(heard) >= 2)

@@ -5,6 +5,8 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
+
 
 class Request(BaseHTTPRequestHandler):
     def handle_any(self):
@@ -14,9 +16,11 @@ class Request(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PUT = handle_any
 
-    def answer(self, body, status=200, **headers):
+    def answer(self, body, status=200, protocol=PROTOCOL, **headers):
         """`body` is bytes, or blocks of them with no stated length."""
         self.send_response(status)
+        if protocol:
+            self.send_header(PROTOCOL_HEADER, str(protocol))
         if isinstance(body, bytes):
             body, headers = [body], {"Content_Length": len(body), **headers}
         for name, value in headers.items():

@@ -3,11 +3,9 @@
 import socket
 from http.client import HTTPResponse
 
-import msgspec
 import pytest
 
 from edgewit.coordinator.reports.status import all_devices
-from edgewit.protocol.messages import Problem
 from tests.faults.mock_server import answering
 from tests.rig import rated
 
@@ -31,11 +29,7 @@ def keeping(count):
     return shorten
 
 
-def as_the_first_release_answers(request, port):
-    return msgspec.json.encode(Problem("The body did not arrive whole. Send it again.")), 400
-
-
-CUTS = [hang_up_early, keeping(5), keeping(40), keeping(-1), keeping(0), as_the_first_release_answers]
+CUTS = [hang_up_early, keeping(5), keeping(40), keeping(-1), keeping(0)]
 
 
 def cutting_proxy(port, cuts, statuses):
@@ -56,5 +50,5 @@ def test_an_upload_that_is_cut_short_is_sent_again(rig, codec):
     rig.start(min_devices=1, rounds=1, codec=codec)
     url = rig.enter_context(cutting_proxy(rig.port, CUTS, statuses := []))
     rig.train(rig.device(examples=rated(), url=url))
-    assert statuses == [408, 408, 408, 408, 400, 400]
+    assert statuses == [408, 408, 408, 408, 400]
     assert [(device.accepted, device.refused) for device in all_devices(rig.store)] == [(1, 0)]

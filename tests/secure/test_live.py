@@ -72,7 +72,7 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
     assert rig.run().served == simulated(rig, devices, settings, first)[-1].run.served != first.sha256
     masked = 0
     for line, _, body in (request for stream in recorder.streams for request in requests_in(stream)):
-        if re.fullmatch(r"PUT /v1/sums/[0-9a-f]{32}", line):
+        if re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}", line):
             masked += unpack(body).keys() == {"masked"}
         elif not line.startswith("GET"):
             assert leaves(json.loads(body)) <= (IN_CHECK_INS if "check-in" in line else ALLOWED_FIELDS[line])

@@ -3,7 +3,7 @@
 import { ask, byId, call, counted, element, redraw } from "./page.js";
 import { promises } from "./protection.js";
 
-const KINDS = { enrol: "Joined the run", "check-in": "Checked in", updates: "Sent a delta", sums: "Sent a masked input", bench: "Sent a benchmark", heartbeat: "Said that it is still training", leave: "Left the run" };
+const KINDS = { enrol: "Joined the run", "check-in": "Checked in", bench: "Sent a benchmark", heartbeat: "Said that it is still training", leave: "Left the run" };
 let rows = new Map();
 
 export async function drawSent(device) {
@@ -32,11 +32,16 @@ function recipients({ uploads, uploads_to }) {
     .map(([address, count]) => element("p", {}, `${counted(count, "delta")} to `, element("bdi", {}, address)));
 }
 
+function kindOf(request) {
+  if (request.startsWith("PUT")) return request.includes("?examples=") ? "Sent a delta" : "Sent a masked input";
+  return KINDS[request.split("/")[2]] ?? request;
+}
+
 function row(sent) {
   const when = new Date(sent.sent_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
   return element("details", {},
     element("summary", {},
-      element("strong", {}, KINDS[sent.request.split("/")[2]] ?? sent.request), " ",
+      element("strong", {}, kindOf(sent.request)), " ",
       element("span", { className: sent.tensors.length ? "badge accent" : "badge" }, counted(sent.size, "byte")), " ",
       element("span", { className: "muted small" }, sent.times > 1 ? `${sent.times} times, last at ${when}` : when), " ",
       element("bdi", { className: "muted small" }, `to ${sent.recipient || "a coordinator that was not recorded"}`)),

@@ -12,6 +12,7 @@ from edgewit.coordinator.rollout import roll_out
 from edgewit.demo.links import Relay
 from edgewit.export import export_bundle
 from edgewit.protocol.tensors import flatten
+from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from tests.rig import Rig, rated, until
 from tests.tiny_model import save_tiny_model
 
@@ -55,7 +56,7 @@ def test_two_browsers_and_an_agent_reach_the_head_of_three_agents(rig, phones, t
         )
     sent = b"".join(block.data for block in relay.traffic if block.direction == "up")
     is_secure = settings.get("secure_aggregation", False)
-    assert (b"PUT /v1/sums/" in sent, b"PUT /v1/updates/" in sent) == (is_secure, not is_secure)
+    assert b"PUT /v1/answers/" in sent and (b"?examples=" in sent) != is_secure
     assert not [text for text, _ in SHARES["ann"] + SHARES["bo"] if text[:20].encode() in sent]
 
 
@@ -112,7 +113,7 @@ def test_an_upload_whose_answer_is_lost_is_sent_again_and_counts_once(rig, phone
         response = route.fetch()
         return route.fulfill(response=response) if len(bodies) > 2 else route.abort()
 
-    phone.page.context.route("**/v1/updates/*", lose_the_answer)
+    phone.page.context.route("**/v1/answers/*", lose_the_answer)
     phone.add_file(as_table(SHARES["ann"]))
     phone.wait_for_state("Offline")
     phone.page.reload()
@@ -197,9 +198,35 @@ def test_a_browser_that_is_paused_inside_a_sum_still_helps_to_open_it(rig, phone
         phone.call("limit", {"paused": True})
         route.continue_()
 
-    phone.page.context.route("**/v1/sums/*", pause_first)
+    phone.page.context.route("**/v1/answers/*", pause_first)
     phone.add_file(as_table(SHARES["ann"]))
     for name in ("bo", "cy"):
         rig.agent(rig.device(name, SHARES[name]))
     until(lambda: phone.call("status")["limits"]["paused"] and rig.run().done)
     assert rig.store.rounds()[0].accepted == 3
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "state", "words"),
+    [
+        (404, {}, "Offline", "Ask its operator to upgrade it"),
+        (426, {PROTOCOL_HEADER: str(PROTOCOL + 1)}, "Left out", "The coordinator's words"),
+    ],
+    ids=["older", "newer"],
+)
+def test_a_browser_keeps_its_enrolment_and_upload_under_a_coordinator_of_another_version(
+    rig, phones, status, headers, state, words
+):
+    rig.start(min_devices=1, rounds=1, evaluate_every=0)
+    phone, refusal = phones().join("ann"), {"error": "The coordinator's words."}
+    context = phone.page.context
+    context.route(
+        "**/v1/answers/*", lambda route: route.fulfill(status=status, headers=headers, json=refusal)
+    )
+    phone.add_file(as_table(SHARES["ann"]))
+    phone.wait_for_state(state)
+    assert words in phone.call("status")["activity"]["reason"]
+    assert phone.call("predict", "It still predicts.")["scores"]
+    context.unroute("**/v1/answers/*")
+    phone.page.reload()
+    until(lambda: phone.call("status")["uploads"] == 1 and rig.run().done)

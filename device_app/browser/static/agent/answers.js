@@ -31,7 +31,7 @@ export async function answerUnmasked(tools, task) {
       trainedOn((await work.examples()).shard, task.settings),
     ];
     const examples = shard.labels.length;
-    if (examples) await client.upload(`updates/${task.id}?examples=${examples}`, packMeans(meansOf(shard, head), head));
+    if (examples) await client.upload(task.id, examples, packMeans(meansOf(shard, head), head));
     return null;
   }
   const [link, trained] = [await store.fact("link"), await train(tools, task)];
@@ -57,12 +57,10 @@ export async function answerUnmasked(tools, task) {
 export async function sendOutbox({ store, client, costs }) {
   const pending = await store.fact("outbox");
   if (!pending) return null;
-  const receipt = await client
-    .upload(`updates/${pending.task}?examples=${pending.examples}`, pending.body)
-    .catch((error) => {
-      if (error instanceof Refused && error.status === 404) return null; // its task no longer exists
-      throw error;
-    });
+  const receipt = await client.upload(pending.task, pending.examples, pending.body).catch((error) => {
+    if (error instanceof Refused && error.status === 404) return null; // its task no longer exists
+    throw error;
+  });
   await store.change(
     async (change) => {
       if ((await change.fact("outbox"))?.task !== pending.task) return;

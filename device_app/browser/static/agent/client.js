@@ -8,11 +8,16 @@ import { COORDINATOR } from "../store/database.js";
 
 /** @import { Receipt } from "../protocol/messages.js" */
 
+/** The version of the wire, as in protocol/version.py. */
+const [PROTOCOL, PROTOCOL_HEADER] = [2, "Edgewit-Protocol"];
 const PATIENCE_MS = MAX_WAIT_MS + 15_000;
 const LEAST_BYTES_PER_MS = 2;
 
 /** The coordinator gave no usable answer. Trying again later may work. */
 export class Unreachable extends EdgewitError {}
+
+/** The coordinator has been upgraded since this page was loaded, so only a reload helps. */
+export class Superseded extends Unreachable {}
 
 /** The coordinator itself said no. */
 export class Refused extends EdgewitError {
@@ -54,8 +59,12 @@ export class Client {
     return this.#exchange("POST", route, new TextEncoder().encode(encodeMessage(message)), "application/json", signal);
   }
 
-  /** @type {(route: string, body: Uint8Array) => Promise<Receipt>} */
-  upload(route, body) {
+  /**
+   * Send a task's answer. A masked one has no count of `examples`.
+   * @type {(task: string, examples: number | null, body: Uint8Array) => Promise<Receipt>}
+   */
+  upload(task, examples, body) {
+    const route = examples === null ? `answers/${task}` : `answers/${task}?examples=${examples}`;
     return this.#timed(() => this.#exchange("PUT", route, body, "application/octet-stream"));
   }
 
@@ -102,6 +111,7 @@ export class Client {
     return this.#request(route, options, async (response) => {
       const text = await response.text();
       this.bytesDown += text.length;
+      if (text.startsWith("{")) checkVersion(response); // and so it is not the page of a proxy or a captive portal
       return decodeMessage(text);
     });
   }
@@ -121,7 +131,7 @@ export class Client {
     try {
       const response = await fetch(new URL(`v1/${route}`, COORDINATOR), {
         ...options,
-        headers: { ...options.headers, Authorization: `Bearer ${this.#token}` },
+        headers: { ...options.headers, Authorization: `Bearer ${this.#token}`, [PROTOCOL_HEADER]: String(PROTOCOL) },
         cache: "no-store",
         redirect: "error",
         signal: attempt.signal,
@@ -157,5 +167,13 @@ async function failureOf(response) {
   if (typeof error !== "string")
     return new Unreachable(`The answer had status ${status}, and was not the coordinator's.`);
   if (status >= 500 || status === 408 || status === 429) return new Unreachable(`The coordinator is busy: ${error}`);
-  return new Refused(status, error);
+  checkVersion(response);
+  return status === 426 ? new Superseded(error) : new Refused(status, error);
+}
+
+/** @param {Response} response */
+function checkVersion(response) {
+  if (!(Number(response.headers.get(PROTOCOL_HEADER)) >= PROTOCOL)) {
+    throw new Unreachable("The coordinator runs an older Edgewit than this page. Ask its operator to upgrade it.");
+  }
 }

@@ -4,7 +4,7 @@ import { checkedOrders, LEAST_FLOOR, MAX_WAIT_MS } from "../protocol/messages.js
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { answerUnmasked, sendOutbox } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
-import { Client, Refused, Unreachable } from "./client.js";
+import { Client, Refused, Superseded, Unreachable } from "./client.js";
 import { Costs } from "./costs.js";
 import { Heads } from "./heads.js";
 import { followTerms, whyRefused } from "./protection.js";
@@ -189,6 +189,7 @@ export class Agent {
   /** @param {unknown} error */
   async #fail(error) {
     const { store } = this.#tools;
+    if (error instanceof Superseded) return this.#note("unable", error.message).then(() => this.stop());
     if (!(error instanceof Refused) || PASSING_REFUSALS.includes(error.status)) {
       return this.#note(error instanceof Unreachable ? "offline" : "retrying", explained(error));
     }

@@ -57,7 +57,7 @@ export class Sums {
     if ((await store.fact("revision")).erasures !== erasures) {
       return { task: task.id, declined: "It dropped out, because its examples have changed." };
     }
-    await client.upload(`sums/${task.id}`, answer);
+    await client.upload(task.id, null, answer);
     this.#owesUntil = Date.now() + 2000 * task.settings.deadline_s;
     if (task.kind !== "train") return null;
     await store.change(countUpload, { durable: false });
