@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL server on loopback, for the tests and the benchmarks."""
+"""A throw-away PostgreSQL server on loopback, with a standby or a pooler, for tests and benchmarks."""
 
 import os
 import secrets
@@ -8,7 +8,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -24,21 +25,27 @@ def programs() -> Path | None:
     return Path(found).resolve().parent if found else None
 
 
+def pgbouncer() -> str | None:
+    """PgBouncer's program. Debian keeps it off an ordinary user's path."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 class PostgresServer:
-    """Without `fsync` it is quicker, and still loses nothing to a kill."""
+    """Without `fsync` it is quicker, and still loses nothing to a kill. It may be another's standby."""
 
-    def __init__(self, *, fsync: bool = True) -> None:
+    def __init__(self, *, fsync: bool = True, standby_of: "PostgresServer | None" = None) -> None:
         found = programs()
         if found is None:
             raise SystemExit("This needs PostgreSQL's server programs. On Debian: apt install postgresql")
         self._programs, self._fsync = found, fsync
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        self.password, self.port = secrets.token_hex(12), free_port()
+        self._primary, self.port = standby_of, free_port()
+        self.password = standby_of.password if standby_of else secrets.token_hex(12)
 
     def __enter__(self) -> Self:
         self._root = Path(tempfile.mkdtemp(prefix="edgewit-postgres-"))
@@ -46,8 +53,11 @@ class PostgresServer:
         if self._user:
             for path in (self._root, self._root / "password"):
                 shutil.chown(path, self._user)
-        options = "-D data -U edgewit --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        if self._run("initdb", *options.split()).wait():
+        if self._primary:
+            command = f"pg_basebackup -d {self._primary.url('postgres')} --write-recovery-conf -c fast"
+        else:
+            command = "initdb -U edgewit --pwfile password -A scram-sha-256 -E UTF8 --no-locale"
+        if self._run(*command.split(), "-D", "data", "--no-sync").wait():
             raise RuntimeError((self._root / "log").read_text())
         self.start()
         return self
@@ -61,10 +71,30 @@ class PostgresServer:
         settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
         settings["fsync"] = "on" if self._fsync else "off"
         self._process = self._run("postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items()))
+        self._wait_for(self._process, self.port)
+
+    @contextmanager
+    def pooler(self, **settings: object) -> Iterator[int]:
+        """Run PgBouncer in front of the server, with these of its settings, and yield its port."""
+        port = free_port()
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "scram-sha-256", "auth_file": "users"}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        (self._root / "pooler.ini").write_text("\n".join(lines))
+        (self._root / "users").write_text(f'"edgewit" "{self.password}"\n')
+        with self._run(pgbouncer() or "pgbouncer", "pooler.ini") as process:
+            try:
+                self._wait_for(process, port)
+                yield port
+            finally:
+                process.kill()
+
+    def _wait_for(self, process: subprocess.Popen, port: int) -> None:
         give_up_at = time.monotonic() + _START_S
-        while self._process.poll() is None and time.monotonic() < give_up_at:
+        while process.poll() is None and time.monotonic() < give_up_at:
             with suppress(psycopg.OperationalError):
-                return psycopg.connect(self.url("postgres")).close()
+                return psycopg.connect(self.url("postgres"), port=port).close()
             time.sleep(0.05)
         raise RuntimeError((self._root / "log").read_text())
 

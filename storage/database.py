@@ -37,8 +37,7 @@ class Database(Sql):
         super().__init__(str(path))
         self.path, self._migrations, self._migrate = path, migrations, migrate
         self._functions: dict[str, Callable[[str], str]] = {}
-        self._openings = self._undoings = 0
-        self._is_relied_on = False
+        self._openings = 0
         self._read_only_at: object = None  # the files' stamps, while it can only read
         if create and not path.exists():
             path.touch(mode=0o600)  # SQLite gives its log files the same mode
@@ -53,6 +52,7 @@ class Database(Sql):
         self._durable: bool | None = None
         self._read_only_at = None
         self._openings += 1
+        self._lineage += 1
         try:
             for name, function in self._functions.items():
                 self._connection.create_function(name, 1, function, deterministic=True)
@@ -120,17 +120,14 @@ class Database(Sql):
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         with self.turn:
             self._catch_up(to_write=True)
-            if not self._connection.in_transaction and durable != self._durable:
+            if self._connection.in_transaction:
+                yield
+                return
+            if durable != self._durable:
                 self.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
-            if not self._connection.in_transaction:
-                self._is_relied_on = False
-            try:
-                with self._begun("BEGIN IMMEDIATE"):
-                    yield
-            except BaseException:
-                self._undoings += self._is_relied_on
-                raise
+            with self._writing(), self._begun("BEGIN IMMEDIATE"):
+                yield
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -192,11 +189,6 @@ class Database(Sql):
     def data_version(self) -> int:
         """A number that changes whenever another connection commits."""
         return self.value("PRAGMA data_version") + (self._openings << 32)
-
-    def lineage(self) -> int:
-        with self.turn:
-            self._is_relied_on = True
-            return self._openings + self._undoings
 
     def version(self) -> int:
         return self.value("PRAGMA user_version")

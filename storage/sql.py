@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -48,6 +48,7 @@ class Sql(ABC):
         self.name = name
         """What messages call the database."""
         self.turn = threading.RLock()
+        self._lineage, self._is_relied_on = 0, False
 
     def __enter__(self) -> Self:
         return self
@@ -89,15 +90,31 @@ class Sql(ABC):
         """How many migrations the schema has had."""
 
     @abstractmethod
+    def check(self) -> None:
+        """Raise if the database is found to be damaged."""
+
+    def is_connected(self) -> bool:
+        """False from the loss of a server's connection until a later use makes another. It never waits."""
+        return True
+
     def lineage(self) -> int:
         """A number that changes if what has been read up to now may since have been undone.
 
         That is when a transaction in which it was asked for does not commit, or the connection is made anew.
         """
+        with self.turn:
+            self._is_relied_on = True
+            return self._lineage
 
-    @abstractmethod
-    def check(self) -> None:
-        """Raise if the database is found to be damaged."""
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Surround an outermost transaction, to learn whether it was undone."""
+        self._is_relied_on = False
+        try:
+            yield
+        except BaseException:
+            self._lineage += self._is_relied_on
+            raise
 
     def row(self, sql: str, *parameters: object) -> Row | None:
         return next(iter(self.rows(sql, *parameters)), None)

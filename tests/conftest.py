@@ -3,18 +3,21 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+from contextlib import ExitStack
+
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
 from benchmarks import proxy
-from benchmarks.postgres_server import PostgresServer, programs
+from benchmarks.postgres_server import PostgresServer, pgbouncer, programs
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from tests.plugins import forget_plugins, write_plugins
 from tests.rig import Rig
 
 NO_POSTGRES = "PostgreSQL's server programs are not installed (on Debian: apt install postgresql)."
+NO_POOLER = "PgBouncer is not installed (on Debian: apt install pgbouncer)."
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -58,8 +61,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if programs() is None:
-        terminalreporter.write_line(f"{NO_POSTGRES} Its tests were skipped.", yellow=True)
+    for found, missing in ((programs(), NO_POSTGRES), (pgbouncer(), NO_POOLER)):
+        if found is None:
+            terminalreporter.write_line(f"{missing} Its tests were skipped.", yellow=True)
 
 
 def do_without(reason):
@@ -85,6 +89,20 @@ def empty_database(postgres):
     url = postgres.new_database()
     yield url
     postgres.drop_database(url)
+
+
+@pytest.fixture
+def pooled(postgres, empty_database):
+    """Starts PgBouncer with the settings that it is given, and returns the empty database's URL there."""
+    if pgbouncer() is None:
+        do_without(NO_POOLER)
+    with ExitStack() as running:
+
+        def start(**settings):
+            port = running.enter_context(postgres.pooler(**settings))
+            return empty_database.replace(f":{postgres.port}/", f":{port}/")
+
+        yield start
 
 
 @pytest.fixture

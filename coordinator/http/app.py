@@ -12,6 +12,7 @@ from ...storage.database import StoreError
 from ...web.exchange import answer, answer_http_error
 from ..dashboard import dashboard
 from ..fleet import Fleet
+from ..reports.health import check_health
 from .access import Gate
 from .device_api import api
 from .join_page import join_page
@@ -44,7 +45,7 @@ def create_app(fleet: Fleet) -> Flask:
 
     @app.get("/healthz")
     def health() -> Response:
-        fleet.reader.run()
+        check_health(fleet.store, fleet.reader)
         return answer({"ok": True})
 
     @app.errorhandler(EdgewitError)

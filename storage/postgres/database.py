@@ -11,7 +11,7 @@ from ...protocol.errors import EdgewitError
 from ..sql import BATCH_ROWS, Row, Sql, StoreError
 from . import dialect
 from .peers import PostgresPeers
-from .server import LOCKS, SCHEMA, SERVING, SILENCE_S, WRITING, Server
+from .server import LOCKS, SCHEMA, SERVING, SILENCE_S, WRITING, Server, is_read_only
 
 _Result = TypeVar("_Result")
 
@@ -35,7 +35,6 @@ class Postgres(Sql):
         self._connection = self.server.connect()
         self._cursor = self._new_cursor()
         self._is_begun, self._closed = False, threading.Event()
-        self._lineage, self._is_relied_on = 0, False
         self._wire = threading.Lock()
         threading.Thread(target=self._keep_alive, name="postgres", daemon=True).start()
         try:
@@ -53,8 +52,15 @@ class Postgres(Sql):
             self._closed.set()
             self._connection.close()
 
-    def transaction(self, *, durable: bool = True) -> AbstractContextManager[None]:
-        return self._begun(_WRITE if durable else _WRITE_LIGHTLY)
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        with self.turn:
+            if self._is_begun:
+                yield
+                return
+            with self._writing(), self._begun(_WRITE if durable else _WRITE_LIGHTLY):
+                self._leave_if_read_only()
+                yield
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._begun(_READ)
@@ -98,10 +104,8 @@ class Postgres(Sql):
         exists = self.value("SELECT to_regclass(?) IS NOT NULL", f"{SCHEMA}.version")
         return self.value("SELECT number FROM version") if exists else 0
 
-    def lineage(self) -> int:
-        with self.turn:
-            self._is_relied_on = True
-            return self._lineage
+    def is_connected(self) -> bool:
+        return not self._connection.closed
 
     def check(self) -> None:
         """The server looks after its own files."""
@@ -118,7 +122,7 @@ class Postgres(Sql):
             yield
 
     def peers(self, on_news: Callable[[], None]) -> PostgresPeers:
-        return PostgresPeers(self.server, on_news)
+        return PostgresPeers(self.server, on_news, self.is_connected)
 
     def drop(self) -> None:
         self.script(f"DROP SCHEMA {SCHEMA} CASCADE")
@@ -130,6 +134,13 @@ class Postgres(Sql):
             if not self.value(f"SELECT pg_try_advisory_xact_lock({LOCKS}, {SERVING})"):
                 raise EdgewitError(f"{self.name} is being served. {advice}")
             yield
+
+    def _leave_if_read_only(self) -> None:
+        """Drop a connection that cannot write, so that the next use looks for the primary again."""
+        if is_read_only(self._connection):
+            with self._wire:
+                self._connection.close()
+            raise StoreError(f"Cannot write to {self.name}: it is read-only. Connect to the primary server.")
 
     def _refuse_if_taken(self) -> None:
         if self.value("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
@@ -161,14 +172,13 @@ class Postgres(Sql):
                 return
             try:
                 self.script(begin)
-                self._is_begun, self._is_relied_on = True, False
+                self._is_begun = True
                 yield
                 # After a failed statement, a COMMIT would roll back and say nothing.
                 if self._connection.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
                     raise StoreError(f"A statement failed in {self.name}, so nothing was written. Try again.")
                 self._call(lambda _: self._connection.commit())
             except BaseException:
-                self._lineage += self._is_relied_on and begin != _READ
                 with self._wire, suppress(psycopg.Error):  # a lost connection's is undone already
                     self._connection.rollback()
                 raise

@@ -2,6 +2,7 @@
 
 Each has a session that holds SERVING, shared, and one of them holds LEADING too. The database takes both from
 a process that dies or falls silent. Nothing but liveness rests on them: every write is made under WRITING.
+A process that cannot write gives up LEADING, so that one that can moves the rounds on.
 """
 
 import logging
@@ -16,7 +17,7 @@ from typing import Self
 import psycopg
 
 from ..sql import StoreError
-from .server import LEADING, LOCKS, SERVING, SILENCE_S, WRITING, Server
+from .server import LEADING, LOCKS, SERVING, SILENCE_S, WRITING, Server, session_id
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ _END_THE_STUCK = (
     f"(SELECT application_name FROM pg_stat_activity WHERE pid IN ({_HOLDERS} {SERVING}))"
 )
 _POLL = (
-    f"SELECT CASE WHEN $1 THEN true ELSE pg_try_advisory_lock({LOCKS}, {LEADING}) END, "
+    f"SELECT CASE WHEN $1 THEN pg_try_advisory_lock({LOCKS}, {LEADING}) END, "
     f"(SELECT count(*) FROM ({_HOLDERS} {SERVING}) AS serving), ({_END_THE_STUCK})"
 )
 
@@ -42,8 +43,8 @@ _POLL = (
 class PostgresPeers:
     """A `storage.peers.Peers`, for the length of a `with` block."""
 
-    def __init__(self, server: Server, on_news: Callable[[], None]) -> None:
-        self._server, self._on_news = server, on_news
+    def __init__(self, server: Server, on_news: Callable[[], None], can_write: Callable[[], bool]) -> None:
+        self._server, self._on_news, self._can_write = server, on_news, can_write
         self._leads_until, self._count = 0.0, 1
         self._must_ring, self._stopping = threading.Event(), threading.Event()
 
@@ -95,10 +96,13 @@ class PostgresPeers:
         return connection
 
     def _poll(self, connection: psycopg.Connection) -> None:
-        asked_at = time.monotonic()
-        [(leads, self._count, _)] = connection.execute(_POLL.encode(), [self._leads_until > 0]).fetchall()
+        asked_at, leads, can_write = time.monotonic(), self._leads_until > 0, self._can_write()
+        if leads and not can_write:
+            leads, self._leads_until = False, 0.0
+            connection.execute(f"SELECT pg_advisory_unlock({LOCKS}, {LEADING})".encode())
+        [(has_won, self._count, _)] = connection.execute(_POLL.encode(), [can_write and not leads]).fetchall()
         # It lapses before the database would give the lock away, so a process that thaws knows at once.
-        self._leads_until = asked_at + SILENCE_S - _POLL_S if leads else 0.0
+        self._leads_until = asked_at + SILENCE_S - _POLL_S if leads or has_won else 0.0
 
     def _attend(self, connection: psycopg.Connection | None) -> None:
         while connection:
@@ -121,7 +125,7 @@ class PostgresPeers:
         return None
 
     def _listen(self, connection: psycopg.Connection) -> None:
-        own, poll_at = connection.info.backend_pid, time.monotonic() + _POLL_S
+        own, poll_at = session_id(connection), time.monotonic() + _POLL_S
         with selectors.DefaultSelector() as selector:
             selector.register(connection.fileno(), selectors.EVENT_READ)
             selector.register(self._bell, selectors.EVENT_READ)
