@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .connections import WRITING, connect, reading_mode, stamps
-from .sql import BATCH_ROWS, Sql, StoreError, as_json
+from .sql import BATCH_ROWS, Migration, Sql, StoreError, as_json
 
 __all__ = ["Database", "StoreError", "as_json"]
 
@@ -20,7 +20,7 @@ _FLUSH_THE_DRIVE = "PRAGMA fullfsync=ON"  # macOS's plain fsync leaves data in t
 class Database(Sql):
     """One connection, which threads take turns on. Other processes may open the same file.
 
-    `migrations[n]` is the SQL that takes the schema from version n to n + 1. Without `migrate`, an older
+    `migrations[n]` takes the schema from version n to n + 1. Without `migrate`, an older
     file is left as it is, so that the release that wrote it can still open it. With `or_read`, a file on a
     full or read-only disk is opened for reading, unmigrated, and each transaction tries anew to write.
     """
@@ -28,7 +28,7 @@ class Database(Sql):
     def __init__(
         self,
         path: Path,
-        migrations: Sequence[str],
+        migrations: Sequence[Migration],
         *,
         create: bool = False,
         migrate: bool = True,
@@ -91,7 +91,7 @@ class Database(Sql):
             if error and to_write:
                 raise error
 
-    def _prepare(self, migrations: Sequence[str], create: bool, writing: bool) -> None:
+    def _prepare(self, migrations: Sequence[Migration], create: bool, writing: bool) -> None:
         version = self.version()
         self._refuse_newer(version, len(migrations))
         if version == 0 and not create:
@@ -106,9 +106,12 @@ class Database(Sql):
         if version == len(migrations) or not self._migrate:
             return
         with self.transaction():
-            for script in migrations[self.version() :]:
-                for statement in script.split(";\n"):
-                    self.execute(statement)
+            for step in migrations[self.version() :]:
+                if callable(step):
+                    step(self)
+                else:
+                    for statement in step.split(";\n"):
+                        self.execute(statement)
             self.execute(f"PRAGMA user_version={len(migrations)}")
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeVar
 
@@ -17,6 +17,12 @@ BATCH_ROWS = 64
 
 Row = Any
 """Its columns can be had by place, by name, or by unpacking it."""
+
+Migration = str | Callable[[Any], None]
+"""A step from one version of a schema to the next: SQL, or a function that is given the open database.
+
+All the steps that a database lacks are taken in one transaction, which also records the new version.
+"""
 
 
 class StoreError(EdgewitError):

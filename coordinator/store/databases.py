@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...storage.database import Database
 from ...storage.folders import replace_file
-from ...storage.sql import Sql
+from ...storage.sql import Migration, Sql
 
 if TYPE_CHECKING:
     from ...storage.postgres.database import Postgres
@@ -23,8 +23,13 @@ def _script(name: str, dialect: str = "") -> str:
     return (own if own.exists() else shared).read_text(encoding="utf-8")
 
 
-_VERSIONS = ("schema", *(f"version_{number}" for number in range(2, 13)))
-MIGRATIONS = tuple(map(_script, _VERSIONS))
+def _migrations(dialect: str = "") -> tuple[Migration, ...]:
+    return tuple(step if callable(step) else _script(step, dialect) for step in _VERSIONS)
+
+
+_VERSIONS: tuple[Migration, ...] = ("schema", *(f"version_{number}" for number in range(2, 13)))
+"""Each is the name of a script in this folder, or a function. A new run is made by taking them all."""
+MIGRATIONS = _migrations()
 
 
 def has_run(folder: Path) -> bool:
@@ -43,8 +48,7 @@ def save_url(folder: Path, url: str) -> None:
 def open_postgres(url: str, *, create: bool = False, migrate: bool = True) -> "Postgres":
     from ...storage.postgres.database import Postgres
 
-    migrations = [_script(name, ".postgres") for name in _VERSIONS]
-    return Postgres(url, migrations, create=create, migrate=migrate)
+    return Postgres(url, _migrations(".postgres"), create=create, migrate=migrate)
 
 
 @contextmanager

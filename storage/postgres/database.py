@@ -8,7 +8,7 @@ from typing import TypeVar
 import psycopg
 
 from ...protocol.errors import EdgewitError
-from ..sql import BATCH_ROWS, Row, Sql, StoreError
+from ..sql import BATCH_ROWS, Migration, Row, Sql, StoreError
 from . import dialect
 from .peers import PostgresPeers
 from .server import LOCKS, SCHEMA, SERVING, SILENCE_S, WRITING, Server, is_read_only
@@ -28,7 +28,7 @@ class Postgres(Sql):
     """
 
     def __init__(
-        self, url: str, migrations: Sequence[str], *, create: bool = False, migrate: bool = True
+        self, url: str, migrations: Sequence[Migration], *, create: bool = False, migrate: bool = True
     ) -> None:
         self.server, self._migrations = Server(url), migrations
         super().__init__(self.server.name)
@@ -160,8 +160,11 @@ class Postgres(Sql):
         return version
 
     def _migrate(self, version: int) -> None:
-        for script in self._migrations[version:]:
-            self.script(dialect.migration(script))
+        for step in self._migrations[version:]:
+            if callable(step):
+                step(self)
+            else:
+                self.script(dialect.migration(step))
         self.execute("UPDATE version SET number = ?", len(self._migrations))
 
     @contextmanager

@@ -68,7 +68,7 @@ def test_an_older_store_gets_the_totals_of_the_tasks_that_it_kept(rig):
     play(puppets, [None, ESTIMATED])
     play(puppets, [MEASURED, ESTIMATED])
     before = rig.store.costs.by_round()
-    [migration] = [script for script in MIGRATIONS if "CREATE TABLE costs" in script]
+    [migration] = [script for script in MIGRATIONS if "CREATE TABLE costs" in str(script)]
     with closing(sqlite3.connect(rig.store.database.path)) as connection:
         connection.executescript(f"DROP TABLE costs; {migration}")
     assert rig.store.costs.by_round() == before and before[-1].emulated == 2
