@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from ..browser import runtime as browser_runtime
 from ..texts.datasets import downloads
-from ..web import browser_runtime
 from .output import json_option, progress_bar, say, show, table
 
 
@@ -34,7 +34,7 @@ def list_sets(as_json: bool) -> None:
     ]
     rows = [(s["name"], "yes" if s["present"] else "no", s["contents"], s["terms"]) for s in sets]
     listing = table(("Name", "Here", "Contents", "Terms"), rows)
-    is_here = browser_runtime.is_intact(downloads.data_folder() / browser_runtime.NAME)
+    is_here = browser_runtime.is_intact(browser_runtime.served_folder())
     runtime = f"{browser_runtime.NAME}, which lets browsers join, is {'here' if is_here else 'not here'}."
     show(as_json, sets, f"{listing}\n\n{runtime}\nFolder: {downloads.data_folder()}")
 
@@ -63,7 +63,7 @@ def fetch(name: str, source: Path | None, as_json: bool) -> None:
 def _fetch_runtime(source: Path | None) -> Path:
     for name, package in browser_runtime.packages().items():
         say(f"{name} {package.version}, under {package.licence}")
-    folder = downloads.data_folder() / browser_runtime.NAME
+    folder = browser_runtime.served_folder()
     browser_runtime.fetch(folder, source)
     return folder
 

@@ -63,7 +63,7 @@ def installed_demo(requirement, source, tmp_path, bundle):
     for name in ("models", "export", "numpy"):
         (work / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     assert (packages / "edgewit/coordinator/dashboard/static/index.html").is_file()
-    for name in ("device_app/browser/static/models/personal/part.js", "web/browser_runtime.json"):
+    for name in ("browser/static/models/personal/part.js", "browser/runtime.json"):
         assert (packages / "edgewit" / name).is_file()
     return [programs / "edgewit", "demo", "--bundle", bundle.path], work
 

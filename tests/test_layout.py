@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))
-BELOW = {"protocol", "texts", "sensors", "storage", "web", "models", "federation"}
+BELOW = {"protocol", "texts", "sensors", "storage", "web", "models", "browser", "federation"}
 MAY_IMPORT = {
     "protocol": set(),
     "texts": set(),
@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "storage": {"protocol"},
     "web": {"protocol"},
     "models": {"protocol"},
+    "browser": {"protocol", "texts"},
     "federation": {"protocol", "models"},
     "export": BELOW,
     "device_app": BELOW,

@@ -2,9 +2,8 @@
 
 from urllib.parse import urlsplit
 
+from ...browser import runtime as browser_runtime
 from ...protocol.addresses import is_loopback
-from ...texts.datasets.downloads import data_folder
-from ...web import browser_runtime
 from ..output import say, show_qr
 
 
@@ -13,5 +12,5 @@ def present_link(link: str, for_phones: str) -> None:
     show_qr(link)
     if is_loopback(urlsplit(link).hostname or ""):
         say(f"That link works only on this machine. For phones, {for_phones}.")
-    if not browser_runtime.is_intact(data_folder() / browser_runtime.NAME):
+    if not browser_runtime.is_intact(browser_runtime.served_folder()):
         say(f"Before a browser can join, run: edgewit data fetch {browser_runtime.NAME}")

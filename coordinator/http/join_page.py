@@ -11,14 +11,13 @@ from pathlib import Path
 from flask import Blueprint, Response, render_template_string, request
 from werkzeug.exceptions import NotFound
 
-from ...texts.datasets.downloads import data_folder
-from ...web import browser_runtime
+from ...browser import runtime as browser_runtime
 from ...web.exchange import answer
 
 join_page = Blueprint("join", __name__, url_prefix="/join")
 
 _ROOT = Path(__file__).parents[2]
-_OWN = _ROOT / "device_app/browser/static"
+_OWN = _ROOT / "browser/static"
 _RUNTIME = "runtime/"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self'; "
@@ -36,10 +35,6 @@ _TYPES = {
     ".svg": "image/svg+xml",
     ".wasm": "application/wasm",
 }
-
-
-def runtime_folder() -> Path:
-    return data_folder() / browser_runtime.NAME
 
 
 @join_page.after_request
@@ -76,7 +71,8 @@ def code(version: str, name: str) -> Response:
         return answer(names)
     is_packed = "gzip" in request.accept_encodings
     response = Response(
-        (_packed if is_packed else _plain)(name, runtime_folder()), mimetype=_TYPES[Path(name).suffix]
+        (_packed if is_packed else _plain)(name, browser_runtime.served_folder()),
+        mimetype=_TYPES[Path(name).suffix],
     )
     response.headers.update(
         {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
@@ -87,7 +83,7 @@ def code(version: str, name: str) -> Response:
 
 
 def _has_runtime() -> bool:
-    folder = runtime_folder()
+    folder = browser_runtime.served_folder()
     paths = [folder / name for name in browser_runtime.pinned()]
     return all(path.is_file() for path in paths) and _is_intact(
         folder, max(path.stat().st_mtime_ns for path in paths)

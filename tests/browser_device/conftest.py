@@ -7,8 +7,8 @@ import pytest
 import urllib3
 from flask import Flask
 
-from edgewit.coordinator.http.join_page import join_page, runtime_folder
-from edgewit.web import browser_runtime
+from edgewit.browser import runtime as browser_runtime
+from edgewit.coordinator.http.join_page import join_page
 from edgewit.web.server import listening
 from tests.browser import browsing
 
@@ -75,7 +75,7 @@ def data_with_runtime(tmp_path_factory):
 @pytest.fixture
 def runtime(data_with_runtime, private_folders, monkeypatch):
     monkeypatch.setenv("EDGEWIT_DATA", str(data_with_runtime))
-    return runtime_folder()
+    return browser_runtime.served_folder()
 
 
 @pytest.fixture(scope="module")

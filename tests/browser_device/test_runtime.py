@@ -13,8 +13,8 @@ import pytest
 import urllib3
 from flask import Flask, request
 
+from edgewit.browser import runtime as browser_runtime
 from edgewit.protocol.errors import EdgewitError
-from edgewit.web import browser_runtime
 from edgewit.web.server import listening
 from tests.rig import edgewit, edgewit_json
 

@@ -16,6 +16,7 @@ import msgspec
 
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import as_line
+from ..texts.datasets.downloads import data_folder
 
 NAME = "browser-runtime"
 
@@ -29,6 +30,11 @@ class Package(msgspec.Struct, frozen=True):
     version: str
     licence: str
     files: dict[str, str]
+
+
+def served_folder() -> Path:
+    """Where `edgewit data fetch` puts the libraries, and the coordinator serves them from."""
+    return data_folder() / NAME
 
 
 @cache

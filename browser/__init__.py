@@ -1,0 +1,1 @@
+"""A device in a web page: the JavaScript in `static/`, which the coordinator serves at /join/."""
