@@ -21,8 +21,8 @@ import msgspec
 import numpy as np
 import torch
 
-from benchmarks.postgres_server import PostgresServer
-from benchmarks.proxy import proxy
+from benchmarks.harness.postgres_server import PostgresServer
+from benchmarks.harness.proxy import proxy
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.moving import attach
 from edgewit.coordinator.store import Store

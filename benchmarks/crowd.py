@@ -22,9 +22,9 @@ import click
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.live_fleet import judge
-from benchmarks.load_generator import Connection, MockDevice
-from benchmarks.served_crowd import Crowd, Setup, Usage, served_crowd
+from benchmarks.harness.live_fleet import judge
+from benchmarks.harness.load_generator import Connection, MockDevice
+from benchmarks.harness.served_crowd import Crowd, Setup, Usage, served_crowd
 from edgewit.cli.output import table
 from edgewit.coordinator.server import HELD_SHARE
 from edgewit.federation.run import with_settings

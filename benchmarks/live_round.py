@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from benchmarks.live_fleet import cpu_s, judge, new_device, new_run, wait_until
+from benchmarks.harness.live_fleet import cpu_s, judge, new_device, new_run, wait_until
 from benchmarks.peers import workload
 from benchmarks.peers.confine import run_confined
 from benchmarks.peers.stamps import read_stamps

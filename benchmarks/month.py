@@ -22,7 +22,7 @@ from statistics import mean
 import numpy as np
 import torch
 
-from benchmarks.reproduction import Encoded, print_table
+from benchmarks.harness.reproduction import Encoded, print_table
 from edgewit.coordinator.folder import first_head
 from edgewit.federation.labels import change_labels
 from edgewit.federation.ledger import Checkpoint, Step

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from benchmarks.phones import chromium_program
+from benchmarks.harness.phones import chromium_program
 from edgewit.protocol.addresses import is_loopback
 
 PHONE = {"width": 375, "height": 740}

@@ -9,8 +9,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from benchmarks import proxy
-from benchmarks.postgres_server import PostgresServer, pgbouncer, programs
+from benchmarks.harness import proxy
+from benchmarks.harness.postgres_server import PostgresServer, pgbouncer, programs
 from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from tests.plugins import forget_plugins, write_plugins

@@ -64,7 +64,7 @@ def test_a_folder_imports_only_from_lower_floors(folder):
     assert not outside & {"edgewit", "pickle", *MAY_IMPORT}
 
 
-@pytest.mark.parametrize("folder", PACKAGES)
+@pytest.mark.parametrize("folder", [*PACKAGES, "benchmarks"])
 def test_no_folder_is_a_crowd(folder):
     assert max(Counter(path.parent for path in modules_of(folder)).values()) <= 15
 

@@ -12,7 +12,7 @@ import torch
 from flask import Flask
 from packaging.requirements import Requirement
 
-from benchmarks import wheels
+from benchmarks.device import wheels
 from edgewit.coordinator.dashboard import dashboard
 from edgewit.export import export_bundle
 from edgewit.models.accelerator import Processor, choose_processor

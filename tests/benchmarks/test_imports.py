@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
-NAMES = sorted(path.stem for path in (Path(__file__).parents[2] / "benchmarks").glob("*.py"))
+FOLDER = Path(__file__).parents[2] / "benchmarks"
+NAMES = sorted(
+    ".".join(path.relative_to(FOLDER).with_suffix("").parts)
+    for path in FOLDER.rglob("[!_]*.py")
+    if path.parent.name != "peers"  # those import libraries that have venvs of their own
+)
 
 
 @pytest.mark.parametrize("name", NAMES)

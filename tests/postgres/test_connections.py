@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import psycopg
 import pytest
 
-from benchmarks.postgres_server import free_port
+from benchmarks.harness.postgres_server import free_port
 from edgewit.protocol.errors import EdgewitError
 from edgewit.storage.postgres.database import Postgres
 from edgewit.storage.postgres.server import LOCKS, SILENCE_S, WRITING

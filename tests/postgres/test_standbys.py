@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 import urllib3
 
-from benchmarks.postgres_server import PostgresServer
+from benchmarks.harness.postgres_server import PostgresServer
 from edgewit.coordinator.store import Store
 from edgewit.coordinator.store.databases import open_postgres
 from edgewit.protocol.errors import EdgewitError

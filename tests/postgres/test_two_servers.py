@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import proxy
-from benchmarks.takeover import freeze, takeovers
+from benchmarks.fleet.takeover import freeze, takeovers
+from benchmarks.harness import proxy
 from edgewit.coordinator import actions, tls
 from edgewit.coordinator.moving import attach
 from edgewit.coordinator.reports.status import run_status

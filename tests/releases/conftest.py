@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from benchmarks.releases import RELEASES, Code
+from benchmarks.harness.releases import RELEASES, Code
 from tests.releases.history import unpack_or_skip
 from tests.releases.inside.models import save_tiny_model
 from tests.rig import rated

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import urllib3
 
-from benchmarks.releases import TIMEOUT_S
+from benchmarks.harness.releases import TIMEOUT_S
 
 
 class Gateway(ThreadingHTTPServer):

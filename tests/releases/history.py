@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from benchmarks.releases import ROOT, NoHistory, unpack
+from benchmarks.harness.releases import ROOT, NoHistory, unpack
 
 
 def unpack_or_skip(release, folder, repository=ROOT):

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from safetensors.numpy import load, save
 
-from benchmarks.releases import wait_for
+from benchmarks.harness.releases import wait_for
 
 HARDWARE = {"system": "Linux", "machine": "aarch64", "processor": "Puppet", "cores": 4, "memory_mb": 2048}
 ENERGY = {"energy_j": 0.5, "source": "hwmon", "scope": "board"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.releases import ROOT
+from benchmarks.harness.releases import ROOT
 from tests.releases.history import unpack_or_skip
 from tests.releases.inside.names import loaded_files
 from tests.releases.puppets import Puppet, play

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from benchmarks.releases import ROOT
+from benchmarks.harness.releases import ROOT
 from tests.releases.history import unpack_or_skip
 
 

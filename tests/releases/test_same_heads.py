@@ -8,7 +8,7 @@ from itertools import product
 
 import pytest
 
-from benchmarks.releases import wait_for
+from benchmarks.harness.releases import wait_for
 from tests.releases.gateway import Gateway
 from tests.releases.inside.simulations import simulate_table
 from tests.releases.runs import cut_to, edit_config, given_in_full, heads_by_round, stored_rounds

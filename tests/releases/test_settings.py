@@ -1,6 +1,6 @@
 """Every setting that a release had, with each of its choices and both ends of its range."""
 
-from benchmarks.releases import Failed
+from benchmarks.harness.releases import Failed
 from tests.releases.openapi import read_document
 
 NEEDS = {

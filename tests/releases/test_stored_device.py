@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.releases import wait_for
+from benchmarks.harness.releases import wait_for
 from tests.releases.gateway import Gateway
 from tests.releases.puppets import Puppet, play
 from tests.releases.runs import cut_to

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from safetensors.numpy import load
 
-from benchmarks.releases import TIMEOUT_S, Run
+from benchmarks.harness.releases import TIMEOUT_S, Run
 from tests.releases.puppets import Puppet, play, three_puppets
 from tests.releases.runs import copy_run, heads_by_round, shared_scores
 from tests.rig import rated

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from benchmarks.releases import Run, assignments
+from benchmarks.harness.releases import Run, assignments
 from tests.releases.inside.simulations import interrupt_simulation
 from tests.releases.runs import cut_to, stored_rounds
 

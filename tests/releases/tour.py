@@ -7,7 +7,7 @@ import zipfile
 
 from safetensors.numpy import load
 
-from benchmarks.releases import assignments, wait_for
+from benchmarks.harness.releases import assignments, wait_for
 from tests.releases.puppets import ENERGY, Puppet, play
 from tests.rig import rated
 

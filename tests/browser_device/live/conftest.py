@@ -2,7 +2,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from benchmarks.phones import NETWORK_NAME, PHONE, Phone, chromium, chromium_program
+from benchmarks.harness.phones import NETWORK_NAME, PHONE, Phone, chromium, chromium_program
 from edgewit.coordinator.join_link import join_link
 
 

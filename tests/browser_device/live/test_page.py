@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.phones import NETWORK_NAME, as_table
+from benchmarks.harness.phones import NETWORK_NAME, as_table
 from edgewit.coordinator import actions, tls
 from edgewit.demo.links import Conditions, Relay
 from tests.browser import overflows

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.phones import as_table
+from benchmarks.harness.phones import as_table
 from edgewit.coordinator.labels import add_labels, rename_label
 from edgewit.coordinator.reports.hardware import hardware_groups
 from edgewit.coordinator.rollout import roll_out

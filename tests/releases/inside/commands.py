@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import click
 
-from benchmarks.releases import run_command
+from benchmarks.harness.releases import run_command
 
 
 def describe_commands(paths=None):

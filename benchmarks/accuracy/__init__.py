@@ -1,0 +1,1 @@
+"""How well Edgewit's own methods classify, on public data."""

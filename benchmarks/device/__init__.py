@@ -1,0 +1,1 @@
+"""What one device costs in time, memory and traffic, and the platforms that it runs on."""
