@@ -49,9 +49,9 @@ class Current(NamedTuple):
     head: Head
     personal: Personal
 
-    def chances(self, features: np.ndarray) -> np.ndarray:
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
         """This person's probabilities, for one text's features or for [texts, features]."""
-        return self.personal.chances(self.head.outputs(features), features)
+        return self.personal.probabilities(self.head.outputs(features), features)
 
 
 class Model:
@@ -106,20 +106,20 @@ class Model:
             label: given for label, given in self._store.examples.labels_of(text).items() if label in labels
         }
         features, is_legible = self.encoder(current.bundle).read(text)
-        chances = current.chances(features)
+        probabilities = current.probabilities(features)
         for label, given in own.items():
             if given:
-                chances = pinned(chances, labels.index(label))
-        unsure = not own and (not is_legible or bool(self.is_unsure(chances, features, current)))
-        scores = dict(zip(labels, chances.tolist(), strict=True))
-        return Prediction(text, labels[chances.argmax()], scores, unsure)
+                probabilities = pinned(probabilities, labels.index(label))
+        unsure = not own and (not is_legible or bool(self.is_unsure(probabilities, features, current)))
+        scores = dict(zip(labels, probabilities.tolist(), strict=True))
+        return Prediction(text, labels[probabilities.argmax()], scores, unsure)
 
-    def is_unsure(self, chances: np.ndarray, features: np.ndarray, current: Current) -> np.ndarray:
+    def is_unsure(self, probabilities: np.ndarray, features: np.ndarray, current: Current) -> np.ndarray:
         with self._store.turn:
             kept = self._fleet_means
             if kept is None or kept[0] != self._version or kept[1] is not current.head:
                 kept = self._fleet_means = self._version, current.head, fleet_means(self._store, current.head)
-        return is_unsure(chances, features, current.personal, kept[2])
+        return is_unsure(probabilities, features, current.personal, kept[2])
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""

@@ -81,10 +81,10 @@ def corrections(banking: Encoded) -> None:
             home = filled_home(Path(scratch, "home"), banking, data.labels, own[:others], head)
             with Device.open(home) as device:
                 scored = banking.features[data.scored.rows]
-                before = device._model.current().chances(scored).argmax(axis=1)
+                before = device._model.current().probabilities(scored).argmax(axis=1)
                 for count, text in enumerate(texts, 1):
                     device.feedback(text, data.labels[wanted])
-                    after = device._model.current().chances(scored).argmax(axis=1)
+                    after = device._model.current().probabilities(scored).argmax(axis=1)
                     held = mean(device.predict(each).label == data.labels[wanted] for each in texts[:count])
                     yield held, (after[on_topic] == wanted).mean(), (after != before)[~on_topic].mean()
 

@@ -29,6 +29,6 @@ class Calibration(NamedTuple):
             sharpness *= _STEP
         return cls(sharpness, gentle_offsets(sharpness * logits, labels, weights))
 
-    def chances(self, logits: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
         """With this `share` of the offsets."""
         return softmax(self.sharpness * logits + share * self.offsets)

@@ -54,8 +54,10 @@ class Correction(NamedTuple):
         """
         kept = self.unused.kept(self.calibration.sharpness * logits, cosines)
         change, share = similarities(cosines) @ self.coefficients.T, self.reach.shares(cosines) * (1 - kept)
-        chances = self.calibration.chances(logits, share)
-        odds = _gently_moved(chances, share * (change - self.discount * _leaning(chances, self.shares)))
+        probabilities = self.calibration.probabilities(logits, share)
+        odds = _gently_moved(
+            probabilities, share * (change - self.discount * _leaning(probabilities, self.shares))
+        )
         odds *= np.exp(share * (offsets - self.calibration.offsets))
         return odds / odds.sum(axis=-1, keepdims=True)
 
@@ -71,36 +73,36 @@ def fit_correction(
     """
     weights, count = kernel.weights, logits.shape[1]
     calibration = Calibration.of(logits, labels, weights)
-    chances, total = calibration.chances(logits).astype(np.float32), float(weights.sum())
+    probabilities, total = calibration.probabilities(logits).astype(np.float32), float(weights.sum())
     chosen = labels[:, None] == np.arange(count)
     shares = (np.bincount(labels, weights, minlength=count) / total).astype(np.float32)
-    leaning, variance = _leaning(chances, shares), max(1 - float(shares @ shares), _LEAST)
-    targets = np.concatenate([(chosen - chances).T, leaning.T]).copy()  # [halves x labels, examples]
+    leaning, variance = _leaning(probabilities, shares), max(1 - float(shares @ shares), _LEAST)
+    targets = np.concatenate([(chosen - probabilities).T, leaning.T]).copy()  # [halves x labels, examples]
     targets -= cautious_mean(targets.T, weights)[:, None]  # how often a label comes is the offsets' business
     # The fit is linear in its targets, so these two halves give the errors under every discount.
     errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
     # Where one label is nearly all there is, the few other examples are all the evidence.
     evidence = total * min(2 * variance, 1.0)
-    optimism = evidence * _optimism(calibration.chances(shared), chosen, weights, variance)
+    optimism = evidence * _optimism(calibration.probabilities(shared), chosen, weights, variance)
     blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, evidence)
     discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
     coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
     fitted = (
         residuals + discount * leanings - (blend.ravel() @ errors.reshape(blend.size, -1)).reshape(count, -1)
     )
-    left_out = as_logits(_gently_moved(chances, fitted.T - discount * leaning)) - calibration.offsets
+    left_out = as_logits(_gently_moved(probabilities, fitted.T - discount * leaning)) - calibration.offsets
     unused = Unused.of(calibration.sharpness * logits, labels, weights)
     return Correction(reach, calibration, coefficients, shares, discount, unused), left_out
 
 
-def moved(chances: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """In proportion to `chances + change`, with the corner at zero rounded so that order is kept below it."""
-    total = chances + change
+def moved(probabilities: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """Odds in proportion to `probabilities + change`, rounded off at zero so that their order is kept."""
+    total = probabilities + change
     return total + np.hypot(total, _ROUNDING * change)
 
 
-def as_logits(chances: np.ndarray) -> np.ndarray:
-    return np.log(chances + np.finfo(chances.dtype).tiny)
+def as_logits(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(probabilities + np.finfo(probabilities.dtype).tiny)
 
 
 def _blend(errors: np.ndarray, optimism: float, evidence: float) -> np.ndarray:
@@ -116,26 +118,26 @@ def _blend(errors: np.ndarray, optimism: float, evidence: float) -> np.ndarray:
     return (odds @ _HALVES / odds.sum()).astype(np.float32)
 
 
-def _optimism(chances: np.ndarray, chosen: np.ndarray, weights: np.ndarray, variance: float) -> float:
+def _optimism(probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray, variance: float) -> float:
     """How much lower the head's squared error is here than on new texts, for having been trained on these.
 
     A head that has learned a few examples by heart gets them right while in doubt of them. One that learned
     from many like them is right and sure, and one that faces noisy labels is in doubt and often wrong.
     """
     total = float(weights.sum())
-    error = float(weights @ np.square(chosen - chances).sum(axis=1)) / total
-    doubt = 1 - float(weights @ np.square(chances).sum(axis=1)) / total
+    error = float(weights @ np.square(chosen - probabilities).sum(axis=1)) / total
+    doubt = 1 - float(weights @ np.square(probabilities).sum(axis=1)) / total
     skill, scale = max(1 - error / variance, 0.0), max(variance, 0.5)
     return min(_FEW / total, 1.0) * (skill**1.5 * max(doubt, 0.0) / _BY_HEART) ** 3 / scale**2
 
 
-def _gently_moved(chances: np.ndarray, change: np.ndarray) -> np.ndarray:
+def _gently_moved(probabilities: np.ndarray, change: np.ndarray) -> np.ndarray:
     """A fit is a little off for every label. Added as it is, that would flatten a head that is right."""
-    weight = chances + change * change
-    return moved(chances, change * weight / (weight + _NOISE**2))
+    weight = probabilities + change * change
+    return moved(probabilities, change * weight / (weight + _NOISE**2))
 
 
-def _leaning(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """How the chances of the labels in use differ from the person's own shares of them."""
+def _leaning(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """How the probabilities of the labels in use differ from the person's own shares of them."""
     used = np.sign(shares)
-    return chances * used - (chances @ used)[..., None] * shares
+    return probabilities * used - (probabilities @ used)[..., None] * shares

@@ -22,25 +22,25 @@ class Feedback(NamedTuple):
     anchors: Anchors
     coefficients: np.ndarray
 
-    def apply(self, chances: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-        """New `chances` for texts with these cosines to the anchors."""
+    def apply(self, probabilities: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        """New `probabilities` for texts with these cosines to the anchors."""
         share = _REACH.shares(cosines)
         if cosines.ndim == 1 and not share:
-            return chances
-        odds = moved(chances, share * (similarities(cosines) @ self.coefficients.T))
+            return probabilities
+        odds = moved(probabilities, share * (similarities(cosines) @ self.coefficients.T))
         return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def fit_feedback(
-    anchors: Anchors, weights: np.ndarray, shared: np.ndarray, chances: np.ndarray, labels: np.ndarray
+    anchors: Anchors, weights: np.ndarray, shared: np.ndarray, probabilities: np.ndarray, labels: np.ndarray
 ) -> Feedback | None:
     """It weakens, and then goes, if leaving each label out shows that the others mislead about it.
 
-    `shared` and `chances` [anchors, labels] are the head's probabilities, and the person's so far.
+    `shared` [anchors, labels] has the head's probabilities, and `probabilities` has the person's so far.
     """
     cosines = anchors.directions @ anchors.directions.T
     kernel, chosen = Kernel.of(cosines, weights, _RIDGES), labels == np.arange(shared.shape[1])[:, None]
-    residuals = (chosen - chances.T).astype(np.float32)
+    residuals = (chosen - probabilities.T).astype(np.float32)
     # Similar texts get only part of a correction, so it aims further, by as much as the head's error.
     targets = (residuals + chosen - shared.T).astype(np.float32)
     usable = np.ones(len(_RIDGES), bool)

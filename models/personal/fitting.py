@@ -120,8 +120,8 @@ def with_feedback(
     latest, features = latest[counted], read(latest.rows[counted])
     centre = rest.learned.anchors.centre if rest.learned else np.zeros(head.width, np.float32)
     anchors, outputs = Anchors.at(latest.rows, features, centre), head.outputs(features)
-    shared, chances = softmax(split(outputs, head.rank)[0]), rest.chances(outputs, features)
-    feedback = fit_feedback(anchors, weights[counted], shared, chances, latest.labels)
+    shared, probabilities = softmax(split(outputs, head.rank)[0]), rest.probabilities(outputs, features)
+    feedback = fit_feedback(anchors, weights[counted], shared, probabilities, latest.labels)
     if feedback is None:  # the very newest still count, or a noisy past would silence a new correction
         newest = slice(1 - LEAST_TO_JUDGE, None)
         return with_feedback(rest, head, latest[newest], read, weights[counted][newest])

@@ -69,7 +69,7 @@ class Personal:
             }
         )
 
-    def chances(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def probabilities(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
         """This person's probabilities, for one text or for many."""
         logits = with_taste(outputs, self.taste).astype(np.float64)
         first = self.learned or self.feedback
@@ -78,21 +78,21 @@ class Personal:
         direction = unit(features - first.anchors.centre)  # the two corrections have one centre
         if self.learned:
             anchors, correction = self.learned
-            chances = correction.apply(logits, direction @ anchors.directions.T, self.offsets)
+            probabilities = correction.apply(logits, direction @ anchors.directions.T, self.offsets)
         else:
-            chances = softmax(logits + self.offsets)
+            probabilities = softmax(logits + self.offsets)
         if self.feedback:
-            chances = self.feedback.apply(chances, direction @ self.feedback.anchors.directions.T)
-        return chances
+            probabilities = self.feedback.apply(probabilities, direction @ self.feedback.anchors.directions.T)
+        return probabilities
 
     def apply(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The same as logits."""
-        return as_logits(self.chances(outputs, features))
+        return as_logits(self.probabilities(outputs, features))
 
-    def informativeness(self, outputs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    def informativeness(self, outputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
         if self.taste is None:
-            return 1 - chances.max(axis=-1)
+            return 1 - probabilities.max(axis=-1)
         _, projections = split(outputs, len(self.taste.vector))
         return (projections @ self.taste.uncertainty * projections).sum(axis=(-2, -1))
 

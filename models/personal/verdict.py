@@ -13,18 +13,18 @@ _LIKE_OWN = 0.6
 """At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen."""
 
 
-def pinned(chances: np.ndarray, label: int) -> np.ndarray:
+def pinned(probabilities: np.ndarray, label: int) -> np.ndarray:
     """The probabilities of a text to which the owner gave this label by feedback."""
-    return (1 - _PINNED) * chances + _PINNED * (np.arange(len(chances)) == label)
+    return (1 - _PINNED) * probabilities + _PINNED * (np.arange(len(probabilities)) == label)
 
 
 def is_unsure(
-    chances: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
+    probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
 ) -> np.ndarray:
-    """For one text or many that the owner has not labelled, with `chances` [..., labels]."""
-    if chances.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
-        return np.asarray(_is_one_unsure(chances, features, personal, fleet))
-    top = np.partition(chances, -2, axis=-1)
+    """For one text or many that the owner has not labelled, with `probabilities` [..., labels]."""
+    if probabilities.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
+        return np.asarray(_is_one_unsure(probabilities, features, personal, fleet))
+    top = np.partition(probabilities, -2, axis=-1)
     close = top[..., -1] < _CLOSE * top[..., -2]
     if fleet is None or close.all():
         return close
@@ -36,9 +36,9 @@ def is_unsure(
 
 
 def _is_one_unsure(
-    chances: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
+    probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
 ) -> bool:
-    if np.count_nonzero(_CLOSE * chances > chances[chances.argmax()]) > 1:
+    if np.count_nonzero(_CLOSE * probabilities > probabilities[probabilities.argmax()]) > 1:
         return True
     if fleet is None or fleet.is_familiar(features):
         return False

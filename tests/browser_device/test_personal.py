@@ -27,14 +27,14 @@ OPENING = """
 
 PREDICT = """async ({ load, person, latest, texts, means }) => { OPENING
   const { sampleOf, fitPersonal, withFeedback } = await load("models/personal/fitting.js");
-  const { chances } = await load("models/personal/part.js");
+  const { probabilities } = await load("models/personal/part.js");
   const { isUnsure, pinned } = await load("models/personal/verdict.js");
   const fleet = (await load("models/survey.js")).parseMeans(means, head);
   const fitted = fitPersonal(head, structuredClone(sampleOf(shard, head.labels.length)));
   const personal = structuredClone(withFeedback(fitted, head, pick(shard, latest)));
-  const all = texts.map((text) => chances(personal, head, text));
+  const all = texts.map((text) => probabilities(personal, head, text));
   return {
-    chances: all,
+    probabilities: all,
     pinned: pinned(all[0], 1),
     unsure: [fleet, null].map((each) => texts.map((text, i) => isUnsure(all[i], text, personal, each))),
     taste: personal.taste,
@@ -93,13 +93,15 @@ def agreed(js, person, feedback=0, tolerance=2e-4):
     topics = np.arange(200) % 4
     fleet = LabelMeans.of([texts(topics, random)], topics % len(head.labels), head)
     personal = with_feedback(fit_personal(head, shard, person.read), head, shard[latest], person.read)
-    chances = personal.chances(head.outputs(new), new)
+    probabilities = personal.probabilities(head.outputs(new), new)
 
     found = js(PREDICT, person=person.crossing, latest=latest.tolist(), texts=list(new), means=fleet.data)
-    np.testing.assert_allclose(found["chances"], chances, atol=tolerance, rtol=0)
-    np.testing.assert_allclose(found["pinned"], pinned(chances[0], 1), atol=tolerance)
+    np.testing.assert_allclose(found["probabilities"], probabilities, atol=tolerance, rtol=0)
+    np.testing.assert_allclose(found["pinned"], pinned(probabilities[0], 1), atol=tolerance)
     np.testing.assert_allclose(found["taste"], personal.taste.vector if personal.taste else [], atol=1e-5)
-    assert found["unsure"] == [is_unsure(chances, new, personal, each).tolist() for each in (fleet, None)]
+    assert found["unsure"] == [
+        is_unsure(probabilities, new, personal, each).tolist() for each in (fleet, None)
+    ]
     parts = personal.learned, personal.feedback
     assert found["sizes"] == [len(part.anchors.rows) if part else 0 for part in parts]
     assert found["examples"] == personal.examples

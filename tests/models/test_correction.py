@@ -158,7 +158,7 @@ def recalls(topics, labels, count):
     head = Head(tuple(map(str, range(count))), "f", tensors)
     personal = fit_personal(head, shard_of(labels), broad_texts(topics).__getitem__)
     features = broad_texts(np.repeat(np.arange(count), 200), seed=1)
-    given = personal.chances(head.outputs(features), features).argmax(axis=1).reshape(count, -1)
+    given = personal.probabilities(head.outputs(features), features).argmax(axis=1).reshape(count, -1)
     return np.eye(count)[given].mean(axis=1)
 
 
@@ -220,14 +220,14 @@ def test_any_examples_give_finite_logits_that_survive_being_stored(seed, size, s
     personal = with_feedback(fit_personal(head, shard, read), head, shard, read)
     logits = personal.apply(outputs, features)
     assert np.isfinite(logits).all()
-    np.testing.assert_allclose(personal.chances(outputs[0], features[0]), np.exp(logits[0]), atol=1e-4)
+    np.testing.assert_allclose(personal.probabilities(outputs[0], features[0]), np.exp(logits[0]), atol=1e-4)
     np.testing.assert_array_equal(Personal.parse(personal.data, head, read).apply(outputs, features), logits)
 
 
 def test_many_texts_that_the_encoder_cannot_tell_apart_get_the_commonest_label():
     features, head = texts([0])[[0] * 600], head_for(np.arange(TOPICS) % 2)
     personal = fit_personal(head, shard_of((np.arange(600) % 7 > 0).astype(int)), features.__getitem__)
-    assert personal.chances(head.outputs(features[0]), features[0]).argmax() == 1
+    assert personal.probabilities(head.outputs(features[0]), features[0]).argmax() == 1
 
 
 def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_labels():
@@ -251,18 +251,18 @@ def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_la
 
 def test_a_pinned_label_wins_and_close_labels_are_unsure():
     assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
-    chances = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]])
-    assert is_unsure(chances, texts([0, 1]), Personal.blank(3, 0), None).tolist() == [True, False]
+    probabilities = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]])
+    assert is_unsure(probabilities, texts([0, 1]), Personal.blank(3, 0), None).tolist() == [True, False]
 
 
 def test_one_text_is_unsure_exactly_when_it_would_be_among_many():
     random = np.random.default_rng(0)
     features, labels = random.normal(size=(200, 16)).astype(np.float32), np.arange(20) % 3
-    head, chances = Head.blank("abc", "id", 16), random.dirichlet(np.ones(3), 200)
+    head, probabilities = Head.blank("abc", "id", 16), random.dirichlet(np.ones(3), 200)
     fleet = LabelMeans(3 * features[:3], np.ones(3) / 3, 1.0)
     personal = fit_personal(head, shard_of(labels), features.__getitem__)
-    many = is_unsure(chances, features, personal, fleet)
+    many = is_unsure(probabilities, features, personal, fleet)
     assert [
-        is_unsure(*each, personal, fleet) for each in zip(chances, features, strict=True)
+        is_unsure(*each, personal, fleet) for each in zip(probabilities, features, strict=True)
     ] == many.tolist()
-    assert is_unsure(chances, features, personal, None).sum() < many.sum() < len(many)
+    assert is_unsure(probabilities, features, personal, None).sum() < many.sum() < len(many)

@@ -105,7 +105,7 @@ def test_with_no_labels_a_person_gets_the_shared_answer():
     outputs, read = head.outputs(features), features.__getitem__
     for personal in (fit_personal(head, shard_of(np.zeros(0, int)), read), Personal.parse(b"", head, read)):
         np.testing.assert_allclose(
-            Personal.parse(personal.data, head, read).chances(outputs, features),
+            Personal.parse(personal.data, head, read).probabilities(outputs, features),
             softmax(head.logits(features)),
             atol=1e-6,
         )

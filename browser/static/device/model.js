@@ -1,7 +1,7 @@
 // Follows device_app/model.py: the frozen encoder, the shared head and the personal part.
 
 import { LATEST_FEEDBACK, withFeedback } from "../models/personal/fitting.js";
-import { blankPersonal, chances as chancesOf } from "../models/personal/part.js";
+import { blankPersonal, probabilities as probabilitiesOf } from "../models/personal/part.js";
 import { isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
@@ -75,14 +75,14 @@ export class Model {
       this.#library.examplesOf(text),
     ]);
     const own = examples.filter(({ label }) => head.labels.includes(label));
-    let chances = chancesOf(personal, head, features);
+    let probabilities = probabilitiesOf(personal, head, features);
     for (const { label, given } of own) {
-      if (given) chances = pinned(chances, head.labels.indexOf(label));
+      if (given) probabilities = pinned(probabilities, head.labels.indexOf(label));
     }
     /** @type {[string, number][]} */
-    const scores = head.labels.map((label, place) => [label, chances[place]]);
+    const scores = head.labels.map((label, place) => [label, probabilities[place]]);
     scores.sort((one, other) => other[1] - one[1]);
-    const unsure = !own.length && (!isLegible || isUnsure(chances, features, personal, means));
+    const unsure = !own.length && (!isLegible || isUnsure(probabilities, features, personal, means));
     return { text, label: scores[0][0], scores, unsure, own: own.map(({ label }) => label) };
   }
 

@@ -27,12 +27,12 @@ export function normalised(odds) {
 
 /**
  * What probabilities lack of being sure of this label.
- * @param {Vector} chances
+ * @param {Vector} probabilities
  * @param {number} label
  */
-export function residual(chances, label) {
-  const lacking = new Float64Array(chances.length);
-  for (let each = 0; each < lacking.length; each++) lacking[each] = Number(each === label) - chances[each];
+export function residual(probabilities, label) {
+  const lacking = new Float64Array(probabilities.length);
+  for (let each = 0; each < lacking.length; each++) lacking[each] = Number(each === label) - probabilities[each];
   return lacking;
 }
 

@@ -33,7 +33,7 @@ export function descent(logits, label, adaptation) {
   const lacking = residual(plain, label);
   if (!adaptation) return lacking;
   const { emphasis, plainFactor, adaptedFactor } = adaptation;
-  const adapted = plain.map((chance, each) => chance * emphasis[each]);
+  const adapted = plain.map((probability, each) => probability * emphasis[each]);
   const pull = residual(softmax(adapted), label).map((lack, each) => lack * adapted[each]);
   const total = sum(pull);
   return lacking.map((lack, each) => plainFactor * lack + adaptedFactor * (pull[each] - plain[each] * total));

@@ -44,10 +44,10 @@ const LEAST_FLOAT32 = 2 ** -126;
  */
 export function corrected({ reach, calibration, coefficients, shares, discount, bars }, logits, cosines, offsets) {
   const share = shareWithin(reach, cosines) * (1 - keptShare(bars, scaled(logits, calibration.sharpness), cosines));
-  const chances = calibrated(calibration, logits, share);
-  const change = plus(fittedAt(coefficients, cosines), leaningOf(chances, shares), -discount);
+  const probabilities = calibrated(calibration, logits, share);
+  const change = plus(fittedAt(coefficients, cosines), leaningOf(probabilities, shares), -discount);
   const rest = plus(offsets, calibration.offsets, -1);
-  return normalised(chances.map((chance, i) => gentlyMoved(chance, share * change[i]) * Math.exp(share * rest[i])));
+  return normalised(probabilities.map((each, i) => gentlyMoved(each, share * change[i]) * Math.exp(share * rest[i])));
 }
 
 /**
@@ -61,11 +61,11 @@ export function corrected({ reach, calibration, coefficients, shares, discount, 
 export function fitCorrection({ shard: { labels }, kernel, reach }, logits, shared) {
   const [size, count] = [labels.length, logits[0].length];
   const calibration = calibrationOf(logits, labels);
-  const chances = logits.map((row) => calibrated(calibration, row));
+  const probabilities = logits.map((row) => calibrated(calibration, row));
   const shares = labelCounts(labels, count).map((uses) => uses / size);
-  const leanings = chances.map((row) => leaningOf(row, shares));
+  const leanings = probabilities.map((row) => leaningOf(row, shares));
   // The fit is linear in its targets, so these two halves give the errors under every discount.
-  const targets = [chances.map((row, i) => residual(row, labels[i])), leanings].flatMap(transposed);
+  const targets = [probabilities.map((row, i) => residual(row, labels[i])), leanings].flatMap(transposed);
   for (const row of targets) {
     const usual = sum(row) / (size + HALF_TRUST); // how often a label comes is the offsets' business
     for (let i = 0; i < size; i++) row[i] -= usual;
@@ -87,9 +87,9 @@ export function fitCorrection({ shard: { labels }, kernel, reach }, logits, shar
     const rows = [label, count + label].flatMap((column) => [targets, ...errors].map((table) => table[column]));
     return sumOfRows(rows, factors);
   });
-  const leftOut = chances.map((row, i) =>
-    row.map((chance, label) => {
-      const odds = gentlyMoved(chance, fitted[label][i] - discount * leanings[i][label]);
+  const leftOut = probabilities.map((row, i) =>
+    row.map((probability, label) => {
+      const odds = gentlyMoved(probability, fitted[label][i] - discount * leanings[i][label]);
       return Math.log(odds + LEAST_FLOAT32) - calibration.offsets[label];
     }),
   );
@@ -98,12 +98,12 @@ export function fitCorrection({ shard: { labels }, kernel, reach }, logits, shar
 }
 
 /**
- * In proportion to `chance + change`, with the corner at zero rounded so that order is kept below it.
- * @param {number} chance
+ * In proportion to `probability + change`, with the corner at zero rounded so that order is kept below it.
+ * @param {number} probability
  * @param {number} change
  */
-export function moved(chance, change) {
-  return chance + change + Math.hypot(chance + change, ROUNDING * change);
+export function moved(probability, change) {
+  return probability + change + Math.hypot(probability + change, ROUNDING * change);
 }
 
 /**
@@ -137,33 +137,33 @@ function blend(losses, optimism, evidence) {
 
 /**
  * How much lower the head's squared error is here than on new texts, for having been trained on these.
- * @param {Float64Array[]} chances
+ * @param {Float64Array[]} probabilities
  * @param {number[]} labels
  * @param {number} variance
  */
-function optimismOf(chances, labels, variance) {
-  const error = mean(chances.map((row, i) => residual(row, labels[i])).map((row) => dot(row, row)));
-  const doubt = Math.max(1 - mean(chances.map((row) => dot(row, row))), 0);
+function optimismOf(probabilities, labels, variance) {
+  const error = mean(probabilities.map((row, i) => residual(row, labels[i])).map((row) => dot(row, row)));
+  const doubt = Math.max(1 - mean(probabilities.map((row) => dot(row, row))), 0);
   const skill = Math.max(1 - error / variance, 0);
   return (Math.min(FEW / labels.length, 1) * ((skill ** 1.5 * doubt) / BY_HEART) ** 3) / Math.max(variance, 0.5) ** 2;
 }
 
 /**
  * A fit is a little off for every label. Added as it is, that would flatten a head that is right.
- * @param {number} chance
+ * @param {number} probability
  * @param {number} change
  */
-function gentlyMoved(chance, change) {
-  const weight = chance + change * change;
-  return moved(chance, (change * weight) / (weight + NOISE ** 2));
+function gentlyMoved(probability, change) {
+  const weight = probability + change * change;
+  return moved(probability, (change * weight) / (weight + NOISE ** 2));
 }
 
 /**
- * How the chances of the labels in use differ from the person's own shares of them.
- * @param {Float64Array} chances
+ * How the probabilities of the labels in use differ from the person's own shares of them.
+ * @param {Float64Array} probabilities
  * @param {Float64Array} shares
  */
-function leaningOf(chances, shares) {
-  const used = chances.map((chance, label) => (shares[label] ? chance : 0));
+function leaningOf(probabilities, shares) {
+  const used = probabilities.map((probability, label) => (shares[label] ? probability : 0));
   return plus(used, shares, -sum(used));
 }

@@ -20,31 +20,31 @@ const RIDGES = [0.1, 1];
 const DOUBT = 1;
 
 /**
- * New chances for a text with these cosines to the anchors.
+ * New probabilities for a text with these cosines to the anchors.
  * @param {Feedback} feedback
- * @param {Float64Array} chances
+ * @param {Float64Array} probabilities
  * @param {Float32Array} cosines
  */
-export function afterFeedback({ coefficients }, chances, cosines) {
+export function afterFeedback({ coefficients }, probabilities, cosines) {
   const share = shareWithin(REACH, cosines);
-  if (!share) return chances;
+  if (!share) return probabilities;
   const change = fittedAt(coefficients, cosines);
-  return normalised(chances.map((chance, label) => moved(chance, share * change[label])));
+  return normalised(probabilities.map((probability, label) => moved(probability, share * change[label])));
 }
 
 /**
  * It weakens, and then goes, if leaving each label out shows that the others mislead about it.
  * @param {Anchors} anchors
  * @param {Float64Array[]} shared [anchors, labels] The head's probabilities.
- * @param {Float64Array[]} chances The person's so far.
+ * @param {Float64Array[]} probabilities The person's so far.
  * @param {number[]} labels
  * @returns {Feedback | null}
  */
-export function fitFeedback(anchors, shared, chances, labels) {
+export function fitFeedback(anchors, shared, probabilities, labels) {
   const cosines = gram(anchors.directions);
   const reached = cosines.map((row, i) => shareWithin(REACH, row.map((cosine, k) => cosine - Number(k === i))));
   const kernel = kernelOf(cosines, RIDGES);
-  const residuals = chances.map((row, i) => residual(row, labels[i]));
+  const residuals = probabilities.map((row, i) => residual(row, labels[i]));
   // Similar texts get only part of a correction, so it aims further, by as much as the head's error.
   const targets = residuals.map((row, i) => plus(row, residual(shared[i], labels[i])));
   const { parts, errors } = regress(kernel, transposed(targets));

@@ -9,7 +9,7 @@ import { RIDGES, fitCorrection } from "./correction.js";
 import { LEAST_TO_JUDGE, fitFeedback } from "./feedback.js";
 import { HALF_TRUST, anchorsAt, cosinesTo, evenly, kernelOf } from "./kernel.js";
 import { fitOffsets } from "./offsets.js";
-import { blankPersonal, chances } from "./part.js";
+import { blankPersonal, probabilities } from "./part.js";
 import { reachOf } from "./reach.js";
 
 /** @typedef {import("../head.js").Head} Head */
@@ -95,7 +95,7 @@ export function withFeedback(personal, head, latest) {
   if (!labels.length) return rest;
   const anchors = anchorsAt(features, rest.learned?.anchors.centre ?? new Float32Array(head.width));
   const shared = outputsOfMany(head, features).map((row) => softmax(split(row, head.rank).logits));
-  const feedback = fitFeedback(anchors, shared, features.map((row) => chances(rest, head, row)), labels);
+  const feedback = fitFeedback(anchors, shared, features.map((row) => probabilities(rest, head, row)), labels);
   if (feedback) return { ...rest, feedback };
   // The very newest still count, or a noisy past would silence a new correction.
   return withFeedback(rest, head, pick(latest, range(labels.length).slice(1 - LEAST_TO_JUDGE)));

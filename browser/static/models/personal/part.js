@@ -38,7 +38,7 @@ export function blankPersonal({ labels, rank }) {
  * @param {Float32Array} features
  * @returns {Float64Array}
  */
-export function chances({ offsets, taste, learned, feedback }, head, features) {
+export function probabilities({ offsets, taste, learned, feedback }, head, features) {
   const logits = withTaste(outputs(head, features), taste);
   const own = learned
     ? corrected(learned.correction, logits, cosinesTo(learned.anchors, [features])[0], offsets)

@@ -4,7 +4,7 @@ import { outputsOfMany, split } from "../head.js";
 import { crossEntropy, macroF1 } from "../metrics.js";
 import { pick, sidesOf } from "../shard.js";
 import { fitPersonal, sampleWithin } from "./fitting.js";
-import { chances } from "./part.js";
+import { probabilities } from "./part.js";
 
 /** @typedef {import("../head.js").Head} Head */
 /** @typedef {import("../shard.js").Shard} Shard */
@@ -35,7 +35,7 @@ export function validationOf(shard) {
 export function metricsOf({ held: { features, labels }, sample }, head, rival) {
   const logitsOf = (/** @type {Head} */ one) => outputsOfMany(one, features).map((row) => split(row, one.rank).logits);
   const personal = fitPersonal(head, sample);
-  const [shared, own] = [logitsOf(head), features.map((row) => chances(personal, head, row).map(Math.log))];
+  const [shared, own] = [logitsOf(head), features.map((row) => probabilities(personal, head, row).map(Math.log))];
   return {
     examples: labels.length,
     loss: crossEntropy(shared, labels),

@@ -12,23 +12,23 @@ const LIKE_OWN = 0.6;
 
 /**
  * The probabilities of a text to which the owner gave this label by feedback.
- * @param {Float64Array} chances
+ * @param {Float64Array} probabilities
  * @param {number} label
  * @returns {Float64Array}
  */
-export function pinned(chances, label) {
-  return chances.map((chance, each) => (1 - PINNED) * chance + PINNED * Number(each === label));
+export function pinned(probabilities, label) {
+  return probabilities.map((probability, each) => (1 - PINNED) * probability + PINNED * Number(each === label));
 }
 
 /**
  * For a text that the owner has not labelled.
- * @param {Float64Array} chances
+ * @param {Float64Array} probabilities
  * @param {Float32Array} features
  * @param {import("./part.js").Personal} personal
  * @param {import("../survey.js").LabelMeans | null} fleet
  */
-export function isUnsure(chances, features, { learned, feedback }, fleet) {
-  const [second, first] = chances.slice().sort().subarray(-2);
+export function isUnsure(probabilities, features, { learned, feedback }, fleet) {
+  const [second, first] = probabilities.slice().sort().subarray(-2);
   if (first < CLOSE * second) return true;
   if (!fleet || isFamiliar(fleet, features)) return false;
   return ![learned, feedback].some((own) => own && largest(cosinesTo(own.anchors, [features])[0]) >= LIKE_OWN);
