@@ -26,7 +26,7 @@ from benchmarks.harness.proxy import proxy
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.moving import attach
 from edgewit.coordinator.store import Store
-from edgewit.demo.links import Carried, Conditions, Relay
+from edgewit.demo.links import Carried, LinkQuality, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.device_app.store import Store as DeviceStore
@@ -170,7 +170,7 @@ def run_with_faults(
             for _ in range(kills):
                 delay_s = random.uniform(0, 0.03)
                 gap = _HEADS_BETWEEN_CUTS * (len(head.data) + 1000)
-                relay.conditions = Conditions(delay_s, mean_bytes_between_cuts=gap, outage_s=0.1)
+                relay.conditions = LinkQuality(delay_s, mean_bytes_between_cuts=gap, outage_s=0.1)
                 await_uploads(int(random.integers(1, 2 * len(fleet))))
                 time.sleep(random.exponential(0.01))  # mostly within the handling of that upload
                 if random.random() >= _COORDINATOR_SHARE:

@@ -15,7 +15,7 @@ from .options.columns import column_options
 from .output import json_option, progress_bar, say, show
 
 if TYPE_CHECKING:
-    from ..texts.corpus.pages import Page
+    from ..texts.corpus.pages import SavedPage
 
 _KEYWORDS = ("oneliner", "one-liner", "humor", "humour", "joke", "funny")  # the paper's
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -127,7 +127,7 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
         raise EdgewitError(f"{out} is one of the inputs. Give --out another name.")
 
 
-def _read_pages(folder: Path, legacy_encoding: str | None) -> list["Page"]:
+def _read_pages(folder: Path, legacy_encoding: str | None) -> list["SavedPage"]:
     """One broken page among thousands is named and passed over."""
     from ..texts.corpus.pages import find_pages, read_page
 

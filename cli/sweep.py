@@ -14,7 +14,7 @@ from .output import json_option, progress_bar, say, show, table
 from .simulate import engine_options
 
 if TYPE_CHECKING:
-    from ..simulation.sweeps.summary import Spread, Sweep
+    from ..simulation.sweeps.summary import MeanAndDeviation, Sweep
 
 
 @click.command(
@@ -113,7 +113,7 @@ def _describe(swept: "Sweep", metric: str) -> str:
     from ..simulation.sweeps.grid import shown
     from ..simulation.sweeps.summary import VIEWS
 
-    def cell_text(spread: "Spread | None") -> str | None:
+    def cell_text(spread: "MeanAndDeviation | None") -> str | None:
         numbers = (spread.mean, spread.deviation) if spread else ()
         return " ± ".join(f"{n:.{3 if metric == 'auc' else 2}f}" for n in numbers if n is not None) or None
 

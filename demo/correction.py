@@ -9,7 +9,7 @@ from ..device_app import Device, Prediction
 _SHOWN = 2
 
 
-class Correction(msgspec.Struct, frozen=True):
+class CorrectedMistake(msgspec.Struct, frozen=True):
     """The device `name` gave `text` the label `before`, and gives it `after` now. `moved` followed it."""
 
     name: str
@@ -21,7 +21,7 @@ class Correction(msgspec.Struct, frozen=True):
     others: int
 
 
-def correct(device: Device, shown: Sequence[Prediction], truth: Sequence[str]) -> Correction:
+def correct(device: Device, shown: Sequence[Prediction], truth: Sequence[str]) -> CorrectedMistake:
     """Give the owner's own label for the text that the device was most wrong about."""
     place = min(range(len(shown)), key=lambda place: shown[place].scores[truth[place]])
     wrong = shown[place]
@@ -29,6 +29,6 @@ def correct(device: Device, shown: Sequence[Prediction], truth: Sequence[str]) -
     others = [each for each in shown if each is not wrong]
     moved = [each.text for each in others if device.predict(each.text).label != each.label]
     after = device.predict(wrong.text).label
-    return Correction(
+    return CorrectedMistake(
         device.status().name, wrong.text, wrong.label, after, moved[:_SHOWN], len(moved), len(others)
     )

@@ -26,7 +26,7 @@ _SETTINGS = {"taste_rank": 8, "rounds": 200, "cohort_size": 50, "server_learning
 _SHOWN = 3
 
 
-class Ranking(msgspec.Struct, frozen=True):
+class TopTexts(msgspec.Struct, frozen=True):
     """The texts that a device ranks first, of those that its owner has not rated."""
 
     name: str
@@ -34,7 +34,7 @@ class Ranking(msgspec.Struct, frozen=True):
     top: list[str]
 
 
-def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> list[Ranking]:
+def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> list[TopTexts]:
     from ..simulation.experiment import simulate
 
     say(
@@ -67,7 +67,7 @@ def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> lis
                 for text, label in rated.items():
                     device.feedback(text, label)
                 order = device.rank(item.text for item in sample[::3] if item.text not in rated)
-            rankings.append(Ranking(name, len(rated), [prediction.text for prediction in order[:_SHOWN]]))
+            rankings.append(TopTexts(name, len(rated), [prediction.text for prediction in order[:_SHOWN]]))
     return rankings
 
 

@@ -21,7 +21,7 @@ _BLOCKS_IN_FLIGHT = 256
 
 
 @dataclass(frozen=True)
-class Conditions:
+class LinkQuality:
     """The defaults are a perfect link. The delay is one way, and all connections share the bandwidth.
 
     A cut ends every connection in mid-stream, and new ones are turned away for `outage_s` after it. Cuts are
@@ -35,7 +35,7 @@ class Conditions:
     outage_s: float = 0.0
 
 
-PERFECT = Conditions()
+PERFECT = LinkQuality()
 
 
 class Carried(NamedTuple):
@@ -54,7 +54,7 @@ class Relay:
     """
 
     def __init__(
-        self, target: str, conditions: Conditions = PERFECT, *, seed: int = 0, record: bool = False
+        self, target: str, conditions: LinkQuality = PERFECT, *, seed: int = 0, record: bool = False
     ) -> None:
         self._target = urlsplit(target)
         if not is_loopback(self._target.hostname or "") or not self._target.port:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .links import Conditions
+from .links import LinkQuality
 
 _MBIT = 125_000  # in bytes
 
@@ -13,7 +13,7 @@ class Profile(NamedTuple):
 
     name: str
     threads: int
-    link: Conditions
+    link: LinkQuality
 
     @property
     def environment(self) -> dict[str, str]:
@@ -31,7 +31,7 @@ class Profile(NamedTuple):
 
 
 PROFILES = (
-    Profile("laptop", 4, Conditions(0.005, 20 * _MBIT, 100 * _MBIT)),
-    Profile("Raspberry Pi", 2, Conditions(0.02, 5 * _MBIT, 20 * _MBIT)),
-    Profile("phone", 1, Conditions(0.06, _MBIT, 4 * _MBIT, mean_bytes_between_cuts=80_000, outage_s=1.0)),
+    Profile("laptop", 4, LinkQuality(0.005, 20 * _MBIT, 100 * _MBIT)),
+    Profile("Raspberry Pi", 2, LinkQuality(0.02, 5 * _MBIT, 20 * _MBIT)),
+    Profile("phone", 1, LinkQuality(0.06, _MBIT, 4 * _MBIT, mean_bytes_between_cuts=80_000, outage_s=1.0)),
 )

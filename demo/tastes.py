@@ -27,8 +27,8 @@ from ..simulation.feature_store import cache_folder
 from ..texts.datasets.downloads import is_present
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..texts.datasets.sample import load_sample
-from .correction import Correction, correct
-from .crowd import Ranking, show_orders
+from .correction import CorrectedMistake, correct
+from .crowd import TopTexts, show_orders
 from .links import Relay
 from .processes import Child, Processes
 from .profiles import PROFILES
@@ -43,7 +43,7 @@ _DISAGREEMENTS = 4
 Say = Callable[[str], None]
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class DeviceScore(msgspec.Struct, frozen=True):
     """One device's macro F1 on texts that no device holds."""
 
     name: str
@@ -62,11 +62,11 @@ class Disagreement(msgspec.Struct, frozen=True):
 class DemoResult(msgspec.Struct, frozen=True):
     data: str
     rounds: int
-    devices: list[Outcome]
+    devices: list[DeviceScore]
     disagreements: list[Disagreement]
-    orders: list[Ranking]
+    orders: list[TopTexts]
     dashboard: str
-    correction: Correction
+    correction: CorrectedMistake
     link: str
 
 
@@ -115,7 +115,7 @@ def run_demo(
         rounds = _follow(folder / "run", devices, [processes.children[0], *agents], say)
         after = _predictions(devices, texts.test)
         outcomes = [
-            Outcome(
+            DeviceScore(
                 name,
                 alpha,
                 device.status().examples,

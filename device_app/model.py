@@ -13,7 +13,7 @@ from ..models.head import Head
 from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
 from ..models.personal.kernel import Read
 from ..models.personal.part import Personal
-from ..models.personal.validation import Validation
+from ..models.personal.validation import PreparedValidation
 from ..models.personal.verdict import is_unsure, pinned
 from ..models.survey import LabelMeans
 from ..protocol.messages import Metrics
@@ -62,7 +62,7 @@ class Model:
         self._current: Current | None = None
         self._version: int | None = None
         self._fleet_means: tuple[int | None, Head, LabelMeans | None] | None = None
-        self._validation: tuple[object, Validation, list[int]] | None = None
+        self._validation: tuple[object, PreparedValidation, list[int]] | None = None
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
         self._known: tuple[StoredModel, Current] | None = None  # so that the same bytes are parsed once
 
@@ -201,7 +201,7 @@ class Model:
                 self._validation, shard = None, store.shards.whole(head.feature_id, head.labels)
                 if not shard.held_out.any():
                     return None
-                validation = Validation.of(shard, self._reader(head))
+                validation = PreparedValidation.of(shard, self._reader(head))
                 self._validation = key, validation, shard.rows[validation.places].tolist()
             _, validation, rows = self._validation
             ours, theirs = [], []

@@ -112,7 +112,7 @@ def export_bundle(
         from safetensors.numpy import save
 
         from ..models.accelerator import choose_processor
-        from ..models.encoder import Graph
+        from ..models.encoder import OnnxGraph
         from ..models.tokens import TextReader
         from .graph import write_graph
         from .scaling import fit_scaling, with_edits
@@ -166,7 +166,7 @@ def export_bundle(
         progress(f"Fixing the feature scaling on {len(texts):,} texts")
         scaled_on = with_edits(texts) if recipe.pooling == "edit" else texts
         reader = TextReader(folder / TOKENIZER, recipe.pooling, max_length, prefix)
-        graph = Graph(folder / GRAPH)
+        graph = OnnxGraph(folder / GRAPH)
         scaling = fit_scaling(np.array([graph.pool(reader.read(text)) for text in scaled_on]))
         del graph  # an open graph would keep Windows from renaming the folder
         (folder / SCALING).write_bytes(save(scaling, metadata))

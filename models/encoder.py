@@ -17,7 +17,7 @@ from .tokens import TextReader, Tokens
 Features = NDArray[np.float32]
 
 
-class Graph:
+class OnnxGraph:
     """An encoder's ONNX graph, which gives pooled features before scaling."""
 
     def __init__(self, path: Path, threads: int = 1, cuda: bool = False) -> None:
@@ -56,7 +56,9 @@ class Encoder:
         try:
             self.reader = TextReader.of(bundle)
             file, layout = bundle.path / GRAPH, bundle.table
-            self._graph = Table(file, layout, manifest.precision) if layout else Graph(file, threads, cuda)
+            self._graph = (
+                Table(file, layout, manifest.precision) if layout else OnnxGraph(file, threads, cuda)
+            )
             scaling = load_file(bundle.path / SCALING)
             self._mean = scaling["mean"].astype(np.float32)
             self._deviation = scaling["deviation"].astype(np.float32)

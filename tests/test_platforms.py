@@ -88,8 +88,8 @@ def test_onnxruntimes_telemetry_is_also_turned_off_by_its_call():
 import onnxruntime
 onnxruntime.disable_telemetry_events = lambda: print("off")
 onnxruntime.InferenceSession = lambda *_, **__: exit()
-from edgewit.models.encoder import Graph
-Graph("encoder.onnx")
+from edgewit.models.encoder import OnnxGraph
+OnnxGraph("encoder.onnx")
 """
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     assert subprocess.check_output([sys.executable, "-P", "-c", script], env=environment).strip() == b"off"

@@ -25,7 +25,7 @@ from benchmarks.harness.phones import PHONE, Phone, as_table, chromium, lasting_
 from edgewit.coordinator.folder import create_run, first_head
 from edgewit.coordinator.join_link import join_link
 from edgewit.coordinator.store import Store
-from edgewit.demo.links import Conditions, Relay
+from edgewit.demo.links import LinkQuality, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.models.bundle import Bundle
@@ -35,7 +35,7 @@ from edgewit.protocol.settings import make_settings
 from edgewit.texts.datasets.public import load_splits
 from edgewit.texts.text import Example
 
-LINE = Conditions(delay_s=0.02, up_bytes_per_s=5e6 / 8, down_bytes_per_s=20e6 / 8)
+LINE = LinkQuality(delay_s=0.02, up_bytes_per_s=5e6 / 8, down_bytes_per_s=20e6 / 8)
 NAMES = ("first", "second", "third")
 
 _SLICE_S = 0.005

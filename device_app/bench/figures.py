@@ -11,7 +11,7 @@ CALLS_FOR_P95, CALLS_FOR_P99 = 20, 100
 """With fewer calls, not even one is expected beyond the percentile."""
 
 
-class Spread(msgspec.Struct, frozen=True):
+class MedianAndRange(msgspec.Struct, frozen=True):
     """The median of some repeats, and their range."""
 
     median: float
@@ -20,7 +20,7 @@ class Spread(msgspec.Struct, frozen=True):
     repeats: int
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread":
+    def of(cls, values: Sequence[float]) -> "MedianAndRange":
         median, least, most = map(_rounded, np.percentile(values, (50, 0, 100)))
         return cls(median, least, most, len(values))
 
@@ -54,9 +54,9 @@ class EnergyFigures(msgspec.Struct, frozen=True):
     source: str | None
     scope: str | None
     estimated: bool
-    idle_w: Spread | None
-    predict_j: Spread | None
-    round_j: Spread | None
+    idle_w: MedianAndRange | None
+    predict_j: MedianAndRange | None
+    round_j: MedianAndRange | None
 
 
 class Sizes(msgspec.Struct, frozen=True):
@@ -67,7 +67,7 @@ class Sizes(msgspec.Struct, frozen=True):
     delta: int | None
 
 
-class Figures(msgspec.Struct, frozen=True, kw_only=True):
+class BundleFigures(msgspec.Struct, frozen=True, kw_only=True):
     """One bundle's figures. Those of training are None if it cannot train, and `note` says why.
 
     `library` is what it trained with: torch or numpy.
@@ -76,16 +76,16 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     bundle: str
     threads: int
     examples: int
-    cold_start_s: Spread
+    cold_start_s: MedianAndRange
     predict_ms: Percentiles
-    predict_p50_ms: Spread
-    predict_cpu_s: Spread
+    predict_p50_ms: MedianAndRange
+    predict_cpu_s: MedianAndRange
     by_length: list[ByLength]
-    encode_texts_per_s: Spread
+    encode_texts_per_s: MedianAndRange
     feedback_ms: Percentiles
     first_round_s: float | None
-    train_s: Spread | None
-    round_cpu_s: Spread | None
+    train_s: MedianAndRange | None
+    round_cpu_s: MedianAndRange | None
     predict_rss_mb: float
     peak_rss_mb: float
     bytes: Sizes
@@ -94,7 +94,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     library: str = "torch"
 
     def message(self) -> Bench:
-        def energy(joules: Spread | None) -> Energy | None:
+        def energy(joules: MedianAndRange | None) -> Energy | None:
             source, scope = self.energy.source, self.energy.scope
             return Energy(joules.median, source, scope, estimated) if joules and source and scope else None
 
@@ -117,7 +117,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
 
 class Results(msgspec.Struct, frozen=True):
     hardware: Hardware
-    bundles: list[Figures]
+    bundles: list[BundleFigures]
 
     def as_json(self) -> dict[str, object]:
         """The first bundle's figures stand at the top too, so that one bundle is simple to read."""

@@ -26,8 +26,8 @@ from ..device import Device
 from ..model import Model
 from ..power import Power, Usage
 from ..store import Store
-from .figures import CALLS_FOR_P99, ByLength, EnergyFigures, Figures, Percentiles, Sizes, Spread
-from .running import Plan, make_scratch_home
+from .figures import CALLS_FOR_P99, BundleFigures, ByLength, EnergyFigures, MedianAndRange, Percentiles, Sizes
+from .running import ProbePlan, make_scratch_home
 
 EXAMPLES, _BATCH, _FEEDBACKS = 256, 64, 50
 WORDS = (8, 32, 96)
@@ -68,14 +68,14 @@ def time_calls(
 
 
 class Probe:
-    def __init__(self, plan: Plan, power: Power) -> None:
+    def __init__(self, plan: ProbePlan, power: Power) -> None:
         self._plan, self._power, self._home = plan, power, Path(plan.home)
         self._threads = plan.limits.threads
         self._repeats = 5 if plan.seconds >= 5 else 2
         self._texts = [item.text for item in load_sample()]
         self._idle_w: list[float] = []
 
-    def measure(self) -> Figures:
+    def measure(self) -> BundleFigures:
         bundle = Bundle.open(self._plan.bundle)
         head = make_scratch_home(self._home, bundle, self._plan.labels)
         examples = list(zip(self._texts, cycle(head.labels)))
@@ -98,14 +98,14 @@ class Probe:
             )
         on_numpy = f"It trained on NumPy. {library.note}".strip() if library.name == "numpy" else ""
         peak_mb = peak_rss_mb() + rounds.worker_mb
-        return Figures(
+        return BundleFigures(
             bundle=bundle.manifest.name,
             threads=self._threads,
             examples=EXAMPLES,
-            cold_start_s=Spread.of([self._cold_start_s() for _ in range(self._repeats)]),
+            cold_start_s=MedianAndRange.of([self._cold_start_s() for _ in range(self._repeats)]),
             predict_ms=Percentiles.of([ms for repeat in predictions for ms in repeat.times_ms]),
-            predict_p50_ms=Spread.of([median(repeat.times_ms) for repeat in predictions]),
-            predict_cpu_s=Spread.of(_cpu_s(predictions)),
+            predict_p50_ms=MedianAndRange.of([median(repeat.times_ms) for repeat in predictions]),
+            predict_cpu_s=MedianAndRange.of(_cpu_s(predictions)),
             by_length=list(self._by_length()),
             encode_texts_per_s=encoding,
             feedback_ms=Percentiles.of(feedback_ms),
@@ -127,12 +127,12 @@ class Probe:
             library=library.name,
         )
 
-    def _encode(self, store: Store, model: Model, examples: list[tuple[str, str]]) -> Spread:
+    def _encode(self, store: Store, model: Model, examples: list[tuple[str, str]]) -> MedianAndRange:
         store.examples.add(examples)
         model.encoder(model.current().bundle)
         times_ms = time_calls(model.encode_pending, iter([_BATCH] * (EXAMPLES // _BATCH)), float("inf"))
         model.refit()
-        return Spread.of([_BATCH / ms * 1e3 for ms in times_ms])
+        return MedianAndRange.of([_BATCH / ms * 1e3 for ms in times_ms])
 
     def _repeat(
         self,
@@ -206,12 +206,12 @@ def _joules(repeats: Sequence[Repeat]) -> list[float]:
     return [usage.energy_j / len(times) for times, usage in repeats if usage.energy_j is not None]
 
 
-def _spread(values: Sequence[float]) -> Spread | None:
-    return Spread.of(values) if values else None
+def _spread(values: Sequence[float]) -> MedianAndRange | None:
+    return MedianAndRange.of(values) if values else None
 
 
 def main() -> None:
-    plan = msgspec.json.decode(sys.stdin.buffer.read(), type=Plan)
+    plan = msgspec.json.decode(sys.stdin.buffer.read(), type=ProbePlan)
     try:
         with closing(Power(plan.limits)) as power:
             Path(plan.result).write_bytes(msgspec.json.encode(Probe(plan, power).measure()))

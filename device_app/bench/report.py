@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from .figures import Figures, Percentiles, Results, Spread, number
-from .tables import HOW_TO_READ, Row, lengths, summary
+from .figures import BundleFigures, MedianAndRange, Percentiles, Results, number
+from .tables import HOW_TO_READ, FigureRow, lengths, summary
 from .verdict import verdict
 
 _STYLE = """
@@ -54,7 +54,10 @@ class Bar(NamedTuple):
 
 def render_report(results: Results) -> str:
     def compared(
-        title: str, pick: Callable[[Figures], Spread | float | None], scale: float = 1, better: str = "lower"
+        title: str,
+        pick: Callable[[BundleFigures], MedianAndRange | float | None],
+        scale: float = 1,
+        better: str = "lower",
     ) -> str:
         values = [(place, f.bundle, pick(f)) for place, f in enumerate(results.bundles)]
         return _plot(
@@ -92,8 +95,8 @@ def render_report(results: Results) -> str:
     )
 
 
-def _bar(label: str, series: int, value: Spread | Percentiles | float, scale: float = 1) -> Bar:
-    if isinstance(value, Spread):
+def _bar(label: str, series: int, value: MedianAndRange | Percentiles | float, scale: float = 1) -> Bar:
+    if isinstance(value, MedianAndRange):
         return Bar(label, series, value.median * scale, value.least * scale, value.most * scale)
     if isinstance(value, Percentiles):
         return Bar(label, series, value.p50, value.p50, max(value.supported().values()))
@@ -132,7 +135,7 @@ def _plot(title: str, better: str, bars: Sequence[Bar], top: float = 0.0) -> str
     )
 
 
-def _table(title: str, bundles: Sequence[str], rows: Sequence[Row]) -> str:
+def _table(title: str, bundles: Sequence[str], rows: Sequence[FigureRow]) -> str:
     """On a narrow screen the cells stack, and so each carries its bundle's name."""
     marks = [f' data-bundle="{escape(name)}"' if len(bundles) > 1 else "" for name in bundles]
     head = "".join(f'<th scope="col">{escape(name)}</th>' for name in ("Figure", *bundles))

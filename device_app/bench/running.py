@@ -24,11 +24,11 @@ from ..hardware import describe_hardware
 from ..limits import Limits
 from ..model import Model
 from ..store import STORE, Store
-from .figures import Figures, Results
+from .figures import BundleFigures, Results
 
 
-class Plan(msgspec.Struct, frozen=True):
-    """What the probe is to do. It writes `Figures`, or else the words of an error, to `result`."""
+class ProbePlan(msgspec.Struct, frozen=True):
+    """What the probe is to do. It writes `BundleFigures`, or else the words of an error, to `result`."""
 
     bundle: str
     labels: tuple[str, ...]
@@ -64,7 +64,7 @@ def run_bench(
     return Results(describe_hardware(), measured)
 
 
-def send_bench(store: Store, figures: Figures) -> None:
+def send_bench(store: Store, figures: BundleFigures) -> None:
     with closing(client_for(store)) as client:
         client.post("bench", figures.message(), Receipt)
 
@@ -86,10 +86,10 @@ def make_scratch_home(home: Path, bundle: Bundle, labels: Sequence[str]) -> Head
     return head
 
 
-def _probe(bundle: Path, labels: tuple[str, ...], limits: Limits, seconds: float) -> Figures:
+def _probe(bundle: Path, labels: tuple[str, ...], limits: Limits, seconds: float) -> BundleFigures:
     with tempfile.TemporaryDirectory(prefix="edgewit-bench-") as scratch:
         result = Path(scratch, "result.json")
-        plan = Plan(str(bundle), labels, limits, seconds, str(Path(scratch, "home")), str(result))
+        plan = ProbePlan(str(bundle), labels, limits, seconds, str(Path(scratch, "home")), str(result))
         done = subprocess.run(
             [sys.executable, "-P", "-m", f"{__package__}.probe"],
             input=msgspec.json.encode(plan),
@@ -100,7 +100,7 @@ def _probe(bundle: Path, labels: tuple[str, ...], limits: Limits, seconds: float
             raise EdgewitError(
                 f"Measuring {bundle} ended with exit code {done.returncode}. Check that it fits in memory."
             )
-        figures = msgspec.json.decode(result.read_bytes(), type=Figures | str)
+        figures = msgspec.json.decode(result.read_bytes(), type=BundleFigures | str)
     if isinstance(figures, str):
         raise EdgewitError(figures)
     return figures

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .figures import CALLS_FOR_P95, CALLS_FOR_P99, Figures, Percentiles, Results, Spread, number
+from .figures import CALLS_FOR_P95, CALLS_FOR_P99, BundleFigures, MedianAndRange, Percentiles, Results, number
 
 HOW_TO_READ = (
     "Figures are medians, with the range of their repeats. "
@@ -11,7 +11,7 @@ HOW_TO_READ = (
 )
 
 
-class Row(NamedTuple):
+class FigureRow(NamedTuple):
     """`better` is "lower" or "higher". There is a cell for each bundle."""
 
     title: str
@@ -19,19 +19,19 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def summary(results: Results) -> list[Row]:
+def summary(results: Results) -> list[FigureRow]:
     """A row for each figure that some bundle has."""
     mark = " (estimated)" if results.bundles[0].energy.estimated else ""
     rows = [
-        Row(title.format(mark), better, [cell(figures) for figures in results.bundles])
+        FigureRow(title.format(mark), better, [cell(figures) for figures in results.bundles])
         for title, better, cell in _ROWS
     ]
     return [row for row in rows if set(row.cells) != {"-"}]
 
 
-def lengths(results: Results) -> list[Row]:
+def lengths(results: Results) -> list[FigureRow]:
     return [
-        Row(
+        FigureRow(
             f"{cells[0].words} words, {cells[0].threads} thread{'s' * (cells[0].threads > 1)}, ms",
             "lower",
             [_percentiles(cell.predict_ms) for cell in cells],
@@ -40,7 +40,7 @@ def lengths(results: Results) -> list[Row]:
     ]
 
 
-def _range(spread: Spread | None, scale: float = 1) -> str:
+def _range(spread: MedianAndRange | None, scale: float = 1) -> str:
     if spread is None:
         return "-"
     median, least, most = (number(value * scale) for value in (spread.median, spread.least, spread.most))
@@ -58,7 +58,7 @@ def _once(value: float | None) -> str:
     return "-" if value is None else f"{number(value)} (once)"
 
 
-_ROWS: list[tuple[str, str, Callable[[Figures], str]]] = [
+_ROWS: list[tuple[str, str, Callable[[BundleFigures], str]]] = [
     ("Cold start, s", "lower", lambda f: _range(f.cold_start_s)),
     ("Predict, ms", "lower", lambda f: _percentiles(f.predict_ms)),
     ("Predict p50 by repeat, ms", "lower", lambda f: _range(f.predict_p50_ms)),

@@ -28,14 +28,14 @@ _F1_MARGIN = 3.0
 _LEAST_WEIGHT = 1e-3
 
 
-class Budget(NamedTuple):
+class FitSize(NamedTuple):
     """A fit takes about `examples` x `anchors` x (`anchors` + width + labels) steps."""
 
     examples: int
     anchors: int
 
 
-FULL = Budget(examples=4096, anchors=512)
+FULL = FitSize(examples=4096, anchors=512)
 
 
 class Sample(NamedTuple):

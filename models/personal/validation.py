@@ -11,17 +11,17 @@ from ...protocol.messages import Metrics
 from ..metrics import cross_entropy, score
 from ..shard import Shard
 from .correction import as_logits
-from .fitting import Budget, Sample, fit_to_sample, in_blocks, prepare
+from .fitting import FitSize, Sample, fit_to_sample, in_blocks, prepare
 from .kernel import Read, evenly
 from .part import split, with_taste
 
-QUICK = Budget(examples=512, anchors=128)
+QUICK = FitSize(examples=512, anchors=128)
 
 _KEPT_BYTES = 128 * 2**20
 
 
-class Validation(NamedTuple):
-    """All that does not depend on the head.
+class PreparedValidation(NamedTuple):
+    """The part of a validation that does not depend on the head, and so can be kept between rounds.
 
     `places` in the shard are the sample's and then the held-out ones, which have these `labels`, and these
     `cosines` to the sample's anchors.
@@ -33,7 +33,7 @@ class Validation(NamedTuple):
     cosines: np.ndarray
 
     @classmethod
-    def of(cls, shard: Shard, read: Read) -> "Validation":
+    def of(cls, shard: Shard, read: Read) -> "PreparedValidation":
         """For a shard that holds some examples out."""
         held, rest = np.flatnonzero(shard.held_out), np.flatnonzero(~shard.held_out)
         rest = rest[evenly(len(rest), QUICK.examples)]
@@ -69,7 +69,7 @@ class Validations:
 
     def __init__(self, read: Read) -> None:
         self._read, self._room = read, _KEPT_BYTES
-        self._kept: dict[str, Validation] = {}
+        self._kept: dict[str, PreparedValidation] = {}
 
     def metrics(
         self, shard: Shard, outputs: np.ndarray, rival_outputs: np.ndarray | None, rank: int
@@ -79,7 +79,7 @@ class Validations:
             return None
         validation = self._kept.get(shard.device)
         if validation is None:
-            validation = Validation.of(shard, self._read)
+            validation = PreparedValidation.of(shard, self._read)
             if validation.bytes <= self._room:
                 self._kept[shard.device] = validation
                 self._room -= validation.bytes

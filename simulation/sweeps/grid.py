@@ -24,7 +24,7 @@ MAX_RUNS = 10_000
 Value = bool | int | float | str | None
 
 
-class Job(NamedTuple):
+class SweepJob(NamedTuple):
     """One simulation. `varied` is its place in the grid, which its seeds share."""
 
     varied: dict[str, Value]
@@ -40,7 +40,7 @@ def plan(
     settings: Mapping[str, object],
     layout: Layout,
     defaults: Defaults | None = None,
-) -> list[Job]:
+) -> list[SweepJob]:
     """The jobs, with the last key changing fastest and each place's seeds together."""
     axes = {key: _axis(key, values) for key, values in vary.items()}
     if seeds < 1:
@@ -100,7 +100,7 @@ def _axis(key: str, values: Iterable[object]) -> list[object]:
 
 def _job(
     place: Mapping[str, Any], fixed: Mapping[str, object], layout: Layout, defaults: Defaults | None
-) -> Job:
+) -> SweepJob:
     varied = {key: value for key, value in place.items() if key in Settings.__struct_fields__}
     settings = make_settings({**fixed, **varied}, defaults)
     if "strategy" in place and settings.strategy in BUILT_IN:  # options are the other ones'
@@ -115,7 +115,7 @@ def _job(
     if (mode := str(place.get("mode", "federated")).lower()) not in get_args(Mode):
         raise EdgewitError(f"The modes are: {', '.join(get_args(Mode))}.")
     taken = {**asdict(settings), **asdict(layout), "mode": mode, "alphas": _name_of(layout.alphas)}
-    return Job({key: taken[key] for key in place}, settings, layout, mode)  # type: ignore[arg-type]
+    return SweepJob({key: taken[key] for key in place}, settings, layout, mode)  # type: ignore[arg-type]
 
 
 def _layout_value(key: str, value: object) -> object:
@@ -137,7 +137,7 @@ def _name_of(alphas: tuple[float, ...] | None) -> Value:
     return next((name for name, group in GROUPS.items() if group == alphas), "+".join(map(shown, alphas)))
 
 
-def _devices(data: Data, job: Job) -> int:
+def _devices(data: Data, job: SweepJob) -> int:
     population = deal(data, job.layout, job.settings.seed)
     if not population.trials:
         raise EdgewitError(f"No examples fall in the {data.split} split, so nothing can be scored. Add more.")

@@ -22,7 +22,7 @@ from ..experiment import Result, simulate
 from ..features import encode_texts
 from ..identity import run_identity
 from ..partitions import Layout
-from .grid import Job, blamed, plan
+from .grid import SweepJob, blamed, plan
 from .store import SweepStore, defaults_of
 from .summary import METRICS, Cell, Sweep, write_tables
 
@@ -85,7 +85,7 @@ def sweep(
     return swept
 
 
-def _run(shared: tuple[Data, Bundle, np.ndarray], job: Job) -> Result:
+def _run(shared: tuple[Data, Bundle, np.ndarray], job: SweepJob) -> Result:
     """On one CPU thread, since the order of a sum, and so its last bits, would follow the threads."""
     data, bundle, features = shared
     features = np.require(features, requirements="W")  # Ray's arrays are read-only, which torch warns of

@@ -11,7 +11,7 @@ from ...protocol.errors import EdgewitError
 from ...protocol.settings import identifying_values, new_run_defaults
 from ...storage.database import Database
 from ..experiment import Result
-from .grid import Job
+from .grid import SweepJob
 
 _STORE = "sweep.sqlite3"
 _MIGRATIONS = (
@@ -58,11 +58,11 @@ class SweepStore(Database):
                 "Choose another --out."
             )
 
-    def result(self, job: Job) -> Result | None:
+    def result(self, job: SweepJob) -> Result | None:
         record = self.value("SELECT result FROM runs WHERE job = ?", self._key(job))
         return record and self.decoded(record, Result)
 
-    def add(self, job: Job, result: Result) -> None:
+    def add(self, job: SweepJob, result: Result) -> None:
         with self.transaction(durable=False):
             self.execute(
                 "INSERT OR REPLACE INTO runs VALUES (?, ?)", self._key(job), msgspec.json.encode(result)
@@ -71,6 +71,6 @@ class SweepStore(Database):
     def _has_runs(self) -> bool:
         return bool(self.value("SELECT 1 FROM runs LIMIT 1"))
 
-    def _key(self, job: Job) -> bytes:
+    def _key(self, job: SweepJob) -> bytes:
         described = [identifying_values(job.settings, self.defaults), job.layout, job.mode]
         return hashlib.sha256(msgspec.json.encode(described) + source_of(job.settings)).digest()

@@ -18,7 +18,7 @@ VIEWS = {"personal": "test", "shared": "shared", "pooled": "pooled"}
 _SCORES = [f"{view}_{metric}" for view in VIEWS for metric in METRICS]
 
 
-class Spread(msgspec.Struct, frozen=True):
+class MeanAndDeviation(msgspec.Struct, frozen=True):
     """`deviation` is the sample standard deviation, which one seed does not have."""
 
     mean: float
@@ -29,7 +29,7 @@ class Cell(msgspec.Struct, frozen=True):
     """One place in the grid. `scores` has names such as "personal_macro_f1", and `runs` has one a seed."""
 
     varied: dict[str, Value]
-    scores: dict[str, Spread]
+    scores: dict[str, MeanAndDeviation]
     runs: list[Result]
 
     @classmethod
@@ -38,7 +38,7 @@ class Cell(msgspec.Struct, frozen=True):
         for name, column in zip(_SCORES, zip(*map(_scores_of, runs), strict=True), strict=True):
             if values := [value for value in column if value is not None]:
                 deviation = round(statistics.stdev(values), 6) if len(values) > 1 else None
-                scores[name] = Spread(round(statistics.mean(values), 6), deviation)
+                scores[name] = MeanAndDeviation(round(statistics.mean(values), 6), deviation)
         return cls(varied, scores, runs)
 
 
@@ -54,7 +54,7 @@ class Sweep(msgspec.Struct, frozen=True, kw_only=True):
 
 def write_tables(sweep: Sweep, folder: Path) -> None:
     """summary.csv has a row a cell, runs.csv a row a run, and sweep.json everything."""
-    about, parts = (sweep.data, sweep.split), Spread.__struct_fields__
+    about, parts = (sweep.data, sweep.split), MeanAndDeviation.__struct_fields__
     summary: list[Sequence[object]] = [
         ("data", "split", *sweep.keys, "seeds", *(f"{name}_{part}" for name in _SCORES for part in parts))
     ]

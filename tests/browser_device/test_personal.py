@@ -10,7 +10,7 @@ import pytest
 from edgewit.models.head import Head
 from edgewit.models.personal.fitting import FULL, LATEST_FEEDBACK, fit_personal, with_feedback
 from edgewit.models.personal.offsets import fit_offsets
-from edgewit.models.personal.validation import Validation
+from edgewit.models.personal.validation import PreparedValidation
 from edgewit.models.personal.verdict import is_unsure, pinned
 from edgewit.models.shard import Shard
 from edgewit.models.survey import LabelMeans
@@ -189,7 +189,7 @@ def test_offsets_round_their_slack_as_python_does(js, size, wins, lean):
 def test_metrics_are_pythons(js, size, count, rank):
     person = Person.of(size, count, rank)
     rival = Person.of(size, count, rank, sureness=1).head if size % 2 == 0 else None
-    validation = Validation.of(person.shard, person.read)
+    validation = PreparedValidation.of(person.shard, person.read)
     features = person.features[validation.places]
     expected = validation.metrics(person.head.outputs(features), rival and rival.outputs(features), rank)
     found = js(VALIDATE, person=person.crossing, rival=rival and rival.data)

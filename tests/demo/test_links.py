@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from edgewit.demo.links import Conditions, Relay
+from edgewit.demo.links import LinkQuality, Relay
 from edgewit.demo.profiles import PROFILES
 from edgewit.protocol.errors import EdgewitError
 from tests.rig import rated
@@ -61,7 +61,8 @@ def test_a_relay_carries_counts_and_records_every_byte(target):
 
 
 @pytest.mark.parametrize(
-    "conditions", [Conditions(delay_s=0.1), Conditions(up_bytes_per_s=1e6), Conditions(down_bytes_per_s=1e6)]
+    "conditions",
+    [LinkQuality(delay_s=0.1), LinkQuality(up_bytes_per_s=1e6), LinkQuality(down_bytes_per_s=1e6)],
 )
 def test_nothing_arrives_sooner_than_the_link_allows(target, conditions):
     with Relay(target, conditions) as relay:
@@ -72,7 +73,7 @@ def test_nothing_arrives_sooner_than_the_link_allows(target, conditions):
 
 def test_a_seed_repeats_the_byte_at_which_the_link_is_cut(target):
     def carried(seed):
-        with Relay(target, Conditions(mean_bytes_between_cuts=9000, outage_s=math.inf), seed=seed) as relay:
+        with Relay(target, LinkQuality(mean_bytes_between_cuts=9000, outage_s=math.inf), seed=seed) as relay:
             assert exchange(relay, DATA) == exchange(relay, b"again") == b""
         assert (relay.cuts, relay.connections) == (1, 1)
         return relay.bytes["up"]

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from pytest import approx
 
-from edgewit.device_app.bench.figures import Percentiles, Results, Spread, number
+from edgewit.device_app.bench.figures import MedianAndRange, Percentiles, Results, number
 from edgewit.device_app.bench.report import render_report
 from edgewit.device_app.bench.tables import lengths
 from edgewit.device_app.bench.verdict import verdict
@@ -20,7 +20,7 @@ QUICKLY = ("device", "bench", "--seconds", 0.1)
 
 def test_summaries_match_hand_calculations():
     assert Percentiles.of(range(101)) == Percentiles(50, 95, 99, 101)
-    assert Spread.of([9, 1, 2]) == Spread(2, 1, 9, 3)
+    assert MedianAndRange.of([9, 1, 2]) == MedianAndRange(2, 1, 9, 3)
     assert [number(value) for value in (0.00001234, 2.5, 99.96, 12345.6)] == [
         "0.0000123",
         "2.5",

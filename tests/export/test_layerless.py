@@ -20,7 +20,7 @@ from edgewit.export import export_bundle
 from edgewit.export.recipes import RECIPES
 from edgewit.export.standalone import write_classifier
 from edgewit.models.bundle import GRAPH, SCALING, TABLE, TOKENIZER, Bundle
-from edgewit.models.encoder import Encoder, Graph
+from edgewit.models.encoder import Encoder, OnnxGraph
 from edgewit.models.layerless.bag import BagReader
 from edgewit.models.metrics import softmax
 from edgewit.protocol.errors import EdgewitError
@@ -49,7 +49,11 @@ def encoder(bundle):
 
 
 def assert_same_as_onnxruntime(bundle, texts):
-    encoder, graph, scaling = Encoder(bundle), Graph(bundle.path / GRAPH), load_file(bundle.path / SCALING)
+    encoder, graph, scaling = (
+        Encoder(bundle),
+        OnnxGraph(bundle.path / GRAPH),
+        load_file(bundle.path / SCALING),
+    )
     pooled = np.array([graph.pool(encoder.reader.read(text)) for text in texts])
     np.testing.assert_allclose(
         encoder.encode(texts), (pooled - scaling["mean"]) / scaling["deviation"], atol=1e-4

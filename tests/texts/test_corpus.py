@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from edgewit.cli.corpus import corpus
 from edgewit.texts.corpus.building import drop_near_duplicates, grow, pick_negatives
-from edgewit.texts.corpus.pages import MAX_TAGS, Page, read_page
+from edgewit.texts.corpus.pages import MAX_TAGS, SavedPage, read_page
 from edgewit.texts.datasets.sample import load_sample
 from edgewit.texts.errors import InputError
 from edgewit.texts.reading.examples import read_examples
@@ -77,7 +77,7 @@ def test_a_page_past_the_limit_is_refused(tmp_path):
 
 def test_each_pass_reaches_one_list_further():
     a, b, c = (f"this is line {name}" for name in "abc")
-    pages = [Page("", [[a, b, "Home", "long " * 31], [b, c]])]
+    pages = [SavedPage("", [[a, b, "Home", "long " * 31], [b, c]])]
     assert grow([a], pages, 1, 30) == [[b]]
     assert grow([a], pages, 9, 30) == [[b], [c], []]
 

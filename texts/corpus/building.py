@@ -13,7 +13,7 @@ from rapidfuzz.process import cdist
 from ..errors import InputError
 from ..text import tidy_text
 from ..typography import plain_words
-from .pages import Page
+from .pages import SavedPage
 
 _MIN_WORDS = 3  # anything shorter is a menu entry, and would link unrelated lists
 _BLOCK_ROWS = 128
@@ -26,7 +26,7 @@ def is_on_theme(url: str, keywords: Iterable[str]) -> bool:
     return any(keyword.casefold() in unquote(url).casefold() for keyword in keywords)
 
 
-def grow(seeds: Sequence[str], pages: Iterable[Page], passes: int, max_words: int) -> list[list[str]]:
+def grow(seeds: Sequence[str], pages: Iterable[SavedPage], passes: int, max_words: int) -> list[list[str]]:
     """The lines that each pass adds: those in an enumeration with a line that was known before it.
 
     Lines match whatever their case and punctuation. A pass that adds nothing is the last.

@@ -39,7 +39,7 @@ _MAX_WRAPPED_LINES = 3
 
 
 @dataclass(frozen=True)
-class Page:
+class SavedPage:
     url: str
     enumerations: list[list[str]]
 
@@ -55,7 +55,7 @@ def find_pages(folder: Path) -> list[Path]:
     return pages
 
 
-def read_page(path: Path, folder: Path, legacy_encoding: str | None = None) -> Page:
+def read_page(path: Path, folder: Path, legacy_encoding: str | None = None) -> SavedPage:
     """A page that does not say where it came from has its path under `folder` as its address."""
     data = read_bytes(path)
     if len(data) > MAX_PAGE_BYTES or data.count(b"<") - data.count(b"</") > MAX_TAGS:
@@ -65,7 +65,7 @@ def read_page(path: Path, folder: Path, legacy_encoding: str | None = None) -> P
     html = _characters(data, legacy_encoding, lambda said: warnings.warn(f"{path}: {said}", InputWarning, 1))
     tree = LexborHTMLParser(html)
     url = _own_url(html, tree) or path.relative_to(folder).as_posix()
-    return Page(url, _enumerations(tree.body) if tree.body else [])
+    return SavedPage(url, _enumerations(tree.body) if tree.body else [])
 
 
 def _opens_as_html(path: Path) -> bool:

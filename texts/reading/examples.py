@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..emoji import EMOJI_LABELS, label_by_emoji
 from ..errors import InputError, InputWarning
 from ..text import MAX_TEXT_CHARS, Example, match_label, text_start, tidy_name, tidy_text
-from .formats import Source
+from .formats import InputPath
 from .labels import accepted, label_reader
 from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
 
@@ -49,7 +49,7 @@ def read_file(path: str | PathLike[str], labels: Sequence[str] | None, columns: 
         )
     may_be_raw = set(labels or ()) == set(EMOJI_LABELS) and not columns.label
     with _naming(path) as said:
-        source = Source(Path(path))
+        source = InputPath(Path(path))
         if not columns.from_emoji and (columns.header or not may_be_raw):
             wanted = Wanted(columns, True, said.append, labels)
             try:
@@ -66,7 +66,7 @@ def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[st
     """The texts of a table or a chat, or the lines of a plain file, in order and with repeats."""
     with _naming(path) as said:
         wanted = Wanted(columns, False, said.append)
-        return _texts(Source(Path(path)).records(wanted), wanted)
+        return _texts(InputPath(Path(path)).records(wanted), wanted)
 
 
 def read_other_texts(path: str | PathLike[str], columns: Columns) -> list[str]:
@@ -77,7 +77,7 @@ def read_other_texts(path: str | PathLike[str], columns: Columns) -> list[str]:
     usual = Columns(legacy_encoding=columns.encoding)
     given = replace(columns, user=None, encoding=None, legacy_encoding=columns.encoding)
     with _naming(path) as said:
-        source = Source(Path(path))
+        source = InputPath(Path(path))
         wanted = Wanted(given, False, said.append)
         try:
             return _texts(source.records(wanted), wanted)
@@ -93,7 +93,7 @@ def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
     """Whether the file has a label column. One that cannot be read has none, and its reader says why."""
     wanted = Wanted(columns, True, lambda _: None)
     with suppress(InputError):
-        Source(Path(path)).records(wanted)
+        InputPath(Path(path)).records(wanted)
     return wanted.saw_label
 
 

@@ -17,7 +17,7 @@ _ZIP = b"PK\x03\x04"
 _PARQUET = b"PAR1\x15"  # the magic, and the first byte of a page or of the footer
 
 
-class Source:
+class InputPath:
     """A file or folder. A file is read once, so that a pipe can be parsed again for other columns."""
 
     def __init__(self, path: Path) -> None:

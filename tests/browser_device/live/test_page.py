@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from benchmarks.harness.phones import NETWORK_NAME, as_table
 from edgewit.coordinator import actions, tls
-from edgewit.demo.links import Conditions, Relay
+from edgewit.demo.links import LinkQuality, Relay
 from tests.browser import overflows
 from tests.rig import edgewit_json, rated, until
 
@@ -145,10 +145,10 @@ def test_a_download_that_is_cut_goes_on(rig, phones):
     with Relay(rig.start().url) as relay:
         phone = phones(relay.url)
         phone.page.locator("#consent").wait_for()
-        relay.conditions = Conditions(down_bytes_per_s=rig.bundle.bytes / 2)
+        relay.conditions = LinkQuality(down_bytes_per_s=rig.bundle.bytes / 2)
         phone.agree()
         phone.page.wait_for_function("() => document.getElementById('progress').value > 0.3")
-        relay.conditions = Conditions()
+        relay.conditions = LinkQuality()
         relay.cut(0.3)
         assert phone.predict("It arrived whole")
 
