@@ -175,7 +175,7 @@ def export_bundle(
             format=2 if prefix else 1,
             prompt=prefix or msgspec.UNSET,
             name=_public_name(model),
-            layers=max(depth, 1),
+            layers=depth,
             pooling=recipe.pooling,
             precision=precision,
             cleaning=recipe.cleaning,

@@ -12,14 +12,14 @@ from safetensors import SafetensorError, safe_open
 from ..protocol.errors import EdgewitError
 
 FORMAT = 2
-"""The newest. Only a bundle with a prompt has it, so older agents refuse those and still run the others."""
+"""The newest format, which only a bundle with a prompt has. The format is part of the feature id."""
 
 MANIFEST = "manifest.json"
 GRAPH = "encoder.onnx"
 TOKENIZER = "tokenizer.json"
 SCALING = "scaling.safetensors"
 TABLE = "table"
-"""The key of a `TableLayout` in the scaling file's metadata. Older agents refuse a manifest's new field."""
+"""The key of a `TableLayout` in the scaling file's metadata."""
 
 MIN_LENGTH, MAX_LENGTH = 8, 8192
 MAX_PROMPT_CHARS = 1000
@@ -45,7 +45,7 @@ class FileInfo(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Prompt(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What goes before every text. Unless it is `pooled`, the whole text's mean starts after it."""
+    """Words that are put before every text. Unless it is `pooled`, its tokens are left out of the mean."""
 
     text: Annotated[str, Meta(min_length=1, max_length=MAX_PROMPT_CHARS)]
     pooled: bool = True
@@ -63,7 +63,7 @@ class TableLayout(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: Literal[1, 2] = 1
     name: Annotated[str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)?\Z", max_length=200)]
-    layers: Annotated[int, Meta(ge=1, le=128)]  # 1 also for none, as older agents need: see `Bundle.depth`
+    layers: Annotated[int, Meta(ge=0, le=128)]  # stored bundles may say 1 for none, so read `Bundle.depth`
     pooling: Pooling
     precision: Precision
     cleaning: Cleaning = "none"
@@ -146,7 +146,7 @@ class Bundle:
 
     @property
     def depth(self) -> int:
-        """How many transformer layers it has."""
+        """How many transformer layers it has. Earlier releases wrote `layers: 1` for a bundle with none."""
         return 0 if self.table else self.manifest.layers
 
     @property

@@ -146,9 +146,22 @@ def test_the_recipe_trims_and_the_command_tells_its_true_depth(model, tmp_path, 
     assert "0-layer int8" in CliRunner().invoke(edgewit, command).stdout
     assert json.loads(CliRunner().invoke(edgewit, [*command, "--json"]).stdout)["layers"] == 0
     made = Bundle.open(tmp_path / "out")
-    assert (made.depth, made.manifest.layers, made.manifest.format) == (0, 1, 1)
+    assert (made.depth, made.manifest.layers, made.manifest.format) == (0, 0, 1)
     assert made.table.pieces < Tokenizer.from_file(str(model / TOKENIZER)).get_vocab_size() / 2
     assert_same_as_onnxruntime(made, TEXTS)
+
+
+def test_a_stored_bundle_that_says_one_layer_for_none_gives_the_same_features(bundle, tmp_path):
+    folder = shutil.copytree(bundle.path, tmp_path / "stored")
+    written = json.loads((folder / "manifest.json").read_bytes()) | {"layers": 1}
+    (folder / "manifest.json").write_text(json.dumps(written))
+    stored = Bundle.open(folder)
+    assert (stored.depth, stored.manifest.layers, stored.manifest.feature_id) == (
+        0,
+        1,
+        bundle.manifest.feature_id,
+    )
+    np.testing.assert_array_equal(Encoder(stored).encode(TEXTS), Encoder(bundle).encode(TEXTS))
 
 
 def test_a_models_own_cls_pooling_and_prompt_are_passed_over(model, tmp_path):

@@ -47,7 +47,7 @@ const isObject = (value) => typeof value === "object" && value !== null && !Arra
 const FIELDS = {
   format: whole(1, FORMAT),
   name: like(/^[\p{L}\p{N}_.-]+(\/[\p{L}\p{N}_.-]+)?$/u, 200),
-  layers: whole(1, 128),
+  layers: whole(0, 128),
   pooling: oneOf("mean", "cls", "edit"),
   precision: oneOf("int8", "fp32"),
   cleaning: oneOf("none", "tweet"),
