@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 
@@ -27,18 +27,15 @@ _LONGEST_HALF_LIFE_DAYS = 36_500
 Home = str | os.PathLike[str] | None
 
 
-class _Counts(NamedTuple):
-    added: int
-    skipped: int
-
-
-class Added(_Counts):
-    """How many examples were new, and how many the device already had. It unpacks into those two.
+class Added(msgspec.Struct, frozen=True):
+    """How many examples were new, and how many the device already had.
 
     `warnings` has a sentence for each way in which they would make a useless model. After a dry run,
     `pending` has the (text, label) pairs that would be stored.
     """
 
+    added: int
+    skipped: int
     warnings: Sequence[str] = ()
     pending: Sequence[tuple[str, str]] = ()
 
@@ -170,20 +167,16 @@ class Device:
         if added:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
-        result = Added(added, len(checked) - added)
-        result.warnings = self._warnings_about(checked) if checked else []
-        return result
+        return Added(added, len(checked) - added, self._warnings_about(checked) if checked else [])
 
     def _preview(self, examples: Sequence[tuple[str, str]], labels: Sequence[str]) -> Added:
         """Whether a label is ever predicted shows only after learning, so only the texts are judged."""
         from ..models.data_warnings import text_warnings
 
         pending = self._store.examples.new(examples, labels)
-        result = Added(len(pending), len(examples) - len(pending))
         encoder = self._model.encoder(self._model.current().bundle)
-        result.warnings = text_warnings(encoder.reader, encoder.manifest, dict(examples)) if examples else []
-        result.pending = pending
-        return result
+        warnings = text_warnings(encoder.reader, encoder.manifest, dict(examples)) if examples else []
+        return Added(len(pending), len(examples) - len(pending), warnings, pending)
 
     def _warnings_about(self, examples: Sequence[tuple[str, str]]) -> list[str]:
         from ..models.data_warnings import device_label_warnings, text_warnings

@@ -15,7 +15,7 @@ _SHOWN_CHARS = 100
 
 def report(result: "Added", without_emoji: int, dry_run: bool) -> tuple[dict[str, object], str]:
     """The result for programs, and for people."""
-    added, known = result
+    added, known = result.added, result.skipped
     value: dict[str, object] = {
         "added": added,
         "skipped": known + without_emoji,

@@ -52,7 +52,8 @@ def test_a_dry_run_skips_what_adding_skips(rig):
     examples = [("held", "a"), ("held", "B"), ("rated", "b"), (" new", "a"), ("new", "a")]
     dry = device.add(examples, dry_run=True)
     assert dry.pending == [("held", "b"), ("new", "a")] and device.count_examples() == 2
-    assert dry == device.add(examples) == (2, 3)
+    real = device.add(examples)
+    assert (dry.added, dry.skipped) == (real.added, real.skipped) == (2, 3)
 
 
 def test_a_quoted_label_holds_a_comma(bundle, tmp_path):

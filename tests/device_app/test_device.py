@@ -27,9 +27,10 @@ def test_a_device_that_has_not_joined_says_how_to(tmp_path):
 
 def test_adding_twice_adds_nothing_and_feedback_overrules_a_file(rig):
     device, examples = rig.start().device(), [("One", "funny"), ("Two", "funny"), ("One", "funny")]
-    assert device.add(examples) == (2, 1)
+    first = device.add(examples)
     device.feedback("One", "not_funny")
-    assert device.add(examples) == (0, 3)
+    again = device.add(examples)
+    assert (first.added, first.skipped, again.added, again.skipped) == (2, 1, 0, 3)
     assert device.status().examples_by_label == {"not_funny": 1, "funny": 1}
 
 

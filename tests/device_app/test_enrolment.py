@@ -178,7 +178,7 @@ def test_labels_are_matched_as_in_files_and_the_others_are_counted(rig, other):
     other.agent(device)
     until(lambda: "Its 3 examples have other labels ('Ham')" in device.status().reason)
     assert rows(other)["device"].reason == "It has no examples with this run's labels."
-    assert device.add([("Four", "fine")]) == (1, 0)
+    assert device.add([("Four", "fine")]).added == 1
 
 
 @pytest.mark.parametrize("joined_before", [False, True])

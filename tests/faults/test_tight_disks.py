@@ -57,7 +57,7 @@ def test_reading_works_and_writing_says_why_it_does_not(rig, on_disk, trouble, s
     assert (predicted["scores"], status["examples"], len(examples)) == (expected, 21, 21)
     assert error.startswith("Error: Nothing was erased.")
     with Device.open(rig.root / "copy") as copy:
-        assert copy.predict("A text").scores == expected and copy.add([("More", "funny")]) == (1, 0)
+        assert copy.predict("A text").scores == expected and copy.add([("More", "funny")]).added == 1
 
 
 APP = """

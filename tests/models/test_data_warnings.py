@@ -203,8 +203,8 @@ def test_before_the_fleet_has_trained_only_a_rare_label_is_missed(urgent, is_tra
 def test_a_device_warns_in_python_and_in_the_shell(rig, tmp_path):
     device = rig.start().device()
     assert device.add(PLAIN.items()).warnings == []
-    added, skipped = result = device.add((text, "funny") for text in MESSAGES["Hindi"])
-    assert (added, skipped) == result == (3, 0) and "Devanagari" in result.warnings[0]
+    result = device.add((text, "funny") for text in MESSAGES["Hindi"])
+    assert (result.added, result.skipped) == (3, 0) and "Devanagari" in result.warnings[0]
 
     (tmp_path / "mine.csv").write_text(f"text,label\n{'the ' * 200},funny\n")
     done = edgewit("device", "add", tmp_path / "mine.csv", "--home", rig.root / "device", "--json")
