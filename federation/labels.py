@@ -1,5 +1,6 @@
 """Changing a run's labels in place. Each keeps its place, so heads and deltas still line up."""
 
+import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from ..models.head import Head, check_labels, check_size
 from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
+from ..protocol.labels import ID_BYTES
 from ..protocol.settings import Codec
 from ..protocol.tensors import Tensors, decode_delta
 from .ledger import Checkpoint, Ledger, Step
@@ -28,6 +30,8 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
         run,
         labels=head.labels,
         earlier_labels=(*run.earlier_labels, run.labels),
+        # A new id is random, so that it is not that of a label which a restored backup has undone.
+        label_list=run.label_list.changed(labels, lambda _: secrets.token_hex(ID_BYTES)),
         head=head.sha256,
         best=best.sha256 if best else None,
         resets=run.resets + 1,

@@ -1,9 +1,10 @@
 """A run's state between steps. It is stored as JSON, so its fields' names are fixed."""
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from ..protocol.errors import EdgewitError
+from ..protocol.labels import LabelList
 from ..protocol.messages import Purpose, Sum, TaskKind
 from ..protocol.settings import Settings
 from .aggregation import aggregation_for
@@ -114,6 +115,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     tuning: Tuning | None = None
     spell: Spell = Spell()
     earlier_labels: tuple[tuple[str, ...], ...] = ()
+    label_list: LabelList = LabelList()
     afresh_until: int = 0
     unjudged: bool = False
     sums: Sums = Sums()
@@ -121,6 +123,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     failure: str = ""
     stopped: bool = False
     simulated: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.label_list.labels:  # the run is new, or was stored before labels had ids
+            force_setattr(self, "label_list", LabelList.derived(self.id, (*self.earlier_labels, self.labels)))
 
     @property
     def last_round(self) -> int:

@@ -251,11 +251,12 @@ class Orders(_Received, frozen=True):
     `unable` says why the device cannot take part in the run's rounds, if it cannot. `label_means` names the
     fleet's, once a survey has found them. While the run rests, `resting` says so, and what would wake it.
     `sharing` is set while several agents use one enrolment. A copy gets no tasks. `secure` is set in a run
-    with secure aggregation.
+    with secure aggregation. `label_list` is the hash of the head's labels with their lasting ids.
     """
 
     bundle: Sha256
     head: Sha256
+    label_list: Sha256
     round: Count = 0
     done: bool = False
     task: Task | None = None

@@ -1,4 +1,4 @@
-"""What devices download: heads, the label means and the files of the run's bundle."""
+"""What devices download: heads, the label list, the label means and the files of the run's bundle."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,8 @@ class Blobs:
         if stored := store.head_data(digest) or store.label_means_data(digest):
             return stored
         run = store.run()
+        if digest == run.label_list.sha256:
+            return run.label_list.data
         folder = store.bundle_path(run.bundle)
         names = {info.sha256: name for name, info in Bundle.open(folder, verify=False).manifest.files.items()}
         if name := MANIFEST if digest == run.bundle else names.get(digest):

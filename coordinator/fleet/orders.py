@@ -28,6 +28,7 @@ def orders_for(store: Store, views: HeadViews, run: Run, arrival: Arrival, may_h
     return Orders(
         bundle=run.bundle,
         head=named(run.served),
+        label_list=run.label_list.sha256,
         round=run.round,
         done=run.done,
         task=task,

@@ -7,7 +7,7 @@ from edgewit.protocol.messages import Orders, Sum, Task, Terms
 from edgewit.protocol.settings import Settings
 
 TASK = Task("a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(), sum=Sum(1, "train", 3, 3))
-ORDERS = Orders("c" * 64, "d" * 64, task=TASK, secure=Terms("b" * 32, 2.0, 1e-6))
+ORDERS = Orders("c" * 64, "d" * 64, "e" * 64, task=TASK, secure=Terms("b" * 32, 2.0, 1e-6))
 ACCEPTS = """async ({ load, text }) => {
   const { checkedOrders, decodeMessage } = await load("protocol/messages.js");
   try { return Boolean(checkedOrders(decodeMessage(text))); } catch (error) { return error.message; }

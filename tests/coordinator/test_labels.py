@@ -1,5 +1,7 @@
 """Labels that change in place."""
 
+from hashlib import sha256
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,9 +11,10 @@ from edgewit.coordinator import actions
 from edgewit.coordinator.labels import add_labels, rename_label
 from edgewit.federation.capabilities import own_capabilities
 from edgewit.federation.relabelling import relabelled
-from edgewit.models.head import Head
-from edgewit.protocol.messages import MAX_HEAD_BYTES
-from tests.rig import Puppet, edgewit, edgewit_json, rated, until
+from edgewit.models.head import MAX_LABELS, Head
+from edgewit.protocol.labels import LabelList
+from edgewit.protocol.messages import MAX_HEAD_BYTES, decode
+from tests.rig import Puppet, Rig, edgewit, edgewit_json, rated, until
 
 
 def served_to(puppet):
@@ -95,3 +98,38 @@ def test_the_commands_work_unserved_and_a_refusal_changes_nothing(rig):
     assert rig.run() == run
     assert "Renamed" in edgewit("coordinator", "labels", "rename", rig.folder, "pun", "Pun").stdout
     assert edgewit_json("coordinator", "labels", "list", rig.folder)[2] == "Pun"
+
+
+def label_list(puppet):
+    data = b"".join(puppet.client.download(puppet.check_in().label_list, MAX_HEAD_BYTES))
+    return decode(data, LabelList)
+
+
+@pytest.mark.both_databases
+def test_a_label_keeps_its_id_through_renames_and_a_rollback(rig):
+    [puppet] = rig.start().puppets("a")
+    first = label_list(puppet)
+    rename_label(rig.store, "funny", "witty")
+    add_labels(rig.store, ["funny"])
+    actions.roll_back(rig.store, rig.store.heads_of_round(0)[-1])
+    now = label_list(puppet)
+    assert now.run == rig.run().id and now.names == ("not_funny", "witty", "funny")
+    assert [label.id for label in now.labels[:2]] == [label.id for label in first.labels]
+    assert len({label.id for label in now.labels}) == 3
+
+
+def test_the_same_init_gives_the_same_ids_and_an_added_label_gets_one_of_its_own(rig, tmp_path):
+    with Rig(tmp_path / "twin", rig.bundle) as twin:
+        for each in (rig, twin):
+            add_labels(each.create().store, ["pun"])
+        ours, theirs = ([label.id for label in each.run().label_list.labels] for each in (rig, twin))
+    assert ours[:2] == theirs[:2] == [sha256(name).hexdigest()[:16] for name in (b"0 not_funny", b"0 funny")]
+    assert ours[2] != theirs[2]
+
+
+def test_the_longest_label_list_can_be_downloaded():
+    def names(change):
+        return [chr(0x10000 + change) * 63 + chr(0x20000 + place) for place in range(MAX_LABELS)]
+
+    longest = LabelList.derived("0" * 32, [names(change) for change in range(20)])
+    assert len(longest.data) <= MAX_HEAD_BYTES and decode(longest.data, LabelList) == longest

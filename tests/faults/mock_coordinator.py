@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from edgewit.models.bundle import GRAPH, MANIFEST, parse_manifest
 from edgewit.models.head import Head
+from edgewit.protocol.labels import LabelList
 from edgewit.protocol.tensors import sha256
 
 
@@ -16,7 +17,7 @@ class Coordinator:
         self.files = {name: (bundle.path / name).read_bytes() for name in bundle.manifest.files}
         self.manifest = json.loads((bundle.path / MANIFEST).read_bytes())
         self.head = Head.blank(("not_funny", "funny"), bundle.manifest.feature_id, bundle.manifest.width)
-        self.orders = self.honest = {"bundle": self.bundle(), "head": self.blob(self.head.data)}
+        self.orders = self.honest = {"bundle": self.bundle(), **self.with_head(), **self.with_labels()}
 
     def blob(self, data):
         self.blobs[sha256(data)] = data
@@ -30,6 +31,10 @@ class Coordinator:
 
     def with_head(self, **changes):
         return {"head": self.blob(replace(self.head, **changes).data)}
+
+    def with_labels(self, *history):
+        """The list of a run whose labels have had these names since its first head."""
+        return {"label_list": self.blob(LabelList.derived("2" * 32, (self.head.labels, *history)).data)}
 
     def with_graph(self, graph):
         bundle = self.bundle({GRAPH: graph})
