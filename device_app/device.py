@@ -131,9 +131,9 @@ class Device:
 
         From then on the text gets that label, and similar texts lean towards it.
         """
-        labels = self.labels
+        labels = self._model.labels()
         with _as_our_error():
-            self._model.learn(tidy_text(text), match_label(label, labels), labels)
+            self._model.learn(tidy_text(text), match_label(label, labels.names), labels)
 
     def fade(self, half_life_days: float | None) -> None:
         """Let a label count half as much in the personal part for each so many days by which it is older
@@ -154,14 +154,15 @@ class Device:
         The newest few hundred are encoded now, so that predictions are personal at once. The agent
         encodes the rest, within its owner's limits.
         """
-        labels, checked = self.labels, []
+        known = self._model.labels()
+        labels, checked = known.names, []
         for number, (text, label) in enumerate(examples, 1):
             with _as_our_error(f"Example {number}: "):
                 checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
         if dry_run:
             return self._preview(checked, labels)
         with self._store.transaction():
-            names = self._model.renamed((label for _, label in checked), labels)
+            names = self._model.labels().renamed_since(known, (label for _, label in checked))
             checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
             added = self._store.examples.add(checked, self.labels)
         if added:

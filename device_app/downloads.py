@@ -1,4 +1,4 @@
-"""Fetching heads and bundles by their hashes, and checking them before use."""
+"""Fetching heads, labels and bundles by their hashes, and checking them before use."""
 
 import mmap
 import shutil
@@ -8,7 +8,8 @@ from ..models.bundle import GRAPH, MANIFEST, MAX_MANIFEST_BYTES, Bundle, FileInf
 from ..models.head import Head
 from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import MAX_HEAD_BYTES
+from ..protocol.labels import LabelList
+from ..protocol.messages import MAX_HEAD_BYTES, decode
 from ..protocol.tensors import sha256
 from ..storage.folders import sync
 from .client import Client, Unreachable
@@ -21,6 +22,13 @@ def fetch_head(client: Client, digest: str, manifest: Manifest) -> Head:
     if (head.feature_id, head.width) != (manifest.feature_id, manifest.width) or head.sha256 != digest:
         raise EdgewitError("The coordinator's head does not fit its bundle. Tell its operator.")
     return head
+
+
+def fetch_label_list(client: Client, digest: str, head: Head) -> LabelList:
+    labels = decode(_fetch_small(client, digest, MAX_HEAD_BYTES), LabelList)
+    if labels.names != head.labels or len({label.id for label in labels.labels}) < len(head.labels):
+        raise EdgewitError("The coordinator's list of labels does not fit its head. Tell its operator.")
+    return labels
 
 
 def fetch_label_means(client: Client, digest: str | None, head: Head) -> LabelMeans | None:

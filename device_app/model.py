@@ -1,6 +1,6 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,7 +20,8 @@ from ..protocol.messages import Metrics
 from .label_means import fleet_means
 from .store import Store, StoredModel, not_joined
 from .store.erasing import delete_all
-from .store.facts import Fading, Revision
+from .store.facts import Fading, KnownLabels, Revision
+from .store.labels import known_labels
 from .store.shards import Dated
 
 if TYPE_CHECKING:
@@ -134,13 +135,13 @@ class Model:
                 progress(start + len(ids), len(pending))
         return len(pending)
 
-    def renamed(self, names: Iterable[str], labels: Sequence[str]) -> list[str]:
-        """What some of `labels` are called now, as the agent may have renamed them meanwhile."""
-        now = dict(zip(labels, self.current().head.labels, strict=False))
-        return [now.get(name, name) for name in names]
+    def labels(self) -> KnownLabels:
+        """The head's labels with their ids, by which to follow them if the agent renames them meanwhile."""
+        with self._store.snapshot():
+            return known_labels(self._store, self.current().head.labels)
 
-    def learn(self, text: str, label: str, labels: Sequence[str] = ()) -> None:
-        """Store one of `labels`, by default the head's, and teach it to the personal part, together."""
+    def learn(self, text: str, label: str, labels: KnownLabels) -> None:
+        """Store one of `labels` for a text, and teach it to the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
         vector = (
@@ -149,7 +150,7 @@ class Model:
             else self.encoder(bundle).encode_one(text)
         )
         with store.transaction():
-            [label] = self.renamed([label], labels or head.labels)
+            [label] = self.labels().renamed_since(labels, [label])
             text_id = store.examples.set_label(text, label)
             if vector is not None:
                 store.features.save(head.feature_id, [(text_id, vector)])

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from ...models.bundle import Manifest
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Orders, Task
 from ..client import Client
-from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
+from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_list, fetch_label_means
 from ..label_means import save_fleet_means
 from ..model import Model
 from ..store import Store
@@ -40,22 +39,25 @@ class Heads:
         store, (bundle, head, _) = self._store, self._model.current()
         new_bundle = self._bundle is None or orders.bundle != self._bundle[0]
         new_means = orders.label_means != store.fact(FleetMeansName).sha256
+        new_labels = orders.label_list != self._model.labels().sha256
+        is_more_than_a_head = orders.bundle != bundle or new_means or new_labels
         self._put_off = None
-        if not (new_bundle or new_means) and orders.head == head.sha256:
+        if not (new_bundle or is_more_than_a_head) and orders.head == head.sha256:
             return
         served = self._fetch(orders.head, orders.bundle)
-        relabelled = served.labels != head.labels
-        is_all_that_changed = orders.bundle == bundle and not (new_means or relabelled)
-        if is_all_that_changed and orders.task and not self._is_due():
+        labels = fetch_label_list(self._client, orders.label_list, served) if new_labels else None
+        if labels is None:
+            self._check_labels(served)
+        if orders.task and not is_more_than_a_head and not self._is_due():
             self._put_off = served
             return
-        new_means |= len(served.labels) != len(head.labels)
+        new_means |= new_labels
         means = fetch_label_means(self._client, orders.label_means, served) if new_means else None
         if orders.bundle != bundle:  # before the one that works is given up
             self._try_out(orders.bundle)
         with store.transaction(durable=orders.bundle != bundle):  # the old bundle's files are about to go
-            if relabelled:
-                follow_labels(store, served.labels, head.labels)
+            if labels is not None:
+                follow_labels(store, labels, head.labels)
             self._model.install(orders.bundle, served)
             if new_means:
                 save_fleet_means(store, means, served)
@@ -74,24 +76,17 @@ class Heads:
         return time.monotonic() >= self._installed_at + _INSTALL_EVERY_S
 
     def for_task(self, digest: str, bundle: str) -> Head:
-        """A head to work on, under the names that the stored examples have.
+        head = self._fetch(digest, bundle)
+        self._check_labels(head)
+        return head
 
-        Labels that the served head lacks so far get names that no example can have.
-        """
-        head, own = self._fetch(digest, bundle), self._model.current().head.labels
-        if head.labels == own:
-            return head
-        taken = {*own, *self._store.examples.label_counts()}
-        spare = (
-            name for number in range(len(taken) + len(head.labels)) if (name := f"#{number}") not in taken
-        )
-        return replace(head, labels=own + tuple(next(spare) for _ in head.labels[len(own) :]))
+    def rival_for(self, task: Task) -> Head | None:
+        return self.for_task(task.rival, task.bundle) if task.rival else None
 
-    def rival_for(self, task: Task, head: Head) -> Head | None:
-        rival = self.for_task(task.rival, task.bundle) if task.rival else None
-        if rival and rival.labels != head.labels:
+    def _check_labels(self, head: Head) -> None:
+        """All heads that come with one list of labels have its names, which are the stored examples' too."""
+        if head.labels != self._model.current().head.labels:
             raise EdgewitError("The coordinator's heads differ in their labels. Tell its operator.")
-        return rival
 
     def _fetch(self, digest: str, bundle: str) -> Head:
         if self._bundle is None or self._bundle[0] != bundle:
@@ -99,8 +94,6 @@ class Heads:
         head = self._fetched.pop(digest, None) or fetch_head(self._client, digest, self._bundle[1])
         if head.feature_id != self._bundle[1].feature_id:
             raise EdgewitError("The coordinator's head has other features than this run. Tell its operator.")
-        if len(head.labels) < len(self._model.current().head.labels):
-            raise EdgewitError("The coordinator's head has fewer labels than this run. Tell its operator.")
         self._fetched[digest] = head
         if len(self._fetched) > _REMEMBERED:
             del self._fetched[next(iter(self._fetched))]

@@ -230,9 +230,7 @@ class Agent:
 
     def _answer_unmasked(self, task: Task, head: Head) -> None:
         if task.kind == "evaluate":
-            self._report = Report(
-                task.id, metrics=self._model.evaluate(head, self._heads.rival_for(task, head))
-            )
+            self._report = Report(task.id, metrics=self._model.evaluate(head, self._heads.rival_for(task)))
         elif task.kind == "survey":
             # It needs no outbox: if it is lost, the task comes again, and the answer is quick to make.
             if own := own_means(self._store, head, task.settings):

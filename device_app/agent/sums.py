@@ -95,7 +95,7 @@ class Sums:
         assert task.sum
         store, settings = self._store, task.settings
         if task.sum.purpose == "evaluate":
-            return validation_input(self._model.evaluate(head, self._heads.rival_for(task, head)))
+            return validation_input(self._model.evaluate(head, self._heads.rival_for(task)))
         if task.sum.purpose == "train":
             with self._heartbeats.during(task.id):
                 trained = self._work.train(task, head)

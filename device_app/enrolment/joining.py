@@ -13,7 +13,7 @@ from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name,
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
 from ..client import Client, Outdated, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
-from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_means
+from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_list, fetch_label_means
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
 from ..model import Model
@@ -91,7 +91,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
     _insist(store, client, link, asked, orders.secure)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
-    model = Model(store)
+    labels, model = fetch_label_list(client, orders.label_list, head), Model(store)
     model.encoder(orders.bundle)  # so that a bundle that does not run never replaces one that does
     means = fetch_label_means(client, orders.label_means, head)
     with store.transaction():
@@ -106,7 +106,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
         if not orders.secure or orders.secure.run != store.fact(Guard).run:
             store.save(Surveyed())
         pin(store, asked, orders.secure)
-        follow_labels(store, head.labels)
+        follow_labels(store, labels, model.current().head.labels if store.bundle() else ())
         model.install(orders.bundle, head)
         save_fleet_means(store, means, head)
     drop_other_bundles(folder)

@@ -10,6 +10,7 @@ from ...texts.text import match_label, tidy_text
 from ..device import Device
 from ..model import Model
 from ..store import Store
+from ..store.facts import KnownLabels
 from .candidates import Candidates
 from .picks import predicted_labels
 from .store import StoredLabel, restore_labels, stored_labels
@@ -30,12 +31,12 @@ class Changes(msgspec.Struct, frozen=True):
 
 
 class _Saved(NamedTuple):
-    """A rating, the run's labels at the time, and the text's own before and after it."""
+    """A rating, the labels at the time, the text's examples before it, and the id of the one that it made."""
 
     rating: Rating
-    labels: tuple[str, ...]
+    labels: KnownLabels
     before: list[StoredLabel]
-    after: list[StoredLabel]
+    after: list[int]
 
 
 class Ratings:
@@ -48,37 +49,38 @@ class Ratings:
 
     def save(self, rating: Rating) -> Changes:
         with self._turn:
-            labels = self._device.labels
-            text, label = tidy_text(rating.text), match_label(rating.label, labels)
-            old, before = predicted_labels(self._candidates.unrated()), stored_labels(self._store, text)
-            self._device.feedback(text, label)
-            self._saved = _Saved(Rating(text, label), labels, before, stored_labels(self._store, text))
+            text = tidy_text(rating.text)
+            with self._store.snapshot():
+                labels, before = self._model.labels(), stored_labels(self._store, text)
+            label = match_label(rating.label, labels.names)
+            old = predicted_labels(self._candidates.unrated())
+            self._model.learn(text, label, labels)
+            self._saved = _Saved(Rating(text, label), labels, before, self._example_ids(text))
             new = predicted_labels(self._candidates.unrated())
         moved = [Rating(other, now) for other, now in new.items() if old.get(other, now) != now]
         return Changes(len(moved), moved[:LISTED])
 
     def undoable(self) -> Rating | None:
-        """The page's last rating, unless its text or the run's labels have changed since."""
+        """The page's last rating, with its label's present name, unless its text has changed since."""
         with self._turn:
             saved = self._saved
-            if saved is None:
+            if saved is None or saved.after != self._example_ids(saved.rating.text):
+                self._saved = None
                 return None
-            if (saved.labels, saved.after) == (
-                self._device.labels,
-                stored_labels(self._store, saved.rating.text),
-            ):
-                return saved.rating
-            self._saved = None
-            return None
+            [label] = self._model.labels().renamed_since(saved.labels, [saved.rating.label])
+            return Rating(saved.rating.text, label)
 
     def undo(self, rating: Rating) -> None:
         """The text gets back the labels that it had. If it had none, it is erased."""
         with self._turn:
             if self.undoable() != rating or self._saved is None:
                 raise EdgewitError("That is no longer the last rating. Change it under Your examples.")
-            if self._saved.before:
+            _, labels, before, _ = self._saved
+            if before:
                 with self._store.transaction():
-                    restore_labels(self._store, rating.text, self._saved.before)
+                    names = self._model.labels().renamed_since(labels, (each.label for each in before))
+                    renamed = [each._replace(label=name) for each, name in zip(before, names, strict=True)]
+                    restore_labels(self._store, rating.text, renamed)
                     self._model.refit()
             else:
                 self._device.remove(rating.text)
@@ -86,3 +88,6 @@ class Ratings:
 
     def latest(self) -> list[Rating]:
         return [Rating(*row) for row in self._store.examples.latest_feedback(LISTED)]
+
+    def _example_ids(self, text: str) -> list[int]:
+        return [each.id for each in stored_labels(self._store, text)]

@@ -42,7 +42,7 @@ def restore_labels(store: Store, text: str, labels: Sequence[StoredLabel]) -> No
         text_id = store.value("SELECT id FROM texts WHERE text = ?", text)
         store.execute("DELETE FROM examples WHERE text = ?", text_id)
         store.execute_many(
-            "INSERT INTO examples (text, id, label, given, added_at) VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO examples (text, id, label, given, added_at) VALUES (?, ?, ?, ?, ?)",
             ((text_id, *label) for label in labels),
         )
         store.examples.revise()

@@ -1,5 +1,7 @@
 """The small records in a device's store. Each is kept under its class's name, so that name is fixed."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from ...protocol.messages import LEAST_FLOOR
@@ -132,6 +134,31 @@ class FleetMeansName(Fact, frozen=True):
     sha256: str | None = None
     feature_id: str = ""
     labels: int = 0
+
+
+class KnownLabel(msgspec.Struct, frozen=True, array_like=True):
+    """The `name` that stored examples have for the label with this `id` in this `run`."""
+
+    run: str
+    id: str
+    name: str
+
+
+class KnownLabels(Fact, frozen=True):
+    """The hash and the `names` of the installed head's label list, and all `ids` that the device has heard.
+
+    Ids of other runs are kept, and so are those that a restored backup has undone, since both may return.
+    """
+
+    sha256: str | None = None
+    names: tuple[str, ...] = ()
+    ids: tuple[KnownLabel, ...] = ()
+
+    def renamed_since(self, earlier: "KnownLabels", names: Iterable[str]) -> list[str]:
+        """What the labels that had `names` at an earlier time are called now."""
+        now = {(each.run, each.id): each.name for each in self.ids}
+        renamed = {each.name: now.get((each.run, each.id), each.name) for each in earlier.ids}
+        return [renamed.get(name, name) for name in names]
 
 
 class Fading(Fact, frozen=True):

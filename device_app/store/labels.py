@@ -1,34 +1,104 @@
-"""Keeping the stored examples' labels in step with the run's."""
+"""Keeping the stored examples' labels in step with the run's.
 
-from collections.abc import Mapping, Sequence
+An example holds its label's name, and `KnownLabels` says which ids each name stands for. Names follow ids.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
+from ...protocol.labels import LabelList
 from ...texts.errors import InputError
 from ...texts.text import match_label
 from . import Store
+from .facts import KnownLabel, KnownLabels
 
+_UNKNOWN_RUN = ""
 _ON_THE_WAY = "\x01"
 """No label has a control character, so labels that swap their names can pass each other under this."""
 
 
-def follow_labels(store: Store, labels: Sequence[str], before: Sequence[str] = ()) -> None:
-    """Rename the examples for a run whose labels were `before`, position by position.
+def known_labels(store: Store, installed: tuple[str, ...]) -> KnownLabels:
+    """`installed` are the stored head's labels. Where those were stored without ids, the names stand in."""
+    known = store.fact(KnownLabels)
+    if known.names == installed:
+        return known
+    return KnownLabels(names=installed, ids=tuple(KnownLabel(_UNKNOWN_RUN, name, name) for name in installed))
 
-    An example from another run takes the one of `labels` that its own would mean in a file, if any does.
-    """
-    renamed, adopted = dict(zip(before, labels, strict=False)), {}
+
+def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -> None:
+    """Rename the examples for `labels`. Install their head, in place of `installed`, in one transaction."""
     with store.transaction():
-        for label in store.examples.label_counts().keys() - renamed.keys():
-            with suppress(InputError):
-                adopted[label] = match_label(label, labels)
-        _rename(store, renamed | adopted)
-        if adopted:
+        known, used = known_labels(store, installed), store.examples.label_counts().keys()
+        names = _new_names(known, used, labels)
+        has_moved = any(_place(name, installed) != _place(names[name], labels.names) for name in used)
+        _rename(store, {name: names[name] for name in used})
+        if has_moved:
             store.execute_many(  # feedback overrules files, also once two labels have become one
                 "DELETE FROM examples WHERE NOT given AND text IN "
                 "(SELECT text FROM examples WHERE given AND label = ?)",
-                [(label,) for label in labels],
+                [(name,) for name in labels.names],
             )
             store.examples.revise()
+        ids = {(each.run, each.id): names[each.name] for each in known.ids}
+        ids |= {(labels.run, label.id): label.name for label in labels.labels}
+        entries = tuple(KnownLabel(*key, name) for key, name in ids.items())
+        store.save(KnownLabels(labels.sha256, labels.names, entries))
+
+
+def _new_names(known: KnownLabels, used: Collection[str], labels: LabelList) -> dict[str, str]:
+    """What each of the device's labels is to be called.
+
+    One whose id is not in the list joins the label that has its name, or else one that had it. But two
+    labels that have been in one run are different ones, and never become one.
+    """
+    names, runs_of = _identified(known, labels), defaultdict[str, set[str]](set)
+    for each in known.ids:
+        runs_of[each.name].add(each.run)
+    runs_in = defaultdict[str, set[str]](set, {new: set(runs_of[old]) for old, new in names.items()})
+
+    def join(old: str, new: str | None) -> None:
+        if new is not None and old not in names and runs_of[old].isdisjoint(runs_in[new]):
+            names[old] = new
+            runs_in[new] |= runs_of[old]
+
+    others = sorted({*runs_of, *used} - names.keys())
+    namesakes = {name: _namesake(name, labels.names) for name in others}
+    for name in others:
+        join(name, namesakes[name])
+    for label in labels.labels:
+        for name in reversed(label.former_names):
+            if name in namesakes and (labels.run in runs_of[name] or runs_of[name] <= {_UNKNOWN_RUN}):
+                join(name, label.name)
+    taken = {*labels.names, *others}
+    for name in others:
+        if name not in names:
+            names[name] = name if namesakes[name] is None else _set_aside(name, taken)
+            taken.add(names[name])
+    return names
+
+
+def _identified(known: KnownLabels, labels: LabelList) -> dict[str, str]:
+    """The new names of the device's labels that the list is sure to have."""
+    if known.sha256 is None:  # without ids, a label is the one in its place, if that has ever had its name
+        pairs = zip(known.names, labels.labels, strict=False)
+        return {name: label.name for name, label in pairs if name in (label.name, *label.former_names)}
+    own = {each.id: each.name for each in known.ids if each.run == labels.run}
+    return {own[label.id]: label.name for label in labels.labels if label.id in own}
+
+
+def _namesake(name: str, labels: Sequence[str]) -> str | None:
+    with suppress(InputError):
+        return match_label(name, labels)
+
+
+def _set_aside(name: str, taken: Collection[str]) -> str:
+    name = f"{name} (earlier)"
+    return _set_aside(name, taken) if name in taken else name
+
+
+def _place(name: str, labels: Sequence[str]) -> int | None:
+    return labels.index(name) if name in labels else None
 
 
 def _rename(store: Store, names: Mapping[str, str]) -> None:

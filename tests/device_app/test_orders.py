@@ -1,16 +1,13 @@
 """The device's side of a run that rests, and of labels that change."""
 
 import time
-from dataclasses import replace
 
 import psutil
 import pytest
 
 from edgewit.device_app import Device
 from edgewit.device_app.agent.worker_process import WorkerProcess
-from edgewit.device_app.store.labels import follow_labels
 from edgewit.models.head import Head
-from edgewit.protocol.tensors import unpack
 from tests.faults.mock_coordinator import Coordinator
 from tests.faults.mock_server import answering
 from tests.rig import rated, until
@@ -96,12 +93,12 @@ def test_until_done_does_not_wait_on_a_resting_run_with_nothing_to_teach_it(rig,
 
 def serve(mock, *labels):
     head = Head.blank(labels, mock.head.feature_id, mock.head.width)
-    mock.orders = mock.honest = mock.honest | {"head": mock.blob(head.data)}
+    mock.orders = mock.honest = mock.honest | {"head": mock.blob(head.data)} | mock.with_labels(labels)
     return head
 
 
 @pytest.mark.parametrize("labels", [("dull", "witty"), ("funny", "not_funny")], ids=["renamed", "swapped"])
-def test_labels_are_renamed_by_position_with_the_pins_and_the_personal_part(rig, mock, labels):
+def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, labels):
     device, names = mock.device, dict(zip(("not_funny", "funny"), labels, strict=True))
     device.feedback("Pinned", "funny")
     device.add([("Both", "funny"), ("Both", "not_funny")])
@@ -117,29 +114,29 @@ def test_labels_are_renamed_by_position_with_the_pins_and_the_personal_part(rig,
     assert "labels:change" in mock.check_ins[-1]["capabilities"]
 
 
-def test_a_task_trains_by_position_whatever_its_head_calls_the_labels(rig, mock):
+def test_a_rename_does_not_change_what_the_device_sends(rig, mock):
     train_once(rig, mock)
     mock.device._store.examples.revise()
-    train_once(rig, mock, head=mock.blob(replace(mock.head, labels=("funny", "not_funny")).data))
-    mock.device._store.examples.revise()
     serve(mock, "funny", "not_funny")
-    train_once(rig, mock, head=mock.head.sha256)
-    assert mock.uploads == [mock.uploads[0]] * 3 and mock.device.labels == ("funny", "not_funny")
+    train_once(rig, mock)
+    assert mock.uploads == [mock.uploads[0]] * 2 and mock.device.labels == ("funny", "not_funny")
 
 
-def test_an_added_label_can_be_taught_and_fewer_labels_are_refused(rig, mock):
+def test_examples_are_news_when_their_label_leaves_the_run_and_when_it_returns(rig, mock):
     device, two = mock.device, mock.honest
-    wider = serve(mock, "not_funny", "funny", "odd")
-    mock.orders = two
-    train_once(rig, mock, head=wider.sha256)  # the task is ahead of the served head
-    assert unpack(mock.uploads[0])["bias"][2] < 0 and len(device.labels) == 2
-    mock.orders = mock.honest
-    rig.agent(device)
-    until(lambda: device.labels == wider.labels)
+    serve(mock, "not_funny", "funny", "odd")
+    train_once(rig, mock)
     device.feedback("Strange", "odd")
-    mock.orders = two
-    until(lambda: "fewer labels" in device.status().reason)
-    assert device.predict("Strange").label == "odd" and device.status().examples == 41
+    train_once(rig, mock)
+    for orders, unused in ((two, 1), (mock.honest, 0)):
+        assert not device.status().news
+        mock.orders = orders | {"done": True}
+        device.run(until_done=True)
+        status = device.status()
+        assert (status.news, status.examples, status.other_labels) == (True, 41, unused)
+        mock.honest = mock.orders = orders
+        train_once(rig, mock)
+    assert device.predict("Strange").label == "odd"
 
 
 def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
@@ -148,7 +145,9 @@ def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
     device.feedback("Rated", "not_funny")
     store.examples.add([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
     store.examples.add([("Rated", "dull"), ("Rated", "witty")], labels=())
-    follow_labels(store, ("dull", "witty"), ("not_funny", "funny"))
+    serve(mock, "dull", "witty")
+    mock.orders = mock.orders | {"done": True}
+    device.run(until_done=True)
     assert sorted((e.text, e.label, e.by_feedback) for e in device.examples()) == [
         ("Apart", "spam", False),
         ("Rated", "dull", True),

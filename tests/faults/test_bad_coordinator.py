@@ -93,6 +93,9 @@ ORDERS = {
     "nan-head": (lambda m: m.with_head(tensors=tensors(value=np.nan)), "NaN"),
     "wrong-width": (lambda m: m.with_head(tensors=tensors(width=31)), "does not fit its bundle"),
     "too-many-labels": (lambda m: m.with_head(labels=("a", "b", "c")), "do not fit its labels"),
+    "head-without-its-list": (lambda m: m.with_head(labels=("funny", "not_funny")), "differ in their labels"),
+    "list-without-its-head": (lambda m: m.with_labels(("funny", "not_funny")), "does not fit its head"),
+    "task-in-other-labels": (lambda m: m.with_task(**m.with_head(labels=("a", "b"))), "differ in their"),
     "huge-head": (lambda m: {"head": m.blob(bytes(MAX_HEAD_BYTES + 1))}, "more than the 4,194,304 bytes"),
     "path-for-a-hash": (lambda m: {"bundle": "../" * 21 + "x"}, "$.bundle"),
     "negative-wait": (lambda m: {"wait_s": -1}, "$.wait_s"),
@@ -117,7 +120,7 @@ def test_orders_that_cannot_be_followed(rig, mock, case):
 
 
 def test_joining_again_never_trades_a_working_bundle_for_one_that_does_not_run(rig, mock):
-    before, mock.orders = mock.device.predict(TEXT), mock.with_graph(b"no graph")
+    before, mock.orders = mock.device.predict(TEXT), mock.honest | mock.with_graph(b"no graph")
     with pytest.raises(EdgewitError, match="cannot be run"):
         Device.join(mock.url, "ew_mock", home=rig.root / "home")
     with Device.open(rig.root / "home") as afresh:
