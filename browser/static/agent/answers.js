@@ -2,7 +2,6 @@
 
 import { trainedOn } from "../models/shard.js";
 import { meansOf, packMeans } from "../models/survey.js";
-import { EdgewitError } from "../protocol/errors.js";
 import { HEARTBEAT_MS } from "../protocol/messages.js";
 import { generator } from "../protocol/seeds.js";
 import { encodeDelta } from "../protocol/tensors.js";
@@ -84,9 +83,6 @@ export async function countUpload(change) {
 export async function validate({ heads, work }, task) {
   const head = await heads.head(task.head, task.bundle);
   const rival = task.rival ? await heads.head(task.rival, task.bundle) : null;
-  if (rival && rival.labels.length !== head.labels.length) {
-    throw new EdgewitError("The coordinator's heads differ in their labels. Tell its operator.");
-  }
   return work.evaluate(head, rival);
 }
 

@@ -1,7 +1,7 @@
 // Follows device_app/client.py: the only code that sends anything to the coordinator.
 
 import { EdgewitError } from "../protocol/errors.js";
-import { decodeMessage, encodeMessage, MAX_WAIT_MS } from "../protocol/messages.js";
+import { decodeMessage, encodeMessage, PATIENCE_MS } from "../protocol/messages.js";
 import { sha256 } from "../runtime/@noble/hashes/sha2.js";
 import { bytesToHex } from "../runtime/@noble/hashes/utils.js";
 import { COORDINATOR } from "../store/database.js";
@@ -10,7 +10,6 @@ import { COORDINATOR } from "../store/database.js";
 
 /** The version of the wire, as in protocol/version.py. */
 const [PROTOCOL, PROTOCOL_HEADER] = [2, "Edgewit-Protocol"];
-const PATIENCE_MS = MAX_WAIT_MS + 15_000;
 const LEAST_BYTES_PER_MS = 2;
 
 /** The coordinator gave no usable answer. Trying again later may work. */
@@ -43,9 +42,9 @@ export class Client {
 
   /**
    * @param {string} token
-   * @param {() => AbortSignal} [signal] Gives what calls off the requests that start now.
+   * @param {AbortSignal} [signal] It calls off the requests that have none of their own.
    */
-  constructor(token, signal = () => new AbortController().signal) {
+  constructor(token, signal = new AbortController().signal) {
     this.#token = token;
     this.#signal = signal;
   }
@@ -122,7 +121,7 @@ export class Client {
    * @param {{ method?: string, body?: Uint8Array<ArrayBuffer>, headers: Record<string, string>, signal?: AbortSignal }} options
    * @param {(response: Response, stillComing: () => void) => Promise<T>} read
    */
-  async #request(route, { signal = this.#signal(), ...options }, read) {
+  async #request(route, { signal = this.#signal, ...options }, read) {
     signal.throwIfAborted();
     const attempt = new AbortController();
     const giveUp = () => attempt.abort();

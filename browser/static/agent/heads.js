@@ -1,20 +1,20 @@
 // Follows device_app/agent/heads.py: fetching the run's bundle and heads, and installing the served one.
 
-import { parseManifest } from "../models/bundle.js";
+import { MAX_MANIFEST_BYTES, parseManifest } from "../models/bundle.js";
 import { parseHead } from "../models/head.js";
 import { parseMeans } from "../models/survey.js";
 import { EdgewitError } from "../protocol/errors.js";
 import { MAX_HEAD_BYTES } from "../protocol/messages.js";
-import { followLabels } from "../store/examples.js";
+import { areSame, followLabels, knownLabels } from "../store/labels.js";
 
 /** @import { Model } from "../device/model.js" */
 /** @import { Head } from "../models/head.js" */
 /** @import { Orders } from "../protocol/messages.js" */
-/** @import { Store } from "../store/database.js" */
+/** @import { Change, Store } from "../store/database.js" */
+/** @import { LabelList } from "../store/labels.js" */
 /** @import { Client } from "./client.js" */
 
 const REMEMBERED = 4;
-const MAX_MANIFEST_BYTES = 64 * 1024;
 const MAX_BUNDLE_MB = 200;
 
 export class Heads {
@@ -44,21 +44,22 @@ export class Heads {
    * Predict with what the orders name. The head, its labels and the label means change together.
    * @param {Orders} orders
    */
-  async follow({ bundle, head: digest, label_means: meansDigest }) {
-    const before = await this.#store.fact("served");
+  async follow({ bundle, head: digest, label_list: listDigest, label_means: meansDigest }) {
+    const [before, known] = [await this.#store.fact("served"), await knownLabels(this.#store)];
     const manifest = await this.#fetchBundle(bundle);
-    const isSameRun = before !== null && !before.isOfEarlierRun;
-    const hasSameMeans = isSameRun && before.meansDigest === (meansDigest ?? null);
+    const hasSameLabels = before !== null && !before.isOfEarlierRun && known.digest === listDigest;
+    const hasSameMeans = hasSameLabels && before.meansDigest === (meansDigest ?? null);
     if (hasSameMeans && before.bundle === bundle && before.digest === digest) return;
-    const head = await this.head(digest, bundle);
-    let means = hasSameMeans && head.labels.length === before.head.labels.length ? before.means : null;
+    const head = await this.#fetchHead(digest, bundle);
+    const list = hasSameLabels ? null : await this.#fetchLabelList(listDigest, head);
+    let means = hasSameMeans ? before.means : null;
     if (meansDigest) means ??= parseMeans(await this.#client.download(meansDigest, MAX_HEAD_BYTES), head);
     if (bundle !== before?.bundle) await this.#model.encode(bundle, []); // before the one that works is given up
     await this.#store.change(
       async (change) => {
         const now = await change.fact("served"); // another tab may have been quicker
-        const isRelabelled = JSON.stringify(now?.head.labels) !== JSON.stringify(head.labels);
-        if (isRelabelled) await followLabels(change, head.labels, now && !now.isOfEarlierRun ? now.head.labels : []);
+        if (!list) await checkLabels(change, head);
+        const isRelabelled = list && (await followLabels(change, list, listDigest));
         if (isRelabelled || now?.bundle !== bundle) await change.reset("fitted");
         if (now?.head.featureId !== head.featureId) await change.features.clear();
         const kept = [bundle, ...Object.values(manifest.files).map(({ sha256 }) => sha256)];
@@ -72,18 +73,33 @@ export class Heads {
   }
 
   /**
-   * Labels go by their places, so a head to work on may have more than the served one, or other names.
+   * A head to work on.
    * @param {string} digest
    * @param {string} bundle
    */
   async head(digest, bundle) {
-    const [manifest, served] = [await this.#fetchBundle(bundle), await this.#store.fact("served")];
+    const head = await this.#fetchHead(digest, bundle);
+    await checkLabels(this.#store, head);
+    return head;
+  }
+
+  /** @type {(digest: string, head: Head) => Promise<LabelList>} */
+  async #fetchLabelList(digest, head) {
+    /** @type {LabelList} */
+    const list = JSON.parse(new TextDecoder().decode(await this.#client.download(digest, MAX_HEAD_BYTES)));
+    const [names, ids] = [list.labels.map(({ name }) => name), new Set(list.labels.map(({ id }) => id))];
+    if (!areSame(names, head.labels) || ids.size < names.length) {
+      throw new EdgewitError("The coordinator's list of labels does not fit its head. Tell its operator.");
+    }
+    return list;
+  }
+
+  /** @type {(digest: string, bundle: string) => Promise<Head>} */
+  async #fetchHead(digest, bundle) {
+    const manifest = await this.#fetchBundle(bundle);
     const head = this.#fetched.get(digest) ?? parseHead(await this.#client.download(digest, MAX_HEAD_BYTES));
     if (head.featureId !== manifest.featureId || head.width !== manifest.width) {
       throw new EdgewitError("The coordinator's head does not fit its bundle. Tell its operator.");
-    }
-    if (served && !served.isOfEarlierRun && head.labels.length < served.head.labels.length) {
-      throw new EdgewitError("The coordinator's head has fewer labels than this run. Tell its operator.");
     }
     this.#fetched.delete(digest);
     this.#fetched = new Map([...this.#fetched, /** @type {const} */ ([digest, head])].slice(-REMEMBERED));
@@ -116,5 +132,15 @@ export class Heads {
     if (await (await this.#store.open()).getKey("blobs", digest)) return;
     const data = await this.#client.download(digest, cap, progress);
     await this.#store.change((change) => change.blobs.put(data, digest));
+  }
+}
+
+/**
+ * All heads that come with one list of labels have its names, which are the stored examples' too.
+ * @type {(store: Store | Change, head: Head) => Promise<void>}
+ */
+async function checkLabels(store, head) {
+  if (!areSame(head.labels, (await knownLabels(store)).names)) {
+    throw new EdgewitError("The coordinator's heads differ in their labels. Tell its operator.");
   }
 }

@@ -1,6 +1,6 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
-import { checkedOrders, LEAST_FLOOR, MAX_WAIT_MS } from "../protocol/messages.js";
+import { checkedOrders, LEAST_FLOOR, PATIENCE_MS } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { answerUnmasked, sendOutbox } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
@@ -37,7 +37,6 @@ const [FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS] = [200, 30_000];
 const PASSING_REFUSALS = [400, 404];
 /** The least time between answers that tell the device nothing new. */
 const REPEAT_MS = 1000;
-const SHARES_FRESH_MS = MAX_WAIT_MS + 15_000;
 const [SITTING_OUT_MS, FIT_POLL_MS] = [60_000, 500];
 
 /** It works for one enrolment, in the tab that leads, until `stop`. */
@@ -61,7 +60,7 @@ export class Agent {
    */
   constructor(parts, token) {
     const { store, model } = parts;
-    const client = new Client(token, () => this.#stopping.signal);
+    const client = new Client(token, this.#stopping.signal);
     const costs = new Costs(store, client);
     const heads = new Heads(store, model, client, (share) => this.#note("downloading", "", share));
     this.token = token;
@@ -133,7 +132,7 @@ export class Agent {
     const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
     // Shares that come late, as from a page that slept, could open a sum that has been dropped. So they are sent
     // at once or not at all, and only once. The task comes again if its sum is still open.
-    if (this.#report?.shares && Date.now() > this.#askedAt + SHARES_FRESH_MS) this.#report = null;
+    if (this.#report?.shares && Date.now() > this.#askedAt + PATIENCE_MS) this.#report = null;
     const message = {
       state,
       reason,

@@ -6,10 +6,12 @@ import { isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
 import { erase } from "../store/examples.js";
+import { renamedSince } from "../store/labels.js";
 import { Remote } from "../workers/calls.js";
 
 /** @import { Store } from "../store/database.js" */
-/** @import { Fitted } from "../store/facts.js" */
+/** @import { Example } from "../store/examples.js" */
+/** @import { Fitted, KnownLabels } from "../store/facts.js" */
 /** @import { Library, Snapshot } from "../store/library.js" */
 
 /** @typedef {{ text: string, label: string, scores: [string, number][], unsure: boolean, own: string[] }} Prediction */
@@ -26,6 +28,8 @@ export class Model {
   #fitter = new Remote("learner.js", FITTER_IDLE_MS);
   /** @type {Promise<unknown>} */
   #fitting = Promise.resolve();
+  /** The last state in which nothing was left to fit, so that an idle device does not go through its examples. */
+  #freshState = "";
   #store;
   #library;
 
@@ -106,14 +110,15 @@ export class Model {
 
   /**
    * @param {string | null} text With null, all of them.
-   * @param {import("../store/examples.js").Example[]} restored What the text is left with.
+   * @param {{ examples: Example[], labels: KnownLabels }} [restored] What the text once had, and is left with.
    */
-  async erase(text, restored = []) {
+  async erase(text, restored) {
     await this.#store.change(async (change) => {
       await erase(change, text);
-      for (const example of restored) await change.examples.put(example);
+      const examples = restored ? await renamedSince(change, restored.labels, restored.examples) : [];
+      for (const example of examples) await change.examples.put(example);
     });
-    if (restored.length) await this.encodeAndSave([restored[0].text]);
+    if (text && restored?.examples.length) await this.encodeAndSave([text]);
     await this.#fitter.call("forget");
     if (await this.#store.fact("served")) await this.refit();
   }
@@ -121,11 +126,16 @@ export class Model {
   /** Whether the head has changed since the last whole fit, or the examples have by more than a little feedback. */
   async isStale() {
     const [served, fitted] = [await this.served(), await this.#current()];
-    const { rows } = await this.#library.snapshot(served.head);
+    if (fitted.digest !== served.digest) return true;
+    const state = `${fitted.digest} ${fitted.newest} ${fitted.examples} ${(await this.#store.fact("revision")).examples}`;
+    if (state === this.#freshState) return false;
+    const { rows, unencoded } = await this.#library.snapshot(served.head);
     const unfitted = rows.filter(({ id }) => id > fitted.newest);
     const mostUnfitted = rows.length <= ALWAYS_REFITTED ? 0 : Math.min(rows.length / 8, LATEST_FEEDBACK / 2);
     const isMostlyFitted = unfitted.every(({ given }) => given) && unfitted.length <= mostUnfitted;
-    return fitted.digest !== served.digest || !isMostlyFitted || rows.length - unfitted.length > fitted.examples;
+    const isStale = !isMostlyFitted || rows.length - unfitted.length > fitted.examples;
+    if (!isStale && !unencoded.length) this.#freshState = state;
+    return isStale;
   }
 
   /** Once any fit under way is over, fit the personal part to the head and the examples, unless it still is. */

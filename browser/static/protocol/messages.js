@@ -3,7 +3,8 @@
 import { EdgewitError } from "./errors.js";
 
 export const MAX_HEAD_BYTES = 4 * 1024 * 1024;
-export const MAX_WAIT_MS = 30_000;
+/** How long an answer may take: the longest that a check-in is held, and then some. */
+export const PATIENCE_MS = 45_000;
 export const HEARTBEAT_MS = 15_000;
 export const LEAST_FLOOR = 3;
 
@@ -31,6 +32,7 @@ export const LEAST_FLOOR = 3;
  * @typedef {object} Orders
  * @property {string} bundle
  * @property {string} head
+ * @property {string} label_list
  * @property {number} [round]
  * @property {boolean} [done]
  * @property {Task} [task]
@@ -80,7 +82,7 @@ export function checkedOrders(orders) {
   const isHex = (/** @type {unknown} */ value) => typeof value === "string" && /^[0-9a-f]{32,64}$/.test(value);
   const purposes = ["survey", "train", "evaluate"];
   const checks = [
-    isHex(orders.bundle) && isHex(orders.head) && isWithin(orders.wait_s ?? 0, 0, 86_400),
+    [orders.bundle, orders.head, orders.label_list].every(isHex) && isWithin(orders.wait_s ?? 0, 0, 86_400),
     !terms ||
       (isHex(terms.run) && isWithin(terms.epsilon ?? 1, 0.001, 1e6) && isWithin(terms.delta ?? 1e-5, 1e-15, 0.1)),
     !task || ([task.id, task.run, task.head].every(isHex) && task.bundle === orders.bundle),

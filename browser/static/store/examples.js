@@ -2,7 +2,6 @@
 
 import { isValidation } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
-import { nameKey } from "../texts/text.js";
 
 /** @import { Change } from "./database.js" */
 
@@ -74,34 +73,6 @@ export async function erase(change, text) {
   await revise(change, 1);
 }
 
-/**
- * Rename the examples for a run whose labels were `before`, position by position.
- * An example from another run takes the one of `labels` that its own would mean in a file, if any does.
- * @param {Change} change
- * @param {string[]} labels
- * @param {string[]} before
- */
-export async function followLabels(change, labels, before) {
-  /** @type {Example[]} */
-  const examples = await change.examples.getAll();
-  const renamed = (/** @type {string} */ label) =>
-    labels[before.indexOf(label)] ?? labels.find((each) => nameKey(each) === nameKey(label)) ?? label;
-  const names = new Map([...new Set(examples.map(({ label }) => label))].map((label) => [label, renamed(label)]));
-  const rated = new Map(examples.filter(({ given }) => given).map((example) => [example.text, example]));
-  const seen = new Set();
-  await Promise.all(
-    examples.map((example) => {
-      const [label, rating] = [names.get(example.label), rated.get(example.text)];
-      const isOverruled = rating && rating !== example && labels.includes(names.get(rating.label) ?? "");
-      const pair = `${label}\n${example.text}`;
-      if (isOverruled || seen.has(pair)) return change.examples.delete(example.id);
-      seen.add(pair);
-      return label === example.label ? null : change.examples.put({ ...example, label });
-    }),
-  );
-  await revise(change);
-}
-
 /** @type {(change: Change, text: string) => Promise<void>} */
 async function deleteRows(change, text) {
   for (const id of await change.examples.index("text").getAllKeys(text)) await change.examples.delete(id);
@@ -119,7 +90,7 @@ async function checkRoom(change, more) {
 }
 
 /** @type {(change: Change, erasures?: number) => Promise<void>} */
-async function revise(change, erasures = 0) {
+export async function revise(change, erasures = 0) {
   const before = await change.fact("revision");
   await change.save("revision", { examples: before.examples + 1, erasures: before.erasures + erasures });
 }

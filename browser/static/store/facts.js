@@ -11,7 +11,7 @@
  * @property {Head} head
  * @property {string | null} meansDigest
  * @property {LabelMeans | null} means
- * @property {boolean} [isOfEarlierRun] The device has joined again since, so the next head's labels are no renaming.
+ * @property {boolean} [isOfEarlierRun] The device has joined again since, and has yet to hear what that run serves.
  */
 
 /**
@@ -24,6 +24,13 @@
  * @property {number} newest
  * @property {number} erasures
  * @property {string} [feedbackKey] That of the examples when its correction for feedback was made.
+ */
+
+/**
+ * @typedef {object} KnownLabels As in device_app/store/facts.py.
+ * @property {string | null} digest The hash of the served head's label list.
+ * @property {string[]} names
+ * @property {{ run: string, id: string, name: string }[]} ids All that the device has heard, in any run.
  */
 
 export const FACTS = {
@@ -42,6 +49,7 @@ export const FACTS = {
   outbox: /** @type {{ task: string, examples: number, body: Uint8Array } | null} */ (null),
 
   served: /** @type {Served | null} */ (null),
+  labels: /** @type {KnownLabels} */ ({ digest: null, names: [], ids: [] }),
   fitted: /** @type {Fitted | null} */ (null),
 
   /** As `Guard` in device_app/store/facts.py. An owner who `insists` takes part in secure runs alone. */

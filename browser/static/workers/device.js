@@ -8,6 +8,7 @@ import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
 import { Store } from "../store/database.js";
 import { addExamples, setLabel } from "../store/examples.js";
+import { knownLabels, renamedSince } from "../store/labels.js";
 import { Library } from "../store/library.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
 import { matchLabel, tidyText } from "../texts/text.js";
@@ -59,9 +60,12 @@ function teach(most) {
 
 /** @param {(labels: string[]) => ReturnType<typeof readExamples>} read */
 async function add(read) {
-  const { labels } = (await model.served()).head;
-  const { examples, warnings } = read(labels);
-  const counts = await store.change((change) => addExamples(change, examples, labels));
+  await model.served();
+  const labels = await knownLabels(store);
+  const { examples, warnings } = read(labels.names);
+  const counts = await store.change(async (change) =>
+    addExamples(change, await renamedSince(change, labels, examples), (await knownLabels(change)).names),
+  );
   const [{ token }, { paused }, { state }] = [
     await store.fact("link"),
     await store.fact("limits"),
@@ -119,14 +123,17 @@ export const functions = {
    */
   async rate(typed, label) {
     const text = tidyText(typed);
-    const before = await library.examplesOf(text);
-    const known = matchLabel(label, (await model.served()).head.labels);
-    await store.change((change) => setLabel(change, text, known));
+    await model.served();
+    const before = await store.change(async (change) => {
+      const [labels, examples] = [await knownLabels(change), await change.examples.index("text").getAll(text)];
+      await setLabel(change, text, matchLabel(label, labels.names));
+      return { examples, labels };
+    });
     teach(1);
     return { text, before };
   },
 
-  /** @param {{ text: string, before: import("../store/examples.js").Example[] }} rating */
+  /** @param {{ text: string, before: Parameters<Model["erase"]>[1] }} rating */
   restore: ({ text, before }) => model.erase(text, before),
 
   /** The next text that waits to be rated, going round from `text`, or nothing. */

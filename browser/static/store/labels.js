@@ -1,0 +1,139 @@
+// Follows device_app/store/labels.py: keeping the stored examples' labels in step with the run's.
+// An example holds its label's name, and the fact `labels` says which ids each name stands for. Names follow ids.
+
+import { nameKey } from "../texts/text.js";
+import { revise } from "./examples.js";
+
+/** @import { Change, Store } from "./database.js" */
+/** @import { Example } from "./examples.js" */
+/** @import { KnownLabels } from "./facts.js" */
+
+/**
+ * As in protocol/labels.py.
+ * @typedef {{ run: string, labels: { id: string, name: string, former_names?: string[] }[] }} LabelList
+ */
+
+const UNKNOWN_RUN = "";
+
+/** @type {(one: string[], other: string[]) => boolean} */
+export const areSame = (one, other) => one.length === other.length && one.every((name, place) => name === other[place]);
+
+/**
+ * The served head's labels with their ids. Where those were stored without ids, the names stand in.
+ * @type {(store: Store | Change) => Promise<KnownLabels>}
+ */
+export async function knownLabels(store) {
+  const [known, served] = await Promise.all([store.fact("labels"), store.fact("served")]);
+  const names = served?.head.labels ?? [];
+  if (areSame(known.names, names)) return known;
+  return { digest: null, names, ids: names.map((name) => ({ run: UNKNOWN_RUN, id: name, name })) };
+}
+
+/**
+ * The examples, which were labelled at an earlier time, with the names that their labels have now.
+ * @type {<T extends { label: string | null }>(change: Change, earlier: KnownLabels, examples: T[]) => Promise<T[]>}
+ */
+export async function renamedSince(change, earlier, examples) {
+  const now = new Map((await knownLabels(change)).ids.map((each) => [keyOf(each), each.name]));
+  const names = new Map(earlier.ids.map((each) => [each.name, now.get(keyOf(each))]));
+  return examples.map((example) => ({ ...example, label: names.get(example.label ?? "") ?? example.label }));
+}
+
+/**
+ * Rename the examples for the list with this hash. Save its head afterwards, in the same transaction.
+ * Returns whether a label or an example has changed.
+ * @type {(change: Change, list: LabelList, digest: string) => Promise<boolean>}
+ */
+export async function followLabels(change, list, digest) {
+  /** @type {[KnownLabels, Example[]]} */
+  const [known, examples] = [await knownLabels(change), await change.examples.getAll()];
+  const labels = list.labels.map(({ name }) => name);
+  const used = examples.map(({ label }) => label).filter(Boolean);
+  const names = newNames(known, used, list);
+  const renamed = (/** @type {string} */ name) => names.get(name) ?? name;
+  const entries = [
+    ...known.ids.map((each) => ({ ...each, name: renamed(each.name) })),
+    ...list.labels.map(({ id, name }) => ({ run: list.run, id, name })),
+  ];
+  const ids = [...new Map(entries.map((each) => [keyOf(each), each])).values()];
+  await change.save("labels", { digest, names: labels, ids });
+  if (areSame(known.names, labels) && areSame(used, used.map(renamed))) return false;
+
+  const rated = new Map(examples.filter(({ given }) => given).map((example) => [example.text, example]));
+  const seen = new Set();
+  await Promise.all(
+    examples.map((example) => {
+      const [label, rating] = [renamed(example.label), rated.get(example.text)];
+      const isOverruled = rating && rating !== example && labels.includes(renamed(rating.label));
+      const pair = `${label}\n${example.text}`;
+      if (isOverruled || seen.has(pair)) return change.examples.delete(example.id);
+      seen.add(pair);
+      return label === example.label ? null : change.examples.put({ ...example, label });
+    }),
+  );
+  await revise(change);
+  return true;
+}
+
+/**
+ * What each of the device's labels is to be called. One whose id is not in the list joins the label that has its name,
+ * or else one that had it. But two labels that have been in one run are different ones, and never become one.
+ * @type {(known: KnownLabels, used: string[], list: LabelList) => Map<string, string>}
+ */
+function newNames(known, used, list) {
+  const names = identified(known, list);
+  /** @type {Map<string, string[]>} */
+  const runsOf = new Map([...used, ...known.ids.map(({ name }) => name)].map((name) => [name, []]));
+  for (const { run, name } of known.ids) runsOf.get(name)?.push(run);
+  const runsIn = new Map([...names].map(([old, name]) => [name, runsOf.get(old)]));
+  /** @type {(old: string, name: string | undefined) => void} */
+  const join = (old, name) => {
+    if (name === undefined || names.has(old)) return;
+    const [own, others] = [runsOf.get(old) ?? [], runsIn.get(name) ?? []];
+    if (own.some((run) => others.includes(run))) return;
+    names.set(old, name);
+    runsIn.set(name, [...own, ...others]);
+  };
+
+  const labels = list.labels.map(({ name }) => name);
+  const keys = labels.map(nameKey);
+  const namesake = (/** @type {string} */ name) => {
+    const key = nameKey(name);
+    const alike = labels.includes(name) ? [name] : labels.filter((_, place) => keys[place] === key);
+    return alike.length === 1 ? alike[0] : undefined;
+  };
+  const others = [...runsOf.keys()].filter((name) => !names.has(name)).sort();
+  for (const name of others) join(name, namesake(name));
+  for (const label of list.labels) {
+    for (const name of [...(label.former_names ?? [])].reverse()) {
+      const runs = runsOf.get(name);
+      if (runs?.includes(list.run) || runs?.every((run) => run === UNKNOWN_RUN)) join(name, label.name);
+    }
+  }
+  const taken = new Set([...labels, ...others]);
+  for (const old of others.filter((name) => !names.has(name) && namesake(name))) {
+    let name = old;
+    while (taken.has(name)) name += " (earlier)";
+    names.set(old, name);
+    taken.add(name);
+  }
+  return names;
+}
+
+/**
+ * The new names of the device's labels that the list is sure to have.
+ * @type {(known: KnownLabels, list: LabelList) => Map<string, string>}
+ */
+function identified(known, list) {
+  const own = new Map(known.ids.filter(({ run }) => run === list.run).map(({ id, name }) => [id, name]));
+  const names = new Map();
+  list.labels.forEach(({ id, name, former_names: former = [] }, place) => {
+    // Without ids, a label is the one in its place, if that has ever had its name.
+    const old = known.digest ? own.get(id) : [name, ...former].find((each) => each === known.names[place]);
+    if (old !== undefined) names.set(old, name);
+  });
+  return names;
+}
+
+/** @param {{ run: string, id: string }} label */
+const keyOf = ({ run, id }) => `${run} ${id}`;
