@@ -14,10 +14,9 @@ from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
 from ..storage.peers import Peers
-from ..web.server import listening, room_for_connections
+from ..web.server import room_for_connections
 from .fleet import Fleet
-from .http.app import create_app
-from .http.device_api import QUICK_PATHS
+from .http.app import listening_for
 from .reconfigure import take_config
 from .reports.status import run_status
 from .runner import TICK_S
@@ -26,7 +25,6 @@ from .tls import server_context
 
 log = logging.getLogger(__name__)
 
-_THREADS = 16
 HELD_SHARE = 0.9
 """Of the connections. The rest are for uploads, downloads and the operator."""
 
@@ -46,7 +44,7 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
         with Store(folder) as reader, Store(folder) as viewer:
             fleet = Fleet(store, reader, peers, int(HELD_SHARE * room_for_connections()), viewer)
             clock = threading.Thread(target=_keep_time, args=(fleet, due, stopping), name="clock")
-            with listening(create_app(fleet), host, port, _THREADS, tls, QUICK_PATHS) as address:
+            with listening_for(fleet, host, port, tls) as address:
                 clock.start()
                 try:
                     yield address

@@ -1,97 +1,146 @@
-"""The limits on a client's connection that aiohttp has no setting for. It stands between the two."""
+"""uvicorn's HTTP connection, with the limits on a client that uvicorn has no setting for."""
 
 import asyncio
-from collections.abc import Callable
-from typing import cast
+from math import inf
 
-MAX_HEADER_BYTES = 16 * 1024
+import msgspec
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from ..protocol.messages import Problem
+
+MAX_HEADER_BYTES, MAX_HEADER_LINES = 16 * 1024, 128
 HEADER_DEADLINE_S = 10.0
 """For a TLS handshake, and from a request's first byte to the end of its headers."""
 
-IDLE_S = 65.0
+BODY_GRACE_S, LEAST_BODY_BYTES_PER_S = 10.0, 2048
+"""A body has the grace, and a further second for each so many bytes that arrive."""
+
+IDLE_S = 65
 """A connection that sends or takes nothing is closed after this. A resting device's pause is shorter."""
 
-HEADERS_TOO_LARGE = b'{"error":"The headers are over the limit of %d bytes."}' % MAX_HEADER_BYTES
+_LINGER_S = 5.0
+"""Closing at once would reset a client that is still sending, before it has read why it was refused."""
 
-_REFUSAL = (
-    b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
-    b"Content-Length: %d\r\n\r\n%b" % (len(HEADERS_TOO_LARGE), HEADERS_TOO_LARGE)
-)
-_LAST_WORDS_S = 1.0
+_TOO_LARGE = 413, f"The headers are over the limit of {MAX_HEADER_BYTES:,} bytes."
+_TOO_MANY = 400, f"The headers are over the limit of {MAX_HEADER_LINES} lines."
+_GARBLED = 400, "That is not a valid HTTP request."
+_TOO_SLOW = 408, "The body came too slowly. Send it again."
+_CUT_SHORT = 408, "The body did not arrive whole. Send it again."
 
 
-class Connection(asyncio.Protocol):
-    """It is in `everyone` for as long as it is open."""
+class Connection(HttpToolsProtocol):
+    """A request that arrives in one piece, as nearly all do, sets no timer here."""
 
-    def __init__(self, http: asyncio.Protocol, everyone: set["Connection"]) -> None:
-        self._http, self._everyone = http, everyone
-        self._headers: bytes | None = b""  # what has come of the next request's, while they are awaited
-        self._deadline: asyncio.TimerHandle | None = None
-        self._stall: asyncio.TimerHandle | None = None
-        self._is_refused = False
-        self.has_ended = False
-        """Whether the client has sent all that it ever will."""
-        self.on_end: Callable[[], None] | None = None
+    _framing_bytes = 0  # read since the headers ended, or since the last piece of a body
+    _headers_due_at = inf
+    _body_due_at: float | None = None  # set while a body is awaited
+    _deadline: asyncio.TimerHandle | None = None
+    _stall: asyncio.TimerHandle | None = None
+    _is_refused = False
 
-    def begin_request(self) -> None:
-        self._headers = None
-        self._close_in(None)
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self._give_up_in(IDLE_S)
 
-    def end_request(self) -> None:
-        """Call it only if the whole of its body has come."""
-        self._headers = b""
-        if self.has_ended:
-            self._close_in(_LAST_WORDS_S)
-
-    def abort(self) -> None:
-        self._transport.abort()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._everyone.add(self)
-        self._http.connection_made(transport)
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._give_up_in(None)
+        self._end_stall()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if self._is_refused:
             return
-        if self._headers is not None:
-            self._headers += data[: MAX_HEADER_BYTES + 1]
-            if self._headers.find(b"\r\n\r\n", 0, MAX_HEADER_BYTES) >= 0:
-                self._headers = None
-            elif len(self._headers) > MAX_HEADER_BYTES:
-                # Closing at once would reset a client that is still sending, before it has read why.
-                self._is_refused = True
-                self._transport.write(_REFUSAL)
-                return self._close_in(_LAST_WORDS_S)
-            elif self._deadline is None:
-                self._close_in(HEADER_DEADLINE_S)
-        self._http.data_received(data)
+        self._framing_bytes += len(data)
+        super().data_received(data)
+        if self._framing_bytes > MAX_HEADER_BYTES:
+            self._refuse(*_TOO_LARGE)
+        if self._is_refused:
+            return
+        if self._body_due_at is not None:
+            if not self.cycle.response_complete:
+                self._give_up_in(min(self._body_due_at - self.loop.time(), IDLE_S))
+        elif self._framing_bytes:
+            self._headers_due_at = min(self._headers_due_at, self.loop.time() + HEADER_DEADLINE_S)
+            self._give_up_in(self._headers_due_at - self.loop.time())
 
-    def eof_received(self) -> bool:
+    def eof_received(self) -> bool:  # type: ignore[override]
         """A client that has closed only its own side still gets its answer. TLS has no such state."""
-        self.has_ended = True
-        if self.on_end:
-            self.on_end()
-        return self._headers is None and self._transport.can_write_eof()
+        if self._body_due_at is not None:
+            self._refuse(*_CUT_SHORT)
+        if self._is_refused or self.cycle is None or self.cycle.response_complete:
+            return False
+        self.cycle.keep_alive = False
+        return self.transport.can_write_eof()
+
+    def on_headers_complete(self) -> None:
+        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > MAX_HEADER_BYTES:
+            self._refuse(*_TOO_LARGE)
+        elif len(self.headers) > MAX_HEADER_LINES:
+            self._refuse(*_TOO_MANY)
+        if self._is_refused:
+            raise ConnectionAbortedError  # which is how the parser is stopped
+        super().on_headers_complete()
+        self._framing_bytes, self._headers_due_at = 0, inf
+        self._body_due_at = self.loop.time() + BODY_GRACE_S
+
+    def on_body(self, body: bytes) -> None:
+        assert self._body_due_at is not None
+        self._framing_bytes = 0
+        self._body_due_at += len(body) / LEAST_BODY_BYTES_PER_S
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._framing_bytes, self._body_due_at = 0, None
+        self._give_up_in(IDLE_S if self.cycle.response_complete else None)
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self._body_due_at is not None and self.cycle.response_complete:
+            self._give_up_in(_LINGER_S)
+        super().on_response_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(*_GARBLED)
 
     def pause_writing(self) -> None:
-        self._stall = asyncio.get_running_loop().call_later(IDLE_S, self.abort)
-        self._http.pause_writing()
+        self._stall = self.loop.call_later(IDLE_S, self.transport.abort)
+        super().pause_writing()
 
     def resume_writing(self) -> None:
+        self._end_stall()
+        super().resume_writing()
+
+    def _end_stall(self) -> None:
         if self._stall:
             self._stall.cancel()
-        self._http.resume_writing()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._everyone.discard(self)
-        self._close_in(None)
-        if self._stall:
-            self._stall.cancel()
-        self._http.connection_lost(exc)
-
-    def _close_in(self, wait_s: float | None) -> None:
+    def _give_up_in(self, wait_s: float | None) -> None:
         if self._deadline:
             self._deadline.cancel()
-        loop = asyncio.get_running_loop()
-        self._deadline = None if wait_s is None else loop.call_later(wait_s, self._transport.close)
+        self._deadline = None if wait_s is None else self.loop.call_later(wait_s, self._give_up)
+
+    def _give_up(self) -> None:
+        if self._body_due_at is None or self._is_refused or self.cycle.response_started:
+            self.transport.abort()
+        else:
+            self._refuse(*_TOO_SLOW)
+
+    def _refuse(self, status: int, reason: str) -> None:
+        """Answer in the application's place, which from here on takes the client to have gone."""
+        if self._is_refused:
+            return
+        self._is_refused = True
+        self._give_up_in(_LINGER_S)
+        if self._body_due_at is not None:
+            self.cycle.disconnected = True
+            self.cycle.message_event.set()
+            if self.cycle.response_started or self.pipeline:
+                return
+        elif self.cycle and not self.cycle.response_complete:  # it would pass for an earlier request's answer
+            return
+        body = msgspec.json.encode(Problem(reason))
+        headers = b"".join(b"%b: %b\r\n" % header for header in self.server_state.default_headers)
+        self.transport.write(
+            b"%b%bconnection: close\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+            % (STATUS_LINE[status], headers, len(body), body)
+        )

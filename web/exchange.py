@@ -1,20 +1,15 @@
 """Reading bounded requests, and answering in JSON."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 import msgspec
 from flask import Response, request
-from werkzeug.exceptions import HTTPException, LengthRequired, RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import MAX_MESSAGE_BYTES, Problem, decode
 
 _Message = TypeVar("_Message")
-
-BODY, BODY_WANTED, LATER = "edgewit.body", "edgewit.body_wanted", "edgewit.later"
-"""The keys of the WSGI environment through which views and the gateway speak."""
 
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
@@ -27,27 +22,21 @@ _PAGE_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml
 """Python takes these from Windows's registry, where `.js` may be plain text, which no browser would run."""
 
 
-def bearer() -> str:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+def bearer(authorization: str | None) -> str:
+    scheme, _, token = (authorization or "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def read_body(cap: int) -> bytes:
-    """The request's body. A view that asks for a long one is called again, so it must ask first."""
-    source = request.environ[BODY]
-    if (request.content_length or 0) <= cap:
-        if source is None:
-            request.environ[BODY_WANTED] = cap
-            raise LengthRequired  # which only the gateway sees
-        if isinstance(source, HTTPException):
-            raise source
-        if len(body := source.read(cap + 1)) <= cap:
-            return body
-    raise RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
+def check_length(length: int, cap: int) -> None:
+    if length > cap:
+        raise RequestEntityTooLarge(f"The body is over this route's cap of {cap:,} bytes.")
 
 
 def read_message(kind: type[_Message], cap: int = MAX_MESSAGE_BYTES) -> _Message:
-    return decode(read_body(cap), kind)
+    check_length(request.content_length or 0, cap)
+    body = request.input_stream.read(cap + 1)
+    check_length(len(body), cap)
+    return decode(body, kind)
 
 
 def read_query(kind: type[_Message]) -> _Message:
@@ -59,22 +48,6 @@ def read_query(kind: type[_Message]) -> _Message:
 
 def answer(message: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(message), status, mimetype="application/json")
-
-
-def answer_later(future: Future[_Message], explain: Callable[[Exception], tuple[int, Problem]]) -> Response:
-    """Answer with the future's result, or what `explain` makes of its failure. Waiting takes no thread."""
-
-    def render(done: Future[_Message]) -> tuple[int, bytes]:
-        try:
-            return 200, msgspec.json.encode(done.result())
-        except Exception as error:
-            status, problem = explain(error)
-            return status, msgspec.json.encode(problem)
-
-    if future.done():
-        return answer(future.result())
-    request.environ[LATER] = future, render
-    return Response()
 
 
 def answer_http_error(error: HTTPException) -> Response:

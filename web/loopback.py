@@ -27,7 +27,7 @@ def loopback_app(name: str, command: str, static_folder: str | None) -> Flask:
 
 
 def require_token(token: str, advice: str) -> None:
-    if not secrets.compare_digest(bearer().encode(), token.encode()):
+    if not secrets.compare_digest(bearer(request.headers.get("Authorization")).encode(), token.encode()):
         raise Unauthorized(advice, www_authenticate=WWWAuthenticate("bearer"))
 
 

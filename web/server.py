@@ -1,25 +1,25 @@
-"""Serving a Flask application through aiohttp, on an event loop in a background thread."""
+"""Serving a Flask application through uvicorn, on an event loop in a background thread."""
 
 import asyncio
 import logging
 import socket
 import ssl
 import sys
-import threading
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, cast
 
-from aiohttp.http import HttpProcessingError
-from aiohttp.web import Server
+from a2wsgi import WSGIMiddleware
 from flask import Flask
+from starlette.types import ASGIApp
+from uvicorn import Config, Server
 
 from ..protocol.addresses import web_address
 from ..protocol.errors import EdgewitError
 from . import connection
-from .accepting import Acceptor
-from .connection import MAX_HEADER_BYTES
-from .gateway import Gateway
-from .lanes import Lane, Mailbox
+from .accepting import accept
+from .unhurried import unhurried
 
 if sys.platform == "linux" or sys.platform == "darwin":
     # asyncio's own loop takes a quarter of a megabyte for each TLS connection.
@@ -27,19 +27,14 @@ if sys.platform == "linux" or sys.platform == "darwin":
 else:
     from asyncio import new_event_loop
 
-log = logging.getLogger(__name__)
-# What a client has garbled or cut short is no news, and quoting it could put a token in the log.
-_ROUTINE = HttpProcessingError, ConnectionError
-log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _ROUTINE)))
-
 MAX_CONNECTIONS = 50_000
 
 _OTHER_FILES = 1200
 """For downloads under way, and for the store."""
 
-_QUICK_THREADS = 2
+_LOOP_THREADS = 4
 _BACKLOG = 4096
-_LINGER_S, _PARTING_S = 5.0, 2.0
+_PARTING_S = 2
 
 
 @contextmanager
@@ -49,67 +44,49 @@ def listening(
     port: int,
     threads: int,
     tls: ssl.SSLContext | None = None,
-    quick: tuple[str, ...] = (),
+    middleware: Callable[[ASGIApp], ASGIApp] = lambda flask: flask,
+    headers: Mapping[str, str] | None = None,
 ) -> Iterator[str]:
     """Serve `app` for the length of the block, and yield its address. Port 0 picks a free one.
 
-    Paths that start with one of `quick` have threads of their own, so no slow view can hold them up.
+    `middleware` may answer some requests before they reach `app`. Every answer has the `headers`.
     """
-    scheme, loop, stack = "https" if tls else "http", new_event_loop(), AsyncExitStack()
-    mailbox = Mailbox(loop)
-    with (
-        closing(loop),
-        _bound(host, port) as listener,
-        closing(Lane(mailbox, threads)) as usual_lane,
-        closing(Lane(mailbox, _QUICK_THREADS)) as quick_lane,
-    ):
-        port = listener.getsockname()[1]
-        about = {"SERVER_NAME": host, "SERVER_PORT": str(port), "wsgi.url_scheme": scheme}
-        gateway = Gateway(
-            app, mailbox, lambda path: quick_lane if path.startswith(quick) else usual_lane, about
-        )
-        thread = threading.Thread(target=loop.run_forever, name="http")
-        thread.start()
-        try:
-            starting = stack.enter_async_context(_accepting(gateway, listener, tls))
-            asyncio.run_coroutine_threadsafe(starting, loop).result()
-            yield web_address(scheme, host, port)
-        finally:
-            try:
-                asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
-            finally:  # also after a second Ctrl-C
-                loop.call_soon_threadsafe(loop.stop)
-                thread.join()
-
-
-@asynccontextmanager
-async def _accepting(
-    gateway: Gateway, listener: socket.socket, tls: ssl.SSLContext | None
-) -> AsyncIterator[None]:
-    http = Server(
-        gateway,
-        logger=log,
-        access_log=None,
-        keepalive_timeout=connection.IDLE_S,
-        lingering_time=_LINGER_S,
-        max_line_size=MAX_HEADER_BYTES,
-        max_field_size=MAX_HEADER_BYTES,
-        auto_decompress=False,
+    # The queue has no bound, so that no thread waits for a slow client. The views' answers are in memory.
+    adapter: Any = WSGIMiddleware(cast(Any, app), threads, send_queue_size=0)
+    config = Config(
+        middleware(unhurried(adapter)),
+        http=connection.Connection,
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        headers=list({"Server": "edgewit", **(headers or {})}.items()),
+        timeout_keep_alive=connection.IDLE_S,
+        timeout_graceful_shutdown=_PARTING_S,
+        log_config=None,
+        log_level=logging.ERROR,  # what a client has garbled or cut short is no news
+        access_log=False,
     )
-    acceptor = Acceptor(http, tls, room_for_connections())
-    accepting = asyncio.create_task(acceptor.accept_for_ever(listener))
-    try:
-        yield
-    finally:
+    server = Server(config)
+    with _bound(host, port) as listener, adapter.executor, ThreadPoolExecutor(1, "http") as thread:
+        served = thread.submit(_run, server, listener, tls)
+        try:
+            yield web_address("https" if tls else "http", host, listener.getsockname()[1])
+        finally:
+            server.should_exit = True
+            served.result()
+
+
+def _run(server: Server, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+    async def serve() -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_LOOP_THREADS))
+        accepting = asyncio.create_task(accept(listener, server, tls, room_for_connections()))
+        await server.serve(sockets=[])
         accepting.cancel()
-        http.pre_shutdown()
-        await http.shutdown(_PARTING_S / 2)  # it waits so long, and then as long again
-        for each in list(acceptor.connections):
-            each.abort()
-        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in unfinished:
-            task.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
+        for each in list(server.server_state.connections):
+            each.transport.abort()
+
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(serve())
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -1,62 +1,79 @@
-"""The Flask application and its routes."""
+"""The coordinator's routes: the devices' on the event loop, and behind them Flask, for people."""
 
-import logging
+import ssl
+from contextlib import AbstractContextManager
+from functools import partial
 
-from flask import Flask, Response, request
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response
+from starlette.datastructures import Headers
+from starlette.routing import Match
+from starlette.types import ASGIApp, Receive, Scope, Send
+from werkzeug.exceptions import MethodNotAllowed
 
-from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem
 from ...protocol.version import PROTOCOL, PROTOCOL_HEADER
-from ...storage.database import StoreError
-from ...web.exchange import answer, answer_http_error
+from ...web.exchange import answer
+from ...web.server import listening
 from ..dashboard import dashboard
 from ..fleet import Fleet
 from ..reports.health import check_health
+from . import calls, device_api
 from .access import Gate
-from .device_api import api
 from .join_page import join_page
 from .operator_api import operator_api
-from .problems import explain
+from .problems import explain, log_failure
 from .version import refusal
 
-log = logging.getLogger(__name__)
+_THREADS = 16
+
+
+def listening_for(
+    fleet: Fleet, host: str, port: int, tls: ssl.SSLContext | None
+) -> AbstractContextManager[str]:
+    app = create_app(fleet)
+    devices_first = partial(_DevicesFirst, app.extensions["gate"])
+    return listening(app, host, port, _THREADS, tls, devices_first, {PROTOCOL_HEADER: str(PROTOCOL)})
 
 
 def create_app(fleet: Fleet) -> Flask:
+    """The pages and the operator's routes."""
     app = Flask(__name__, static_folder=None)
-    Gate(app, fleet)
-    app.register_blueprint(api)
+    app.extensions["gate"] = Gate(fleet)
     app.register_blueprint(operator_api)
     app.register_blueprint(dashboard)
     app.register_blueprint(join_page)
-
-    @app.before_request
-    def refuse_other_versions() -> Response | None:
-        is_devices = request.path.startswith("/v1/") and not request.path.startswith("/v1/operator/")
-        header, is_browser = request.headers.get(PROTOCOL_HEADER), "Sec-Fetch-Site" in request.headers
-        refused = is_devices and refusal(header, is_browser=is_browser)
-        return answer(Problem(refused[1]), refused[0]) if refused else None
-
-    @app.after_request
-    def state_version(response: Response) -> Response:
-        response.headers[PROTOCOL_HEADER] = str(PROTOCOL)
-        return response
 
     @app.get("/healthz")
     def health() -> Response:
         check_health(fleet.store, fleet.reader)
         return answer({"ok": True})
 
-    @app.errorhandler(EdgewitError)
-    def answer_error(error: EdgewitError) -> Response:
-        if isinstance(error, StoreError):
-            log.error("%s", error)
-        status, problem = explain(error)
-        response = answer(problem, status)
-        if status == 401:
-            response.headers["WWW-Authenticate"] = "Bearer"
-        return response
+    @app.errorhandler(Exception)
+    def answer_error(error: Exception) -> tuple[Response, int, dict[str, str]]:
+        log_failure(error)
+        problem, status, headers = explain(error)
+        return answer(problem), status, headers
 
-    app.register_error_handler(HTTPException, answer_http_error)
     return app
+
+
+class _DevicesFirst:
+    def __init__(self, gate: Gate, flask: ASGIApp) -> None:
+        self._gate, self._flask = gate, flask
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._choose(scope)(scope, receive, send)
+
+    def _choose(self, scope: Scope) -> ASGIApp:
+        if not scope["path"].startswith("/v1/") or scope["path"].startswith("/v1/operator/"):
+            return self._flask
+        if refused := refusal(Headers(scope=scope)):
+            return calls.answer(Problem(refused[1]), refused[0])
+        for route in device_api.ROUTES:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope.update(found, gate=self._gate)
+                return route.app
+            if match is Match.PARTIAL:
+                return calls.answer(*explain(MethodNotAllowed(sorted(route.methods or ()))))
+        return self._flask

@@ -1,85 +1,69 @@
-"""The routes that devices use."""
+"""The routes that devices use. They run on the event loop, and what may wait for the store runs on a thread.
 
+Reads use the loop's few threads. Writes use Starlette's, so that none of them can hold up a read.
+"""
+
+import asyncio
 import re
+from io import BytesIO
 
-from flask import Blueprint, Response, request, send_file
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+from starlette.routing import Route
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import (
-    MAX_ANSWER_BYTES,
-    Bench,
-    CheckIn,
-    Departure,
-    Enrolment,
-    Heartbeat,
-)
-from ...web.exchange import answer, answer_later, bearer, read_body, read_message
+from ...protocol.messages import MAX_ANSWER_BYTES, Bench, CheckIn, Departure, Enrolment, Heartbeat
 from .. import enrolment
-from .access import caller, fleet, take_download_turn
-from .problems import explain
-
-api = Blueprint("api", __name__, url_prefix="/v1")
-
-QUICK_PATHS = ("/v1/check-in", "/v1/answers/", "/v1/blobs/", "/v1/heartbeat")
-"""Those of a round, whose views never wait for long."""
-
-_BYTES = "application/octet-stream"
+from .calls import Call, Endpoint, answer, answer_with_range, answer_with_result
 
 
-@api.post("/enrol")
-def enrol() -> Response:
-    caller("enrol")
-    return answer(enrolment.enrol(fleet().store, read_message(Enrolment), bearer()))
+async def enrol(call: Call) -> Response:
+    message = await call.read_message(Enrolment)
+    return answer(await run_in_threadpool(enrolment.enrol, call.fleet.store, message, call.token))
 
 
-@api.post("/leave")
-def leave() -> Response:
-    device = caller("device").device
-    assert device is not None
-    read_message(Departure)
-    return answer(enrolment.leave(fleet().store, device))
+async def leave(call: Call) -> Response:
+    await call.read_message(Departure)
+    return answer(await run_in_threadpool(enrolment.leave, call.fleet.store, call.device))
 
 
-@api.post("/check-in")
-def check_in() -> Response:
-    holder = caller("device")
-    return answer_later(fleet().check_in(holder, read_message(CheckIn)), explain)
+async def check_in(call: Call) -> Response:
+    return await answer_with_result(call.fleet.check_in(call.holder, await call.read_message(CheckIn)))
 
 
-@api.post("/heartbeat")
-def heartbeat() -> Response:
-    device = caller("device").device
-    assert device is not None
-    return answer_later(fleet().heartbeat(device, read_message(Heartbeat).task), explain)
+async def heartbeat(call: Call) -> Response:
+    message = await call.read_message(Heartbeat)
+    return await answer_with_result(call.fleet.heartbeat(call.device, message.task))
 
 
-@api.post("/bench")
-def bench() -> Response:
-    device = caller("device").device
-    assert device is not None
-    return answer(fleet().keep_bench(device, read_message(Bench)))
+async def bench(call: Call) -> Response:
+    message = await call.read_message(Bench)
+    return answer(await run_in_threadpool(call.fleet.keep_bench, call.device, message))
 
 
-@api.get("/blobs/<digest>")
-def download(digest: str) -> Response:
-    caller("device")
-    blob = fleet().blobs.find(digest)
-    if isinstance(blob, bytes):
-        return Response(blob, mimetype=_BYTES).make_conditional(request, True, len(blob))  # type: ignore[return-value]
-    take_download_turn()
-    return send_file(blob.resolve(), _BYTES, etag=digest)
+async def download(call: Call) -> Response:
+    blob = await asyncio.to_thread(call.fleet.blobs.find, call.path_params["digest"])
+    source = BytesIO(blob) if isinstance(blob, bytes) else call.open_until_answered(blob)
+    return answer_with_range(source, call.headers.get("range"))
 
 
-@api.put("/answers/<task>")
-def upload(task: str) -> Response:
-    device = caller("device").device
-    assert device is not None
-    body = read_body(MAX_ANSWER_BYTES)
+async def upload(call: Call) -> Response:
+    body = await call.read_body(MAX_ANSWER_BYTES)
     if not body:
         raise EdgewitError("The request has no body. Send the answer as safetensors.")
-    examples = request.args.get("examples")
+    examples = call.query_params.get("examples")
     if examples is not None and not re.fullmatch(r"-?[0-9]{1,18}", examples):
         raise EdgewitError("Give the number of examples as a whole number, such as ?examples=200.")
-    return answer_later(
-        fleet().upload(device, task, None if examples is None else int(examples), body), explain
-    )
+    count = None if examples is None else int(examples)
+    return await answer_with_result(call.fleet.upload(call.device, call.path_params["task"], count, body))
+
+
+ROUTES = [
+    Route("/v1/check-in", Endpoint("device", check_in), methods=["POST"]),
+    Route("/v1/answers/{task}", Endpoint("device", upload), methods=["PUT"]),
+    Route("/v1/blobs/{digest}", Endpoint("device", download), methods=["GET"]),
+    Route("/v1/heartbeat", Endpoint("device", heartbeat), methods=["POST"]),
+    Route("/v1/bench", Endpoint("device", bench), methods=["POST"]),
+    Route("/v1/enrol", Endpoint("enrol", enrol), methods=["POST"]),
+    Route("/v1/leave", Endpoint("device", leave), methods=["POST"]),
+]

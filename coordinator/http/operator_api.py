@@ -9,24 +9,24 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response
 from msgspec import Meta
 
-from ...protocol.errors import EdgewitError
 from ...protocol.messages import Name, Token
-from ...web.exchange import answer, guard_page, read_message
+from ...web.exchange import answer, guard_page, read_message, read_query
 from .. import actions, tokens
 from ..join_link import join_link, qr_as_image
 from ..reports import downloads, hardware, views
 from ..reports.status import run_status
 from ..store import Store
 from ..tls import fingerprint
-from .access import caller, fleet
+from .access import admit_operator, fleet
 
 operator_api = Blueprint("operator", __name__)
+operator_api.before_request(admit_operator)
 operator_api.after_request(guard_page)
 
 MAX_ROUNDS = 2000
@@ -40,8 +40,6 @@ _ID = f"int(max={2**62})"
 
 Ordinal = Annotated[int, Meta(ge=1, le=10**12)]
 HeadName = Annotated[str, Meta(min_length=1, max_length=64, description="A round, or a hash's start.")]
-
-_Query = TypeVar("_Query")
 
 
 class _Asked(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -122,11 +120,6 @@ def make_token(store: Store, wanted: TokenRequest) -> NewToken:
     return NewToken(token, stored.id, wanted.role, stored.expires_at, pin, link, link and qr_as_image(link))
 
 
-@operator_api.before_request
-def admit() -> None:
-    caller("operator")
-
-
 @operator_api.get(f"{_BASE}/status")
 def status() -> Response:
     with _reading() as store:
@@ -135,7 +128,7 @@ def status() -> Response:
 
 @operator_api.get(f"{_BASE}/rounds")
 def rounds() -> Response:
-    first = _query(RoundQuery).first
+    first = read_query(RoundQuery).first
     with _reading() as store:
         return answer(store.rounds(first, first + MAX_ROUNDS - 1))
 
@@ -143,12 +136,12 @@ def rounds() -> Response:
 @operator_api.get(f"{_BASE}/rounds/<{_ID}:number>")
 def timeline(number: int) -> Response:
     with _reading() as store:
-        return answer(views.timeline(store, number, _query(PageQuery).page))
+        return answer(views.timeline(store, number, read_query(PageQuery).page))
 
 
 @operator_api.get(f"{_BASE}/devices")
 def devices() -> Response:
-    query = _query(DeviceQuery)
+    query = read_query(DeviceQuery)
     with _reading() as store:
         return answer(views.find_devices(store, query.search, query.state, query.order, query.page))
 
@@ -162,13 +155,13 @@ def device_detail(device: int) -> Response:
 @operator_api.get(f"{_BASE}/hardware")
 def hardware_groups() -> Response:
     with _reading() as store:
-        return answer(hardware.hardware_groups(store, _query(PageQuery).page))
+        return answer(hardware.hardware_groups(store, read_query(PageQuery).page))
 
 
 @operator_api.get(f"{_BASE}/heads")
 def heads() -> Response:
     with _reading() as store:
-        return answer(views.kept_heads(store, _query(PageQuery).page))
+        return answer(views.kept_heads(store, read_query(PageQuery).page))
 
 
 @operator_api.get(f"{_BASE}/costs")
@@ -179,7 +172,7 @@ def costs() -> Response:
 
 @operator_api.get(f"{_BASE}/history")
 def history() -> Response:
-    query = _query(HistoryQuery)
+    query = read_query(HistoryQuery)
     with _reading() as store:
         return answer(views.history(store, query.only == "changes", query.page))
 
@@ -239,7 +232,7 @@ def spreadsheet(table: downloads.Table) -> Response:
 def classifier() -> Response:
     with Store(fleet().store.folder) as store, tempfile.TemporaryDirectory(prefix="edgewit-") as scratch:
         folder = Path(scratch, "classifier")
-        digest = downloads.save_classifier(store, _query(ClassifierQuery).head, folder)
+        digest = downloads.save_classifier(store, read_query(ClassifierQuery).head, folder)
         archive = Path(shutil.make_archive(str(folder), "zip", folder))
         return _attachment(archive.read_bytes(), f"classifier-{digest[:12]}.zip", "application/zip")
 
@@ -258,13 +251,6 @@ def _reading() -> Iterator[Store]:
     store = fleet().viewer
     with store.snapshot():
         yield store
-
-
-def _query(kind: type[_Query]) -> _Query:
-    try:
-        return msgspec.convert(request.args.to_dict(), kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise EdgewitError(f"That is not a valid query: {error}") from None
 
 
 def _attachment(body: bytes, name: str, kind: str) -> Response:

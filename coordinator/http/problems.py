@@ -1,10 +1,16 @@
 """The status and the words that each kind of error gets."""
 
+import logging
+
+from werkzeug.exceptions import HTTPException
+
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem
 from ...storage.database import StoreError
 from ..errors import Conflict, CutShort, NotFound, Unable, Unwell
 from ..tokens import NotSignedIn, WrongRole
+
+log = logging.getLogger(__name__)
 
 _STATUS = {
     NotSignedIn: 401,
@@ -17,9 +23,22 @@ _STATUS = {
 }
 
 
-def explain(error: Exception) -> tuple[int, Problem]:
+def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
+    """The answer's body, status and headers."""
+    if isinstance(error, HTTPException):
+        headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
+        return Problem(error.description or error.name), error.code or 500, headers
     if isinstance(error, StoreError):  # its message says where the store is, which is the operator's business
-        return 503, Problem("The coordinator cannot use its store just now. Try again later.")
+        return Problem("The coordinator cannot use its store just now. Try again later."), 503, {}
     if isinstance(error, EdgewitError):
-        return _STATUS.get(type(error), 400), Problem(str(error))
-    return 500, Problem("The coordinator has failed. Its log says how.")
+        status = _STATUS.get(type(error), 400)
+        return Problem(str(error)), status, {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return Problem("The coordinator has failed. Its log says how."), 500, {}
+
+
+def log_failure(error: Exception) -> None:
+    """The refusal of a request is no failure."""
+    if isinstance(error, StoreError):
+        log.error("%s", error)
+    elif not isinstance(error, EdgewitError | HTTPException):
+        log.error("%s", error, exc_info=error)

@@ -1,6 +1,8 @@
 """Refusing a device that speaks another version of the wire."""
 
-from ...protocol.version import PROTOCOL, stated_protocol
+from collections.abc import Mapping
+
+from ...protocol.version import PROTOCOL, PROTOCOL_HEADER, stated_protocol
 
 _UPGRADE_DEVICE = (
     "This device runs an older Edgewit than its coordinator. Upgrade Edgewit on the device, and start "
@@ -10,14 +12,15 @@ _RELOAD_PAGE = "This page is older than its coordinator. Reload it. Your example
 _UPGRADE_COORDINATOR = "The coordinator runs an older Edgewit than this device. Upgrade the coordinator."
 
 
-def refusal(header: str | None, *, is_browser: bool) -> tuple[int, str] | None:
-    """The status and the words for a request with this version header, or None if the version is ours."""
+def refusal(headers: Mapping[str, str]) -> tuple[int, str] | None:
+    """The status and the words for a request with these headers, or None if the version is ours."""
+    header = headers.get(PROTOCOL_HEADER)
     version = stated_protocol(header)
     if version == PROTOCOL:
         return None
     if version > PROTOCOL:
         return 426, _UPGRADE_COORDINATOR
-    if is_browser:
+    if "Sec-Fetch-Site" in headers:  # which only browsers send
         # A page that states no version would hide the words of a 426, and would give up its enrolment.
         return 426 if header else 400, _RELOAD_PAGE
     return 426, _UPGRADE_DEVICE

@@ -1,6 +1,7 @@
 """TLS, tokens, and the limits on size, rate and slow clients, against a real server on loopback."""
 
 import json
+import re
 import socket
 import stat
 import time
@@ -10,11 +11,12 @@ import urllib3
 
 from edgewit.coordinator import tls, tokens
 from edgewit.coordinator.fleet import Fleet
+from edgewit.coordinator.http import device_api
 from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device, EdgewitError
 from edgewit.protocol.messages import MAX_ANSWER_BYTES, MAX_MESSAGE_BYTES
 from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
-from edgewit.web import bodies, connection
+from edgewit.web import connection
 from tests.rig import edgewit, edgewit_json, rated
 
 VERSION = f"{PROTOCOL_HEADER}: {PROTOCOL}"
@@ -40,22 +42,20 @@ def reply(sock):
 def test_every_route_but_the_health_check_and_the_empty_page_needs_its_role(rig):
     [puppet] = rig.start().puppets("device")
     held = {"enrol": rig.keys.token, "device": puppet.token, "operator": rig.keys.operator_token}
-    checked = 0
+    routes = [
+        (re.sub(r"{\w+}", "1", route.path), route.methods, "enrol" if "enrol" in route.path else "device")
+        for route in device_api.ROUTES
+    ]
     for rule in create_app(Fleet(rig.store)).url_map.iter_rules():
-        if rule.rule == "/healthz" or rule.endpoint.startswith(("dashboard.", "join.")):
-            continue
-        values = {"action": "pause", "table": "rounds"}
-        path = rule.build({name: values.get(name, 1) for name in rule.arguments})[1]
-        needed = (
-            "operator" if rule.endpoint.startswith("operator.") else "enrol" if "enrol" in path else "device"
-        )
-        for method in rule.methods - {"HEAD", "OPTIONS"}:
-            assert ask(rig, method, path, None).status == 401, path
-            assert {ask(rig, method, path, held[role]).status for role in held if role != needed} == {403}, (
-                path
-            )
-            checked += 1
-    assert checked > 15 and ask(rig, "GET", "/healthz", None).status == 200
+        if rule.rule != "/healthz" and not rule.endpoint.startswith(("dashboard.", "join.")):
+            values = {"action": "pause", "table": "rounds"}
+            path = rule.build({name: values.get(name, 1) for name in rule.arguments})[1]
+            routes.append((path, rule.methods, "operator"))
+    for path, methods, needed in routes:
+        [method] = methods - {"HEAD", "OPTIONS"}
+        assert ask(rig, method, path, None).status == 401, path
+        assert {ask(rig, method, path, held[role]).status for role in held if role != needed} == {403}, path
+    assert len(routes) > 15 and ask(rig, "GET", "/healthz", None).status == 200
 
 
 def test_a_token_that_has_expired_or_is_nearly_right_is_refused(rig):
@@ -148,7 +148,7 @@ def test_a_huge_request_is_answered_before_it_has_arrived(rig, signed_in, framin
 
 def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch):
     monkeypatch.setattr(connection, "HEADER_DEADLINE_S", 1.0)
-    monkeypatch.setattr(bodies, "BODY_GRACE_S", 1.0)
+    monkeypatch.setattr(connection, "BODY_GRACE_S", 1.0)
     [puppet] = rig.start().puppets("device")
     slow = [raw(rig, "POST /v1/check-in HTTP/1.1", "X: ") for _ in range(150)]
     for _ in range(150):

@@ -47,7 +47,7 @@ def begin(rig, line, token="", body=b"", *headers, length=None):
 def answer_on(sock):
     with sock.makefile("rb") as stream:
         status, *headers = iter(stream.readline, b"\r\n")
-        length = next(int(line.split()[1]) for line in headers if line.startswith(b"Content-Length"))
+        length = next(int(line.split()[1]) for line in headers if line.startswith(b"content-length"))
         return int(status.split()[1]), json.loads(stream.read(length))
 
 

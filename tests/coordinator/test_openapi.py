@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgewit.coordinator import tokens
 from edgewit.coordinator.fleet import Fleet
-from edgewit.coordinator.http import access, openapi
+from edgewit.coordinator.http import access, device_api, openapi
 from edgewit.coordinator.http.app import create_app
 from edgewit.coordinator.http.throttle import Throttle
 from edgewit.protocol.messages import Cost, Energy, Hardware, Receipt, Report
@@ -31,7 +31,7 @@ def test_the_file_is_what_the_code_generates():
 
 
 def test_the_file_lists_exactly_the_routes_that_are_served(rig):
-    served = set()
+    served = {f"{method} {each.path}" for each in device_api.ROUTES for method in each.methods - {"HEAD"}}
     for rule in create_app(Fleet(rig.create().store)).url_map.iter_rules():
         if not rule.endpoint.startswith(("dashboard.", "join.")):
             choice = re.search(r"<any\((.*?)\):\w+>", rule.rule)
