@@ -1,5 +1,6 @@
 """TLS, tokens, and the limits on size, rate and slow clients, against a real server on loopback."""
 
+import hashlib
 import json
 import re
 import socket
@@ -14,6 +15,7 @@ from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http import device_api
 from edgewit.coordinator.http.app import create_app
 from edgewit.device_app import Device, EdgewitError
+from edgewit.models.bundle import GRAPH
 from edgewit.protocol.messages import MAX_ANSWER_BYTES, MAX_MESSAGE_BYTES
 from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 from edgewit.web import connection
@@ -190,6 +192,29 @@ def test_guessing_tokens_is_throttled_without_shutting_out_the_fleet(rig):
         and "a second" in json.loads(refused.data)["error"]
     )
     assert puppet.check_in().head == rig.run().head
+
+
+def test_a_head_or_a_bundles_file_is_sent_whole_or_from_where_it_was_cut(rig):
+    [puppet] = rig.start().puppets("device")
+
+    def fetch(digest, **headers):
+        headers |= {"Authorization": f"Bearer {puppet.token}", PROTOCOL_HEADER: str(PROTOCOL)}
+        return urllib3.request("GET", f"{rig.url}/v1/blobs/{digest}", headers=headers)
+
+    for digest in (rig.run().head, rig.bundle.manifest.files[GRAPH].sha256):
+        whole, rest = fetch(digest).data, fetch(digest, Range="bytes=100-")
+        assert hashlib.sha256(whole).hexdigest() == digest
+        assert (rest.status, rest.data) == (206, whole[100:])
+        assert rest.headers["Content-Range"] == f"bytes 100-{len(whole) - 1}/{len(whole)}"
+        beyond = fetch(digest, Range=f"bytes={len(whole)}-")
+        assert beyond.status == 416 and "range" in beyond.json()["error"]
+
+
+def test_an_upload_that_finds_no_room_to_wait_in_is_told_to_come_back(rig, monkeypatch, tmp_path):
+    [puppet] = rig.start().puppets("device")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    answer = ask(rig, "PUT", "/v1/answers/1?examples=1", puppet.token, body=b" " * MAX_ANSWER_BYTES)
+    assert answer.status == 503 and "no room" in answer.json()["error"]
 
 
 def test_many_downloads_in_turn_never_use_up_the_slots(rig):
