@@ -81,7 +81,7 @@ class Agent:
         self._heartbeats.close()
         self._waiter.close()
         with suppress(StoreError):
-            self._costs.charge()
+            self._costs.charge(least_s=0)
         self._costs.close()
 
     def run(self, until_done: bool) -> None:

@@ -1,12 +1,14 @@
 import json
 import os
 import sys
+import threading
 import time
 
 import psutil
 from pytest import approx
 
 from edgewit.device_app.agent import worker_process
+from edgewit.device_app.agent.cpu_clock import CpuClock
 from edgewit.device_app.limits import Limits, spent_today
 from tests.hardware import plant
 from tests.rig import rated, until
@@ -34,6 +36,18 @@ def test_stated_watts_give_an_estimate_that_is_marked(rig):
     assert today.estimated and today.energy_j == approx(4 * today.cpu_s)
     # The day also counts what the agent does between jobs.
     assert 0.7 * today.energy_j < sum(cost["energy"]["energy_j"] for cost in costs) < today.energy_j
+
+
+def test_an_agent_that_ends_is_charged_for_however_little_it_did(rig, monkeypatch):
+    """Work between jobs is written down in steps of 0.05 s, and this agent's clock stays below one step."""
+    monkeypatch.setattr(CpuClock, "read_s", lambda _: 0.01)
+    device = rig.start().device()
+    device._store.save(Limits(watts=4))
+    stop = threading.Event()
+    stop.set()
+    device.run(stop=stop)
+    today = spent_today(device._store)
+    assert (today.cpu_s, today.energy_j) == (0.01, 0.04)
 
 
 def test_a_sensor_gives_each_rounds_energy_above_idle(rig, monkeypatch):
@@ -101,6 +115,7 @@ sys.modules["torch"] = importlib.import_module("torch")
 """
 IMPATIENT_AGENT = """
 import sys
+import threading
 from edgewit.device_app import Device
 from edgewit.device_app.agent import worker_process
 
