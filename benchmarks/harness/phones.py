@@ -17,6 +17,8 @@ NETWORK_NAME = "coordinator.test"
 PHONE = {"viewport": {"width": 375, "height": 740}, "is_mobile": True, "has_touch": True}
 
 _ONLY_LOOPBACK = f"--host-resolver-rules=MAP {NETWORK_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# The last is how Chromium reports that the request for a service worker's script was cut off.
+_FAILED_REQUEST = re.compile("Failed to load resource|SSL certificate|unknown error .* fetching the script")
 
 
 def chromium_program() -> str | None:
@@ -68,7 +70,7 @@ class Phone:
             self.page.click("#proceed-link")
 
     def _note(self, message: Any) -> None:
-        if message.type == "error" and not re.search("Failed to load resource|SSL certificate", message.text):
+        if message.type == "error" and not _FAILED_REQUEST.search(message.text):
             self.faults.append(message.text)
 
     def agree(self, name: str = "") -> None:

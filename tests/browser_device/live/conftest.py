@@ -16,7 +16,10 @@ def browser():
 
 @pytest.fixture
 def phones(browser, rig, runtime):
-    """Open the link on a new phone, or in a tab `beside` one. No page may fail or call elsewhere."""
+    """Open the link on a new phone, or in a tab `beside` one. No page may fail or call elsewhere.
+
+    Pages go on fetching until they are closed here, so give a relay to `rig`, which ends after them.
+    """
     opened, hosts = [], set()
 
     def open_link(url=None, *, beside=None, token=None, script="", **options):

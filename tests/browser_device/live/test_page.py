@@ -17,12 +17,12 @@ def listed(phone):
 
 
 def test_nothing_is_sent_until_the_owner_agrees(rig, phones):
-    with Relay(rig.start().url, record=True) as relay:
-        phone = phones(relay.url)
-        phone.page.get_by_text("What will leave it").wait_for()
-        before = b"".join(block.data for block in relay.traffic if block.direction == "up")
-        assert b"/v1/" not in before and rig.keys.token.encode() not in before and not overflows(phone.page)
-        phone.join("My phone")
+    relay = rig.enter_context(Relay(rig.start().url, record=True))
+    phone = phones(relay.url)
+    phone.page.get_by_text("What will leave it").wait_for()
+    before = b"".join(block.data for block in relay.traffic if block.direction == "up")
+    assert b"/v1/" not in before and rig.keys.token.encode() not in before and not overflows(phone.page)
+    phone.join("My phone")
     assert rig.store.devices.name(1) == "My phone" and "token" not in phone.page.url
 
 
@@ -142,15 +142,15 @@ def test_it_opens_predicts_and_takes_ratings_with_no_coordinator(rig, phones):
 
 
 def test_a_download_that_is_cut_goes_on(rig, phones):
-    with Relay(rig.start().url) as relay:
-        phone = phones(relay.url)
-        phone.page.locator("#consent").wait_for()
-        relay.conditions = LinkQuality(down_bytes_per_s=rig.bundle.bytes / 2)
-        phone.agree()
-        phone.page.wait_for_function("() => document.getElementById('progress').value > 0.3")
-        relay.conditions = LinkQuality()
-        relay.cut(0.3)
-        assert phone.predict("It arrived whole")
+    relay = rig.enter_context(Relay(rig.start().url))
+    phone = phones(relay.url)
+    phone.page.locator("#consent").wait_for()
+    relay.conditions = LinkQuality(down_bytes_per_s=rig.bundle.bytes / 2)
+    phone.agree()
+    phone.page.wait_for_function("() => document.getElementById('progress').value > 0.3")
+    relay.conditions = LinkQuality()
+    relay.cut(0.3)
+    assert phone.predict("It arrived whole")
 
 
 def test_on_plain_http_it_works_and_says_what_will_not(rig, phones):

@@ -42,10 +42,10 @@ def test_two_browsers_and_an_agent_reach_the_head_of_three_agents(rig, phones, t
         expected, texts = python.head(), [text for text, _ in rated(start=400, count=10)]
         predictions = [devices["bo"].predict(text) for text in texts]
 
-    with Relay(rig.start(min_devices=3, **settings).url, record=True) as relay:
-        _, phone = joined(phones, "ann", relay.url), joined(phones, "bo", relay.url)
-        rig.train(rig.device("cy", SHARES["cy"]))
-        phone.wait_until_fitted(rig.run().served, len(SHARES["bo"]))
+    relay = rig.enter_context(Relay(rig.start(min_devices=3, **settings).url, record=True))
+    _, phone = joined(phones, "ann", relay.url), joined(phones, "bo", relay.url)
+    rig.train(rig.device("cy", SHARES["cy"]))
+    phone.wait_until_fitted(rig.run().served, len(SHARES["bo"]))
 
     assert [closed.accepted for closed in rig.store.rounds()] == [3] * settings["rounds"]
     ours, theirs = flatten(rig.head().tensors), flatten(expected.tensors)
@@ -79,25 +79,25 @@ def test_a_browser_keeps_count_of_its_privacy_across_a_reload(rig, phones):
 
 
 def test_reloads_tabs_and_a_lost_network_double_no_upload(rig, phones):
-    with Relay(rig.start(min_devices=1, rounds=0, evaluate_every=0).url) as relay:
-        first = joined(phones, "ann", relay.url)
-        second = phones(relay.url, beside=first)
-        session = first.page.context.new_cdp_session(first.page)
-        upsets = [
-            first.page.reload,
-            lambda: relay.cut(0.3),
-            lambda: session.send("Page.setWebLifecycleState", {"state": "frozen"}),
-            lambda: session.send("Page.setWebLifecycleState", {"state": "active"}),
-            first.page.close,
-        ]
-        for number, upset in enumerate(upsets):
-            before = rig.run().round
-            upset()
-            second.call("rate", f"A text of my own, number {number}", "funny")
-            until(lambda before=before: rig.run().round > before)
-        second.call("limit", {"paused": True})
-        until(lambda: rig.store.devices.status(1, 0).state == "sitting_out")
-        status = second.call("status")
+    relay = rig.enter_context(Relay(rig.start(min_devices=1, rounds=0, evaluate_every=0).url))
+    first = joined(phones, "ann", relay.url)
+    second = phones(relay.url, beside=first)
+    session = first.page.context.new_cdp_session(first.page)
+    upsets = [
+        first.page.reload,
+        lambda: relay.cut(0.3),
+        lambda: session.send("Page.setWebLifecycleState", {"state": "frozen"}),
+        lambda: session.send("Page.setWebLifecycleState", {"state": "active"}),
+        first.page.close,
+    ]
+    for number, upset in enumerate(upsets):
+        before = rig.run().round
+        upset()
+        second.call("rate", f"A text of my own, number {number}", "funny")
+        until(lambda before=before: rig.run().round > before)
+    second.call("limit", {"paused": True})
+    until(lambda: rig.store.devices.status(1, 0).state == "sitting_out")
+    status = second.call("status")
 
     assert status["examples"] == len(SHARES["ann"]) + len(upsets)
     assert {closed.accepted for closed in rig.store.rounds()} == {1}
