@@ -64,16 +64,14 @@ def choose(
     scenario: Scenario,
     columns: Columns,
     model: str,
-    layers: list[int],
-    precisions: list[Precision],
     max_ms: float | None,
     max_mb: float | None,
     out: Path,
-    pooling: Pooling | None,
     public: Path | None,
     config: Path | None,
     assignments: tuple[str, ...],
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Find the most accurate bundle within a budget, for FILE or a public set.
 
@@ -84,13 +82,9 @@ def choose(
 
     from ..simulation import choosing
 
+    (data, layout), budget = scenario, choosing.Budget(max_ms, max_mb)
     choice = choosing.choose(
-        *(scenario.data, model, out, settings, scenario.layout, choosing.Budget(max_ms, max_mb)),
-        layers=layers,
-        precisions=precisions,
-        pooling=pooling,
-        public=texts,
-        progress=say,
+        data, model, out, settings, layout, budget, public=texts, progress=say, **options
     )
     choosing.write_plot(choice, out / choosing.PLOT)
     show(as_json, choice, f"{_describe(choice)}\nPlot: {out / choosing.PLOT}")

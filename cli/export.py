@@ -1,7 +1,7 @@
 """`edgewit export`: turn a model into a bundle."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 import msgspec
@@ -67,22 +67,13 @@ from .output import json_option, say, show
 def export(
     model: str,
     out: Path,
-    layers: int | None,
-    pooling: Pooling | None,
-    prompt: str | None,
-    precision: Precision,
-    max_length: int | None,
-    cleaning: Cleaning | None,
-    trim_vocabulary: bool | None,
     public: Path | None,
     warm_start: Path | None,
     exclude: tuple[Path, ...],
-    teacher: str | None,
-    epochs: int | None,
-    train_layers: int | None,
     columns: Columns,
     cpu: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Make the frozen encoder that devices run.
 
@@ -94,21 +85,12 @@ def export(
     result = export_bundle(
         model,
         out,
-        layers=layers,
-        pooling=pooling,
-        prompt=prompt,
-        precision=precision,
-        max_length=max_length,
-        cleaning=cleaning,
-        trim_vocabulary=trim_vocabulary,
         public=read_texts(public, columns) if public else None,
         warm_start=read_labelled(warm_start, columns) if warm_start else None,
         exclude=[text for file in exclude for text in read_excluded(file, columns)],
-        teacher=teacher,
-        epochs=epochs,
-        train_layers=train_layers,
         cuda=False if cpu else None,
         progress=say,
+        **options,
     )
     bundle, manifest = result.bundle, result.bundle.manifest
     summary = {
@@ -120,12 +102,11 @@ def export(
         "excluded": result.excluded,
         "held_out_loss": result.held_out_loss,
         **msgspec.to_builtins(manifest),
-        "layers": bundle.depth,
     }
     show(
         as_json,
         summary,
-        f"Wrote {bundle.path}: {bundle.bytes / 1e6:.1f} MB, {bundle.depth}-layer {manifest.precision}, "
+        f"Wrote {bundle.path}: {bundle.bytes / 1e6:.1f} MB, {manifest.layers}-layer {manifest.precision}, "
         f"{manifest.width} features from {manifest.pooling} pooling.\n"
         f"Agreement with PyTorch: {result.agreement:.4f} on average, {result.worst_agreement:.4f} at worst.",
     )

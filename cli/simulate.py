@@ -100,7 +100,10 @@ def simulate(
         out = default_folder(cache_key(data, opened, settings, layout, timetable))
     with progress_bar("Rounds") as progress:
         result = experiment.simulate(
-            *(data, opened, settings, layout),
+            data,
+            opened,
+            settings,
+            layout,
             mode=mode,
             out=out,
             features=features,

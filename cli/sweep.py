@@ -43,32 +43,32 @@ def sweep(
     scenario: Scenario,
     bundle: Path,
     vary: tuple[str, ...],
-    seeds: int,
     config: Path | None,
     assignments: tuple[str, ...],
     out: Path,
     metric: str,
-    engine: Any,
-    workers: int | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Simulate every combination of some settings on FILE or a public set, and score them on validation.
 
     The same command again resumes, and a wider grid in the same folder runs only what is new.
     """
-    axes = _axes(vary, assignments)
+    axes, fixed = _axes(vary, assignments), chosen_values(config, assignments)
 
     from ..simulation.sweeps import running
 
     with _stages() as progress:
         swept = running.sweep(
-            *(scenario.data, bundle, axes, chosen_values(config, assignments), scenario.layout),
-            seeds=seeds,
+            scenario.data,
+            bundle,
+            axes,
+            fixed,
+            scenario.layout,
             out=out,
             metric=metric,
-            engine=engine,
-            workers=workers,
             progress=progress,
+            **options,
         )
     show(as_json, swept, _describe(swept, metric))
     say(f"The tables and plots are in {out}.")

@@ -47,7 +47,7 @@ def open_device(home: Path | None) -> "Device":
     return Device.open(home)
 
 
-class _Commands(click.Group):
+class _DeviceCommands(click.Group):
     """A module of `_ELSEWHERE` is imported only when one of its commands is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -59,7 +59,7 @@ class _Commands(click.Group):
         return super().get_command(ctx, cmd_name)
 
 
-@click.group(cls=_Commands, epilog='Example: edgewit device predict "Time flies like an arrow"')
+@click.group(cls=_DeviceCommands, epilog='Example: edgewit device predict "Time flies like an arrow"')
 def device() -> None:
     """Join a run, train on private examples, and predict."""
 

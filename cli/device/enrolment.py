@@ -1,6 +1,7 @@
 """The commands that join a run and leave it."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,32 +27,11 @@ from .status import describe_head, describe_other_labels, describe_protection
 @click.option("--epsilon", type=float, help="Insist on noise, and stop at this budget. It implies --secure.")
 @home_option
 @json_option
-def join(
-    url: str,
-    token: str,
-    name: str | None,
-    fingerprint: str | None,
-    allow_http: bool,
-    secure: bool | None,
-    floor: int | None,
-    epsilon: float | None,
-    home: Path | None,
-    as_json: bool,
-) -> None:
+def join(as_json: bool, **options: Any) -> None:
     """Enrol with the coordinator at URL, and fetch its bundle."""
     from ...device_app import Device
 
-    with Device.join(
-        url,
-        token,
-        home=home,
-        name=name,
-        fingerprint=fingerprint,
-        allow_http=allow_http,
-        secure=secure,
-        floor=floor,
-        epsilon=epsilon,
-    ) as joined:
+    with Device.join(**options) as joined:
         state, labels = joined.status(), joined.labels
     adding = "" if state.examples > state.other_labels else "`edgewit device add FILE`, then "
     lines = (

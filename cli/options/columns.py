@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, overload
+from typing import Any
 
 import click
 
@@ -29,11 +29,7 @@ _OPTIONS = {  # a field of Columns: its flag, value and help. A switch has no va
 }
 
 
-@overload
-def column_options(command: _Command, /) -> _Command: ...
-@overload
-def column_options(*, label: bool = True, user: bool = True) -> Callable[[_Command], _Command]: ...
-def column_options(command: _Command | None = None, /, *, label: bool = True, user: bool = True) -> _Command:
+def column_options(*, label: bool = True, user: bool = True) -> Callable[[_Command], _Command]:
     """Add the reading options to a command, which receives them as one `columns` argument.
 
     What its files warn of is printed as it arises, and `file_warnings` has it for the result.
@@ -56,7 +52,7 @@ def column_options(command: _Command | None = None, /, *, label: bool = True, us
             decorated = option(decorated)
         return decorated
 
-    return decorate(command) if command else decorate
+    return decorate
 
 
 def file_warnings() -> list[str]:

@@ -75,7 +75,7 @@ def scenario_options(split: str, public: bool = False) -> Callable[[Callable[...
             data = _load(file, dataset, columns, options.pop("split") or split, from_file)
             return command(scenario=Scenario(data, layout), **options)
 
-        decorated = column_options(with_scenario)
+        decorated = column_options()(with_scenario)
         for option in reversed(_OPTIONS):
             decorated = option(decorated)
         return decorated
