@@ -111,11 +111,11 @@ class Model:
         for label, given in own.items():
             if given:
                 probabilities = pinned(probabilities, labels.index(label))
-        unsure = not own and (not is_legible or bool(self.is_unsure(probabilities, features, current)))
+        unsure = not own and (not is_legible or self.is_unsure(probabilities, features, current))
         scores = dict(zip(labels, probabilities.tolist(), strict=True))
         return Prediction(text, labels[probabilities.argmax()], scores, unsure)
 
-    def is_unsure(self, probabilities: np.ndarray, features: np.ndarray, current: Current) -> np.ndarray:
+    def is_unsure(self, probabilities: np.ndarray, features: np.ndarray, current: Current) -> bool:
         with self._store.turn:
             kept = self._fleet_means
             if kept is None or kept[0] != self._version or kept[1] is not current.head:

@@ -19,12 +19,12 @@ class Scores(NamedTuple):
     weighted_f1: float
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
     if logits.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
         odds = np.exp(logits - logits[logits.argmax()])
         return odds / np.add.reduce(odds)
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return odds / odds.sum(axis=axis, keepdims=True)
 
 
 def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> float:

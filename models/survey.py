@@ -60,14 +60,11 @@ class LabelMeans:
         """The mean of all the examples' features."""
         return (self.shares @ self.means).astype(np.float32)
 
-    def is_familiar(self, features: np.ndarray) -> np.ndarray:
-        """Whether one text, or each of [texts, features], is like the examples of some label."""
+    def is_familiar(self, features: np.ndarray) -> bool:
+        """Whether a text is like the examples of some label."""
         directions, least_cosines = self._bounds
-        if features.ndim == 1:
-            margins = features.dot(directions) - least_cosines * float(features.dot(features)) ** 0.5
-            return margins[margins.argmax()] >= 0
-        lengths = np.sqrt((features * features).sum(axis=-1, keepdims=True))
-        return (features @ directions >= least_cosines * lengths).any(axis=-1)
+        margins = features.dot(directions) - least_cosines * float(features.dot(features)) ** 0.5
+        return bool(margins[margins.argmax()] >= 0)
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:

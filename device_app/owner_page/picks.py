@@ -51,16 +51,16 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
 
     def highest(values: np.ndarray, count: int) -> list[Pick]:
         rows = np.argsort(-values, kind="stable")[:count]
-        doubts = model.is_unsure(scores[rows], features[rows], current).tolist()
         return [
             Pick(
                 texts[row],
                 head.labels[chosen[row]],
                 float(scores[row].max()),
                 float(scores[row, column]),
-                unsure or not reader.read(texts[row]).is_legible,
+                model.is_unsure(scores[row], features[row], current)
+                or not reader.read(texts[row]).is_legible,
             )
-            for row, unsure in zip(rows, doubts, strict=True)
+            for row in rows
         ]
 
     return Picks(

@@ -6,14 +6,12 @@ Those that return nothing change their first argument.
 
 import numpy as np
 
+from .. import metrics
 from . import Array, namespace_of
 
 
 def softmax(logits: Array, axis: int) -> Array:
-    if not isinstance(logits, np.ndarray):
-        return logits.softmax(dim=axis)
-    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return odds / odds.sum(axis=axis, keepdims=True)
+    return metrics.softmax(logits, axis) if isinstance(logits, np.ndarray) else logits.softmax(dim=axis)
 
 
 def affine(bias: Array, left: Array, right: Array) -> Array:

@@ -20,24 +20,8 @@ def pinned(probabilities: np.ndarray, label: int) -> np.ndarray:
 
 def is_unsure(
     probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
-) -> np.ndarray:
-    """For one text or many that the owner has not labelled, with `probabilities` [..., labels]."""
-    if probabilities.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
-        return np.asarray(_is_one_unsure(probabilities, features, personal, fleet))
-    top = np.partition(probabilities, -2, axis=-1)
-    close = top[..., -1] < _CLOSE * top[..., -2]
-    if fleet is None or close.all():
-        return close
-    familiar = fleet.is_familiar(features)
-    for own in filter(None, (personal.learned, personal.feedback)):
-        if not familiar.all():
-            familiar = familiar | (own.anchors.cosines(features).max(axis=-1) >= _LIKE_OWN)
-    return close | ~familiar
-
-
-def _is_one_unsure(
-    probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
 ) -> bool:
+    """For a text that the owner has not labelled: whether two labels are close, or it is like no example."""
     if np.count_nonzero(_CLOSE * probabilities > probabilities[probabilities.argmax()]) > 1:
         return True
     if fleet is None or fleet.is_familiar(features):

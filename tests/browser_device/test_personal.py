@@ -100,7 +100,8 @@ def agreed(js, person, feedback=0, tolerance=2e-4):
     np.testing.assert_allclose(found["pinned"], pinned(probabilities[0], 1), atol=tolerance)
     np.testing.assert_allclose(found["taste"], personal.taste.vector if personal.taste else [], atol=1e-5)
     assert found["unsure"] == [
-        is_unsure(probabilities, new, personal, each).tolist() for each in (fleet, None)
+        [is_unsure(*text, personal, each) for text in zip(probabilities, new, strict=True)]
+        for each in (fleet, None)
     ]
     parts = personal.learned, personal.feedback
     assert found["sizes"] == [len(part.anchors.rows) if part else 0 for part in parts]

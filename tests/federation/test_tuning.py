@@ -219,10 +219,8 @@ def test_texts_unlike_every_label_are_unfamiliar():
     data, features = made_up([1] * 5, 1.0)
     pooled, _ = pool(answers_of(data, features, Layout(devices=3))[1])
     strange = np.random.default_rng(1).normal(size=(500, WIDTH)).astype(np.float32)
-    assert (
-        pooled.is_familiar(features[data.scored.rows]).mean() > 0.95
-        and pooled.is_familiar(strange).mean() < 0.1
-    )
+    assert np.mean([pooled.is_familiar(text) for text in features[data.scored.rows]]) > 0.95
+    assert np.mean([pooled.is_familiar(text) for text in strange]) < 0.1
 
 
 def test_without_validation_the_last_head_is_served_and_its_last_steps_are_short(bundle):

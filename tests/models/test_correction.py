@@ -251,18 +251,18 @@ def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_la
 
 def test_a_pinned_label_wins_and_close_labels_are_unsure():
     assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
-    probabilities = np.array([[0.45, 0.35, 0.2], [0.2, 0.3, 0.5]])
-    assert is_unsure(probabilities, texts([0, 1]), Personal.blank(3, 0), None).tolist() == [True, False]
+    [text], blank = texts([0]), Personal.blank(3, 0)
+    assert is_unsure(np.array([0.45, 0.35, 0.2]), text, blank, None)
+    assert not is_unsure(np.array([0.2, 0.3, 0.5]), text, blank, None)
 
 
-def test_one_text_is_unsure_exactly_when_it_would_be_among_many():
-    random = np.random.default_rng(0)
-    features, labels = random.normal(size=(200, 16)).astype(np.float32), np.arange(20) % 3
-    head, probabilities = Head.blank("abc", "id", 16), random.dirichlet(np.ones(3), 200)
-    fleet = LabelMeans(3 * features[:3], np.ones(3) / 3, 1.0)
-    personal = fit_personal(head, shard_of(labels), features.__getitem__)
-    many = is_unsure(probabilities, features, personal, fleet)
-    assert [
-        is_unsure(*each, personal, fleet) for each in zip(probabilities, features, strict=True)
-    ] == many.tolist()
-    assert is_unsure(probabilities, features, personal, None).sum() < many.sum() < len(many)
+def test_a_clear_label_is_unsure_only_for_a_text_unlike_both_the_fleets_and_the_owners():
+    fleets, (*owners, strange) = np.split(np.eye(24, dtype=np.float32), [3])
+    fleet = LabelMeans(4 * fleets, np.ones(3) / 3, 1.0)
+    head, table = Head.blank("abc", "id", 24), np.array(owners)
+    personal = fit_personal(head, shard_of(np.arange(20) % 3), table.__getitem__)
+    clear = np.array([0.8, 0.1, 0.1])
+    found = [is_unsure(clear, text, personal, fleet) for text in (fleets[0], owners[0], strange)]
+    assert found == [False, False, True]
+    assert is_unsure(clear, owners[0], Personal.blank(3, 0), fleet)
+    assert not is_unsure(clear, strange, personal, None)
