@@ -119,7 +119,7 @@ def export_bundle(
         from .sentence_config import SentenceConfig, read_sentence_config
         from .source import load_source
         from .table import weigh_pieces, write_table
-        from .tuning import Plan, tune
+        from .tuning import WarmStartPlan, tune
         from .verify import verify_bundle
         from .vocabulary import add_cleaning, add_emojis, trim_source
 
@@ -150,7 +150,9 @@ def export_bundle(
             if larger:
                 add_cleaning(larger.tokenizer, recipe.cleaning)
                 larger.model.to(device)  # pyright: ignore[reportArgumentType]
-            plan = Plan(recipe.pooling, max_length, epochs or _EPOCHS, train_layers, checkpoints, prefix)
+            plan = WarmStartPlan(
+                recipe.pooling, max_length, epochs or _EPOCHS, train_layers, checkpoints, prefix
+            )
             loss = tune(source, larger, training_set, plan, progress)
 
         progress(f"Writing a {depth}-layer {precision} graph, traced on {device.upper()}")

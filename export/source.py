@@ -1,12 +1,13 @@
 """Loading the PyTorch model and its tokenizer from the hub or a folder, with no pickle or remote code."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download
@@ -14,6 +15,7 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 
+from ..models.tokens import Tokens
 from ..protocol.errors import EdgewitError
 from .recipes import RECIPES
 
@@ -35,6 +37,24 @@ class Source:
         # RoBERTa numbers its positions from just after the padding id.
         reserved = (config.pad_token_id or 0) + 1 if "roberta" in config.model_type else 0
         return config.max_position_embeddings - reserved
+
+
+def pool_batch(model: Any, batch: Sequence[Tokens]) -> torch.Tensor:
+    """[texts, width] features before scaling, as a bundle of this model would give for each text alone."""
+    longest = max(tokens.weights.shape[1] for tokens in batch)
+
+    def padded(arrays: Sequence[np.ndarray]) -> torch.Tensor:
+        rows = [np.pad(array, ((0, 0), (0, longest - array.shape[1]))) for array in arrays]
+        return torch.from_numpy(np.stack(rows)).to(model.device)
+
+    inputs = {name: padded([tokens.inputs[name] for tokens in batch])[:, 0] for name in batch[0].inputs}
+    if model.config.model_type != "bert":  # the other families were not trained with segments
+        del inputs["token_type_ids"]
+    if model.config.num_hidden_layers:
+        hidden = model(**inputs).last_hidden_state
+    else:
+        hidden = model.get_input_embeddings()(inputs["input_ids"])
+    return (padded([tokens.weights for tokens in batch]) @ hidden).flatten(1)
 
 
 def load_source(model: str, layers: int | None) -> Source:

@@ -19,7 +19,7 @@ from ..models.tokens import TextReader, Tokens
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
 from .scaling import fit_scaling
-from .source import Source
+from .source import Source, pool_batch
 from .training_set import TrainingSet
 
 _BATCH = 16
@@ -32,7 +32,7 @@ _SAVE_EVERY_S = 60.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class WarmStartPlan:
     pooling: Pooling
     max_length: int
     epochs: int
@@ -45,7 +45,7 @@ def tune(
     student: Source,
     teacher: Source | None,
     training_set: TrainingSet,
-    plan: Plan,
+    plan: WarmStartPlan,
     progress: Callable[[str], None],
 ) -> float:
     """Change the student's weights in place, and return their loss on the held-out texts."""
@@ -62,7 +62,7 @@ def tune(
 class _Tuner:
     """One model's training. Dropout stays off, so a step follows from the weights and its number alone."""
 
-    def __init__(self, source: Source, training_set: TrainingSet, plan: Plan) -> None:
+    def __init__(self, source: Source, training_set: TrainingSet, plan: WarmStartPlan) -> None:
         self._model, self._training_set, self._plan = source.model, training_set, plan
         self._tokens = _read(source, training_set.texts, plan)
         self._lengths = np.array([tokens.weights.shape[1] for tokens in self._tokens])
@@ -212,21 +212,7 @@ class _Tuner:
         return True
 
 
-def pool_batch(model: Any, batch: Sequence[Tokens]) -> torch.Tensor:
-    """[texts, width] features before scaling, as a bundle of this model would give for each text alone."""
-    longest = max(tokens.weights.shape[1] for tokens in batch)
-
-    def padded(arrays: Sequence[np.ndarray]) -> torch.Tensor:
-        rows = [np.pad(array, ((0, 0), (0, longest - array.shape[1]))) for array in arrays]
-        return torch.from_numpy(np.stack(rows)).to(model.device)
-
-    inputs = {name: padded([tokens.inputs[name] for tokens in batch])[:, 0] for name in batch[0].inputs}
-    if model.config.model_type != "bert":  # the other families were not trained with segments
-        del inputs["token_type_ids"]
-    return (padded([tokens.weights for tokens in batch]) @ model(**inputs).last_hidden_state).flatten(1)
-
-
-def _read(source: Source, texts: Sequence[str], plan: Plan) -> list[Tokens]:
+def _read(source: Source, texts: Sequence[str], plan: WarmStartPlan) -> list[Tokens]:
     with TemporaryDirectory() as scratch:
         source.tokenizer.save(str(Path(scratch, TOKENIZER)), pretty=False)
         reader = TextReader(Path(scratch, TOKENIZER), plan.pooling, plan.max_length, plan.prompt)

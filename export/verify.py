@@ -9,8 +9,9 @@ from transformers import PreTrainedModel
 
 from ..models.bundle import SCALING, Bundle, Precision
 from ..models.encoder import Encoder
-from ..models.tokens import TextReader, Tokens
+from ..models.tokens import TextReader
 from ..protocol.errors import EdgewitError
+from .source import pool_batch
 
 # The least agreement allowed: on average, and for any one text.
 _LIMITS: dict[Precision, tuple[float, float]] = {"int8": (0.9, 0.7), "fp32": (0.9999, 0.999)}
@@ -29,7 +30,8 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
     manifest = bundle.manifest
     reader = TextReader.of(bundle)
     scaling = load_file(bundle.path / SCALING)
-    pooled = np.array([_pool(model, reader.read(text)) for text in texts], dtype=np.float64)
+    with torch.inference_mode():
+        pooled = torch.cat([pool_batch(model, [reader.read(text)]) for text in texts]).cpu().double().numpy()
     expected = (pooled - scaling["mean"]) / scaling["deviation"]
     actual = Encoder(bundle).encode(texts).astype(np.float64)
     agreement = 2 * (expected * actual).sum(axis=1) / (expected**2 + actual**2).sum(axis=1)
@@ -42,15 +44,3 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
             f"at worst, and must reach {least_mean} and {least_worst}. Nothing was written. Try {remedy}."
         )
     return mean, worst
-
-
-def _pool(model: PreTrainedModel, tokens: Tokens) -> np.ndarray:
-    inputs = {name: torch.from_numpy(ids).to(model.device) for name, ids in tokens.inputs.items()}
-    if model.config.model_type != "bert":  # the other families were not trained with segments
-        del inputs["token_type_ids"]
-    with torch.inference_mode():
-        if model.config.num_hidden_layers:
-            hidden = model(**inputs).last_hidden_state
-        else:
-            hidden = model.get_input_embeddings()(inputs["input_ids"])
-    return (tokens.weights @ hidden[0].cpu().numpy()).ravel()

@@ -3,8 +3,6 @@
 `tweet` follows section 3 of "A Federated Approach to Predicting Emojis in Hindi Tweets".
 """
 
-from functools import cache
-
 from tokenizers import Regex, normalizers
 
 from .bundle import Cleaning
@@ -29,13 +27,3 @@ def cleaning_steps(kind: Cleaning) -> list[normalizers.Normalizer]:
         return []
     replacements = [normalizers.Replace(Regex(pattern), text) for pattern, text in _TWEET]
     return [normalizers.NFC(), normalizers.Lowercase(), *replacements, normalizers.Strip()]
-
-
-def clean(text: str, kind: Cleaning) -> str:
-    """The text as a bundle with this cleaning passes it to its model."""
-    return _normaliser(kind).normalize_str(text)
-
-
-@cache
-def _normaliser(kind: Cleaning) -> normalizers.Normalizer:
-    return normalizers.Sequence(cleaning_steps(kind))  # pyright: ignore[reportCallIssue]

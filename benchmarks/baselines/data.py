@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from tokenizers import normalizers
 
 from edgewit.models.bundle import Cleaning
-from edgewit.models.cleaning import clean
+from edgewit.models.cleaning import cleaning_steps
 from edgewit.models.head import Head
 from edgewit.models.metrics import Scores, score
 from edgewit.models.tokens import find_edit
@@ -78,7 +79,8 @@ def from_splits(
         return Part(*np.array(pairs).T)
 
     parts = part(splits.train), part(splits.validation), part(splits.test)
-    return Task(splits.labels, [clean(text, cleaning) for text in texts], *parts, goal, balancing)
+    clean = normalizers.Sequence(cleaning_steps(cleaning)).normalize_str
+    return Task(splits.labels, [clean(text) for text in texts], *parts, goal, balancing)
 
 
 def humor_task(alpha: float, balancing: Balancing = "none") -> Task:

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from edgewit.cli.main import edgewit
 from edgewit.export import export_bundle, training_set, tuning
 from edgewit.export.folder import checkpoints_of
-from edgewit.export.source import load_source
+from edgewit.export.source import load_source, pool_batch
 from edgewit.export.training_set import make_training_set, read_labelled, without_overlap
-from edgewit.export.tuning import Plan, pool_batch, tune
+from edgewit.export.tuning import WarmStartPlan, tune
 from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.models.tokens import TextReader
@@ -42,7 +42,7 @@ def tuned(
     model, folder, examples=None, teacher=None, progress=lambda step: None, epochs=2, train_layers=None
 ):
     source = load_source(model, None)
-    plan = Plan("mean", 32, epochs, train_layers, folder)
+    plan = WarmStartPlan("mean", 32, epochs, train_layers, folder)
     taught = make_training_set(examples or riddles(100))
     loss = tune(source, teacher and load_source(teacher, None), taught, plan, progress)
     return source.model.state_dict(), loss

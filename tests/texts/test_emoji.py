@@ -4,14 +4,17 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import normalizers
 
-from edgewit.models.cleaning import clean
+from edgewit.models.cleaning import cleaning_steps
 from edgewit.texts.datasets import public
 from edgewit.texts.datasets.sample import load_sample
 from edgewit.texts.emoji import EMOJI_LABELS, emoji_characters, label_by_emoji
 from edgewit.texts.errors import InputError
 from edgewit.texts.reading.examples import Example, has_labels
 from edgewit.texts.typography import plain_words
+
+clean = normalizers.Sequence(cleaning_steps("tweet")).normalize_str
 
 
 @pytest.fixture
@@ -79,13 +82,13 @@ def test_a_message_needs_both_an_emoji_and_a_text(message):
     ],
 )
 def test_tweet_cleaning_follows_the_paper(text, cleaned):
-    assert clean(text, "tweet") == cleaned
-    assert clean(text, "none") == text
+    assert clean(text) == cleaned
+    assert cleaning_steps("none") == []
 
 
 @given(st.text())
 def test_cleaning_leaves_no_emoji_digit_or_stray_space(text):
-    cleaned = clean(f"{text}😂{text}", "tweet")
+    cleaned = clean(f"{text}😂{text}")
     assert cleaned == " ".join(cleaned.split())
     assert not label_by_emoji(f"a {cleaned}") and not any(map(str.isdecimal, cleaned))
 
@@ -99,7 +102,7 @@ def test_no_two_sides_of_the_hindi_set_share_a_cleaned_text(published):
             csv.writer(file).writerows([("label", "text"), *((0, row) for row in [*rows, "12! 😂", "कुछ"])])
     splits = public.load_splits("emoji-hindi")
     parts = splits.train, splits.validation, splits.test
-    sides = [{clean(example.text, "tweet") for example in part} for part in parts]
+    sides = [{clean(example.text) for example in part} for part in parts]
     assert sum(map(len, parts)) == 4 * len(texts)
     assert all(sides) and sum(map(len, sides)) == len(set().union(*sides)) == len(texts)
 
