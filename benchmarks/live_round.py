@@ -49,7 +49,8 @@ def gaps_ms(ends_s: Sequence[float]) -> list[float]:
 
 
 def time_edgewit(bundle: Bundle, rounds: int, devices: int = DEVICES, **settings: Any) -> Timing:
-    with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
+    with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
+        root = Path(scratch)
         shared = {"min_devices": devices, "batch_size": workload.BATCH, "learning_rate": workload.RATE}
         token = new_run(root / "run", bundle, LABELS, rounds=rounds, **shared, **settings)
         _, url = processes.coordinator(root / "run")

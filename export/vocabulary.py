@@ -79,7 +79,8 @@ def trim_source(source: Source, texts: Sequence[str], recipe: Recipe) -> Source:
     room = dict.fromkeys(wanted, recipe.spare_pieces)
     for number, piece in pieces.items():
         scripts = set(map(_script, piece))
-        if number not in kept and len(scripts) == 1 and room.get(script := scripts.pop()):
+        script = scripts.pop() if len(scripts) == 1 else None
+        if number not in kept and script is not None and room.get(script):
             room[script] -= 1
             kept.add(number)
 

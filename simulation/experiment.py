@@ -32,8 +32,8 @@ from .identity import defaults_of, run_identity
 from .partitions import Layout, Population, deal
 from .run_folder import RunFolder, save_scores
 from .scoring import (
-    Figures,
     LabelFigures,
+    MeanScores,
     Outcome,
     by_label,
     check_predictions,
@@ -70,9 +70,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     rounds: int
     round: int
     head_sha256: str | None
-    test: Figures | None
-    shared: Figures | None
-    pooled: Figures | None
+    test: MeanScores | None
+    shared: MeanScores | None
+    pooled: MeanScores | None
     refused: int
     training_s: float
     privacy: Spend | None

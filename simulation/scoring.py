@@ -15,7 +15,7 @@ from .fleet import outputs_for
 from .partitions import Trial
 
 
-class Figures(msgspec.Struct, frozen=True):
+class MeanScores(msgspec.Struct, frozen=True):
     """Means over `devices` people, from 0 to 100. `auc` runs from 0 to 1, for two labels only."""
 
     devices: int
@@ -90,13 +90,13 @@ def check_skill(data: Data, shared: Sequence[Outcome], personal: Sequence[Outcom
     return chance_warnings(scorings, f"on the {data.split} split")
 
 
-def mean_of(outcomes: Sequence[Outcome]) -> Figures | None:
+def mean_of(outcomes: Sequence[Outcome]) -> MeanScores | None:
     """People whose labels are all alike have no AUC, and are left out of that mean alone."""
     if not outcomes:
         return None
     areas = [each.auc for each in outcomes if each.auc is not None]
     means = np.mean([each.scores for each in outcomes], axis=0).round(4).tolist()
-    return Figures(len(outcomes), *means, auc=round(float(np.mean(areas)), 6) if areas else None)
+    return MeanScores(len(outcomes), *means, auc=round(float(np.mean(areas)), 6) if areas else None)
 
 
 def score_trials(

@@ -162,7 +162,8 @@ def live(text: Bundle) -> None:
     data, layout = banking.data, Layout(partition="dirichlet", devices=4, concentration=0.1)
     settings, population = make_settings({"min_devices": 4}), deal(data, layout)
     simulated = banking.run(settings, layout).pooled
-    with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
+    with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
+        root = Path(scratch)
         token = create_run(root / "run", text, first_head(text, data.labels), settings).token
         _, url = processes.coordinator(root / "run")
         for shard in population.devices:

@@ -15,7 +15,7 @@ from edgewit.simulation.data import Data
 from edgewit.simulation.experiment import simulate
 from edgewit.simulation.fleet import RoundResult
 from edgewit.simulation.partitions import Layout
-from edgewit.simulation.scoring import Figures
+from edgewit.simulation.scoring import MeanScores
 
 from .data import Result
 
@@ -62,5 +62,5 @@ class HeadOnly:
         )
 
 
-def _scores(figures: Figures | None) -> Scores:
+def _scores(figures: MeanScores | None) -> Scores:
     return Scores(*(getattr(figures, name) for name in Scores._fields))

@@ -46,9 +46,23 @@ VIEWS = (
     *(
         f"/v1/operator/{view}"
         for view in (
-            *("status", "rounds", f"rounds/{ROUNDS}", "hardware", "heads", "tokens"),
-            *("devices", "devices?page=400", "devices?search=99&state=ready", "devices?order=lowest_f1"),
-            *("devices/5000", "costs", "history", "marks", "rounds.csv", "devices.csv", "costs.csv"),
+            "status",
+            "rounds",
+            f"rounds/{ROUNDS}",
+            "hardware",
+            "heads",
+            "tokens",
+            "devices",
+            "devices?page=400",
+            "devices?search=99&state=ready",
+            "devices?order=lowest_f1",
+            "devices/5000",
+            "costs",
+            "history",
+            "marks",
+            "rounds.csv",
+            "devices.csv",
+            "costs.csv",
         )
     ),
 )

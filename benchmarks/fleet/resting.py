@@ -40,7 +40,8 @@ def after_pauses(relay: Relay) -> list[int]:
 @click.argument("bundle", type=Bundle.open)
 def main(bundle: Bundle) -> None:
     examples = [(item.text, implicit_label(item.grade, 0.9)) for item in load_sample()]
-    with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
+    with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
+        root = Path(scratch)
         folder = root / "run"
         keys = create_run(folder, bundle, first_head(bundle, HUMOR_LABELS), make_settings({"rounds": 0}))
         make_certificate(folder, ["127.0.0.1"])

@@ -61,7 +61,9 @@ def measure(bundle: Path, every: int, rounds: int) -> Cost:
     with threadpool_limits(1), tempfile.TemporaryDirectory() as out:
         before = time.process_time()
         simulate(
-            *(data, opened, Settings(rounds=rounds)),
+            data,
+            opened,
+            Settings(rounds=rounds),
             out=out,
             features=features,
             cuda=False,

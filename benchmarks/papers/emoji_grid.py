@@ -142,7 +142,9 @@ def grid(validation: Encoded, test: Encoded, percents: Sequence[int]) -> None:
     for percent in percents:
         rows = (
             (
-                *(method, partition, balancing),
+                method,
+                partition,
+                balancing,
                 *figures(
                     replace(chosen, cohort_size=percent, balancing=balancing),
                     replace(METHODS[method], partition=partition),

@@ -37,7 +37,8 @@ def write_csv(path: Path, rows: Iterable[Sequence[str]]) -> Path:
 
 def main(bundle: Bundle) -> None:
     train, test = load_humicroedit("train"), load_humicroedit("test")
-    with tempfile.TemporaryDirectory() as scratch, Processes(root := Path(scratch)) as processes:
+    with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
+        root = Path(scratch)
         keys = edgewit(
             "coordinator", "init", root / "run", "--bundle", bundle.path, "--labels", ",".join(HUMOR_LABELS)
         )

@@ -19,7 +19,7 @@ from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, Result, load_dataset
 from edgewit.simulation.data import Data, Split
 from edgewit.simulation.partitions import GROUPS, deal
-from edgewit.simulation.scoring import Figures
+from edgewit.simulation.scoring import MeanScores
 
 USERS = {"alpha 1.0": Layout(alphas=(1.0,), devices=3), "Group 2": Layout(alphas=GROUPS["group2"])}
 HUMOR = Settings(rounds=6, adaptation="none", evaluate_every=0)
@@ -39,7 +39,7 @@ def compare(
     layout: Layout,
     base: Settings,
     grid: dict[str, tuple[float, ...]],
-    view: Callable[[Result], Figures | None],
+    view: Callable[[Result], MeanScores | None],
 ) -> tuple[Bundle, Settings]:
     """Print each bundle's best validation score, and return the best bundle with its settings."""
     scores: dict[tuple[Path, Settings], float] = {}

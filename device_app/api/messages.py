@@ -17,31 +17,31 @@ _Label = Annotated[str, Meta(description="One of the run's labels, in any letter
 _SOME_TEXTS = Meta(description=f"Up to {MAX_TEXTS:,}.", extra_json_schema={"maxItems": MAX_TEXTS})
 
 
-class _Asked(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _AppRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A query string or a body."""
 
 
-class Text(_Asked, frozen=True):
+class Text(_AppRequest, frozen=True):
     text: _Text
 
 
-class LabelledText(_Asked, frozen=True):
+class LabelledText(_AppRequest, frozen=True):
     text: _Text
     label: _Label
 
 
-class Ranking(_Asked, frozen=True):
+class Ranking(_AppRequest, frozen=True):
     """With no label, the texts are ranked by the run's last."""
 
     texts: Annotated[list[_Text], _SOME_TEXTS]
     label: _Label | None = None
 
 
-class NewExamples(_Asked, frozen=True):
+class NewExamples(_AppRequest, frozen=True):
     examples: Annotated[list[LabelledText], _SOME_TEXTS]
 
 
-class ExampleQuery(_Asked, frozen=True):
+class ExampleQuery(_AppRequest, frozen=True):
     search: Annotated[str, Meta(description="A part of the text, in any letter case.")] = ""
     label: _Label | None = None
     limit: Annotated[int, Meta(ge=0, le=MAX_TEXTS)] = 100

@@ -11,7 +11,7 @@ import msgspec
 from ...protocol.messages import Problem
 from . import DEFAULT_PORT
 from .messages import MAX_BODY_BYTES, MAX_TEXTS
-from .routes import ROUTES, Route
+from .routes import ROUTES, AppRoute
 from .token import TOKEN_FILE
 
 _ERRORS = {
@@ -62,7 +62,7 @@ def document() -> dict[str, Any]:
     }
 
 
-def _operation(route: Route, schemas: dict[Any, dict[str, Any]]) -> dict[str, Any]:
+def _operation(route: AppRoute, schemas: dict[Any, dict[str, Any]]) -> dict[str, Any]:
     has_body = route.method == "POST"
     responses: dict[str, Any] = {"200": {"description": "Done.", "content": _json(schemas[route.answer])}}
     for status in _ERRORS:

@@ -19,7 +19,7 @@ from . import messages
 from .messages import MAX_BODY_BYTES, MAX_TEXTS
 
 
-class Route(NamedTuple):
+class AppRoute(NamedTuple):
     """`asked` is the type of a GET's query or a POST's body. `handle` takes the device, and that if any."""
 
     method: str
@@ -74,18 +74,18 @@ def remove_text(device: Device, asked: messages.Text) -> messages.Erased:
 
 # fmt: off
 ROUTES = (
-    Route("GET", "/v1/status", status, "What the device stores and has sent", None, DeviceStatus),
-    Route("GET", "/v1/labels", labels, "The run's labels, which may change", None, messages.Labels),
-    Route("POST", "/v1/predict", predict, "This person's label for a text", messages.Text, Prediction),
-    Route("POST", "/v1/rank", rank, "Texts in this person's order, likeliest first",
+    AppRoute("GET", "/v1/status", status, "What the device stores and has sent", None, DeviceStatus),
+    AppRoute("GET", "/v1/labels", labels, "The run's labels, which may change", None, messages.Labels),
+    AppRoute("POST", "/v1/predict", predict, "This person's label for a text", messages.Text, Prediction),
+    AppRoute("POST", "/v1/rank", rank, "Texts in this person's order, likeliest first",
           messages.Ranking, list[Prediction]),
-    Route("POST", "/v1/feedback", feedback, "Give a text a label, in place of any that it had",
+    AppRoute("POST", "/v1/feedback", feedback, "Give a text a label, in place of any that it had",
           messages.LabelledText, Prediction),
-    Route("GET", "/v1/examples", list_examples, "List or search the examples, from the newest",
+    AppRoute("GET", "/v1/examples", list_examples, "List or search the examples, from the newest",
           messages.ExampleQuery, messages.ExamplePage),
-    Route("POST", "/v1/examples", add_examples, "Store examples, all or none",
+    AppRoute("POST", "/v1/examples", add_examples, "Store examples, all or none",
           messages.NewExamples, messages.AddedExamples),
-    Route("POST", "/v1/examples/remove", remove_text, "Erase one text from the disk",
+    AppRoute("POST", "/v1/examples/remove", remove_text, "Erase one text from the disk",
           messages.Text, messages.Erased),
 )
 # fmt: on
@@ -98,7 +98,7 @@ def add_routes(app: Flask, device: Device, prefix: str = "") -> None:
         app.add_url_rule(prefix + route.path, f"api.{route.handle.__name__}", view, methods=[route.method])
 
 
-def _respond(device: Device, route: Route) -> Response:
+def _respond(device: Device, route: AppRoute) -> Response:
     if route.asked is None:
         return answer(route.handle(device))
     if route.method == "GET":

@@ -61,7 +61,8 @@ def time_calls(
     for item in items:
         started = time.perf_counter()
         call(item)
-        times_ms.append(((ended := time.perf_counter()) - started) * 1e3)
+        ended = time.perf_counter()
+        times_ms.append((ended - started) * 1e3)
         if ended > until and len(times_ms) >= least:
             break
     return times_ms

@@ -8,10 +8,10 @@ import msgspec
 
 from ...storage.spreadsheets import spreadsheet
 from ..experiment import Result
-from ..scoring import Figures
+from ..scoring import MeanScores
 from .grid import Value
 
-METRICS = tuple(name for name in Figures.__struct_fields__ if name != "devices")
+METRICS = tuple(name for name in MeanScores.__struct_fields__ if name != "devices")
 VIEWS = {"personal": "test", "shared": "shared", "pooled": "pooled"}
 """Each way to score a run, and its field of `Result`."""
 

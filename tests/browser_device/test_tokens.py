@@ -17,29 +17,34 @@ from edgewit.texts.datasets.sample import load_sample
 from tests.tiny_model import _bert_tokenizer, _roberta_tokenizer
 
 AWKWARD = [
-    *("", " ", "a [SEP] b [UNK] <s> </s> <pad> <unk>", "constructor __proto__ $& $1", "it's  we'll\t\n x "),
-    *(
-        "ΟΔΟΣ οδός İstanbul ǅ ẞ",
-        "naïve cafe\u0301 ﬁn ２ ｶﾞ ½",
-        "漢字𠀀𫠠かな 한국어 \u1112\u1161\u11ab",
-        "привет мир",
-    ),
-    *("नमस्ते दुनिया", "مرحبا بالعالم", "สวัสดี", "👨‍👩‍👧 ❤️ 1️⃣ 🇮🇳", "a\x00b\x1c\x85\xa0\u200b\ufeff\ufffd\u2028c"),
-    *("RT @some_one: see https://a.example/x?y #Tag!!", "lone \ud83d half", "a" * 101, "😀" * 600 + " <a/b>"),
-    *(
-        "The <cat/dog> sat",
-        "<cat/dog>",
-        "un<do/tie>d",
-        "a < b / c d > e",
-        "</x> <a/> <x/é😀>'s",
-        "a  <b/c>  d",
-    ),
-    *(
-        "a " * 40 + "<old/new>",
-        "<" + "old " * 40 + "/new> one",
-        "<" + "a " * 30 + "/" + "b " * 30 + ">",
-        "<\x1c/a>",
-    ),
+    "",
+    " ",
+    "a [SEP] b [UNK] <s> </s> <pad> <unk>",
+    "constructor __proto__ $& $1",
+    "it's  we'll\t\n x ",
+    "ΟΔΟΣ οδός İstanbul ǅ ẞ",
+    "naïve cafe\u0301 ﬁn ２ ｶﾞ ½",
+    "漢字𠀀𫠠かな 한국어 \u1112\u1161\u11ab",
+    "привет мир",
+    "नमस्ते दुनिया",
+    "مرحبا بالعالم",
+    "สวัสดี",
+    "👨‍👩‍👧 ❤️ 1️⃣ 🇮🇳",
+    "a\x00b\x1c\x85\xa0\u200b\ufeff\ufffd\u2028c",
+    "RT @some_one: see https://a.example/x?y #Tag!!",
+    "lone \ud83d half",
+    "a" * 101,
+    "😀" * 600 + " <a/b>",
+    "The <cat/dog> sat",
+    "<cat/dog>",
+    "un<do/tie>d",
+    "a < b / c d > e",
+    "</x> <a/> <x/é😀>'s",
+    "a  <b/c>  d",
+    "a " * 40 + "<old/new>",
+    "<" + "old " * 40 + "/new> one",
+    "<" + "a " * 30 + "/" + "b " * 30 + ">",
+    "<\x1c/a>",
 ]
 
 _READ = """async ({ load, file, manifest, texts }) => {
@@ -138,7 +143,8 @@ def test_a_script_is_legible_letter_by_letter_only_if_the_vocabulary_has_words_o
     tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
     tokenizer.add_special_tokens(["<unk>"])
-    tokenizer.save(str(file := tmp_path / "tokenizer.json"))
+    file = tmp_path / "tokenizer.json"
+    tokenizer.save(str(file))
     texts, manifest = ["α β", "а б", "字", "ש"], {"pooling": "mean", "max_length": 8, "prompt": None}
     found = js(_READ, file=file.read_bytes(), manifest=manifest, texts=json.dumps(texts))
     assert [each["isLegible"] for each in found] == [False, True, True, False]

@@ -58,9 +58,19 @@ def test_a_dry_run_skips_what_adding_skips(rig):
 
 def test_a_quoted_label_holds_a_comma(bundle, tmp_path):
     edgewit_json(
-        *("coordinator", "init", tmp_path / "run", "--bundle", bundle.path),
-        *("--labels", '"Yes, today", "No, it can wait"', "--warm-start", INPUTS / "forms_commas.csv"),
-        *("--text-column", "What happened?", "--label-column", "Should we act?"),
+        "coordinator",
+        "init",
+        tmp_path / "run",
+        "--bundle",
+        bundle.path,
+        "--labels",
+        '"Yes, today", "No, it can wait"',
+        "--warm-start",
+        INPUTS / "forms_commas.csv",
+        "--text-column",
+        "What happened?",
+        "--label-column",
+        "Should we act?",
     )
     with Store(tmp_path / "run") as store:
         assert store.head(store.run().head).labels == ("Yes, today", "No, it can wait")

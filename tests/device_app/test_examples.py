@@ -19,9 +19,27 @@ from edgewit.texts.text import tidy_text
 from tests.rig import edgewit, edgewit_json, rated
 
 AWKWARD = [
-    *("=1+1", "+44 20 7946", "-ish", "@home", "\uff1dSUM(A1)", "'Tis so", "'=1+1", "''", "007", "1/2"),
-    *('"=1"', 'She said "no"', "a;=1+1", "a\t=1+1", "two\n=lines", "first,-1\nsecond", "first\t-1\nsecond"),
-    *("NA", "text", "Děkuji 🙂", "sep=;"),
+    "=1+1",
+    "+44 20 7946",
+    "-ish",
+    "@home",
+    "\uff1dSUM(A1)",
+    "'Tis so",
+    "'=1+1",
+    "''",
+    "007",
+    "1/2",
+    '"=1"',
+    'She said "no"',
+    "a;=1+1",
+    "a\t=1+1",
+    "two\n=lines",
+    "first,-1\nsecond",
+    "first\t-1\nsecond",
+    "NA",
+    "text",
+    "Děkuji 🙂",
+    "sep=;",
 ]
 
 

@@ -48,7 +48,8 @@ def cutting_proxy(port, cuts, statuses):
 @pytest.mark.parametrize("codec", ["float32", "int8"])
 def test_an_upload_that_is_cut_short_is_sent_again(rig, codec):
     rig.start(min_devices=1, rounds=1, codec=codec)
-    url = rig.enter_context(cutting_proxy(rig.port, CUTS, statuses := []))
+    statuses = []
+    url = rig.enter_context(cutting_proxy(rig.port, CUTS, statuses))
     rig.train(rig.device(examples=rated(), url=url))
     assert statuses == [408, 408, 408, 408, 400]
     assert [(device.accepted, device.refused) for device in all_devices(rig.store)] == [(1, 0)]

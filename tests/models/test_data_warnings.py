@@ -30,7 +30,8 @@ def warnings_of(bundle, tmp_path):
     def check(labelled, tokenizer=None, pooling="mean", **manifest):
         file = bundle.path / TOKENIZER
         if tokenizer:
-            tokenizer.save(str(file := tmp_path / TOKENIZER))
+            file = tmp_path / TOKENIZER
+            tokenizer.save(str(file))
         return text_warnings(TextReader(file, pooling, 128), replace(bundle.manifest, **manifest), labelled)
 
     return check

@@ -33,7 +33,8 @@ def work(meter, dial, level):
 
 
 def test_idle_power_is_taken_off_and_energy_is_never_negative():
-    with closing(Meter(dial := Dial(2.0))) as meter:
+    dial = Dial(2.0)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.02)
         window = work(meter, dial, 7.0)
         assert window.energy_j == approx(5 * window.wall_s)
@@ -41,7 +42,8 @@ def test_idle_power_is_taken_off_and_energy_is_never_negative():
 
 
 def test_work_never_waits_for_a_gauge_and_a_short_piece_takes_the_last_working_power():
-    with closing(Meter(dial := Dial(2.0))) as meter:
+    dial = Dial(2.0)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.02)
         work(meter, dial, 7.0)
         dial.free.clear()
@@ -53,7 +55,8 @@ def test_work_never_waits_for_a_gauge_and_a_short_piece_takes_the_last_working_p
 
 def test_a_silent_sensor_gives_none_until_it_has_been_seen_idle(monkeypatch):
     monkeypatch.setattr(meter_module, "_QUIET_S", 0.05)
-    with closing(Meter(dial := Dial(None))) as meter:
+    dial = Dial(None)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.02)
         assert work(meter, dial, 3.0).energy_j is None
         until(lambda: meter.idle_w == 3)
@@ -83,13 +86,15 @@ class SlowDial(Dial):
 
 
 def test_a_gauge_that_never_moves_has_measured_nothing():
-    with closing(Meter(dial := Dial(6.1))) as meter:
+    dial = Dial(6.1)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.05)
         assert work(meter, dial, 6.1).energy_j is None
 
 
 def test_a_lagging_gauge_counts_only_from_when_it_moves():
-    with closing(Meter(dial := SlowDial(2.0))) as meter:
+    dial = SlowDial(2.0)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.02)
         with meter.window() as window:
             for level in (2.0, 7.0):
@@ -102,7 +107,8 @@ def test_a_lagging_gauge_counts_only_from_when_it_moves():
 
 def test_a_lagging_gauge_that_moved_long_before_the_work_has_not_seen_it(monkeypatch):
     monkeypatch.setattr(meter_module, "_QUIET_S", 0.5)
-    with closing(Meter(dial := SlowDial(2.0))) as meter:
+    dial = SlowDial(2.0)
+    with closing(Meter(dial)) as meter:
         meter.measure_idle(0.02)
         time.sleep(0.6)
         assert work(meter, dial, 2.3).energy_j is None

@@ -43,7 +43,8 @@ def test_rapl_steps_add_up_however_it_wraps():
         zone(name="package-0", energy_uj=0, max_energy_range_uj=1000)
         sensor, count = find_sensor(), 0
         for step in steps:
-            zone(energy_uj=(count := count + step) % 1000)
+            count += step
+            zone(energy_uj=count % 1000)
             assert sensor.take_j() == step / 1e6
 
     check()

@@ -1,4 +1,4 @@
-// Follows `Graph` in models/encoder.py: an encoder's ONNX graph, run by onnxruntime-web on one thread.
+// Follows `OnnxGraph` in models/encoder.py: an encoder's ONNX graph, run by onnxruntime-web on one thread.
 
 import { InferenceSession, Tensor, env } from "../runtime/onnxruntime-web/dist/ort.wasm.bundle.min.mjs";
 
