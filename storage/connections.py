@@ -8,11 +8,11 @@ _SHARED_READING = "mode=ro&readonly_shm=1"
 _LONE_READING = "immutable=1"
 
 
-def connect(path: Path, mode: str) -> sqlite3.Connection:
+def connect(path: Path, mode: str, wait_s: float = 30) -> sqlite3.Connection:
     connection = sqlite3.connect(
         f"{path.resolve().as_uri()}?{mode}",
         uri=True,
-        timeout=30,
+        timeout=wait_s,
         isolation_level=None,
         check_same_thread=False,
     )
@@ -22,7 +22,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
 
 def reading_mode(path: Path) -> str:
     """Even a reader of a WAL database creates files, unless they are there or it passes over the log."""
-    return _SHARED_READING if _stamp(_log_of(path))[0] else _LONE_READING
+    return _SHARED_READING if log_bytes(path) else _LONE_READING
 
 
 def stamps(path: Path) -> object:
@@ -31,8 +31,12 @@ def stamps(path: Path) -> object:
     return _stamp(path), log[0] and log
 
 
+def log_bytes(path: Path) -> int:
+    return _stamp(_log_of(path))[0]
+
+
 def _log_of(path: Path) -> Path:
-    path = path.resolve()
+    path = path.resolve() if path.is_symlink() else path
     return path.with_name(f"{path.name}-wal")
 
 

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from .connections import WRITING, connect, reading_mode, stamps
+from .connections import WRITING, connect, log_bytes, reading_mode, stamps
 from .sql import BATCH_ROWS, Migration, Sql, StoreError, as_json
+from .wal import LOG_BYTES, checkpoint, warn_of_network_folder
 
 __all__ = ["Database", "StoreError", "as_json"]
 
 _LOST = object()
 """In place of stamps, when opening a file again has failed and must be tried at its next use."""
+
+_RETIRED = -1
+"""The version of a file whose contents have moved to another database."""
 
 _FLUSH_THE_DRIVE = "PRAGMA fullfsync=ON"  # macOS's plain fsync leaves data in the drive's own cache
 
@@ -92,17 +96,16 @@ class Database(Sql):
                 raise error
 
     def _prepare(self, migrations: Sequence[Migration], create: bool, writing: bool) -> None:
-        version = self.version()
-        self._refuse_newer(version, len(migrations))
+        version = self._known_version()
         if version == 0 and not create:
             raise self.damaged("it is empty")
-        self.execute("PRAGMA temp_store=MEMORY")
+        self._execute("PRAGMA temp_store=MEMORY")
         if not writing:
             return
-        self.execute(_FLUSH_THE_DRIVE)
-        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
-            self.execute(f"PRAGMA {pragma}")
-        self.execute("PRAGMA journal_size_limit=8388608")
+        self._execute(_FLUSH_THE_DRIVE)
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON", "wal_autocheckpoint=0"):
+            self._execute(f"PRAGMA {pragma}")
+        self._execute(f"PRAGMA journal_size_limit={LOG_BYTES}")
         if version == len(migrations) or not self._migrate:
             return
         with self.transaction():
@@ -111,8 +114,21 @@ class Database(Sql):
                     step(self)
                 else:
                     for statement in step.split(";\n"):
-                        self.execute(statement)
-            self.execute(f"PRAGMA user_version={len(migrations)}")
+                        self._execute(statement)
+            self._execute(f"PRAGMA user_version={len(migrations)}")
+
+    def _known_version(self) -> int:
+        version = self.version()
+        if version == _RETIRED:
+            raise StoreError(
+                f"What {self.path} held was moved to another database, so nothing was written. Try again."
+            )
+        self._refuse_newer(version, len(self._migrations))
+        return version
+
+    def retire(self) -> None:
+        """Refuse every transaction after this one, also in processes that have the file open already."""
+        self.execute(f"PRAGMA user_version={_RETIRED}")
 
     def close(self) -> None:
         with self.turn:
@@ -127,10 +143,14 @@ class Database(Sql):
                 yield
                 return
             if durable != self._durable:
-                self.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                self._execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
             with self._writing(), self._begun("BEGIN IMMEDIATE"):
+                self._known_version()  # another process may have upgraded or retired it
                 yield
+            if self._changed_rows and log_bytes(self.path) > LOG_BYTES:
+                with self._explained():
+                    checkpoint(self._connection, self.path)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -144,19 +164,19 @@ class Database(Sql):
         if self._connection.in_transaction:
             yield
             return
-        self.execute(begin)
+        self._execute(begin)
         try:
             yield
-            self.execute("COMMIT")
+            self._execute("COMMIT")
         finally:
             if self._connection.in_transaction:
                 self._connection.rollback()
 
-    def execute(self, sql: str, *parameters: object) -> int:
+    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
         with self.turn, self._explained():
             return self._connection.execute(sql, parameters).rowcount
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+    def _execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         with self.turn, self._explained():
             return self._connection.executemany(sql, rows).rowcount
 
@@ -197,7 +217,8 @@ class Database(Sql):
         return self.value("PRAGMA user_version")
 
     def check(self) -> None:
-        """Read the whole file, and raise if any of it is damaged."""
+        """Read the whole file, and raise if any of it is damaged. Warn if its folder is unfit for it."""
+        warn_of_network_folder(self.path)
         verdict = self.value("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self.damaged(" ".join(verdict.split()))
@@ -211,17 +232,17 @@ class Database(Sql):
         with self.turn:
             self._catch_up(to_write=True)
             try:
-                self.execute("PRAGMA secure_delete=OFF")
-                self.execute("PRAGMA foreign_keys=OFF")
+                self._execute("PRAGMA secure_delete=OFF")
+                self._execute("PRAGMA foreign_keys=OFF")
                 with self.transaction():
                     yield
             finally:
-                self.execute("PRAGMA secure_delete=ON")
-                self.execute("PRAGMA foreign_keys=ON")
+                self._execute("PRAGMA secure_delete=ON")
+                self._execute("PRAGMA foreign_keys=ON")
 
     def scrub(self) -> None:
         """Rewrite the file and empty its log, so that deleted rows are in neither."""
-        self.execute("VACUUM")
+        self._execute("VACUUM")
         if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise StoreError(
                 f"Another process is reading {self.path}, so its log is not yet empty. Try again."

@@ -54,7 +54,9 @@ class Sql(ABC):
         self.name = name
         """What messages call the database."""
         self.turn = threading.RLock()
-        self._lineage, self._is_relied_on = 0, False
+        self.on_write: Callable[[bool], None] = lambda is_written: None
+        """Hears of each transaction that changed rows, and of each that a full or failing disk refused."""
+        self._lineage, self._is_relied_on, self._changed_rows = 0, False, 0
 
     def __enter__(self) -> Self:
         return self
@@ -77,12 +79,24 @@ class Sql(ABC):
     def snapshot(self) -> AbstractContextManager[None]:
         """Let several reads see one moment, without holding up other processes' writes."""
 
-    @abstractmethod
     def execute(self, sql: str, *parameters: object) -> int:
-        """Run a statement, and return how many rows it changed."""
+        """Run a statement, and return how many rows it changed. Alone, it is a durable transaction."""
+        return self._change(self._execute, sql, parameters)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        return self._change(self._execute_many, sql, rows)
 
     @abstractmethod
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int: ...
+    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> int: ...
+
+    @abstractmethod
+    def _execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int: ...
+
+    def _change(self, run: Callable[[str, Any], int], sql: str, values: object) -> int:
+        with self.transaction():
+            count = run(sql, values)
+            self._changed_rows += max(count, 0)
+            return count
 
     @abstractmethod
     def rows(self, sql: str, *parameters: object) -> list[Row]: ...
@@ -114,13 +128,17 @@ class Sql(ABC):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Surround an outermost transaction, to learn whether it was undone."""
-        self._is_relied_on = False
+        """Surround an outermost transaction, to learn how it ended."""
+        self._is_relied_on, self._changed_rows = False, 0
         try:
             yield
-        except BaseException:
+        except BaseException as error:
             self._lineage += self._is_relied_on
+            if isinstance(error, StoreError) and error.unwritable:
+                self.on_write(False)
             raise
+        if self._changed_rows:
+            self.on_write(True)
 
     def row(self, sql: str, *parameters: object) -> Row | None:
         return next(iter(self.rows(sql, *parameters)), None)

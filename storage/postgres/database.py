@@ -65,22 +65,18 @@ class Postgres(Sql):
     def snapshot(self) -> AbstractContextManager[None]:
         return self._begun(_READ)
 
-    def execute(self, sql: str, *parameters: object) -> int:
+    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> int:
         query, values = dialect.statement(sql), dialect.values(parameters)
-        with self.transaction():
-            return self._call(lambda cursor: cursor.execute(query, values).rowcount)
+        return self._call(lambda cursor: cursor.execute(query, values).rowcount)
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+    def _execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         values = [dialect.values(row) for row in rows]
 
         def send(cursor: psycopg.Cursor[Row]) -> int:
             cursor.executemany(dialect.statement(sql), values)
             return cursor.rowcount
 
-        if not values:
-            return 0
-        with self.transaction():
-            return self._call(send)
+        return self._call(send) if values else 0
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         query, values = dialect.statement(sql), dialect.values(parameters)

@@ -120,7 +120,8 @@ class Server:
                 advice = "Try again."
             case _:
                 return error
-        return StoreError(f"Cannot use {self.name}: {_cause(error)}. {advice}")
+        unwritable = isinstance(error, errors.DiskFull | errors.IoError)
+        return StoreError(f"Cannot use {self.name}: {_cause(error)}. {advice}", unwritable=unwritable)
 
 
 def session_id(connection: psycopg.Connection) -> int:

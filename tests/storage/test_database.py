@@ -65,3 +65,10 @@ def test_a_copy_holds_what_is_committed_and_nothing_that_is_under_way(path, tmp_
             reader.copy_to(tmp_path / "copy")
     with Database(tmp_path / "copy", [FIRST]) as copy:
         assert copy.value("SELECT count(*) FROM notes") == 301
+
+
+def test_a_process_that_has_the_store_open_writes_no_more_once_a_newer_release_has_migrated_it(path):
+    with Database(path, [FIRST]) as older, Database(path, [FIRST, SECOND]) as newer:
+        with pytest.raises(StoreError, match="newer Edgewit"):
+            older.execute("INSERT INTO notes (text) VALUES ('with no size')")
+        assert newer.value("SELECT count(*) FROM notes") == 300
