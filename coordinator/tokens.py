@@ -15,13 +15,17 @@ LIFETIME_S: dict[Role, float] = {"enrol": 7 * DAY_S, "device": 180 * DAY_S, "ope
 
 _REMEDY: dict[Role, str] = {
     "enrol": "Ask the operator for a new enrolment token.",
-    "device": "Ask the operator for an enrolment token and join again; your examples stay.",
+    "device": "To join again, ask the operator for an enrolment token; your examples stay.",
     "operator": "Make a new one with `edgewit coordinator token DIR --role operator`.",
 }
 
 
 class NotSignedIn(EdgewitError):
     """The token is missing, unknown, revoked or out of date."""
+
+
+class Lapsed(NotSignedIn):
+    """A device's token is out of date. Its agent keeps trying, since it may be the clock that is wrong."""
 
 
 class WrongRole(EdgewitError):
@@ -67,6 +71,11 @@ def authenticate(store: Store, token: str, role: Role) -> Holder:
     if stored is None or not matches:
         raise NotSignedIn(f"The token is missing, mistyped or revoked. {_REMEDY[role]}")
     if stored.expires_at < time.time():
+        if stored.role == role == "device":
+            raise Lapsed(
+                f"The token has expired, if today is {time.strftime('%Y-%m-%d', time.gmtime(time.time()))}. "
+                f"If not, it works again once the coordinator's clock is put right. {_REMEDY[role]}"
+            )
         raise NotSignedIn(f"The token has expired. {_REMEDY[role]}")
     if stored.role != role:
         raise WrongRole(f"That token has the role {stored.role}, and this needs the role {role}.")
@@ -76,5 +85,5 @@ def authenticate(store: Store, token: str, role: Role) -> Holder:
 def renew(store: Store, holder: Holder) -> None:
     """A device's token lapses only when it goes unused."""
     fresh = time.time() + LIFETIME_S["device"]
-    if holder.expires_at < fresh - DAY_S:
+    if abs(holder.expires_at - fresh) > DAY_S:  # a clock that was ahead has made it last too long
         store.tokens.extend(holder.token_id, fresh)

@@ -20,8 +20,8 @@ from ..protocol.messages import (
     MAX_WAIT_S,
     CheckIn,
     Orders,
-    Problem,
     Receipt,
+    TokenProblem,
     as_line,
     decode,
 )
@@ -45,6 +45,10 @@ class Untrusted(Unreachable):
 
 class Outdated(Unreachable):
     """The coordinator speaks an older version of the wire, so nothing that it says is acted on."""
+
+
+class Lapsed(Unreachable):
+    """The device's token has expired by the coordinator's clock, which may be wrong for a while."""
 
 
 class Refused(EdgewitError):
@@ -220,11 +224,14 @@ class Client:
 
     def _failure(self, response: urllib3.BaseHTTPResponse) -> EdgewitError:
         try:
-            reason = as_line(decode(self._message(response), Problem).error)
+            problem = decode(self._message(response), TokenProblem)
         except EdgewitError:  # a proxy's own page
             return Unreachable(
                 f"{self.url} answered with status {response.status}, and not as a coordinator."
             )
+        reason = as_line(problem.error)
+        if problem.lapsed:
+            return Lapsed(reason)
         if response.status >= 500 or response.status in (408, 429):
             return Unreachable(f"{self.url} is busy or unwell: {reason}")
         self._check_version(response)

@@ -285,6 +285,12 @@ class Problem(_Received, frozen=True):
     error: str
 
 
+class TokenProblem(Problem, frozen=True):
+    """The body of a 401. A device's token that has only `lapsed` works again if the clock was wrong."""
+
+    lapsed: bool = False
+
+
 _Message = TypeVar("_Message")
 
 

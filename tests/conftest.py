@@ -3,6 +3,7 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -49,6 +50,13 @@ def private_folders(tmp_path_factory, monkeypatch):
 def processes(tmp_path):
     with Processes(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Puts the time of day so many days ahead, for this process and so for the rig's coordinator."""
+    true_time = time.time
+    return lambda days: monkeypatch.setattr(time, "time", lambda: true_time() + days * 86_400)
 
 
 def pytest_configure(config):

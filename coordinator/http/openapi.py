@@ -52,7 +52,7 @@ class Route(NamedTuple):
 
 # fmt: off
 ROUTES: Mapping[Role | None, list[Route]] = {
-    None: [Route("GET /healthz", "Whether the coordinator can read its store", Health)],
+    None: [Route("GET /healthz", "Whether the coordinator can reach its store", Health)],
     "enrol": [
         Route("POST /v1/enrol", "Join the run", wire.Admission, wire.Enrolment, errors=(409,)),
     ],
@@ -161,7 +161,10 @@ def document() -> dict[str, Any]:
                 for role in filter(None, ROUTES)
             },
             "responses": {
-                str(status): {"description": meaning, "content": schemas.content(wire.Problem)}
+                str(status): {
+                    "description": meaning,
+                    "content": schemas.content(wire.TokenProblem if status == 401 else wire.Problem),
+                }
                 for status, meaning in _ERRORS.items()
             },
             "schemas": dict(sorted(schemas.named.items())),

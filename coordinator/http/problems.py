@@ -5,15 +5,14 @@ import logging
 from werkzeug.exceptions import HTTPException
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Problem
+from ...protocol.messages import Problem, TokenProblem
 from ...storage.database import StoreError
 from ..errors import Conflict, CutShort, NotFound, Unable, Unwell
-from ..tokens import NotSignedIn, WrongRole
+from ..tokens import Lapsed, NotSignedIn, WrongRole
 
 log = logging.getLogger(__name__)
 
 _STATUS = {
-    NotSignedIn: 401,
     WrongRole: 403,
     NotFound: 404,
     CutShort: 408,
@@ -30,9 +29,10 @@ def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
         return Problem(error.description or error.name), error.code or 500, headers
     if isinstance(error, StoreError):  # its message says where the store is, which is the operator's business
         return Problem("The coordinator cannot use its store just now. Try again later."), 503, {}
+    if isinstance(error, NotSignedIn):
+        return TokenProblem(str(error), lapsed=isinstance(error, Lapsed)), 401, {"WWW-Authenticate": "Bearer"}
     if isinstance(error, EdgewitError):
-        status = _STATUS.get(type(error), 400)
-        return Problem(str(error)), status, {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        return Problem(str(error)), _STATUS.get(type(error), 400), {}
     return Problem("The coordinator has failed. Its log says how."), 500, {}
 
 

@@ -12,7 +12,16 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, Receipt, Terms, Token
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
-from ..client import Client, Outdated, Refused, Unreachable, Untrusted, checked_fingerprint, checked_url
+from ..client import (
+    Client,
+    Lapsed,
+    Outdated,
+    Refused,
+    Unreachable,
+    Untrusted,
+    checked_fingerprint,
+    checked_url,
+)
 from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_list, fetch_label_means
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
@@ -61,7 +70,7 @@ def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
     own = store.fact(Link)
     if own.token and own.url == link.url and not has_moved(store):
         client = Client(own.url, own.token, store.sent.note, link.fingerprint)
-        with closing(client), suppress(Refused):
+        with closing(client), suppress(Refused, Lapsed):
             check_terms(asked, client.check_in(CheckIn("enrolled", capabilities=capabilities())).secure)
 
 

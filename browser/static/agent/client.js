@@ -162,9 +162,11 @@ export class Client {
 
 /** @param {Response} response */
 async function failureOf(response) {
-  const [{ status }, { error }] = [response, await response.json().catch(() => ({}))];
+  const [{ status }, { error, lapsed }] = [response, await response.json().catch(() => ({}))];
   if (typeof error !== "string")
     return new Unreachable(`The answer had status ${status}, and was not the coordinator's.`);
+  // It keeps its token, since the coordinator's clock may be wrong.
+  if (lapsed) return new Unreachable(`${error} Before you join again, leave the run.`);
   if (status >= 500 || status === 408 || status === 429) return new Unreachable(`The coordinator is busy: ${error}`);
   checkVersion(response);
   return status === 426 ? new Superseded(error) : new Refused(status, error);

@@ -125,6 +125,15 @@ def test_a_device_that_leaves_or_is_revoked_keeps_its_examples_and_joins_again(r
     assert phone.call("status")["examples"] == 21
 
 
+def test_it_stays_enrolled_while_the_coordinators_clock_is_far_ahead(rig, phones, set_clock):
+    rig.start()
+    phone = phones().join()
+    set_clock(days=200)
+    expect(phone.page.locator("#state-reason")).to_contain_text("coordinator's clock", timeout=60_000)
+    set_clock(days=0)
+    phone.wait_for_state("No examples")
+
+
 def test_it_opens_predicts_and_takes_ratings_with_no_coordinator(rig, phones):
     rig.start()
     phone = phones().join()
