@@ -4,6 +4,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from ..texts.reading.examples import Example
 from ..texts.text import name_key
 from . import tls, tokens
 from .config import CONFIG, write_config, write_shared_config
-from .moving import move_to_postgres
+from .moving import check_whole, move_to_postgres
 from .store import STORE, Store
 from .store.databases import copy_to_sqlite
 
@@ -128,20 +129,34 @@ def _bundle_id(bundle: Bundle) -> str:
 
 
 def back_up(folder: Path, out: Path) -> None:
-    """Copy a folder as it stands at one moment, served or not.
+    """Copy a folder as it stands at one moment, served or not, unless part of it is damaged or missing.
 
     The copy can be served as it is. It is in SQLite, wherever the run is, and so names no database.
     """
     with Store(folder) as store, new_folder(out) as draft:
-        store.check()
+        has_certificate = tls.server_context(folder) is not None
         with store.snapshot():
+            taken_at, bundles = datetime.now(UTC), check_whole(store)
             copy_to_sqlite(store.database, draft / STORE)
             if store.shared:  # this folder's may be behind
                 write_shared_config(store, draft)
             else:
                 shutil.copy(folder / CONFIG, draft / CONFIG)
-        store.fetch_bundles()
-        shutil.copytree(folder / "bundles", draft / "bundles")
-        for name in (tls.CERTIFICATE, tls.KEY):
-            if (folder / name).exists():
-                shutil.copy(folder / name, draft / name)
+        for name in (tls.CERTIFICATE, tls.KEY) if has_certificate else ():
+            shutil.copy(folder / name, draft / name)
+        with Store(draft) as copy:
+            for bundle in bundles:
+                copy_bundle(copy, bundle)
+            if not copy.run().simulated:
+                _mark_as_backup(copy, taken_at)
+
+
+def _mark_as_backup(copy: Store, taken_at: datetime) -> None:
+    """A backup cannot know what is revoked after it. So it admits no new device, and says what else to do."""
+    told = (
+        f"This run goes on from a backup of {taken_at:%Y-%m-%d %H:%M} UTC, whose enrolment tokens are void. "
+        "Devices and operator tokens that were revoked after that work again, so repeat those revocations."
+    )
+    with copy.transaction():
+        copy.tokens.delete_of_role("enrol")
+        copy.events.add("backup", copy.run().round, told, taken_at.timestamp())

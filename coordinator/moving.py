@@ -3,7 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from ..models.bundle import MANIFEST, Bundle
 from ..protocol.errors import EdgewitError
+from ..protocol.tensors import sha256
 from ..storage.database import Database
 from ..storage.folders import is_in_use, new_folder, sole_use, sync
 from .config import CONFIG, catch_up, note_shared, read_config, read_values, write_shared_config
@@ -22,6 +24,28 @@ from .store.shared import Shared
 _STOP_FIRST = "Stop every `serve` of the run first. Nothing was moved."
 
 
+def check_whole(store: Store) -> list[Bundle]:
+    """Raise unless all that a copy of the run needs is sound. Returns the bundles of its kept heads."""
+    with store.snapshot():
+        store.check()
+        heads = [each.sha256 for each in store.head_summaries(store.run().head)]
+        for head in heads:
+            store.head_data(head)  # which checks its hash
+        return [_sound_bundle(store.bundle_path(each)) for each in set(map(store.bundle_of, heads))]
+
+
+def _sound_bundle(path: Path) -> Bundle:
+    try:
+        bundle = Bundle.open(path)
+        if sha256((path / MANIFEST).read_bytes()) != path.name:
+            raise EdgewitError(f"{path / MANIFEST} is damaged: it is not the one that the run was given.")
+    except EdgewitError as error:
+        raise EdgewitError(
+            f"The run cannot be copied without its bundle. {error} Then put that bundle's files in {path}."
+        ) from None
+    return bundle
+
+
 def move_to_postgres(folder: Path, url: str) -> str:
     """Returns the database's name, which has no password in it."""
     if is_in_use(folder, "coordinator"):
@@ -31,16 +55,17 @@ def move_to_postgres(folder: Path, url: str) -> str:
             raise EdgewitError(f"The run is already in {store.name}. To change databases, go by --sqlite.")
         if store.run().simulated:
             raise EdgewitError("This run is a simulation, which stays in its folder.")
-        store.check()
         read_config(folder, store.defaults())  # every host would get its faults
         with store.transaction():
+            bundles = check_whole(store)
             with copied_to_postgres(store.database, url) as target:
                 shared, values = Shared(target), read_values(folder / CONFIG)
                 shared.save_config(values)
-                for bundle in (folder / "bundles").glob("[!.]*"):
-                    shared.add_bundle(bundle)
+                for bundle in bundles:
+                    shared.add_bundle(bundle.path)
             note_shared(folder, values)
             save_url(folder, url)
+            store.database.retire()
     for suffix in ("", "-wal", "-shm"):
         (folder / f"{STORE}{suffix}").unlink(missing_ok=True)
     return target.name
@@ -57,7 +82,7 @@ def move_to_sqlite(folder: Path) -> str:
             f"{folder / STORE} is in the way, perhaps from a move that was cut short. Remove it."
         )
     with Store(folder) as store, open_postgres(url) as source, source.unserved(_STOP_FIRST):
-        store.fetch_bundles()
+        check_whole(store)  # which fetches the bundles
         catch_up(store)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
             copy_to_sqlite(source, Path(draft, STORE))

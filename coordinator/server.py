@@ -18,6 +18,7 @@ from ..web.server import room_for_connections
 from .fleet import Fleet
 from .http.app import listening_for
 from .reconfigure import take_config
+from .reports.health import restore_notice
 from .reports.status import run_status
 from .runner import TICK_S
 from .store import Store
@@ -58,6 +59,8 @@ def _resume(store: Store, peers: Peers) -> None:
     store.check()
     run = store.run()
     Bundle.open(store.bundle_path(run.bundle))
+    if notice := restore_notice(store):
+        log.warning("%s", notice)
     if not run.simulated:
         take_config(store)
         with store.transaction():

@@ -238,6 +238,8 @@ def backup(folder: Path, out: Path, as_json: bool) -> None:
 
     back_up(folder, out)
     show(as_json, {"path": str(out)}, f"Wrote {out}.")
+    if not as_json:
+        say("It has no enrolment tokens. If you ever serve it, repeat the revocations made from now on.")
 
 
 @coordinator.command(epilog="Example: edgewit coordinator move fleet --database postgresql://db.local/fleet")

@@ -18,6 +18,7 @@ from ...protocol.settings import Settings
 from ..runner import StoreLedger
 from ..store import Store
 from ..store.devices import DeviceStatus
+from .health import cautions
 from .plan import Plan, last_round, plan_of
 from .served import Served, served_head
 from .simulation import Simulation, explain, simulation_of
@@ -80,6 +81,7 @@ def run_status(store: Store) -> RunStatus:
             why += f" {run.sums.retry.reason} It is tried again with fresh secrets."
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
         why += _untrained_devices(store, run)
+        why = " ".join([*cautions(store), why])
         wakes_on = _wake_causes(store, run, now)
         served, simulation = served_head(store, run), simulation_of(store) if run.simulated else None
     if simulation:

@@ -20,7 +20,7 @@ from ...storage.peers import Peers, alone
 from ...storage.sql import StoreError, as_json, sole_row
 from .attendance import Attendances
 from .costs import Costs
-from .databases import MIGRATIONS, STORE, has_run, open_postgres, url_of
+from .databases import MIGRATIONS, STORE, has_run, open_database
 from .devices import Devices
 from .events import Events
 from .figures import Figures
@@ -48,17 +48,13 @@ class Store:
             raise EdgewitError(
                 f"{folder} is not a coordinator's folder. Make one with `edgewit coordinator init`."
             )
-        url = url_of(folder)
-        if url is None:
-            database = Database(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
-        else:
-            database = open_postgres(url, migrate=migrate)
+        database = open_database(folder, create=create, migrate=migrate)
         self.folder, self.database, self.name, self.turn = folder, database, database.name, database.turn
         self.transaction, self.snapshot = database.transaction, database.snapshot
         self.execute, self.execute_many = database.execute, database.execute_many
         self.rows, self.value = database.rows, database.value
         self.decoded, self.check, self.close = database.decoded, database.check, database.close
-        self.shared = None if url is None else Shared(database)
+        self.shared = None if isinstance(database, Database) else Shared(database)
         self.devices, self.tasks, self.tokens = Devices(database), Tasks(database), Tokens(database)
         self.events, self.costs, self.scores = Events(database), Costs(database), SimulationScores(database)
         self.attendance, self.sums = Attendances(database), Sums(database)
@@ -82,10 +78,6 @@ class Store:
         if self.shared and not path.exists():
             self.shared.fetch_bundle(path)
         return path
-
-    def fetch_bundles(self) -> None:
-        for bundle in self.shared.bundles() if self.shared else ():
-            self.bundle_path(bundle)
 
     def run(self) -> Run:
         return self.decoded(self.value("SELECT record FROM run"), Run)

@@ -1,7 +1,7 @@
 """Which database a coordinator's folder keeps its run in, and copying a run from one to another."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 STORE = "coordinator.sqlite3"
 DATABASE_URL = "database.url"
 """A folder that has this file keeps its run in PostgreSQL."""
+WRITE_FAILED = "write.failed"
+"""An empty file, which takes no room. It tells other processes that the disk refused the latest write."""
 
 
 def _script(name: str, dialect: str = "") -> str:
@@ -43,6 +45,21 @@ def url_of(folder: Path) -> str | None:
 
 def save_url(folder: Path, url: str) -> None:
     replace_file(folder / DATABASE_URL, f"{url}\n".encode())
+
+
+def open_database(folder: Path, *, create: bool, migrate: bool) -> "Database | Postgres":
+    url, mark = url_of(folder), folder / WRITE_FAILED
+    if url is None:
+        database = Database(folder / STORE, MIGRATIONS, create=create, migrate=migrate)
+    else:
+        database = open_postgres(url, migrate=migrate)
+
+    def note_write(is_written: bool) -> None:
+        with suppress(OSError):
+            (mark.unlink if is_written else mark.touch)()
+
+    database.on_write = note_write
+    return database
 
 
 def open_postgres(url: str, *, create: bool = False, migrate: bool = True) -> "Postgres":

@@ -7,9 +7,9 @@ import msgspec
 
 from ...storage.sql import Sql
 
-EventKind = Literal["rollback", "rollout", "settings", "labels", "rest", "wake", "sum"]
+EventKind = Literal["rollback", "rollout", "settings", "labels", "backup", "rest", "wake", "sum"]
 
-CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels")
+CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels", "backup")
 """The kinds that an operator causes. The others may come by the thousand."""
 
 

@@ -59,5 +59,8 @@ class Tokens:
     def delete(self, token_id: str) -> bool:
         return self._database.execute("DELETE FROM tokens WHERE id = ?", token_id) > 0
 
+    def delete_of_role(self, role: Role) -> None:
+        self._database.execute("DELETE FROM tokens WHERE role = ?", role)
+
     def delete_of_device(self, device: int) -> None:
         self._database.execute("DELETE FROM tokens WHERE device = ?", device)

@@ -3,6 +3,7 @@
 import gc
 import sys
 
+from edgewit.coordinator import tokens
 from edgewit.coordinator.http import access
 from edgewit.coordinator.http.throttle import Throttle
 from edgewit.coordinator.reports.status import all_devices, run_status
@@ -90,6 +91,7 @@ def test_a_backup_taken_in_mid_round_finishes_that_round_as_the_original_does(ri
     assert rig.serve().run().round == 1
     second.train(0.04)
     assert rig.run().done and rig.run().head == original.head
+    rig.keys = rig.keys._replace(token=tokens.issue(rig.store, "enrol"))
     assert rig.device().status().head_sha256 == original.head
 
 

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
+from edgewit.coordinator.reports.status import run_status
 from edgewit.coordinator.store import STORE
 from edgewit.device_app import Device
 from edgewit.device_app.client import Unreachable
@@ -43,7 +44,9 @@ def test_a_coordinator_with_a_full_disk_acknowledges_nothing_and_goes_on_when_th
         second.train(0.03, task=task)
     assert "The disk is full" in server.output() and "Traceback" not in server.output()
     assert rig.run().round == 0
+    assert run_status(rig.store).why.startswith(f"The disk that holds {rig.folder / STORE} was full")
     assert second.train(0.03, task=task).status == "accepted"
+    assert "disk" not in run_status(rig.store).why
     assert rig.head().tensors["bias"] == pytest.approx(0.02)
 
 
@@ -61,8 +64,10 @@ def test_an_agent_with_a_full_disk_says_so_and_goes_on_when_there_is_room(rig, p
 
 
 FILL_AND_FREE = """
-mount -t tmpfs -o size=4m disk disk && cp -r device disk/ || exit
+mount -t tmpfs -o size=4m disk disk && cp -r device disk/ && cp -r run disk/ || exit
 edgewit="$0 -P -m edgewit.cli"
+$edgewit coordinator status disk/run
+rm -r disk/run
 cat /dev/zero > disk/filler 2> /dev/null
 $edgewit device feedback "A new joke" funny --home disk/device
 $edgewit coordinator backup run disk/copy
@@ -80,7 +85,9 @@ def test_commands_on_a_disk_that_is_really_full_name_the_remedy_and_leave_nothin
         pytest.skip("it needs a private mount namespace")
     rig.start().device(examples=rated(count=20)).close()
     command = [*private, "sh", "-c", FILL_AND_FREE, sys.executable]
-    errors = subprocess.run(command, cwd=rig.root, capture_output=True, text=True).stderr.splitlines()
+    done = subprocess.run(command, cwd=rig.root, capture_output=True, text=True)
+    assert done.stdout.startswith(f"The disk that holds disk/run/{STORE} is full, or nearly")
+    errors = done.stderr.splitlines()
     assert len(errors) == 2 and all(e.startswith("Error: ") and "Free some space" in e for e in errors), (
         errors
     )

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from edgewit.cli.coordinator import coordinator
+from edgewit.coordinator import actions
 from edgewit.coordinator.config import CONFIG, read_values
 from edgewit.coordinator.folder import copy_bundle
 from edgewit.coordinator.moving import attach
@@ -127,3 +128,17 @@ def test_a_backup_of_a_served_run_has_no_password_and_goes_on_by_itself(rig, pos
     assert rig.serve() and second.train().status == "accepted"
     assert rig.store.rounds()[0].accepted == 2 and rig.run().settings.max_devices == 77
     assert original.run().round == 0
+
+
+@pytest.mark.parametrize("moves", [["--database"], ["--database", "--sqlite"]])
+def test_a_command_that_opened_the_run_before_a_move_is_told_to_try_again(tmp_path, bundle, database, moves):
+    with Rig(tmp_path, bundle) as rig:
+        opened = [rig.create().store]
+        for option in moves:
+            command("move", rig.folder, *([option, database] if option == "--database" else [option]))
+            for earlier in opened:
+                with pytest.raises(EdgewitError, match="moved"):
+                    actions.revoke_token(earlier, rig.keys.token)
+            opened.append(rig.enter_context(Store(rig.folder)))
+        actions.revoke_token(opened[-1], rig.keys.token)
+        assert "enrol" not in command("tokens", rig.folder)
