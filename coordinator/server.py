@@ -1,5 +1,6 @@
 """Serving a coordinator's folder: the HTTP server, and the clock that drives deadlines."""
 
+import gc
 import logging
 import threading
 import time
@@ -53,6 +54,12 @@ def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bo
                     stopping.set()
                     clock.join()
                     fleet.close()
+
+
+def collect_garbage_seldom() -> None:
+    """For a process that does nothing but serve. Python's default takes a tenth of a check-in's time."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _resume(store: Store, peers: Peers) -> None:

@@ -29,7 +29,7 @@ _CUT_SHORT = 408, "The body did not arrive whole. Send it again."
 
 
 class Connection(HttpToolsProtocol):
-    """A request that arrives in one piece, as nearly all do, sets no timer here."""
+    """It has one deadline at a time, for whatever it awaits from the client. uvicorn times the pauses."""
 
     _framing_bytes = 0  # read since the headers ended, or since the last piece of a body
     _headers_due_at = inf

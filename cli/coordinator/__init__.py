@@ -140,11 +140,12 @@ def _listed(text: str) -> list[str]:
 def serve(folder: Path, host: str, port: int, allow_http: bool, database: str | None) -> None:
     """Serve the run in DIR and its dashboard, from where it was, until stopped."""
     from ...coordinator.moving import attach
-    from ...coordinator.server import serving
+    from ...coordinator.server import collect_garbage_seldom, serving
 
     if database is not None:
         attach(folder, database)
     with until_interrupted(), serving(folder, host, port, allow_http) as address:
+        collect_garbage_seldom()
         say(f"Serving on {address}")
         wait_for_ever()
 

@@ -1,6 +1,8 @@
 """What every route starts with: the run, who is calling, and whether they may just now."""
 
-import threading
+import asyncio
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeVar
 
 from flask import after_this_request, current_app, request
 
@@ -10,8 +12,7 @@ from .. import tokens
 from ..fleet import Fleet
 from .throttle import Throttle
 
-MAX_DOWNLOADS = 1000
-"""Bundle files that one process may be sending at once. Each is an open file."""
+_Result = TypeVar("_Result")
 
 
 class Gate:
@@ -19,15 +20,18 @@ class Gate:
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.is_quick = isinstance(fleet.reader.database, Database)
-        """Whether `enter` never waits. A read of SQLite takes less time than a change of thread."""
-        self.downloads = threading.Semaphore(MAX_DOWNLOADS)
+        self._is_local = isinstance(fleet.reader.database, Database)
+        self.downloads = set[BinaryIO]()
         self._strangers = Throttle(per_s=10, burst=100)
         self._by_role: dict[tokens.Role, Throttle] = {
             "device": Throttle(per_s=300, burst=600, at_once=8),
             "enrol": Throttle(per_s=1000, burst=1000, at_once=32),
             "operator": Throttle(per_s=100, burst=500, at_once=16),
         }
+
+    async def read(self, work: Callable[..., _Result], *given: Any) -> _Result:
+        """Read the store for the event loop. SQLite answers sooner than another thread could start to."""
+        return work(*given) if self._is_local else await asyncio.to_thread(work, *given)
 
     def enter(self, role: tokens.Role, token: str, address: str) -> tokens.Holder:
         """The request counts as under way until `leave`."""

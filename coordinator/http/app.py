@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from flask import Flask, Response
-from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 from werkzeug.exceptions import MethodNotAllowed
@@ -58,6 +57,8 @@ def create_app(fleet: Fleet) -> Flask:
 
 
 class _DevicesFirst:
+    """It gives a device's route the `gate`, and the `header_values` by name, in the request's scope."""
+
     def __init__(self, gate: Gate, flask: ASGIApp) -> None:
         self._gate, self._flask = gate, flask
 
@@ -67,7 +68,8 @@ class _DevicesFirst:
     def _choose(self, scope: Scope) -> ASGIApp:
         if not scope["path"].startswith("/v1/") or scope["path"].startswith("/v1/operator/"):
             return self._flask
-        if refused := refusal(Headers(scope=scope)):
+        scope["header_values"] = dict(scope["headers"])
+        if refused := refusal(scope["header_values"]):
             return calls.answer(Problem(refused[1]), refused[0])
         for route in device_api.ROUTES:
             match, found = route.matches(scope)

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -27,37 +26,33 @@ from .problems import explain, log_failure
 
 _Message = TypeVar("_Message")
 
+MAX_DOWNLOADS = 1000
+"""Bundle files that one process may be sending at once. Each is an open file."""
+
 _MOST_IN_MEMORY = 256 * 1024
 _BYTES = "application/octet-stream"
 
 
 class Call(Request):
-    """`until_answered` is closed when the answer has gone out, or failed to."""
+    """The request of a caller whom the gate has let in."""
 
-    holder: Holder
-
-    def __init__(self, scope: Scope, receive: Receive, until_answered: ExitStack) -> None:
+    def __init__(self, scope: Scope, receive: Receive, token: str, holder: Holder) -> None:
         super().__init__(scope, receive)
-        self._gate: Gate = scope["gate"]
-        self._until_answered, self.fleet = until_answered, self._gate.fleet
-        self.token = bearer(self.headers.get("authorization"))
+        self.gate: Gate = scope["gate"]
+        self.fleet, self.token, self.holder = self.gate.fleet, token, holder
+        self._download: BinaryIO | None = None
 
     @property
     def device(self) -> int:
         assert self.holder.device is not None
         return self.holder.device
 
-    async def admit(self, role: Role) -> None:
-        gate, given = self._gate, (role, self.token, self.scope["client"][0] if self.scope["client"] else "")
-        self.holder = gate.enter(*given) if gate.is_quick else await asyncio.to_thread(gate.enter, *given)
-        self._until_answered.callback(gate.leave, role, self.holder)
-
     async def read_message(self, kind: type[_Message]) -> _Message:
         return decode(await self.read_body(MAX_MESSAGE_BYTES), kind)
 
     async def read_body(self, cap: int) -> bytes:
         """A long one waits for its end on the disk."""
-        check_length(int(self.headers.get("content-length", 0)), cap)
+        check_length(int(self.scope["header_values"].get(b"content-length", 0)), cap)
         first = await self.receive()
         if first["type"] == "http.request" and not first["more_body"]:
             check_length(len(first["body"]), cap)
@@ -74,12 +69,19 @@ class Call(Request):
             raise ServiceUnavailable("There is no room for the body just now. Try again later.") from None
 
     def open_until_answered(self, path: Path) -> BinaryIO:
-        if not self._gate.downloads.acquire(blocking=False):
+        downloads = self.gate.downloads
+        if len(downloads) >= MAX_DOWNLOADS:
             raise ServiceUnavailable(
                 "Many devices are downloading the bundle. Try again soon.", retry_after=5
             )
-        self._until_answered.callback(self._gate.downloads.release)
-        return self._until_answered.enter_context(path.open("rb"))
+        self._download = path.open("rb")
+        downloads.add(self._download)
+        return self._download
+
+    def close_download(self) -> None:
+        if self._download:
+            self.gate.downloads.remove(self._download)
+            self._download.close()
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,13 @@ class Endpoint:
     handle: Callable[[Call], Awaitable[Response]]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with ExitStack() as until_answered:
-            call = Call(scope, receive, until_answered)
+        gate: Gate = scope["gate"]
+        token = bearer(scope["header_values"].get(b"authorization", b"").decode("latin-1"))
+        address, call = scope["client"][0] if scope["client"] else "", None
+        try:
             try:
-                await call.admit(self.role)
+                holder = await gate.read(gate.enter, self.role, token, address)
+                call = Call(scope, receive, token, holder)
                 response = await self.handle(call)
             except ClientDisconnect:
                 return
@@ -101,6 +106,10 @@ class Endpoint:
                 log_failure(error)
                 response = answer(*explain(error))
             await response(scope, receive, send)
+        finally:
+            if call:
+                gate.leave(self.role, call.holder)
+                call.close_download()
 
 
 def answer(message: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -109,8 +118,18 @@ def answer(message: object, status: int = 200, headers: Mapping[str, str] | None
 
 async def answer_with_result(future: Future) -> Response:
     """Waiting takes no thread. The fleet has logged any failure, once for all who share it."""
+    loop = asyncio.get_running_loop()
+    ready = loop.create_future()
+
+    def wake() -> None:
+        if not ready.cancelled():
+            ready.set_result(None)
+
+    # `wrap_future` costs more, and would cancel the fleet's future under it when the server stops.
+    future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(wake))
+    await ready
     try:
-        return answer(await asyncio.wrap_future(future))
+        return answer(future.result())
     except EdgewitError as error:
         return answer(*explain(error))
 
@@ -118,7 +137,7 @@ async def answer_with_result(future: Future) -> Response:
 def answer_with_range(source: BinaryIO, wanted: str | None) -> Response:
     """The whole of `source`, or the part that the Range header `wanted` names."""
     size = source.seek(0, os.SEEK_END)
-    start, stop, headers = 0, size, {"Accept-Ranges": "bytes"}
+    start, stop, headers = 0, size, dict[str, str]()
     if wanted:
         asked = parse_range_header(wanted)
         if not asked or not (part := asked.range_for_length(size)):

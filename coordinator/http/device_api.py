@@ -1,9 +1,5 @@
-"""The routes that devices use. They run on the event loop, and what may wait for the store runs on a thread.
+"""The routes that devices use. They run on the event loop, and leave each write to a thread."""
 
-Reads use the loop's few threads. Writes use Starlette's, so that none of them can hold up a read.
-"""
-
-import asyncio
 import re
 from io import BytesIO
 
@@ -42,7 +38,7 @@ async def bench(call: Call) -> Response:
 
 
 async def download(call: Call) -> Response:
-    blob = await asyncio.to_thread(call.fleet.blobs.find, call.path_params["digest"])
+    blob = await call.gate.read(call.fleet.blobs.find, call.path_params["digest"])
     source = BytesIO(blob) if isinstance(blob, bytes) else call.open_until_answered(blob)
     return answer_with_range(source, call.headers.get("range"))
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import OrderedDict
 
 from werkzeug.exceptions import TooManyRequests
 
@@ -15,8 +15,8 @@ class Throttle:
 
     def __init__(self, per_s: float, burst: int, at_once: int | None = None) -> None:
         self._per_s, self._burst, self._at_once = per_s, burst, at_once
-        self._buckets: dict[str, tuple[float, float]] = {}  # what was left, and when
-        self._under_way: Counter[str] = Counter()
+        self._buckets = OrderedDict[str, tuple[float, float]]()  # what was left, and when
+        self._under_way: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def enter(self, caller: str, processes: int = 1) -> None:
@@ -27,20 +27,21 @@ class Throttle:
             left = min(self._burst, left + (now - then) * self._per_s)
             self._buckets[caller] = (left - processes if left >= processes else left), now
             if len(self._buckets) > _MAX_CALLERS:  # the longest silent is all but sure to be full again
-                del self._buckets[next(iter(self._buckets))]
+                self._buckets.popitem(last=False)
             if left < processes:
                 raise TooManyRequests(
                     f"That is over the limit of {self._per_s:g} requests a second.", retry_after=1
                 )
             if self._at_once is not None:
-                if self._under_way[caller] >= max(self._at_once // processes, _LEAST_AT_ONCE):
+                under_way = self._under_way.get(caller, 0)
+                if under_way >= max(self._at_once // processes, _LEAST_AT_ONCE):
                     raise TooManyRequests(
                         f"That is over the limit of {self._at_once} requests at once.", retry_after=1
                     )
-                self._under_way[caller] += 1
+                self._under_way[caller] = under_way + 1
 
     def leave(self, caller: str) -> None:
         with self._lock:
-            self._under_way[caller] -= 1
-            if self._under_way[caller] <= 0:
-                del self._under_way[caller]
+            under_way = self._under_way.pop(caller, 0)
+            if under_way > 1:
+                self._under_way[caller] = under_way - 1

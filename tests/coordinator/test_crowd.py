@@ -17,7 +17,7 @@ from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.fleet.groups import Groups
 from edgewit.coordinator.fleet.holds import Holds
 from edgewit.coordinator.fleet.requests import Arrival
-from edgewit.coordinator.http import access
+from edgewit.coordinator.http import calls
 from edgewit.models.bundle import GRAPH
 from edgewit.protocol.messages import CheckIn, Enrolment
 from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
@@ -85,7 +85,7 @@ def test_a_slow_upload_counts_among_its_devices_requests_under_way(rig):
 
 
 def test_a_download_beyond_the_cap_is_told_to_come_back(rig, monkeypatch):
-    monkeypatch.setattr(access, "MAX_DOWNLOADS", 0)
+    monkeypatch.setattr(calls, "MAX_DOWNLOADS", 0)
     [token] = enrolled(rig.start(), 1)
     status, problem = answer_on(begin(rig, f"GET /v1/blobs/{rig.run().bundle}", token))
     assert status == 503 and "downloading" in problem["error"]
