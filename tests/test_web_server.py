@@ -1,6 +1,7 @@
 """The server that every Flask application here runs on, against clients that are slow or out of bounds."""
 
 import json
+import re
 import socket
 import time
 import tracemalloc
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import urllib3
-from flask import Flask
+from flask import Flask, request
 from werkzeug.exceptions import HTTPException
 
 from edgewit.web import connection
@@ -27,6 +28,7 @@ def site(monkeypatch):
     app, calls = Flask(__name__), []
     app.register_error_handler(HTTPException, answer_http_error)
     app.add_url_rule("/large", "large", lambda: LARGE)
+    app.add_url_rule("/echo", "echo", lambda: request.args["text"])
 
     @app.post("/length")
     def length():
@@ -76,6 +78,29 @@ def test_headers_at_the_limits_pass(site):
     lines = "A: " + "b" * 120 + "\r\n"
     sock = site.send("POST /length HTTP/1.1", "Content-Length: 4", "Connection: close", lines * 126, '"ab"')
     assert reply(sock).endswith(b"\r\n\r\n2")
+
+
+@pytest.mark.parametrize("pause_s", [0, 0.2])
+def test_an_offer_of_http_2_as_java_makes_it_is_passed_over_and_the_body_is_read(site, pause_s):
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA"
+    sock = site.send("POST /length HTTP/1.1", *offer, "Content-Length: 5", "", "" if pause_s else '"abc"')
+    time.sleep(pause_s)
+    sock.sendall(b'"abc"' if pause_s else b"")
+    sock.sendall(b"GET /echo?text=next HTTP/1.1\r\nConnection: close\r\n\r\n")
+    assert re.findall(rb"\r\n\r\n(3|next)", reply(sock)) == [b"3", b"next"]
+
+
+def test_stopping_cuts_off_clients_in_mid_request_and_logs_nothing(caplog):
+    app = Flask(__name__)
+    app.add_url_rule("/large", "large", lambda: LARGE)
+    with socket.socket() as sending, socket.socket() as stalled:
+        with listening(app, "127.0.0.1", 0, 1) as url:
+            for sock, rest in ((sending, b"Content-Length: 9000\r\n"), (stalled, b"")):
+                sock.connect(("127.0.0.1", int(url.split(":")[2])))
+                sock.sendall(b"GET /large HTTP/1.1\r\n%b\r\n" % rest)
+            assert stalled.recv(12) == b"HTTP/1.1 200"
+        assert reply(sending) == b"" and len(reply(stalled)) < len(LARGE)
+    assert not caplog.records
 
 
 def test_a_body_that_keeps_its_pace_outlasts_the_grace(site):

@@ -4,6 +4,7 @@ import asyncio
 from math import inf
 
 import msgspec
+from httptools import HttpParserError, HttpParserUpgrade
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from ..protocol.messages import Problem
@@ -51,7 +52,9 @@ class Connection(HttpToolsProtocol):
         if self._is_refused:
             return
         self._framing_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data:
+            data = self._parse(data)
         if self._framing_bytes > MAX_HEADER_BYTES:
             self._refuse(*_TOO_LARGE)
         if self._is_refused:
@@ -72,13 +75,30 @@ class Connection(HttpToolsProtocol):
         self.cycle.keep_alive = False
         return self.transport.can_write_eof()
 
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what is to be parsed again: a request that offers another protocol, less the offer.
+
+        Java offers HTTP/2 with every request, and the parser would take the body for the start of it.
+        """
+        try:
+            self.parser.feed_data(data)
+        except HttpParserUpgrade as offer:
+            lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+            start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+            return b"".join([start, *lines, b"\r\n", data[offer.args[0] :]])
+        except HttpParserError:
+            self._refuse(*_GARBLED)
+        return b""
+
     def on_headers_complete(self) -> None:
         if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > MAX_HEADER_BYTES:
             self._refuse(*_TOO_LARGE)
         elif len(self.headers) > MAX_HEADER_LINES:
             self._refuse(*_TOO_MANY)
-        if self._is_refused:
+        if self._is_refused or self.parser.get_method() == b"CONNECT":
             raise ConnectionAbortedError  # which is how the parser is stopped
+        if self.parser.should_upgrade():
+            return
         super().on_headers_complete()
         self._framing_bytes, self._headers_due_at = 0, inf
         self._body_due_at = self.loop.time() + BODY_GRACE_S
@@ -90,6 +110,8 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._framing_bytes, self._body_due_at = 0, None
         self._give_up_in(IDLE_S if self.cycle.response_complete else None)
         super().on_message_complete()
@@ -98,9 +120,6 @@ class Connection(HttpToolsProtocol):
         if self._body_due_at is not None and self.cycle.response_complete:
             self._give_up_in(_LINGER_S)
         super().on_response_complete()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(*_GARBLED)
 
     def pause_writing(self) -> None:
         self._stall = self.loop.call_later(IDLE_S, self.transport.abort)

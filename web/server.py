@@ -18,7 +18,7 @@ from uvicorn import Config, Server
 from ..protocol.addresses import web_address
 from ..protocol.errors import EdgewitError
 from . import connection
-from .accepting import accept
+from .accepting import CappedServer
 from .unhurried import unhurried
 
 if sys.platform == "linux" or sys.platform == "darwin":
@@ -34,7 +34,6 @@ _OTHER_FILES = 1200
 
 _LOOP_THREADS = 4
 _BACKLOG = 4096
-_PARTING_S = 2
 
 
 @contextmanager
@@ -62,14 +61,13 @@ def listening(
         server_header=False,
         headers=list((headers or {}).items()),
         timeout_keep_alive=connection.IDLE_S,
-        timeout_graceful_shutdown=_PARTING_S,
         log_config=None,
         log_level=logging.ERROR,  # what a client has garbled or cut short is no news
         access_log=False,
     )
-    server = Server(config)
     with _bound(host, port) as listener, adapter.executor, ThreadPoolExecutor(1, "http") as thread:
-        served = thread.submit(_run, server, listener, tls)
+        server = CappedServer(config, listener, tls, room_for_connections())
+        served = thread.submit(_run, server)
         try:
             yield web_address("https" if tls else "http", host, listener.getsockname()[1])
         finally:
@@ -77,17 +75,10 @@ def listening(
             served.result()
 
 
-def _run(server: Server, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-    async def serve() -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_LOOP_THREADS))
-        accepting = asyncio.create_task(accept(listener, server, tls, room_for_connections()))
-        await server.serve(sockets=[])
-        accepting.cancel()
-        for each in list(server.server_state.connections):
-            each.transport.abort()
-
+def _run(server: Server) -> None:
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(serve())
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(_LOOP_THREADS))
+        runner.run(server.serve(sockets=[]))
 
 
 def _bound(host: str, port: int) -> socket.socket:
