@@ -22,7 +22,7 @@ def test_a_proxy_with_a_path_prefix_may_answer_any_request_with_a_502_page(rig):
         request.answer(b"<html><h1>502 Bad Gateway</h1></html>", 502, Content_Type="text/html")
 
     rig.train(rig.device(examples=rated(), url=rig.enter_context(answering(proxy)) + "/apps/edgewit/"))
-    assert failed == {"enrol", "check-in", "blobs", "updates"}
+    assert failed == {"enrol", "check-in", "blobs", "answers"}
     assert [(device.name, device.accepted) for device in all_devices(rig.store)] == [("device", 2)]
 
 
