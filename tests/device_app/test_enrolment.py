@@ -108,7 +108,7 @@ def test_a_device_keeps_its_name_at_a_new_address_and_its_proof_is_no_use_to_oth
     seen_by_other = json.loads(device._store.sent.latest()[0].body)
     assert seen_by_other["proofs"]
     [puppet] = rig.puppets("puppet")
-    puppet.client._token = rig.keys.token
+    puppet.client._headers["Authorization"] = f"Bearer {rig.keys.token}"
     with pytest.raises(EdgewitError, match="taken"):
         puppet.client.post("enrol", Enrolment(**seen_by_other), Admission)
     relay = rig.enter_context(Relay(rig.url))
