@@ -14,7 +14,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -31,11 +30,10 @@ from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.device_app.store import Store as DeviceStore
 from edgewit.device_app.store.facts import Guard
-from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Checkpoint
-from edgewit.federation.secure.closing import mean_update
-from edgewit.federation.secure.inputs import form_for, training_input
-from edgewit.federation.training import apply_updates
+from edgewit.federation.queries.training import answer_of, apply_updates, figures_of, mean_update, update_of
+from edgewit.federation.secure.forms import form_for
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
@@ -43,7 +41,7 @@ from edgewit.models.shard import Shard, is_validation
 from edgewit.protocol.messages import Sum
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings, checked_values, parse_assignments
-from edgewit.protocol.tensors import Tensors, pack
+from edgewit.protocol.tensors import pack
 from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
 from edgewit.texts.datasets.sample import load_sample
@@ -136,6 +134,7 @@ def run_with_faults(
 ) -> tuple[Wiretap, dict]:
     """Run the fleet in `root` through the kills and a few more rounds. `changes` are to its settings."""
     settings = Settings(
+        automatic="none",
         rounds=10**9,
         seed=seed,
         strategy="fedavgm",
@@ -222,11 +221,13 @@ def replay(
     for number, cohort in enumerate(cohorts, 1):
         # One at a time, as devices train, since a padded batch rounds differently.
         if settings.secure_aggregation:
-            deltas = [each for name in cohort for each in simulated.deltas(state.head, [name], number)]
+            deltas = [each for name in cohort for each in simulated.updates(state.head, [name], number)]
             updates = [unmasked_mean(deltas, settings, state.head)]
         else:
             updates = [
-                replace(update, staleness=stale)
+                msgspec.structs.replace(
+                    update_of(answer_of(update, settings, number - stale), state.head), staleness=stale
+                )
                 for name, stale in cohort.items()
                 for update in simulated.updates(
                     heads[-1 - stale] if stale else state.head, [name], number - stale
@@ -239,9 +240,9 @@ def replay(
     return state
 
 
-def unmasked_mean(deltas: Sequence[tuple[str, int, Tensors]], settings: Settings, head: Head) -> Update:
+def unmasked_mean(deltas: Sequence[Update], settings: Settings, head: Head) -> Update:
     form = form_for(Sum(0, "train", len(deltas), len(deltas)), settings, head)
-    total = sum(form.encode(training_input(examples, delta, settings)) for _, examples, delta in deltas)
+    total = sum(form.encode(figures_of(update, settings)) for update in deltas)
     return mean_update(form.decode(total, len(deltas)), len(deltas), settings, head)
 
 
@@ -263,7 +264,10 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         run, history = store.run(), store.rounds()
         live, waiting = (
             store.checkpoint(run, run.settings.strategy),
-            {row[0] for row in store.rows("SELECT task FROM uploads")},
+            {
+                row[0]
+                for row in store.rows("SELECT task FROM uploads JOIN tasks ON id = task WHERE kind = 'train'")
+            },
         )
         credited = store.value("SELECT sum(accepted) FROM devices")
         accepted = store.rows(
@@ -272,16 +276,21 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         )
         went_back = returns_of(store)
         dropped = store.events.count(("sum",)) - len(went_back)
-        # A secure run has inputs that are in no round: those of validations, and of sums that were dropped.
+        # Some answers are in no round's head: validations, and the inputs of sums that were dropped.
         unused = {
-            row[0] for row in store.rows("SELECT id FROM tasks WHERE kind != 'train' OR status = 'cancelled'")
+            row[0]
+            for row in store.rows(
+                "SELECT id FROM tasks WHERE (kind != 'train' AND status = 'accepted') OR status = 'cancelled'"
+            )
         }
+        issued = {row[0] for row in store.rows("SELECT id FROM tasks")}
     cohorts = [
         {name: stale for _, number, name, stale in accepted if number == n} for n in range(1, run.round + 1)
     ]
     counted = waiting | {task for task, number, *_ in accepted if number <= run.round}
     if run.settings.secure_aggregation:
         unused |= {task for task, number, *_ in accepted if number > run.round}
+        unused |= tap.acknowledged - issued  # the tasks for keys and shares are deleted with their phase
         counted, waiting = counted - unused, set()
     distinct = sum(map(len, cohorts)) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)

@@ -99,10 +99,9 @@ class Spent:
 class MeteredLedger(MemoryLedger):
     spent: Spent
 
-    def apply(self, step: Step) -> None:
-        super().apply(step)
-        if step.run.phase:
-            self.spent.bytes += len(step.invited) * len(self.latest.head.data)
+    def apply(self, step: Step, now: float = 0.0) -> None:
+        super().apply(step, now)
+        self.spent.bytes += sum(len(each.devices) for each in step.asked) * len(self.latest.head.data)
         if step.label_means:
             self.spent.bytes += self.count_ready() * len(step.label_means.data)
 

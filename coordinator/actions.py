@@ -4,11 +4,10 @@ import time
 
 from msgspec.structs import replace
 
-from ..federation.absence import content_with
+from ..federation.absence import stand_in_tensors
 from ..federation.relabelling import relabelled
 from ..federation.resting import woken
-from ..federation.run import Run
-from ..federation.schedules.synchronous import restarted
+from ..federation.run import Run, restarted
 from . import tokens
 from .errors import Conflict, NotFound
 from .store import Store
@@ -70,7 +69,7 @@ def roll_back(store: Store, head: str) -> str:
         run = store.reset_strategy(store.cancel_phase(run))
         bundle, chosen = store.bundle_of(digest), relabelled(store.head(digest), run.labels)
         store.add_head(chosen, bundle)
-        store.attendance.replace_stand_ins(content_with(chosen))
+        store.attendance.replace_stand_ins(stand_in_tensors(chosen))
         digest, tuning = chosen.sha256, run.tuning if bundle == run.bundle else None
         store.save_run(woken(replace(run, head=digest, best=digest, bundle=bundle, tuning=tuning)))
         number = store.round_of(digest)

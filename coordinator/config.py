@@ -18,6 +18,7 @@ from ..protocol.settings import (
     declared,
     make_settings,
     new_run_defaults,
+    starting_values,
 )
 from ..storage.database import StoreError
 from ..storage.folders import replace_file
@@ -140,7 +141,8 @@ def inherited_values(path: Path, changes: Mapping[str, object]) -> dict[str, obj
         ):  # the file is of use without its run
             given = checked_values(values)
             theirs, ours = store.defaults().beside(given), new_run_defaults().beside(given)
-            unset = msgspec.structs.asdict(Settings())
-            kept = {name: value for name, value in (unset | theirs).items() if value != ours[name]}
+            kept = {
+                name: value for name, value in (starting_values() | theirs).items() if value != ours[name]
+            }
             return kept | values
     return values

@@ -27,7 +27,6 @@ def enrol(store: Store, enrolment: Enrolment, enrolment_token: str) -> Admission
         )
         if device.revoked or not is_own:
             raise Conflict(f"The name {enrolment.name!r} is taken or revoked. Choose another with --name.")
-        store.attendance.note_enrolment(device.id, len(run.earlier_labels))
         store.devices.set_nonce(device.id, own_hash)
         store.tokens.delete_of_device(device.id)
         return Admission(tokens.issue(store, "device", device=device.id))

@@ -15,9 +15,5 @@ class CutShort(EdgewitError):
     """Only the start of an upload arrived, so the device should send it again."""
 
 
-class Unable(EdgewitError):
-    """The device cannot take part, and its agent is too old to hear that in any way but as an error."""
-
-
 class Unwell(EdgewitError):
     """This process is stopping, or has failed through no fault of the request. Trying again may work."""

@@ -15,7 +15,7 @@ from ..models.bundle import MANIFEST, Bundle
 from ..models.head import Head
 from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings, new_run_defaults
+from ..protocol.settings import Settings, make_settings, new_run_defaults
 from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
 from ..texts.reading.examples import Example
@@ -35,7 +35,7 @@ class Keys(NamedTuple):
 
 
 def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None = None) -> Head:
-    manifest, settings = bundle.manifest, settings or Settings()
+    manifest, settings = bundle.manifest, settings or make_settings({})
     return Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from ..federation.labels import change_labels
-from ..federation.secure.retries import dropped
+from ..federation.ledger import Batch
 from .actions import live_run
 from .errors import Conflict, NotFound
 from .runner import StoreLedger, apply_step
@@ -48,10 +48,11 @@ def _place(labels: Sequence[str], name: str) -> int | None:
 def _change(store: Store, labels: Sequence[str], told: str) -> None:
     """An open round goes on, and keeps its uploads. A survey or a sum is asked again, in the new labels."""
     run, now = store.run(), time.time()
-    if run.phase and run.phase.sum:
-        step = dropped(run, run.phase, "the labels changed", StoreLedger(store, run, now), now)
-        run = apply_step(store, step, now)
-    elif run.phase and run.phase.kind == "survey":
-        run = store.cancel_phase(run)
+    if phase := run.phase:
+        batch = Batch.of(run, StoreLedger(store, run, now), now)
+        if step := phase.aggregation.interrupt(batch, "the labels changed"):
+            run = apply_step(store, step, now)
+        elif not phase.query.outlasts_new_labels:
+            run = store.cancel_phase(run)
     apply_step(store, change_labels(run, StoreLedger(store, run, now), labels), now)
     store.events.add("labels", run.round, told, now)

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..export.scaling import with_edits
-from ..federation.absence import content_with
+from ..federation.absence import stand_in_tensors
 from ..federation.relabelling import relabelled
 from ..federation.resting import woken
+from ..federation.schedules.state import ScheduleState
 from ..models.bundle import Bundle
 from ..models.encoder import Encoder
 from ..models.head import Head
@@ -44,7 +45,7 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
         run = store.reset_strategy(store.cancel_phase(store.run()))
         head = replace(relabelled(head, run.labels), round=run.round)  # they may have changed meanwhile
         store.add_head(head, bundle_id)
-        store.attendance.replace_stand_ins(content_with(head))
+        store.attendance.replace_stand_ins(stand_in_tensors(head))
         store.save_run(
             woken(run),
             bundle=bundle_id,
@@ -52,7 +53,7 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
             best=None,
             first_round=run.round,
             extra_rounds=run.round,
-            gathered=False,
+            schedule_state=ScheduleState(),
             tuning=None,  # what was found was of the old features
         )
         told = f"Rolled out the bundle {bundle_id[:12]}, and carried the served head over to it."

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..federation.history import Round
-from ..federation.schedules.synchronous import restarted
+from ..federation.run import restarted
 from ..models.bundle import Bundle
 from ..protocol.addresses import is_loopback
 from ..protocol.errors import EdgewitError

@@ -11,17 +11,6 @@ from .store import Store
 from .store.facts import FleetMeans, FleetMeansName, Surveyed
 
 
-def own_means(store: Store, head: Head, settings: Settings) -> tuple[int, LabelMeans] | None:
-    """How many examples the device trains on, and their means."""
-    with store.snapshot():
-        shard = store.shards.whole(head.feature_id, head.labels).trained_on(settings)
-        return (len(shard), means_of(store, head, shard)) if len(shard) else None
-
-
-def means_of(store: Store, head: Head, shard: Shard) -> LabelMeans:
-    return LabelMeans.of(store.features.blocks(head.feature_id, shard.rows.tolist()), shard.labels, head)
-
-
 def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Surveyed]:
     """The examples for a secure survey, and the fact to save before they go into it.
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..federation.secure.budget import epsilon_of, rho_of
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, Task, Terms
+from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, Task, Terms, is_owed
 from .store import Store
 from .store.facts import Guard, Insistence
 
@@ -86,7 +86,7 @@ def why_refused(guard: Guard, task: Task) -> str:
         return "It joined a secure run, and was asked for an unmasked answer." if guard.run else ""
     if guard.epsilon and not noise:
         return "It joined a run with noise, and was asked for an answer without."
-    return _why_spent(guard, rho_of(noise)) if noise and task.kind != "unmask" else ""
+    return _why_spent(guard, rho_of(noise)) if noise and not is_owed(task.kind) else ""
 
 
 def why_too_few(guard: Guard, task: Task) -> str:

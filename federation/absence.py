@@ -5,14 +5,14 @@ defends the lead that each label had there.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
 from ..protocol.tensors import Tensors, unflatten
-from .aggregation.plain import Aggregation, Update
+from .answers import Update
 from .relabelling import along_labels, resized
 
 KEPT_S = 90 * 86_400
@@ -25,8 +25,7 @@ _LEADS = "leads"
 _LEAST_SPREAD = 0.05  # means that are all but alike must not call for a long step between them
 
 
-@dataclass(frozen=True, eq=False)
-class StandIn:
+class StandIn(msgspec.Struct, frozen=True, eq=False):
     """`tensors` are a device's clipped delta of `round`, plus the pull's share of the head it was for.
 
     Where the run has label means, they also have `leads` [labels]: by how much each label led at its own.
@@ -38,10 +37,10 @@ class StandIn:
     tensors: Tensors
 
     @classmethod
-    def of(cls, update: Update, aggregation: Aggregation, content: Tensors, round: int) -> "StandIn":
-        """`content` is `content_with` the head that the update was for."""
-        delta = unflatten(aggregation.clipped(update).astype(np.float32), update.delta)
-        tensors = {name: value + delta.get(name, 0) for name, value in content.items()}
+    def of(cls, update: Update, clipped: np.ndarray, base: Tensors, round: int) -> "StandIn":
+        """`base` is the `stand_in_tensors` of the head that the update was for."""
+        delta = unflatten(clipped.astype(np.float32), update.delta)
+        tensors = {name: value + delta.get(name, 0) for name, value in base.items()}
         return cls(update.device, update.examples, round, tensors)
 
     def knows(self, labels: int, new_since: Mapping[int, int]) -> tuple[bool, ...]:
@@ -55,9 +54,9 @@ def updates_of(
     head: Head,
     new_since: Mapping[int, int],
     means: LabelMeans | None,
-    is_secure: bool,
+    has_own_deltas: bool,
 ) -> list[Update]:
-    """What the absent devices would about send for this head."""
+    """Estimate the update that each absent device would send for `head`."""
     objector, updates = means and _Objector(head, means), []
     for each in absent:
         known, tensors = (
@@ -65,7 +64,7 @@ def updates_of(
             resized(each.tensors, len(head.labels)),
         )
         objection = objector.step(known, tensors.get(_LEADS)) if objector else {}
-        pull = _pull(_LEADS in tensors, is_secure)
+        pull = _pull(_LEADS in tensors, has_own_deltas)
         delta = {
             name: along_labels(known, value) * (tensors[name] - pull * value) + objection.get(name, 0)
             for name, value in head.tensors.items()
@@ -74,9 +73,9 @@ def updates_of(
     return updates
 
 
-def _pull(has_leads: bool, is_secure: bool) -> float:
+def _pull(has_leads: bool, has_own_deltas: bool) -> float:
     """A weak one lets the head follow those who are here. It needs the leads, and the device's own delta."""
-    return _WEAK_PULL if has_leads and not is_secure else _PULL
+    return _WEAK_PULL if has_leads and has_own_deltas else _PULL
 
 
 class _Objector:
@@ -108,9 +107,9 @@ def most_kept(head: Head) -> int:
     return min(_KEPT_BYTES // len(head.data), 1000)
 
 
-def content_with(head: Head, means: LabelMeans | None = None, is_secure: bool = False) -> Tensors:
+def stand_in_tensors(head: Head, means: LabelMeans | None = None, has_own_deltas: bool = True) -> Tensors:
     """A stand-in's tensors for a device that asks only for this head, as when the operator has chosen it."""
-    pull = _pull(means is not None, is_secure)
+    pull = _pull(means is not None, has_own_deltas)
     tensors = {name: pull * value for name, value in head.tensors.items()}
     if means is None:
         return tensors

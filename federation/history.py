@@ -59,3 +59,8 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
     late: int = 0
     examples: int
     validation: Validation | None = None
+
+
+def counted(number: int, noun: str) -> str:
+    """For telling people of a round, as in "1 update" and "3 updates"."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"

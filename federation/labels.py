@@ -2,19 +2,15 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..models.head import Head, check_labels, check_size
+from ..models.head import check_labels, check_size
 from ..models.survey import LabelMeans
-from ..protocol.errors import EdgewitError
 from ..protocol.labels import ID_BYTES
-from ..protocol.settings import Codec
-from ..protocol.tensors import Tensors, decode_delta
 from .ledger import Checkpoint, Ledger, Step
-from .relabelling import relabelled, resized
+from .relabelling import relabelled
 from .resting import woken
 from .run import ROUNDS_AFRESH, Run
 
@@ -48,14 +44,3 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
             findings = replace(findings, label_means=means.sha256)
         run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings))
     return Step(woken(run), checkpoint=Checkpoint(run.round, head), best=best or None, label_means=means)
-
-
-def decode_update(body: bytes, codec: Codec, head: Head, run: Run) -> Tensors:
-    """A delta for `head`. One from a device that knew fewer of the run's labels leaves the others alone."""
-    try:
-        return decode_delta(body, codec, head.tensors)
-    except EdgewitError:
-        for count in {len(labels) for labels in run.earlier_labels} - {len(head.labels)}:
-            with suppress(EdgewitError):
-                return resized(decode_delta(body, codec, resized(head.tensors, count)), len(head.labels))
-        raise

@@ -2,21 +2,21 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Brief, Metrics, TaskKind
+from ..protocol.messages import Brief
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .absence import StandIn
-from .aggregation.plain import Update
+from .answers import Answer
 from .history import Round
 from .run import Phase, Run
-from .secure.transcript import Transcript
-from .tuning.pooling import SurveyAnswer
 
 TaskStatus = Literal["pending", "accepted", "refused", "declined", "late", "cancelled"]
 
@@ -33,7 +33,7 @@ class Tally(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """A device's task in a buffered round. Its `staleness` is the rounds that it has been carried over."""
+    """A device's task in a phase. Its `staleness` is the number of rounds that it has been carried over."""
 
     device: str
     status: TaskStatus
@@ -56,17 +56,15 @@ class Arrivals(NamedTuple):
 
 
 class Attendance(NamedTuple):
-    """`teachers` have trained before, and `absent` of them are not ready now.
+    """`contributors` have trained before, and `absent` of them are not ready now.
 
-    The others count ready devices: those that have never trained, those with news, and those whose agents
-    cannot report any.
+    The others count ready devices: those that have never trained, and those with news.
     """
 
-    teachers: int = 0
+    contributors: int = 0
     absent: int = 0
     newcomers: int = 0
     with_news: int = 0
-    silent: int = 0
 
 
 def key_of(name: str) -> int:
@@ -100,36 +98,75 @@ class Checkpoint:
     strategy_state: Tensors = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
+class Invitation(NamedTuple):
+    """Each of `devices` gets a task in the phase, with its entry of `briefs` if there is one.
+
+    If the phase begins `afresh`, the tasks of any earlier try at it no longer count.
+    """
+
+    phase: Phase
+    devices: Sequence[str]
+    briefs: Mapping[str, Brief] = {}
+    afresh: bool = False
+
+
+class Ending(msgspec.Struct, frozen=True):
+    """The phase's pending tasks become late. Those of the `carried` devices go into the next round instead.
+
+    A late device has missed its deadline if it was asked by the time `overdue_if_asked_by`. The aggregation's
+    `transcript` is kept until the next phase ends.
+    """
+
+    phase: Phase
+    carried: Sequence[str] = ()
+    overdue_if_asked_by: float | None = None
+    transcript: bytes | None = None
+
+
+class Step(msgspec.Struct, frozen=True, eq=False):
     """A change to a run, to be applied whole.
 
-    The tasks of `ended` that are still pending become late, and each of `invited` gets a task in the run's
-    phase. `record` takes the place of any earlier one of its round. `best` is given when it is a new head
-    other than the checkpoint's. `all_content` takes the place of every stand-in's tensors.
-
-    In a sum, each task has its entry of `briefs`, and the `transcript` lasts until the next phase ends.
-    `charged` devices are in one more noisy sum. `note` tells the operator what went wrong.
-
-    A buffered phase has tasks of several kinds, so `asked` names the part that each device gets one in. The
-    pending tasks of the `carried` devices go on into the round after `ended`.
+    `record` takes the place of any earlier one of its round. `best` is given when it is a new head other than
+    the checkpoint's. `stand_in_tensors` take the place of every stand-in's. `credited` devices had an update
+    accepted inside a sum, and `charged` ones are in one more noisy sum. `note` tells the operator of trouble.
     """
 
     run: Run
-    ended: Phase | None = None
-    invited: Sequence[str] = ()
+    ended: Ending | None = None
+    asked: Sequence[Invitation] = ()
     checkpoint: Checkpoint | None = None
+    best: Head | None = None
     record: Round | None = None
     label_means: LabelMeans | None = None
-    best: Head | None = None
     stand_ins: Sequence[StandIn] = ()
-    all_content: Tensors | None = None
-    briefs: Mapping[str, Brief] = field(default_factory=dict)
-    transcript: Transcript | None = None
+    stand_in_tensors: Tensors | None = None
+    credited: Sequence[str] = ()
     charged: Sequence[str] = ()
     note: str = ""
-    asked: Sequence[tuple[Phase, Sequence[str]]] = ()
-    carried: Sequence[str] = ()
+
+
+class Batch(msgspec.Struct, frozen=True, eq=False):
+    """An open phase and its answers so far, as a step finds them."""
+
+    run: Run
+    phase: Phase
+    tally: Tally
+    ledger: "Ledger"
+    now: float
+
+    @classmethod
+    def of(cls, run: Run, ledger: "Ledger", now: float) -> "Batch":
+        assert run.phase
+        return cls(run, run.phase, ledger.tally(run.phase), ledger, now)
+
+    @property
+    def left_s(self) -> float:
+        """The time until the deadline, which is 0 once that has come."""
+        return max(self.phase.deadline_at - self.now, 0.0)
+
+    def ended(self, run: Run, **changes: Any) -> Step:
+        """The step that ends the phase, and leaves this `run` with none open."""
+        return Step(replace(run, phase=None), Ending(self.phase), **changes)
 
 
 class Ledger(Protocol):
@@ -151,10 +188,10 @@ class Ledger(Protocol):
 
     def members(self) -> Members: ...
 
-    def idle(self, kind: TaskKind, since: int, most: int) -> Sequence[str]:
+    def idle(self, kind: str, since: int, most: int) -> Sequence[str]:
         """Up to `most` ready devices that hold and have answered no such task from round `since` on.
 
-        Those with news come first. Declining is an answer only to a survey.
+        Those with news come first. A device that declines to train or validate is asked again.
         """
         ...
 
@@ -178,27 +215,17 @@ class Ledger(Protocol):
 
     def tally(self, phase: Phase) -> Tally: ...
 
+    def any_pending(self, phase: Phase) -> bool: ...
+
     def checkpoint(self, phase: Phase) -> Checkpoint:
         """What the phase started from. Another strategy's state is left out."""
         ...
 
-    def updates(self, phase: Phase, head: Head) -> Sequence[Update]:
+    def answers(self, phase: Phase) -> Sequence[Answer]:
         """The accepted ones, in any order."""
         ...
 
-    def survey_answers(self, phase: Phase, head: Head) -> Sequence[SurveyAnswer]: ...
-
-    def validations(self, phase: Phase) -> Sequence[Metrics | None]:
-        """One for each device that answered. It is None if the device holds no examples out."""
-        ...
-
-    def answers(self, phase: Phase) -> Mapping[str, bytes]:
-        """The accepted ones of a sum's phase, by device."""
-        ...
-
-    def declined(self, phase: Phase) -> Sequence[str]: ...
-
-    def transcript(self) -> Transcript: ...
+    def transcript(self) -> bytes: ...
 
     def noisy_sums(self) -> Mapping[str, int]:
         """How many each device has been charged for, if any."""

@@ -2,19 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Metrics, TaskKind
 from .absence import StandIn
-from .aggregation.plain import Update
+from .answers import Answer
 from .history import Round
 from .ledger import Arrivals, Attendance, Candidates, Checkpoint, Members, Step, Tally, TaskStatus, Turn
 from .run import Phase, Run
-from .schedules.synchronous import first_drawn
-from .secure.transcript import Transcript
-from .tuning.pooling import SurveyAnswer
+from .schedules.drawing import first_drawn
 
 
 class MemoryLedger:
@@ -32,105 +30,55 @@ class MemoryLedger:
         self.heard: set[str] = set()
         self.last_turns: dict[str, int] = {}
         self._devices = self._enrolled = Candidates.of(devices)
-        self._bodies: dict[str, bytes] = {}
-        self._transcript: Transcript | None = None
+        self._transcript = b""
         self._stand_ins: dict[str, StandIn] = {}
-        self._tasks: dict[TaskKind, dict[str, TaskStatus]] = defaultdict(dict)
-        self._turns: dict[TaskKind, dict[str, Turn]] = defaultdict(dict)  # as a buffered round gave them
-        self._updates: list[Update] = []
-        self._answers: list[SurveyAnswer] = []
-        self._validations: list[Metrics | None] = []
+        self._tasks: dict[str, dict[str, Turn]] = defaultdict(dict)  # by kind, and then by device
+        self._answers: dict[str, list[Answer]] = defaultdict(list)
         self._records: dict[int, Round] = {}
 
     def apply(self, step: Step, now: float = 0.0) -> None:
-        carried = [self._turns["train"][name] for name in step.carried]
-        if step.ended:
-            self._end(step.ended)
-            self._bodies, self._transcript = {}, step.transcript
-        self._issue("train", [turn._replace(staleness=turn.staleness + 1) for turn in carried])
-        for part, names in step.asked:
-            self._issue(part.kind, [Turn(name, "pending", now) for name in names])
+        if ended := step.ended:
+            kind, self._transcript = ended.phase.kind, ended.transcript or b""
+            carried = [self._tasks[kind][name] for name in ended.carried]
+            self._tasks[kind] = {turn.device: turn._replace(staleness=turn.staleness + 1) for turn in carried}
+            self._answers[kind] = []
+        for phase, names, *_ in step.asked:
+            self._tasks[phase.kind] |= {name: Turn(name, "pending", now) for name in names}
         self.charges.update(step.charged)
         if step.record:
             self._records = {step.record.number: step.record}
-        if step.run.phase:
-            self._tasks[step.run.phase.kind] |= dict.fromkeys(step.invited, "pending")
         self.run, self.latest = step.run, step.checkpoint or self.latest
         self.means = step.label_means or self.means
         self.best = self.latest.head if self.run.best == self.run.head else step.best or self.best
         self._stand_ins |= {each.device: each for each in step.stand_ins}
-        if content := step.all_content:
-            self._stand_ins = {name: replace(each, tensors=content) for name, each in self._stand_ins.items()}
+        if tensors := step.stand_in_tensors:
+            self._stand_ins = {name: replace(each, tensors=tensors) for name, each in self._stand_ins.items()}
 
-    def _end(self, phase: Phase) -> None:
-        if phase.buffer:
-            self._tasks.pop(phase.kind, None)
-            self._turns.pop(phase.kind, None)
-        else:
-            self._tasks.clear()
-        if phase.kind == "survey":
-            self._answers = []
-        elif phase.kind == "evaluate":
-            self._validations = []
-        else:
-            self._updates = []
-
-    def _issue(self, kind: TaskKind, turns: Sequence[Turn]) -> None:
-        for turn in turns:
-            self._tasks[kind][turn.device], self._turns[kind][turn.device] = "pending", turn
+    def take(self, kind: str, device: str, answer: Answer | TaskStatus) -> None:
+        """Take an answer that has been accepted, or else what became of the task. Only the first counts."""
+        turn = self._tasks[kind].get(device)
+        if turn is None or turn.status != "pending":
+            return
+        self._tasks[kind][device] = turn._replace(status="accepted" if isinstance(answer, Answer) else answer)
+        if isinstance(answer, Answer):
+            self._answers[kind].append(replace(answer, staleness=turn.staleness))
+        if kind == "train":
+            self.news.discard(device)
+            self.last_turns[device] = self.run.round + 1
 
     def in_hand(self) -> list[Turn]:
-        """A buffered run's pending tasks, of all kinds."""
-        return [
-            turn
-            for kind, given in self._turns.items()
-            for turn in given.values()
-            if self._tasks[kind][turn.device] == "pending"
-        ]
+        """The pending tasks, of all kinds."""
+        return [turn for turns in self._tasks.values() for turn in turns.values() if turn.status == "pending"]
 
     def hand_back(self, training: Sequence[Turn], record: Round) -> None:
         """Go on from between two rounds, with what was `in_hand` then."""
-        self._issue("train", training)
+        self._tasks["train"] = {turn.device: turn for turn in training}
         self._records = {record.number: record}
 
     def attend(self, ready: Sequence[str]) -> None:
         """From now on, these devices are the ready ones."""
         self._devices = Candidates.of(ready)
         self.heard.update(ready)
-
-    def upload(self, device: str, round: int, update: Update | None) -> None:
-        """Take a device's update, or None for one that failed the checks."""
-        if self._is_open(device, round, "train"):
-            self._tasks["train"][device] = "accepted" if update else "refused"
-            self.news.discard(device)
-            if turn := self._turns["train"].get(device):
-                self.last_turns[device] = round
-                update = update and replace(update, staleness=turn.staleness)
-            if update:
-                self._updates.append(update)
-
-    def answer_survey(self, device: str, round: int, answer: SurveyAnswer | None) -> None:
-        if self._is_open(device, round, "survey"):
-            self._tasks["survey"][device] = "accepted" if answer else "refused"
-            if answer:
-                self._answers.append(answer)
-
-    def report(self, device: str, round: int, metrics: Metrics | None) -> None:
-        if self._is_open(device, round, "evaluate"):
-            self._tasks["evaluate"][device] = "accepted"
-            self._validations.append(metrics)
-
-    def answer_sum(self, device: str, body: bytes | None) -> None:
-        """Take a device's answer to the open phase of a sum, or None if it declines."""
-        tasks = self._tasks[self.run.phase.kind] if self.run.phase else {}
-        if tasks.get(device) == "pending":
-            tasks[device] = "declined" if body is None else "accepted"
-            if body is not None:
-                self._bodies[device] = body
-
-    def _is_open(self, device: str, round: int, kind: TaskKind) -> bool:
-        in_round = round == self.run.round + (kind != "evaluate")
-        return in_round and self._tasks[kind].get(device) == "pending"
 
     def count_ready(self) -> int:
         return len(self._devices.names)
@@ -147,22 +95,21 @@ class MemoryLedger:
         return Candidates.of([name for name in self._devices.names if name in self.news])
 
     def attendance(self) -> Attendance:
-        teachers, ready = self._stand_ins.keys(), set(self._devices.names)
-        return Attendance(len(teachers), len(teachers - ready), len(ready - teachers), len(ready & self.news))
+        known, ready = self._stand_ins.keys(), set(self._devices.names)
+        return Attendance(len(known), len(known - ready), len(ready - known), len(ready & self.news))
 
     def members(self) -> Members:
         heard = self.heard.union(self._devices.names)
         return Members(len(heard.union(self._enrolled.names)), len(heard))
 
-    def idle(self, kind: TaskKind, since: int, most: int) -> list[str]:
+    def idle(self, kind: str, since: int, most: int) -> list[str]:
         trained = {name for name, last in self.last_turns.items() if last >= since and kind == "train"}
         idle = self._devices.without(trained.union(self._tasks[kind]))
         drawn = first_drawn(idle, len(idle.names), self.run.settings.seed, self.run.round + 1)
         return sorted(drawn, key=lambda name: name not in self.news)[:most]
 
     def turns(self, phase: Phase) -> list[Turn]:
-        statuses = self._tasks[phase.kind]
-        return [turn._replace(status=statuses[name]) for name, turn in self._turns[phase.kind].items()]
+        return list(self._tasks[phase.kind].values())
 
     def stand_ins(self) -> list[StandIn]:
         absent = self._stand_ins.keys() - set(self._devices.names)
@@ -180,28 +127,18 @@ class MemoryLedger:
         return self.means
 
     def tally(self, phase: Phase) -> Tally:
-        return Tally(**Counter[str](self._tasks[phase.kind].values()))
+        return Tally(**Counter[str](turn.status for turn in self._tasks[phase.kind].values()))
+
+    def any_pending(self, phase: Phase) -> bool:
+        return self.tally(phase).pending > 0
 
     def checkpoint(self, phase: Phase) -> Checkpoint:
         return self.latest
 
-    def updates(self, phase: Phase, head: Head) -> list[Update]:
-        return self._updates
+    def answers(self, phase: Phase) -> list[Answer]:
+        return self._answers[phase.kind]
 
-    def survey_answers(self, phase: Phase, head: Head) -> list[SurveyAnswer]:
-        return self._answers
-
-    def validations(self, phase: Phase) -> list[Metrics | None]:
-        return self._validations
-
-    def answers(self, phase: Phase) -> dict[str, bytes]:
-        return self._bodies
-
-    def declined(self, phase: Phase) -> list[str]:
-        return [name for name, status in self._tasks[phase.kind].items() if status == "declined"]
-
-    def transcript(self) -> Transcript:
-        assert self._transcript
+    def transcript(self) -> bytes:
         return self._transcript
 
     def noisy_sums(self) -> Counter[str]:

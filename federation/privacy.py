@@ -2,12 +2,22 @@
 
 import bisect
 import logging
+import os
 from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 _MOST_ROUNDS = 10**9
+
+
+class Spend(msgspec.Struct, frozen=True):
+    """The heads so far are (epsilon, delta)-private. The run stops before epsilon would pass `budget`."""
+
+    epsilon: float
+    budget: float
+    delta: float
 
 
 class Accountant(NamedTuple):
@@ -39,3 +49,8 @@ def accountant(rate: float, noise: float, delta: float) -> Accountant:
     logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of each order that it safely leaves out
     one_round = RdpAccountant().compose(PoissonSampledDpEvent(rate, GaussianDpEvent(noise)))
     return Accountant(one_round.orders, one_round.rdp, delta)
+
+
+def uniform(count: int) -> np.ndarray:
+    """Draws from the operating system, each above 0 and at most 1."""
+    return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) + 1.0) / 2**53

@@ -4,12 +4,11 @@ import math
 
 from msgspec.structs import replace
 
-from .aggregation import aggregation_for
 from .ledger import Checkpoint, Ledger, Step
-from .run import Run, Spell, with_tuning
+from .run import Period, Run, with_tuning
 from .tuning.choosing import most_rounds
 from .tuning.progress import PATIENCE, has_converged
-from .tuning.survey import GROWTH
+from .tuning.state import GROWTH
 
 LEAST_REST_S = 30.0
 """So that someone who rates text after text does not start a round with each."""
@@ -18,13 +17,13 @@ _BRIEF_PATIENCE = 2
 _LEAST_VALIDATIONS = 20
 
 
-def last_round_of_spell(run: Run) -> int:
+def last_round_of_period(run: Run) -> int:
     """The round by which the run ends or rests, at the latest."""
     if run.last_round:
         return run.last_round
-    start, settings = run.spell.after_round, run.settings
+    start, settings = run.period.after_round, run.settings
     length = max(most_rounds(settings, run.tuning), _LEAST_VALIDATIONS * settings.evaluate_every)
-    if run.affordable_rounds is not None:  # each spell leaves half of the budget for later ones
+    if run.affordable_rounds is not None:  # each period leaves half of the budget for later ones
         length = min(length, math.ceil((run.affordable_rounds - start) / 2))
     return start + max(length, 1)
 
@@ -32,18 +31,18 @@ def last_round_of_spell(run: Run) -> int:
 def is_due(run: Run) -> bool:
     if run.last_round:
         return False
-    if run.round >= last_round_of_spell(run):
+    if run.round >= last_round_of_period(run):
         return True
     if run.settings.dp_noise:
         return False
-    if run.spell.is_brief:
-        return run.spell.stalls >= _BRIEF_PATIENCE
-    return has_converged(run.tuning) if run.tuning else run.spell.stalls >= PATIENCE
+    if run.period.is_brief:
+        return run.period.stalls >= _BRIEF_PATIENCE
+    return has_converged(run.tuning) if run.tuning else run.period.stalls >= PATIENCE
 
 
 def rest(run: Run, ledger: Ledger, now: float) -> Step:
-    """Later spells go on from the served head."""
-    run = replace(run, spell=replace(run.spell, rested_at=now))
+    """Later training goes on from the served head."""
+    run = replace(run, period=replace(run.period, rested_at=now))
     if run.served == run.head:
         return Step(run)
     checkpoint = Checkpoint(run.round, ledger.head(run.served))
@@ -51,23 +50,20 @@ def rest(run: Run, ledger: Ledger, now: float) -> Step:
 
 
 def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
-    rested_s, settings = abs(now - (run.spell.rested_at or 0)), run.settings  # a clock may be set back
-    is_time = rested_s >= settings.rest_s
+    rested_s, settings = abs(now - (run.period.rested_at or 0)), run.settings  # a clock may be set back
     if settings.dp_noise:
-        return Step(woken(run)) if is_time else None
+        return Step(woken(run)) if rested_s >= settings.rest_s else None
     if rested_s < min(LEAST_REST_S, settings.rest_s):
         return None
     here = ledger.attendance()
-    if not (here.with_news or (is_time and here.silent)):
+    if not here.with_news or ledger.count_ready() < run.schedule.least_ready():
         return None
-    if settings.schedule != "buffered" and ledger.count_ready() < aggregation_for(settings).least_ready():
-        return None
-    return Step(woken(run, brief=here.newcomers < (GROWTH - 1) * here.teachers))
+    return Step(woken(run, brief=here.newcomers < (GROWTH - 1) * here.contributors))
 
 
 def woken(run: Run, *, brief: bool = False) -> Run:
-    """The run at the start of a new spell, as after anything that the operator changes."""
-    run = replace(run, spell=Spell(after_round=run.round, is_brief=brief))
+    """The run at the start of a new period of training, as after anything that the operator changes."""
+    run = replace(run, period=Period(after_round=run.round, is_brief=brief))
     if run.tuning is None:
         return run
     return with_tuning(
@@ -77,11 +73,8 @@ def woken(run: Run, *, brief: bool = False) -> Run:
 
 def what_wakes(run: Run) -> str:
     """For people, of a run that is resting. Every check-in's answer carries it, so it is short."""
-    if run.settings.dp_noise:
-        return f"It is private, so it wakes only after {rest_in_words(run)}, or for its operator."
-    return "It wakes for new or changed examples, a new device, or its operator."
-
-
-def rest_in_words(run: Run) -> str:
+    if not run.settings.dp_noise:
+        return "It wakes for new or changed examples, a new device, or its operator."
     rest_s = run.settings.rest_s
-    return f"{rest_s / 3600:.3g} h" if rest_s >= 3600 else f"{rest_s:.4g} s"
+    rest = f"{rest_s / 3600:.3g} h" if rest_s >= 3600 else f"{rest_s:.4g} s"
+    return f"It is private, so it wakes only after {rest}, or for its operator."

@@ -1,41 +1,40 @@
 """A run's state between steps. It is stored as JSON, so its fields' names are fixed."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
 from msgspec.structs import force_setattr, replace
 
 from ..protocol.errors import EdgewitError
 from ..protocol.labels import LabelList
-from ..protocol.messages import Purpose, Sum, TaskKind
+from ..protocol.messages import Sum, Task
 from ..protocol.settings import Settings
-from .aggregation import aggregation_for
-from .aggregation.plain import Spend
-from .aggregation.secure import SecureAggregation
-from .schedules import sizes
+from .aggregation.state import AggregationState
+from .kinds import aggregation_for, query_for, schedule_for
+from .privacy import Spend
+from .schedules.state import Buffer, ScheduleState
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, tuned
 from .tuning.state import Tuning
 
+if TYPE_CHECKING:
+    from .aggregation.plain import Aggregation
+    from .queries.interface import Query
+    from .schedules.interface import Schedule
+
 ROUNDS_AFRESH = 10
 """While a new label is learned, those who do not use it would find each head worse than the last."""
-
-
-class Buffer(msgspec.Struct, frozen=True):
-    """A buffered phase began with so many `members`. Those who trained from round `turn_from` on sit out."""
-
-    members: int
-    turn_from: int
 
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a round that is under way. It keeps the settings that it began with.
 
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
-    present deadline began, so it leaves out pauses and times when the coordinator was down. In a secure
-    run, four phases in a row have one `sum`. With a `buffer`, the deadline is the end of its patience, and
-    `invited` counts tasks of all kinds.
+    present deadline began, so it leaves out pauses and times when the coordinator was down. The `sum` is the
+    aggregation's own, and the `buffer` is the schedule's.
     """
 
-    kind: TaskKind
+    kind: str
     round: int
     settings: Settings
     invited: int
@@ -47,39 +46,27 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     buffer: Buffer | None = None
 
     @property
-    def span_s(self) -> float:
-        """How long a whole deadline is."""
-        return sizes.patience_s(self.settings) if self.buffer else self.settings.deadline_s
-
-    @property
-    def purpose(self) -> TaskKind:
+    def purpose(self) -> str:
+        """The kind of its query, which is its own kind unless it is one of the aggregation's stages."""
         return self.sum.purpose if self.sum else self.kind
 
+    @property
+    def query(self) -> "Query":
+        return query_for(self.purpose)
 
-class Retry(msgspec.Struct, frozen=True):
-    """A sum that has been dropped so many times in a row, why it last was, and who `declined` to be in it."""
+    @property
+    def aggregation(self) -> "Aggregation":
+        return aggregation_for(self.settings)
 
-    purpose: Purpose
-    tries: int
-    dropped_at: float
-    reason: str
-    declined: tuple[str, ...] = ()
-
-
-class Sums(msgspec.Struct, frozen=True, kw_only=True):
-    """A secure run's sums: how many have `begun`, how many were `noisy`, and the `most` of those that any
-    one device was asked into."""
-
-    begun: int = 0
-    noisy: int = 0
-    most: int = 0
-    retry: Retry | None = None
+    @property
+    def schedule(self) -> "Schedule":
+        return schedule_for(self.settings)
 
 
-class Spell(msgspec.Struct, frozen=True, kw_only=True):
-    """A stretch of training, from the start or a wake until the run rests or ends.
+class Period(msgspec.Struct, frozen=True, kw_only=True):
+    """A period of training, from the start or a wake until the run rests or ends.
 
-    A brief one takes in a little news. `stalls` counts its latest rounds in a row that brought no progress.
+    A brief one handles a few new examples. `stalls` counts its latest rounds in a row without progress.
     """
 
     after_round: int = 0
@@ -94,8 +81,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
     strategy has started afresh. `failure` is why the run paused itself, if it did. `settings` include
     what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
-    `afresh_until` each new head becomes the best. In a buffered run, the latest head is `unjudged` while
-    devices validate it.
+    `afresh_until` each new head becomes the best.
     """
 
     id: str
@@ -109,16 +95,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     extra_rounds: int = 0
     phase: Phase | None = msgspec.field(default=None, name="stage")
     affordable_rounds: int | None = None
-    gathered: bool = False
-    gathering_since: float | None = None
     resets: int = 0
     tuning: Tuning | None = None
-    spell: Spell = Spell()
+    period: Period = msgspec.field(default=Period(), name="spell")
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     label_list: LabelList = LabelList()
     afresh_until: int = 0
-    unjudged: bool = False
-    sums: Sums = Sums()
+    schedule_state: ScheduleState = ScheduleState()
+    aggregation_state: AggregationState = msgspec.field(default=AggregationState(), name="sums")
     paused: bool = False
     failure: str = ""
     stopped: bool = False
@@ -129,22 +113,26 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             force_setattr(self, "label_list", LabelList.derived(self.id, (*self.earlier_labels, self.labels)))
 
     @property
+    def aggregation(self) -> "Aggregation":
+        return aggregation_for(self.settings)
+
+    @property
+    def schedule(self) -> "Schedule":
+        return schedule_for(self.settings)
+
+    @property
     def last_round(self) -> int:
         """0 when there is none."""
         return self.settings.rounds and max(1, self.settings.rounds + self.extra_rounds)
 
     @property
     def done(self) -> bool:
-        is_between_rounds = self.phase is None and not self.owes_validation
+        is_between_rounds = self.phase is None and not self.aggregation_state.owes_validation
         return self.stopped or (is_between_rounds and (self.exhausted or 0 < self.last_round <= self.round))
 
     @property
-    def owes_validation(self) -> bool:
-        return self.sums.retry is not None and self.sums.retry.purpose == "evaluate"
-
-    @property
     def resting(self) -> bool:
-        return self.spell.rested_at is not None and not (self.last_round or self.paused or self.done)
+        return self.period.rested_at is not None and not (self.last_round or self.paused or self.done)
 
     @property
     def exhausted(self) -> bool:
@@ -153,14 +141,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def spend(self) -> Spend | None:
-        settings = self.settings
-        return aggregation_for(settings).spend(self.sums.most if settings.secure_aggregation else self.round)
+        return self.aggregation.spend(self)
 
     @property
     def selects_best(self) -> bool:
-        """Masked inputs cannot be checked, so a secure run serves no head before it has been validated."""
+        """Where answers cannot be checked, no head is served before it has been validated."""
         settings = self.settings
-        return (settings.keep_best or settings.secure_aggregation) and settings.evaluate_every > 0
+        return settings.evaluate_every > 0 and (settings.keep_best or not self.aggregation.reveals_answers)
 
     @property
     def served(self) -> str:
@@ -178,6 +165,35 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         """The head that a new one is validated against."""
         return self.best if self.selects_best else None
 
+    def round_of(self, kind: str) -> int:
+        """The round that an open task of this kind is in. A validation is in the one that made its head."""
+        return self.round if kind == "evaluate" else self.round + 1
+
+    def new_phase(self, kind: str, invited: int, wanted: int, now: float) -> Phase:
+        return Phase(
+            kind=kind,
+            round=self.round_of(kind),
+            settings=self.settings,
+            invited=invited,
+            wanted=wanted,
+            started_at=now,
+            deadline_at=now + self.settings.deadline_s,
+        )
+
+    def task(self, id: str, phase: Phase) -> Task:
+        return Task(
+            id=id,
+            kind=phase.kind,
+            run=self.id,
+            round=phase.round,
+            bundle=self.bundle,
+            head=self.head,
+            settings=phase.settings,
+            rival=self.rival if phase.purpose == "evaluate" else None,
+            resets=self.resets,
+            sum=phase.sum,
+        )
+
 
 def with_settings(run: Run, settings: Settings) -> Run:
     """The run with these settings from its next round on. Raises if it cannot have them."""
@@ -187,15 +203,15 @@ def with_settings(run: Run, settings: Settings) -> Run:
             f"Set it back to {run.settings.taste_rank}, or start a new run."
         )
     aggregation = aggregation_for(settings)
-    fixed = aggregation_for(run.settings).fixed_settings + aggregation.fixed_settings
-    for name in fixed if run.round or run.phase or run.label_means or run.sums.begun else ():
+    fixed = run.aggregation.fixed_settings + aggregation.fixed_settings
+    for name in fixed if run.round or run.phase or run.label_means or run.aggregation_state.begun else ():
         if getattr(run.settings, name) != getattr(settings, name):
             raise EdgewitError(
                 f"{name} cannot change once a run has begun, or what it promised of privacy would be untrue. "
                 f"Set it back to {getattr(run.settings, name)}, or start a new run."
             )
     aggregation.check()
-    affordable, tuning = _affordable_rounds(run, settings), None if run.settings.dp_noise else run.tuning
+    affordable, tuning = aggregation.affordable_rounds(run), None if run.settings.dp_noise else run.tuning
     if affordable is not None:  # a private run may go by what is public alone
         tuning = Tuning(
             labels=len(run.labels),
@@ -215,45 +231,33 @@ def with_settings(run: Run, settings: Settings) -> Run:
     )
 
 
-def with_sums(run: Run, **changes: object) -> Run:
-    return replace(run, sums=replace(run.sums, **changes))
+def with_aggregation_state(run: Run, **changes: object) -> Run:
+    return replace(run, aggregation_state=replace(run.aggregation_state, **changes))
 
 
 def with_budget_left(run: Run) -> Run:
-    """After a sum that the plan had no place for."""
-    return replace(run, affordable_rounds=_affordable_rounds(run, run.settings))
+    """The run with its last affordable round worked out again, after a sum that the plan had no place for."""
+    return replace(run, affordable_rounds=run.aggregation.affordable_rounds(run))
 
 
-def _affordable_rounds(run: Run, settings: Settings) -> int | None:
-    """A round that is under way counts as done, with the sums that it has yet to be charged for."""
-    phase, every, due = run.phase, settings.evaluate_every, int(run.owes_validation)
-    if phase:
-        is_validated = phase.purpose == "train" and every > 0 and phase.round % every == 0
-        due = (phase.kind in ("keys", "shares")) + is_validated
-    return aggregation_for(settings).affordable_rounds(
-        phase.round if phase else run.round, run.sums.noisy + due
-    )
+def without_phase(run: Run) -> Run:
+    """The run once all that was under way has been called off."""
+    run = replace(run, phase=None, schedule_state=replace(run.schedule_state, unjudged=False))
+    return with_budget_left(with_aggregation_state(run, retry=None))
 
 
-def in_phase(run: Run, purpose: Purpose, round: int, invited: int, wanted: int, now: float) -> Run:
-    """A secure run begins with the keys of a sum for that purpose."""
-    settings, told = run.settings, None
-    if settings.secure_aggregation:
-        aggregation, run = SecureAggregation(settings), with_sums(run, begun=run.sums.begun + 1)
-        # A device that has nothing new for a survey stays out of it.
-        least = aggregation.least_updates() if purpose == "survey" else aggregation.least_of(wanted)
-        told = Sum(run.sums.begun, purpose, wanted, least)
-    phase = Phase(
-        kind="keys" if told else purpose,
-        round=round,
-        settings=settings,
-        invited=invited,
-        wanted=wanted,
-        started_at=now,
-        deadline_at=now + settings.deadline_s,
-        sum=told,
-    )
-    return replace(run, phase=phase, gathered=True, gathering_since=None)
+def restarted(run: Run, now: float) -> Run:
+    """The run with a whole deadline from now, as after a time in which no device could answer."""
+    phase = run.phase and replace(run.phase, deadline_at=now + run.phase.schedule.span_s())
+    return replace(run, phase=phase, schedule_state=replace(run.schedule_state, gathering_since=None))
+
+
+def postponed(run: Run, lost_s: float) -> Run:
+    """The run as if its clock had stood still for so long."""
+    phase = run.phase and replace(run.phase, deadline_at=run.phase.deadline_at + lost_s)
+    since = run.schedule_state.gathering_since
+    state = replace(run.schedule_state, gathering_since=since and since + lost_s)
+    return replace(run, phase=phase, schedule_state=state)
 
 
 def with_tuning(run: Run, tuning: Tuning) -> Run:
@@ -264,13 +268,8 @@ def _mended(phase: Phase, settings: Settings) -> Phase:
     """An open phase keeps its settings, but for the few things that could otherwise hold it up for ever."""
     own = phase.settings
     least = aggregation_for(settings).least_updates()
-    if least < aggregation_for(own).least_updates():
+    if least < phase.aggregation.least_updates():
         own = replace(own, min_updates=least)
     if own.strategy not in BUILT_IN:
         own = replace(own, strategy=settings.strategy, strategy_options=settings.strategy_options)
-    if phase.buffer:
-        sooner_s = max(phase.span_s - sizes.patience_s(settings), 0)
-        own = replace(own, patience_s=sizes.patience_s(settings)) if sooner_s else own
-        wanted = min(phase.wanted, sizes.buffer_size(settings, phase.buffer.members))
-        phase = replace(phase, wanted=wanted, deadline_at=phase.deadline_at - sooner_s)
-    return replace(phase, settings=own)
+    return phase.schedule.amended(replace(phase, settings=own), settings)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..protocol.errors import EdgewitError
-from ..protocol.tensors import Tensors, decode_delta, pack, sha256
+from ..protocol.tensors import Tensors, check_layout, check_values, pack, sha256, unpack
 from .head import Head
 
 # A text is familiar when its cosine to some label's mean reaches this share of the usual one, less the slack.
@@ -39,17 +39,27 @@ class LabelMeans:
 
     @classmethod
     def parse(cls, data: bytes, head: Head) -> "LabelMeans":
+        return cls.read(unpack(data), head)
+
+    @classmethod
+    def read(cls, found: Tensors, head: Head) -> "LabelMeans":
         """Read what the other side sent, and refuse it unless it is sane and fits the head."""
-        found = decode_delta(data, "float32", layout_for(head))
+        shapes = {"means": (len(head.labels), head.width), "shares": (len(head.labels),), "power": (1,)}
+        check_layout(found, {name: ("float32", shape) for name, shape in shapes.items()})
+        check_values(found)
         shares, power = found["shares"].astype(np.float64), float(found["power"][0])
         if shares.min() < 0 or abs(shares.sum() - 1) > 1e-3 or power < 0:
             raise EdgewitError("its shares must add up to one, and neither they nor its power be negative")
         return cls(found["means"], shares, power)
 
+    @property
+    def tensors(self) -> Tensors:
+        tensors = {"means": self.means, "shares": self.shares, "power": np.array([self.power])}
+        return {name: value.astype(np.float32) for name, value in tensors.items()}
+
     @cached_property
     def data(self) -> bytes:
-        tensors = {"means": self.means, "shares": self.shares, "power": np.array([self.power])}
-        return pack({name: value.astype(np.float32) for name, value in tensors.items()})
+        return pack(self.tensors)
 
     @cached_property
     def sha256(self) -> str:
@@ -75,9 +85,3 @@ class LabelMeans:
         return (means.T / lengths).astype(np.float32), (_FAMILIAR_SHARE * usual - _FAMILIAR_SLACK).astype(
             np.float32
         )
-
-
-def layout_for(head: Head) -> Tensors:
-    """The tensors of a survey's upload, as zeros."""
-    shapes = {"means": (len(head.labels), head.width), "shares": (len(head.labels),), "power": (1,)}
-    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}

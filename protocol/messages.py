@@ -1,7 +1,7 @@
 """The messages between device and coordinator. A device sends nothing that is not declared here.
 
-A coordinator refuses fields that it does not know. A device passes over them, so that it keeps
-working under a newer coordinator.
+Beside these, a device sends only the tensors of its answers, which each of `federation.queries` declares.
+A coordinator refuses fields that it does not know, and a device passes over them.
 """
 
 from typing import Annotated, Literal, TypeVar
@@ -20,7 +20,7 @@ MAX_WAIT_S = 30.0
 """The longest that a check-in is held open, and that a device of a small fleet is told to stay away."""
 
 HEARTBEAT_S = 15.0
-"""How often a device with the capability `heartbeat` says that it is still training."""
+"""How often a device says that it is still training."""
 
 LEAST_FLOOR, MOST_FLOOR = 3, 64
 """A device's floor is the fewest devices that it will be summed with, itself included. Two hide nothing."""
@@ -37,13 +37,12 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
-Floor = Annotated[int, Meta(ge=LEAST_FLOOR, le=MOST_FLOOR)]
 Devices = Annotated[int, Meta(ge=0, le=10**9)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
 Sharing = Literal["original", "copy"]
-Purpose = Literal["survey", "train", "evaluate"]
-TaskKind = Literal["survey", "train", "evaluate", "keys", "shares", "unmask"]
+TaskKind = Annotated[str, Meta(pattern=rf"^[a-z_]{{1,32}}{_END}")]
+"""That of a query, such as "survey", "train" or "evaluate", or of a sum's "keys", "shares" or "unmask"."""
 
 
 class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -122,33 +121,18 @@ class Metrics(_Sent, frozen=True):
     rival_loss: Loss | None = None
 
 
-class Keys(_Sent, frozen=True):
-    """A device's two public keys for one sum, end to end, and its floor."""
-
-    public: bytes
-    floor: Floor
-
-
 class Report(_Sent, frozen=True):
-    """The outcome of a task: a cost after training, and metrics, if it has any, after evaluating.
-
-    The tasks of a sum are answered with `keys`, with `sealed` shares, and with the `shares` that unmask it.
-    `declined` says why the device has dropped out of one.
-    """
+    """What a training task cost the device, or why the device has `declined` a task."""
 
     task: Id
     cost: Cost | None = None
-    metrics: Metrics | None = None
-    keys: Keys | None = None
-    sealed: bytes | None = None
-    shares: bytes | None = None
     declined: Line = ""
 
 
 class CheckIn(_Sent, frozen=True):
     """A device's state, and what it already holds. With `hold`, the answer may wait for news.
 
-    `capabilities` is all that the device can do. Without it, that is what the first release's agent can.
+    `strategies` are those that the device's owner has installed, beside the built-in ones.
     `news` says that it has not trained since it joined or its examples changed. `resting`, like `done`, is
     what it last heard. `agent` is drawn when the agent starts, and `moved` marks a home that is a copy.
     """
@@ -161,7 +145,7 @@ class CheckIn(_Sent, frozen=True):
     hold: bool = False
     report: Report | None = None
     hardware: Hardware | None = None
-    capabilities: Annotated[tuple[Name, ...], Meta(max_length=100)] | None = None
+    strategies: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
     news: bool = False
     resting: bool = False
     agent: Id | None = None
@@ -198,7 +182,7 @@ class Sum(_Received, frozen=True):
     """
 
     number: Count
-    purpose: Purpose
+    purpose: TaskKind
     cohort: Devices
     least: Devices
 
@@ -292,6 +276,11 @@ class TokenProblem(Problem, frozen=True):
 
 
 _Message = TypeVar("_Message")
+
+
+def is_owed(kind: TaskKind) -> bool:
+    """Whether a device answers such a task in any state. It costs little, and the others' work needs it."""
+    return kind == "unmask"
 
 
 def decode(data: bytes, kind: type[_Message]) -> _Message:

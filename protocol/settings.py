@@ -55,10 +55,18 @@ def _about(text: str, least: float | None = None, most: float | None = None) -> 
     return Meta(description=text, ge=least, le=most)
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """Everything that decides how a run trains, live or simulated."""
+class _WithNewRunsDefaults(msgspec.StructMeta):
+    def __call__(cls, **values: object) -> Any:
+        return make_settings(values)
 
-    # Stored runs and older coordinators do not mention a new setting, so it must default to what they do.
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRunsDefaults):
+    """Everything that decides how a run trains, live or simulated.
+
+    `Settings(**values)` is `make_settings(values)`: a run chooses for itself what it is not given.
+    """
+
+    # The values here are where a run starts from. A stored run that does not mention a setting has them too.
 
     automatic: Annotated[
         str,
@@ -71,7 +79,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     rounds: Annotated[int, _about("Rounds to run. With 0 it rests and wakes, and never ends.", 0, 10**9)] = 20
     rest_s: Annotated[
         float,
-        _about("The longest rest of a run that is private or has older agents.", 0, 10**9),
+        _about("How long a private run rests before it trains again.", 0, 10**9),
     ] = 21_600.0
     seed: Annotated[int, _about("Fixes the cohorts and each device's batches.", 0, 2**53)] = 0
     min_devices: Annotated[int, _about("The least size of a cohort.", 1, 10**6)] = 2
@@ -228,6 +236,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         if -1 < self.beta < 0:
             raise ValueError("beta is from 0 to 4, or -1")
 
+    def __reduce__(self) -> tuple:
+        """A copy for another process has just these values, with nothing filled in again."""
+        return msgspec.convert, (msgspec.structs.asdict(self), Settings)
+
     def _check_buffered(self) -> None:
         if self.secure_aggregation:
             raise ValueError(
@@ -287,9 +299,14 @@ def declared() -> list[Declared]:
     return rows
 
 
+def starting_values() -> dict[str, Any]:
+    """Each setting's value where neither the user nor the run has chosen one."""
+    return {field.name: field.default for field in msgspec.structs.fields(Settings)}
+
+
 def new_run_defaults() -> Defaults:
     # Each clip_norm is near the length of a usual delta.
-    plain = msgspec.structs.asdict(Settings()) | {"automatic": " ".join(AUTOMATIC)}
+    plain = starting_values() | {"automatic": " ".join(AUTOMATIC)}
     by_public_figures = [name for name in AUTOMATIC if name not in {*_PRIVATE, "strategy", "even_batches"}]
     private = _PRIVATE | {"clip_norm": 0.1, "automatic": " ".join(by_public_figures)}
     return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""}, {"evaluate_every": 10})
@@ -301,8 +318,8 @@ def make_settings(values: Mapping[str, object], defaults: Defaults | None = None
     filled = (defaults or new_run_defaults()).beside(checked) | checked
     filled["automatic"] = _left_to_the_run(filled.get("automatic", ""), checked)
     try:
-        return Settings(**filled)
-    except ValueError as error:
+        return msgspec.convert(filled, Settings)
+    except msgspec.ValidationError as error:
         raise EdgewitError(f"These settings do not go together: {error}.") from None
 
 
@@ -359,7 +376,7 @@ def beyond_defaults(settings: Settings) -> dict[str, object]:
 
 def identifying_values(settings: Settings, defaults: Defaults) -> dict[str, object]:
     """What a folder's identity hashes. A setting that is newer than the folder counts only when it is set."""
-    values, unset = msgspec.structs.asdict(settings), msgspec.structs.asdict(Settings())
+    values, unset = msgspec.structs.asdict(settings), starting_values()
     known = {name: values.pop(name) for name in defaults.plain}
     return known | {name: value for name, value in values.items() if value != unset[name]}
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -17,6 +18,10 @@ MAX_MAGNITUDE = 1e4
 
 _MAX_HEADER_BYTES = 4096
 _SCALE = ".scale"
+
+
+class _Place(msgspec.Struct):
+    data_offsets: tuple[int, int]
 
 
 def sha256(data: bytes) -> str:
@@ -48,48 +53,59 @@ def unflatten(vector: np.ndarray, like: Tensors) -> dict[str, np.ndarray]:
     return {name: part.reshape(like[name].shape) for name, part in zip(names, parts, strict=True)}
 
 
-def encode_delta(delta: Tensors, codec: Codec, rounding: np.random.Generator) -> bytes:
-    """An upload's body. Int8 rounds up or down at random, so that its errors average to nothing."""
+def encoded(delta: Tensors, codec: Codec, rounding: np.random.Generator) -> Tensors:
+    """A delta as it is sent. Int8 rounds up or down at random, so that its errors average to nothing."""
     if codec == "float32":
-        return pack({name: value.astype(np.float32) for name, value in delta.items()})
-    packed = {}
+        return {name: value.astype(np.float32, copy=False) for name, value in delta.items()}
+    sent = {}
     for name, value in sorted(delta.items()):
         scale = np.float32(np.abs(value).max() / 127) or np.float32(1)
         steps = np.floor(value / scale + rounding.random(value.shape))
-        packed[name] = np.nan_to_num(steps).clip(-127, 127).astype(np.int8)
-        packed[name + _SCALE] = np.array([scale], np.float32)
-    return pack(packed)
+        sent[name] = np.nan_to_num(steps).clip(-127, 127).astype(np.int8)
+        sent[name + _SCALE] = np.array([scale], np.float32)
+    return sent
 
 
-def decode_delta(data: bytes, codec: Codec, like: Tensors) -> dict[str, np.ndarray]:
-    """Read an upload, and refuse it unless it is a sane delta for the tensors `like`."""
-    found = unpack(data)
+def decoded(sent: Tensors) -> Tensors:
+    """A delta as it was before it was `encoded`, in either codec."""
+    if not any(name.endswith(_SCALE) for name in sent):
+        return sent
+    with np.errstate(over="ignore", invalid="ignore"):
+        return {name: sent[name] * sent[name + _SCALE] for name in sent if not name.endswith(_SCALE)}
+
+
+def check_delta(sent: Tensors, codec: Codec, like: Tensors) -> None:
+    """Raise unless it is a sane delta for the tensors `like`, encoded in that codec."""
     layout = {name: (codec, value.shape) for name, value in like.items()}
     if codec == "int8":
         layout |= {name + _SCALE: ("float32", (1,)) for name in like}
-    if found.keys() != layout.keys():
+    check_layout(sent, layout)
+    check_values(decoded(sent))
+
+
+def check_layout(tensors: Tensors, layout: Mapping[str, tuple[str, tuple[int, ...]]]) -> None:
+    """Raise unless the tensors have just these names, each with its type and shape."""
+    if tensors.keys() != layout.keys():
         raise EdgewitError(f"its tensors' names are not {', '.join(sorted(layout))}")
     for name, (dtype, shape) in layout.items():
-        if found[name].dtype != dtype:
-            raise EdgewitError(f"{name} has type {found[name].dtype}, not {dtype}")
-        if found[name].shape != shape:
-            raise EdgewitError(f"{name} has shape {found[name].shape}, not {shape}")
-    if codec == "int8":
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = {name: found[name] * found[name + _SCALE] for name in like}
-    check_values(found)
-    return found
+        if tensors[name].dtype != dtype:
+            raise EdgewitError(f"{name} has type {tensors[name].dtype}, not {dtype}")
+        if tensors[name].shape != shape:
+            raise EdgewitError(f"{name} has shape {tensors[name].shape}, not {shape}")
 
 
-def is_cut_short(data: bytes, codec: Codec, like: Tensors) -> bool:
-    """Whether `data` begins as a delta for the tensors `like` does, and ends too soon."""
-    return is_start_of(data, encode_delta(like, codec, np.random.default_rng(0)))
-
-
-def is_start_of(data: bytes, whole: bytes) -> bool:
-    """Whether `data` begins as safetensors of the layout of `whole` do, and ends too soon."""
-    header = whole[: 8 + int.from_bytes(whole[:8], "little")]
-    return len(data) < len(whole) and header.startswith(data[: len(header)])
+def is_cut_short(data: bytes, most_bytes: int) -> bool:
+    """Whether `data` begins as safetensors of at most `most_bytes` do, and ends too soon."""
+    end = 8 + int.from_bytes(data[:8], "little")
+    if end > 8 + _MAX_HEADER_BYTES or not b'{"'.startswith(data[8:10]):
+        return False
+    if len(data) < end:
+        return True
+    try:
+        places = msgspec.json.decode(data[8:end], type=dict[str, _Place]).values()
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    return len(data) < end + max((place.data_offsets[1] for place in places), default=0) <= most_bytes
 
 
 def check_values(tensors: Tensors, limit: float = MAX_MAGNITUDE) -> None:

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
 from ..coordinator.store.scores import ScoreRow, Scores
-from ..federation.aggregation import aggregation_for
-from ..federation.aggregation.plain import Spend
+from ..federation.kinds import schedule_for
 from ..federation.ledger import Checkpoint
+from ..federation.privacy import Spend
+from ..federation.run import Run
 from ..federation.tuning.choosing import chosen, tuned
 from ..models.accelerator import choose_processor
 from ..models.bundle import Bundle
@@ -117,7 +118,7 @@ def simulate(
         raise EdgewitError(f"Training {mode} has no rounds to write. Leave out --out.")
     if timetable and mode != "federated":
         raise EdgewitError(f"Training {mode} has no rounds to time. Leave out devices' speeds and hours.")
-    if settings.schedule == "buffered" and mode == "federated":
+    if schedule_for(settings).needs_clock and mode == "federated":
         timetable = timetable or Timetable()
     processor = choose_processor(cuda)
     population = deal(data, layout, settings.seed)
@@ -137,7 +138,7 @@ def simulate(
     )
     timed = TimedFleet(fleet, timetable) if timetable else None
     head, token = first_head(bundle, data.labels, fleet.settings), None
-    rounds, refused = settings.rounds, 0
+    run, refused = None, 0
     if population.public:
         head = warm_start(fleet.tensor, head, population.public, settings)
     if mode == "alone":
@@ -153,7 +154,7 @@ def simulate(
                 )
                 stack.enter_context(sole_use(Path(out), "simulation"))
                 token = folder.operator_token()
-            served, rounds, refused = _federate(fleet, timed, head, folder, on_round)
+            served, run, refused = _federate(fleet, timed, head, folder, on_round)
         training_s = time.perf_counter() - started
         outcomes = list(score_trials(served, features, population.trials))
     logits, whole = served.logits(features) if served else None, population.pooled
@@ -165,7 +166,7 @@ def simulate(
         split=data.split,
         mode=mode,
         devices=len(population.devices),
-        rounds=rounds,
+        rounds=run.round if run else settings.rounds,
         round=served.round if served else settings.rounds,
         head_sha256=served.sha256 if served else None,
         test=mean_of(personal),
@@ -173,9 +174,7 @@ def simulate(
         pooled=mean_of(pooled),
         refused=refused,
         training_s=round(training_s, 3),
-        privacy=aggregation_for(fleet.settings).spend(
-            fleet.sums.most if settings.secure_aggregation else rounds
-        ),
+        privacy=run.spend if run else None,
         settings=tuned(settings, fleet.tuning),
         chosen=chosen(fleet.settings, fleet.tuning),
         folder=str(out) if out else None,
@@ -211,8 +210,8 @@ def _federate(
     head: Head,
     folder: RunFolder | None,
     on_round: Callable[[RoundResult], None] | None,
-) -> tuple[Head, int, int]:
-    """Run the rounds that are left. Returns the served head, and the run's rounds and refusals."""
+) -> tuple[Head, Run, int]:
+    """Run the rounds that are left. Returns the served head, the run, and how many updates it refused."""
     state, best, refused = folder.resume(fleet) if folder else (Checkpoint(0, head), None, 0)
     results = timed.run(state, best, folder.moment() if folder else None) if timed else fleet.run(state, best)
     for result in results:
@@ -221,7 +220,8 @@ def _federate(
             folder.record(result)
         if on_round:
             on_round(result)
-    return best if best and fleet.run_at(state, best).selects_best else state.head, state.round, refused
+    run = fleet.run_at(state, best)
+    return best if best and run.selects_best else state.head, run, refused
 
 
 def _without_a_fleet(settings: Settings) -> Settings:

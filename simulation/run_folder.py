@@ -61,7 +61,7 @@ class RunFolder:
             store.checkpoint(run, run.settings.strategy),
         )
         fleet.tuning, fleet.settings = run.tuning, run.settings
-        fleet.sums, fleet.charges = run.sums, Counter(store.roster.charges())
+        fleet.aggregation_state, fleet.charges = run.aggregation_state, Counter(store.roster.charges())
         if data := store.label_means_data(run.label_means):
             fleet.label_means = LabelMeans.parse(data, latest.head)
         return (
@@ -101,7 +101,7 @@ class RunFolder:
                 round=state.round,
                 head=state.head.sha256,
                 best=best and best.sha256,
-                sums=rounds[-1].run.sums,
+                aggregation_state=rounds[-1].run.aggregation_state,
             )
             store.sums.charge(Counter(name for each in rounds for name in each.charged))
             if label_means and label_means.sha256 != run.label_means:

@@ -15,10 +15,11 @@ from edgewit.coordinator.server import serving
 from edgewit.coordinator.store import Store
 from edgewit.device_app import Device
 from edgewit.device_app.client import Client
+from edgewit.federation.queries.validation import tensors_of
 from edgewit.models.head import Head
-from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders, Report
+from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders
 from edgewit.protocol.settings import make_settings
-from edgewit.protocol.tensors import encode_delta
+from edgewit.protocol.tensors import encoded, pack
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
 from edgewit.texts.datasets.sample import load_sample
 
@@ -116,14 +117,14 @@ class Rig(ExitStack):
 class Puppet:
     """Speaks the protocol one message at a time."""
 
-    def __init__(self, rig, name, capabilities=None):
-        self.rig, self.name, self.capabilities = rig, name, capabilities
+    def __init__(self, rig, name, strategies=()):
+        self.rig, self.name, self.strategies = rig, name, strategies
         with closing(Client(rig.url, rig.keys.token, lambda *_: None)) as enrolling:
             self.token = enrolling.post("enrol", Enrolment(name, secrets.token_hex(16)), Admission).token
         self.client = rig.enter_context(closing(Client(rig.url, self.token, lambda *_: None)))
 
     def check_in(self, state="ready", **fields):
-        message = CheckIn(state, bundle=self.rig.run().bundle, capabilities=self.capabilities, **fields)
+        message = CheckIn(state, bundle=self.rig.run().bundle, strategies=self.strategies, **fields)
         return self.client.post("check-in", message, Orders)
 
     def task(self):
@@ -139,10 +140,10 @@ class Puppet:
         return self.client.upload(
             task.id,
             examples,
-            encode_delta(self.delta(task, value), task.settings.codec, np.random.default_rng(0)),
+            pack(encoded(self.delta(task, value), task.settings.codec, np.random.default_rng(0))),
         )
 
     def evaluate(self, results=None):
         task = self.task()
         assert task.kind == "evaluate"
-        self.check_in(report=Report(task.id, metrics=results))
+        return self.client.upload(task.id, None, pack(tensors_of(results)))

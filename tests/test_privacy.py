@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import safetensors.numpy
 
-from edgewit.federation.capabilities import own_capabilities
 from tests.rig import edgewit_json, rated
 
 PLANTED = "zebrafish marmalade 7731"
@@ -28,16 +27,16 @@ ALLOWED_FIELDS = {
     "POST /v1/enrol": {"name", "nonce"},
     "POST /v1/heartbeat": {"task"},
     "POST /v1/check-in": {
-        *("state", "reason", "bundle", "head", "done", "hold", "capabilities", "report.task"),
+        *("state", "reason", "bundle", "head", "done", "hold", "report.task"),
         *("news", "resting", "agent", "moved"),
         *(f"hardware.{name}" for name in ("system", "machine", "processor", "cores", "memory_mb")),
         *(f"report.cost.{name}" for name in ("encode_s", "train_s", "transfer_s", "cpu_s")),
         *(f"report.cost.{name}" for name in ("bytes_up", "bytes_down", "peak_rss_mb")),
         *(f"report.cost.energy.{name}" for name in ("energy_j", "source", "scope", "estimated")),
-        *(f"report.metrics.{name}" for name in ("examples", "loss", "f1", "rival_loss")),
-        *(f"report.metrics.{name}" for name in ("personal_loss", "personal_f1")),
     },
 }
+
+ALLOWED_METRICS = {"examples", "loss", "f1", "rival_loss", "personal_loss", "personal_f1"}
 
 
 class Recorder(socketserver.ThreadingTCPServer):
@@ -75,7 +74,7 @@ def requests_in(stream):
 
 def leaves(value, path=""):
     if not isinstance(value, dict):
-        assert not isinstance(value, list) or value == [*own_capabilities(), "heartbeat"]
+        assert not isinstance(value, list)
         return {path[1:]}
     return {leaf for key, inner in value.items() for leaf in leaves(inner, f"{path}.{key}")}
 
@@ -126,6 +125,9 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
             delta = safetensors.numpy.load(body)
             assert len(body) <= sum(value.nbytes for value in delta.values()) + 400
             uploads.append({name: value.shape for name, value in delta.items()})
+        elif re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}", line):
+            scores = safetensors.numpy.load(body)
+            assert scores.keys() <= ALLOWED_METRICS and len(body) <= 8 * len(scores) + 500
         elif re.fullmatch(r"GET /v1/blobs/[0-9a-f]{64}", line):
             assert not body
         else:

@@ -89,8 +89,8 @@ def noise_for(epsilon: float, people: int) -> float:
     while high - low > 0.005:
         noise = (low + high) / 2
         settings = make_settings({**PRIVATE, "dp_noise": noise, "dp_population": people})
-        spent = PrivateAggregation(settings).spend(settings.rounds)
-        low, high = (noise, high) if spent.epsilon > epsilon else (low, noise)
+        spent = PrivateAggregation(settings).accountant.epsilon(settings.rounds)
+        low, high = (noise, high) if spent > epsilon else (low, noise)
     return round(high + 0.0005, 3)
 
 

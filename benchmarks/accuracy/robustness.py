@@ -18,7 +18,7 @@ from benchmarks.harness.reproduction import Encoded, choose, print_table, seeded
 from benchmarks.papers import emoji_grid
 from benchmarks.papers.fedhumor import SPARSE
 from edgewit.coordinator.folder import first_head
-from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Checkpoint
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
@@ -52,7 +52,7 @@ class FaultyFleet(SimulatedFleet):
         self.honest_norms: list[float] = []
 
     def updates(self, head: Head, cohort: Sequence[str], round: int) -> list[Update]:
-        honest = super().updates(head, cohort, round)
+        honest = list(super().updates(head, cohort, round))
         self.honest_norms += [float(np.linalg.norm(flatten(update.delta))) for update in honest]
         return [self._spoilt(update) if update.device in self._bad else update for update in honest]
 
@@ -72,12 +72,12 @@ def sparse_run(split: Encoded, settings: Settings, factor: float = 1.0) -> tuple
 
 def bad_devices(validation: Encoded, test: Encoded) -> dict[str, bool]:
     base = choose(
-        Settings(evaluate_every=0, adaptation="none"),
+        Settings(automatic="none", evaluate_every=0, adaptation="none"),
         lambda settings: sparse_run(validation, settings)[0],
         learning_rate=(0.004, 0.016, 0.064),
     )
     print(f"\nHumicroedit: learning_rate={base.learning_rate}")
-    for name, rate in (("default", Settings().learning_rate), ("chosen", base.learning_rate)):
+    for name, rate in (("default", Settings(automatic="none").learning_rate), ("chosen", base.learning_rate)):
         norms = sparse_run(validation, replace(base, learning_rate=rate))[1]
         print(f"Honest norms at the {name} step: median {np.median(norms):.2f}, most {max(norms):.2f}")
     rows = (

@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from edgewit.export.recipes import Recipe
-from edgewit.federation.aggregation.plain import Aggregation, Update
+from edgewit.federation.aggregation.plain import Aggregation
+from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Candidates
-from edgewit.federation.schedules.synchronous import draw_cohort
+from edgewit.federation.schedules.drawing import draw_cohort
 from edgewit.models.metrics import Scores, score
 from edgewit.models.personal.offsets import fit_offsets
 from edgewit.models.shard import label_prior
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
-from edgewit.protocol.tensors import Tensors, encode_delta, flatten, unflatten
+from edgewit.protocol.tensors import Tensors, flatten, pack, unflatten
 from edgewit.simulation.data import Data, Pool
 from edgewit.simulation.partitions import Layout, deal
 
@@ -24,7 +25,7 @@ from .data import Part, Result, Task
 from .networks import Classifier
 from .training import Network, Schedule, best_result, epochs, keep_best, outputs, train_epoch
 
-_UNCLIPPED_MEAN = Settings(clip_norm=0)
+_UNCLIPPED_MEAN = Settings(automatic="none", clip_norm=0)
 _WARM_START_EPOCHS = 3
 
 
@@ -49,7 +50,9 @@ class Fleet:
             shared = {
                 name: value.detach().cpu().numpy().copy() for name, value in self.network.named_parameters()
             }
-            drawing = Settings(seed=self.schedule.seed, cohort_size=self.cohort_size or 0, min_devices=1)
+            drawing = Settings(
+                automatic="none", seed=self.schedule.seed, cohort_size=self.cohort_size or 0, min_devices=1
+            )
             cohort, _ = draw_cohort(Candidates.of(names), drawing, number)
             updates = [self._update(name, shared, number) for name in cohort]
             mean, _ = Aggregation(_UNCLIPPED_MEAN).combine(updates, len(flatten(shared)))
@@ -72,7 +75,7 @@ class Fleet:
             name: value.detach().cpu().numpy() - shared[name]
             for name, value in self.network.named_parameters()
         }
-        self.uploaded_bytes += len(encode_delta(delta, "float32", random))
+        self.uploaded_bytes += len(pack(delta))
         self.cpu_s += time.process_time() - started
         return Update(device, len(part.rows), delta)
 

@@ -10,7 +10,7 @@ from edgewit.models.encoder import Encoder
 from edgewit.models.metrics import Scores
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings
-from edgewit.protocol.tensors import encode_delta
+from edgewit.protocol.tensors import encoded, pack
 from edgewit.simulation.data import Data
 from edgewit.simulation.experiment import simulate
 from edgewit.simulation.fleet import RoundResult
@@ -32,11 +32,11 @@ class HeadOnly:
         self._features = np.concatenate([own, encoder.encode(data.texts[count:])])
 
     def run(self, alphas: Sequence[float], seed: int) -> Result:
-        settings, uploads = Settings(seed=seed), []
+        settings, uploads = Settings(automatic="none", seed=seed), []
 
         def count_bytes(step: RoundResult) -> None:
             like_a_delta = step.state.head.tensors
-            uploads.append(len(encode_delta(like_a_delta, settings.codec, generator("rounding", seed))))
+            uploads.append(len(pack(encoded(like_a_delta, settings.codec, generator("rounding", seed)))))
 
         started = time.process_time()
         result = simulate(

@@ -123,7 +123,10 @@ def on_arm(scratch: Path, torch: bool, *arguments: object) -> Any:
 def serves_on_arm(bundle: Bundle, scratch: Path, folder: Path, examples: list[tuple[str, str]]) -> bool:
     """Whether an emulated coordinator takes an x86 agent through a run, over TLS."""
     click.echo("Emulating: edgewit coordinator serve", err=True)
-    head, settings = first_head(bundle, HUMOR_LABELS), Settings(rounds=ROUNDS, min_devices=1)
+    head, settings = (
+        first_head(bundle, HUMOR_LABELS),
+        Settings(automatic="none", rounds=ROUNDS, min_devices=1),
+    )
     token = create_run(folder / "served", bundle, head, settings, tls_hosts=["127.0.0.1"]).token
     command = emulated_command(scratch, "coordinator", "serve", folder / "served", "--port", 0)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
@@ -146,7 +149,7 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
     texts = [item.text for item in sample[EXAMPLES : EXAMPLES + TEST_TEXTS - 1]]
     texts.append("Senate passes <budget/sandwich> at last")
 
-    settings = Settings(rounds=ROUNDS, min_devices=1, deadline_s=1500)
+    settings = Settings(automatic="none", rounds=ROUNDS, min_devices=1, deadline_s=1500)
     keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
     home = ("--home", folder / "device")
     with Processes(folder) as processes:

@@ -119,7 +119,11 @@ def _add_tasks(store: Store, rng: random.Random, round: int, started_at: float) 
 
 def fill(folder: Path, bundle: Bundle) -> tuple[str, str]:
     """Make a run that has come far. Returns the operator's token and a device's."""
-    rng, now, settings = random.Random(0), time.time(), Settings(rounds=ROUNDS, cohort_size=COHORT)
+    rng, now, settings = (
+        random.Random(0),
+        time.time(),
+        Settings(automatic="none", rounds=ROUNDS, cohort_size=COHORT),
+    )
     head = first_head(bundle, ("not_funny", "funny"))
     keys = create_run(folder, bundle, head, settings)
     with Store(folder) as store, store.transaction():

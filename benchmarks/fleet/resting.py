@@ -58,7 +58,7 @@ def main(bundle: Bundle) -> None:
             wait_until(lambda: store.run().resting, processes.children)
             rested_s, rounds = time.monotonic() - started, store.run().round
             with store.transaction():
-                store.save_run(store.run(), spell=replace(store.run().spell, rested_at=time.time() - 3600))
+                store.save_run(store.run(), period=replace(store.run().period, rested_at=time.time() - 3600))
 
             wait_until(lambda: after_pauses(relay), processes.children)
             cpu_s, workers = sum(watched.cpu_times()[:4]), len(watched.children())

@@ -63,7 +63,7 @@ def measure(bundle: Path, every: int, rounds: int) -> Cost:
         simulate(
             data,
             opened,
-            Settings(rounds=rounds),
+            Settings(automatic="none", rounds=rounds),
             out=out,
             features=features,
             cuda=False,

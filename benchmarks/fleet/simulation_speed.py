@@ -50,6 +50,7 @@ def edgewit_rounds(**settings: Any) -> Iterator[workload.Head]:
     rows = np.arange(workload.DEVICES * workload.EXAMPLES).reshape(workload.DEVICES, -1)
     devices = [Shard(f"d{d}", rows[d], own, np.zeros(len(own), bool)) for d, own in enumerate(labels)]
     chosen = Settings(
+        automatic="none",
         rounds=ROUNDS,
         cohort_size=workload.COHORT,
         batch_size=workload.BATCH,

@@ -55,7 +55,7 @@ def takeovers(process: Child) -> int:
 
 def measure(root: Path, bundle: Bundle, url: str, repeats: int) -> dict[str, list[float]]:
     folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
-    create_run(folder, bundle, head, Settings(), database=url)
+    create_run(folder, bundle, head, Settings(automatic="none"), database=url)
     took_s: dict[str, list[float]] = {"killed": [], "frozen": [], "frozen_in_a_transaction": []}
     with Processes(root) as processes:
         leader, other = processes.coordinator(folder)[0], processes.coordinator(folder)[0]

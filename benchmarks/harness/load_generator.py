@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from edgewit.device_app.enrolment.link import capabilities
+from edgewit.federation.queries.validation import tensors_of
 from edgewit.protocol.messages import (
     MAX_WAIT_S,
     CheckIn,
@@ -25,12 +25,12 @@ from edgewit.protocol.messages import (
     Report,
     Task,
 )
+from edgewit.protocol.tensors import pack
 from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
 
-_CAPABILITIES = capabilities()
 _HARDWARE = Hardware("Linux", "aarch64", "none", 4, 1024, emulated="load")
 _COST = Cost(0.0, 0.1, 0.01, 0.1, 3500, 4000, 300.0)
-_METRICS = Metrics(20, 0.6, 60.0, 0.6, 60.0, 0.6)
+_VALIDATION = pack(tensors_of(Metrics(20, 0.6, 60.0, 0.6, 60.0, 0.6)))
 _PATIENCE_S = MAX_WAIT_S + 15  # an agent's
 _REPEAT_S = 1.0  # an agent's least time between answers that tell it nothing new
 _LONGEST_BACKOFF_S = 30.0
@@ -166,7 +166,6 @@ class MockDevice:
             hold=hold,
             report=self._report,
             hardware=self._hardware,
-            capabilities=_CAPABILITIES,
             news=self._news,
             agent=self._agent,
         )
@@ -182,11 +181,12 @@ class MockDevice:
         self._report = await self._do(orders.task) if orders.task else None
         return orders
 
-    async def _do(self, task: Task) -> Report:
+    async def _do(self, task: Task) -> Report | None:
         await self._fetch(task.head)
         if task.kind == "evaluate":
             await self._fetch(task.rival or task.head)
-            return Report(task.id, metrics=_METRICS)
+            await self._ask("PUT", f"answers/{task.id}", _VALIDATION)
+            return None
         answer = await self._ask("PUT", f"answers/{task.id}?examples=200", self._target.delta, self.upload_s)
         if (status := msgspec.json.decode(answer, type=Receipt).status) != "accepted":
             self._target.errors[f"{status} upload"] += 1

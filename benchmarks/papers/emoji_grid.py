@@ -28,7 +28,9 @@ from edgewit.simulation.experiment import Mode
 from edgewit.simulation.fleet import RoundResult
 from edgewit.texts.datasets.public import load_splits
 
-BASE = Settings(strategy="fedprox", adaptation="none", rounds=60, batch_size=64, evaluate_every=0)
+BASE = Settings(
+    automatic="none", strategy="fedprox", adaptation="none", rounds=60, batch_size=64, evaluate_every=0
+)
 MOMENTUM = replace(
     BASE, strategy="fedavgm", server_schedule="linear", rounds=200, batch_size=1024, learning_rate=0.016
 )

@@ -27,7 +27,10 @@ from edgewit.simulation.scoring import mean_of, score_trials
 
 MACRO = ("macro_precision", "macro_recall", "macro_f1")
 COLUMNS = ("Personal part", "Precision", "Recall", "Macro F1")
-ADAPTED, PLAIN = Settings(rounds=6, plain_share=0), Settings(rounds=6, adaptation="none")
+ADAPTED, PLAIN = (
+    Settings(automatic="none", rounds=6, plain_share=0),
+    Settings(automatic="none", rounds=6, adaptation="none"),
+)
 SPARSE = Layout(alphas=GROUPS["group2"], devices=90, examples=100)
 ALPHAS = tuple(tenths / 10 for tenths in range(2, 21))
 BETAS = tuple(tenths / 10 for tenths in range(21))
@@ -105,7 +108,7 @@ def sparse(validation: Encoded, test: Encoded) -> None:
     def rows(mode: Mode) -> Iterator[tuple[object, ...]]:
         measure = partial(personal_f1, validation, SPARSE, mode)
         candidates = {"learning_rate": (0.004, 0.016, 0.064), "adaptation": ("none", "fedhumor")}
-        chosen = choose(Settings(evaluate_every=0, plain_share=0), measure, **candidates)
+        chosen = choose(Settings(automatic="none", evaluate_every=0, plain_share=0), measure, **candidates)
         chosen = choose(chosen, measure, weight_decay=(0.2, 1.0))
         names = ("learning_rate", "adaptation", "weight_decay")
         described = " ".join(f"{name}={getattr(chosen, name)}" for name in names)
@@ -119,7 +122,7 @@ def beta_map(test: Encoded) -> np.ndarray:
     """Figure 7, as macro F1 [personal or not, alphas, betas]. Each cell is one user training alone."""
     manifest, features = test.bundle.manifest, torch.from_numpy(test.features)
     blank = Head.blank(test.data.labels, manifest.feature_id, manifest.width)
-    settings = Settings(plain_share=0, local_epochs=MAP_EPOCHS)
+    settings = Settings(automatic="none", plain_share=0, local_epochs=MAP_EPOCHS)
     scores = np.empty((2, len(ALPHAS), len(BETAS)))
     for row, trial in enumerate(deal(test.data, Layout(alphas=ALPHAS)).trials):
         for column, delta in enumerate(train(features, blank, [trial.own] * len(BETAS), BETAS, settings, 1)):

@@ -47,7 +47,9 @@ def accuracy(bundle: Bundle, pairs: list[tuple[str, str]], seed: int, split: Spl
         place = place_of(f"{seed} {joke}")
         side = splits.test if place < 0.2 else splits.validation if place < 0.4 else splits.train
         side += [Example(joke, "funny"), Example(negative, "not_funny")]
-    settings = Settings(seed=seed, adaptation="none", evaluate_every=0, keep_best=False, **choice)
+    settings = Settings(
+        automatic="none", seed=seed, adaptation="none", evaluate_every=0, keep_best=False, **choice
+    )
     data = from_splits("oneliners", splits, split)
     result = simulate(data, bundle, settings, Layout(partition="iid", devices=10), cuda=False)
     assert result.pooled

@@ -22,11 +22,11 @@ from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import MeanScores
 
 USERS = {"alpha 1.0": Layout(alphas=(1.0,), devices=3), "Group 2": Layout(alphas=GROUPS["group2"])}
-HUMOR = Settings(rounds=6, adaptation="none", evaluate_every=0)
+HUMOR = Settings(automatic="none", rounds=6, adaptation="none", evaluate_every=0)
 HUMOR_GRID = {"learning_rate": (0.0003, 0.001, 0.004), "weight_decay": (0.2, 1.0)}
 
 SHARDS = Layout(partition="shards", devices=100, public_share=0.3)
-EMOJI = Settings(rounds=30, adaptation="none", balancing="weights", evaluate_every=0)
+EMOJI = Settings(automatic="none", rounds=30, adaptation="none", balancing="weights", evaluate_every=0)
 EMOJI_GRID = {"learning_rate": (0.001, 0.004, 0.016), "weight_decay": (0.02, 0.2)}
 
 bundles_argument = click.argument("bundles", nargs=-1, required=True, type=click.Path(path_type=Path))

@@ -11,13 +11,12 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from ...federation.run import Run
-from ...federation.schedules.synchronous import restarted
+from ...federation.run import Run, restarted
 from ...protocol.messages import MAX_WAIT_S, Bench, CheckIn, Orders, Receipt, as_line
 from ...storage.database import StoreError
 from ...storage.peers import Peers
 from ..errors import Unwell
-from ..runner import Runner
+from ..runner import Runner, may_advance
 from ..store import Store
 from ..tokens import Holder
 from .blobs import Blobs
@@ -26,7 +25,6 @@ from .dispatch import Dispatcher
 from .groups import Groups
 from .intake import Intake
 from .requests import Arrival, Beat, Outcomes, Request, Upload
-from .views import HeadViews
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +60,8 @@ class Fleet:
         self.store, self.reader, self._peers = store, reader or store, peers
         self.viewer = viewer or self.reader
         self._runner: Runner | None = Runner(store)
-        views = HeadViews()
-        self.blobs, self._copies = Blobs(self.reader, views), Copies()
-        self._dispatcher = Dispatcher(store, views)
+        self.blobs, self._copies = Blobs(self.reader), Copies()
+        self._dispatcher = Dispatcher(store)
         self._intake = Intake(store, self._dispatcher, min(MAX_HELD, room))
         self._groups = Groups(self._take)
         self._told: Run | None = None
@@ -128,7 +125,7 @@ class Fleet:
                 with store.transaction(durable=durable):
                     run = store.run()
                     answered = self._intake.take(group, run, time.time(), outcomes)
-                    may_step = answered and run.phase is not None and Runner(store).may_be_over(run.phase)
+                    may_step = answered and may_advance(store, run)
                     if durable or not may_step:
                         self._move_on(arrivals, outcomes, may_step=may_step)
                 if may_step and not durable:

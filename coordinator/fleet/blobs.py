@@ -6,7 +6,6 @@ from pathlib import Path
 from ...models.bundle import MANIFEST, Bundle
 from ..errors import NotFound
 from ..store import Store
-from .views import HeadViews
 
 _REMEMBERED = 6
 
@@ -14,8 +13,8 @@ _REMEMBERED = 6
 class Blobs:
     """A whole cohort asks for the same few, which never change, so those are read once."""
 
-    def __init__(self, store: Store, views: HeadViews) -> None:
-        self._store, self._views = store, views
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.find = lru_cache(_REMEMBERED)(self._find)
 
     def _find(self, digest: str) -> bytes | Path:
@@ -29,6 +28,4 @@ class Blobs:
         names = {info.sha256: name for name, info in Bundle.open(folder, verify=False).manifest.files.items()}
         if name := MANIFEST if digest == run.bundle else names.get(digest):
             return folder / name
-        if view := self._views.data(store, digest, run):
-            return view
         raise NotFound("No head or bundle file has that hash. Check in for the current ones.")

@@ -2,25 +2,21 @@
 
 from msgspec.structs import replace
 
-from ...federation.capabilities import can_do
 from ...federation.run import Run
 from ...protocol.messages import HEARTBEAT_S, MAX_WAIT_S, Orders
-from ..errors import Unable
 from ..store import Store
 from .answers import GRACE_S, take_check_in
-from .assignments import awaited
 from .holds import Holds
 from .orders import has_only_an_old_head, is_news, orders_for
 from .requests import Arrival, Outcomes
-from .views import HeadViews
 
 SILENCE_S = 2 * HEARTBEAT_S + GRACE_S
-"""After this, a device that sends heartbeats no longer shows as training."""
+"""After this, a device that has sent no heartbeat no longer shows as training."""
 
 
 class Dispatcher:
-    def __init__(self, store: Store, views: HeadViews) -> None:
-        self._store, self._views = store, views
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.run: Run | None = None
         self._have_drawn_heard = True
         self.holds = Holds()
@@ -28,7 +24,9 @@ class Dispatcher:
 
     def follow(self, run: Run) -> None:
         if run != self.run:
-            self.awaited, self._have_drawn_heard = awaited(self._store, run), False
+            # Tasks are issued only as the run's record changes, so who has one can be remembered until then.
+            self.awaited = frozenset(self._store.tasks.pending_devices(run) if run.phase else ())
+            self._have_drawn_heard = False
             if self.run is None or _what_all_hear(run) != _what_all_hear(self.run):
                 self.holds.note_news()
             self.run = run
@@ -48,7 +46,7 @@ class Dispatcher:
         for arrival in self.holds.ended(now, MAX_WAIT_S):
             self._end_hold(arrival, self._final(arrival, self._orders(arrival, run), now), outcomes)
 
-    def _end_hold(self, arrival: Arrival, outcome: Orders | Unable, outcomes: Outcomes) -> None:
+    def _end_hold(self, arrival: Arrival, outcome: Orders, outcomes: Outcomes) -> None:
         """Only with its outcome in hand, so that a failing store leaves none unheld and unanswered."""
         outcomes[arrival.future] = outcome
         self.holds.release(arrival.device)
@@ -80,21 +78,14 @@ class Dispatcher:
 
     def _orders(self, arrival: Arrival, run: Run) -> Orders:
         may_have_task = arrival.device in self.awaited and arrival.sharing != "copy"
-        orders = orders_for(self._store, self._views, run, arrival, may_have_task)
-        is_beyond_it = orders.task and not can_do(orders.task.kind, arrival.message.capabilities)
-        return replace(orders, task=None) if is_beyond_it else orders
+        return orders_for(self._store, run, arrival, may_have_task)
 
-    def _final(self, arrival: Arrival, orders: Orders, now: float) -> Orders | Unable:
+    def _final(self, arrival: Arrival, orders: Orders, now: float) -> Orders:
         message, task = arrival.message, orders.task
         if task and task.kind == "train":
-            beats = "heartbeat" in (message.capabilities or ())
-            self._store.devices.note_training(
-                arrival.device, now, SILENCE_S if beats else task.settings.deadline_s
-            )
+            self._store.devices.note_training(arrival.device, now, SILENCE_S)
         if task or is_news(orders, message) or orders.unable != arrival.unable:
             return orders
-        if _must_hear_as_an_error(orders, arrival):
-            return Unable(orders.unable)
         return replace(orders, wait_s=arrival.wait_s + arrival.paused_s) if orders.resting else orders
 
 
@@ -104,10 +95,4 @@ def _what_all_hear(run: Run) -> object:
 
 
 def _is_worth_telling(orders: Orders, arrival: Arrival) -> bool:
-    has_changed = is_news(orders, arrival.message) or orders.unable != arrival.unable
-    return bool(orders.task) or has_changed or _must_hear_as_an_error(orders, arrival)
-
-
-def _must_hear_as_an_error(orders: Orders, arrival: Arrival) -> bool:
-    """The first release's agent shows its owner nothing else."""
-    return bool(orders.unable) and arrival.message.capabilities is None and not orders.done
+    return bool(orders.task) or is_news(orders, arrival.message) or orders.unable != arrival.unable

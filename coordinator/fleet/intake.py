@@ -2,7 +2,6 @@
 
 import logging
 
-from ...federation.capabilities import follows_labels
 from ...federation.run import Run
 from ...models.head import Head
 from ...protocol.messages import MAX_WAIT_S, Receipt
@@ -42,8 +41,7 @@ class Intake:
     def _take_upload(self, upload: Upload, run: Run, now: float) -> Receipt:
         if self._head is None or self._head.sha256 != run.head:
             self._head = self._store.head(run.head)
-        given = upload.device, upload.task, upload.examples, upload.body
-        return take_upload(self._store, run, self._head, *given, now)
+        return take_upload(self._store, run, self._head, upload, now)
 
     def _take_beat(self, beat: Beat, now: float) -> Receipt:
         """It changes how the device is shown, and never who is asked or waited for."""
@@ -68,9 +66,7 @@ class Intake:
             if message.hold:
                 arrival.paused_s = max(pause_s(run, message, now) - arrival.wait_s, 0)
             self._note_changes(arrival, now)
-            follows = run.earlier_labels and follows_labels(message.capabilities)
-            label_changes = len(run.earlier_labels) if follows else None
-            rows.append((device, message, arrival.unable, _presence(arrival, now), label_changes))
+            rows.append((device, message, arrival.unable, _presence(arrival, now)))
         store.devices.note_check_ins(rows)
         answered = False
         for each in arrivals:

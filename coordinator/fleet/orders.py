@@ -2,14 +2,12 @@
 
 from msgspec.structs import replace
 
-from ...federation.capabilities import follows_labels, why_unable
 from ...federation.resting import what_wakes
 from ...federation.run import Run
-from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Terms, as_line
+from ...federation.strategies import settings_for_device, why_unable
+from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Task, as_line, is_owed
 from ..store import Store
-from .assignments import task_for
 from .requests import Arrival
-from .views import HeadViews
 
 _COHORT_CHECK_INS_PER_S = 200
 _FLEET_CHECK_INS_PER_S = 160
@@ -18,16 +16,13 @@ _FLEET_CHECK_INS_PER_S = 160
 _LONGEST_PAUSE_S, _PAUSE_A_REST = 60.0, 0.1
 
 
-def orders_for(store: Store, views: HeadViews, run: Run, arrival: Arrival, may_have_task: bool) -> Orders:
-    def named(head: str) -> str:
-        return head if follows_labels(message.capabilities) else views.digest_for(store, device, run, head)
-
+def orders_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> Orders:
     device, message = arrival.device, arrival.message
     unable = why_left_out(run, message)
-    task = task_for(store, run, device, message, unable, named) if may_have_task else None
+    task = _task_for(store, run, device, message, unable) if may_have_task else None
     return Orders(
         bundle=run.bundle,
-        head=named(run.served),
+        head=run.served,
         label_list=run.label_list.sha256,
         round=run.round,
         done=run.done,
@@ -37,19 +32,27 @@ def orders_for(store: Store, views: HeadViews, run: Run, arrival: Arrival, may_h
         label_means=run.label_means,
         resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
         sharing=arrival.sharing,
-        secure=_terms_of(run),
+        secure=run.aggregation.terms(run),
     )
 
 
-def _terms_of(run: Run) -> Terms | None:
-    settings = run.settings
-    if not settings.secure_aggregation:
+def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str) -> Task | None:
+    is_ready = message.state == "ready" and message.bundle == run.bundle and not unable
+    if run.phase is None or run.paused or not (is_ready or is_owed(run.phase.kind)):
         return None
-    return Terms(run.id, settings.dp_epsilon, settings.dp_delta) if settings.dp_noise else Terms(run.id)
+    pending, parts = store.tasks.pending_for(device, run.round), run.phase.schedule.parts(run, run.phase)
+    kinds = [kind for kind in parts if kind in pending]
+    if not kinds:
+        return None
+    # It does not do the same twice running, or a slow device could find a new head to validate each time.
+    kind = kinds[1] if len(kinds) > 1 and kinds[0] == store.tasks.last_answered(device) else kinds[0]
+    task = run.task(pending[kind].id, parts[kind])
+    settings = settings_for_device(task.settings, message.strategies)
+    return replace(task, settings=settings, brief=pending[kind].brief)
 
 
 def is_news(orders: Orders, message: CheckIn) -> bool:
-    if message.capabilities is not None and bool(orders.resting) != message.resting:
+    if bool(orders.resting) != message.resting:
         return True
     return (orders.bundle, orders.head, orders.done) != (message.bundle, message.head, message.done)
 
@@ -64,7 +67,7 @@ def why_left_out(run: Run, message: CheckIn) -> str:
     """Why a device that offers to work cannot, or nothing."""
     if message.state != "ready":
         return ""
-    return why_unable(run.phase.settings if run.phase else run.settings, message.capabilities)
+    return why_unable(run.phase.settings if run.phase else run.settings, message.strategies)
 
 
 def pace_s(run: Run, enrolled: int, is_invited: bool) -> float:
@@ -82,5 +85,5 @@ def pause_s(run: Run, message: CheckIn, now: float) -> float:
     """A further wait between check-ins, which grows as the run rests, and so saves most of their traffic."""
     if not run.resting or message.news:
         return 0.0
-    rested_s = max(now - (run.spell.rested_at or now), 0)
+    rested_s = max(now - (run.period.rested_at or now), 0)
     return min(_PAUSE_A_REST * rested_s, _LONGEST_PAUSE_S, run.settings.deadline_s / 2)

@@ -24,7 +24,7 @@ class Arrival:
 
 @dataclass(slots=True, eq=False)
 class Upload:
-    """A masked one comes with no count of `examples`."""
+    """An answer, with a count of `examples` if it is weighed by that."""
 
     device: int
     task: str

@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem, TokenProblem
 from ...storage.database import StoreError
-from ..errors import Conflict, CutShort, NotFound, Unable, Unwell
+from ..errors import Conflict, CutShort, NotFound, Unwell
 from ..tokens import Lapsed, NotSignedIn, WrongRole
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,6 @@ _STATUS = {
     CutShort: 408,
     Conflict: 409,
     Unwell: 503,
-    Unable: 503,
 }
 
 

@@ -50,7 +50,7 @@ def _moment(seconds: float | None) -> str | None:
 
 def _spread_columns(store: Store) -> dict[str, str]:
     """The title of each part of a spread. A secure run knows only means."""
-    if store.run().settings.secure_aggregation:
+    if not store.run().aggregation.reveals_answers:
         return {"median": "mean"}
     return {"low": "p10", "median": "median", "high": "p90"}
 

@@ -9,7 +9,7 @@ import msgspec
 
 from ...federation.history import Round
 from ...federation.ledger import Checkpoint
-from ...federation.run import Run, with_budget_left, with_sums
+from ...federation.run import Run, without_phase
 from ...models.head import Head
 from ...models.survey import LabelMeans
 from ...protocol.defaults import Defaults, first_defaults
@@ -180,14 +180,10 @@ class Store:
 
     def cancel_phase(self, run: Run) -> Run:
         """Call off whatever is under way. Uploads for an open round go with it."""
-        if run.phase and run.phase.buffer:
-            self.tasks.cancel_after(run.round)
-        elif run.phase:
-            self.tasks.cancel(run.phase)
+        if run.phase:
+            self.tasks.cancel(run.phase, run.round)
         self.sums.save_transcript(None)
-        return self.save_run(
-            with_budget_left(with_sums(msgspec.structs.replace(run, phase=None, unjudged=False), retry=None))
-        )
+        return self.save_run(without_phase(run))
 
     def prune(self, run: Run) -> None:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""

@@ -1,4 +1,4 @@
-"""Whose news has been heard, what stands in for absent devices, and who knows which labels."""
+"""Whose news has been heard, and what stands in for absent devices."""
 
 from collections.abc import Sequence
 
@@ -18,18 +18,9 @@ class Attendances:
         """Whoever is asked to train has had the chance to pass their news on."""
         self._database.execute(
             "UPDATE devices SET news = 0 "
-            "WHERE id IN (SELECT device FROM tasks WHERE round = ? AND kind = 'train')",
+            "WHERE news = 1 AND id IN (SELECT device FROM tasks WHERE round = ? AND kind = 'train')",
             round,
         )
-
-    def label_changes(self, device: int) -> int:
-        """How many of the changes to the run's labels the device knows of."""
-        return self._database.value("SELECT label_changes FROM devices WHERE id = ?", device)
-
-    def note_enrolment(self, device: int, label_changes: int) -> None:
-        """One that has been heard from before keeps the labels that its examples are stored under."""
-        sql = "UPDATE devices SET label_changes = ? WHERE id = ? AND seen_at IS NULL"
-        self._database.execute(sql, label_changes, device)
 
     def stand_ins(self, run: Run, now: float) -> list[StandIn]:
         """Of the devices that are not ready, from the latest."""

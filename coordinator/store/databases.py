@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...storage.database import Database
 from ...storage.folders import replace_file
 from ...storage.sql import Migration, Sql
+from . import version_13
 
 if TYPE_CHECKING:
     from ...storage.postgres.database import Postgres
@@ -29,7 +30,11 @@ def _migrations(dialect: str = "") -> tuple[Migration, ...]:
     return tuple(step if callable(step) else _script(step, dialect) for step in _VERSIONS)
 
 
-_VERSIONS: tuple[Migration, ...] = ("schema", *(f"version_{number}" for number in range(2, 13)))
+_VERSIONS: tuple[Migration, ...] = (
+    "schema",
+    *(f"version_{number}" for number in range(2, 13)),
+    version_13.migrate,
+)
 """Each is the name of a script in this folder, or a function. A new run is made by taking them all."""
 MIGRATIONS = _migrations()
 

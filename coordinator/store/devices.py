@@ -97,19 +97,15 @@ class Devices:
         self._database.execute("UPDATE devices SET revoked = 1, gone_at = 0 WHERE name = ?", name)
         return self._database.value("SELECT id FROM devices WHERE name = ?", name)
 
-    def note_check_ins(self, rows: Iterable[tuple[int, CheckIn, str, Presence, int | None]]) -> None:
-        """Each has a device, its message, why it is unable, its presence, and the label changes it knows."""
+    def note_check_ins(self, rows: Iterable[tuple[int, CheckIn, str, Presence]]) -> None:
+        """Each has a device, its message, why it is unable, and its presence."""
 
-        def values(device: int, said: CheckIn, unable: str, presence: Presence, changes: int | None) -> tuple:
-            news = None if said.capabilities is None else said.news  # the first release cannot report any
+        def values(device: int, said: CheckIn, unable: str, presence: Presence) -> tuple:
             state, reason = ("unable", unable) if unable else (said.state, said.reason)
-            about = state, reason, said.bundle, as_json(said.hardware)
-            return news is None, news, changes, *about, *presence, device
+            return said.news, state, reason, said.bundle, as_json(said.hardware), *presence, device
 
         self._database.execute_many(
-            "UPDATE devices SET silent = ?, "
-            "news = coalesce(?, CASE WHEN state IN ('preparing', 'no_examples') THEN 1 ELSE news END), "
-            "label_changes = coalesce(?, label_changes), state = ?, reason = ?, bundle = ?, "
+            "UPDATE devices SET news = ?, state = ?, reason = ?, bundle = ?, "
             "hardware = coalesce(?, hardware), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0, "
             "revision = (SELECT max(revision) + 1 FROM devices) "  # which spares the trigger's second write
             "WHERE id = ? AND revoked = 0",
@@ -125,12 +121,10 @@ class Devices:
             *(examples is not None, receipt.status == "refused", examples, *presence, device),
         )
 
-    def note_summed(self, round: int) -> None:
-        self._database.execute(
-            "UPDATE devices SET accepted = accepted + 1 WHERE id IN "
-            "(SELECT device FROM tasks WHERE round = ? AND kind = 'train' AND status = 'accepted')",
-            round,
-        )
+    def credit(self, names: Iterable[str]) -> None:
+        """Count one more accepted update for each."""
+        sql = "UPDATE devices SET accepted = accepted + 1 WHERE name = ?"
+        self._database.execute_many(sql, [(name,) for name in names])
 
     def note_training(self, device: int, now: float, trusted_s: float) -> None:
         sql = "UPDATE devices SET seen_at = ?, training_until = ? WHERE id = ?"

@@ -10,9 +10,11 @@ import numpy as np
 from ...federation.absence import KEPT_S
 from ...federation.ledger import Arrivals, Attendance, Candidates, Members, key_of
 from ...federation.run import Phase, Run
-from ...federation.schedules.sizes import MEMBER_S
 from ...storage.sql import Sql
 from .mirror import Mirror, code_of
+
+MEMBER_S = 7 * 86_400
+"""A device that has been away for longer is no longer waited for."""
 
 _STATES = (
     *("", "away", "enrolled", "left", "no_examples", "preparing", "ready"),
@@ -23,7 +25,7 @@ _CODE = {state: code for code, state in enumerate(_STATES)}
 _SELECTED = (
     "name, CASE WHEN revoked = 1 AND state != 'left' THEN 'revoked' ELSE state END, bundle, "
     "coalesce(seen_at, enrolled_at), due_at, gone_at, training_until, "
-    "news, silent, accepted, refused, late, noisy_sums"
+    "news, accepted, refused, late, noisy_sums"
 )
 
 
@@ -37,7 +39,6 @@ class _Columns(NamedTuple):
     gone_at: np.ndarray = np.zeros(0)
     training_until: np.ndarray = np.zeros(0)
     news: np.ndarray = np.zeros(0, bool)
-    silent: np.ndarray = np.zeros(0, bool)
     accepted: np.ndarray = np.zeros(0, np.int64)
     refused: np.ndarray = np.zeros(0, np.int64)
     late: np.ndarray = np.zeros(0, np.int64)
@@ -140,8 +141,8 @@ class Roster:
     def attendance(self, run: Run, now: float) -> Attendance:
         with self._look() as fleet:
             ready, out = fleet.ready(run, now), fleet.in_state("left", "revoked", "no_examples")
-            teacher = (fleet.accepted > 0) & (fleet.seen_at > now - KEPT_S) & ~out
-            counted = teacher, teacher & ~ready, ready & ~teacher, ready & fleet.news, ready & fleet.silent
+            known = (fleet.accepted > 0) & (fleet.seen_at > now - KEPT_S) & ~out
+            counted = known, known & ~ready, ready & ~known, ready & fleet.news
             return Attendance(*map(_count, counted))
 
     def charges(self) -> dict[str, int]:

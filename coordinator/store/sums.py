@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
-from ...federation.secure.transcript import Transcript
 from ...storage.sql import Sql
 
 
@@ -12,13 +9,13 @@ class Sums:
     def __init__(self, database: Sql) -> None:
         self._database = database
 
-    def transcript(self) -> Transcript:
-        return msgspec.msgpack.decode(self._database.value("SELECT record FROM transcript"), type=Transcript)
+    def transcript(self) -> bytes:
+        return self._database.value("SELECT record FROM transcript")
 
-    def save_transcript(self, transcript: Transcript | None) -> None:
+    def save_transcript(self, transcript: bytes | None) -> None:
         self._database.execute("DELETE FROM transcript")
         if transcript:
-            self._database.execute("INSERT INTO transcript VALUES (?)", msgspec.msgpack.encode(transcript))
+            self._database.execute("INSERT INTO transcript VALUES (?)", transcript)
 
     def charge(self, sums: Mapping[str, int]) -> None:
         """Add so many to each named device's."""

@@ -1,22 +1,23 @@
 """The tables of tasks and of the open round's uploads."""
 
 import secrets
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, get_args
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from ...federation.ledger import Tally, TaskStatus, Turn
-from ...federation.run import Phase
+from ...federation.answers import Answer
+from ...federation.ledger import Invitation, Tally, TaskStatus, Turn
+from ...federation.queries import QUERIES
+from ...federation.run import Phase, Run
 from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
+from ...protocol.tensors import unpack
 from ...storage.sql import Sql, as_json
 from .costs import Costs
 
 _OF_PHASE = "round = ? AND kind = ?"
 _OPEN = "round IN (?, ?) AND status = 'pending'"
 """Given the last closed round, whose head may be being validated, and the next."""
-
-_KINDS = ", ".join(f"'{kind}'" for kind in get_args(TaskKind))  # so that the whole of the index is used
 
 
 class TaskRecord(msgspec.Struct, frozen=True):
@@ -50,18 +51,20 @@ class TaskTiming(NamedTuple):
     took_s: float | None
 
 
-class Upload(NamedTuple):
-    device: str
-    examples: int
-    body: bytes
-    staleness: int
+class Pending(NamedTuple):
+    id: str
+    brief: Brief | None
 
 
 class Tasks:
     def __init__(self, database: Sql) -> None:
         self._database = database
 
-    def issue(self, phase: Phase, devices: Sequence[str], briefs: Mapping[str, Brief], now: float) -> None:
+    def issue(self, invitation: Invitation, now: float) -> None:
+        phase, devices, briefs, afresh = invitation
+        if afresh:
+            sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE}"
+            self._database.execute(sql, phase.round, phase.kind)
         self._database.execute_many(
             "INSERT INTO tasks (id, round, kind, device, issued_at, brief) "
             "SELECT ?, ?, ?, id, ?, ? FROM devices WHERE name = ?",
@@ -71,28 +74,25 @@ class Tasks:
             ],
         )
 
-    def supersede(self, phase: Phase) -> None:
-        """Keep the tasks of an earlier try out of a new phase's tally."""
-        sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE}"
-        self._database.execute(sql, phase.round, phase.kind)
-
-    def brief(self, task: str) -> Brief | None:
-        record = self._database.value("SELECT brief FROM tasks WHERE id = ?", task)
-        return record and self._database.decoded(record, Brief)
-
     def state(self, task: str, device: int) -> TaskState | None:
         sql = "SELECT status, reason, round, kind FROM tasks WHERE id = ? AND device = ?"
         row = self._database.row(sql, task, device)
         return None if row is None else TaskState(*row)
 
-    def pending_for(self, device: int, closed: int) -> dict[TaskKind, str]:
-        """By kind, the ids of a device's tasks on the head of round `closed`."""
-        sql = f"SELECT kind, id FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
-        return {row[0]: row[1] for row in self._database.rows(sql, device, closed, closed + 1)}
+    def pending_for(self, device: int, closed: int) -> dict[TaskKind, Pending]:
+        """By kind, a device's tasks on the head of round `closed`."""
+        sql = f"SELECT kind, id, brief FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
+        rows = self._database.rows(sql, device, closed, closed + 1)
+        return {kind: Pending(id, brief and self._database.decoded(brief, Brief)) for kind, id, brief in rows}
 
-    def pending_devices(self, closed: int) -> list[int]:
-        sql = f"SELECT device FROM tasks WHERE {_OPEN} AND kind IN ({_KINDS})"
-        return [row[0] for row in self._database.rows(sql, closed, closed + 1)]
+    def last_answered(self, device: int) -> TaskKind | None:
+        sql = "SELECT kind FROM tasks WHERE device = ? AND answered_at > 0 ORDER BY answered_at DESC"
+        return self._database.value(f"{sql}, kind DESC LIMIT 1", device)
+
+    def pending_devices(self, run: Run) -> list[int]:
+        kinds = [*QUERIES, *run.aggregation.stages]  # naming them lets the whole of the index be used
+        sql = f"SELECT device FROM tasks WHERE {_OPEN} AND kind IN ({', '.join('?' * len(kinds))})"
+        return [row[0] for row in self._database.rows(sql, run.round, run.round + 1, *kinds)]
 
     def turns(self, phase: Phase) -> list[Turn]:
         rows = self._database.rows(
@@ -104,7 +104,9 @@ class Tasks:
 
     def devices_asked(self, kind: TaskKind, since: int) -> list[int]:
         """Those that hold or have answered such a task from round `since` on. A survey is not put twice."""
-        statuses = "'pending', 'accepted', 'refused'" + (", 'declined'" if kind == "survey" else "")
+        statuses = "'pending', 'accepted', 'refused'" + (
+            "" if kind in ("train", "evaluate") else ", 'declined'"
+        )
         sql = f"SELECT device FROM tasks WHERE round >= ? AND kind = ? AND status IN ({statuses})"
         return [row[0] for row in self._database.rows(sql, since, kind)]
 
@@ -132,9 +134,8 @@ class Tasks:
             *(receipt.status, receipt.reason, now, examples, task),
         )
 
-    def save_validation(self, task: str, metrics: Metrics | None, now: float) -> None:
-        sql = "UPDATE tasks SET status = 'accepted', answered_at = ?, metrics = ? WHERE id = ?"
-        self._database.execute(sql, now, as_json(metrics), task)
+    def save_metrics(self, task: str, metrics: Metrics | None) -> None:
+        self._database.execute("UPDATE tasks SET metrics = ? WHERE id = ?", as_json(metrics), task)
 
     def save_cost(self, task: str, device: int, cost: Cost) -> bool:
         """Returns whether the device had such a training task."""
@@ -147,20 +148,13 @@ class Tasks:
             "UPDATE tasks SET answered_at = coalesce(answered_at, ?) WHERE id = ?", now, task
         )
 
-    def decline(
-        self, device: int, closed: int, reason: str, now: float, kind: TaskKind | None = None
-    ) -> bool:
-        """Its open tasks, or just that of one `kind`. Returns whether it had any."""
-        declined = self._database.execute(
+    def decline(self, device: int, closed: int, reason: str, now: float, task: str | None = None) -> bool:
+        """Its open tasks, or just that one. Returns whether it had any."""
+        sql = (
             "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? "
-            f"WHERE device = ? AND {_OPEN} AND kind = coalesce(?, kind)",
-            *(reason, now, device, closed, closed + 1, kind),
+            f"WHERE device = ? AND {_OPEN} AND id = coalesce(?, id)"
         )
-        return declined > 0
-
-    def decline_task(self, task: str, reason: str, now: float) -> None:
-        sql = "UPDATE tasks SET status = 'declined', reason = ?, answered_at = ? WHERE id = ?"
-        self._database.execute(sql, reason, now, task)
+        return self._database.execute(sql, reason, now, device, closed, closed + 1, task) > 0
 
     def decline_for_the_gone(self, phase: Phase, now: float) -> None:
         """For devices that were already on their way out when they were asked."""
@@ -187,37 +181,27 @@ class Tasks:
         self._database.execute(sql, phase.round, phase.kind)
         self._clear(phase)
 
-    def cancel(self, phase: Phase) -> None:
-        which = "AND status = 'pending'" if phase.kind == "evaluate" else ""
-        sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE} {which}"
-        self._database.execute(sql, phase.round, phase.kind)
-        self._clear(phase)
-
-    def cancel_after(self, closed: int) -> None:
-        """Call off all that a buffered run has begun since that round closed."""
+    def cancel(self, phase: Phase, closed: int) -> None:
+        """Call off the open phase, and all that was begun after the round `closed` had made its head."""
         self._database.execute(
             "UPDATE tasks SET status = 'cancelled' WHERE round > ?1 OR (round = ?1 AND status = 'pending')",
             closed,
         )
         self._database.execute("DELETE FROM uploads")
+        self._clear(phase)
 
     def _clear(self, phase: Phase) -> None:
-        """Of a sum, only the tasks for its inputs stay, and without their briefs."""
-        self._database.execute(
-            "DELETE FROM uploads WHERE (SELECT kind FROM tasks WHERE id = task) = ?", phase.kind
-        )
-        if phase.sum:
-            change = "UPDATE tasks SET brief = NULL" if phase.kind == phase.purpose else "DELETE FROM tasks"
-            self._database.execute(f"{change} WHERE {_OF_PHASE}", phase.round, phase.kind)
+        """Only a query's own tasks stay, and without their briefs."""
+        sql = "DELETE FROM uploads WHERE (SELECT kind FROM tasks WHERE id = task) = ?"
+        self._database.execute(sql, phase.kind)
+        change = "UPDATE tasks SET brief = NULL WHERE brief IS NOT NULL AND"
+        if phase.kind != phase.purpose:
+            change = "DELETE FROM tasks WHERE"
+        self._database.execute(f"{change} {_OF_PHASE}", phase.round, phase.kind)
 
     def tally(self, phase: Phase) -> Tally:
         sql = f"SELECT status, count(*) FROM tasks WHERE {_OF_PHASE} GROUP BY status"
         return Tally(**{row[0]: row[1] for row in self._database.rows(sql, phase.round, phase.kind)})
-
-    def declined(self, phase: Phase) -> list[str]:
-        """The names of the devices that have."""
-        sql = f"SELECT name FROM tasks JOIN devices ON devices.id = device WHERE {_OF_PHASE} AND status = ?"
-        return [row[0] for row in self._database.rows(sql, phase.round, phase.kind, "declined")]
 
     def any_pending(self, phase: Phase) -> bool:
         sql = f"SELECT 1 FROM tasks WHERE {_OF_PHASE} AND status = 'pending' LIMIT 1"
@@ -230,18 +214,13 @@ class Tasks:
             *(phase.round, phase.kind, now),
         )
 
-    def uploads(self, phase: Phase) -> list[Upload]:
-        rows = self._database.rows(
-            "SELECT name, tasks.examples, body, staleness FROM uploads "
-            f"JOIN tasks ON tasks.id = task JOIN devices ON devices.id = device WHERE {_OF_PHASE}",
-            *(phase.round, phase.kind),
+    def answers(self, phase: Phase) -> list[Answer]:
+        sql = (
+            "SELECT name, body, tasks.examples, staleness FROM uploads "
+            f"JOIN tasks ON tasks.id = task JOIN devices ON devices.id = device WHERE {_OF_PHASE}"
         )
-        return [Upload(*row) for row in rows]
-
-    def validations(self, phase: Phase) -> list[Metrics | None]:
-        sql = f"SELECT metrics FROM tasks WHERE {_OF_PHASE} AND status = 'accepted'"
         rows = self._database.rows(sql, phase.round, phase.kind)
-        return [row[0] and msgspec.json.decode(row[0], type=Metrics) for row in rows]
+        return [Answer(name, unpack(body), examples, staleness) for name, body, examples, staleness in rows]
 
     def a_refusal(self, round: int) -> str:
         """Why one of a round's updates was refused, or nothing."""

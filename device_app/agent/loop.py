@@ -8,24 +8,23 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ...models.head import Head
+from ...federation.strategies import installed
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import CheckIn, DeviceState, Orders, Report, Task
+from ...protocol.messages import CheckIn, DeviceState, Orders, Report, Task, is_owed
 from ...storage.database import StoreError
 from ...storage.folders import sole_use
 from ..client import Client, Refused
 from ..enrolment.identity import has_moved, note_copy, note_place
-from ..enrolment.link import capabilities, client_for
+from ..enrolment.link import client_for
 from ..hardware import describe_hardware
-from ..label_means import own_means
 from ..limits import Limits, spent_today
 from ..model import Model
 from ..protection import follow_terms, why_refused, why_too_few
 from ..store import Store
 from ..store.facts import Guard, Link, Revision
 from .activity import explain, note
+from .answers import Answers, Parts
 from .costs import Costs
 from .cpu_clock import CpuClock
 from .heads import Heads
@@ -34,9 +33,6 @@ from .limit_checker import spent_budget
 from .waiting import POLL_S, RESTING_POLL_S, Interrupted, Waiter, rest
 from .work import Work
 from .worker_process import without_details
-
-if TYPE_CHECKING:
-    from .sums import Sums
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +64,11 @@ class Agent:
         self._work = Work(store, self._model, self._costs, stop, clock.whole_process)
         self._heads = Heads(store, self._model, client, self._work.try_out)
         self._heartbeats, self._waiter = Heartbeats(client), Waiter()
-        self._sums: Sums | None = None
+        self._answers = Answers(
+            Parts(store, client, self._model, self._heads, self._work, self._costs, self._heartbeats)
+        )
         self._id, self._hardware = secrets.token_hex(16), describe_hardware()
-        self._capabilities, self._has_moved = capabilities(), has_moved(store)
+        self._strategies, self._has_moved = installed(), has_moved(store)
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
@@ -161,7 +159,7 @@ class Agent:
         if sit_out_reason != self._sit_out_reason:  # the owner should not wait out a held check-in for this
             self._sit_out_reason = sit_out_reason
             note(store, state, reason)
-        self._send_outbox()
+        self._report = self._answers.send_outbox() or self._report
         bundle, head = self._heads.held()
         message = CheckIn(
             state=state,
@@ -173,16 +171,13 @@ class Agent:
             hold=state != "preparing" and (state, reason) == self._told,
             report=self._report,
             hardware=self._hardware,
-            capabilities=self._capabilities,
+            strategies=self._strategies,
             news=self._has_news(),
             resting=self._resting,
             agent=self._id,
             moved=self._has_moved,
         )
         self._told = None
-        if self._report and self._report.shares:
-            # If this is lost, the task comes again. Sent late, it could open a sum that has been dropped.
-            self._report = None
         orders = self._waiter.wait_for(
             lambda: self._clock.count(lambda: self._client.check_in(message)), poll, self._poll_s()
         )
@@ -203,10 +198,8 @@ class Agent:
         return orders, state, poll
 
     def _may_answer(self, task: Task, state: DeviceState) -> bool:
-        if task.kind == "unmask":  # it costs next to nothing, and the others' work depends on it
+        if is_owed(task.kind):
             return True
-        if task.kind in ("keys", "shares"):
-            return state == "ready"
         # The check-in may have been held for a while. If the device must now sit out, the next one says so.
         return state == "ready" and not self._work.sit_out_reason(about_to_work=True)
 
@@ -218,42 +211,8 @@ class Agent:
         elif self._too_few:
             self._report = Report(task.id, declined=self._too_few)
             self._declined_at = self._store.fact(Revision)
-        elif task.sum:
-            from .sums import Sums  # so that only a secure run has the cryptography in memory
-
-            self._sums = self._sums or Sums(
-                self._store, self._client, self._model, self._heads, self._work, self._costs, self._heartbeats
-            )
-            self._report = self._sums.answer(task)
         else:
-            self._answer_unmasked(task, self._heads.for_task(task.head, task.bundle))
-
-    def _answer_unmasked(self, task: Task, head: Head) -> None:
-        if task.kind == "evaluate":
-            self._report = Report(task.id, metrics=self._model.evaluate(head, self._heads.rival_for(task)))
-        elif task.kind == "survey":
-            # It needs no outbox: if it is lost, the task comes again, and the answer is quick to make.
-            if own := own_means(self._store, head, task.settings):
-                receipt = self._client.upload(task.id, own[0], own[1].data)
-                log.info("Its label means were %s", f"{receipt.status}. {receipt.reason}".rstrip())
-        elif task.kind == "train":
-            with self._heartbeats.during(task.id):
-                self._work.train(task, head)
-            self._send_outbox()
-
-    def _send_outbox(self) -> None:
-        while pending := self._store.outbox.first():
-            try:
-                receipt = self._client.upload(*pending)
-            except Refused as error:
-                if error.status != 404:
-                    raise
-                log.info("An upload was dropped, because its task no longer exists.")
-            else:
-                verdict = f"{receipt.status}. {receipt.reason}".rstrip()
-                log.info("A delta from %d examples was %s", pending.examples, verdict)
-                self._report = Report(pending.task, cost=self._costs.settle())
-            self._store.outbox.finish(pending.task, self._client.url)
+            self._report = self._answers.answer(task)
 
     def _owners_facts(self) -> object:
         return self._store.fact(Revision), self._store.fact(Limits), self._store.fact(Link).token

@@ -15,8 +15,7 @@ from ..limits import Limits
 from ..model import Model
 from ..protection import why_spent
 from ..store import Store
-from ..store.facts import Contribution, Guard, Link, Revision, StrategyMemory
-from ..store.outbox import Upload
+from ..store.facts import Contribution, Fact, Guard, Link, Revision, StrategyMemory
 from .costs import Costs
 from .dispatch import Dispatcher
 from .limit_checker import LimitChecker
@@ -86,31 +85,20 @@ class Work:
         """Sit out for a while, rather than hold up one task after another."""
         self._failures["task"] = time.monotonic() + _RETRY_S, reason
 
-    def train(self, task: Task, head: Head) -> Upload | None:
-        """The delta, which is also left in the outbox unless it is for a sum.
-
-        If the worker fails, the device sits out for a while.
-        """
-        store = self._store
-        erasures, limits = store.fact(Revision).erasures, store.fact(Limits)
-        memory = store.fact(StrategyMemory)
+    def train(self, task: Task, head: Head) -> tuple[Trained, list[Fact]] | None:
+        """The delta, and the facts to save if it is sent. If the worker fails, the device sits out."""
+        limits, memory = self._store.fact(Limits), self._store.fact(StrategyMemory)
         key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy, len(head.labels))
-        remembered = memory.before if task.sum and memory.round == task.round else memory.tensors
+        remembered = memory.before if memory.round == task.round else memory.tensors
         job = Job(task, head.data, limits.threads, remembered if memory.key == key else b"")
         trained = self._do("train", limits, lambda: self._worker.train(job))
         if trained is None or not trained.examples:
             return None
-        upload = Upload(task.id, trained.examples, trained.body)
-        with store.transaction():
-            if store.fact(Revision).erasures != erasures or not store.fact(Link).token:
-                return None
-            # Examples that came after `prepare` may have had no features yet, so they stay news.
-            store.save(Contribution(self._prepared[0].examples if self._prepared else None))
-            if task.sum is None:
-                store.outbox.add(upload)
-            if trained.memory or memory.tensors:
-                store.save(StrategyMemory(key, trained.memory, task.round, job.memory if task.sum else b""))
-        return upload
+        # Examples that came after `prepare` may have had no features yet, so they stay news.
+        facts: list[Fact] = [Contribution(self._prepared[0].examples if self._prepared else None)]
+        if trained.memory or memory.tensors:
+            facts.append(StrategyMemory(key, trained.memory, task.round, job.memory))
+        return trained, facts
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""

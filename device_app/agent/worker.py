@@ -10,15 +10,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...federation.secure.repeats import draws_of, is_repeat, redrawn
+from ...federation.queries.training import Learner, train_locally
 from ...federation.strategies import strategy_for
-from ...federation.strategies.calls import contribution, penalty_of
+from ...federation.strategies.calls import penalty_of
 from ...models.arrays import Array
 from ...models.head import Head
 from ...models.shard import Shard
-from ...models.trainer import choose_beta, train
-from ...protocol.seeds import generator, stable_hash
-from ...protocol.tensors import encode_delta, pack, unpack
+from ...models.trainer import choose_beta
+from ...protocol.seeds import stable_hash
+from ...protocol.tensors import pack, unpack
 from ...storage.database import StoreError
 from ..label_means import fleet_means
 from ..model import Model
@@ -44,8 +44,7 @@ class Worker:
         if not len(shard):
             return Trained(0, b"")
         features = _in_torch(table, job.threads) if job.torch else table
-        strategy = strategy_for(task.settings)
-        penalty, memory = penalty_of(strategy), unpack(job.memory) if job.memory else {}
+        penalty, memory = penalty_of(strategy_for(task.settings)), unpack(job.memory) if job.memory else {}
         tuning, key = (
             self._store.fact(Tuning),
             stable_hash(revision, head.feature_id, len(head.labels), len(shard), task.settings),
@@ -57,28 +56,10 @@ class Worker:
                 if self._store.fact(Revision) == revision:
                     self._store.save(tuning)
         means = fleet_means(self._store, head)
+        learner = Learner(shard, tuning.beta or 0.0, memory, self._store.fact(Guard).secret)
         centre = means.centre if means else None
-        examples = shard.trained_on(task.settings)
-        if is_repeat(head, task.round, task.settings):
-            examples = redrawn(examples, draws_of(self._store.fact(Guard).secret, task.round))
-        [delta] = train(
-            features,
-            head,
-            [examples],
-            [tuning.beta or 0.0],
-            task.settings,
-            task.round,
-            penalty,
-            [memory],
-            centre,
-        )
-        delta, memory = contribution(strategy, delta, memory)
-        rounding = generator("rounding", task.settings.seed, task.round, shard.device)
-        return Trained(
-            len(shard.trained_on(task.settings)),
-            encode_delta(delta, task.settings.codec, rounding),
-            memory=pack(memory) if memory else b"",
-        )
+        [(update, memory)] = train_locally(features, head, [learner], task.settings, task.round, centre)
+        return Trained(update.examples, pack(update.delta), memory=pack(memory) if memory else b"")
 
     def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:
         """The features as one table, read again only when the examples have changed."""

@@ -59,7 +59,7 @@ class Job(msgspec.Struct, frozen=True, tag=True):
 
 
 class Trained(msgspec.Struct, frozen=True):
-    """An upload's body, and how many examples went into it.
+    """A delta as safetensors, and how many examples went into it.
 
     The memory, and the CPU time since the last answer, are a worker process's. They are zero without one.
     """

@@ -166,7 +166,7 @@ class Probe:
         def train(round: int, usage: Usage) -> None:
             usage.cpu_s += trainer.train(job(round)).cpu_s
 
-        settings = Settings()
+        settings = Settings(automatic="none")  # what a run chooses depends on its fleet
         store.save(self._plan.limits)
         with closing(Dispatcher(store, whole_process=True)) as trainer:
             try:

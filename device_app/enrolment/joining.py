@@ -31,7 +31,6 @@ from ..store import Store
 from ..store.facts import Activity, Contribution, Guard, Identity, Insistence, Link, Surveyed, UntoldDeparture
 from ..store.labels import follow_labels
 from .identity import has_moved, identity_for, place_of
-from .link import capabilities
 
 _PAUSES_S = (0.25, 0.5, 1, 2)
 _Result = TypeVar("_Result")
@@ -71,7 +70,7 @@ def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
     if own.token and own.url == link.url and not has_moved(store):
         client = Client(own.url, own.token, store.sent.note, link.fingerprint)
         with closing(client), suppress(Refused, Lapsed):
-            check_terms(asked, client.check_in(CheckIn("enrolled", capabilities=capabilities())).secure)
+            check_terms(asked, client.check_in(CheckIn("enrolled")).secure)
 
 
 def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: str) -> Admission:
@@ -94,9 +93,7 @@ def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: 
 
 def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> None:
     """Fetch the model, and only then change to the new run, all at once."""
-    orders = client.check_in(
-        CheckIn("enrolled", hardware=describe_hardware(), capabilities=capabilities(), news=True)
-    )
+    orders = client.check_in(CheckIn("enrolled", hardware=describe_hardware(), news=True))
     _insist(store, client, link, asked, orders.secure)
     folder = store.bundle_path(orders.bundle)
     head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))

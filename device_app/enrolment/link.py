@@ -1,14 +1,9 @@
 """The way to the coordinator that a device has joined."""
 
-from ...federation.capabilities import own_capabilities
 from ...protocol.errors import EdgewitError
 from ..client import Client
 from ..store import Store, not_joined
 from ..store.facts import Link
-
-
-def capabilities() -> tuple[str, ...]:
-    return (*own_capabilities(), "heartbeat")
 
 
 def check_enrolled(store: Store) -> Link:

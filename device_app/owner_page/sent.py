@@ -13,6 +13,8 @@ class Tensor(msgspec.Struct):
     name: str
     dtype: str
     shape: tuple[int, ...]
+    value: float | None = None
+    """Its number, if it holds only one."""
 
 
 class Request(msgspec.Struct):
@@ -37,5 +39,8 @@ def describe(record: Sent) -> Request:
         except (msgspec.DecodeError, UnicodeError):
             with suppress(EdgewitError):  # whatever it is, it can still be downloaded
                 tensors = sorted(unpack(record.body).items())
-                described.tensors = [Tensor(name, str(value.dtype), value.shape) for name, value in tensors]
+                described.tensors = [
+                    Tensor(name, str(each.dtype), each.shape, each.item() if each.size == 1 else None)
+                    for name, each in tensors
+                ]
     return described

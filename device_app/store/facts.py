@@ -74,7 +74,7 @@ class Tuning(Fact, frozen=True):
 class StrategyMemory(Fact, frozen=True):
     """What a strategy's device half remembers, as safetensors, and a hash of the training it belongs to.
 
-    In a secure run it also has what it remembered `before` its last `round`, which may be tried again.
+    It also has what it remembered `before` its last `round`, which may be tried again.
     """
 
     key: int = 0

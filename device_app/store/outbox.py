@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
 
 class Upload(NamedTuple):
-    """A delta that waits for the coordinator's receipt."""
+    """An answer that waits for the coordinator's receipt."""
 
     task: str
-    examples: int
+    examples: int | None
     body: bytes
 
 

@@ -1,40 +1,20 @@
-"""The mean of clipped deltas. The other kinds of aggregation override what they do otherwise."""
+"""Each answer is seen, and deltas are clipped and averaged. Other kinds override what they do otherwise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-import msgspec
 import numpy as np
 
+from ...models.head import Head
+from ...protocol.messages import Task, Terms
 from ...protocol.settings import Settings
-from ...protocol.tensors import Tensors, flatten
-
-
-@dataclass(frozen=True, eq=False)
-class Update:
-    """One device's checked contribution to a round, or the mean that a sum over several `devices` gave.
-
-    Its `staleness` is the rounds that have closed since the head that it was made on.
-    """
-
-    device: str
-    examples: int
-    delta: Tensors
-    devices: int = 1
-    staleness: int = 0
-
-
-def credited_examples(claimed: int, settings: Settings) -> int:
-    return min(claimed, settings.max_examples)
-
-
-class Spend(msgspec.Struct, frozen=True):
-    """The heads so far are (epsilon, delta)-private. The run stops before epsilon would pass `budget`."""
-
-    epsilon: float
-    budget: float
-    delta: float
+from ...protocol.tensors import flatten
+from ..answers import Answer, Update
+from ..ledger import Batch, Candidates, Ledger, Step
+from ..privacy import Spend
+from ..queries.interface import Cohort
+from ..run import Phase, Run
 
 
 @dataclass(frozen=True)
@@ -43,6 +23,37 @@ class Aggregation:
 
     fixed_settings: ClassVar[tuple[str, ...]] = ()
     """Those that cannot change once the run has begun."""
+
+    stages: ClassVar[tuple[str, ...]] = ()
+    """The kinds of task that it adds to a query's own."""
+
+    reveals_answers: ClassVar[bool] = True
+    """Whether the coordinator sees each device's answer, and so can check it."""
+
+    # From the answers to a total.
+
+    def begin(self, run: Run, phase: Phase, ledger: Ledger) -> tuple[Run, Phase]:
+        """The run, and the phase that comes first, when the schedule opens a query's `phase`."""
+        return run, phase
+
+    def accept(self, answer: Answer, run: Run, phase: Phase, head: Head) -> Answer:
+        """The answer as it is to be kept. Raises, with the cause, if it cannot be used."""
+        return phase.query.accept(answer, run, phase.settings, head)
+
+    def close(self, batch: Batch) -> Step:
+        return batch.phase.query.conclude(batch, batch.ledger.answers(batch.phase))
+
+    def close_early(self, batch: Batch) -> Step | None:
+        """The step that closes the batch, if there is no need to wait until the schedule would."""
+        return None
+
+    def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step | None:
+        """For a simulation, a step that closes a new batch as usual, but without cryptography."""
+        return None
+
+    def interrupt(self, batch: Batch, cause: str) -> Step | None:
+        """The step that drops the batch, if its answers cannot outlast a change to the head's shape."""
+        return None
 
     def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
         """The cohort's one delta, as a vector of `size` values, and the number of devices it stands for."""
@@ -58,25 +69,62 @@ class Aggregation:
         vector = vector * (most / norm) if norm > most > 0 else vector
         return vector / np.sqrt(1 + update.staleness) if update.staleness else vector
 
+    # What it asks of a schedule.
+
     def least_updates(self) -> int:
         """The fewest that a head may come from. Whoever has two heads can take one from the other."""
         return self.settings.min_updates or self.settings.min_devices
 
-    def least_ready(self) -> int:
-        """The ready devices that a round needs to start."""
-        return self.settings.min_devices
+    def least_ready(self) -> tuple[int, str]:
+        """The ready devices that a round needs to start, and the setting that asks for so many."""
+        return self.settings.min_devices, "min_devices"
 
-    def sample(self, devices: int) -> np.ndarray | None:
-        """The cohort's places among so many devices, or None to leave the draw to the schedule."""
+    def willing(self, candidates: Candidates, run: Run, ledger: Ledger) -> Candidates:
+        return candidates
+
+    def own_cohort(self, run: Run, ledger: Ledger, round: int) -> Sequence[str] | None:
+        """Who trains, or None to leave the draw to the schedule."""
         return None
+
+    def judges(self, run: Run, drawn: Sequence[str], ledger: Ledger) -> Sequence[str]:
+        """Who validates a new head, when the schedule has `drawn` these."""
+        return drawn
+
+    def instead_of_validating(self, run: Run, is_wanted: bool, ledger: Ledger, now: float) -> Step | None:
+        return None
+
+    def may_stay_open(self) -> bool:
+        """Whether a batch that has too few answers at its deadline can wait for more."""
+        return True
+
+    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
+        """Whether the phase loses nothing by giving up on devices that seem to have gone."""
+        return phase.query.is_dispensable(run)
+
+    def is_pausing(self, run: Run, now: float) -> bool:
+        return False
+
+    # Privacy, and words for people.
 
     def check(self) -> None:
         """Raise if the settings lack something that it needs."""
 
-    def affordable_rounds(self, done: int = 0, sums: int = 0) -> int | None:
-        """The most rounds that the run may have, or None for no limit. `done` have taken so many `sums`."""
+    def affordable_rounds(self, run: Run) -> int | None:
+        """The last round that the privacy budget allows, or None for no limit."""
         return None
 
-    def spend(self, rounds: int) -> Spend | None:
-        """The privacy that so many rounds have cost, or None if it gives no guarantee."""
+    def spend(self, run: Run) -> Spend | None:
+        """The privacy that the run has cost, or None if it gives no guarantee."""
         return None
+
+    def terms(self, run: Run) -> Terms | None:
+        """What devices are to hold the run to."""
+        return None
+
+    def describe(self, batch: Batch) -> str:
+        """How its own stages stand, if it has any."""
+        return ""
+
+    def why_waiting(self, run: Run, ledger: Ledger) -> str:
+        """What keeps a round from starting although enough devices are ready, if it is the cause."""
+        return ""

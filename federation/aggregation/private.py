@@ -4,14 +4,17 @@ Its draws come from the operating system, never from the run's seed, which every
 """
 
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...protocol.errors import EdgewitError
 from .. import privacy
-from .plain import Aggregation, Spend, Update
+from ..answers import Update
+from ..ledger import Ledger
+from ..privacy import Spend, uniform
+from ..run import Run
+from .plain import Aggregation
 
 
 class PrivateAggregation(Aggregation):
@@ -28,14 +31,15 @@ class PrivateAggregation(Aggregation):
         """None at all: the noise hides each one, and waiting for more would tell how many there were."""
         return 0
 
-    def least_ready(self) -> int:
+    def least_ready(self) -> tuple[int, str]:
         """With few, the round would spend its budget on noise."""
         share = math.ceil(self.settings.dp_population * self.settings.dp_ready_share)
-        return max(self.settings.min_devices, share)
+        return (share, "dp_ready_share") if share > self.settings.min_devices else super().least_ready()
 
-    def sample(self, devices: int) -> np.ndarray:
-        """Poisson sampling: the places of those whose own coin came up."""
-        return np.flatnonzero(uniform(devices) <= self._rate)
+    def own_cohort(self, run: Run, ledger: Ledger, round: int) -> list[str]:
+        """Poisson sampling: those whose own coin came up."""
+        candidates = ledger.candidates()
+        return candidates.at(np.flatnonzero(uniform(len(candidates.names)) <= self._rate))
 
     def check(self) -> None:
         if not self.settings.dp_population:
@@ -44,12 +48,12 @@ class PrivateAggregation(Aggregation):
                 "Set dp_population to it."
             )
 
-    def affordable_rounds(self, done: int = 0, sums: int = 0) -> int:
-        return self._accountant.most_rounds(self.settings.dp_epsilon)
+    def affordable_rounds(self, run: Run) -> int:
+        return self.accountant.most_rounds(self.settings.dp_epsilon)
 
-    def spend(self, rounds: int) -> Spend:
+    def spend(self, run: Run) -> Spend:
         """Every closed round counts, also one that was later rolled back."""
-        return Spend(self._accountant.epsilon(rounds), self.settings.dp_epsilon, self.settings.dp_delta)
+        return Spend(self.accountant.epsilon(run.round), self.settings.dp_epsilon, self.settings.dp_delta)
 
     @property
     def _expected_cohort(self) -> int:
@@ -60,10 +64,5 @@ class PrivateAggregation(Aggregation):
         return self._expected_cohort / self.settings.dp_population
 
     @property
-    def _accountant(self) -> privacy.Accountant:
+    def accountant(self) -> privacy.Accountant:
         return privacy.accountant(self._rate, self.settings.dp_noise, self.settings.dp_delta)
-
-
-def uniform(count: int) -> np.ndarray:
-    """Above 0, and at most 1."""
-    return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) + 1.0) / 2**53

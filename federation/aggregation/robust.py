@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .plain import Aggregation, Update
+from ..answers import Update
+from .plain import Aggregation
 
 
 class RobustAggregation(Aggregation):

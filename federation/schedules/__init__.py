@@ -1,1 +1,1 @@
-"""Schedules: who is asked, and when a phase is over."""
+"""Schedules: who is asked, and when a batch of answers closes."""

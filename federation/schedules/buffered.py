@@ -1,176 +1,269 @@
 """Buffered rounds (FedBuff, Nguyen et al. 2022): devices train as they appear, and a full buffer is a round.
 
 Nothing waits for any one device. A task that is out when its round closes is carried into the next. Those who
-train on a head also validate it, so only the last head of a spell needs a phase of its own.
+train on a head also validate it, so only the last head before a rest or the end needs a phase of its own.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace as changed
+import math
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from ...protocol.messages import TaskKind
 from ...protocol.settings import Settings
-from .. import evaluation, resting
-from ..aggregation import aggregation_for
-from ..history import Validation
-from ..ledger import Ledger, Step, Tally, Turn
-from ..run import Buffer, Phase, Run, with_tuning
-from ..training import close_training
-from ..tuning import survey
-from ..tuning.progress import Gain
+from .. import resting
+from ..absence import StandIn
+from ..history import counted
+from ..kinds import aggregation_for
+from ..ledger import Batch, Invitation, Ledger, Step, Turn
+from ..queries import QUERIES, due_query, validation
+from ..run import Phase, Run, with_tuning
 from ..tuning.state import Tuning
-from . import sizes
+from .interface import Schedule
+from .state import Buffer, ScheduleState
 
-Asked = tuple[Phase, Sequence[str]]
+_USUAL_BUFFER = 10
+"""FedBuff's K, which Nguyen et al. found to need no tuning."""
 
+_MOST_ROUNDS_A_TURN = 50
+"""A device's share of the updates is small enough by then, and a step need not look further back."""
 
-def open_round(run: Run, ledger: Ledger, now: float) -> Step | None:
-    """Only the first waits, for any one device, so that its patience is not spent before anyone is there."""
-    if not run.gathered and not ledger.idle("train", run.round + 1, 1):
-        return None
-    members = ledger.members()
-    kind = "survey" if survey.is_due(run, members.heard) else "train"
-    return Step(_opened(run, kind, run.settings, members.expected, now))
+_MOST_ROUNDS = 120
+"""Devices that keep the same hours fill the same buffers, which is noisier than a cohort that is drawn."""
 
-
-def next_step(run: Run, phase: Phase, ledger: Ledger, now: float) -> Step | None:
-    turns = ledger.turns(phase)
-    if not _is_over(phase, tally_of(turns), now):
-        return _ask(run, phase, turns, ledger, now)
-    if phase.kind == "survey":
-        return _close_survey(run, phase, tally_of(turns), ledger, now)
-    if run.unjudged:
-        return _judge(run, phase, ledger)
-    return _close_training(run, phase, turns, ledger, now)
+_PATIENCE_DEADLINES = 30
 
 
-def tally_of(turns: Sequence[Turn]) -> Tally:
-    return Tally(**Counter[str](turn.status for turn in turns))
+class Buffered(Schedule):
+    needs_clock = True
+
+    def open_round(self, run: Run, ledger: Ledger, now: float) -> Step | None:
+        """Only the first waits, for any one device, so that its patience is not spent on an empty fleet."""
+        if not run.schedule_state.gathered and not ledger.idle("train", run.round + 1, 1):
+            return None
+        members = ledger.members()
+        run = self._opened(run, due_query(run, members.heard).kind, members.expected, now)
+        assert run.phase
+        return Step(run, asked=[Invitation(run.phase, (), afresh=True)] if _is_poll(run.phase) else ())
+
+    def advance(self, batch: Batch) -> Step | None:
+        if not _is_over(batch):
+            return _ask(batch)
+        if _is_poll(batch.phase):
+            return _close_poll(batch)
+        if batch.run.schedule_state.unjudged:
+            return _judge(batch)
+        phase = replace(batch.phase, invited=len(batch.ledger.turns(batch.phase)))
+        return phase.aggregation.close(replace(batch, phase=phase))
+
+    def may_advance(self, phase: Phase, ledger: Ledger) -> bool:
+        """Any answer frees a place."""
+        return True
+
+    def after_training(self, batch: Batch, step: Step, trained: Sequence[str]) -> Step:
+        assert step.ended and step.record
+        run, has_moved, carried = step.run, step.run.head != batch.run.head, []
+        is_last = run.done or resting.is_due(run) or run.settings.schedule != self.settings.schedule
+        if has_moved and run.settings.evaluate_every and is_last:
+            run = self._opened(_unjudged(run, True), "evaluate", _buffer(batch.phase).members, batch.now)
+        elif has_moved and validation.is_wanted(run):
+            run = _unjudged(run, True)
+        else:
+            run = validation.after_round(run, None)
+        if not (is_last or resting.is_due(run)) and run.settings.codec == self.settings.codec:
+            turns, most = batch.ledger.turns(batch.phase), run.settings.max_staleness
+            carried = [turn.device for turn in turns if turn.status == "pending" and turn.staleness < most]
+        record = step.record
+        record = replace(record, invited=record.invited - len(carried), late=record.late - len(carried))
+        return replace(step, run=run, record=record, ended=replace(step.ended, carried=carried))
+
+    def stand_ins(self, batch: Batch, trained: Collection[str]) -> Sequence[StandIn]:
+        """Nearly all devices are always absent, and their stale deltas would hold training back.
+
+        So only those count who have let three turns pass, or had none since the run woke: a buffer's worth.
+        """
+        members = _buffer(batch.phase).members
+        missed = batch.phase.round - math.ceil(3 * members / self.cohort_size(members))
+        kept = batch.ledger.old_stand_ins(max(missed, batch.run.period.after_round), len(trained))
+        return [each for each in kept if each.device not in trained]
+
+    def cohort_size(self, devices: int) -> int:
+        """Unless it is set, half of the fleet can be gone and still fill the buffer."""
+        usual = min(_USUAL_BUFFER, math.ceil(devices / 2))
+        return max(min(self.settings.cohort_size or usual, devices), self.least_votes())
+
+    def most_rounds(self, devices: int) -> int:
+        return _MOST_ROUNDS
+
+    def least_ready(self) -> int:
+        return 0
+
+    def describe(self, batch: Batch, away: int) -> str:
+        phase, tally, least = batch.phase, batch.tally, self.least_votes()
+        titles = {"train": "Round {}'s buffer", "evaluate": "Round {}'s head"}
+        title, wanted = titles.get(phase.kind, phase.query.title), counted(phase.wanted, phase.query.noun)
+        told = f"{title.format(phase.round)} has {tally.accepted} of {wanted}, each from a different device."
+        if stale := sum(
+            turn.status == "accepted" and turn.staleness > 0 for turn in batch.ledger.turns(phase)
+        ):
+            told += f" Of those, {stale:,} came from an older head."
+        pending = f"{tally.pending:,} {'has' if tally.pending == 1 else 'have'}"
+        told += f" Devices are asked as they appear, and {pending} yet to answer."
+        if batch.left_s and phase.kind == "train" and (since := _buffer(phase).turn_from) < phase.round:
+            told += f" Those that trained in round {since} or later wait for others' turns."
+        if batch.left_s and least < phase.wanted:
+            told += f" In {batch.left_s:,.0f} s it makes do with {least} (patience_s)."
+        elif tally.accepted < least:
+            told += f" It waits for {least} however long that takes (min_updates, or else min_devices)."
+        return told
+
+    def why_waiting(self, run: Run, ledger: Ledger) -> str:
+        return f"Round {run.round + 1} starts as soon as a device is ready."
+
+    def span_s(self) -> float:
+        """Its deadline is the end of its patience."""
+        return self.settings.patience_s or _PATIENCE_DEADLINES * self.settings.deadline_s
+
+    def alarms(self, phase: Phase, in_hand: Sequence[Turn]) -> list[float]:
+        began = [phase.started_at, *(turn.issued_at for turn in in_hand)]
+        return [phase.deadline_at, *(at + self.settings.deadline_s for at in began)]
+
+    def parts(self, run: Run, phase: Phase) -> dict[str, Phase]:
+        return {kind: replace(phase, kind=kind, round=run.round_of(kind)) for kind in QUERIES}
+
+    def amended(self, phase: Phase, settings: Settings) -> Phase:
+        """A shorter patience or a smaller buffer holds at once."""
+        new = Buffered(settings)
+        if sooner_s := max(self.span_s() - new.span_s(), 0):
+            phase = replace(phase, settings=replace(phase.settings, patience_s=new.span_s()))
+        wanted = min(phase.wanted, new.cohort_size(_buffer(phase).members))
+        return replace(phase, wanted=wanted, deadline_at=phase.deadline_at - sooner_s)
+
+    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
+        """It waits for no one, and they may yet come back."""
+        return False
+
+    def least_votes(self) -> int:
+        """Silence means only absence here, so it has no vote."""
+        return aggregation_for(self.settings).least_updates()
+
+    def count_left_out(self, ledger: Ledger) -> int:
+        """Devices that are away now have their turn when they appear."""
+        return 0
+
+    def may_have_missed(self, phase: Phase, devices: int) -> bool:
+        return phase.invited < devices
+
+    def _opened(self, run: Run, kind: str, members: int, now: float) -> Run:
+        """A device trains once in as many rounds as half of the fleet takes to have a turn.
+
+        After a wake it is everyone's turn, or the news that woke the run might have to sit out.
+        """
+        size = self.cohort_size(members)
+        rounds_a_turn = max(min(members // (2 * size), _MOST_ROUNDS_A_TURN, self.settings.keep_rounds), 1)
+        buffer = Buffer(members, max(run.round + 2 - rounds_a_turn, run.period.after_round + 1))
+        phase = run.new_phase(kind, 0, size, now)
+        phase = replace(phase, settings=self.settings, deadline_at=now + self.span_s(), buffer=buffer)
+        state = ScheduleState(gathered=True, unjudged=run.schedule_state.unjudged)
+        return replace(run, phase=phase, schedule_state=state)
 
 
-def part_of(run: Run, phase: Phase, kind: TaskKind) -> Phase:
-    """The open phase's tasks of one kind. A validation belongs to the round that made its head."""
-    return replace(phase, kind=kind, round=run.round if kind == "evaluate" else run.round + 1)
-
-
-def _opened(run: Run, kind: TaskKind, settings: Settings, members: int, now: float) -> Run:
-    """A spell begins with everyone's turn, or the news that woke the run might have to sit out."""
-    number = run.round if kind == "evaluate" else run.round + 1
-    turn_from = max(run.round + 2 - sizes.rounds_a_turn(settings, members), run.spell.after_round + 1)
-    phase = Phase(
-        kind=kind,
-        round=number,
-        settings=settings,
-        invited=0,
-        wanted=sizes.buffer_size(settings, members),
-        started_at=now,
-        deadline_at=now + sizes.patience_s(settings),
-        buffer=Buffer(members, turn_from),
-    )
-    return replace(run, phase=phase, gathered=True, gathering_since=None)
-
-
-def _is_over(phase: Phase, tally: Tally, now: float) -> bool:
-    """Answers that cannot be used end it only by themselves, or one bad device could waste each good one."""
+def _buffer(phase: Phase) -> Buffer:
     assert phase.buffer
+    return phase.buffer
+
+
+def _unjudged(run: Run, is_unjudged: bool) -> Run:
+    return replace(run, schedule_state=replace(run.schedule_state, unjudged=is_unjudged))
+
+
+def _is_poll(phase: Phase) -> bool:
+    """Whether it comes before a round's training, as the survey does, and asks each device once."""
+    return phase.kind not in ("train", "evaluate")
+
+
+def _part(batch: Batch, kind: str) -> Phase:
+    return batch.phase.schedule.parts(batch.run, batch.phase)[kind]
+
+
+def _is_over(batch: Batch) -> bool:
+    """Answers that cannot be used end it only by themselves, or one bad device could waste each good one."""
+    phase, tally = batch.phase, batch.tally
     unusable = tally.refused
-    if phase.kind == "survey":
+    if _is_poll(phase):
         unusable += tally.declined
-        if tally.pending and now < phase.started_at + phase.settings.deadline_s:  # each adds to the findings
+        if tally.pending and batch.now < phase.started_at + phase.settings.deadline_s:  # each tells more
             return False
-    needed = aggregation_for(phase.settings).least_updates() if now >= phase.deadline_at else phase.wanted
-    has_heard_all = tally.accepted + unusable >= max(phase.buffer.members, phase.wanted)
+    needed = phase.wanted if batch.left_s else phase.aggregation.least_updates()
+    has_heard_all = tally.accepted + unusable >= max(_buffer(phase).members, phase.wanted)
     return max(tally.accepted, unusable) >= needed or has_heard_all
 
 
-def _ask(run: Run, phase: Phase, turns: Sequence[Turn], ledger: Ledger, now: float) -> Step | None:
+def _ask(batch: Batch) -> Step | None:
     """Give tasks to the devices that have appeared. Training goes on beside any survey but the first."""
-    asked: list[Asked] = []
-    if phase.kind == "survey":
-        room = survey.size(phase.settings, len(run.labels)) - sum(_counts(each, phase, now) for each in turns)
-        asked.append((phase, ledger.idle("survey", phase.round, room) if room > 0 else ()))
-        if run.tuning:
-            training = part_of(run, phase, "train")
-            asked += _to_train(run, training, ledger.turns(training), ledger, now)
-    elif phase.kind == "train":
-        asked += _to_train(run, phase, turns, ledger, now)
-    elif (room := _free_places(phase, turns, now)) > 0:
-        asked.append((phase, ledger.idle("evaluate", phase.round, room)))
-    asked = [(part, names) for part, names in asked if names]
-    if not asked:
-        return None
-    invited = phase.invited + sum(len(names) for _, names in asked)
-    return Step(replace(run, phase=replace(phase, invited=invited)), asked=asked)
+    run, phase, ledger, asked = batch.run, batch.phase, batch.ledger, []
+    if phase.kind != "train":
+        if _is_poll(phase):
+            taken = batch.tally.accepted + _count_busy(batch, ledger.turns(phase))
+            room = phase.query.size(phase.settings, len(run.labels)) - taken
+        else:
+            room = _free_places(batch, ledger.turns(phase))
+        asked.append(Invitation(phase, ledger.idle(phase.kind, phase.round, room) if room > 0 else ()))
+    if phase.kind == "train" or (_is_poll(phase) and run.tuning):
+        asked += _to_train(batch)
+    asked = [each for each in asked if each.devices]
+    invited = phase.invited + sum(len(each.devices) for each in asked)
+    return Step(replace(run, phase=replace(phase, invited=invited)), asked=asked) if asked else None
 
 
-def _to_train(run: Run, phase: Phase, turns: Sequence[Turn], ledger: Ledger, now: float) -> list[Asked]:
+def _to_train(batch: Batch) -> list[Invitation]:
     """Those who have had their turn are asked again only when the round is out of patience."""
-    assert phase.buffer
-    room, trainers = _free_places(phase, turns, now), []
-    if room > 0 and tally_of(turns).accepted < phase.wanted:
-        since = phase.round if now >= phase.deadline_at else phase.buffer.turn_from
-        trainers = ledger.idle("train", since, room)
-    if not run.unjudged:
-        return [(phase, trainers)]
-    validating = part_of(run, phase, "evaluate")
+    phase, ledger = _part(batch, "train"), batch.ledger
+    turns, trainers = ledger.turns(phase), []
+    room = _free_places(batch, turns)
+    if room > 0 and sum(turn.status == "accepted" for turn in turns) < phase.wanted:
+        trainers = ledger.idle("train", _buffer(phase).turn_from if batch.left_s else phase.round, room)
+    if not batch.run.schedule_state.unjudged:
+        return [Invitation(phase, trainers)]
+    validating = _part(batch, "evaluate")
     known = {turn.device for turn in ledger.turns(validating) if turn.status != "declined"}
     busy = [turn.device for turn in turns if turn.status == "pending"]
-    return [(validating, [name for name in (*busy, *trainers) if name not in known]), (phase, trainers)]
+    judges = [name for name in (*busy, *trainers) if name not in known]
+    return [Invitation(validating, judges), Invitation(phase, trainers)]
 
 
-def _free_places(phase: Phase, turns: Sequence[Turn], now: float) -> int:
+def _free_places(batch: Batch, turns: Sequence[Turn]) -> int:
+    return (batch.phase.settings.concurrency or 2 * batch.phase.wanted) - _count_busy(batch, turns)
+
+
+def _count_busy(batch: Batch, turns: Sequence[Turn]) -> int:
     """A task gives up its place after a deadline, since its device may have left. Its answer still counts."""
-    busy = sum(turn.status == "pending" and _counts(turn, phase, now) for turn in turns)
-    return (phase.settings.concurrency or 2 * phase.wanted) - busy
+    deadline_s = batch.phase.settings.deadline_s
+    return sum(turn.status == "pending" and batch.now < turn.issued_at + deadline_s for turn in turns)
 
 
-def _counts(turn: Turn, phase: Phase, now: float) -> bool:
-    if turn.status == "pending":
-        return now < turn.issued_at + phase.settings.deadline_s
-    return turn.status == "accepted"
-
-
-def _close_survey(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step:
+def _close_poll(batch: Batch) -> Step:
     """The round goes on as it began, since its buffer may hold updates already."""
-    members = ledger.members()
-    tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
-    run = replace(run, tuning=replace(tuning, devices=max(tuning.devices, members.heard)))
-    step = survey.close_survey(run, replace(phase, invited=tally.accepted), tally, ledger, now)
-    settings = replace(step.run.settings, schedule="buffered", codec=phase.settings.codec)
-    return changed(step, run=_opened(step.run, "train", settings, members.expected, now))
+    run, phase, members = batch.run, batch.phase, batch.ledger.members()
+    if phase.kind == "survey":  # it counts the devices that are ready now, which are few of the fleet
+        tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
+        run = replace(run, tuning=replace(tuning, devices=max(tuning.devices, members.heard)))
+    step = phase.aggregation.close(
+        replace(batch, run=run, phase=replace(phase, invited=batch.tally.accepted))
+    )
+    settings = replace(step.run.settings, schedule=phase.settings.schedule, codec=phase.settings.codec)
+    return replace(step, run=Buffered(settings)._opened(step.run, "train", members.expected, batch.now))
 
 
-def _judge(run: Run, phase: Phase, ledger: Ledger) -> Step:
-    """Silence means only absence here. So it has no vote, and too few votes decide nothing."""
-    validating = part_of(run, phase, "evaluate")
-    results, goes_on = ledger.validations(validating), phase.kind == "train"
-    if len(results) < aggregation_for(phase.settings).least_updates():
-        run = evaluation.after_round(run, None)
-    else:
-        wins_vote = evaluation.beats_rival(results, len(results))
-        run = evaluation.judged(run, Gain.of(results, len(results)), wins_vote, len(results), ledger)
-    if goes_on and run.tuning and run.tuning.last_round == run.round - run.first_round:
-        run = with_tuning(run, replace(run.tuning, last_round=phase.round - run.first_round))  # it is open
-    record = replace(ledger.record(run.round), validation=Validation.of(results))
-    return Step(replace(run, phase=phase if goes_on else None, unjudged=False), validating, record=record)
-
-
-def _close_training(run: Run, phase: Phase, turns: Sequence[Turn], ledger: Ledger, now: float) -> Step:
-    assert phase.buffer
-    step = close_training(run, replace(phase, invited=len(turns)), tally_of(turns), ledger, now)
-    assert step.record
-    has_moved, run, carried = step.run.head != run.head, step.run, []
-    is_last = run.done or resting.is_due(run) or run.settings.schedule != "buffered"
-    if has_moved and run.settings.evaluate_every and is_last:
-        run = _opened(replace(run, unjudged=True), "evaluate", phase.settings, phase.buffer.members, now)
-    elif has_moved and evaluation.is_due(run):
-        run = replace(run, unjudged=True)
-    else:
-        run = evaluation.after_round(run, None)
-    if not (is_last or resting.is_due(run)) and run.settings.codec == phase.settings.codec:
-        most = run.settings.max_staleness
-        carried = [turn.device for turn in turns if turn.status == "pending" and turn.staleness < most]
-    record = replace(step.record, invited=len(turns) - len(carried), late=step.record.late - len(carried))
-    return changed(step, run=run, record=record, carried=carried)
+def _judge(batch: Batch) -> Step:
+    """Close the validation that went on beside the open phase, or that was the whole of it."""
+    phase, validating = batch.phase, _part(batch, "evaluate")
+    tally = batch.ledger.tally(validating)
+    step = phase.aggregation.close(
+        replace(batch, phase=replace(validating, invited=tally.accepted), tally=tally)
+    )
+    run = _unjudged(step.run, False)
+    if phase.kind != "train":
+        return replace(step, run=run)
+    if run.tuning and run.tuning.last_round == run.round - run.first_round:  # the open round is run too
+        run = with_tuning(run, replace(run.tuning, last_round=phase.round - run.first_round))
+    return replace(step, run=replace(run, phase=phase))

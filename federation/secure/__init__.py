@@ -1,5 +1,5 @@
-"""Secure aggregation: Bonawitz et al. 2017, on the sparse graph of Bell et al. 2020. See docs/privacy.md.
+"""The inside of `aggregation.masked`: Bonawitz et al. 2017, on the sparse graph of Bell et al. 2020.
 
-A device's side of one sum is `participant.py`, and the coordinator's is `transcript.py`. `phases.py` makes
-those the phases of a round.
+A device's side of one sum is `participant.py`, which `masker.py` takes through its tasks. The coordinator's
+is `transcript.py`, which `phases.py` takes through a round's phases. See docs/privacy.md.
 """

@@ -8,16 +8,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Sum
-from ...protocol.tensors import is_start_of, pack, unpack
+from ...protocol.settings import Settings
+from ...protocol.tensors import Tensors, check_layout
+from ..answers import Figures, Part
+from ..kinds import query_for
 from .noise import LEAST_SPREAD, discrete_gaussian
-
-Figures = Mapping[str, np.ndarray | float]
 
 _LEAST_ROOM = 64
 """Smaller cohorts share one scale, so that their sums do not depend on who dropped out before the input."""
@@ -27,9 +28,8 @@ _TAIL = 12
 """The noise's length passes its usual one by so many spreads with a chance under 1e-31."""
 
 
-class Part(NamedTuple):
-    size: int
-    bound: float
+_SURVIVORS_WITH_NOISE = 2 / 3
+"""Each device's noise is sized for this share of the cohort, so a full one has 1.22 times what it needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,20 +98,22 @@ class Form:
             sums[name] = part * bound
         return sums
 
-    def spread_of(self, name: str, devices: int) -> float:
-        """The spread of the noise on each of a part's sums."""
-        return self._spread * math.sqrt(devices) / self._unit * self.parts[name].bound
+    def spreads(self, devices: int) -> dict[str, float]:
+        """By part, the spread of the noise on each of its sums."""
+        spread = self._spread * math.sqrt(devices) / self._unit
+        return {name: spread * part.bound for name, part in self.parts.items()}
 
-    def pack(self, masked: np.ndarray) -> bytes:
-        return pack({"masked": masked})
+    def words_of(self, answer: Tensors) -> np.ndarray:
+        check_layout(answer, {"masked": (self.word.name, (self.size,))})
+        return answer["masked"]
 
-    def is_cut_short(self, body: bytes) -> bool:
-        return is_start_of(body, self.pack(np.zeros(self.size, self.word)))
 
-    def unpack(self, body: bytes) -> np.ndarray:
-        found = unpack(body)
-        if {name: (each.dtype, each.shape) for name, each in found.items()} != {
-            "masked": (self.word, (self.size,))
-        }:
-            raise EdgewitError(f"it is not one tensor, masked, of {self.size:,} values of type {self.word}")
-        return found["masked"]
+def form_for(told: Sum, settings: Settings, head: Head) -> Form:
+    parts, is_wide = query_for(told.purpose).addends(settings, head)
+    return Form(parts, told, settings.dp_noise, is_wide)
+
+
+def least_of(cohort: int, least_updates: int, settings: Settings) -> int:
+    """The fewest inputs that a sum over this cohort may be opened with."""
+    share = _SURVIVORS_WITH_NOISE if settings.dp_noise else settings.quorum
+    return max(least_updates, math.ceil(cohort * share - 1e-9))

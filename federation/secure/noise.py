@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..aggregation.private import uniform
+from ..privacy import uniform
 
 LEAST_SPREAD = 16.0
 """From here up, a sum of discrete Gaussians is as private as one, to within a double's precision.

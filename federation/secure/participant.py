@@ -10,10 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...protocol.messages import Brief, Keys, Sum, Task
+from ...protocol.messages import Brief, Sum, Task
 from . import shamir
 from .graph import MOST_HOLDERS, holders_for, threshold_for
 from .masks import KEY_BYTES, KEYS_BYTES, SEALED_BYTES, SecretKey, SumError, expand, pieces, seal, unseal
+from .stages import Keys
 
 
 def context_of(task: Task) -> bytes:
@@ -86,9 +87,9 @@ class Participant:
             for place, shares in self._held.items()
         )
 
-    def check_context(self, context: bytes) -> None:
-        if context != self._context:
-            raise SumError("its terms have changed since the shares were sealed")
+    def may_mask(self, context: bytes) -> bool:
+        """Whether it is worth working out an input."""
+        return self._next_step == "mask" and context == self._context
 
     def _begin(self, step: str) -> None:
         expected, self._next_step = self._next_step, ""
@@ -96,7 +97,8 @@ class Participant:
             raise SumError(f"the device was asked to {step} out of turn, or for a second time")
 
     def _check(self, context: bytes, brief: Brief, places: Sequence[int], allowed: Sequence[int]) -> None:
-        self.check_context(context)
+        if context != self._context:
+            raise SumError("its terms have changed since the shares were sealed")
         if len(set(places) & set(allowed)) != len(places):
             raise SumError("it names a holder twice, or one that is not there")
         if self._holders.index(self.keys.public) not in places:

@@ -1,127 +1,166 @@
 """A sum as four phases of a round: "keys", "shares", the masked inputs, and "unmask".
 
-The third has the kind of the sum's purpose. Each closes by opening the next, or by dropping the sum.
+The third has the kind of the sum's query. Each closes by opening the next, or by dropping the sum.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace as changed
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ...protocol.messages import Brief, Keys, TaskKind
-from ..aggregation.secure import SecureAggregation
-from ..ledger import Ledger, Step, Tally
-from ..run import Phase, Run, with_sums
-from ..schedules.synchronous import is_over
-from ..tuning import survey
-from .closing import conclude
-from .inputs import form_for
-from .retries import dropped, patient
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import Brief, Task
+from ..answers import Sums
+from ..ledger import Batch, Ending, Invitation, Step
+from ..queries.interface import Cohort
+from ..run import Phase, with_aggregation_state
+from .forms import Form, form_for, least_of
+from .retries import dropped, named, patient
+from .stages import Keys, by_device
 from .transcript import Transcript, seatable
 
 _ENOUGH_TO_TRY = 2 / 3
 """Once this share has answered "unmask", a sum that can be opened does not wait for the rest."""
 
 
-def close_if_due(run: Run, phase: Phase, tally: Tally, ledger: Ledger, now: float) -> Step | None:
-    is_due = is_over(phase, tally, now)
-    if phase.kind == "unmask":
-        may_try = is_due or tally.accepted >= _ENOUGH_TO_TRY * phase.invited
-        return _close_unmasking(run, phase, is_due, ledger, now) if may_try else None
-    close = {"keys": _close_keys, "shares": _close_shares}.get(phase.kind, _close_inputs)
-    return close(run, phase, ledger, now) if is_due else None
+def close(batch: Batch) -> Step:
+    closers = {"keys": _close_keys, "shares": _close_shares, "unmask": _close_unmasking}
+    return closers.get(batch.phase.kind, _close_inputs)(batch)
 
 
-def _close_keys(run: Run, phase: Phase, ledger: Ledger, now: float) -> Step:
-    offers = {name: msgspec.json.decode(body, type=Keys) for name, body in ledger.answers(phase).items()}
-    offers = seatable(offers)
-    if step := _for_want_of_devices(run, phase, len(offers), ledger, now):
+def open_early(batch: Batch) -> Step | None:
+    may_try = batch.phase.kind == "unmask" and batch.tally.accepted >= _ENOUGH_TO_TRY * batch.phase.invited
+    return _opened(batch) if may_try else None
+
+
+def without_cryptography(batch: Batch, cohort: Cohort, task: Task) -> Step:
+    """Close a simulated phase with the same sum, added up unmasked, and all its noise drawn at once."""
+    phase, query = batch.phase, batch.phase.query
+    if phase.kind == "keys":
+        names = tuple(query.willing(cohort))
+        if step := _for_want_of_devices(batch, len(names)):
+            return step
+        following = replace(_with_cohort(phase, len(names), 0), kind=query.kind)
+        step = Step(replace(batch.run, phase=following), Ending(phase), [Invitation(following, names)])
+        return _charged(step, names, batch)
+    form = _form(batch)
+    total = np.zeros(form.size, form.word)
+    for _, figures in query.figures(cohort, task):
+        total += form.encode(figures)
+    return _conclude(batch, phase.invited, cohort.names, form.noised(total, len(cohort.names)))
+
+
+def _close_keys(batch: Batch) -> Step:
+    offers = seatable({name: Keys.parse(data) for name, data in _bytes_of(batch).items()})
+    if step := _for_want_of_devices(batch, len(offers)):
         return step
-    transcript = Transcript.of(offers, phase.invited)
-    seated = _with_cohort(phase, len(offers), transcript.floor)
-    return _then(run, seated, "shares", transcript, transcript.briefs_for_sharing(), now)
+    transcript = Transcript.of(offers, batch.phase.invited)
+    seated = _with_cohort(batch.phase, len(offers), transcript.floor)
+    return _then(batch, replace(seated, kind="shares"), transcript, transcript.briefs_for_sharing())
 
 
-def _for_want_of_devices(run: Run, phase: Phase, offered: int, ledger: Ledger, now: float) -> Step | None:
+def _for_want_of_devices(batch: Batch, offered: int) -> Step | None:
+    phase = batch.phase
     assert phase.sum
     if offered >= phase.sum.least:
         return None
-    if phase.sum.purpose == "survey" and run.label_means:  # too few have new examples, which is no fault
-        return survey.conclude(with_sums(run, retry=None), phase, None, ledger)
-    return dropped(run, phase, f"it needs {phase.sum.least} devices, and fewer could take part", ledger, now)
+    if phase.query.is_dispensable(batch.run):  # too few have new examples, which is no fault
+        run = with_aggregation_state(batch.run, retry=None)
+        return phase.query.conclude_sums(replace(batch, run=run), Sums())
+    return dropped(batch, f"it needs {phase.sum.least} devices, and fewer could take part")
 
 
 def _with_cohort(phase: Phase, cohort: int, floor: int) -> Phase:
     assert phase.sum
-    least = max(SecureAggregation(phase.settings).least_of(cohort), floor)
+    least = least_of(cohort, max(phase.aggregation.least_updates(), floor), phase.settings)
     return replace(phase, sum=replace(phase.sum, cohort=cohort, least=least))
 
 
-def _close_shares(run: Run, phase: Phase, ledger: Ledger, now: float) -> Step:
+def _close_shares(batch: Batch) -> Step:
+    phase, sealed = batch.phase, _bytes_of(batch)
     assert phase.sum
-    sealed = ledger.answers(phase)
-    transcript = ledger.transcript().with_shares(sealed)
+    transcript = _transcript(batch).with_shares(sealed)
     if not transcript.could_open(transcript.shared, phase.sum.least):
-        return dropped(run, phase, _too_few(phase, transcript.shared, "shares"), ledger, now)
-    run, charged = _charged(run, transcript.shared, ledger)
-    slower = replace(phase, settings=patient(phase.settings, run))
-    step = _then(run, slower, phase.sum.purpose, transcript, transcript.briefs_for_masking(sealed), now)
-    return changed(step, charged=charged)
+        return _too_few(batch, len(transcript.shared), "shares")
+    settings = patient(phase.settings, batch.run.aggregation_state.retry)
+    following = replace(phase, kind=phase.purpose, settings=settings)
+    step = _then(batch, following, transcript, transcript.briefs_for_masking(sealed))
+    return _charged(step, transcript.shared, batch)
 
 
-def _charged(run: Run, devices: tuple[str, ...], ledger: Ledger) -> tuple[Run, tuple[str, ...]]:
+def _charged(step: Step, devices: Sequence[str], batch: Batch) -> Step:
     """A noisy sum counts from when its inputs are asked for, since each device counts it on sending one."""
-    if not run.settings.dp_noise:
-        return run, ()
-    charges = ledger.noisy_sums()
-    most = max(run.sums.most, *(charges.get(name, 0) + 1 for name in devices))
-    return with_sums(run, noisy=run.sums.noisy + 1, most=most), devices
-
-
-def _close_inputs(run: Run, phase: Phase, ledger: Ledger, now: float) -> Step:
-    assert phase.sum
-    transcript, bodies = ledger.transcript(), ledger.answers(phase)
-    present = tuple(name for name in transcript.shared if name in bodies)
-    if not transcript.could_open(present, phase.sum.least):
-        return dropped(run, phase, _too_few(phase, present, "inputs"), ledger, now)
-    form = form_for(phase.sum, phase.settings, ledger.head(run.head))
-    total = np.zeros(form.size, form.word)
-    for name in present:
-        total += form.unpack(bodies[name])
-    transcript = replace(transcript, present=present, total=total.tobytes())
-    return _then(run, phase, "unmask", transcript, transcript.briefs_for_unmasking(), now)
-
-
-def _close_unmasking(run: Run, phase: Phase, is_due: bool, ledger: Ledger, now: float) -> Step | None:
-    assert phase.sum
-    transcript, revealed = ledger.transcript(), ledger.answers(phase)
-    if transcript.can_open(revealed):
-        total = transcript.opened(revealed, form_for(phase.sum, phase.settings, ledger.head(run.head)).word)
-        return conclude(run, phase, transcript.asked, transcript.present, total, ledger, now)
-    return (
-        dropped(run, phase, _too_few(phase, tuple(revealed), "last shares"), ledger, now) if is_due else None
+    if not step.run.settings.dp_noise:
+        return step
+    charges, state = batch.ledger.noisy_sums(), step.run.aggregation_state
+    most = max(state.most, *(charges.get(name, 0) + 1 for name in devices))
+    return replace(
+        step, run=with_aggregation_state(step.run, noisy=state.noisy + 1, most=most), charged=devices
     )
 
 
-def _too_few(phase: Phase, answered: tuple[str, ...], what: str) -> str:
+def _close_inputs(batch: Batch) -> Step:
+    phase, transcript, form = batch.phase, _transcript(batch), _form(batch)
     assert phase.sum
-    return f"only {len(answered)} of its {phase.sum.cohort} devices sent their {what}"
+    inputs = {answer.device: answer.tensors for answer in batch.ledger.answers(phase)}
+    present = tuple(name for name in transcript.shared if name in inputs)
+    if not transcript.could_open(present, phase.sum.least):
+        return _too_few(batch, len(present), "inputs")
+    total = np.zeros(form.size, form.word)
+    for name in present:
+        total += form.words_of(inputs[name])
+    transcript = replace(transcript, present=present, total=total.tobytes())
+    return _then(batch, replace(phase, kind="unmask"), transcript, transcript.briefs_for_unmasking())
 
 
-def _then(
-    run: Run, phase: Phase, kind: TaskKind, transcript: Transcript, briefs: Mapping[str, Brief], now: float
-) -> Step:
-    count, deadline_at = len(briefs), now + phase.settings.deadline_s
-    following = replace(phase, kind=kind, invited=count, wanted=count, deadline_at=deadline_at)
-    return Step(replace(run, phase=following), phase, list(briefs), briefs=briefs, transcript=transcript)
+def _close_unmasking(batch: Batch) -> Step:
+    return _opened(batch) or _too_few(batch, batch.tally.accepted, "last shares")
 
 
-def skip_to_inputs(run: Run, phase: Phase, names: tuple[str, ...], ledger: Ledger, now: float) -> Step:
-    """For a simulation without cryptography, which then adds the inputs up itself and calls `conclude`."""
-    if step := _for_want_of_devices(run, phase, len(names), ledger, now):
-        return step
-    run, charged = _charged(run, names, ledger)
-    following = replace(_with_cohort(phase, len(names), 0), kind=phase.purpose)
-    return Step(replace(run, phase=following), phase, names, charged=charged)
+def _opened(batch: Batch) -> Step | None:
+    transcript, revealed = _transcript(batch), _bytes_of(batch)
+    if not transcript.can_open(revealed):
+        return None
+    return _conclude(
+        batch, transcript.asked, transcript.present, transcript.opened(revealed, _form(batch).word)
+    )
+
+
+def _conclude(batch: Batch, asked: int, present: Sequence[str], total: np.ndarray) -> Step:
+    """A sum that is opened and cannot be used is not tried again, since a second would be much like it."""
+    form, phase, note = _form(batch), replace(batch.phase, invited=asked), ""
+    try:
+        sums = Sums(present, form.decode(total, len(present)), form.spreads(len(present)))
+    except EdgewitError as error:
+        sums, note = Sums(present), f"{named(phase)} was not used, because {error}."
+    batch = replace(batch, run=with_aggregation_state(batch.run, retry=None), phase=phase)
+    step = phase.query.conclude_sums(batch, sums)
+    return replace(step, note=note or step.note)
+
+
+def _then(batch: Batch, phase: Phase, transcript: Transcript, briefs: Mapping[str, Brief]) -> Step:
+    count = len(briefs)
+    phase = replace(phase, invited=count, wanted=count, deadline_at=batch.now + phase.settings.deadline_s)
+    ending = Ending(batch.phase, transcript=msgspec.msgpack.encode(transcript))
+    return Step(
+        replace(batch.run, phase=phase), ending, [Invitation(phase, list(briefs), briefs, afresh=True)]
+    )
+
+
+def _too_few(batch: Batch, answered: int, what: str) -> Step:
+    assert batch.phase.sum
+    return dropped(batch, f"only {answered} of its {batch.phase.sum.cohort} devices sent their {what}")
+
+
+def _bytes_of(batch: Batch) -> dict[str, bytes]:
+    return by_device(batch.phase.kind, batch.ledger.answers(batch.phase))
+
+
+def _transcript(batch: Batch) -> Transcript:
+    return msgspec.msgpack.decode(batch.ledger.transcript(), type=Transcript)
+
+
+def _form(batch: Batch) -> Form:
+    assert batch.phase.sum
+    return form_for(batch.phase.sum, batch.phase.settings, batch.ledger.head(batch.run.head))

@@ -17,9 +17,12 @@ def is_repeat(head: Head, round: int, settings: Settings) -> bool:
     return settings.secure_aggregation and not settings.dp_noise and head.round < round - 1
 
 
-def draws_of(secret: str, round: int) -> np.random.Generator:
-    """What only the holder of a device's secret can draw again."""
-    return np.random.default_rng(list(hashlib.sha256(f"{secret} {round}".encode()).digest()))
+def drawn_for(head: Head, round: int, settings: Settings, shard: Shard, secret: str) -> Shard:
+    """The examples to train on. Only the holder of the device's `secret` could draw the same again."""
+    if not is_repeat(head, round, settings):
+        return shard
+    seed = hashlib.sha256(f"{secret} {round}".encode()).digest()
+    return redrawn(shard, np.random.default_rng(list(seed)))
 
 
 def redrawn(shard: Shard, random: np.random.Generator) -> Shard:

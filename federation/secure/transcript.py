@@ -1,7 +1,6 @@
 """The coordinator's side of one sum: what it has gathered, what it tells each device, and the opening."""
 
 import hashlib
-import os
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,18 +9,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ...protocol.messages import Brief, Keys
+from ...protocol.messages import Brief
 from . import shamir
 from .graph import Graph
-from .masks import KEY_BYTES, KEYS_BYTES, SEALED_BYTES, SecretKey, SumError, expand, pieces
-
-
-def check_keys(keys: Keys) -> None:
-    """Raise unless its neighbours could use them."""
-    if len(keys.public) != KEYS_BYTES:
-        raise SumError(f"a device's keys are {KEYS_BYTES} bytes")
-    for public in pieces(keys.public, KEY_BYTES):
-        SecretKey(os.urandom(KEY_BYTES)).agree(public)
+from .masks import KEY_BYTES, SEALED_BYTES, SecretKey, expand, pieces
+from .stages import Keys
 
 
 def seatable(offers: Mapping[str, Keys]) -> dict[str, Keys]:

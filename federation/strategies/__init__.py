@@ -5,6 +5,7 @@ coordinator nor a config file can make a machine run code that its owner has not
 """
 
 import inspect
+from collections.abc import Collection
 from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -12,8 +13,9 @@ from pathlib import Path
 import msgspec
 
 from ...protocol.errors import EdgewitError
+from ...protocol.messages import as_line
 from ...protocol.settings import Settings, as_number, parse_assignments
-from .calls import METHODS, overrides
+from .calls import METHODS, has_device_half, overrides
 from .fedadam import FedAdam
 from .fedavg import FedAvg
 from .fedavgm import FedAvgM
@@ -34,6 +36,29 @@ BUILT_IN: dict[str, type[Strategy]] = {
 def available() -> list[str]:
     """The names of the strategies on this machine. None of their code is run."""
     return sorted({*BUILT_IN, *_installed()})
+
+
+def installed() -> tuple[str, ...]:
+    """Those that are not built in, as a device declares them."""
+    return tuple(as_line(name, 64) for name in available() if name not in BUILT_IN)[:100]
+
+
+def why_unable(settings: Settings, declared: Collection[str]) -> str:
+    """Why a device that has these installed cannot take part in rounds with these settings, or nothing."""
+    name = settings.strategy
+    if name in BUILT_IN or name in declared or not has_device_half(strategy_for(settings)):
+        return ""
+    return (
+        f"It cannot take part without the strategy {name}. "
+        "On the device, install that strategy's package, then restart the agent."
+    )
+
+
+def settings_for_device(settings: Settings, declared: Collection[str]) -> Settings:
+    """To a device that lacks it, a strategy that has no device half is FedAvg."""
+    if settings.strategy in BUILT_IN or settings.strategy in declared:
+        return settings
+    return msgspec.structs.replace(settings, strategy="fedavg", strategy_options="")
 
 
 @lru_cache(maxsize=8)

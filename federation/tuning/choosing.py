@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ...protocol.settings import Settings
+from ...protocol.settings import Settings, starting_values
 from ...protocol.tensors import flatten
-from ..aggregation.plain import Update
-from ..schedules.sizes import buffer_size
+from ..answers import Update
+from ..kinds import schedule_for
 from ..strategies import strategy_for
 from ..strategies.calls import has_device_half
 from .state import Findings, Tuning
@@ -32,11 +32,9 @@ _REACH_A_LABEL, _MOST_NOISE = 0.6, 0.1
 """In a private run they bound clip_norm times the root of the rounds, which is what the noise adds up to."""
 
 _STEP_A_NORM = 0.3
-MOST_ROUNDS, _MOST_SAMPLED_ROUNDS = 40, 60
-_MOST_BUFFERED_ROUNDS = 120
-"""Devices that keep the same hours fill the same buffers, which is noisier than a cohort that is drawn."""
-
+MOST_ROUNDS = 40
 _SLOWDOWN = 0.3
+_USUAL_CLIP = starting_values()["clip_norm"]
 _LEAST_CLIP = 0.06
 """So that devices which send next to nothing cannot freeze the head."""
 
@@ -73,20 +71,12 @@ def tuned(settings: Settings, tuning: Tuning | None) -> Settings:
 
 
 def most_rounds(settings: Settings, tuning: Tuning | None) -> int:
-    if tuning and settings.schedule == "buffered":
-        return _MOST_BUFFERED_ROUNDS
-    return _MOST_SAMPLED_ROUNDS if tuning and 0 < settings.cohort_size < tuning.devices else MOST_ROUNDS
-
-
-def _cohort(settings: Settings, devices: int) -> int:
-    if settings.schedule == "buffered":
-        return buffer_size(settings, devices)
-    return min(settings.cohort_size or devices, devices)
+    return schedule_for(settings).most_rounds(tuning.devices) if tuning else MOST_ROUNDS
 
 
 def _under_noise(settings: Settings, tuning: Tuning) -> Settings:
     """From public figures alone. Deltas are made long enough to be clipped, so none is lost in the noise."""
-    cohort = _cohort(settings, tuning.devices)
+    cohort = schedule_for(settings).cohort_size(tuning.devices)
     reach = min(_REACH_A_LABEL * tuning.labels**0.55, _MOST_NOISE * cohort / settings.dp_noise)
     norm = reach / math.sqrt(settings.rounds or MOST_ROUNDS)
     if not is_automatic(settings, "learning_rate"):
@@ -148,7 +138,7 @@ def may_cut_decay(settings: Settings) -> bool:
 
 def _step(settings: Settings, found: Findings, devices: int, weight: float) -> float:
     squared_length = found.width * (found.signal + found.noise + (0 if settings.centring else found.offset))
-    cohort = np.clip(_cohort(settings, devices), 3, 100)
+    cohort = np.clip(schedule_for(settings).cohort_size(devices), 3, 100)
     stable = (
         _STABLE_STEP * (cohort / 10) ** 0.4 * min(settings.batch_size / 32, 1) / (squared_length * weight)
     )
@@ -166,7 +156,7 @@ def with_clipping(tuning: Tuning, updates: Sequence[Update], burden: float) -> T
     norm = 3 * statistics.median_low(norms)
     if len(norms) > 2:
         norm = min(norm, 1.5 * norms[-2])
-    norm = max(norm * burden, min(_LEAST_CLIP * burden**2, Settings().clip_norm))
+    norm = max(norm * burden, min(_LEAST_CLIP * burden**2, _USUAL_CLIP))
     return replace(tuning, clip_norm=min(_rounded(norm), 1e6))
 
 

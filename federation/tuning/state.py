@@ -2,6 +2,9 @@
 
 import msgspec
 
+GROWTH = 1.25
+"""A fleet, or the examples of a label, that has grown by this factor is no longer what was surveyed."""
+
 
 class Findings(msgspec.Struct, frozen=True, kw_only=True):
     """What a survey showed. Variances are means over the features.

@@ -10,7 +10,7 @@ from edgewit.models.shard import is_validation
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.seeds import generator, stable_hash
-from edgewit.protocol.tensors import decode_delta, encode_delta, flatten, pack, unpack
+from edgewit.protocol.tensors import check_delta, encoded, flatten, pack, unpack
 
 HEAD = Head.blank(["no", "sí", "😀" * 64], "features", 5, rank=2)
 
@@ -102,14 +102,14 @@ def test_a_delta_is_encoded_byte_for_byte(js, codec, size):
     delta = {name: (size * random.normal(size=shape)).astype(np.float32) for name, shape in shapes.items()}
     body, flat = js(
         """async ({ load, delta, codec }) => {
-          const { encodeDelta, flatten } = await load("protocol/tensors.js");
+          const { encoded, flatten, pack } = await load("protocol/tensors.js");
           const { generator } = await load("protocol/seeds.js");
-          return [encodeDelta(delta, codec, generator("rounding", 3)), flatten(delta)];
+          return [pack(encoded(delta, codec, generator("rounding", 3))), flatten(delta)];
         }""",
         delta=crossing(delta),
         codec=codec,
     )
-    assert body == encode_delta(delta, codec, generator("rounding", 3))
+    assert body == pack(encoded(delta, codec, generator("rounding", 3)))
     np.testing.assert_array_equal(flat, flatten(delta))
 
 
@@ -119,12 +119,13 @@ def test_int8_does_not_hide_that_a_delta_has_diverged(js, value):
     body = js(
         """async ({ load, delta }) => {
           const { generator } = await load("protocol/seeds.js");
-          return (await load("protocol/tensors.js")).encodeDelta(delta, "int8", generator("rounding", 3));
+          const { encoded, pack } = await load("protocol/tensors.js");
+          return pack(encoded(delta, "int8", generator("rounding", 3)));
         }""",
         delta=crossing(delta),
     )
     with pytest.raises(EdgewitError, match="NaN or infinity"):
-        decode_delta(body, "int8", delta)
+        check_delta(unpack(body), "int8", delta)
 
 
 def test_damaged_tensors_are_refused_when_python_refuses_them(js):
@@ -190,9 +191,10 @@ def test_label_means_are_pythons(js):
     means = LabelMeans.of([features], labels, HEAD)
     packed, centre = js(
         """async ({ load, bytes, features, labels, theirs }) => {
-          const { meansOf, packMeans, parseMeans, centreOf } = await load("models/survey.js");
+          const { meansOf, tensorsOf, parseMeans, centreOf } = await load("models/survey.js");
           const head = (await load("models/head.js")).parseHead(bytes);
-          const ours = packMeans(meansOf({ features, labels }, head), head);
+          const { pack } = await load("protocol/tensors.js");
+          const ours = pack(tensorsOf(meansOf({ features, labels }, head), head));
           return [ours, centreOf(parseMeans(theirs, head))];
         }""",
         bytes=HEAD.data,

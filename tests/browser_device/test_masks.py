@@ -1,21 +1,28 @@
 """Browser and Python devices in one secure sum: the same inputs, the same masks and the same refusals."""
 
+from types import SimpleNamespace
+
 import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import asdict, replace
 
+from edgewit.federation.answers import Update
+from edgewit.federation.kinds import query_for
+from edgewit.federation.queries.interface import Examples
 from edgewit.federation.secure import shamir
 from edgewit.federation.secure.budget import epsilon_of, rho_of
-from edgewit.federation.secure.inputs import form_for, survey_input, training_input, validation_input
+from edgewit.federation.secure.forms import form_for
 from edgewit.federation.secure.masks import SEALED_BYTES, SumError
 from edgewit.federation.secure.participant import Participant, context_of
 from edgewit.federation.secure.repeats import is_repeat
+from edgewit.federation.secure.stages import Keys
 from edgewit.federation.secure.transcript import Transcript
 from edgewit.models.head import Head
-from edgewit.models.survey import LabelMeans
-from edgewit.protocol.messages import Keys, Metrics, Sum, Task
+from edgewit.models.shard import Shard
+from edgewit.protocol.messages import Metrics, Sum, Task
 from edgewit.protocol.settings import _PRIVATE, Settings
+from edgewit.protocol.tensors import pack
 from tests.secure.test_protocol import STAYS, OneSum, first_of
 
 HEAD = Head.blank(("a", "b", "c"), "0" * 64, 5)
@@ -143,7 +150,7 @@ def test_it_refuses_each_lie_as_python_does_and_takes_no_step_after_one(js):
 
 @pytest.mark.parametrize("rival", [None, "3" * 64])
 def test_the_context_is_the_same(js, rival):
-    settings, told = Settings(clip_norm=0.3, learning_rate=0.07), Sum(9, "train", 12, 7)
+    settings, told = Settings(automatic="none", clip_norm=0.3, learning_rate=0.07), Sum(9, "train", 12, 7)
     task = Task("0" * 32, "shares", "1" * 32, 4, "0" * 64, "2" * 64, settings, rival, sum=told)
     call = "async ({ load, task }) => (await load('federation/secure/participant.js')).contextOf(task)"
     assert js(call, task=asdict(task) | {"settings": asdict(settings), "sum": asdict(told)}) == context_of(
@@ -159,32 +166,58 @@ def test_a_threshold_of_shares_gives_the_secret_and_one_fewer_does_not(js):
     assert shamir.combine(points[1:], [shares[point - 1] for point in points[1:]]) != secret
 
 
-_INPUTS = """async ({ load, sum, settings, head, maker, cases }) => {
-  const inputs = await load("federation/secure/inputs.js"), form = inputs.formFor(sum, settings, head);
-  return cases.map((given) => {
-    const words = form.encode(inputs[maker](...given, settings));
-    return [form.pack(words), form.pack(form.noised(words))];
-  });
+_INPUTS = """async ({ load, task, head, cases }) => {
+  const query = (await load("federation/queries/all.js")).QUERIES[task.kind];
+  const [{ Form }, { pack }] = [await load("federation/secure/forms.js"), await load("protocol/tensors.js")];
+  const { parts, isWide } = query.addends(task.settings, head);
+  const form = new Form(parts, task.sum, task.settings.dp_noise, isWide);
+  return Promise.all(cases.map(async (given) => {
+    const own = { name: "d", head: () => head, noteSurveyed() {} };
+    own.examples = own.train = own.validate = () => given;
+    const words = form.encode(await query.figures(own, task));
+    return [words, form.noised(words), pack((await query.answer(own, task)).tensors)];
+  }));
 }"""
 
 
-def cases_for(purpose, settings):
-    """The JavaScript's function, and for each case its arguments and Python's figures."""
+def inputs_in(js, task, head, cases):
+    """For each case, the browser's words before and after its noise, and its answer without a sum."""
+    told = asdict(task) | {"settings": asdict(task.settings), "sum": asdict(task.sum)}
+    plain = {"labels": head.labels, "width": head.width, "tensors": tensors_of(head.tensors)}
+    return js(_INPUTS, task=told, head=plain, cases=cases)
+
+
+def task_for(told, settings):
+    return Task("0" * 32, told.purpose, "1" * 32, 4, "0" * 64, "2" * 64, settings, sum=told)
+
+
+def cases_for(purpose):
+    """For each case, what a device has to answer with, in JavaScript and in Python."""
     random = np.random.default_rng(0)
     if purpose == "survey":
-        means = LabelMeans(random.normal(size=(3, 5)).astype(np.float32), np.array([0.25, 0, 0.75]), 1.5)
-        plain = {"means": means.means, "shares": means.shares, "power": means.power}
-        counts = ((7, True), (10**6, False))
-        return "surveyInput", [([n, plain, new], survey_input(n, means, new, settings)) for n, new in counts]
+        features, labels = random.normal(size=(7, 5)).astype(np.float32), np.array([0, 2, 2, 0, 2, 2, 2])
+        shard, plain = (
+            Shard("d", np.arange(7), labels, np.zeros(7, bool)),
+            {"features": list(features), "labels": labels.tolist()},
+        )
+        return [
+            ({"shard": plain, "isFirst": new}, Examples("d", shard, [features], new)) for new in (True, False)
+        ]
     if purpose == "evaluate":
         scores = [Metrics(17, 0.6, 50, 25.0, 70, rival) for rival in (None, 0.0, 0.5, 0.7)]
-        cases = [([asdict(each)], validation_input(each)) for each in scores]
-        return "validationInput", [*cases, ([None], {})]
+        return [(each and asdict(each), ("d", each)) for each in [*scores, None]]
     deltas = [
         (count, {name: (size * random.normal(size=t.shape)).astype("f4") for name, t in HEAD.tensors.items()})
         for count, size in ((1, 0), (3, 1e-3), (100, 1), (10**6, 2500), (5, 1e6), (5, np.nan))
     ]
-    return "trainingInput", [([n, tensors_of(d)], training_input(n, d, settings)) for n, d in deltas]
+    return [({"examples": n, "delta": tensors_of(d)}, Update("d", n, d)) for n, d in deltas]
+
+
+def cohort_with(given):
+    def own(**_):
+        return [given]
+
+    return SimpleNamespace(head=HEAD, note_surveyed=list, examples=own, train=own, validate=own)
 
 
 @pytest.mark.parametrize("purpose", ["survey", "train", "evaluate"])
@@ -192,34 +225,35 @@ def cases_for(purpose, settings):
     ("cohort", "changes"),
     [
         (5, {"weighting": "uniform"}),
-        (100, {"weighting": "examples"}),
+        (100, {"weighting": "examples", "max_examples": 5}),
         (5000, {"weighting": "uniform"}),
         (90, NOISY),
     ],
 )
-def test_inputs_are_the_same_words(js, purpose, cohort, changes):
-    told, settings = Sum(1, purpose, cohort, cohort - 2), Settings(clip_norm=0.5, **changes)
-    form, (maker, cases) = form_for(told, settings, HEAD), cases_for(purpose, settings)
-    head = {"labels": HEAD.labels, "width": HEAD.width, "tensors": tensors_of(HEAD.tensors)}
-    given = {"sum": asdict(told), "settings": asdict(settings), "head": head, "maker": maker}
-    found = js(_INPUTS, **given, cases=[arguments for arguments, _ in cases])
-    for (body, noised), (_, figures) in zip(found, cases, strict=True):
+def test_each_query_gives_the_same_answer_and_the_same_words(js, purpose, cohort, changes):
+    told, settings = Sum(1, purpose, cohort, cohort - 2), Settings(automatic="none", clip_norm=0.5, **changes)
+    task, query, cases = task_for(told, settings), query_for(purpose), cases_for(purpose)
+    form, found = form_for(told, settings, HEAD), inputs_in(js, task, HEAD, [plain for plain, _ in cases])
+    for (words, noised, body), (_, given) in zip(found, cases, strict=True):
+        [answer], [(_, figures)] = (
+            query.answers(cohort_with(given), task),
+            query.figures(cohort_with(given), task),
+        )
+        assert body == pack(answer.tensors)
         signed = f"<i{form.word.itemsize}"
         # A double has fewer bits than a wide word, and the centre is rounded to a float32.
-        theirs, ours = form.unpack(body).view(signed), form.encode(figures).view(signed)
+        theirs, ours = form.words_of({"masked": words}).view(signed), form.encode(figures).view(signed)
         np.testing.assert_allclose(theirs, ours, rtol=1e-6 if purpose == "survey" else 1e-14, atol=1)
-        assert body == form.pack(form.unpack(body))
-        assert form.unpack(noised)[-1] == 1
-        assert (noised != body) == bool(form.noise)
+        assert noised[-1] == 1
+        assert (noised != words).any() == bool(form.noise)
 
 
 def test_a_device_adds_its_share_of_gaussian_noise(js):
-    told, settings = Sum(1, "train", 90, 60), Settings(clip_norm=0.5, **NOISY)
+    told, settings = Sum(1, "train", 90, 60), Settings(automatic="none", clip_norm=0.5, **NOISY)
     head = Head.blank(("a", "b"), "0" * 64, 20_000)
     form, tensors = form_for(told, settings, head), tensors_of(head.tensors)
-    given = {"sum": asdict(told), "settings": asdict(settings), "maker": "trainingInput"}
-    [[_, body]] = js(_INPUTS, **given, head={"labels": head.labels, "tensors": tensors}, cases=[[1, tensors]])
-    noise = form.decode(form.unpack(body), 1)["delta"] / (2.0 * 0.5 / 60**0.5)
+    [[_, noised, _]] = inputs_in(js, task_for(told, settings), head, [{"examples": 1, "delta": tensors}])
+    noise = form.decode(noised, 1)["delta"] / (2.0 * 0.5 / 60**0.5)
     # Each bound is over six standard errors wide.
     assert [noise.mean(), noise.std(), np.mean(abs(noise) < 1)] == pytest.approx([0, 1, 0.6827], abs=0.032)
     assert np.mean(noise**4) == pytest.approx(3, abs=0.35)
@@ -242,8 +276,10 @@ def test_the_budget_is_the_same(js):
 
 
 def test_examples_are_drawn_afresh_for_the_same_rounds_by_a_poisson_bootstrap_of_the_secret(js):
-    secure = Settings(secure_aggregation=True, clip_norm=1)
-    cases = [(n, each) for n in (1, 2) for each in (Settings(), secure, replace(secure, **NOISY))]
+    secure = Settings(automatic="none", secure_aggregation=True, clip_norm=1)
+    cases = [
+        (n, each) for n in (1, 2) for each in (Settings(automatic="none"), secure, replace(secure, **NOISY))
+    ]
     repeats, (first, again, later, other), alone = js(
         """async ({ load, cases }) => {
           const { isRepeat, redrawn } = await load("federation/secure/repeats.js");

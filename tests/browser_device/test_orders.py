@@ -6,11 +6,14 @@ import pytest
 from edgewit.protocol.messages import Orders, Sum, Task, Terms
 from edgewit.protocol.settings import Settings
 
-TASK = Task("a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(), sum=Sum(1, "train", 3, 3))
+TASK = Task(
+    "a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(automatic="none"), sum=Sum(1, "train", 3, 3)
+)
 ORDERS = Orders("c" * 64, "d" * 64, "e" * 64, task=TASK, secure=Terms("b" * 32, 2.0, 1e-6))
 ACCEPTS = """async ({ load, text }) => {
   const { checkedOrders, decodeMessage } = await load("protocol/messages.js");
-  try { return Boolean(checkedOrders(decodeMessage(text))); } catch (error) { return error.message; }
+  try { return Boolean(checkedOrders(decodeMessage(text), ["train"])); }
+  catch (error) { return error.message; }
 }"""
 
 
@@ -20,7 +23,7 @@ ACCEPTS = """async ({ load, text }) => {
         ('"delta":1e-6', '"delta":1e300'),
         ('"secure":{"run"', '"secure":{"other"'),
         ('"purpose":"train"', '"purpose":["train"]'),
-        ('"kind":"keys"', '"kind":"other"'),
+        ('"kind":"keys"', '"kind":"Other"'),
         ('"dp_noise":0.0', '"dp_noise":"1"'),
         ('{"bundle":"c', '{"bundle":"e'),
     ],

@@ -72,7 +72,9 @@ def assert_same_delta(js, features, head, shard, beta, settings, round, centre):
 @pytest.mark.parametrize("seed", range(48))
 def test_a_delta_is_pythons(js, seed):
     random = np.random.default_rng(seed)
-    settings = Settings(**{name: each[random.integers(len(each))] for name, each in CHOICES.items()})
+    settings = Settings(
+        automatic="none", **{name: each[random.integers(len(each))] for name, each in CHOICES.items()}
+    )
     size, count = [1, 2, 9, 33, 130, 400][seed % 6], random.choice([2, 3, 20])
     features, head, shard = device(random, size, count, rank=random.choice([0, 1, 4]))
     centre = features.mean(axis=0) + 0.1 if seed % 5 else None
@@ -82,7 +84,7 @@ def test_a_delta_is_pythons(js, seed):
 @pytest.mark.parametrize("size", [299, 300, 2999, 3000])
 def test_the_usual_rate_falls_at_the_same_sizes_and_nothing_is_held_out_if_all_would_be(js, size):
     features, head, shard = device(np.random.default_rng(size), size, 2, held=1)
-    assert_same_delta(js, features, head, shard, 0.1, Settings(), 1, None)
+    assert_same_delta(js, features, head, shard, 0.1, Settings(automatic="none"), 1, None)
 
 
 def test_beta_is_pythons(js):
@@ -90,7 +92,9 @@ def test_beta_is_pythons(js):
     for seed in range(10):
         random = np.random.default_rng(seed)
         features, head, shard = device(random, 300, [3, 8][seed % 2], rank=seed % 3, held=0.3)
-        settings = Settings(strategy=["fedavg", "fedprox"][seed // 5], mu=3, learning_rate=seed % 3 / 20)
+        settings = Settings(
+            automatic="none", strategy=["fedavg", "fedprox"][seed // 5], mu=3, learning_rate=seed % 3 / 20
+        )
         beta = choose_beta(features, head, shard, settings, penalty_of(strategy_for(settings)))
         assert in_browser(js, "chooseBeta", features, head, shard, settings) == beta
         chosen.add(beta)
@@ -99,7 +103,11 @@ def test_beta_is_pythons(js):
 
 @pytest.mark.parametrize(
     ("settings", "held", "beta"),
-    [(Settings(beta=0), 0.3, 0), (Settings(adaptation="none"), 0.3, 0.1), (Settings(), 0.05, 0.1)],
+    [
+        (Settings(automatic="none", beta=0), 0.3, 0),
+        (Settings(automatic="none", adaptation="none"), 0.3, 0.1),
+        (Settings(automatic="none"), 0.05, 0.1),
+    ],
 )
 def test_beta_is_not_tried_when_it_is_set_or_unused_or_cannot_be_judged(js, settings, held, beta):
     features, head, shard = device(np.random.default_rng(1), 300, 8, held=held)

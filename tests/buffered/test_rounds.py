@@ -153,7 +153,8 @@ def test_a_device_too_slow_to_validate_in_time_still_gets_to_train(fleet):
     validating = visits.arrive("c")
     visits.visit("a"), visits.visit("b")
     visits.report(validating, BETTER)
-    assert (validating.kind, visits.tasks[-1].kind, visits.tasks[-1].round) == ("evaluate", "train", 3)
+    following = visits.ask("c")
+    assert (validating.kind, following.kind, following.round) == ("evaluate", "train", 3)
 
 
 @pytest.mark.both_databases

@@ -14,7 +14,6 @@ from edgewit.coordinator.rollout import roll_out
 from edgewit.coordinator.runner import Runner
 from edgewit.coordinator.server import serving
 from edgewit.export import export_bundle
-from edgewit.federation.capabilities import own_capabilities
 from edgewit.federation.tuning.state import Findings, Tuning
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Energy, Heartbeat, Metrics, Receipt
@@ -158,16 +157,15 @@ def test_a_head_keeps_its_round_and_its_score_when_its_labels_change(rig):
 
 
 @pytest.mark.parametrize(
-    ("settings", "capabilities", "causes", "said"),
+    ("settings", "causes", "said"),
     [
-        ({}, own_capabilities(), ["examples", "join", "operator"], "new or changed examples"),
-        ({}, None, ["examples", "join", "operator", "clock"], "it also wakes after"),
-        ({"dp_noise": 3, "dp_population": 2}, None, ["operator", "clock"], "It is private, so it wakes only"),
+        ({}, ["examples", "join", "operator"], "new or changed examples"),
+        ({"dp_noise": 3, "dp_population": 2}, ["operator", "clock"], "It is private, so it wakes only"),
     ],
-    ids=["today", "released", "private"],
+    ids=["plain", "private"],
 )
-def test_a_resting_run_says_so_and_what_would_wake_it(rig, settings, capabilities, causes, said):
-    resting_with(rig, capabilities, **settings)
+def test_a_resting_run_says_so_and_what_would_wake_it(rig, settings, causes, said):
+    resting_with(rig, **settings)
     status = command(rig, "status", "--json")
     assert (status["phase"], status["resting"], status["wakes_on"]) == ("resting", True, causes)
     assert "is resting" in status_text(rig) and said in status_text(rig)
@@ -247,7 +245,7 @@ def test_a_chosen_number_of_rounds_goes_once_it_is_overtaken(rig):
 
 def test_training_is_told_from_gone_and_a_round_with_no_one_to_ask_says_so(rig):
     rig.start(min_devices=1)
-    only = Puppet(rig, "only", (*own_capabilities(), "heartbeat"))
+    only = Puppet(rig, "only")
     task = only.task()
     age = "UPDATE devices SET gone_at = gone_at - 95, training_until = training_until - 95"
     rig.store.execute(age)

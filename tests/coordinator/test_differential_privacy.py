@@ -7,10 +7,11 @@ from scipy import stats
 from edgewit.coordinator import actions
 from edgewit.coordinator.config import write_config
 from edgewit.coordinator.reports.status import run_status
-from edgewit.federation.aggregation import aggregation_for
-from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import Update
+from edgewit.federation.kinds import aggregation_for
 from edgewit.federation.ledger import Checkpoint
-from edgewit.federation.training import apply_updates
+from edgewit.federation.memory_ledger import MemoryLedger
+from edgewit.federation.queries.training import apply_updates
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
@@ -21,12 +22,12 @@ PRIVATE = {"dp_noise": 2.0, "evaluate_every": 0, "min_devices": 2, "dp_populatio
 
 def test_the_accountant_gives_the_published_epsilon():
     settings = make_settings({"dp_noise": 1.5, "cohort_size": 40, "dp_population": 1000, "dp_epsilon": 7.4})
-    assert aggregation_for(settings).spend(2250).epsilon == pytest.approx(7.33, abs=0.03)
-    last = aggregation_for(settings).affordable_rounds()
+    assert aggregation_for(settings).accountant.epsilon(2250) == pytest.approx(7.33, abs=0.03)
+    last = aggregation_for(settings).affordable_rounds(None)
     assert (
-        aggregation_for(settings).spend(last).epsilon
+        aggregation_for(settings).accountant.epsilon(last)
         <= 7.4
-        < aggregation_for(settings).spend(last + 1).epsilon
+        < aggregation_for(settings).accountant.epsilon(last + 1)
     )
 
 
@@ -69,7 +70,8 @@ def test_even_an_empty_round_gets_gaussian_noise_that_the_seed_does_not_fix():
 
 def test_each_device_is_sampled_by_its_own_coin():
     settings = make_settings({"dp_noise": 1, "cohort_size": 50, "dp_population": 1000})
-    sizes = [len(aggregation_for(settings).sample(1000)) for _ in range(3000)]
+    fleet = MemoryLedger(None, None, [f"device {number}" for number in range(1000)])
+    sizes = [len(aggregation_for(settings).own_cohort(None, fleet, 1)) for _ in range(3000)]
     assert np.mean(sizes) == pytest.approx(50, abs=1) and np.var(sizes) == pytest.approx(47.5, rel=0.2)
 
 

@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 
 from edgewit.coordinator import actions
 from edgewit.coordinator.labels import add_labels, rename_label
-from edgewit.federation.capabilities import own_capabilities
 from edgewit.federation.relabelling import relabelled
 from edgewit.models.head import MAX_LABELS, Head
 from edgewit.protocol.labels import LabelList
 from edgewit.protocol.messages import MAX_HEAD_BYTES, decode
-from tests.rig import Puppet, Rig, edgewit, edgewit_json, rated, until
+from tests.rig import Rig, edgewit, edgewit_json, rated, until
 
 
 def served_to(puppet):
@@ -33,25 +32,19 @@ def test_a_head_with_more_labels_predicts_as_before_and_can_be_cut_back(count, a
 
 @pytest.mark.parametrize("codec", ["float32", "int8"])
 @pytest.mark.both_databases
-def test_an_open_round_keeps_its_uploads_and_an_older_agent_keeps_its_labels(rig, codec):
+def test_an_open_round_keeps_its_uploads_and_takes_a_delta_that_was_begun_before_the_change(rig, codec):
     rig.start(min_devices=3, evaluate_every=0, clip_norm=0, codec=codec)
-    early, old, new = (
-        Puppet(rig, name, able) for name, able in (("a", None), ("b", None), ("c", own_capabilities()))
-    )
-    for puppet in (early, old, new):
-        puppet.check_in()
+    early, slow, new = rig.puppets("a", "b", "c")
+    begun = slow.task()
     early.train(0.03)
     add_labels(rig.store, ["pun"])
     rename_label(rig.store, "FUNNY", "witty")
     before = rig.head()
     assert served_to(new).labels == ("not_funny", "witty", "pun")
-    assert served_to(old).labels == ("not_funny", "funny")
-    assert old.train(0.03).status == new.train(0.03).status == "accepted"
+    assert slow.train(0.03, task=begun).status == new.train(0.03).status == "accepted"
     assert rig.head().tensors["bias"] - before.tensors["bias"] == pytest.approx([0.03, 0.03, 0.01], abs=1e-6)
-    late = Puppet(rig, "late")
-    add_labels(rig.store, ["irony"])
-    assert served_to(late).labels == ("not_funny", "witty", "pun")
 
+    add_labels(rig.store, ["irony"])
     actions.roll_back(rig.store, rig.store.heads_of_round(0)[-1])
     assert rig.head().labels == rig.run().labels == ("not_funny", "witty", "pun", "irony")
 

@@ -6,28 +6,22 @@ import pytest
 
 from edgewit.device_app.agent import heartbeat
 from edgewit.device_app.client import Refused
-from edgewit.federation.capabilities import own_capabilities
 from edgewit.protocol.messages import Heartbeat, Receipt
-from tests.rig import Puppet, rated, until
+from tests.rig import rated, until
 
 
 def shown(rig, later_s=0):
     return {d.name: (d.state, d.reason) for d in rig.store.devices.statuses(time.time() + later_s)}
 
 
-def test_a_device_is_training_until_its_heartbeats_stop_or_without_any_until_the_deadline(rig):
-    rig.start(min_devices=3, deadline_s=120)
-    beating, killed = (Puppet(rig, name, (*own_capabilities(), "heartbeat")) for name in ("beats", "killed"))
-    released = Puppet(rig, "released")
-    for puppet in (beating, killed, released):
-        puppet.check_in()
-    task, _, _ = (puppet.task() for puppet in (beating, killed, released))
+def test_a_device_is_training_until_its_heartbeats_stop(rig):
+    beating, killed = rig.start(deadline_s=120).puppets("beats", "killed")
+    task, _ = (puppet.task() for puppet in (beating, killed))
     assert {state for state, _ in shown(rig, 20).values()} == {"training"}
 
     rig.store.execute("UPDATE devices SET gone_at = gone_at - 95, training_until = training_until - 95")
     beating.client.post("heartbeat", Heartbeat(task.id), Receipt)
-    assert shown(rig) == {"beats": ("training", ""), "killed": ("away", ""), "released": ("training", "")}
-    assert shown(rig, 30)["released"] == ("away", "")
+    assert shown(rig) == {"beats": ("training", ""), "killed": ("away", "")}
     with pytest.raises(Refused, match="no task with that id"):
         killed.client.post("heartbeat", Heartbeat(task.id), Receipt)
 

@@ -8,7 +8,6 @@ from edgewit.coordinator import actions
 from edgewit.coordinator.reconfigure import change_settings
 from edgewit.coordinator.reports.status import run_status
 from edgewit.federation import resting
-from edgewit.federation.capabilities import own_capabilities
 from tests.rig import Puppet, rated, until
 
 
@@ -33,9 +32,9 @@ def train_until_rest(rig, *puppets):
     until(turn)
 
 
-def resting_with(rig, capabilities, **settings):
+def resting_with(rig, **settings):
     rig.start(rounds=0, evaluate_every=0, **settings)
-    puppets = [Puppet(rig, name, capabilities) for name in "ab"]
+    puppets = [Puppet(rig, name) for name in "ab"]
     train_until_rest(rig, *puppets)
     return puppets
 
@@ -59,22 +58,16 @@ def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
 
 @pytest.mark.both_databases
 def test_news_wakes_it_and_the_clock_does_not(rig):
-    a, b = resting_with(rig, own_capabilities(), rest_s=0.3)
+    a, b = resting_with(rig, rest_s=0.3)
     orders = a.check_in()
     assert orders.resting and not orders.task
     rig.halt()
     rig.serve()
-    until(lambda: b.check_in().resting and time.time() > rig.run().spell.rested_at + 1)
+    until(lambda: b.check_in().resting and time.time() > rig.run().period.rested_at + 1)
     assert rig.run().round == 40
     until(lambda: not a.check_in(news=True).resting)
     train_until_rest(rig, a, b)
     assert rig.run().round == 42
-
-
-def test_the_clock_wakes_it_while_an_agent_that_cannot_report_news_is_ready(rig):
-    a, b = resting_with(rig, None, rest_s=0.3)
-    train_until_rest(rig, a, b)
-    assert rig.run().round > 40
 
 
 @pytest.mark.parametrize(
@@ -82,7 +75,7 @@ def test_the_clock_wakes_it_while_an_agent_that_cannot_report_news_is_ready(rig)
     [lambda store: change_settings(store, {"batch_size": 16}), lambda store: actions.roll_back(store, "3")],
 )
 def test_the_operator_wakes_it(rig, change):
-    a, _ = resting_with(rig, own_capabilities())
+    a, _ = resting_with(rig)
     change(rig.store)
     assert a.task().round == 41
 
@@ -92,7 +85,7 @@ def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_exa
     def stand_ins():
         return [each.device for each in rig.store.attendance.stand_ins(rig.run(), time.time())]
 
-    a, b = resting_with(rig, own_capabilities(), min_devices=1, clip_norm=0)
+    a, b = resting_with(rig, min_devices=1, clip_norm=0)
     b.check_in("sitting_out")
     assert stand_ins() == ["b"]
     before = rig.head().tensors["bias"]

@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 from edgewit.coordinator import actions
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app.store import Store as DeviceStore
-from edgewit.federation.capabilities import own_capabilities
 from edgewit.models.encoder import Encoder
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.settings import AUTOMATIC
@@ -21,7 +20,7 @@ SELF_SETTING = {"automatic": " ".join(AUTOMATIC)}
 
 
 def modern(rig, *names):
-    puppets = [Puppet(rig, name, own_capabilities()) for name in names]
+    puppets = [Puppet(rig, name) for name in names]
     for puppet in puppets:
         puppet.check_in()
     return puppets

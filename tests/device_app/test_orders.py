@@ -111,7 +111,6 @@ def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, label
     assert [(e.text, e.label) for e in device.examples()] == [(e.text, names[e.label]) for e in examples]
     assert device.predict("Pinned").label == labels[1]
     assert device.predict("A new text").scores == {names[label]: p for label, p in before.scores.items()}
-    assert "labels:change" in mock.check_ins[-1]["capabilities"]
 
 
 def test_a_rename_does_not_change_what_the_device_sends(rig, mock):

@@ -88,7 +88,9 @@ def store(rig, layerless):
 
 def job_of(rig, **settings):
     return Job(
-        Task("0" * 32, "train", "0" * 32, 1, "0" * 64, "0" * 64, Settings(**settings)), rig.head().data, 1
+        Task("0" * 32, "train", "0" * 32, 1, "0" * 64, "0" * 64, Settings(automatic="none", **settings)),
+        rig.head().data,
+        1,
     )
 
 

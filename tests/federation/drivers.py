@@ -9,13 +9,14 @@ import numpy as np
 from edgewit.coordinator import tokens
 from edgewit.coordinator.enrolment import enrol
 from edgewit.coordinator.fleet import Fleet
-from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import Answer
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.memory_ledger import MemoryLedger
+from edgewit.federation.queries.validation import tensors_of
 from edgewit.federation.rounds import next_step
 from edgewit.federation.run import Run
 from edgewit.models.head import Head
-from edgewit.protocol.messages import CheckIn, Enrolment, Report
+from edgewit.protocol.messages import CheckIn, Enrolment
 from edgewit.protocol.tensors import pack
 
 
@@ -46,16 +47,23 @@ class InMemory:
     def tick(self):
         while step := next_step(self.run(), self._ledger, time.time()):
             self._ledger.apply(step)
-            self.tasks += [Task(name, step.run.phase.round, step.run.phase.kind) for name in step.invited]
+            self.tasks += [
+                Task(name, phase.round, phase.kind) for phase, names, *_ in step.asked for name in names
+            ]
             if step.record:
                 self.records[step.record.number] = step.record
 
     def upload(self, task, value):
-        update = None if np.isnan(value) else Update(task.device, 10, filled(self.head(), value))
-        self._ledger.upload(task.device, task.round, update)
+        self._take(
+            task, "refused" if np.isnan(value) else Answer(task.device, filled(self.head(), value), 10)
+        )
 
     def report(self, task, metrics):
-        self._ledger.report(task.device, task.round, metrics)
+        self._take(task, Answer(task.device, tensors_of(metrics)))
+
+    def _take(self, task, answer):
+        if task.round == self.run().round_of(task.kind):
+            self._ledger.take(task.kind, task.device, answer)
 
 
 class InStore:
@@ -98,4 +106,6 @@ class InStore:
         return self._fleet.upload(self._holders[task.device].device, task.id, 10, body).result().status
 
     def report(self, task, metrics):
-        self.check_in(task.device, report=Report(task.id, metrics=metrics))
+        self._fleet.upload(
+            self._holders[task.device].device, task.id, None, pack(tensors_of(metrics))
+        ).result()

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewit.federation.aggregation.plain import Update, credited_examples
-from edgewit.federation.evaluation import beats_rival
+from edgewit.federation.answers import Update, credited_examples
 from edgewit.federation.ledger import Candidates, Checkpoint
-from edgewit.federation.schedules.synchronous import draw_cohort
-from edgewit.federation.training import apply_updates
+from edgewit.federation.queries.training import apply_updates
+from edgewit.federation.queries.validation import beats_rival
+from edgewit.federation.schedules.drawing import draw_cohort
 from edgewit.models.head import Head
 from edgewit.protocol.settings import Settings
 from tests.rig import metrics
@@ -24,7 +24,9 @@ def update(device, bias, examples=1):
 def bias_after(*rounds, **settings):
     state = START
     for updates in rounds:
-        state = apply_updates(state, updates, Settings(**{"clip_norm": 0, "min_devices": 1, **settings}))
+        state = apply_updates(
+            state, updates, Settings(automatic="none", **{"clip_norm": 0, "min_devices": 1, **settings})
+        )
     return state.head.tensors["bias"].tolist()
 
 
@@ -32,7 +34,10 @@ def test_fedavg_weighs_equally_or_by_capped_example_counts():
     updates = [update("a", [1, 0], 10), update("b", [5, 4], 30)]
     assert bias_after(updates) == [3, 2]
     assert bias_after(updates, weighting="examples") == [4, 3]
-    assert [credited_examples(count, Settings(max_examples=20)) for count in (10, 30)] == [10, 20]
+    assert [credited_examples(count, Settings(automatic="none", max_examples=20)) for count in (10, 30)] == [
+        10,
+        20,
+    ]
 
 
 def test_a_long_delta_is_clipped_and_a_short_one_is_not():
@@ -66,7 +71,7 @@ def test_twenty_fedadam_rounds_of_zero_deltas_stay_at_zero():
 def test_the_order_of_updates_does_not_change_the_head(order, aggregator):
     random = np.random.default_rng(0)
     updates = [update(f"d{i}", random.normal(size=2) * 10.0**-i, i + 1) for i in range(6)]
-    settings = Settings(aggregator=aggregator, weighting="examples")
+    settings = Settings(automatic="none", aggregator=aggregator, weighting="examples")
     shuffled = apply_updates(START, [updates[i] for i in order], settings)
     assert shuffled.head.sha256 == apply_updates(START, updates, settings).head.sha256
 
@@ -75,7 +80,9 @@ def test_cohorts_follow_from_seed_round_and_name_and_are_fair():
     names = [f"d{i}" for i in range(20)]
 
     def cohort(names, seed, round):
-        return draw_cohort(Candidates.of(names), Settings(seed=seed, cohort_size=5), round)[0]
+        return draw_cohort(Candidates.of(names), Settings(automatic="none", seed=seed, cohort_size=5), round)[
+            0
+        ]
 
     assert cohort(names, 1, 1) == cohort(names[::-1], 1, 1)
     assert cohort(names, 2, 1) != cohort(names, 1, 1) != cohort(names, 1, 2)
@@ -97,7 +104,7 @@ def test_of_two_devices_one_cannot_force_a_head_that_the_other_found_worse(other
 
 
 def test_too_few_updates_leave_the_head_and_the_strategys_state_as_they_were():
-    settings, lone = Settings(strategy="fedavgm"), [update("a", [1, 0])]
+    settings, lone = Settings(automatic="none", strategy="fedavgm"), [update("a", [1, 0])]
     before = apply_updates(START, [*lone, update("b", [0, 1])], settings)
     after = apply_updates(before, lone, settings)
     assert (after.round, after.head, after.strategy_state) == (2, before.head, before.strategy_state)

@@ -101,20 +101,22 @@ def test_a_device_without_the_strategy_is_told_why_and_so_is_the_operator(plugin
     assert [(each.state, each.reason) for each in all_devices(rig.store)] == [("unable", reason)]
     assert run_status(rig.store).why.endswith(f"The device plain is left out. {reason}")
 
-    able = Puppet(rig, "able", capabilities=("task:train", "codec:float32", "strategy:feddyn"))
+    able = Puppet(rig, "able", strategies=("feddyn",))
     assert able.task().settings.strategy == "feddyn"
     able.train()
     assert agent.wait(60) == 0 and device.status().head_sha256 == rig.run().head
     assert rig.store.rounds()[0].invited == 1
 
 
-def test_a_device_that_was_drawn_before_it_said_what_it_lacks_does_not_hold_the_round_up(rig):
-    rig.start(min_devices=3, min_updates=2, evaluate_every=0, codec="int8")
-    puppets = rig.puppets("a", "b", "c")
+def test_a_device_that_was_drawn_before_it_said_what_it_lacks_does_not_hold_the_round_up(plugins, rig):
+    rig.start(**FEDDYN, min_devices=3, min_updates=2, evaluate_every=0)
+    puppets = [Puppet(rig, name, strategies=("feddyn",)) for name in "abc"]
+    for puppet in puppets:
+        puppet.check_in()
     puppets[2].task()
-    puppets[2].capabilities = ("task:train", "codec:float32")
+    puppets[2].strategies = ()
     orders = puppets[2].check_in()
-    assert orders.task is None and "without the codec int8. On the device, upgrade" in orders.unable
+    assert orders.task is None and "without the strategy feddyn" in orders.unable
     assert rig.store.tasks.tally(rig.run().phase).declined == 1
 
 

@@ -10,7 +10,7 @@ import time_machine
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from edgewit.federation.ledger import Candidates, Tally
+from edgewit.federation.ledger import Batch, Candidates, Tally
 from edgewit.federation.run import Phase, Run
 from edgewit.federation.schedules import synchronous
 from edgewit.protocol.settings import make_settings
@@ -132,6 +132,6 @@ def test_with_no_one_to_ask_nothing_is_drawn_until_the_deadline(monkeypatch):
     monkeypatch.setattr(synchronous, "first_drawn", lambda *arguments: draws.append(arguments) or [])
     phase = Phase(kind="train", round=1, settings=chosen, invited=2, wanted=2, started_at=0, deadline_at=120)
     run = Run(id="", settings=chosen, labels=("a", "b"), bundle="", head="", phase=phase)
-    tally = Tally(accepted=1, declined=1)
-    assert synchronous.ask_more(run, phase, tally, NoOneSpare(), 119) is None and not draws
-    assert synchronous.ask_more(run, phase, tally, NoOneSpare(), 121).run.phase.deadline_at == 241
+    early, late = (Batch(run, phase, Tally(accepted=1, declined=1), NoOneSpare(), now) for now in (119, 121))
+    assert phase.schedule.advance(early) is None and not draws
+    assert phase.schedule.advance(late).run.phase.deadline_at == 241

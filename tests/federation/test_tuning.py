@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import f1_score
 
-from edgewit.federation.aggregation.plain import Update
+from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.tuning.choosing import with_clipping
 from edgewit.federation.tuning.pooling import SurveyAnswer, nearest_mean_head, pool

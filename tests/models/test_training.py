@@ -80,6 +80,7 @@ def train_with_torch_optim(head, shard, beta, settings, round):
 @pytest.mark.parametrize("strategy", ["fedavg", "fedprox"])
 def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, plain_share, strategy):
     settings = Settings(
+        automatic="none",
         adaptation=adaptation,
         plain_share=plain_share,
         strategy=strategy,
@@ -101,16 +102,18 @@ def test_a_batch_of_unequal_devices_trains_as_each_would_alone(adaptation, plain
 
 def test_by_default_each_device_steps_by_its_own_size():
     shards = [shard_of("small", 100), shard_of("larger", 400)]
-    usual = train(FEATURES, head_of(), shards, [0.1, 0.1], Settings(), 1)
+    usual = train(FEATURES, head_of(), shards, [0.1, 0.1], Settings(automatic="none"), 1)
     for delta, shard, rate in zip(usual, shards, (0.02, 0.01), strict=True):
-        [expected] = train(FEATURES, head_of(), [shard], [0.1], Settings(learning_rate=rate), 1)
+        [expected] = train(
+            FEATURES, head_of(), [shard], [0.1], Settings(automatic="none", learning_rate=rate), 1
+        )
         assert np.array_equal(delta["weight"], expected["weight"])
 
 
 def test_fedprox_with_mu_zero_is_fedavg():
     plain, proximal = (
-        train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(), 1, penalty)[0]
-        for penalty in (None, penalty_of(strategy_for(Settings(strategy="fedprox", mu=0))))
+        train(FEATURES, head_of(), [shard_of("a", 90)], [0.1], Settings(automatic="none"), 1, penalty)[0]
+        for penalty in (None, penalty_of(strategy_for(Settings(automatic="none", strategy="fedprox", mu=0))))
     )
     assert np.array_equal(plain["weight"], proximal["weight"]) and plain["weight"].any()
 
@@ -119,7 +122,12 @@ def test_fedprox_with_mu_zero_is_fedavg():
 def test_balancing_makes_a_rare_label_count_as_much_as_a_common_one(balancing, expected):
     shard = Shard("a", np.zeros(100, int), np.repeat([0, 1], [90, 10]), np.zeros(100, bool))
     settings = Settings(
-        balancing=balancing, adaptation="none", batch_size=100, learning_rate=1, local_epochs=100
+        automatic="none",
+        balancing=balancing,
+        adaptation="none",
+        batch_size=100,
+        learning_rate=1,
+        local_epochs=100,
     )
     [delta] = train(torch.zeros(1, WIDTH), Head.blank(["a", "b"], "f", WIDTH), [shard], [0], settings, 1)
     assert softmax(delta["bias"])[0] == pytest.approx(expected, abs=1e-3)
@@ -127,7 +135,7 @@ def test_balancing_makes_a_rare_label_count_as_much_as_a_common_one(balancing, e
 
 def test_a_warm_started_head_knows_the_public_text_and_its_label_shares():
     public = shard_of("public", 400)
-    head = warm_start(FEATURES, Head.blank(["a", "b", "c"], "f", WIDTH), public, Settings())
+    head = warm_start(FEATURES, Head.blank(["a", "b", "c"], "f", WIDTH), public, Settings(automatic="none"))
     assert (
         head.logits(FEATURES.numpy()).argmax(axis=1) == FEATURES[:, :3].argmax(dim=1).numpy()
     ).mean() > 0.85
@@ -140,18 +148,25 @@ def test_held_out_examples_are_not_trained_on():
     flipped = Shard(
         "a", shard.rows, np.where(shard.validation, 2 - shard.labels, shard.labels), shard.validation
     )
-    first, second = train(FEATURES, head_of(), [shard, flipped], [0.1, 0.1], Settings(), 1)
+    first, second = train(FEATURES, head_of(), [shard, flipped], [0.1, 0.1], Settings(automatic="none"), 1)
     np.testing.assert_allclose(first["weight"], second["weight"], atol=1e-7)
 
 
 def test_beta_comes_from_the_grid_unless_examples_are_few_or_it_is_set():
     chosen = {
-        choose_beta(FEATURES, head_of(6), shard_of("a", size, 6, 60), Settings())
+        choose_beta(FEATURES, head_of(6), shard_of("a", size, 6, 60), Settings(automatic="none"))
         for size in range(80, 200, 10)
     }
     assert len(chosen) > 1 and chosen <= set(BETA_GRID)
-    assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=20), Settings()) == 0.1
-    assert choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=60), Settings(beta=0.7)) == 0.7
+    assert (
+        choose_beta(FEATURES, head_of(), shard_of("a", 200, held_out=20), Settings(automatic="none")) == 0.1
+    )
+    assert (
+        choose_beta(
+            FEATURES, head_of(), shard_of("a", 200, held_out=60), Settings(automatic="none", beta=0.7)
+        )
+        == 0.7
+    )
 
 
 @given(
@@ -185,7 +200,7 @@ def test_numpy_trains_the_deltas_that_torch_does(seed, sizes, rank, settings):
 def test_numpy_chooses_the_beta_that_torch_does():
     shards = [shard_of("a", size, 6, 60) for size in range(80, 200, 10)]
     ours, torchs = (
-        [choose_beta(table, head_of(6), shard, Settings()) for shard in shards]
+        [choose_beta(table, head_of(6), shard, Settings(automatic="none")) for shard in shards]
         for table in (FEATURES.numpy(), FEATURES)
     )
     assert ours == torchs and len(set(ours)) > 1
@@ -193,6 +208,6 @@ def test_numpy_chooses_the_beta_that_torch_does():
 
 @pytest.mark.filterwarnings("error")
 def test_on_numpy_a_run_that_diverges_shows_in_its_delta_and_warns_of_nothing():
-    job = head_of(), [shard_of("a", 200)], [0.1], Settings(learning_rate=1), 1
+    job = head_of(), [shard_of("a", 200)], [0.1], Settings(automatic="none", learning_rate=1), 1
     [delta] = train(FEATURES.numpy() * 1e30, *job)
     assert not np.isfinite(delta["weight"]).all()

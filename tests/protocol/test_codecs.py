@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from edgewit.models.head import Head
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import CheckIn, Enrolment, decode
-from edgewit.protocol.tensors import decode_delta, encode_delta
+from edgewit.protocol.tensors import check_delta, decoded, encoded, is_cut_short, pack, unpack
 
 deltas = st.fixed_dictionaries(
     {
@@ -19,22 +19,39 @@ deltas = st.fixed_dictionaries(
 )
 
 
+def sent(delta, codec, rounding):
+    return pack(encoded(delta, codec, rounding))
+
+
+def received(body, codec, like):
+    check_delta(unpack(body), codec, like)
+    return decoded(unpack(body))
+
+
+@given(deltas, st.sampled_from(["float32", "int8"]), st.floats(0, 1, exclude_max=True))
+def test_any_start_of_an_upload_is_known_to_be_cut_short(delta, codec, share):
+    body = sent(delta, codec, np.random.default_rng(0))
+    assert is_cut_short(body[: int(share * len(body))], len(body))
+    assert not any(is_cut_short(other, len(body)) for other in (body, body + b"0", b"not safetensors"))
+    assert not is_cut_short(body[:-1], len(body) - 1)
+
+
 @given(deltas)
 def test_float32_deltas_arrive_exactly(delta):
-    arrived = decode_delta(encode_delta(delta, "float32", np.random.default_rng(0)), "float32", delta)
+    arrived = received(sent(delta, "float32", np.random.default_rng(0)), "float32", delta)
     assert all(np.array_equal(arrived[name], delta[name]) for name in delta)
 
 
 @given(deltas)
 def test_int8_deltas_arrive_within_one_step(delta):
-    arrived = decode_delta(encode_delta(delta, "int8", np.random.default_rng(0)), "int8", delta)
+    arrived = received(sent(delta, "int8", np.random.default_rng(0)), "int8", delta)
     for name, value in delta.items():
         assert np.abs(arrived[name] - value).max() <= np.abs(value).max() / 127 * 1.001 + 1e-30
 
 
 def test_int8_rounding_is_unbiased():
     delta = {"weight": np.array([127.0, *[0.3] * 20_000], np.float32)}
-    arrived = decode_delta(encode_delta(delta, "int8", np.random.default_rng(0)), "int8", delta)["weight"][1:]
+    arrived = received(sent(delta, "int8", np.random.default_rng(0)), "int8", delta)["weight"][1:]
     assert set(arrived) == {0, 1}
     assert arrived.mean() == pytest.approx(0.3, abs=0.01)
 
@@ -42,10 +59,10 @@ def test_int8_rounding_is_unbiased():
 @given(st.integers(0, 400), st.binary(max_size=6))
 def test_a_damaged_head_or_delta_is_refused_or_still_sound(place, junk):
     head = Head.blank(["a", "b"], "f" * 64, 4)
-    upload = encode_delta(head.tensors, "float32", np.random.default_rng(0))
+    upload = sent(head.tensors, "float32", np.random.default_rng(0))
     for data, read in (
         (head.data, lambda data: Head.parse(data).tensors),
-        (upload, lambda data: decode_delta(data, "float32", head.tensors)),
+        (upload, lambda data: received(data, "float32", head.tensors)),
     ):
         at = place % len(data)
         with contextlib.suppress(EdgewitError):

@@ -1,6 +1,8 @@
+import copy
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from edgewit.coordinator.config import read_config, write_config
 from edgewit.protocol.errors import EdgewitError
@@ -16,7 +18,9 @@ from edgewit.protocol.settings import (
 
 def test_assignments_are_read_as_people_type_them():
     typed = ["rounds = 7", "quorum=.25", "keep-best=False", "strategy=FedProx", "learning_rate=1e-3"]
-    expected = Settings(rounds=7, quorum=0.25, keep_best=False, strategy="fedprox", learning_rate=0.001)
+    expected = Settings(
+        automatic="none", rounds=7, quorum=0.25, keep_best=False, strategy="fedprox", learning_rate=0.001
+    )
     assert make_settings(parse_assignments([*typed, "automatic=None"])) == expected
 
 
@@ -40,11 +44,18 @@ def test_a_bad_setting_names_its_cause(typed, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_config_file_reads_back_however_an_editor_saves_it(tmp_path, encoding):
-    settings = Settings(rounds=3, learning_rate=1e-5, adaptation="none", keep_best=False)
+    settings = Settings(automatic="none", rounds=3, learning_rate=1e-5, adaptation="none", keep_best=False)
     write_config(tmp_path, settings)
     path = tmp_path / "config.toml"
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     assert read_config(tmp_path, new_run_defaults()) == settings
+
+
+@pytest.mark.parametrize("given", [{}, {"learning_rate": 0.1}, {"taste_rank": 2}, {"dp_noise": 1}])
+def test_there_is_one_set_of_defaults_and_a_copy_keeps_what_the_run_chose(given):
+    assert Settings(**given) == make_settings(given)
+    chosen = replace(Settings(**given), weight_decay=0.007)
+    assert copy.deepcopy(chosen) == chosen
 
 
 def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():

@@ -4,6 +4,7 @@ import pytest
 
 from edgewit.device_app import Device
 from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.tensors import unpack
 from tests.faults.mock_coordinator import Coordinator
 from tests.faults.mock_server import answering
 from tests.rig import edgewit, edgewit_json, rated, until
@@ -59,7 +60,7 @@ def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, 
     assert mock.check_ins[-1]["state"] == "ready" and not mock.check_ins[-1].get("news")
     until(lambda: "fewer than 3" in device.status().reason)
     mock.orders |= mock.with_task(id="4" * 32, kind="keys", sum=SUM)
-    until(lambda: mock.check_ins[-1].get("report", {}).get("keys"))
+    assert unpack(until(lambda: mock.uploads)[0]).keys() == {"keys"}
 
 
 def test_a_device_that_has_no_secrets_for_a_sum_drops_out_of_it(rig, mock):

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import threading
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,21 +16,19 @@ from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.reconfigure import change_settings
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app import Device
-from edgewit.device_app.client import Refused
 from edgewit.device_app.label_means import unsurveyed
 from edgewit.device_app.model import Model
-from edgewit.federation.capabilities import FIRST_RELEASE, own_capabilities
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.secure import budget, shamir
 from edgewit.federation.secure.forms import Form
 from edgewit.federation.secure.masks import KEY_BYTES, expand, pieces
 from edgewit.federation.secure.participant import Participant
+from edgewit.federation.secure.stages import as_tensors
 from edgewit.federation.secure.transcript import Transcript
 from edgewit.models.encoder import Encoder
 from edgewit.models.shard import Shard
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.messages import Report
-from edgewit.protocol.tensors import unpack
+from edgewit.protocol.tensors import pack, unpack
 from edgewit.simulation.fleet import SimulatedFleet
 from tests.coordinator.test_dashboard import go
 from tests.coordinator.test_dashboard_truth import dashboard, main, reads
@@ -39,9 +38,7 @@ from tests.rig import Puppet, rated, until
 from tests.test_privacy import ALLOWED_FIELDS, Recorder, leaves, requests_in
 
 SECURE = {"secure_aggregation": True}
-IN_CHECK_INS = {name for name in ALLOWED_FIELDS["POST /v1/check-in"] if "metrics" not in name} | {
-    f"report.{name}" for name in ("keys.public", "keys.floor", "sealed", "shares", "declined")
-}
+IN_CHECK_INS = ALLOWED_FIELDS["POST /v1/check-in"] | {"report.declined"}
 
 
 def team(rig, size=3, url=None):
@@ -57,8 +54,8 @@ def simulated(rig, devices, settings, first):
         tables.append(device._store.features.table(first.feature_id, shard.rows))
         shards.append(Shard(shard.device, rows, shard.labels, shard.validation))
     fleet = SimulatedFleet(np.concatenate(tables), shards, settings, cryptography=False)
-    together = fleet.deltas
-    fleet.deltas = lambda head, names, round: (each for n in names for each in together(head, [n], round))
+    together = fleet.updates
+    fleet.updates = lambda head, names, round: (each for n in names for each in together(head, [n], round))
     return list(fleet.run(Checkpoint(0, first)))
 
 
@@ -70,13 +67,13 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
     recorder.shutdown()
 
     assert rig.run().served == simulated(rig, devices, settings, first)[-1].run.served != first.sha256
-    masked = 0
+    sent = Counter()
     for line, _, body in (request for stream in recorder.streams for request in requests_in(stream)):
         if re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}", line):
-            masked += unpack(body).keys() == {"masked"}
+            sent.update(list(unpack(body)))
         elif not line.startswith("GET"):
             assert leaves(json.loads(body)) <= (IN_CHECK_INS if "check-in" in line else ALLOWED_FIELDS[line])
-    assert masked == 3 * (1 + 4 + 4)
+    assert sent == dict.fromkeys(("keys", "shares", "masked", "unmask"), 3 * (1 + 4 + 4))
     assert {(d.accepted, d.examples, d.metrics) for d in all_devices(rig.store)} == {(4, None, None)}
     assert all(d.cost for d in all_devices(rig.store))
     assert not any(rig.store.value(f"SELECT count(*) FROM {table}") for table in ("uploads", "transcript"))
@@ -114,7 +111,8 @@ def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkey
     upload, open_sum = Fleet.upload, Transcript.opened
 
     def keep_upload(fleet, device, task, examples, body):
-        bodies.setdefault(fleet.store.devices.name(device), []).append(body)
+        if unpack(body).keys() & {"weight", "masked"}:
+            bodies.setdefault(fleet.store.devices.name(device), []).append(body)
         return upload(fleet, device, task, examples, body)
 
     monkeypatch.setattr(Fleet, "upload", keep_upload)
@@ -161,19 +159,22 @@ def test_the_coordinator_restarts_in_any_phase_and_loses_nothing(rig, monkeypatc
     restarted.set()
     until(lambda: not any(agent.is_alive() for agent in agents), 120)
     [closed] = rig.store.rounds()
-    assert (closed.accepted, closed.validation.devices, rig.run().sums.begun) == (3, 3, 2)
+    assert (closed.accepted, closed.validation.devices, rig.run().aggregation_state.begun) == (3, 3, 2)
 
 
 def offer_keys(puppet, floor=3):
     task, participant = puppet.task(), Participant(floor)
     assert task.kind == "keys"
-    puppet.check_in(report=Report(task.id, keys=participant.keys))
+    assert (
+        puppet.client.upload(task.id, None, pack(as_tensors("keys", participant.keys.data))).status
+        == "accepted"
+    )
 
 
 @pytest.mark.both_databases
 def test_a_sum_is_dropped_for_a_device_that_goes_or_for_new_labels_and_the_status_says_why(rig):
     rig.start(deadline_s=2, **SECURE)
-    puppets = [Puppet(rig, name, own_capabilities()) for name in "abc"]
+    puppets = [Puppet(rig, name) for name in "abc"]
     for puppet in puppets[:2]:
         puppet.check_in()
     assert "needs 3 ready devices (secure_aggregation), and has 2" in run_status(rig.store).why
@@ -189,14 +190,11 @@ def test_a_sum_is_dropped_for_a_device_that_goes_or_for_new_labels_and_the_statu
         change_settings(rig.store, {"secure_aggregation": False})
 
 
-def test_an_agent_without_the_capability_is_left_out_and_no_unmasked_upload_is_taken(rig):
-    rig.start(**SECURE)
-    assert "without the secure aggregation" in Puppet(rig, "old", FIRST_RELEASE).check_in().unable
-    puppets = [Puppet(rig, name, own_capabilities()) for name in "abc"]
-    for puppet in puppets:
-        puppet.check_in()
-    with pytest.raises(Refused, match="no training task"):
-        puppets[0].train()
+def test_no_unmasked_upload_is_taken(rig):
+    first, *_ = rig.start(**SECURE).puppets("a", "b", "c")
+    receipt = first.train()
+    assert receipt.status == "refused" and "only masked answers" in receipt.reason
+    assert not rig.store.value("SELECT count(*) FROM uploads")
 
 
 def test_a_run_may_become_secure_before_it_begins_and_its_devices_then_hold_it_to_that(rig):

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
-from edgewit.federation.aggregation.secure import SecureAggregation
+from edgewit.federation.aggregation.masked import MaskedAggregation
+from edgewit.federation.answers import Part
 from edgewit.federation.secure import budget, shamir
-from edgewit.federation.secure.forms import Form, Part
+from edgewit.federation.secure.forms import Form
 from edgewit.federation.secure.graph import Graph, holders_for, threshold_for
 from edgewit.federation.secure.masks import SecretKey, expand
 from edgewit.federation.secure.noise import discrete_gaussian
@@ -165,11 +166,11 @@ def test_the_accountant_agrees_with_googles(noise, sums, delta):
 @given(st.floats(1, 10), st.integers(0, 12), st.integers(0, 30))
 def test_the_plan_is_the_most_rounds_whose_sums_and_validations_fit(noise, every, done):
     values = {"secure_aggregation": True, "dp_noise": noise, "evaluate_every": every}
-    aggregation = SecureAggregation(make_settings(values))
+    aggregation = MaskedAggregation(make_settings(values))
 
     def cost(last):
         rounds = range(done + 1, last + 1)
         return len(rounds) + sum(number % every == 0 or number == last for number in rounds if every)
 
-    last = aggregation.affordable_rounds(done, 1)
+    last = aggregation.last_affordable(done, 1)
     assert cost(last) <= aggregation.most_sums() - 1 < cost(last + 1)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from edgewit.federation.secure import shamir
 from edgewit.federation.secure.masks import KEY_BYTES, SEALED_BYTES, SumError, expand, pieces
 from edgewit.federation.secure.participant import Participant, context_of
-from edgewit.federation.secure.transcript import Transcript, check_keys, seatable
-from edgewit.protocol.messages import Keys, Sum, Task
+from edgewit.federation.secure.stages import Keys, as_tensors, check_stage
+from edgewit.federation.secure.transcript import Transcript, seatable
+from edgewit.protocol.messages import Sum, Task
 from edgewit.protocol.settings import Settings
 
 WORD = np.dtype("<u4")
@@ -176,11 +177,12 @@ def test_a_device_does_not_help_to_open_a_sum_of_fewer_than_it_was_promised(pres
 
 
 @pytest.mark.parametrize(
-    "told_otherwise", [{"head": "1" * 64}, {"settings": Settings(learning_rate=1e-9)}, {"round": 2}]
+    "told_otherwise",
+    [{"head": "1" * 64}, {"settings": Settings(automatic="none", learning_rate=1e-9)}, {"round": 2}],
 )
 def test_devices_that_were_told_different_things_cannot_make_a_sum(told_otherwise):
     one = OneSum([STAYS] * 3)
-    task = Task("0" * 32, "shares", "0" * 32, 1, "0" * 64, "0" * 64, Settings(), sum=one.told)
+    task = Task("0" * 32, "shares", "0" * 32, 1, "0" * 64, "0" * 64, Settings(automatic="none"), sum=one.told)
     contexts = dict.fromkeys(one.devices, context_of(replace(task, **told_otherwise))) | {
         "d0": context_of(task)
     }
@@ -197,6 +199,12 @@ def test_no_seat_goes_to_copied_keys_or_to_a_floor_that_cannot_be_met():
     offers = {name: Participant(floor).keys for name, floor in zip("abcdef", (3, 3, 3, 3, 5, 6), strict=True)}
     assert seatable(offers).keys() == set("abcdef")
     assert seatable(offers | {"copy": offers["a"]}).keys() == set("bcd")
-    for public in (b"short", bytes(64)):
+    check_stage("keys", as_tensors("keys", offers["a"].data))
+    for keys in (
+        Keys(b"short", 3),
+        Keys(bytes(64), 3),
+        Keys(offers["a"].public, 2),
+        Keys(offers["a"].public, 65),
+    ):
         with pytest.raises(SumError):
-            check_keys(Keys(public, 3))
+            check_stage("keys", as_tensors("keys", keys.data))

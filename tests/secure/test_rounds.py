@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from edgewit.federation.answers import Answer
 from edgewit.federation.labels import change_labels
+from edgewit.federation.queries import survey
 from edgewit.federation.resting import LEAST_REST_S
-from edgewit.federation.secure import budget, closing
-from edgewit.federation.secure.forms import Form
-from edgewit.federation.secure.inputs import form_for
+from edgewit.federation.secure import budget
+from edgewit.federation.secure.forms import Form, form_for
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import flatten
@@ -20,24 +21,28 @@ FIXED = {"automatic": "none", "weight_decay": 0.01, "learning_rate": 0.05}
 
 
 class Secure(Life):
-    """`meddle(phase, device, body)` returns what arrives in place of a device's answer."""
+    """`meddle(phase, device, body)` returns what arrives in place of the one tensor of a device's answer."""
 
     def __init__(self, devices=5, meddle=None, holdings=None, **settings):
         holdings = holdings or dict.fromkeys("abcdefghijkl"[:devices], EVERY_LABEL)
         super().__init__(holdings, **{"secure_aggregation": True, **settings})
         self.meddle, self.notes, self.bodies, self.served = meddle, [], [], []
-        answer, apply = self.ledger.answer_sum, self.ledger.apply
+        take, apply = self.ledger.take, self.ledger.apply
 
-        def meddled(device, body):
-            self.bodies.append(body)
-            answer(device, self.meddle(self.ledger.run.phase, device, body) if self.meddle else body)
+        def meddled(kind, device, answer):
+            if isinstance(answer, Answer) and self.ledger.run.phase.sum:
+                [(name, body)] = answer.tensors.items()
+                self.bodies.append(body.tobytes())
+                body = self.meddle(self.ledger.run.phase, device, body) if self.meddle else body
+                answer = "declined" if body is None else Answer(device, {name: body})
+            take(kind, device, answer)
 
-        def noted(step):
+        def noted(step, now=0.0):
             self.notes += [step.note] if step.note else []
             self.served.append(step.run.served)
-            apply(step)
+            apply(step, now)
 
-        self.ledger.answer_sum, self.ledger.apply = meddled, noted
+        self.ledger.take, self.ledger.apply = meddled, noted
 
     def play(self, seconds=0):
         self.now += seconds
@@ -46,7 +51,7 @@ class Secure(Life):
     def shifted(self, phase, body, by):
         """A masked input with `by(form)` added."""
         form = form_for(phase.sum, phase.settings, self.ledger.latest.head)
-        return form.pack(form.unpack(body) + by(form))
+        return body + by(form)
 
     def reversed(self, phase, body):
         """A masked input that pushes the head the other way, as hard as four devices could."""
@@ -117,8 +122,8 @@ def test_a_round_ends_with_those_who_remain(kind):
     summed = "abcde" if kind == "unmask" else "cde"
     mean = np.mean(
         [
-            flatten(delta)
-            for *_, delta in Secure(rounds=1, **FIXED).fleet.deltas(Secure().ledger.latest.head, summed, 1)
+            flatten(update.delta)
+            for update in Secure(rounds=1, **FIXED).fleet.updates(Secure().ledger.latest.head, summed, 1)
         ],
         0,
     )
@@ -154,7 +159,7 @@ def test_a_sum_that_is_out_of_range_or_wrongly_unmasked_moves_no_head(spoilt):
         if (phase.kind, phase.round) != (spoilt, 1) or name == "c":
             return body
         if spoilt == "unmask":
-            return bytes(len(body))
+            return np.zeros_like(body)
         return life.shifted(phase, body, lambda form: (np.arange(form.size) < 9).astype(form.word) << 27)
 
     life = Secure(3, meddle, rounds=2, **FIXED)
@@ -184,8 +189,8 @@ def test_deltas_that_blow_up_waste_the_round_and_say_so():
 
 
 def test_no_example_is_in_two_surveys_so_a_newcomers_means_cannot_be_had_by_subtracting(monkeypatch):
-    opened, pool = [], closing.pool_sums
-    monkeypatch.setattr(closing, "pool_sums", lambda sums, *rest: opened.append(sums) or pool(sums, *rest))
+    opened, pool = [], survey.pool_sums
+    monkeypatch.setattr(survey, "pool_sums", lambda sums, *rest: opened.append(sums) or pool(sums, *rest))
     life = Secure(6)
     counts = {name: len(shard.training) for name, shard in life.fleet.devices.items()}
     for ready in ("abc", "abcd", "abcdef"):
@@ -230,7 +235,7 @@ def test_a_new_label_that_only_one_device_comes_to_use_gets_a_full_spell():
     life.play()
     life.holdings["a"] = EVERY_LABEL
     life.wait(LEAST_REST_S, news="a")
-    assert not life.ledger.means.shares[5] and not life.ledger.run.spell.is_brief
+    assert not life.ledger.means.shares[5] and not life.ledger.run.period.is_brief
     assert life.recall(5) > 0.7
 
 
@@ -260,9 +265,15 @@ def test_no_sum_without_noise_exists_and_validations_and_retries_are_charged(mon
     validated = sum(1 for each in results if each.record.number % 4 == 0 or each is results[-1])
     ended = life.ledger.run
     assert ended.done and ended.exhausted and ended.served == ended.head
-    assert most - 1 <= len(results) + validated + 1 == ended.sums.most == life.ledger.charges["a"] <= most
-    assert noised == [4] * 3 * ended.sums.most
-    assert ended.spend.epsilon == budget.epsilon_of(ended.sums.most / 32, 1e-5) <= 4
+    assert (
+        most - 1
+        <= len(results) + validated + 1
+        == ended.aggregation_state.most
+        == life.ledger.charges["a"]
+        <= most
+    )
+    assert noised == [4] * 3 * ended.aggregation_state.most
+    assert ended.spend.epsilon == budget.epsilon_of(ended.aggregation_state.most / 32, 1e-5) <= 4
 
 
 @pytest.mark.parametrize("cryptography", [True, False])

@@ -32,7 +32,14 @@ def outcome(bundle, engine):
         data, vary = from_examples(examples), {"strategy": ["fedavg", "fedadam"]}
         workers = 1 if engine == "local" else 2
         swept = sweep(
-            data, bundle, vary, Settings(rounds=2), Layout(devices=5), seeds=2, engine=engine, workers=workers
+            data,
+            bundle,
+            vary,
+            Settings(automatic="none", rounds=2),
+            Layout(devices=5),
+            seeds=2,
+            engine=engine,
+            workers=workers,
         )
         nodes = jobs_by_node() if engine == "ray" else None
     runs = [[run.head_sha256, run.test.macro_f1] for cell in swept.cells for run in cell.runs]

@@ -52,7 +52,7 @@ def assert_close(head, other):
 )
 def test_a_simulated_and_a_live_run_give_the_same_head(rig, changes):
     settings = {"rounds": 4, "seed": 7, **changes}
-    _, steps = steps_of(from_examples(SAID, test_share=0), rig.bundle, Settings(**settings))
+    _, steps = steps_of(from_examples(SAID, test_share=0), rig.bundle, Settings(automatic="none", **settings))
 
     actions.pause(rig.start(**settings).store)  # or a slow starter would miss its turn in the first round
     for name, pairs in PEOPLE.items():
@@ -73,7 +73,9 @@ def test_a_simulated_and_a_live_run_give_the_same_head(rig, changes):
 
 @pytest.mark.parametrize("strategy", ["fedavg", "fedadam"])
 def test_an_interrupted_run_resumes_to_the_same_head(bundle, tmp_path, strategy):
-    settings = Settings(rounds=6, strategy=strategy, cohort_size=2, keep_rounds=2, learning_rate=0.1)
+    settings = Settings(
+        automatic="none", rounds=6, strategy=strategy, cohort_size=2, keep_rounds=2, learning_rate=0.1
+    )
     whole, expected = steps_of(DATA, bundle, settings)
 
     def interrupt(step):
@@ -96,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_head(bundle, tmp_path, strategy)
 
 
 def test_a_folder_is_never_resumed_as_another_run(rig, bundle, tmp_path):
-    settings, out = Settings(rounds=2), tmp_path / "simulated"
+    settings, out = Settings(automatic="none", rounds=2), tmp_path / "simulated"
     first = simulate(DATA, bundle, settings, out=out)
     row = DATA.train.rows[0]
     flip = {"funny": "not_funny", "not_funny": "funny"}
@@ -116,7 +118,7 @@ def test_a_folder_is_never_resumed_as_another_run(rig, bundle, tmp_path):
 
 
 def test_the_dashboard_opens_a_simulated_run(bundle, tmp_path):
-    result = simulate(DATA, bundle, Settings(rounds=3), out=tmp_path / "run")
+    result = simulate(DATA, bundle, Settings(automatic="none", rounds=3), out=tmp_path / "run")
     with serving(tmp_path / "run", port=0) as url, browsing() as page:
         page.goto(f"{url}/#token={result.operator_token}")
         expect(page.locator("#why")).to_contain_text("3", timeout=30_000)
@@ -141,14 +143,18 @@ def two_tastes(agree):
 def test_only_training_alone_can_serve_opposite_tastes(bundle, mode, agree):
     data, parity = two_tastes(agree)
     result = simulate(
-        data, bundle, Settings(rounds=3), mode=mode, features=parity.repeat(bundle.manifest.width, 1)
+        data,
+        bundle,
+        Settings(automatic="none", rounds=3),
+        mode=mode,
+        features=parity.repeat(bundle.manifest.width, 1),
     )
     assert result.shared.accuracy == pytest.approx(100 if agree or mode == "alone" else 50)
     assert (result.head_sha256 is None) == (result.pooled is None) == (mode == "alone")
 
 
 def test_one_step_a_round_weighted_by_examples_is_central_gradient_descent(bundle):
-    settings = Settings(rounds=5, batch_size=1000, weighting="examples", adaptation="none")
+    settings = Settings(automatic="none", rounds=5, batch_size=1000, weighting="examples", adaptation="none")
     _, federated = steps_of(DATA, bundle, settings)
     _, central = steps_of(DATA, bundle, settings, mode="central")
     assert (len(federated[-1].cohort), len(central[-1].cohort)) == (3, 1)
@@ -157,7 +163,9 @@ def test_one_step_a_round_weighted_by_examples_is_central_gradient_descent(bundl
 
 def test_a_warm_start_teaches_the_head_and_a_hand_out_teaches_the_devices(bundle):
     data, parity = two_tastes(agree=True)
-    settings = Settings(rounds=1, server_learning_rate=1e-9)  # the round leaves the first head as it was
+    settings = Settings(
+        automatic="none", rounds=1, server_learning_rate=1e-9
+    )  # the round leaves the first head as it was
 
     def first_round(**public):
         layout, features = (
@@ -294,7 +302,7 @@ def test_without_out_an_interrupted_run_resumes_unless_the_code_has_changed(plug
     def interrupt(result):
         raise Interrupted
 
-    settings = Settings(strategy="feddyn")
+    settings = Settings(automatic="none", strategy="feddyn")
     with pytest.raises(Interrupted):
         simulate(DATA, bundle, settings, out=folder(), on_round=interrupt)
     assert folder().exists()

@@ -19,7 +19,7 @@ from edgewit.simulation.sweeps.grid import plan
 from edgewit.texts.datasets.sample import load_sample
 from tests.rig import rated
 
-QUICK, FEW = Settings(rounds=2), Layout(devices=4)
+QUICK, FEW = Settings(automatic="none", rounds=2), Layout(devices=4)
 
 
 def examples(count=300):

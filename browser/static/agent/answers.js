@@ -1,103 +1,159 @@
-// Answering the tasks of a run without secure aggregation, and what both kinds of run have in common.
+// Follows device_app/agent/answers.py. Whatever the query, and masked or not, an answer leaves by one route.
 
-import { trainedOn } from "../models/shard.js";
-import { meansOf, packMeans } from "../models/survey.js";
+import { redrawn } from "../federation/secure/repeats.js";
+import { Sender } from "../federation/sender.js";
+import { pick, trainedOn } from "../models/shard.js";
 import { HEARTBEAT_MS } from "../protocol/messages.js";
-import { generator } from "../protocol/seeds.js";
-import { encodeDelta } from "../protocol/tensors.js";
+import { pack } from "../protocol/tensors.js";
+import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
+import { FACTS } from "../store/facts.js";
 import { Refused } from "./client.js";
+import { charge } from "./protection.js";
 
 /** @import { Report, Task } from "../protocol/messages.js" */
-/** @import { Store } from "../store/database.js" */
+/** @import { Change, Store } from "../store/database.js" */
 /** @import { Client } from "./client.js" */
 /** @import { Costs } from "./costs.js" */
 /** @import { Heads } from "./heads.js" */
 /** @import { Work } from "./work.js" */
 
 /** @typedef {{ store: Store, client: Client, heads: Heads, work: Work, costs: Costs }} Tools */
+/** @typedef {NonNullable<import("../store/facts.js").Facts["outbox"]>} Upload */
 
-/**
- * A delta is left in the outbox. A report goes with the next check-in.
- * @type {(tools: Tools, task: Task) => Promise<Report | null>}
- */
-export async function answerUnmasked(tools, task) {
-  const { store, client, heads, work } = tools;
-  if (task.kind === "evaluate") return { task: task.id, metrics: await validate(tools, task) };
-  if (task.kind === "survey") {
-    // It needs no outbox: if it is lost, the task comes again, and the answer is quick to make.
-    const [head, shard] = [
-      await heads.head(task.head, task.bundle),
-      trainedOn((await work.examples()).shard, task.settings),
-    ];
-    const examples = shard.labels.length;
-    if (examples) await client.upload(task.id, examples, packMeans(meansOf(shard, head), head));
-    return null;
+/** Its methods return any report that is to go with the next check-in. */
+export class Answers {
+  #sender = new Sender();
+  /** @type {{ upload: Upload, erasures: number } | null} */
+  #last = null;
+  #owesUntil = 0;
+  #tools;
+
+  /** @param {Tools} tools */
+  constructor(tools) {
+    this.#tools = tools;
   }
-  const [link, trained] = [await store.fact("link"), await train(tools, task)];
-  if (!trained) return null;
-  const body = encodeDelta(
-    trained.delta,
-    task.settings.codec,
-    generator("rounding", task.settings.seed, task.round, link.name),
-  );
-  await store.change(async (change) => {
-    const [{ erasures }, { token }] = [await change.fact("revision"), await change.fact("link")];
-    if (erasures !== trained.erasures || token !== link.token || (await change.fact("guard")).run) return;
-    await change.amend("contribution", { revision: trained.revision });
-    await change.save("outbox", { task: task.id, examples: trained.examples, body });
-  });
-  return null;
+
+  /** Whether its input is in a sum that may yet ask for its shares, which takes up to two deadlines. */
+  get owesShares() {
+    return Date.now() < this.#owesUntil;
+  }
+
+  /**
+   * Only a delta waits in the outbox. Any other answer that is lost is sent when its task comes again.
+   * @type {(task: Task, isFresh: () => boolean) => Promise<Report | null>}
+   */
+  async answer(task, isFresh) {
+    const { store } = this.#tools;
+    const [{ erasures }, link] = [await store.fact("revision"), await store.fact("link")];
+    this.#owesUntil = 0;
+    if (this.#last?.upload.task !== task.id || this.#last.erasures !== erasures) {
+      this.#last = null;
+      const own = new ThisDevice(this.#tools, task, link.name);
+      const answer = await this.#sender.answer(task, own);
+      if (typeof answer === "string") return { task: task.id, declined: answer };
+      if (!answer) return null;
+      const upload = { task: task.id, examples: answer.examples ?? null, body: pack(answer.tensors) };
+      const isDelta = task.kind === "train" && !task.sum;
+      const mayLeave = await store.change(async (change) => {
+        const [revision, { token }] = [await change.fact("revision"), await change.fact("link")];
+        if (revision.erasures !== erasures || token !== link.token) return false;
+        if (!task.sum && (await change.fact("guard")).run) return false; // another tab has heard that the run is secure
+        for (const save of own.changes) await save(change);
+        if (isDelta) await change.save("outbox", upload);
+        return true;
+      });
+      if (!mayLeave || isDelta) return null;
+      this.#last = { upload, erasures };
+    }
+    // Shares that come late, as from a page that slept, could open a sum that has been dropped.
+    if (task.kind === "unmask" && !isFresh()) return null;
+    const report = await this.#send(this.#last.upload, task.kind);
+    if (task.kind === task.sum?.purpose) this.#owesUntil = Date.now() + 2000 * task.settings.deadline_s;
+    return report;
+  }
+
+  /** Only a task's first upload counts, so one that is sent again after a reload, or by a second tab, does no harm. */
+  async sendOutbox() {
+    const pending = await this.#tools.store.fact("outbox");
+    return pending && this.#send(pending, "train", true);
+  }
+
+  /** @type {(upload: Upload, kind: string, isOfOutbox?: boolean) => Promise<Report | null>} */
+  async #send({ task, examples, body }, kind, isOfOutbox = false) {
+    const { store, client, costs } = this.#tools;
+    const receipt = await client.upload(task, examples, body).catch((error) => {
+      if (error instanceof Refused && error.status === 404) return null; // its task no longer exists
+      throw error;
+    });
+    if (kind !== "train") return null;
+    const finish = async (/** @type {Change} */ change) => {
+      if (isOfOutbox && (await change.fact("outbox"))?.task !== task) return;
+      if (isOfOutbox) await change.reset("outbox");
+      if (receipt) await change.amend("contribution", { uploads: (await change.fact("contribution")).uploads + 1 });
+    };
+    await store.change(finish, { durable: false });
+    return receipt && { task, cost: costs.settle() };
+  }
 }
 
-/**
- * Only a task's first upload counts, so one that is sent again after a reload, or by a second tab, does no harm.
- * @type {(tools: Tools) => Promise<Report | null>}
- */
-export async function sendOutbox({ store, client, costs }) {
-  const pending = await store.fact("outbox");
-  if (!pending) return null;
-  const receipt = await client.upload(pending.task, pending.examples, pending.body).catch((error) => {
-    if (error instanceof Refused && error.status === 404) return null; // its task no longer exists
-    throw error;
-  });
-  await store.change(
-    async (change) => {
-      if ((await change.fact("outbox"))?.task !== pending.task) return;
-      await change.reset("outbox");
-      if (receipt) await countUpload(change);
-    },
-    { durable: false },
-  );
-  return receipt && { task: pending.task, cost: costs.settle() };
-}
+/** What a query may ask of the device. Its `changes` are made only if the answer leaves. */
+class ThisDevice {
+  /** @type {((change: Change) => Promise<unknown>)[]} */
+  changes = [];
+  #surveyed = FACTS.surveyed;
+  #tools;
+  #task;
 
-/** @param {import("../store/database.js").Change} change */
-export async function countUpload(change) {
-  await change.amend("contribution", { uploads: (await change.fact("contribution")).uploads + 1 });
-}
+  /**
+   * @param {Tools} tools
+   * @param {Task} task
+   * @param {string} name
+   */
+  constructor(tools, task, name) {
+    [this.#tools, this.#task, this.name] = [tools, task, name];
+  }
 
-/**
- * @param {Tools} tools
- * @param {Task} task
- */
-export async function validate({ heads, work }, task) {
-  const head = await heads.head(task.head, task.bundle);
-  const rival = task.rival ? await heads.head(task.rival, task.bundle) : null;
-  return work.evaluate(head, rival);
-}
+  head() {
+    return this.#tools.heads.head(this.#task.head, this.#task.bundle);
+  }
 
-/**
- * Train, and say meanwhile that the device has not gone.
- * @param {Tools} tools
- * @param {Task} task
- */
-export async function train({ client, heads, work }, task) {
-  const head = await heads.head(task.head, task.bundle);
-  // The upload will meet any trouble that a heartbeat does, and report it.
-  const timer = setInterval(() => client.post("heartbeat", { task: task.id }).catch(() => {}), HEARTBEAT_MS);
-  try {
-    return await work.train(task, head);
-  } finally {
-    clearInterval(timer);
+  /** The unsurveyed ones are as in device_app/label_means.py. */
+  async examples(unsurveyed = false) {
+    const [{ store, work }, { settings }] = [this.#tools, this.#task];
+    const { rows, shard: all } = await work.examples();
+    if (!unsurveyed) return { shard: trainedOn(all, settings), isFirst: true };
+    const [stored, { run }, served] = await Promise.all([store.fact("surveyed"), store.fact("guard"), store.fact("served")]);
+    const known = stored.run === run ? stored : FACTS.surveyed;
+    const [means, featureId] = [served?.meansDigest ?? null, served?.head.featureId ?? ""];
+    let counted = means === known.means ? known.counted : known.sent;
+    if (means === null || known.featureId !== featureId) counted = 0;
+    const places = rows.flatMap(({ id }, place) => (id > counted ? [place] : []));
+    const shard = trainedOn(pick(all, places), settings);
+    this.#surveyed = { run, featureId, counted, sent: Math.max(rows.at(-1)?.id ?? 0, counted), means };
+    return { shard: known.sent > counted ? redrawn(shard, bytesToHex(randomBytes(32)), 0) : shard, isFirst: !counted };
+  }
+
+  noteSurveyed() {
+    this.changes.push((change) => change.save("surveyed", this.#surveyed));
+  }
+
+  /** Train, and say meanwhile that the device has not gone. */
+  async train() {
+    const [{ client, work }, task, head] = [this.#tools, this.#task, await this.head()];
+    // The upload will meet any trouble that a heartbeat does, and report it.
+    const timer = setInterval(() => client.post("heartbeat", { task: task.id }).catch(() => {}), HEARTBEAT_MS);
+    const trained = await work.train(task, head).finally(() => clearInterval(timer));
+    if (trained) this.changes.push((change) => change.amend("contribution", { revision: trained.revision }));
+    return trained;
+  }
+
+  async validate() {
+    const [{ heads, work }, { rival, bundle }] = [this.#tools, this.#task];
+    return work.evaluate(await this.head(), rival ? await heads.head(rival, bundle) : null);
+  }
+
+  /** @param {number} noise */
+  charge(noise) {
+    return charge(this.#tools.store, noise);
   }
 }

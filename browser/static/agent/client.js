@@ -1,7 +1,7 @@
 // Follows device_app/client.py: the only code that sends anything to the coordinator.
 
 import { EdgewitError } from "../protocol/errors.js";
-import { decodeMessage, encodeMessage, PATIENCE_MS } from "../protocol/messages.js";
+import { decodeMessage, PATIENCE_MS } from "../protocol/messages.js";
 import { sha256 } from "../runtime/@noble/hashes/sha2.js";
 import { bytesToHex } from "../runtime/@noble/hashes/utils.js";
 import { COORDINATOR } from "../store/database.js";
@@ -55,11 +55,11 @@ export class Client {
    * @param {AbortSignal} [signal]
    */
   post(route, message, signal) {
-    return this.#exchange("POST", route, new TextEncoder().encode(encodeMessage(message)), "application/json", signal);
+    return this.#exchange("POST", route, new TextEncoder().encode(JSON.stringify(message)), "application/json", signal);
   }
 
   /**
-   * Send a task's answer. A masked one has no count of `examples`.
+   * Send a task's answer. It has a count of `examples` if it is weighed by that.
    * @type {(task: string, examples: number | null, body: Uint8Array) => Promise<Receipt>}
    */
   upload(task, examples, body) {

@@ -1,14 +1,14 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
-import { checkedOrders, LEAST_FLOOR, PATIENCE_MS } from "../protocol/messages.js";
+import { QUERIES } from "../federation/queries/all.js";
+import { checkedOrders, PATIENCE_MS } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
-import { answerUnmasked, sendOutbox } from "./answers.js";
+import { Answers } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
 import { Client, Refused, Superseded, Unreachable } from "./client.js";
 import { Costs } from "./costs.js";
 import { Heads } from "./heads.js";
 import { followTerms, whyRefused } from "./protection.js";
-import { Sums } from "./sums.js";
 import { Work } from "./work.js";
 
 /** @import { Model } from "../device/model.js" */
@@ -24,13 +24,6 @@ import { Work } from "./work.js";
  * @property {import("../workers/calls.js").Remote<typeof import("../workers/learner.js").functions>} learner
  * @property {{ charging: boolean, percent: number }} battery
  */
-
-/** An installed strategy is Python, so a run whose devices need one leaves a browser out. */
-const CAPABILITIES = [
-  ...["task:train", "task:evaluate", "task:survey", "codec:float32", "codec:int8", "tensor:basis"],
-  ...["labels:change", "secure:aggregation", "heartbeat"],
-  ...["fedadam", "fedavg", "fedavgm", "fedprox", "nesterov"].map((name) => `strategy:${name}`),
-];
 
 const [FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS] = [200, 30_000];
 /** A request that was spoilt on its way, and one for something that the run has moved on from. */
@@ -52,7 +45,7 @@ export class Agent {
   #hasDescribed = false;
   #parts;
   #tools;
-  #sums;
+  #answers;
 
   /**
    * @param {Parts} parts
@@ -66,7 +59,7 @@ export class Agent {
     this.token = token;
     this.#parts = parts;
     this.#tools = { store, client, costs, heads, work: new Work(parts, costs) };
-    this.#sums = new Sums(this.#tools);
+    this.#answers = new Answers(this.#tools);
   }
 
   /** Cut a wait short, because there is something new to tell the coordinator, or the network is back. */
@@ -109,7 +102,7 @@ export class Agent {
     const { paused } = await store.fact("limits");
     // It has said that it is paused, and sends nothing more once the others no longer wait for it.
     if (paused && isSame && !this.#isOwing()) return SITTING_OUT_MS;
-    if (!paused) this.#report = (await sendOutbox(this.#tools)) ?? this.#report;
+    if (!paused) this.#report = (await this.#answers.sendOutbox()) ?? this.#report;
     const before = JSON.stringify(this.#heard);
     const orders = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
     await followTerms(store, orders.secure);
@@ -123,16 +116,13 @@ export class Agent {
   }
 
   #isOwing() {
-    return this.#report !== null || this.#sums.owesShares;
+    return this.#report !== null || this.#answers.owesShares;
   }
 
   /** @type {(state: DeviceState, reason: string, hold: boolean, signal: AbortSignal) => Promise<Orders>} */
   async #checkIn(state, reason, hold, signal) {
     const { store, client } = this.#tools;
     const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
-    // Shares that come late, as from a page that slept, could open a sum that has been dropped. So they are sent
-    // at once or not at all, and only once. The task comes again if its sum is still open.
-    if (this.#report?.shares && Date.now() > this.#askedAt + PATIENCE_MS) this.#report = null;
     const message = {
       state,
       reason,
@@ -142,13 +132,11 @@ export class Agent {
       hold,
       report: this.#report,
       hardware: this.#hasDescribed ? null : describeHardware(),
-      capabilities: CAPABILITIES,
       news: (await store.fact("contribution")).revision !== examples,
       resting: Boolean(this.#heard.resting),
     };
     [this.#told, this.#askedAt] = ["", Date.now()];
-    if (this.#report?.shares) this.#report = null;
-    this.#heard = checkedOrders(await client.post("check-in", message, signal));
+    this.#heard = checkedOrders(await client.post("check-in", message, signal), Object.keys(QUERIES));
     [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
     return /** @type {Orders} */ (this.#heard);
   }
@@ -167,9 +155,7 @@ export class Agent {
     if (refusal) return work.refuse(refusal);
     await this.#note("training", "");
     try {
-      if (!task.sum) this.#report = await answerUnmasked(this.#tools, task);
-      else if (task.sum.cohort >= LEAST_FLOOR) this.#report = await this.#sums.answer(task, task.sum);
-      else this.#report = { task: task.id, declined: `It takes part in no sum of fewer than ${LEAST_FLOOR} devices.` };
+      this.#report = await this.#answers.answer(task, () => Date.now() < this.#askedAt + PATIENCE_MS);
     } catch (error) {
       const isPassing = [Unreachable, Refused, WorkerEnded].some((kind) => error instanceof kind);
       if (!isPassing) work.refuse("Its browser could not do a task."); // the cause stays here, as it could quote a text

@@ -112,7 +112,7 @@ export class Work {
    * @param {Head} head
    */
   async train({ settings, round }, head) {
-    const [{ key, shard, revision, erasures, unencoded }, { means }] = [
+    const [{ key, shard, revision, unencoded }, { means }] = [
       await this.examples(),
       await this.#parts.model.served(),
     ];
@@ -125,7 +125,7 @@ export class Work {
       const beta = await this.#parts.learner.call("beta", key, head, shard, settings);
       return this.#parts.learner.call("train", head, drawn, beta, settings, round, centre);
     });
-    return { delta, examples: own.labels.length, revision: unencoded.length ? -1 : revision, erasures };
+    return { delta, examples: own.labels.length, revision: unencoded.length ? -1 : revision };
   }
 
   /**

@@ -1,7 +1,7 @@
 // Follows models/survey.py: what a device says of its examples in a survey, and what all devices get back.
 
 import { EdgewitError } from "../protocol/errors.js";
-import { checked, pack, unpack } from "../protocol/tensors.js";
+import { checked, unpack } from "../protocol/tensors.js";
 import { dot, rowsOf, sum, sumOfRows } from "./matrices.js";
 import { labelCounts } from "./shard.js";
 
@@ -36,29 +36,32 @@ export function meansOf({ features, labels }, head) {
  * @param {LabelMeans} means
  * @param {Head} head
  */
-export function packMeans({ means, shares, power }, head) {
+export function tensorsOf({ means, shares, power }, head) {
   const shapes = shapesFor(head);
-  return pack({
+  return {
     means: { shape: shapes.means, data: new Float32Array(means) },
     shares: { shape: shapes.shares, data: new Float32Array(shares) },
     power: { shape: shapes.power, data: Float32Array.of(power) },
-  });
+  };
 }
 
 /**
  * Read what the other side sent, and refuse it unless it is sane and fits the head.
- * @param {Uint8Array} bytes
+ * @param {import("../protocol/tensors.js").Tensors<import("../protocol/tensors.js").TypedArray>} tensors
  * @param {Head} head
  * @returns {LabelMeans}
  */
-export function parseMeans(bytes, head) {
-  const found = checked(unpack(bytes), shapesFor(head));
+export function readMeans(tensors, head) {
+  const found = checked(tensors, shapesFor(head));
   const [shares, power] = [found.shares.data, found.power.data[0]];
   if (shares.some((share) => share < 0) || Math.abs(sum(shares) - 1) > 1e-3 || power < 0) {
     throw new EdgewitError("its shares must add up to one, and neither they nor its power be negative");
   }
   return { means: found.means.data, shares, power };
 }
+
+/** @type {(bytes: Uint8Array, head: Head) => LabelMeans} */
+export const parseMeans = (bytes, head) => readMeans(unpack(bytes), head);
 
 /**
  * The mean of all the examples' features.

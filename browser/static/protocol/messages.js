@@ -9,7 +9,7 @@ export const HEARTBEAT_MS = 15_000;
 export const LEAST_FLOOR = 3;
 
 /** @typedef {"enrolled" | "ready" | "preparing" | "no_examples" | "sitting_out"} DeviceState */
-/** @typedef {{ number: number, purpose: "survey" | "train" | "evaluate", cohort: number, least: number }} Sum */
+/** @typedef {{ number: number, purpose: string, cohort: number, least: number }} Sum */
 /** @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Brief */
 /** @typedef {{ run: string, epsilon?: number, delta?: number }} Terms */
 /** @typedef {{ status: "accepted" | "refused" | "late", reason?: string }} Receipt */
@@ -17,7 +17,7 @@ export const LEAST_FLOOR = 3;
 /**
  * @typedef {object} Task
  * @property {string} id
- * @property {"survey" | "train" | "evaluate" | "keys" | "shares" | "unmask"} kind
+ * @property {string} kind That of a query, or of a sum's "keys", "shares" or "unmask".
  * @property {string} run
  * @property {number} round
  * @property {string} bundle
@@ -43,22 +43,17 @@ export const LEAST_FLOOR = 3;
  * @property {Terms} [secure]
  */
 
-/**
- * @typedef {object} Report
- * @property {string} task
- * @property {object} [cost]
- * @property {object | null} [metrics]
- * @property {{ public: Uint8Array, floor: number }} [keys]
- * @property {Uint8Array} [sealed]
- * @property {Uint8Array} [shares]
- * @property {string} [declined]
- */
+/** @typedef {{ task: string, cost?: object, declined?: string }} Report */
 
-/** @param {object} message */
-export function encodeMessage(message) {
-  const asText = (/** @type {Uint8Array} */ bytes) => btoa(String.fromCharCode(...bytes));
-  return JSON.stringify(message, (_, value) => (value instanceof Uint8Array ? asText(value) : value));
-}
+/**
+ * @typedef {object} Metrics
+ * @property {number} examples
+ * @property {number} loss
+ * @property {number} f1
+ * @property {number} personal_loss
+ * @property {number} personal_f1
+ * @property {number | null} [rival_loss]
+ */
 
 /** @param {string} text */
 export function decodeMessage(text) {
@@ -73,14 +68,14 @@ export function decodeMessage(text) {
 /**
  * Refuse orders whose terms, or whose task, would mean something else to the code that guards the owner.
  * @param {any} orders
+ * @param {string[]} purposes The kinds of the queries that the device knows.
  * @returns {Orders}
  */
-export function checkedOrders(orders) {
+export function checkedOrders(orders, purposes) {
   const { task, secure: terms } = orders;
   /** @type {(value: unknown, least: number, most: number) => boolean} */
   const isWithin = (value, least, most) => typeof value === "number" && least <= value && value <= most;
   const isHex = (/** @type {unknown} */ value) => typeof value === "string" && /^[0-9a-f]{32,64}$/.test(value);
-  const purposes = ["survey", "train", "evaluate"];
   const checks = [
     [orders.bundle, orders.head, orders.label_list].every(isHex) && isWithin(orders.wait_s ?? 0, 0, 86_400),
     !terms ||

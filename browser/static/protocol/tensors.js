@@ -36,7 +36,7 @@ const TYPES = Object.entries({
 });
 
 /**
- * The very bytes that the safetensors library writes, since the coordinator compares headers.
+ * The very bytes that the safetensors library writes.
  * @param {Tensors<TypedArray>} tensors
  */
 export function pack(tensors) {
@@ -124,13 +124,13 @@ export function flatten(tensors) {
 }
 
 /**
- * An upload's body. Int8 rounds up or down at random, so that its errors average to nothing.
+ * A delta as it is sent. Int8 rounds up or down at random, so that its errors average to nothing.
  * @param {Tensors} delta
  * @param {string} codec
  * @param {import("./seeds.js").Generator} rounding
  */
-export function encodeDelta(delta, codec, rounding) {
-  if (codec === "float32") return pack(delta);
+export function encoded(delta, codec, rounding) {
+  if (codec === "float32") return delta;
   if (codec !== "int8") throw new EdgewitError(`This device does not know the codec ${codec}.`);
   /** @type {Tensors<TypedArray>} */
   const packed = {};
@@ -142,7 +142,7 @@ export function encodeDelta(delta, codec, rounding) {
     packed[name] = { shape, data: new Int8Array(steps.map((each) => Math.min(Math.max(each, -127), 127))) };
     packed[`${name}.scale`] = { shape: [1], data: Float32Array.of(scale) };
   }
-  return pack(packed);
+  return packed;
 }
 
 /**

@@ -46,7 +46,7 @@ export const FACTS = {
   contribution: { revision: -1, uploads: 0 },
 
   /** A delta waits here until the coordinator has answered it. */
-  outbox: /** @type {{ task: string, examples: number, body: Uint8Array } | null} */ (null),
+  outbox: /** @type {{ task: string, examples: number | null, body: Uint8Array } | null} */ (null),
 
   served: /** @type {Served | null} */ (null),
   labels: /** @type {KnownLabels} */ ({ digest: null, names: [], ids: [] }),

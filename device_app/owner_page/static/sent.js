@@ -32,16 +32,27 @@ function recipients({ uploads, uploads_to }) {
     .map(([address, count]) => element("p", {}, `${counted(count, "delta")} to `, element("bdi", {}, address)));
 }
 
-function kindOf(request) {
-  if (request.startsWith("PUT")) return request.includes("?examples=") ? "Sent a delta" : "Sent a masked input";
-  return KINDS[request.split("/")[2]] ?? request;
+// By the name of a tensor that only this kind of answer has: its title, and what it is.
+const ANSWERS = {
+  weight: ["Sent a delta", "How training on your examples would move the shared head. It holds only these numbers:"],
+  means: ["Sent label means", "The average features of your examples with each label. It holds only these numbers:"],
+  loss: ["Sent a validation", "How a new head scored on the examples that this device holds out:"],
+  masked: ["Sent a masked input", "Your part of a sum. Alone, it cannot be told from random numbers:"],
+  keys: ["Sent public keys", "Other devices use them to agree on masks for one sum:"],
+  shares: ["Sent sealed shares", "Only the other devices of one sum can open them:"],
+  unmask: ["Sent shares to open a sum", "They take the masks off the sum, and off no one's input:"],
+};
+
+function kindOf({ request, tensors }) {
+  if (!request.startsWith("PUT")) return [KINDS[request.split("/")[2]] ?? request];
+  return tensors.map(({ name }) => ANSWERS[name]).find(Boolean) ?? ["Sent an answer", "It holds only these numbers:"];
 }
 
 function row(sent) {
   const when = new Date(sent.sent_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
   return element("details", {},
     element("summary", {},
-      element("strong", {}, kindOf(sent.request)), " ",
+      element("strong", {}, kindOf(sent)[0]), " ",
       element("span", { className: sent.tensors.length ? "badge accent" : "badge" }, counted(sent.size, "byte")), " ",
       element("span", { className: "muted small" }, sent.times > 1 ? `${sent.times} times, last at ${when}` : when), " ",
       element("bdi", { className: "muted small" }, `to ${sent.recipient || "a coordinator that was not recorded"}`)),
@@ -51,10 +62,8 @@ function row(sent) {
 function body(sent) {
   if (!sent.sha256) return [element("p", { className: "muted" }, "This device's copy went when a text was erased, since it may have followed from that text.")];
   if (sent.json) return [element("pre", {}, sent.json)];
-  const layout = sent.tensors.map(({ name, dtype, shape }) => `${name}: ${shape.join(" × ")} ${dtype}`);
-  const about = sent.tensors[0]?.name === "masked"
-    ? "Your part of a sum. Alone, it cannot be told from random numbers:"
-    : "How training on your examples would move the shared head. It holds only these numbers:";
+  const layout = sent.tensors.map(({ name, dtype, shape, value }) => `${name}: ${value ?? `${shape.join(" × ")} ${dtype}`}`);
+  const [, about] = kindOf(sent);
   return [
     layout.length && element("p", {}, about),
     element("pre", {}, [...layout, `SHA-256: ${sent.sha256}`].join("\n")),

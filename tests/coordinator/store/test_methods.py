@@ -12,9 +12,10 @@ from edgewit.coordinator.store.scores import Scores
 from edgewit.coordinator.store.tokens import StoredToken
 from edgewit.federation.absence import StandIn
 from edgewit.federation.history import Round, Validation
-from edgewit.federation.ledger import Tally
+from edgewit.federation.ledger import Invitation, Tally
 from edgewit.federation.run import Phase
 from edgewit.protocol.messages import CheckIn, Cost, Hardware, Receipt
+from edgewit.protocol.tensors import pack
 from tests.rig import metrics
 
 pytestmark = pytest.mark.both_databases
@@ -38,8 +39,8 @@ def ask(store, *names):
     phase = Phase(
         kind="train", round=1, settings=settings, invited=3, wanted=3, started_at=NOW, deadline_at=NOW + 9
     )
-    store.tasks.issue(phase, names, {}, NOW)
-    return phase, [store.tasks.pending_for(device, 0)["train"] for device in devices]
+    store.tasks.issue(Invitation(phase, names), NOW)
+    return phase, [store.tasks.pending_for(device, 0)["train"].id for device in devices]
 
 
 def closed(number, validation=None):
@@ -98,25 +99,32 @@ def test_a_check_in_keeps_its_times_exactly_and_a_nul_fails_no_one(store):
     _, (task, _) = ask(store, "a", "b")
     hardware = Hardware("Linux", "x86_64", "Chip", 4, 8000, "pi")
     said = CheckIn("sitting_out", reason="low\0battery", hardware=hardware)
-    store.devices.note_check_ins([(1, said, "", HERE, None), (2, CheckIn("ready"), "", HERE, 2)])
+    store.devices.note_check_ins([(1, said, "", HERE), (2, CheckIn("ready"), "", HERE)])
     first = store.devices.status(1, NOW)
     assert (first.state, first.seen_at, first.reason[-7:]) == ("sitting_out", NOW, "battery")
-    assert store.tasks.record(task).emulated == "pi" and store.attendance.label_changes(2) == 2
+    assert store.tasks.record(task).emulated == "pi"
     store.devices.note_training(2, NOW, 20)
     assert [store.devices.status(2, NOW + later).state for later in (19, 20)] == ["training", "away"]
 
 
 def test_tasks_are_tallied_and_their_uploads_go_with_the_phase(store):
     phase, (good, bad, slow) = ask(store, "a", "b", "c")
-    store.tasks.save_upload(good, Receipt("accepted"), 2**40, bytes(range(256)), NOW + 1)
+    store.tasks.save_upload(
+        good, Receipt("accepted"), 2**40, pack({"all": np.arange(256, dtype=np.uint8)}), NOW + 1
+    )
     store.tasks.save_upload(bad, Receipt("refused", "NaN"), None, b"", NOW + 2)
     assert store.tasks.tally(phase) == Tally(accepted=1, refused=1, pending=1)
-    assert store.tasks.uploads(phase) == [("a", 2**40, bytes(range(256)), 0)]
+    [answer] = store.tasks.answers(phase)
+    assert (answer.device, answer.examples, answer.tensors["all"].tobytes()) == (
+        "a",
+        2**40,
+        bytes(range(256)),
+    )
     assert [each.id for each in store.tasks.timings(1, NOW)] == [slow, bad, good]
     assert store.tasks.state(good, 2) is None and store.tasks.a_refusal(1) == "NaN"
-    assert not store.tasks.decline(3, 0, "No.", NOW, "survey")
+    assert not store.tasks.decline(3, 0, "No.", NOW, good)
     store.tasks.end(phase)
-    assert store.tasks.state(slow, 3).status == "late" and not store.tasks.uploads(phase)
+    assert store.tasks.state(slow, 3).status == "late" and not store.tasks.answers(phase)
 
 
 def test_a_cost_counts_once_and_rounds_are_summed_up(store):
@@ -168,7 +176,7 @@ def test_a_table_of_one_row_keeps_the_latest(store):
 
 def test_only_the_latest_stand_ins_are_kept(store):
     devices, tensors = enrol(store, "a", "b", "c"), {"bias": np.ones(2, np.float32)}
-    store.devices.note_check_ins([(device, CheckIn("sitting_out"), "", HERE, None) for device in devices])
+    store.devices.note_check_ins([(device, CheckIn("sitting_out"), "", HERE) for device in devices])
     for number, name in enumerate("abac", 1):
         store.attendance.save_stand_ins([StandIn(name, 5, number, tensors)], 2, NOW)
     assert [(each.device, each.round) for each in store.attendance.stand_ins(store.run(), NOW)] == [

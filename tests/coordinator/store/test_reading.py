@@ -14,8 +14,8 @@ from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http.app import create_app
 from edgewit.coordinator.store import Store
 from edgewit.coordinator.store.devices import Presence
-from edgewit.federation.capabilities import own_capabilities
-from edgewit.protocol.messages import CheckIn, Cost, Enrolment, Hardware, Report
+from edgewit.federation.queries.validation import tensors_of
+from edgewit.protocol.messages import CheckIn, Cost, Enrolment, Hardware
 from edgewit.protocol.tensors import pack
 from tests.rig import Rig, metrics
 
@@ -47,7 +47,7 @@ def steps_taken(rig, size, **settings):
     store = rig.enter_context(Store(rig.folder))
     fleet, run, now = rig.enter_context(closing(Fleet(store))), store.run(), time.time()
     hardware = Hardware("Linux", "arm", "A", 4, 512)
-    ready = {"bundle": run.bundle, "capabilities": own_capabilities(), "hardware": hardware}
+    ready = {"bundle": run.bundle, "hardware": hardware}
     with store.transaction():
         keys = [enrol(store, Enrolment(f"device-{n}", secrets.token_hex(16)), "").token for n in range(size)]
         holders = {each.device: each for each in (tokens.authenticate(store, key, "device") for key in keys)}
@@ -68,9 +68,7 @@ def steps_taken(rig, size, **settings):
 
     with store.transaction():
         presence = Presence(now, now, now + 600)
-        store.devices.note_check_ins(
-            (device, CheckIn("ready", **ready), "", presence, 0) for device in holders
-        )
+        store.devices.note_check_ins((device, CheckIn("ready", **ready), "", presence) for device in holders)
     view("/v1/operator/hardware")  # the first look at each reads every device
     view("/v1/operator/status")
     steps = Steps(store)
@@ -84,7 +82,7 @@ def steps_taken(rig, size, **settings):
             fleet.upload(device, task.id, 10, delta).result()
     for device in asked():
         if task := check_in(device).task:
-            check_in(device, report=Report(task.id, metrics=metrics()))
+            fleet.upload(device, task.id, None, pack(tensors_of(metrics()))).result()
     assert rig.run().round == 1
     steps.end("a round")
     idle = next(device for device in holders if device not in asked())

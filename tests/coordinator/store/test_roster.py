@@ -16,9 +16,8 @@ from edgewit.coordinator.reports.views import PAGE_SIZE, find_devices
 from edgewit.coordinator.store import Store, mirror
 from edgewit.coordinator.store.devices import Presence
 from edgewit.federation.absence import KEPT_S
-from edgewit.federation.ledger import Candidates
-from edgewit.federation.run import in_phase
-from edgewit.federation.schedules.synchronous import first_drawn
+from edgewit.federation.ledger import Candidates, Invitation
+from edgewit.federation.schedules.drawing import first_drawn
 from edgewit.protocol.messages import CheckIn, Cost, Energy, Hardware, Receipt
 from tests.rig import metrics
 
@@ -36,21 +35,18 @@ def change(store, rng):
     """Any one of the things that happen to a device."""
     devices, run = store.devices, store.run()
     device, name = rng.randint(1, devices.count()), f"{rng.choice('dD')}{rng.randrange(30)}"
-    phase = in_phase(run, "train", 1, 1, 1, NOW).phase
+    phase = run.new_phase("train", 1, 1, NOW)
     presence = Presence(*rng.choices(TIMES, k=3))
     message = CheckIn(
         rng.choice(("ready",) * 6 + ("enrolled", "preparing", "no_examples", "sitting_out")),
         bundle=rng.choice((run.bundle,) * 4 + ("0" * 64, None)),
         hardware=Hardware("Linux", "arm", "A", rng.randint(1, 2), device, rng.choice((None, "pi"))),
-        capabilities=rng.choice((None, ())),
         news=rng.random() < 0.5,
     )
     energy = rng.choice((None, Energy(rng.random(), "rapl", "package", rng.random() < 0.5)))
     cost = Cost(0, rng.randint(1, 4), 0, 0, 0, 0, rng.choice((None, rng.random())), energy)
     changes = {
-        lambda: devices.note_check_ins(
-            [(device, message, rng.choice(("",) * 5 + ("No.",)), presence, 0)]
-        ): 20,
+        lambda: devices.note_check_ins([(device, message, rng.choice(("",) * 5 + ("No.",)), presence)]): 20,
         lambda: devices.note_upload(device, Receipt("accepted"), 5, presence): 4,
         lambda: devices.note_upload(device, Receipt("refused"), None, presence): 2,
         lambda: devices.note_training(device, NOW - 5, rng.choice((1, 9))): 2,
@@ -59,7 +55,7 @@ def change(store, rng):
         lambda: devices.enrol(name, "", NOW): 5,
         lambda: devices.note_departure(device): 1,
         lambda: devices.revoke(name): 1,
-        lambda: store.tasks.issue(phase, [name], {}, NOW): 3,
+        lambda: store.tasks.issue(Invitation(phase, [name]), NOW): 3,
         lambda: devices.note_missed_deadline(phase, NOW): 0.5,
         lambda: store.attendance.note_asked(1): 1,
         lambda: store.sums.charge({name: 1}): 2,
@@ -73,7 +69,7 @@ def check_roster(store):
         f"(revoked = 0 AND state = 'ready' AND bundle = '{run.bundle}' "
         f"AND gone_at > {NOW} AND due_at < {NOW + DEADLINE_S} AND bundle IS NOT NULL)"
     )
-    teacher = f"(revoked = 0 AND state != 'no_examples' AND accepted > 0 AND seen_at > {NOW - KEPT_S})"
+    known = f"(revoked = 0 AND state != 'no_examples' AND accepted > 0 AND seen_at > {NOW - KEPT_S})"
     preparing = f"gone_at > {NOW} AND (state = 'preparing' OR state = 'ready' AND bundle != '{run.bundle}')"
 
     def names(where):
@@ -85,13 +81,13 @@ def check_roster(store):
     found = roster.ready(run, NOW)
     assert found.names == names(ready) and roster.count_ready(run, NOW) == len(found.names)
     assert found.keys.tolist() == Candidates.of(found.names).keys.tolist()
-    spare = roster.ready(run, NOW, beside=in_phase(run, "train", 1, 1, 1, NOW).phase)
+    spare = roster.ready(run, NOW, beside=run.new_phase("train", 1, 1, NOW))
     assert spare.names == names(f"{ready} AND id NOT IN (SELECT device FROM tasks)")
     assert roster.with_news(run, NOW).names == names(f"{ready} AND news = 1")
     assert roster.arrivals(run, NOW) == counts(preparing, "state = 'enrolled'")
     assert roster.attendance(run, NOW) == counts(
-        *(teacher, f"{teacher} AND NOT {ready}", f"{ready} AND NOT {teacher}"),
-        *(f"{ready} AND news = 1", f"{ready} AND silent = 1"),
+        *(known, f"{known} AND NOT {ready}", f"{ready} AND NOT {known}"),
+        f"{ready} AND news = 1",
     )
     assert roster.untrained() == names("state = 'ready' AND accepted = 0 AND revoked = 0")[::-1]
     charges = store.rows("SELECT name, noisy_sums FROM devices WHERE noisy_sums > 0")

@@ -1,6 +1,5 @@
 // Follows federation/secure/forms.py: figures as the whole numbers that a sum adds up.
 
-import { pack } from "../../protocol/tensors.js";
 import { SumError } from "./masks.js";
 import { LEAST_SPREAD, discreteGaussian } from "./noise.js";
 
@@ -73,14 +72,23 @@ export class Form {
     const noise = discreteGaussian(this.#spread, this.size - 1);
     return /** @type {Uint32Array} */ (words).map((word, at) => word + (noise[at] ?? 0));
   }
-
-  /** @param {Words} masked */
-  pack(masked) {
-    return pack({ masked: { shape: [masked.length], data: masked } });
-  }
 }
 
 /** @param {Float64Array} vector */
 export function lengthOf(vector) {
   return Math.sqrt(vector.reduce((sum, value) => sum + value * value, 0));
+}
+
+/**
+ * A part that has one figure.
+ * @param {number} bound
+ */
+export const one = (bound) => ({ size: 1, bound });
+
+/**
+ * The nearest power of the square root of two, which is all that a sum is told of a count.
+ * @param {number} count
+ */
+export function rough(count) {
+  return Math.round(2 ** (Math.round(2 * Math.log2(count)) / 2));
 }

@@ -138,11 +138,12 @@ export class Participant {
     return concatBytes(...shares);
   }
 
-  /** @param {Uint8Array} context */
-  checkContext(context) {
-    if (bytesToHex(context) !== this.#context) {
-      throw new SumError("its terms have changed since the shares were sealed");
-    }
+  /**
+   * Whether it is worth working out an input.
+   * @param {Uint8Array} context
+   */
+  mayMask(context) {
+    return this.#nextStep === "mask" && bytesToHex(context) === this.#context;
   }
 
   /** @param {string} step */
@@ -159,7 +160,7 @@ export class Participant {
    * @param {number[]} allowed
    */
   #check(context, brief, places, allowed) {
-    this.checkContext(context);
+    if (bytesToHex(context) !== this.#context) throw new SumError("its terms have changed since the shares were sealed");
     if (!Array.isArray(places) || allowed.filter((place) => places.includes(place)).length !== places.length) {
       throw new SumError("it names a holder twice, or one that is not there");
     }

@@ -1,0 +1,147 @@
+"""Answering tasks. Whatever the query, and masked or not, an answer is made once and leaves by one route."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...federation.aggregation.sender import Sender
+from ...federation.answers import Update
+from ...federation.queries.interface import Examples
+from ...models.head import Head
+from ...protocol.messages import Metrics, Report, Task
+from ...protocol.tensors import pack, unpack
+from ..client import Client, Refused
+from ..label_means import unsurveyed as unsurveyed_examples
+from ..model import Model
+from ..protection import charge
+from ..store import Store
+from ..store.facts import Fact, Guard, Link, Revision
+from ..store.outbox import Upload
+from .costs import Costs
+from .heads import Heads
+from .heartbeat import Heartbeats
+from .work import Work
+
+log = logging.getLogger(__name__)
+
+
+class Parts(NamedTuple):
+    """What the agent works with."""
+
+    store: Store
+    client: Client
+    model: Model
+    heads: Heads
+    work: Work
+    costs: Costs
+    heartbeats: Heartbeats
+
+
+class Answers:
+    """Its methods return any report that is to go with the next check-in."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._store, self._sender = parts, parts.store, Sender()
+        self._last: tuple[Upload, int] | None = None  # with the count of erasures when it was made
+
+    def answer(self, task: Task) -> Report | None:
+        """Only a delta waits in the outbox. Any other answer that is lost is sent when its task comes again.
+
+        That keeps a sum's secrets off the disk, and its shares from opening it after it has been dropped.
+        """
+        store, erasures = self._store, self._store.fact(Revision).erasures
+        if self._last and (self._last[0].task, self._last[1]) == (task.id, erasures):
+            return self._send(self._last[0], task.kind)
+        self._last, name = None, store.fact(Link).name
+        own = _ThisDevice(self._parts, task, [name])
+        answer = self._sender.answers(task, own, {name: task.brief} if task.brief else {}).get(name)
+        if answer is None or isinstance(answer, str):
+            return Report(task.id, declined=answer) if answer else None
+        upload = Upload(task.id, answer.examples, pack(answer.tensors))
+        is_delta = task.kind == "train" and task.sum is None
+        with store.transaction(durable=bool(own.facts)):
+            if store.fact(Revision).erasures != erasures or not store.fact(Link).token:
+                return None
+            for fact in own.facts:
+                store.save(fact)
+            if is_delta:
+                store.outbox.add(upload)
+        if is_delta:
+            return self.send_outbox()
+        self._last = upload, erasures
+        return self._send(upload, task.kind)
+
+    def send_outbox(self) -> Report | None:
+        report = None
+        while pending := self._store.outbox.first():
+            report = self._send(pending, "train") or report
+        return report
+
+    def _send(self, upload: Upload, kind: str) -> Report | None:
+        client, receipt = self._parts.client, None
+        try:
+            receipt = client.upload(*upload)
+            log.info("Its answer to the task %s was %s", kind, f"{receipt.status}. {receipt.reason}".rstrip())
+        except Refused as error:
+            if error.status != 404:
+                raise
+            log.info("An upload was dropped, because its task no longer exists.")
+        if kind != "train":
+            return None
+        self._store.outbox.finish(upload.task, client.url)
+        return receipt and Report(upload.task, cost=self._parts.costs.settle())
+
+
+@dataclass
+class _ThisDevice:
+    """A `federation.queries.interface.Cohort` of one. Its `facts` are saved only if its answer leaves."""
+
+    parts: Parts
+    task: Task
+    names: list[str]
+    facts: list[Fact] = field(default_factory=list)
+    _surveyed: tuple[Fact, ...] = ()
+
+    @property
+    def head(self) -> Head:
+        return self.parts.heads.for_task(self.task.head, self.task.bundle)
+
+    @property
+    def floor(self) -> int:
+        return self.parts.store.fact(Guard).floor
+
+    def examples(self, *, unsurveyed: bool = False) -> Iterator[Examples]:
+        store, head, settings, is_first = self.parts.store, self.head, self.task.settings, True
+        with store.snapshot():
+            if unsurveyed:
+                shard, surveyed = unsurveyed_examples(store, head, settings)
+                self._surveyed, is_first = (surveyed,), not surveyed.counted
+            else:
+                shard = store.shards.whole(head.feature_id, head.labels).trained_on(settings)
+            if len(shard):
+                yield Examples(
+                    self.names[0],
+                    shard,
+                    store.features.blocks(head.feature_id, shard.rows.tolist()),
+                    is_first,
+                )
+
+    def note_surveyed(self) -> None:
+        self.facts += self._surveyed
+
+    def train(self) -> list[Update]:
+        with self.parts.heartbeats.during(self.task.id):
+            done = self.parts.work.train(self.task, self.head)
+        if done is None:
+            return []
+        trained, facts = done
+        self.facts += facts
+        return [Update(self.names[0], trained.examples, unpack(trained.body))]
+
+    def validate(self) -> list[tuple[str, Metrics | None]]:
+        rival = self.parts.heads.rival_for(self.task)
+        return [(self.names[0], self.parts.model.evaluate(self.head, rival))]
+
+    def charge(self, noise: float) -> None:
+        charge(self.parts.store, noise)

@@ -1,0 +1,187 @@
+"""The coordinator sees only sums. `federation.secure` has the protocol, its phases and the device's half."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...models.head import Head
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import LEAST_FLOOR, Sum, Task, Terms
+from ...protocol.tensors import flatten
+from ..answers import Answer, Update
+from ..history import counted
+from ..ledger import Batch, Candidates, Ledger, Step
+from ..privacy import Spend
+from ..queries.interface import Cohort
+from ..run import Phase, Run, with_aggregation_state, with_tuning
+from ..schedules.drawing import first_drawn
+from ..secure import budget, phases, retries
+from ..secure.forms import form_for, least_of
+from ..secure.stages import check_stage
+from .plain import Aggregation
+from .state import Retry
+
+_GATHERED = {"keys": "keys", "shares": "sealed shares", "unmask": "last shares"}
+
+
+class MaskedAggregation(Aggregation):
+    fixed_settings = ("secure_aggregation", "dp_noise", "dp_delta")
+    stages = ("keys", "shares", "unmask")
+    reveals_answers = False
+
+    def begin(self, run: Run, phase: Phase, ledger: Ledger) -> tuple[Run, Phase]:
+        settings, number = self.settings, run.aggregation_state.begun + 1
+        if phase.kind == "train":
+            run = replace(run, best=run.best or run.head)  # so that even the first new head has a rival
+            if settings.dp_noise and run.tuning and not settings.dp_population:
+                run = with_tuning(run, replace(run.tuning, devices=ledger.count_ready()))
+        least = least_of(phase.wanted, self.least_updates(), settings)
+        if phase.kind == "survey":  # a device that has nothing new stays out of it
+            least = self.least_updates()
+        told = Sum(number, phase.kind, phase.wanted, least)
+        run = with_aggregation_state(run, begun=number)
+        return run, replace(phase, kind="keys", sum=told, settings=run.settings)
+
+    def accept(self, answer: Answer, run: Run, phase: Phase, head: Head) -> Answer:
+        """Of a masked input, only the size can be checked."""
+        assert phase.sum
+        if answer.examples is not None:
+            raise EdgewitError("this run takes only masked answers")
+        if phase.kind in self.stages:
+            check_stage(phase.kind, answer.tensors)
+        else:
+            form_for(phase.sum, phase.settings, head).words_of(answer.tensors)
+        return answer
+
+    def close(self, batch: Batch) -> Step:
+        return phases.close(batch)
+
+    def close_early(self, batch: Batch) -> Step | None:
+        return phases.open_early(batch)
+
+    def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step:
+        return phases.without_cryptography(batch, cohort, task)
+
+    def interrupt(self, batch: Batch, cause: str) -> Step:
+        return retries.dropped(batch, cause)
+
+    def clipped(self, update: Update) -> np.ndarray:
+        """Each device has clipped its own, before any noise."""
+        return flatten(update.delta).astype(np.float64)
+
+    def least_updates(self) -> int:
+        return max(super().least_updates(), LEAST_FLOOR)
+
+    def least_ready(self) -> tuple[int, str]:
+        share = self.settings.dp_population * self.settings.dp_ready_share if self.settings.dp_noise else 0
+        needs = (
+            super().least_ready(),
+            (LEAST_FLOOR, "secure_aggregation"),
+            (math.ceil(share), "dp_ready_share"),
+        )
+        return max(needs, key=lambda need: need[0])
+
+    def willing(self, candidates: Candidates, run: Run, ledger: Ledger) -> Candidates:
+        """Less those who declined the sum that is being tried again, if it can do without them."""
+        retry = run.aggregation_state.retry
+        declined = set(retry.declined if retry else ())
+        is_spared = declined and retries.can_spare(declined, run, ledger)
+        return candidates.without(declined) if is_spared else candidates
+
+    def own_cohort(self, run: Run, ledger: Ledger, round: int) -> list[str] | None:
+        """A noisy sum asks those who have been in the fewest, so that all budgets last alike."""
+        if not self.settings.dp_noise:
+            return None
+        candidates, charges = self.willing(ledger.candidates(), run, ledger), ledger.noisy_sums()
+        drawn, most = (
+            first_drawn(candidates, len(candidates.names), self.settings.seed, round),
+            self._most_sums,
+        )
+        able = [name for name in drawn if charges.get(name, 0) < most]
+        return sorted(able, key=lambda name: charges.get(name, 0))[: self.settings.cohort_size or None]
+
+    def judges(self, run: Run, drawn: Sequence[str], ledger: Ledger) -> Sequence[str]:
+        return self.own_cohort(run, ledger, run.round) or drawn
+
+    def instead_of_validating(self, run: Run, is_wanted: bool, ledger: Ledger, now: float) -> Step | None:
+        """A noisy validation waits for devices that can afford it, unless there will never be enough.
+
+        Absent devices count, or one could spoil a head and then have it served by staying away.
+        """
+        judges = self.own_cohort(run, ledger, run.round) if is_wanted or run.selects_best else None
+        if judges is None:
+            return None
+        able = {name for name, sums in ledger.noisy_sums().items() if sums < self._most_sums}
+        if len(able.union(judges)) < self.least_updates():
+            note = f"Round {run.round}'s head is served unvalidated: too few devices have budget left."
+            return Step(replace(with_aggregation_state(run, retry=None), best=run.head), note=note)
+        if not is_wanted or len(judges) >= self.least_updates():
+            return None
+        owed = Retry("evaluate", 1, now, f"Round {run.round}'s validation waits for enough devices.")
+        return Step(run if run.aggregation_state.owes_validation else with_aggregation_state(run, retry=owed))
+
+    def may_stay_open(self) -> bool:
+        """A sum that has too few is dropped instead."""
+        return False
+
+    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
+        return phase.kind == "keys"
+
+    def is_pausing(self, run: Run, now: float) -> bool:
+        return retries.is_pausing(run.aggregation_state.retry, now)
+
+    def affordable_rounds(self, run: Run) -> int | None:
+        """A round that is under way counts as done, with the sums that it has yet to be charged for."""
+        if not self.settings.dp_noise:
+            return None
+        phase, state, every = run.phase, run.aggregation_state, self.settings.evaluate_every
+        if phase is None:
+            return self.last_affordable(run.round, state.noisy + state.owes_validation)
+        is_validated = phase.purpose == "train" and every > 0 and phase.round % every == 0
+        return self.last_affordable(
+            phase.round, state.noisy + (phase.kind in ("keys", "shares")) + is_validated
+        )
+
+    def last_affordable(self, done: int, sums: int) -> int:
+        """The last round, if `done` rounds took so many noisy `sums`, and devices take turns from here on."""
+        settings = self.settings
+        cohorts = max(settings.dp_population // settings.cohort_size, 1) if settings.cohort_size else 1
+        left, every = max(self._most_sums * cohorts - sums, 0), settings.evaluate_every
+        if not every:
+            return done + left
+        # Every so many rounds are validated, and the last.
+        slots = left + done % every
+        return done + max(slots - math.ceil(slots / (every + 1)) - done % every, 0)
+
+    def spend(self, run: Run) -> Spend | None:
+        """That of the device which has been in the most sums."""
+        settings = self.settings
+        if not settings.dp_noise:
+            return None
+        rho = run.aggregation_state.most * budget.rho_of(settings.dp_noise)
+        return Spend(budget.epsilon_of(rho, settings.dp_delta), settings.dp_epsilon, settings.dp_delta)
+
+    def terms(self, run: Run) -> Terms:
+        settings = self.settings
+        return Terms(run.id, settings.dp_epsilon, settings.dp_delta) if settings.dp_noise else Terms(run.id)
+
+    def describe(self, batch: Batch) -> str:
+        phase = batch.phase
+        assert phase.sum
+        return (
+            f"{retries.named(phase)} has {_GATHERED.get(phase.kind, 'masked inputs')} from "
+            f"{batch.tally.accepted} of {counted(phase.wanted, 'device')}. "
+            f"It needs {phase.sum.least}, and waits up to {batch.left_s:.0f} s."
+        )
+
+    def why_waiting(self, run: Run, ledger: Ledger) -> str:
+        if run.aggregation_state.noisy and len(self.own_cohort(run, ledger, 0) or ()) < LEAST_FLOOR:
+            return "Too few of the ready devices have any privacy budget left."
+        return "The run pauses before it tries again." if run.aggregation_state.retry else ""
+
+    @property
+    def _most_sums(self) -> int:
+        """How many noisy sums one device can afford."""
+        return budget.most_sums(self.settings.dp_noise, self.settings.dp_epsilon, self.settings.dp_delta)

@@ -1,0 +1,42 @@
+"""Finding the query, the aggregation and the schedule that are in use. Nothing else asks which they are.
+
+All three build on a run's state, which looks them up here, so each is imported on first use.
+"""
+
+from typing import TYPE_CHECKING
+
+from ..protocol.errors import EdgewitError
+from ..protocol.settings import Settings
+
+if TYPE_CHECKING:
+    from .aggregation.plain import Aggregation
+    from .queries.interface import Query
+    from .schedules.interface import Schedule
+
+
+def query_for(kind: str) -> "Query":
+    from .queries import QUERIES
+
+    if kind not in QUERIES:
+        raise EdgewitError(f"There is no kind of task named {kind!r}.")
+    return QUERIES[kind]
+
+
+def aggregation_for(settings: Settings) -> "Aggregation":
+    if settings.secure_aggregation:
+        from .aggregation.masked import MaskedAggregation as Kind
+    elif settings.dp_noise:
+        from .aggregation.private import PrivateAggregation as Kind
+    elif settings.aggregator != "mean":
+        from .aggregation.robust import RobustAggregation as Kind
+    else:
+        from .aggregation.plain import Aggregation as Kind
+    return Kind(settings)
+
+
+def schedule_for(settings: Settings) -> "Schedule":
+    if settings.schedule == "buffered":
+        from .schedules.buffered import Buffered as Kind
+    else:
+        from .schedules.synchronous import Synchronous as Kind
+    return Kind(settings)

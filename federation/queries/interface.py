@@ -1,0 +1,117 @@
+"""What a query is: a device half that makes answers, and a server half that draws the conclusion."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from ...models.head import Head
+from ...models.shard import Shard
+from ...protocol.messages import Metrics, Task
+from ...protocol.settings import Settings
+from ..answers import Addends, Answer, Figures, Sums, Update
+from ..ledger import Batch, Step
+from ..run import Run
+
+
+class Examples(NamedTuple):
+    """Those that a device trains on, with their features in blocks of any size.
+
+    If only unsurveyed ones were asked for, `is_first` says that no survey has had any of the device's.
+    """
+
+    device: str
+    shard: Shard
+    features: Iterable[np.ndarray]
+    is_first: bool = True
+
+
+class Cohort(Protocol):
+    """The devices that answer one task together: a real device alone, or any number in a simulation."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def head(self) -> Head: ...
+
+    @property
+    def floor(self) -> int:
+        """The fewest devices that these will be summed with."""
+        ...
+
+    def examples(self, *, unsurveyed: bool = False) -> Iterator[Examples]: ...
+
+    def note_surveyed(self) -> None:
+        """Remember, before the answer leaves, that the unsurveyed examples have gone into a sum."""
+        ...
+
+    def train(self) -> Iterable[Update]: ...
+
+    def validate(self) -> Iterable[tuple[str, Metrics | None]]:
+        """A device that holds no examples out has no metrics."""
+        ...
+
+    def charge(self, noise: float) -> None:
+        """Count an input with this noise against the devices' privacy budgets, before it leaves."""
+        ...
+
+
+class Query(ABC):
+    """An aggregation hears devices one by one, or only as a sum. So each half has a method for both.
+
+    `kind` names its tasks. People read of it by its `title`, and of one answer by its `noun`.
+    """
+
+    kind: ClassVar[str]
+    title: ClassVar[str]
+    noun: ClassVar[str] = "answer"
+    activity: ClassVar[str] = "surveying"
+    if_given_up: ClassVar[str | None] = "The run goes on without."
+    """What follows when its sum fails again and again. With None, it is tried until it succeeds."""
+
+    outlasts_new_labels: ClassVar[bool] = False
+    """Whether answers still fit once the operator has changed the labels. If not, it is asked again."""
+
+    # The device half.
+
+    @abstractmethod
+    def answers(self, cohort: Cohort, task: Task) -> Iterator[Answer]: ...
+
+    def willing(self, cohort: Cohort) -> Collection[str]:
+        """The devices that have anything to add to a sum."""
+        return cohort.names
+
+    @abstractmethod
+    def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
+        """Nothing in them may be both exact and the same in each sum, or a newcomer's would stand out."""
+
+    @abstractmethod
+    def addends(self, settings: Settings, head: Head) -> Addends:
+        """With noise they are fewer, since every part takes a share of it."""
+
+    # The server half.
+
+    def is_due(self, run: Run, devices: int) -> bool:
+        """Whether to ask it at the start of the next round."""
+        return False
+
+    def size(self, settings: Settings, labels: int) -> int:
+        """How many devices to ask, when it comes before training."""
+        return settings.max_devices
+
+    def is_dispensable(self, run: Run) -> bool:
+        """Whether the run loses nothing if too few devices are there to answer."""
+        return False
+
+    @abstractmethod
+    def accept(self, answer: Answer, run: Run, settings: Settings, head: Head) -> Answer:
+        """The answer as it is to be kept. Raises, with the cause, if it cannot be used."""
+
+    @abstractmethod
+    def conclude(self, batch: Batch, answers: Sequence[Answer]) -> Step:
+        """The order of the answers must not matter."""
+
+    @abstractmethod
+    def conclude_sums(self, batch: Batch, sums: Sums) -> Step: ...

@@ -1,0 +1,166 @@
+"""Validation: devices score a new head on examples they hold out, and the run decides whether to serve it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from ...models.head import Head
+from ...protocol.errors import EdgewitError
+from ...protocol.messages import Metrics, Task
+from ...protocol.settings import Settings
+from ...protocol.tensors import Tensors, check_layout
+from .. import resting
+from ..absence import stand_in_tensors
+from ..answers import Addends, Answer, Figures, Part, Sums, rough
+from ..history import Spread, Validation
+from ..ledger import Batch, Checkpoint, Ledger, Step
+from ..run import Run, with_tuning
+from ..tuning import choosing, progress
+from ..tuning.progress import Gain, gain_of
+from .interface import Cohort, Query
+
+_SCORES = ("loss", "f1", "personal_loss", "personal_f1")
+_MOST_LOSS = 20.0
+_FAR_WORSE_TIMES, _FAR_WORSE_BY = 1.5, 0.25
+
+_CLEAR_OF_NOISE = 3
+"""A count with noise on it is believed only by so many of the noise's spreads."""
+
+
+class Validating(Query):
+    kind, title, noun, activity = "evaluate", "Round {}", "validation", "evaluating"
+    if_given_up = "That round's head is not served."
+    outlasts_new_labels = True
+
+    def answers(self, cohort: Cohort, task: Task) -> Iterator[Answer]:
+        return (Answer(device, tensors_of(metrics)) for device, metrics in cohort.validate())
+
+    def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
+        return ((device, figures_of(metrics)) for device, metrics in cohort.validate())
+
+    def addends(self, settings: Settings, head: Head) -> Addends:
+        loss = Part(1, min(2 * math.log(len(head.labels)), _MOST_LOSS) if settings.dp_noise else _MOST_LOSS)
+        parts = {"loss": loss, "personal_loss": loss, "f1": Part(1, 100), "personal_f1": Part(1, 100)}
+        parts |= dict.fromkeys(("judges", "far_worse"), Part(1, 1))
+        if not settings.dp_noise:
+            parts |= {"worse": Part(1, 1), "gain": Part(1, 1), "examples": Part(1, 2 * settings.max_examples)}
+        return Addends(parts)
+
+    def accept(self, answer: Answer, run: Run, settings: Settings, head: Head) -> Answer:
+        check_layout(answer.tensors, dict.fromkeys(answer.tensors, ("float64", (1,))))
+        metrics_of(answer)
+        return replace(answer, examples=None)
+
+    def conclude(self, batch: Batch, answers: Sequence[Answer]) -> Step:
+        run, phase, ledger = batch.run, batch.phase, batch.ledger
+        results, asked = [metrics_of(answer) for answer in answers], phase.invited
+        if len(results) < phase.schedule.least_votes():
+            run = after_round(run, None)
+        else:
+            run = _judged(run, Gain.of(results, asked), beats_rival(results, asked), asked, ledger)
+        return batch.ended(run, record=replace(ledger.record(phase.round), validation=Validation.of(results)))
+
+    def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
+        run, ledger, present = batch.run, batch.ledger, len(sums.devices)
+        if sums.totals is None:
+            return batch.ended(after_round(run, None))
+        totals = {name: float(value[0]) for name, value in sums.totals.items()}
+        doubt = _CLEAR_OF_NOISE * sums.spreads["judges"]
+        judges = min(round(totals["judges"]), present) if totals["judges"] > doubt else 0
+        record = replace(ledger.record(run.round), validation=_averaged(totals, judges) if judges else None)
+        gain, wins_vote = None, True
+        if judges and "gain" in totals:
+            mean = totals["gain"] / judges
+            gain = Gain(mean, mean, 1 / math.sqrt(max(totals["examples"], 1)))
+            wins_vote = round(totals["worse"]) <= present // 2
+        best, run = run.best, _judged(run, gain, wins_vote, present, ledger)
+        if best and judges and round(totals["far_worse"] - doubt) > judges / 2:
+            return replace(_gone_back(batch, run, ledger.head(best)), record=record)
+        return batch.ended(run if run.settings.keep_best else replace(run, best=run.head), record=record)
+
+
+def tensors_of(metrics: Metrics | None) -> Tensors:
+    """One number for each of the metrics, and none from a device that holds no examples out."""
+    named = asdict(metrics) if metrics else {}
+    return {name: np.array([value], np.float64) for name, value in named.items() if value is not None}
+
+
+def metrics_of(answer: Answer) -> Metrics | None:
+    named = {name: value.item() for name, value in answer.tensors.items()}
+    try:
+        return msgspec.convert(named, Metrics, strict=False) if named else None
+    except msgspec.ValidationError as error:
+        raise EdgewitError(f"its metrics are not valid ({error})") from None
+
+
+def figures_of(metrics: Metrics | None) -> Figures:
+    if metrics is None:
+        return {}
+    rival = metrics.loss if metrics.rival_loss is None else metrics.rival_loss
+    return {name: getattr(metrics, name) for name in _SCORES} | {
+        "judges": 1,
+        "far_worse": metrics.loss > _FAR_WORSE_TIMES * rival + _FAR_WORSE_BY,
+        "worse": metrics.loss > rival,
+        "gain": gain_of(metrics.loss, rival),
+        "examples": rough(metrics.examples),
+    }
+
+
+def is_wanted(run: Run) -> bool:
+    """Whether the head of the round that has just closed is to be validated."""
+    every = run.settings.evaluate_every
+    is_last = run.round in (resting.last_round_of_period(run), run.affordable_rounds)
+    return every > 0 and (run.round % every == 0 or is_last or (run.period.is_brief and not run.last_round))
+
+
+def after_round(run: Run, gain: Gain | None) -> Run:
+    """Count a round without progress. One that shows nothing either way counts only in a brief period."""
+    period = run.period
+    stalls = 0 if gain and gain.is_progress else period.stalls + (gain is not None or period.is_brief)
+    return replace(run, period=replace(period, stalls=stalls))
+
+
+def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
+    """Whether a new head replaces the best so far (FedHumor 5.4): unless most of those asked found it worse.
+
+    Each device compares both heads on its own examples, since losses of different cohorts do not compare.
+    One that is silent or cannot tell has no objection. Of two, either can object, or one report would decide.
+    """
+    worse = sum(m.loss > m.rival_loss for m in results if m and m.rival_loss is not None)
+    return worse <= (asked // 2 if asked > 2 else 0)
+
+
+def _judged(run: Run, gain: Gain | None, wins_vote: bool, asked: int, ledger: Ledger) -> Run:
+    """A run that sets itself goes by the gain, and any other by the vote."""
+    won = wins_vote
+    if run.tuning and not run.settings.dp_noise:
+        tuning, won = progress.after_validation(run.tuning, gain, asked)
+        # Less decay would suit those who are here, at the cost of what the absent taught.
+        is_partial = tuning.stalls and run.schedule.count_left_out(ledger)
+        tuning = progress.after_stalls(tuning, choosing.may_cut_decay(run.settings) and not is_partial)
+        if progress.has_converged(tuning) and run.last_round and run.extra_rounds == run.first_round:
+            tuning = replace(tuning, last_round=run.round - run.first_round)  # added rounds are all run
+        run = with_tuning(run, tuning)
+    if run.round <= run.afresh_until:
+        run, won = replace(run, tuning=run.tuning and replace(run.tuning, excess_loss=0.0)), True
+    return replace(after_round(run, gain), best=run.head if won else run.best)
+
+
+def _gone_back(batch: Batch, run: Run, served: Head) -> Step:
+    """The stand-ins go back too, since they hold the delta that did the harm."""
+    means = batch.ledger.label_means(served) if run.label_means else None
+    return batch.ended(
+        replace(run, head=served.sha256, best=served.sha256, resets=run.resets + 1),
+        checkpoint=Checkpoint(run.round, served),
+        stand_in_tensors=stand_in_tensors(served, means, run.aggregation.reveals_answers),
+        note=f"Round {run.round}'s head validated far worse, so the run went back to the served one.",
+    )
+
+
+def _averaged(totals: dict[str, float], judges: int) -> Validation:
+    means = {name: round(min(max(totals[name] / judges, 0), 100), 4) for name in _SCORES}
+    spreads = {name: Spread(mean, mean, mean) for name, mean in means.items()}
+    return Validation(judges, **spreads, averaged=True)
