@@ -2,6 +2,9 @@
 
 from ..protocol.errors import EdgewitError
 
+NO_STORE = "The coordinator cannot use its store just now. Try again later."
+"""What a request is told. The error itself says where the store is, which is the operator's business."""
+
 
 class NotFound(EdgewitError):
     """There is no such thing, or it is not this caller's."""

@@ -30,13 +30,13 @@ class Runner:
         self._store = store
         self._called_at: float | None = None
 
-    def advance(self, now: float) -> None:
+    def advance(self, now: float) -> Run:
         """Take the step that is due and, if that ends a round, open the next."""
         store = self._store
         with store.transaction():
             run = store.run()
             if run.simulated:
-                return
+                return run
             silence_s = 0.0 if self._called_at is None else now - self._called_at
             if abs(silence_s) > _LONGEST_SILENCE_S:  # no device could answer meanwhile
                 run = store.save_run(postponed(run, silence_s))
@@ -48,8 +48,9 @@ class Runner:
                     if step.asked:
                         break
             except StrategyError as error:  # the step wrote nothing, so the round and its uploads are kept
-                store.save_run(run, paused=True, failure=str(error))
+                run = store.save_run(run, paused=True, failure=str(error))
             self._called_at = now
+        return run
 
 
 def may_advance(store: Store, run: Run) -> bool:

@@ -17,8 +17,17 @@ Codec = Literal["float32", "int8"]
 MAX_TASTE_RANK = 64
 
 AUTOMATIC = (
-    *("rounds", "start", "strategy", "server_learning_rate", "clip_norm"),
-    *("learning_rate", "weight_decay", "even_batches", "centring", "balancing", "adaptation"),
+    "rounds",
+    "start",
+    "strategy",
+    "server_learning_rate",
+    "clip_norm",
+    "learning_rate",
+    "weight_decay",
+    "even_batches",
+    "centring",
+    "balancing",
+    "adaptation",
 )
 """The settings that a run can choose for itself."""
 

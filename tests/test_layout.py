@@ -85,6 +85,20 @@ def test_the_round_engine_has_no_sql_http_clock_or_torch():
     assert not {"torch", "flask", "sqlite3", "urllib3"} & set(loaded.stdout.split())
 
 
+def test_only_aggregations_and_schedules_ask_which_is_in_use():
+    asking = re.compile(r"\.secure_aggregation\b|\.aggregator\b|\.schedule [!=]=|phase\.(buffer|sum)\b")
+    found = {
+        path.relative_to(ROOT).as_posix()
+        for folder in PACKAGES
+        for path in modules_of(folder)
+        if asking.search(path.read_text(encoding="utf-8"))
+    }
+    own = ("federation/aggregation/", "federation/secure/", "federation/schedules/")
+    others = {name for name in found if not name.startswith(own)}
+    # A run hands a phase's `sum` on to the device unread.
+    assert others == {"federation/kinds.py", "federation/run.py", "protocol/settings.py"}
+
+
 def test_the_simulator_takes_from_the_coordinator_only_what_writes_a_folder():
     taken = {name.split(".")[1] for name in imports_of("simulation")[0] if name.startswith("coordinator.")}
     assert taken <= {"folder", "store", "tokens"}

@@ -15,7 +15,7 @@ from ...federation.run import Run, restarted
 from ...protocol.messages import MAX_WAIT_S, Bench, CheckIn, Orders, Receipt, as_line
 from ...storage.database import StoreError
 from ...storage.peers import Peers
-from ..errors import Unwell
+from ..errors import NO_STORE, Unwell
 from ..runner import Runner, may_advance
 from ..store import Store
 from ..tokens import Holder
@@ -75,7 +75,7 @@ class Fleet:
         with self._answering([]) as outcomes:
             self.store.roster.catch_up()
             with self.store.transaction():
-                self._move_on([], outcomes, may_step=True)
+                self._move_on([], self.store.run(), outcomes, may_step=True)
         self._tell_peers()
 
     def close(self) -> None:
@@ -127,12 +127,12 @@ class Fleet:
                     answered = self._intake.take(group, run, time.time(), outcomes)
                     may_step = answered and may_advance(store, run)
                     if durable or not may_step:
-                        self._move_on(arrivals, outcomes, may_step=may_step)
+                        self._move_on(arrivals, run, outcomes, may_step=may_step)
                 if may_step and not durable:
                     with store.transaction():
-                        self._move_on(arrivals, outcomes, may_step=True)
+                        self._move_on(arrivals, store.run(), outcomes, may_step=True)
             self._tell_peers(is_step_due=may_step and self._runner is None)
-        except Exception as error:  # each request has it as its answer
+        except Exception as error:  # each request has been told, and only this logs the cause
             log.error("%s", error, exc_info=not isinstance(error, StoreError))
 
     def _tell_peers(self, *, is_step_due: bool = False) -> None:
@@ -142,11 +142,11 @@ class Fleet:
             self._told = run
             self._peers.ring()
 
-    def _move_on(self, arrivals: list[Arrival], outcomes: Outcomes, *, may_step: bool) -> None:
+    def _move_on(self, arrivals: list[Arrival], run: Run, outcomes: Outcomes, *, may_step: bool) -> None:
         now = time.time()  # read once it is this thread's turn, so that it never runs backwards
         if may_step and (runner := self._own_runner(now)):
-            runner.advance(now)
-        self._dispatcher.dispatch(arrivals, self.store.run(), now, outcomes)
+            run = runner.advance(now)
+        self._dispatcher.dispatch(arrivals, run, now, outcomes)
 
     def _own_runner(self, now: float) -> Runner | None:
         """Only the process that leads has one. No one may have been able to answer while it took over."""
@@ -171,8 +171,8 @@ class Fleet:
                 overdue = self._dispatcher.holds.ended(time.time(), MAX_WAIT_S)
                 for arrival in overdue:
                     self._dispatcher.holds.release(arrival.device)
-                # Any other error could pass for a refusal of the request, which would end an agent.
-                told = error if isinstance(error, StoreError) else Unwell(_FAILED)
+                # The error itself could pass for a refusal of the request, which would end an agent.
+                told = Unwell(NO_STORE if isinstance(error, StoreError) else _FAILED)
                 outcomes = dict.fromkeys([*outcomes, *(each.future for each in [*group, *overdue])], told)
                 raise
             finally:

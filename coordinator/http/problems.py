@@ -7,7 +7,7 @@ from werkzeug.exceptions import HTTPException
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Problem, TokenProblem
 from ...storage.database import StoreError
-from ..errors import Conflict, CutShort, NotFound, Unwell
+from ..errors import NO_STORE, Conflict, CutShort, NotFound, Unwell
 from ..tokens import Lapsed, NotSignedIn, WrongRole
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,8 @@ def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
     if isinstance(error, HTTPException):
         headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
         return Problem(error.description or error.name), error.code or 500, headers
-    if isinstance(error, StoreError):  # its message says where the store is, which is the operator's business
-        return Problem("The coordinator cannot use its store just now. Try again later."), 503, {}
+    if isinstance(error, StoreError):
+        return Problem(NO_STORE), 503, {}
     if isinstance(error, NotSignedIn):
         return TokenProblem(str(error), lapsed=isinstance(error, Lapsed)), 401, {"WWW-Authenticate": "Bearer"}
     if isinstance(error, EdgewitError):

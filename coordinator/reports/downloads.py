@@ -94,9 +94,15 @@ def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
     spent = _Columns("bytes_up", "bytes_down", "cpu_s", "measured_j", "estimated_j")
     counts = _Columns("updates", "reports", "measured", "estimated", "emulated")
     yield (
-        *("round", *(name.replace(".median", f"_{middle}") for name in scores.names)),
+        "round",
+        *(name.replace(".median", f"_{middle}") for name in scores.names),
         *(f"total_{name}" for name in spent.names),
-        *("updates", "updates_reported", "updates_measured", "updates_estimated", "updates_emulated", "then"),
+        "updates",
+        "updates_reported",
+        "updates_measured",
+        "updates_estimated",
+        "updates_emulated",
+        "then",
     )
     changes = _changes_by_round(store)
     for row in store.costs.by_round():
@@ -109,9 +115,21 @@ def _device_rows(store: Store) -> Iterator[Sequence[object]]:
     spent = _Columns("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
     energy = _Columns("energy_j", "source", "scope", "estimated")
     yield (
-        *("name", "state", "reason", "examples", "accepted", "refused", "late", "seen_at"),
-        *(*machine.names, *scores.names, *spent.names),
-        *("energy_j", "energy_source", "energy_scope", "energy_estimated"),
+        "name",
+        "state",
+        "reason",
+        "examples",
+        "accepted",
+        "refused",
+        "late",
+        "seen_at",
+        *machine.names,
+        *scores.names,
+        *spent.names,
+        "energy_j",
+        "energy_source",
+        "energy_scope",
+        "energy_estimated",
     )
     for d in store.devices.each_status(time.time()):
         own = d.name, d.state, d.reason, d.examples, d.accepted, d.refused, d.late, _moment(d.seen_at)

@@ -55,10 +55,14 @@ class Store:
         self.rows, self.value = database.rows, database.value
         self.decoded, self.check, self.close = database.decoded, database.check, database.close
         self.shared = None if isinstance(database, Database) else Shared(database)
-        self.devices, self.tasks, self.tokens = Devices(database), Tasks(database), Tokens(database)
-        self.events, self.costs, self.scores = Events(database), Costs(database), SimulationScores(database)
-        self.attendance, self.sums = Attendances(database), Sums(database)
         self.roster, self.figures = Roster(database), Figures(database)
+        self.devices, self.tasks, self.tokens = (
+            Devices(database, self.roster),
+            Tasks(database),
+            Tokens(database),
+        )
+        self.events, self.costs, self.scores = Events(database), Costs(database), SimulationScores(database)
+        self.attendance, self.sums = Attendances(database, self.roster), Sums(database)
 
     def __enter__(self) -> Self:
         return self
@@ -167,11 +171,11 @@ class Store:
         return msgspec.json.decode(f"[{','.join(row[0] for row in rows)}]", type=list[Round])
 
     def last_validated(self, first: int, last: int) -> Round | None:
-        record = self.value(
+        sql = (
             "SELECT record FROM rounds WHERE number BETWEEN ? AND ? "
-            "AND json_extract(record, '$.validation') IS NOT NULL ORDER BY number DESC LIMIT 1",
-            *(first, last),
+            "AND json_extract(record, '$.validation') IS NOT NULL ORDER BY number DESC LIMIT 1"
         )
+        record = self.value(sql, first, last)
         return record and self.decoded(record, Round)
 
     def save_round(self, round: Round) -> None:
@@ -189,7 +193,5 @@ class Store:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""
         oldest = run.round - run.settings.keep_rounds
         self.execute("DELETE FROM tasks WHERE round <= ?", oldest)
-        self.execute(
-            "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?)",
-            *(oldest, run.head, run.best or ""),
-        )
+        sql = "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?)"
+        self.execute(sql, oldest, run.head, run.best or "")

@@ -6,13 +6,12 @@ from ...federation.absence import KEPT_S, StandIn
 from ...federation.run import Run
 from ...protocol.tensors import Tensors, pack, unpack
 from ...storage.sql import Sql
-
-READY = "revoked = 0 AND state = 'ready' AND bundle = ? AND gone_at > ? AND due_at < ?"
+from .roster import Roster
 
 
 class Attendances:
-    def __init__(self, database: Sql) -> None:
-        self._database = database
+    def __init__(self, database: Sql, roster: Roster) -> None:
+        self._database, self._roster = database, roster
 
     def note_asked(self, round: int) -> None:
         """Whoever is asked to train has had the chance to pass their news on."""
@@ -24,23 +23,23 @@ class Attendances:
 
     def stand_ins(self, run: Run, now: float) -> list[StandIn]:
         """Of the devices that are not ready, from the latest."""
-        rows = self._database.rows(
-            "SELECT name, stand_ins.examples, round, tensors FROM stand_ins "
-            "CROSS JOIN devices "  # or SQLite would go through the devices, and look for each one's stand-in
-            f"WHERE id = device AND NOT ({READY}) AND seen_at > ? ORDER BY round DESC, name",
-            *(run.bundle, now, now + run.settings.deadline_s, now - KEPT_S),
-        )
-        return [StandIn(name, examples, round, unpack(tensors)) for name, examples, round, tensors in rows]
+        kept = [row[0] for row in self._database.rows("SELECT device FROM stand_ins")]
+        absent = self._roster.absent(run, now, kept)
+        return self._stand_ins(", ".join(map(str, absent))) if absent else []
 
     def old_stand_ins(self, round: int, most: int) -> list[StandIn]:
         """Up to `most` of those from that round or before, from the latest."""
+        return self._stand_ins(
+            "SELECT device FROM stand_ins WHERE round <= ? ORDER BY round DESC LIMIT ?", round, most
+        )
+
+    def _stand_ins(self, devices: str, *parameters: object) -> list[StandIn]:
         rows = self._database.rows(
             "SELECT name, stand_ins.examples, round, tensors FROM stand_ins JOIN devices ON id = device "
-            "WHERE device IN (SELECT device FROM stand_ins WHERE round <= ? ORDER BY round DESC LIMIT ?) "
-            "ORDER BY round DESC, name",
-            *(round, most),
+            f"WHERE device IN ({devices}) ORDER BY round DESC, name",
+            *parameters,
         )
-        return [StandIn(name, examples, made, unpack(tensors)) for name, examples, made, tensors in rows]
+        return [StandIn(name, examples, round, unpack(tensors)) for name, examples, round, tensors in rows]
 
     def save_stand_ins(self, stand_ins: Sequence[StandIn], most: int, now: float) -> None:
         """Keep these, and the latest of the others, up to `most` in all."""
@@ -49,11 +48,11 @@ class Attendances:
             "DO UPDATE SET round = excluded.round, examples = excluded.examples, tensors = excluded.tensors",
             [(each.round, each.examples, pack(each.tensors), each.device) for each in stand_ins[:most]],
         )
-        self._database.execute(
+        sql = (
             "DELETE FROM stand_ins WHERE device NOT IN (SELECT device FROM stand_ins "
-            "CROSS JOIN devices WHERE id = device AND seen_at > ? ORDER BY round DESC LIMIT ?)",
-            *(now - KEPT_S, most),
+            "CROSS JOIN devices WHERE id = device AND seen_at > ? ORDER BY round DESC LIMIT ?)"
         )
+        self._database.execute(sql, now - KEPT_S, most)
 
     def replace_stand_ins(self, tensors: Tensors) -> None:
         self._database.execute("UPDATE stand_ins SET tensors = ?", pack(tensors))

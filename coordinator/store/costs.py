@@ -7,8 +7,15 @@ from ...protocol.messages import Cost
 from ...storage.sql import Sql
 
 _SUMS = (
-    *("reports", "emulated", "bytes_up", "bytes_down", "cpu_s"),
-    *("measured", "measured_j", "estimated", "estimated_j"),
+    "reports",
+    "emulated",
+    "bytes_up",
+    "bytes_down",
+    "cpu_s",
+    "measured",
+    "measured_j",
+    "estimated",
+    "estimated_j",
 )
 _ADD = (
     "INSERT INTO costs SELECT round, 1, "

@@ -4,21 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from ...federation.run import Phase
 from ...protocol.messages import Bench, CheckIn, Cost, Hardware, Metrics, Receipt
 from ...protocol.tensors import Tensors, pack, unpack
 from ...storage.sql import Sql, as_json
+from .roster import Roster
 
-_SHOWN_STATE = (
-    "CASE WHEN state = 'left' THEN state WHEN revoked = 1 THEN 'revoked' "
-    "WHEN state IN ('enrolled', 'simulated') THEN state "
-    "WHEN max(gone_at, training_until) <= ? THEN 'away' "
-    "WHEN training_until > 0 THEN 'training' ELSE state END"
-)
 _STATUSES = (
-    f"SELECT id, name, {_SHOWN_STATE}, reason, seen_at, accepted, refused, late, examples, "
+    "SELECT id, name, reason, seen_at, accepted, refused, late, examples, "
     "'[' || coalesce(hardware, 'null') || ',' || coalesce(cost, 'null') || ',' "
     "|| coalesce(metrics, 'null') || ']' FROM devices"
 )
@@ -59,8 +53,8 @@ class Presence(NamedTuple):
 
 
 class Devices:
-    def __init__(self, database: Sql) -> None:
-        self._database = database
+    def __init__(self, database: Sql, roster: Roster) -> None:
+        self._database, self._roster = database, roster
 
     def enrol(self, name: str, nonce_hash: str, now: float) -> Enrolled:
         """The device of that name, which is added unless it is there. One that has left makes way."""
@@ -70,11 +64,11 @@ class Devices:
             "WHERE other.name = devices.name || ' (left, #' || devices.id || ')')",
             name,
         )
-        self._database.execute(
+        sql = (
             f"INSERT INTO devices (id, name, nonce_hash, enrolled_at) VALUES ({_NEXT_ID}, ?, ?, ?) "
-            "ON CONFLICT DO NOTHING",
-            *(name, nonce_hash, now),
+            "ON CONFLICT DO NOTHING"
         )
+        self._database.execute(sql, name, nonce_hash, now)
         [row] = self._database.rows("SELECT id, nonce_hash, revoked FROM devices WHERE name = ?", name)
         return Enrolled(*row)
 
@@ -114,11 +108,13 @@ class Devices:
 
     def note_upload(self, device: int, receipt: Receipt, examples: int | None, presence: Presence) -> None:
         """A masked one has no count of `examples`, and is credited only once its sum has been used."""
-        self._database.execute(
+        sql = (
             "UPDATE devices SET accepted = accepted + ?, refused = refused + ?, "
             "examples = coalesce(?, examples), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 "
-            "WHERE id = ?",
-            *(examples is not None, receipt.status == "refused", examples, *presence, device),
+            "WHERE id = ?"
+        )
+        self._database.execute(
+            sql, examples is not None, receipt.status == "refused", examples, *presence, device
         )
 
     def credit(self, names: Iterable[str]) -> None:
@@ -132,12 +128,12 @@ class Devices:
 
     def note_missed_deadline(self, phase: Phase, asked_by: float) -> None:
         """Those who have not answered may be gone for good, so no round waits on them until they check in."""
-        self._database.execute(
+        sql = (
             "UPDATE devices SET late = late + 1, gone_at = 0 WHERE id IN "
             "(SELECT device FROM tasks "
-            "WHERE round = ? AND kind = ? AND status = 'pending' AND issued_at <= ?)",
-            *(phase.round, phase.kind, asked_by),
+            "WHERE round = ? AND kind = ? AND status = 'pending' AND issued_at <= ?)"
         )
+        self._database.execute(sql, phase.round, phase.kind, asked_by)
 
     def save_report(
         self, device: int, kind: Literal["cost", "metrics", "bench"], report: msgspec.Struct | None
@@ -158,19 +154,23 @@ class Devices:
     def each_status(self, now: float) -> Iterator[DeviceStatus]:
         """Every device's, by name, with few in memory at once."""
         last = ""
-        while found := self._statuses(f"WHERE name > ? ORDER BY name LIMIT {_ROWS_AT_ONCE}", now, last):
+        while found := self._statuses(f"WHERE name > ? ORDER BY name LIMIT {_ROWS_AT_ONCE}", last, now):
             yield from found
             last = found[-1].name
 
     def status(self, device: int, now: float) -> DeviceStatus | None:
-        return next(iter(self._statuses("WHERE id = ?", now, device)), None)
+        return next(iter(self._statuses("WHERE id = ?", device, now)), None)
 
-    def _statuses(self, which: str, *parameters: object) -> list[DeviceStatus]:
-        rows = self._database.rows(f"{_STATUSES} {which}", *parameters)
-        fields: list[tuple] = [row[:-1] + _decode_reports(row[-1]) for row in rows]
-        found = [DeviceStatus(*each) for each in fields]
-        # A reason is for the state that the device last gave.
-        return [replace(d, reason="") if d.reason and d.state in ("away", "revoked") else d for d in found]
+    def _statuses(self, which: str, parameter: object, now: float) -> list[DeviceStatus]:
+        rows, found = self._database.rows(f"{_STATUSES} {which}", parameter), []
+        states = self._roster.shown_states([row[0] for row in rows], now)
+        for (id, name, reason, *counts, reports), state in zip(rows, states, strict=True):
+            reason = (
+                "" if state in ("away", "revoked") else reason
+            )  # it is for the state that the device gave
+            fields: list = [*counts, *_decode_reports(reports)]
+            found.append(DeviceStatus(id, name, state, reason, *fields))
+        return found
 
     def enrolled_at(self, device: int) -> float:
         return self._database.value("SELECT enrolled_at FROM devices WHERE id = ?", device)

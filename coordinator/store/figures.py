@@ -14,8 +14,14 @@ from .mirror import Mirror, code_of
 
 COST_FIGURES = ("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
 BENCH_FIGURES = (
-    *("predict_p50_ms", "predict_p95_ms", "predict_p99_ms", "cold_start_s"),
-    *("encode_texts_per_s", "train_s", "feedback_ms", "peak_rss_mb"),
+    "predict_p50_ms",
+    "predict_p95_ms",
+    "predict_p99_ms",
+    "cold_start_s",
+    "encode_texts_per_s",
+    "train_s",
+    "feedback_ms",
+    "peak_rss_mb",
 )
 
 _decode_hardware = msgspec.json.Decoder(Hardware).decode

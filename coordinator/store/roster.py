@@ -17,8 +17,18 @@ MEMBER_S = 7 * 86_400
 """A device that has been away for longer is no longer waited for."""
 
 _STATES = (
-    *("", "away", "enrolled", "left", "no_examples", "preparing", "ready"),
-    *("revoked", "simulated", "sitting_out", "training", "unable"),
+    "",
+    "away",
+    "enrolled",
+    "left",
+    "no_examples",
+    "preparing",
+    "ready",
+    "revoked",
+    "simulated",
+    "sitting_out",
+    "training",
+    "unable",
 )
 _CODE = {state: code for code, state in enumerate(_STATES)}
 
@@ -48,16 +58,18 @@ class _Columns(NamedTuple):
         return np.logical_or.reduce([self.state == _CODE[state] for state in states])
 
     def ready(self, run: Run, now: float) -> np.ndarray:
-        """As `attendance.READY` has it in SQL."""
         in_time = (self.gone_at > now) & (self.due_at < now + run.settings.deadline_s)
         return in_time & self.in_state("ready") & (self.bundle == code_of(run.bundle))
 
     def shown_states(self, now: float) -> np.ndarray:
-        """As `Devices.status` has them."""
+        """A device that has been heard from shows as training or away, whatever it last said."""
         shown, heard = self.state.copy(), ~self.in_state("", "left", "revoked", "enrolled", "simulated")
         shown[heard & (self.training_until > 0)] = _CODE["training"]
         shown[heard & (self.gone_at <= now) & (self.training_until <= now)] = _CODE["away"]
         return shown
+
+    def of(self, ids: list[int]) -> "_Columns":
+        return _Columns(*(column[ids] for column in self))
 
     def candidates(self, which: np.ndarray) -> Candidates:
         return Candidates(self.name[which].tolist(), self.key[which])
@@ -125,6 +137,16 @@ class Roster:
                 silence_s = now - fleet.seen_at[ids] - MEMBER_S * fleet.news[ids]
                 ids = ids[np.argpartition(silence_s, most)[:most]]
             return fleet.name[ids].tolist()
+
+    def absent(self, run: Run, now: float, ids: list[int]) -> list[int]:
+        """Those of these devices that are not ready, and have not been away so long as to count as gone."""
+        with self._look() as fleet:
+            some = fleet.of(ids)
+        return np.array(ids)[~some.ready(run, now) & (some.seen_at > now - KEPT_S)].tolist()
+
+    def shown_states(self, ids: list[int], now: float) -> list[str]:
+        with self._look() as fleet:
+            return [_STATES[code] for code in fleet.of(ids).shown_states(now)]
 
     def members(self, now: float) -> Members:
         with self._look() as fleet:

@@ -95,11 +95,11 @@ class Tasks:
         return [row[0] for row in self._database.rows(sql, run.round, run.round + 1, *kinds)]
 
     def turns(self, phase: Phase) -> list[Turn]:
-        rows = self._database.rows(
+        sql = (
             "SELECT name, status, issued_at, staleness FROM tasks JOIN devices ON devices.id = device "
-            f"WHERE {_OF_PHASE} AND status != 'cancelled'",
-            *(phase.round, phase.kind),
+            f"WHERE {_OF_PHASE} AND status != 'cancelled'"
         )
+        rows = self._database.rows(sql, phase.round, phase.kind)
         return [Turn(*row) for row in rows]
 
     def devices_asked(self, kind: TaskKind, since: int) -> list[int]:
@@ -120,19 +120,17 @@ class Tasks:
 
     def renew(self, device: int, round: int, now: float) -> None:
         """Make a carried task a fresh one. Its id changes, so that no delta of the old head can answer it."""
-        self._database.execute(
+        sql = (
             "UPDATE tasks SET id = ?, staleness = 0, issued_at = ? "
-            "WHERE device = ? AND round = ? AND status = 'pending' AND staleness > 0",
-            *(secrets.token_hex(16), now, device, round),
+            "WHERE device = ? AND round = ? AND status = 'pending' AND staleness > 0"
         )
+        self._database.execute(sql, secrets.token_hex(16), now, device, round)
 
     def save_upload(self, task: str, receipt: Receipt, examples: int | None, body: bytes, now: float) -> None:
         if receipt.status == "accepted":
             self._database.execute("INSERT INTO uploads VALUES (?, ?)", task, body)
-        self._database.execute(
-            "UPDATE tasks SET status = ?, reason = ?, answered_at = ?, examples = ? WHERE id = ?",
-            *(receipt.status, receipt.reason, now, examples, task),
-        )
+        sql = "UPDATE tasks SET status = ?, reason = ?, answered_at = ?, examples = ? WHERE id = ?"
+        self._database.execute(sql, receipt.status, receipt.reason, now, examples, task)
 
     def save_metrics(self, task: str, metrics: Metrics | None) -> None:
         self._database.execute("UPDATE tasks SET metrics = ? WHERE id = ?", as_json(metrics), task)
@@ -158,20 +156,20 @@ class Tasks:
 
     def decline_for_the_gone(self, phase: Phase, now: float) -> None:
         """For devices that were already on their way out when they were asked."""
-        self._database.execute(
+        sql = (
             f"UPDATE tasks SET status = 'declined', reason = 'It has gone away.' WHERE {_OF_PHASE} "
             "AND status = 'pending' AND EXISTS "
-            "(SELECT 1 FROM devices WHERE devices.id = device AND seen_at < issued_at AND gone_at < ?)",
-            *(phase.round, phase.kind, now),
+            "(SELECT 1 FROM devices WHERE devices.id = device AND seen_at < issued_at AND gone_at < ?)"
         )
+        self._database.execute(sql, phase.round, phase.kind, now)
 
     def withdraw(self, device: int, reason: str) -> None:
         """Take back a device's open tasks, and its update for the open round."""
-        self._database.execute(
+        sql = (
             "UPDATE tasks SET status = 'declined', reason = ? "
-            "WHERE device = ? AND (status = 'pending' OR id IN (SELECT task FROM uploads))",
-            *(reason, device),
+            "WHERE device = ? AND (status = 'pending' OR id IN (SELECT task FROM uploads))"
         )
+        self._database.execute(sql, reason, device)
         self._database.execute(
             "DELETE FROM uploads WHERE task IN (SELECT id FROM tasks WHERE device = ?)", device
         )
@@ -208,11 +206,11 @@ class Tasks:
         return bool(self._database.value(sql, phase.round, phase.kind))
 
     def count_awaited_but_away(self, phase: Phase, now: float) -> int:
-        return self._database.value(
+        sql = (
             f"SELECT count(*) FROM tasks JOIN devices ON devices.id = device WHERE {_OF_PHASE} "
-            "AND status = 'pending' AND max(gone_at, training_until) <= ?",
-            *(phase.round, phase.kind, now),
+            "AND status = 'pending' AND max(gone_at, training_until) <= ?"
         )
+        return self._database.value(sql, phase.round, phase.kind, now)
 
     def answers(self, phase: Phase) -> list[Answer]:
         sql = (
@@ -229,12 +227,12 @@ class Tasks:
 
     def timings(self, round: int, since: float) -> list[TaskTiming]:
         """A round's training tasks: the unanswered, and then from the slowest."""
-        rows = self._database.rows(
+        sql = (
             "SELECT id, status, answered_at, answered_at - issued_at AS took_s FROM tasks "
             "WHERE round = ? AND kind = 'train' "
-            "AND (issued_at >= ? OR status != 'cancelled') ORDER BY took_s DESC NULLS FIRST, device",
-            *(round, since),
+            "AND (issued_at >= ? OR status != 'cancelled') ORDER BY took_s DESC NULLS FIRST, device"
         )
+        rows = self._database.rows(sql, round, since)
         return [TaskTiming(*row) for row in rows]
 
     def record(self, task: str) -> TaskRecord:

@@ -17,13 +17,13 @@ class StoredLabel(NamedTuple):
 
 def unrated_texts(store: Store, feature_id: str, limit: int) -> dict[str, int]:
     """The newest encoded texts that have had no feedback, with their ids."""
-    rows = store.rows(
+    sql = (
         "SELECT texts.text, id FROM texts "
         "WHERE EXISTS (SELECT 1 FROM features WHERE feature_id = ? AND features.text = texts.id) "
         "AND NOT EXISTS (SELECT 1 FROM examples WHERE examples.text = texts.id AND given) "
-        "ORDER BY id DESC LIMIT ?",
-        *(feature_id, limit),
+        "ORDER BY id DESC LIMIT ?"
     )
+    rows = store.rows(sql, feature_id, limit)
     return {row[0]: row[1] for row in rows}
 
 

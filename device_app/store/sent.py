@@ -31,11 +31,11 @@ class SentLog:
 
     def note(self, request: str, body: bytes, recipient: str) -> None:
         with self._store.transaction(durable=False):
-            repeated = self._store.execute(
+            sql = (
                 "UPDATE sent SET times = times + 1, sent_at = ? "
-                "WHERE id = (SELECT max(id) FROM sent) AND request = ? AND body = ? AND recipient = ?",
-                *(time.time(), request, body, recipient),
+                "WHERE id = (SELECT max(id) FROM sent) AND request = ? AND body = ? AND recipient = ?"
             )
+            repeated = self._store.execute(sql, time.time(), request, body, recipient)
             if not repeated:
                 sql = "INSERT INTO sent VALUES (NULL, ?, ?, ?, ?, 1, ?)"
                 self._store.execute(sql, time.time(), request, len(body), body, recipient)

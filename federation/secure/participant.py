@@ -23,9 +23,17 @@ def context_of(task: Task) -> bytes:
     told, settings = task.sum, task.settings
     names = task.run, told.purpose, task.head, task.rival or "", settings.weighting
     numbers = (
-        *(task.round, told.number, told.cohort, told.least),
-        *(settings.clip_norm, settings.dp_noise, settings.max_examples),
-        *(settings.learning_rate, settings.taste_learning_rate, settings.local_epochs, settings.batch_size),
+        task.round,
+        told.number,
+        told.cohort,
+        told.least,
+        settings.clip_norm,
+        settings.dp_noise,
+        settings.max_examples,
+        settings.learning_rate,
+        settings.taste_learning_rate,
+        settings.local_epochs,
+        settings.batch_size,
     )
     return hashlib.sha256(struct.pack(f"<{len(numbers)}d", *numbers) + " ".join(names).encode()).digest()
 

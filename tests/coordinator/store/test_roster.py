@@ -94,7 +94,13 @@ def check_roster(store):
     assert roster.charges() == dict(map(tuple, charges))
     [totals] = store.rows("SELECT sum(accepted), sum(refused), sum(late) FROM devices")
     assert roster.outcomes() == tuple(totals)
-    assert roster.count_by_state(NOW) == Counter(each.state for each in store.devices.statuses(NOW))
+    shown = store.rows(
+        "SELECT id, CASE WHEN state = 'left' THEN state WHEN revoked = 1 THEN 'revoked' "
+        f"WHEN state = 'enrolled' THEN state WHEN max(gone_at, training_until) <= {NOW} THEN 'away' "
+        "WHEN training_until > 0 THEN 'training' ELSE state END FROM devices"
+    )
+    assert {each.id: each.state for each in store.devices.statuses(NOW)} == dict(map(tuple, shown))
+    assert roster.count_by_state(NOW) == Counter(state for _, state in shown)
     assert store.devices.count_staying(up_to=20) == len(names("id <= 20 AND state != 'left'"))
 
 
