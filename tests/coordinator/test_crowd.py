@@ -13,6 +13,7 @@ import pytest
 
 from edgewit.coordinator import actions, tls, tokens
 from edgewit.coordinator.enrolment import enrol
+from edgewit.coordinator.errors import Unwell
 from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.fleet.groups import Groups
 from edgewit.coordinator.fleet.holds import Holds
@@ -154,7 +155,7 @@ def test_no_one_in_a_group_is_acknowledged_if_its_commit_fails(rig, monkeypatch)
 
     with monkeypatch.context() as patch:
         patch.setattr("edgewit.coordinator.fleet.Dispatcher.dispatch", fail)
-        with pytest.raises(StoreError):
+        with pytest.raises(Unwell, match="cannot use its store"):
             fleet.upload(holder.device, task.id, 1, b"spoilt").result()
     assert store.tasks.state(task.id, holder.device).status == "pending"
 
