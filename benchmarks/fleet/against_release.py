@@ -23,7 +23,7 @@ import click
 import msgspec
 import numpy as np
 
-from benchmarks.harness.releases import RELEASES, Code, Failed, NoHistory, unpack
+from benchmarks.harness.releases import RELEASES, Code, Failed, NoHistory, given_in_full, unpack
 
 AGENTS, EXAMPLES, LABELS = 4, 200, 10
 _WORDS = ("the", "cat", "senate", "budget", "meeting", "rain", "coffee", "report", "train", "music", "dragon")
@@ -116,7 +116,7 @@ def workloads(bundle: Path, live_rounds: int, simulated_rounds: int) -> list[Wor
 
 def compare(workload: Workload, release: Code, today: Code, turns: int, own_defaults: bool) -> list[float]:
     """Each side's median, and that of the turns' ratios. A first turn pays for imports, and is left out."""
-    in_full = workload.time(release, workload.settings).settings
+    in_full = given_in_full(workload.time(release, workload.settings).settings)
     settings = {release: workload.settings, today: workload.settings if own_defaults else in_full}
     workload.time(today, settings[today])
     times: dict[Code, list[float]] = {release: [], today: []}

@@ -146,7 +146,7 @@ class Code:
         interpreter, module = self._interpreter, function.__globals__["__spec__"].name
         assert interpreter.stdin and interpreter.stdout
         folders = {name: value for name, value in os.environ.items() if name.startswith("EDGEWIT_")}
-        request = json.dumps([module, function.__name__, arguments, folders], default=str)
+        request = json.dumps([module, function.__name__, arguments, folders, Path.cwd()], default=str)
         print(request, file=interpreter.stdin, flush=True)
         watchdog = threading.Timer(TIMEOUT_S, interpreter.kill)
         watchdog.start()
@@ -182,9 +182,9 @@ class Code:
         return Run(folder, keys["token"], keys["operator_token"])
 
     @contextmanager
-    def serve(self, run: Run) -> Iterator[Coordinator]:
+    def serve(self, run: Run, *options: object) -> Iterator[Coordinator]:
         """Serve on a free port. The coordinator is killed at the end, with no chance to tidy up."""
-        with self.start(run.folder, "coordinator", "serve", run.folder, "--port", 0) as process:
+        with self.start(run.folder, "coordinator", "serve", run.folder, *options, "--port", 0) as process:
             found = wait_for(lambda: re.search(r"Serving on (\S+)\n", process.log()), process)
             yield Coordinator(found[1], run, process)
 
@@ -208,6 +208,13 @@ class Code:
 def assignments(settings: Mapping[str, object]) -> list[str]:
     """Settings as `--set` options."""
     return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]
+
+
+def given_in_full(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What to give a new run so that it has these settings, whatever the defaults are by then."""
+    left_to_the_run = settings.get("automatic", "").split()
+    given = {name: value for name, value in settings.items() if name not in left_to_the_run}
+    return given | {"automatic": "none"} if settings.get("automatic") == "" else given
 
 
 def unpack(release: str, folder: Path, repository: Path = ROOT) -> Code:
@@ -258,7 +265,8 @@ def _answer_calls() -> None:
     os.dup2(2, 1)  # so that a stray print cannot garble an answer
     sys.path.append(str(ROOT))
     for line in sys.stdin:
-        module, name, arguments, folders = json.loads(line)
+        module, name, arguments, folders, working_folder = json.loads(line)
+        os.chdir(working_folder)
         os.environ.update(folders)
         try:
             answer = json.dumps([getattr(import_module(module), name)(*arguments), None])

@@ -1,7 +1,8 @@
 import csv
 import json
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,15 +14,25 @@ from tests.releases.inside.models import save_tiny_model
 from tests.rig import rated
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
-    """Each release in turn, unpacked once however many workers there are."""
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    """`unpacked(commit)` is that release, which is unpacked once however many workers there are."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
-    with FileLock(root / f"release-{request.param}.lock"):
-        code = unpack_or_skip(request.param, root / f"release-{request.param}")
-    with closing(code):
-        yield code
+
+    @cache
+    def take(commit):
+        with FileLock(root / f"release-{commit}.lock"):
+            return stack.enter_context(closing(unpack_or_skip(commit, root / f"release-{commit}")))
+
+    with ExitStack() as stack:
+        yield take
+
+
+@pytest.fixture(params=RELEASES)
+def release(request, unpacked):
+    """Each release in turn."""
+    return unpacked(request.param)
 
 
 @pytest.fixture(scope="session")

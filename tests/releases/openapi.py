@@ -2,10 +2,12 @@
 
 import json
 
+COORDINATOR, APPS = "openapi.json", "device-openapi.json"
 
-def read_document(code):
+
+def read_document(code, name=COORDINATOR):
     """With every reference replaced by what it refers to, so that a schema's name does not matter."""
-    document = json.loads((code.source / "docs" / "openapi.json").read_text(encoding="utf-8"))
+    document = json.loads((code.source / "docs" / name).read_text(encoding="utf-8"))
 
     def resolved(value):
         if isinstance(value, list):
@@ -20,9 +22,9 @@ def read_document(code):
     return resolved(document)
 
 
-def operations(code):
+def operations(code, document=COORDINATOR):
     """By request, such as "GET /healthz". The devices' routes are left out, since they have a version."""
-    paths = read_document(code)["paths"]
+    paths = read_document(code, document)["paths"]
     found = {f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]}
     return {request: each for request, each in found.items() if not _is_for_devices(each)}
 

@@ -43,10 +43,3 @@ def cut_to(value, like):
 def shared_scores(code, home, texts):
     """A device's probabilities of "funny" from the shared head alone, if it has no examples."""
     return [each["scores"]["funny"] for each in code.json("device", "predict", *texts, "--home", home)]
-
-
-def given_in_full(settings):
-    """What to give a new run so that it has these settings, whatever the defaults are by then."""
-    left_to_the_run = settings.get("automatic", "").split()
-    given = {name: value for name, value in settings.items() if name not in left_to_the_run}
-    return given | {"automatic": "none"} if settings.get("automatic") == "" else given

@@ -1,12 +1,15 @@
-"""The keys that a release's commands printed with --json, and that its GET routes answered with."""
+"""The keys that a release's commands printed with --json, and that its routes answered with."""
 
 import json
 
 import pytest
 
+from tests.releases.history import latest_only
 from tests.releases.inside.commands import describe_commands
-from tests.releases.openapi import operations
+from tests.releases.openapi import APPS, operations
 from tests.releases.tour import Tour
+
+pytestmark = latest_only
 
 NEEDS_THE_NETWORK = {"data fetch"}
 NEEDS_POSTGRES = {"coordinator move"}
@@ -35,7 +38,7 @@ def tours(release, today, once, old_bundle, tiny_model, ratings):
     routes = [request.removeprefix("GET ") for request in operations(release) if request.startswith("GET ")]
 
     def visit(code, folder):
-        tour = Tour(code, folder, set(release.call(describe_commands)))
+        tour = Tour(code, folder)
         tour.visit_live(old_bundle, tour.visit_offline(old_bundle, tiny_model, ratings), routes)
         return {"commands": tour.commands, "routes": tour.routes}
 
@@ -49,14 +52,15 @@ def test_every_json_key_of_a_command_is_still_printed(release, tours):
     with_json = {path for path, each in release.call(describe_commands).items() if "--json" in each["flags"]}
     assert old.keys() == with_json - NEEDS_THE_NETWORK - NEEDS_POSTGRES - {"demo"}
     assert "[].devices[].cost.energy.energy_j" in keys(old["coordinator status"])
-    assert new.pop("coordinator labels list", None) == old.pop("coordinator labels list", None)
+    assert new.pop("coordinator labels list") == old.pop("coordinator labels list")
     assert lost_keys(old, new) == {}
 
 
-def test_every_get_route_still_answers_with_its_media_type_and_its_keys(tours):
+def test_every_route_still_answers_with_its_media_type_and_its_keys(release, tours):
     old, new = (tour["routes"] for tour in tours)
+    assert old.keys() == operations(release).keys() | operations(release, APPS).keys()
     assert {route: media for route, (media, _) in new.items()} == {r: media for r, (media, _) in old.items()}
-    assert "[].bench.predict_energy.energy_j" in keys(old["/v1/operator/devices/{device}"])
+    assert "[].bench.predict_energy.energy_j" in keys(old["GET /v1/operator/devices/{device}"])
     assert lost_keys(old, new) == {}
 
 

@@ -6,15 +6,19 @@ from collections import defaultdict
 
 import pytest
 
-from tests.releases.openapi import fields, operations
+from tests.releases.fleets import FIRST_RELEASE
+from tests.releases.openapi import APPS, COORDINATOR, fields, operations
 
 
 @pytest.fixture
 def routes(release, today):
-    """The (request, old operation, new operation) of each route that both sides have."""
-    old, new = operations(release), operations(today)
-    assert "POST /v1/operator/revoke" in old.keys() & new.keys()
-    return [(request, old[request], new[request]) for request in old if request in new]
+    """The (request, old operation, new operation) of each of the operator's routes, and of the apps'."""
+    found = []
+    for document in (COORDINATOR, APPS) if release.name != FIRST_RELEASE else (COORDINATOR,):
+        old, new = operations(release, document), operations(today, document)
+        assert old and old.keys() <= new.keys()
+        found += [(request, old[request], new[request]) for request in old]
+    return found
 
 
 def by_path(schemas):
@@ -27,12 +31,12 @@ def by_path(schemas):
 
 def inputs(operation):
     """A request as one object, whose fields are its parameters and its body."""
-    parts = {f"{each['in']}:{each['name']}": each for each in operation["parameters"]}
+    parts = {f"{each['in']}:{each['name']}": each for each in operation.get("parameters", ())}
     body = operation.get("requestBody", {})
     for media, content in body.get("content", {}).items():
         parts[media] = {**content, "required": body.get("required")}
     properties = {name: part["schema"] for name, part in parts.items()}
-    required = [name for name, part in parts.items() if part["required"]]
+    required = [name for name, part in parts.items() if part.get("required")]
     return by_path({"request": {"type": "object", "properties": properties, "required": required}})
 
 

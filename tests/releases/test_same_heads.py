@@ -8,15 +8,30 @@ from itertools import product
 
 import pytest
 
-from benchmarks.harness.releases import wait_for
+from benchmarks.harness.releases import given_in_full, wait_for
 from tests.releases.gateway import Gateway
+from tests.releases.history import latest_only, since
 from tests.releases.inside.simulations import simulate_table
-from tests.releases.runs import cut_to, edit_config, given_in_full, heads_by_round, stored_rounds
+from tests.releases.runs import cut_to, edit_config, heads_by_round, stored_rounds
 from tests.rig import rated
 
-STRATEGIES = ("fedavg", "fedprox", "fedavgm", "fedadam")
+STRATEGIES = ("fedavg", "fedprox", "fedavgm", "fedadam", "nesterov")
 AGGREGATORS = ("mean", "median", "trimmed_mean")
-PAIRS = [f"{strategy}-{aggregator}" for strategy, aggregator in product(STRATEGIES, AGGREGATORS)]
+SCHEDULES = ("synchronous", "buffered")
+CASES = {
+    "b4e72dd": list(product(STRATEGIES[:-1], AGGREGATORS)),
+    "4d24800": list(product(STRATEGIES, AGGREGATORS, SCHEDULES)),
+}
+OTHER_SETTINGS = {
+    "defaults": {},
+    "fixed": {"automatic": "none"},
+    "fixed-buffered": {"automatic": "none", "schedule": "buffered", "online": 0.4},
+    "buffered": {"schedule": "buffered", "online": 0.4},
+    "timed": {"online": 0.7, "deadline_s": 15, "cohort_size": 3, "over_selection": 0.5},
+    "int8-by-examples": {"codec": "int8", "weighting": "examples", "rounds": 5},
+    "taste": {"taste_rank": 2, "rounds": 5},
+    "secure": {"secure_aggregation": True, "rounds": 5},
+}
 
 LEGS = ("fedavg-mean", "fedavgm-median", "fedprox-trimmed_mean", "fedadam-mean")
 """One live run passes through these, so that each agent imports torch once. None inherits a momentum."""
@@ -24,41 +39,45 @@ LEGS = ("fedavg-mean", "fedavgm-median", "fedprox-trimmed_mean", "fedadam-mean")
 LEG_ROUNDS = 3
 
 
-def settings_of(pair):
-    strategy, aggregator = pair.split("-")
-    return {"strategy": strategy, "aggregator": aggregator}
+def settings_of(names):
+    return dict(zip(("strategy", "aggregator", "schedule"), names.split("-"), strict=False))
 
 
-def train_simulated(code, out, table, bundle, settings):
+def train_simulated(code, out, table, bundle, settings, online):
     """Each round's head, and the result without the personal scores and what differs from time to time."""
-    result = code.call(simulate_table, table, bundle, settings, out)
+    result = code.call(simulate_table, table, bundle, settings, out, online)
     for key in ("training_s", "folder", "operator_token", "test"):
         del result[key]
     return {"heads": [closed["head"] for closed in stored_rounds(code, out)], "result": result}
 
 
 @pytest.fixture
-def simulated(release, today, once, old_bundle, ratings):
-    def train_all(folder):
-        runs = {}
-        for pair in PAIRS:
-            settings = {"seed": 7, "rounds": 5, "min_devices": 3, "cohort_size": 5, **settings_of(pair)}
-            old = train_simulated(release, folder / f"old-{pair}", ratings, old_bundle, settings)
-            in_full = given_in_full(old["result"]["settings"])
-            new = train_simulated(today, folder / f"new-{pair}", ratings, old_bundle, in_full)
-            runs[pair] = old, new
-        return runs
+def assert_same_simulation(release, today, old_bundle, ratings, tmp_path):
+    def compare(online=None, **settings):
+        old = train_simulated(release, tmp_path / "old", ratings, old_bundle, {"seed": 7, **settings}, online)
+        in_full = given_in_full(old["result"]["settings"])
+        new = train_simulated(today, tmp_path / "new", ratings, old_bundle, in_full, online)
+        assert len(set(old["heads"])) >= 5
+        assert settings.items() - {("automatic", "none")} <= old["result"]["settings"].items()
+        assert new["heads"] == old["heads"]
+        assert cut_to(new["result"], old["result"]) == old["result"]
 
-    runs = once("simulated-heads", train_all)
-    assert len({old["heads"][-1] for old, _ in runs.values()}) == len(PAIRS)
-    return runs
+    return compare
 
 
-@pytest.mark.parametrize("pair", PAIRS)
-def test_a_simulation_gives_its_heads_and_its_scores(simulated, pair):
-    old, new = simulated[pair]
-    assert new["heads"] == old["heads"]
-    assert cut_to(new["result"], old["result"]) == old["result"]
+@pytest.mark.parametrize(
+    ("release", "names"),
+    [(release, "-".join(names)) for release in CASES for names in CASES[release]],
+    indirect=["release"],
+)
+def test_a_simulation_gives_its_heads_and_its_scores(assert_same_simulation, release, names):
+    assert_same_simulation(rounds=5, min_devices=3, cohort_size=5, **settings_of(names))
+
+
+@since("4d24800")
+@pytest.mark.parametrize("name", OTHER_SETTINGS)
+def test_a_simulation_gives_them_with_other_settings_too(assert_same_simulation, release, name):
+    assert_same_simulation(**OTHER_SETTINGS[name])
 
 
 def train_live(code, folder, bundle, settings):
@@ -97,6 +116,7 @@ def live(release, today, once, old_bundle):
     return once("live-heads", train_both)
 
 
+@latest_only
 @pytest.mark.parametrize("leg", LEGS)
 def test_real_agents_train_its_heads(live, leg):
     old, new = live

@@ -1,6 +1,5 @@
 """The heads that a release kept, with and without a taste basis."""
 
-import hashlib
 import json
 import subprocess
 import sys
@@ -8,11 +7,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from safetensors.numpy import load
 
 from benchmarks.harness.releases import TIMEOUT_S, Run
-from tests.releases.puppets import Puppet, play, three_puppets
-from tests.releases.runs import copy_run, heads_by_round, shared_scores
+from tests.releases.fleets import Agents, join_devices
+from tests.releases.puppets import play, three_puppets
+from tests.releases.runs import copy_run, edit_config, heads_by_round, shared_scores
 from tests.rig import rated
 
 TEXTS = [text for text, _ in rated(start=400, count=5)]
@@ -36,25 +35,21 @@ def kept(request, release, once, old_bundle, tmp_path):
 
 
 def test_its_heads_are_served_and_a_device_predicts_the_same_with_them(release, today, kept, tmp_path):
-    with today.serve(kept.new) as coordinator:
-        assert set(kept.heads) <= {head["sha256"] for head in coordinator.get("heads")["items"]}
-        reader = Puppet(coordinator, "reader")
-        blobs = [reader.blob(coordinator, head) for head in kept.heads]
-    predictions = {}
+    predictions = {release: [], today: []}
     for code, run in ((release, kept.old), (today, kept.new)):
         with code.serve(run) as coordinator:
-            home = code.join(tmp_path / f"device-{code.name}", coordinator.url, run.token, [])
-        assert code.json("device", "status", "--home", home)["head_sha256"] == kept.heads[-1]
-        predictions[code] = shared_scores(code, home, TEXTS)
-    assert [hashlib.sha256(blob).hexdigest() for blob in blobs] == kept.heads
-    assert ("basis" in load(blobs[-1])) == bool(kept.rank)
-    assert (
-        predictions[today] == pytest.approx(predictions[release], abs=1e-6)
-        and len(set(predictions[today])) > 1
-    )
+            assert set(kept.heads) <= {head["sha256"] for head in coordinator.get("heads")["items"]}
+            for head in reversed(kept.heads):
+                home = code.join(tmp_path / f"{code.name}-{head[:8]}", coordinator.url, run.token, [])
+                status = code.json("device", "status", "--home", home)
+                assert (status["head_sha256"], len(status["taste"])) == (head, kept.rank)
+                predictions[code] += shared_scores(code, home, TEXTS)
+                coordinator.post("rollback", head=kept.heads[kept.heads.index(head) - 1])
+    assert len(set(predictions[release])) == len(kept.heads) * len(TEXTS)
+    assert predictions[today] == pytest.approx(predictions[release], abs=1e-6)
 
 
-def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, kept):
+def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, kept, tmp_path):
     heads = {}
     for code, run in ((release, kept.old), (today, kept.new)):
         for name, head in ((kept.heads[1][:12], kept.heads[1]), (1, kept.heads[0])):
@@ -62,9 +57,12 @@ def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, k
             assert status["head_sha256"] == status["served_sha256"] == head
         for name in ("ann", "bo", "cy"):  # or the next round could invite those who have only just left
             code.json("coordinator", "revoke", run.folder, name)
-        code.json("coordinator", "add-rounds", run.folder, 1)
+        edit_config(run, rounds=4, min_devices=1)
         with code.serve(run) as coordinator:
-            play(coordinator, [Puppet(coordinator, name) for name in ("di", "ed", "flo")])
+            (folder := tmp_path / f"devices-{code.name}").mkdir()
+            homes = join_devices(code, folder, coordinator.url, run.token, ["di"], like=release)
+            with Agents(code, homes) as agents:
+                agents.finish(coordinator)
             heads[code] = heads_by_round(coordinator)
     assert len(set(heads[release])) == 4
     assert heads[today] == heads[release]

@@ -1,33 +1,45 @@
 """A simulation's folder, finished or interrupted, under the command that a release wrote it with."""
 
 import shutil
+from itertools import product
 
 import pytest
 
-from benchmarks.harness.releases import Run, assignments
+from benchmarks.harness.releases import RELEASES, Run, assignments
 from tests.releases.inside.simulations import interrupt_simulation
 from tests.releases.runs import cut_to, stored_rounds
 
 KINDS = {
     "plain": {},
-    "momentum": {"strategy": "fedadam"},
+    "fedavgm": {"strategy": "fedavgm"},
+    "fedadam": {"strategy": "fedadam"},
     "taste": {"taste_rank": 2},
-    "private": {"dp_noise": 3},
+    "private": {"dp_noise": 3, "cohort_size": 4},
 }
+LATER_KINDS = {
+    "secure": {"secure_aggregation": "true"},
+    "timed": {"online": 0.7, "deadline_s": 15},
+    "buffered": {"online": 0.4, "schedule": "buffered", "cohort_size": 2, "concurrency": 6},
+}
+"""The first release had none of these. `online` is an option of the command, and the rest are settings."""
+
+CASES = [*product(RELEASES, KINDS), *product(RELEASES[1:], LATER_KINDS)]
 ROUNDS = 6
 
 
 @pytest.mark.parametrize("done", [ROUNDS, 3], ids=["finished", "interrupted"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("release", "kind"), CASES, indirect=["release"])
 def test_the_same_command_opens_it_and_does_only_what_is_left(
     release, today, old_bundle, ratings, tmp_path, kind, done
 ):
-    settings, out, copy = {"rounds": ROUNDS, **KINDS[kind]}, tmp_path / "out", tmp_path / "copy"
-    command = ("simulate", ratings, "--bundle", old_bundle, "--cpu", *assignments(settings), "--out")
+    settings = {"rounds": ROUNDS, **(KINDS | LATER_KINDS)[kind]}
+    online, out, copy = settings.pop("online", None), tmp_path / "out", tmp_path / "copy"
+    options = (*assignments(settings), *(("--online", online) if online else ()))
+    command = ("simulate", ratings, "--bundle", old_bundle, "--cpu", *options, "--out")
     if done == ROUNDS:
         release.json(*command, out)
     else:
-        release.call(interrupt_simulation, ratings, old_bundle, settings, out, done)
+        release.call(interrupt_simulation, ratings, old_bundle, settings, out, done, online)
     stored = stored_rounds(release, out)
     assert len(stored) == done
     old = release.json(*command, shutil.copytree(out, copy))
@@ -36,7 +48,7 @@ def test_the_same_command_opens_it_and_does_only_what_is_left(
     rounds = stored_rounds(today, out)
     assert len(rounds) == ROUNDS
     assert cut_to(rounds[:done], stored) == stored  # a round that was done again would have other times
-    same = ["rounds", "round", "settings", "privacy"]
+    same = ["rounds", "round", "settings", "privacy", *(["simulated_s"] if online else [])]
     if kind != "private" or done == ROUNDS:  # a private round's noise is new each time
         same += ["head_sha256", "shared", "pooled"]
     expected = {key: old[key] for key in same}

@@ -1,43 +1,45 @@
-"""One side's answers to each command that has --json, and to each GET route, on a run with all filled in."""
+"""One side's answers to each command that has --json, and to each route, on a run with all filled in."""
 
 import io
 import json
 import re
 import zipfile
 
-from safetensors.numpy import load
+import urllib3
 
-from benchmarks.harness.releases import assignments, wait_for
-from tests.releases.puppets import ENERGY, Puppet, play
+from benchmarks.harness.releases import TIMEOUT_S, assignments, wait_for
+from tests.releases.fleets import join_devices
 from tests.rig import rated
 
-BENCH = {"bundle": "tiny", "predict_energy": ENERGY, "round_energy": ENERGY} | dict.fromkeys(
-    (
-        "threads",
-        "cold_start_s",
-        "predict_p50_ms",
-        "predict_p95_ms",
-        "predict_p99_ms",
-        "encode_texts_per_s",
-        "train_s",
-        "feedback_ms",
-        "peak_rss_mb",
-    ),
-    1,
-)
+OPERATORS_ORDERS = {
+    "tokens": {"role": "enrol", "name": "phones", "address": "http://127.0.0.1:8470"},
+    "add-rounds": {"count": 1},
+    "pause": None,
+    "resume": None,
+    "rollback": {"head": "2"},
+    "revoke": {"device": "cy"},
+    "stop": None,
+}
+APPS_REQUESTS = {
+    "GET /v1/status": None,
+    "GET /v1/labels": None,
+    "POST /v1/predict": {"text": "An app's text"},
+    "POST /v1/rank": {"texts": ["An app's text", "Another"], "label": "funny"},
+    "POST /v1/feedback": {"text": "An app's text", "label": "funny"},
+    "POST /v1/examples": {"examples": [{"text": "Another", "label": "not_funny"}]},
+    "GET /v1/examples": None,
+    "POST /v1/examples/remove": {"text": "Another"},
+}
 
 
 class Tour:
     """`commands` has the answers of each command, and `routes` the media type and content of each route."""
 
-    def __init__(self, code, folder, known):
-        """It passes over the commands that are not among the `known` ones, which are the release's."""
-        self.code, self.folder, self.known = code, folder, known
+    def __init__(self, code, folder):
+        self.code, self.folder = code, folder
         self.commands, self.routes = {}, {}
 
     def ask(self, command, *arguments):
-        if command not in self.known:
-            return None
         return self.note(command, self.code.json(*command.split(), *arguments))
 
     def note(self, command, answer):
@@ -71,29 +73,41 @@ class Tour:
         private = code.init(folder / "private", bundle, dp_noise=3, dp_population=10)
         self.ask("coordinator status", private.folder)
 
-        run = code.init(folder / "run", bundle, rounds=2, min_devices=3, deadline_s=600, evaluate_every=1)
+        run = code.init(folder / "run", bundle, rounds=2, min_devices=1, deadline_s=600, evaluate_every=1)
         home = ("--home", folder / "device")
         with code.serve(run) as coordinator:
-            self.ask("device join", coordinator.url, "--token", run.token, *home)
+            self.ask("device join", coordinator.url, "--token", run.token, "--name", "ann", *home)
             self.note("device add", code.add(home[1], rated()))
-            puppets = [Puppet(coordinator, "ann"), Puppet(coordinator, "bo")]
-            coordinator.fetch("POST", "/v1/bench", puppets[0].token, json=BENCH)
+            self.ask("device limits", "--watts", 3, "--no-torch", *home)
+            self.ask("device bench", "--seconds", 0.1, "--send", *home)
             with code.agent(home[1], "--until-done", "--json") as agent:
-                play(coordinator, puppets, agent)
                 self.note("device run", json.loads(agent.finish()))
+            join_devices(code, folder, coordinator.url, run.token, ("bo", "cy"))
             self.ask("coordinator set", run.folder, "deadline_s=300")
             self._visit_routes(coordinator, routes)
         self._visit_coordinator(run.folder, other_bundle)
         self._visit_device(home)
 
+    def _note_answer(self, request, response):
+        assert response.status == 200, (request, response.data)
+        media = response.headers["Content-Type"].partition(";")[0]
+        self.routes[request] = media, content_of(media, response.data)
+
     def _visit_routes(self, coordinator, routes):
         [ann] = coordinator.get("devices?search=ann")["items"]
-        values = {"number": 1, "device": ann["id"]}
         for route in routes:
-            response = coordinator.request("GET", route.format(**values))
-            assert response.status == 200, route
-            media = response.headers["Content-Type"].partition(";")[0]
-            self.routes[route] = media, content_of(media, response.data)
+            path = route.format(number=1, device=ann["id"])
+            self._note_answer(f"GET {route}", coordinator.request("GET", path))
+        for order, message in OPERATORS_ORDERS.items():
+            path = f"/v1/operator/{order}"
+            self._note_answer(f"POST {path}", coordinator.request("POST", path, json=message))
+
+    def _visit_as_an_app(self, serving):
+        headers = {"Authorization": f"Bearer {serving['token']}"}
+        for request, message in APPS_REQUESTS.items():
+            method, path = request.split()
+            options = {"json": message, "headers": headers, "retries": False, "timeout": TIMEOUT_S}
+            self._note_answer(request, urllib3.request(method, serving["url"] + path, **options))
 
     def _visit_coordinator(self, run, other_bundle):
         for command, *arguments in (
@@ -102,9 +116,9 @@ class Tour:
             ("token",),
             ("classifier", "--out", self.folder / "classifier"),
             ("backup", self.folder / "run-backup"),
+            ("resume",),
             ("add-rounds", 1),
             ("pause",),
-            ("resume",),
             ("rollback", 1),
             ("revoke", "bo"),
             ("rollout", "--bundle", other_bundle),
@@ -118,20 +132,20 @@ class Tour:
             self.ask(f"coordinator {command}", run, *arguments)
 
     def _visit_device(self, home):
-        for command in sorted({"device ui", "device serve"} & self.known):
+        for command in ("ui", "serve"):
             with self.code.start(
-                self.folder / "page", *command.split(), "--port", 0, "--json", *home
+                self.folder / "page", "device", command, "--port", 0, "--json", *home
             ) as page:
                 wait_for(lambda page=page: page.output().endswith("\n"), page)
-                self.note(command, json.loads(page.output()))
+                serving = self.note(f"device {command}", json.loads(page.output()))
+                if command == "serve":
+                    self._visit_as_an_app(serving)
         for command, *arguments in (
             ("status",),
             ("predict", "A text"),
             ("rank", "A text", "Another text"),
             ("feedback", "A text", "funny"),
             ("fade", 90),
-            ("bench", "--seconds", 0.1),
-            ("limits", "--watts", 3),
             ("backup", self.folder / "device-backup"),
             ("examples",),
             ("remove", "A text"),
@@ -149,6 +163,5 @@ def content_of(media, body):
         return dict.fromkeys(body.decode("utf-8-sig").splitlines()[0].split(","))
     if media == "text/plain":
         return dict.fromkeys(re.findall(r"(?m)^# TYPE (\S+ \S+)$", body.decode()))
-    if media == "application/zip":
-        return dict.fromkeys(zipfile.ZipFile(io.BytesIO(body)).namelist())
-    return dict.fromkeys(load(body))
+    assert media == "application/zip"
+    return dict.fromkeys(zipfile.ZipFile(io.BytesIO(body)).namelist())

@@ -47,3 +47,10 @@ def _describe(command):
             names = [*parameter.opts, *parameter.secondary_opts]
             flags |= {name: {**described, "names": names} for name in names}
     return {"flags": flags, "arguments": arguments}
+
+
+def parse_command(*arguments):
+    """Check a command line's names, flags and values, and stop short of carrying it out."""
+    with patch.object(click.Command, "invoke", autospec=True) as invoke:
+        run_command(*arguments)
+    return invoke.call_args.args[0].name

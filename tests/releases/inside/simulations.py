@@ -9,17 +9,18 @@ class Interruption(Exception):
     pass
 
 
-def simulate_table(table, bundle, settings, out):
-    from edgewit.simulation import from_examples, read_examples, simulate
+def simulate_table(table, bundle, settings, out, online=None, on_round=None):
+    """With `online`, the run is on a simulated clock, and each device is there for that share of the time."""
+    from edgewit import simulation
 
-    data = from_examples(read_examples(table))
-    return msgspec.to_builtins(simulate(data, bundle, settings, out=out, cuda=False))
+    data = simulation.from_examples(simulation.read_examples(table))
+    timed = {"timetable": simulation.Timetable(online=online)} if online else {}
+    result = simulation.simulate(data, bundle, settings, out=out, cuda=False, on_round=on_round, **timed)
+    return msgspec.to_builtins(result)
 
 
-def interrupt_simulation(table, bundle, settings, out, rounds):
+def interrupt_simulation(table, bundle, settings, out, rounds, online=None):
     """Leave `out` as `edgewit simulate` does when it is interrupted after so many rounds."""
-    from edgewit.simulation import from_examples, read_examples, simulate
-
     steps = []
 
     def on_round(step):
@@ -28,8 +29,7 @@ def interrupt_simulation(table, bundle, settings, out, rounds):
             raise Interruption
 
     with suppress(Interruption):
-        data = from_examples(read_examples(table))
-        simulate(data, bundle, settings, out=out, cuda=False, on_round=on_round)
+        simulate_table(table, bundle, settings, out, online, on_round)
 
 
 def interrupt_sweep(table, bundle, vary, settings, out, runs):
