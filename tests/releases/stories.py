@@ -15,6 +15,7 @@ from tests.releases.fleets import NAMES, Agents, join_devices
 from tests.releases.gateway import Gateway
 
 QUERIES = ("survey", "train", "evaluate")
+OF_THE_RUN = ("phase", "round", "head_sha256", "best_sha256", "served_sha256", "labels", "settings", "chosen")
 
 
 class Moment(NamedTuple):
@@ -37,6 +38,10 @@ class Story(NamedTuple):
     devices: int = len(NAMES)
 
 
+def only(keys, answer):
+    return {key: answer[key] for key in keys if key in answer}
+
+
 def tasks_by_device(coordinator):
     devices = coordinator.get("devices")["items"]
     return {each["name"]: coordinator.get(f"devices/{each['id']}")["tasks"] for each in devices}
@@ -44,9 +49,10 @@ def tasks_by_device(coordinator):
 
 def look_at(coordinator):
     """What the operator can read of a run."""
-    tasks = tasks_by_device(coordinator)
+    status, tasks = coordinator.get("status"), tasks_by_device(coordinator)
     return {
-        "status": coordinator.get("status"),
+        "status": only(OF_THE_RUN, status),
+        "privacy": status["privacy"],
         "rounds": coordinator.get("rounds"),
         "heads": coordinator.get("heads")["items"],
         "tokens": coordinator.get("tokens"),
@@ -69,7 +75,7 @@ def wake_if_resting(code, coordinator):
 def record(release, story, bundle, folder):
     """Leave a copy of the run and of its devices for each moment, in a folder of that moment's name."""
     live, seen = folder / "live", {}
-    settings = {"seed": 7, "min_devices": story.devices, "deadline_s": 600, **story.settings}
+    settings = {"seed": 7, "min_devices": story.devices, "deadline_s": 86_400, **story.settings}
     live.mkdir()
     run = release.init(live / "run", bundle, **settings)
     with Gateway() as gateway, gateway.serve(release, run) as coordinator:
@@ -81,8 +87,7 @@ def record(release, story, bundle, folder):
                 _reach(moment, agents, coordinator, gateway)
                 if moment.change:
                     moment.change(release, run.folder)
-                seen[moment.name] = look_at(coordinator)
-                _copy(live, folder / moment.name, [agents.pid, coordinator.process.pid])
+                seen[moment.name] = _copy(live, folder / moment.name, agents, coordinator)
                 gateway.hold(following and _all_but_the_first(following))
                 wake_if_resting(release, coordinator)
             agents.finish(coordinator)
@@ -119,9 +124,15 @@ def _reach(moment, agents, coordinator, gateway):
     agents.wait_for(has_come, coordinator)
 
 
-def _copy(source, target, pids):
-    with ExitStack() as stack:
-        for process in map(psutil.Process, pids):
-            process.suspend()
-            stack.callback(process.resume)
-        shutil.copytree(source, target)
+def _copy(source, target, agents, coordinator):
+    """Returns what the copy has in it. A device's report of its cost may still arrive meanwhile."""
+    while True:
+        seen = look_at(coordinator)
+        with ExitStack() as stack:
+            for process in map(psutil.Process, (agents.pid, coordinator.process.pid)):
+                process.suspend()
+                stack.callback(process.resume)
+            shutil.copytree(source, target)
+        if look_at(coordinator) == seen:
+            return seen
+        shutil.rmtree(target)

@@ -16,6 +16,10 @@ CORRECTED = next(text for text, label in rated() if label == "not_funny")
 KEPT = ("name", "isEnrolled", "labels", "bundle", "examples", "toRate", "limits", "uploads")
 
 
+def code_of(phone):
+    return phone.page.evaluate("document.scripts[0].src")
+
+
 def look_at(phone):
     phone.view("Examples")
     with phone.page.expect_download() as download:
@@ -48,7 +52,7 @@ def test_todays_page_has_all_that_it_stored_and_delivers_its_upload_once(
                 phone.call("rate", CORRECTED, "funny")
                 phone.call("addPasted", "A text to rate")
                 phone.call("limit", {"dailyMinutes": 30})
-                left = look_at(phone)
+                left, old_code = look_at(phone), code_of(phone)
             release.json("coordinator", "backup", run.folder, waiting.folder)
             gateway.hold(None)
             heads = wait_for(lambda: heads_by_round(coordinator), coordinator.process)
@@ -56,6 +60,8 @@ def test_todays_page_has_all_that_it_stored_and_delivers_its_upload_once(
         today.json("data", "fetch", "browser-runtime", "--from", ROOT / "node_modules")
         with gateway.serve(today, waiting) as coordinator, lasting_profile(tmp_path / "profile") as browser:
             phone = Phone(browser, f"{gateway.url}/join/")
+            # The page that the browser has kept opens instead, if the coordinator is slow to answer.
+            wait_for(lambda: code_of(phone) != old_code or not phone.page.reload(), coordinator.process)
             wait_for(lambda: coordinator.get("status")["done"], coordinator.process)
             assert heads_by_round(coordinator) == heads
             [record] = coordinator.get("devices")["items"]

@@ -49,6 +49,7 @@ def test_its_heads_are_served_and_a_device_predicts_the_same_with_them(release, 
     assert predictions[today] == pytest.approx(predictions[release], abs=1e-6)
 
 
+@pytest.mark.parametrize("kept", [2], ids=["taste"], indirect=True)
 def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, kept, tmp_path):
     heads = {}
     for code, run in ((release, kept.old), (today, kept.new)):

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.harness.releases import Run
 from tests.releases.fleets import NAMES, Agents, copy_home
 from tests.releases.runs import copy_run, cut_to
-from tests.releases.stories import Moment, Story, look_at, record, wake_if_resting
+from tests.releases.stories import Moment, Story, look_at, only, record, wake_if_resting
 
 
 def change_labels(code, folder):
@@ -70,12 +70,7 @@ CASES = [
     for database in (["sqlite"] if release == "b4e72dd" else ["sqlite", "postgres"])
 ]
 
-OF_THE_RUN = ("phase", "round", "head_sha256", "best_sha256", "served_sha256", "labels", "settings", "chosen")
 OF_A_DEVICE = ("name", "head_sha256", "examples_by_label", "uploads", "pending_uploads", "secure")
-
-
-def only(keys, answer):
-    return {key: answer[key] for key in keys if key in answer}
 
 
 def assert_same_spend(new, old):
@@ -83,10 +78,9 @@ def assert_same_spend(new, old):
 
 
 def assert_opened_whole(found, left):
-    expected = {**left, "status": only(OF_THE_RUN, left["status"])}
     assert left["answers"]
-    assert cut_to(found, expected) == expected
-    assert_same_spend(found["status"]["privacy"], left["status"]["privacy"])
+    assert cut_to({**found, "privacy": None}, left) == {**left, "privacy": None}
+    assert_same_spend(found["privacy"], left["privacy"])
 
 
 def shared_results(rounds):
@@ -130,11 +124,11 @@ def test_it_opens_whole_and_ends_as_it_would_have(
     assert [closed["accepted"] for closed in new["rounds"]] == [story.devices] * old["status"]["round"]
     assert new["status"]["labels"] == old["status"]["labels"]
     if is_private:
-        assert 0 < left["status"]["privacy"]["epsilon"] < new["status"]["privacy"]["epsilon"]
+        assert 0 < left["privacy"]["epsilon"] < new["privacy"]["epsilon"]
     if not is_secure:  # a sum's secrets end with its agents, so it is tried again
         assert left["answers"].keys() <= new["answers"].keys()
         assert len(new["answers"]) == len(old["answers"])
-        assert_same_spend(new["status"]["privacy"], old["status"]["privacy"])
+        assert_same_spend(new["privacy"], old["privacy"])
         assert refusal == (409 if is_private else 200)
     # Noise is new each time, and so is the bootstrap that a device draws for a secure survey's second try.
     if not is_private and not (is_secure and moment.kind == "survey"):
