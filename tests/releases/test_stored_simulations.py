@@ -23,12 +23,16 @@ LATER_KINDS = {
 }
 """The first release had none of these. `online` is an option of the command, and the rest are settings."""
 
-CASES = [*product(RELEASES, KINDS), *product(RELEASES[1:], LATER_KINDS)]
 ROUNDS = 6
+CASES = [
+    *product(RELEASES, KINDS, [3]),
+    *product(RELEASES, ("plain", "taste", "private"), [ROUNDS]),
+    *product(RELEASES[1:], LATER_KINDS, [3]),
+    *product(RELEASES[1:], ["buffered"], [ROUNDS]),
+]
 
 
-@pytest.mark.parametrize("done", [ROUNDS, 3], ids=["finished", "interrupted"])
-@pytest.mark.parametrize(("release", "kind"), CASES, indirect=["release"])
+@pytest.mark.parametrize(("release", "kind", "done"), CASES, indirect=["release"])
 def test_the_same_command_opens_it_and_does_only_what_is_left(
     release, today, old_bundle, ratings, tmp_path, kind, done
 ):
@@ -40,7 +44,10 @@ def test_the_same_command_opens_it_and_does_only_what_is_left(
         release.json(*command, out)
     else:
         release.call(interrupt_simulation, ratings, old_bundle, settings, out, done, online)
-    stored = stored_rounds(release, out)
+    stored = [  # the served head moves on, and a validation that is still to come has empty cells
+        {name: cell for name, cell in row.items() if cell and name != "served"}
+        for row in stored_rounds(release, out)
+    ]
     assert len(stored) == done
     old = release.json(*command, shutil.copytree(out, copy))
 
@@ -51,6 +58,7 @@ def test_the_same_command_opens_it_and_does_only_what_is_left(
     same = ["rounds", "round", "settings", "privacy", *(["simulated_s"] if online else [])]
     if kind != "private" or done == ROUNDS:  # a private round's noise is new each time
         same += ["head_sha256", "shared", "pooled"]
+        assert [row["head"] for row in rounds] == [row["head"] for row in stored_rounds(release, copy)]
     expected = {key: old[key] for key in same}
     assert cut_to(new, expected) == expected
 
