@@ -3,10 +3,9 @@
 python -m edgewit.coordinator.http.openapi > docs/openapi.json
 """
 
-import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +13,7 @@ from msgspec import Meta
 from ...federation.history import Round
 from ...protocol import messages as wire
 from ...protocol.version import PROTOCOL, PROTOCOL_HEADER
+from ...web.openapi import Document, Route, as_json
 from ..reports import views
 from ..reports.hardware import HardwareGroup
 from ..reports.status import RunStatus
@@ -23,7 +23,7 @@ from ..store.events import Event
 from ..store.tokens import Role, TokenRecord
 from . import operator_api as asked
 
-_JSON, _BYTES = "application/json", "application/octet-stream"
+_BYTES = "application/octet-stream"
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -37,17 +37,6 @@ class UploadQuery(msgspec.Struct, frozen=True):
         ]
         | None
     ) = None
-
-
-class Route(NamedTuple):
-    """`answer` and `body` are each a message's type, or the media type of something that is not JSON."""
-
-    request: str
-    summary: str
-    answer: Any
-    body: Any = None
-    query: Any = None
-    errors: tuple[int, ...] = ()
 
 
 # fmt: off
@@ -116,78 +105,21 @@ _ERRORS = {
 }
 
 
-class _Schemas:
-    """Gives a type's schema, and gathers the named ones that it refers to."""
-
-    def __init__(self) -> None:
-        self.named: dict[str, Any] = {}
-
-    def of(self, kind: Any) -> dict[str, Any]:
-        (schema,), named = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
-        self.named |= named
-        return schema
-
-    def content(self, kind: Any) -> dict[str, Any]:
-        if isinstance(kind, str):
-            return {
-                kind: {
-                    "schema": {"type": "string"}
-                    | ({} if "text/" in kind else {"format": "binary", "minLength": 1})
-                }
-            }
-        return {_JSON: {"schema": self.of(kind)}}
-
-
 def document() -> dict[str, Any]:
-    schemas, paths = _Schemas(), {}
+    api = Document("Edgewit coordinator", str(PROTOCOL), _ERRORS)
+    api.errors["401"]["content"] = api.content(wire.TokenProblem)
     for role, routes in ROUTES.items():
         for route in routes:
-            method, path = route.request.split()
-            paths.setdefault(path, {})[method.lower()] = _operation(route, role, schemas)
-    schemas.named["Revocation"]["oneOf"] = [
+            _add(api, route, role)
+    api.schemas["Revocation"]["oneOf"] = [
         {"required": [name], "properties": {name: {"type": "string"}}} for name in ("device", "token")
     ]
-    return {
-        "openapi": "3.1.0",
-        "info": {
-            "title": "Edgewit coordinator",
-            "version": str(PROTOCOL),
-            "description": "Answers may gain fields, so a client passes over those that it does not know.",
-        },
-        "paths": paths,
-        "components": {
-            "securitySchemes": {
-                role: {"type": "http", "scheme": "bearer", "description": f"A token with the role {role}."}
-                for role in filter(None, ROUTES)
-            },
-            "responses": {
-                str(status): {
-                    "description": meaning,
-                    "content": schemas.content(wire.TokenProblem if status == 401 else wire.Problem),
-                }
-                for status, meaning in _ERRORS.items()
-            },
-            "schemas": dict(sorted(schemas.named.items())),
-        },
-    }
+    return api.whole({role: f"A token with the role {role}." for role in ROUTES if role})
 
 
-def _operation(route: Route, role: Role | None, schemas: _Schemas) -> dict[str, Any]:
-    in_path = re.findall(r"{(\w+)}", route.request)
-    parameters = [
-        {"name": name, "in": "path", "required": True, "schema": schemas.of(_IN_PATHS[name])}
-        for name in in_path
-    ]
-    for field in msgspec.structs.fields(route.query) if route.query else ():
-        schema = schemas.of(field.type)
-        schema = schema.get("anyOf", [schema])[0]  # a query has no null: the parameter is left out
-        parameters.append({"name": field.name, "in": "query", "required": field.required, "schema": schema})
-    is_devices = role in ("enrol", "device")
-    if is_devices:
-        schema = {"type": "integer", "const": PROTOCOL}
-        parameters.append({"name": PROTOCOL_HEADER, "in": "header", "required": True, "schema": schema})
-
-    errors = {503, *route.errors}
+def _add(api: Document, route: Route, role: Role | None) -> None:
+    in_path, is_devices = re.findall(r"{(\w+)}", route.request), role in ("enrol", "device")
+    errors = {503}
     for applies, statuses in (
         (role, {401, 403, 429}),
         (is_devices, {426}),
@@ -196,29 +128,23 @@ def _operation(route: Route, role: Role | None, schemas: _Schemas) -> dict[str, 
         (route.body, {400, 408, 413}),
     ):
         errors |= statuses if applies else set()
-    responses: dict[str, Any] = {"200": {"description": "Done.", "content": schemas.content(route.answer)}}
-    if 416 in errors:
-        responses["206"] = {
-            "description": "The range that was asked for.",
-            "content": schemas.content(_BYTES),
-        }
-    responses |= {str(status): {"$ref": f"#/components/responses/{status}"} for status in sorted(errors)}
-
-    operation = {
-        "operationId": re.sub(r"\W+", "_", route.request.replace("/v1", "").lower()).strip("_"),
-        "summary": route.summary,
-        "security": [{role: []}] if role else [],
-        "parameters": parameters,
-        "responses": responses,
-    }
-    if route.body:
-        operation["requestBody"] = {"required": True, "content": schemas.content(route.body)}
-    return operation
+    title = re.sub(r"\W+", "_", route.request.replace("/v1", "").lower()).strip("_")
+    operation = api.add(route, title, errors, security=[{role: []}] if role else [])
+    operation["parameters"][:0] = [
+        {"name": name, "in": "path", "required": True, "schema": api.schema(_IN_PATHS[name])}
+        for name in in_path
+    ]
+    if is_devices:
+        schema = {"type": "integer", "const": PROTOCOL}
+        header = {"name": PROTOCOL_HEADER, "in": "header", "required": True, "schema": schema}
+        operation["parameters"].append(header)
+    if 416 in route.errors:
+        partial = {"description": "The range that was asked for.", "content": api.content(_BYTES)}
+        operation["responses"]["206"] = partial
 
 
 def as_text() -> str:
-    # JSON Schema's `$` is the very end of the text, which Python has to spell another way.
-    return json.dumps(document(), indent=1).replace(r"(?![\\s\\S])", "$") + "\n"
+    return as_json(document())
 
 
 if __name__ == "__main__":
