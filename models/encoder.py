@@ -20,7 +20,7 @@ Features = NDArray[np.float32]
 class OnnxGraph:
     """An encoder's ONNX graph, which gives pooled features before scaling."""
 
-    def __init__(self, path: Path, threads: int = 1, cuda: bool = False) -> None:
+    def __init__(self, path: Path, threads: int = 1) -> None:
         import onnxruntime  # here, since a bundle with no layers does without its memory
 
         # Up to 1.29 at least, Windows builds ignore the variable that this package sets.
@@ -31,10 +31,7 @@ class OnnxGraph:
         options.enable_mem_pattern = False  # it would keep a plan for each text length
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = ["CPUExecutionProvider"]
-        if cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-            providers.insert(0, "CUDAExecutionProvider")
-        self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
+        self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
 
     def pool(self, tokens: Tokens) -> Features:
@@ -47,18 +44,16 @@ class Encoder:
     """Gives a text's features. Threads may share it.
 
     Each text runs alone: dynamic int8 picks its ranges from the whole batch, so a batch would make a
-    text's features depend on its neighbours. `cuda` has an effect only with onnxruntime-gpu installed.
+    text's features depend on its neighbours.
     """
 
-    def __init__(self, bundle: Bundle, threads: int = 1, cuda: bool = False) -> None:
+    def __init__(self, bundle: Bundle, threads: int = 1) -> None:
         manifest = self.manifest = bundle.manifest
         self.width = manifest.width
         try:
             self.reader = TextReader.of(bundle)
             file, layout = bundle.path / GRAPH, bundle.table
-            self._graph = (
-                Table(file, layout, manifest.precision) if layout else OnnxGraph(file, threads, cuda)
-            )
+            self._graph = Table(file, layout, manifest.precision) if layout else OnnxGraph(file, threads)
             scaling = load_file(bundle.path / SCALING)
             self._mean = scaling["mean"].astype(np.float32)
             self._deviation = scaling["deviation"].astype(np.float32)

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ...protocol.messages import DeviceState
-from ...sensors.nvml import read_gpus
+from ...sensors.nvml import watts_by_card
 from ..store import Store
 from .status import RunPhase, WakeCause, run_status
 
@@ -50,7 +50,7 @@ class _RunCollector(Collector):
         if status.privacy:
             epsilons = {"spent": status.privacy.epsilon, "budget": status.privacy.budget}
             yield _gauges("edgewit_privacy_epsilon", "Differential privacy's epsilon.", "part", epsilons)
-        if watts := {str(gpu.number): gpu.watts for gpu in read_gpus() if gpu.watts is not None}:
+        if watts := {str(card): power for card, power in watts_by_card().items()}:
             yield _gauges(
                 "edgewit_gpu_power_watts", "The power of each whole GPU on this host, by NVML.", "gpu", watts
             )

@@ -164,22 +164,14 @@ def test_a_mac_uses_powermetrics_if_it_may_and_else_its_battery(monkeypatch):
 
 
 def test_nvml_reports_what_a_card_supports_and_is_used_only_by_name(monkeypatch):
-    def unsupported(_):
-        raise LookupError
-
     library = SimpleNamespace(
         NVMLError=LookupError,
-        NVML_TEMPERATURE_GPU=0,
-        nvmlDeviceGetCount=lambda: 2,
+        nvmlDeviceGetCount=lambda: 3,
         nvmlDeviceGetHandleByIndex=lambda n: n,
-        nvmlDeviceGetName=lambda card: f"card {card}",
-        nvmlDeviceGetPowerUsage=lambda card: 70_000 + card * 1000,
-        nvmlDeviceGetTotalEnergyConsumption=unsupported,
-        nvmlDeviceGetTemperature=lambda *_: 41,
-        nvmlDeviceGetMemoryInfo=lambda _: SimpleNamespace(used=5e8),
+        nvmlDeviceGetPowerUsage={0: 70_000, 2: 71_000}.__getitem__,
     )
     monkeypatch.setattr(nvml, "_library", lambda: library)
-    assert nvml.read_gpus()[1] == nvml.Gpu(1, "card 1", 71, None, 41, 500)
+    assert nvml.watts_by_card() == {0: 70, 2: 71}
     assert (find_sensor(), find_sensor("nvml").watts()) == (None, 141)
 
 
