@@ -63,7 +63,8 @@ def test_a_stream_is_numpys_however_its_draws_are_mixed(js):
             """async ({ load, seed, size }) => {
               const random = (await load("protocol/seeds.js")).generator(...seed);
               const first = [random.permutation(size), [...random.random(size)]];
-              return [...first, random.permutation([7, 8, 9, 3]), random.random(), random.permutation(size)];
+              const second = [random.permutation([7, 8, 9, 3]), random.random(1)[0]];
+              return [...first, ...second, random.permutation(size)];
             }""",
             seed=seed,
             size=size,

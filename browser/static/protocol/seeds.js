@@ -39,22 +39,11 @@ export class Generator {
   }
 
   /**
-   * One number from 0 up to 1, or so many of them.
-   * @overload
-   * @returns {number}
-   */
-  /**
-   * @overload
+   * So many numbers from 0 up to 1.
    * @param {number} size
-   * @returns {Float64Array}
-   */
-  /**
-   * @param {number} [size]
-   * @returns {number | Float64Array}
    */
   random(size) {
-    const draw = () => Number(this.#next64() >> 11n) / 2 ** 53;
-    return size === undefined ? draw() : new Float64Array(size).map(draw);
+    return new Float64Array(size).map(() => Number(this.#next64() >> 11n) / 2 ** 53);
   }
 
   /**
