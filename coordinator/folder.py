@@ -27,7 +27,7 @@ from .store import STORE, Store
 from .store.databases import copy_to_sqlite
 
 
-class Keys(NamedTuple):
+class FirstTokens(NamedTuple):
     """A new run's first tokens. They are shown once, since the store keeps only their hashes."""
 
     token: str
@@ -84,7 +84,7 @@ def create_run(
     simulation: str | None = None,
     tls_hosts: Sequence[str] = (),
     database: str | None = None,
-) -> Keys:
+) -> FirstTokens:
     """Make the folder whole, or not at all. A simulation gives its own id. `database` is PostgreSQL's URL."""
     run = Run(
         id=simulation or secrets.token_hex(16),
@@ -105,7 +105,9 @@ def create_run(
             store.save_defaults(new_run_defaults())
             store.save_run(run)
             name = "Made with the run"
-            keys = Keys(tokens.issue(store, "enrol", name=name), tokens.issue(store, "operator", name=name))
+            keys = FirstTokens(
+                tokens.issue(store, "enrol", name=name), tokens.issue(store, "operator", name=name)
+            )
         if database is not None:
             move_to_postgres(draft, database)
     return keys

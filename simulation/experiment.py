@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..coordinator.folder import first_head
-from ..coordinator.store.scores import ScoreRow, Scores
+from ..coordinator.store.scores import FinalScores, ScoreRow
 from ..federation.kinds import schedule_for
 from ..federation.ledger import Checkpoint
 from ..federation.privacy import Spend
@@ -188,12 +188,12 @@ def simulate(
     return result
 
 
-def _for_the_dashboard(result: Result) -> Scores:
+def _for_the_dashboard(result: Result) -> FinalScores:
     pooled, personal, shared = (
         figures and msgspec.convert(figures, ScoreRow, from_attributes=True)
         for figures in (result.pooled, result.test, result.shared)
     )
-    return Scores(
+    return FinalScores(
         data=result.data,
         split=result.split,
         round=result.round,

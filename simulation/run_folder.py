@@ -7,7 +7,7 @@ from pathlib import Path
 from ..coordinator import tokens
 from ..coordinator.folder import create_run
 from ..coordinator.store import STORE, Store
-from ..coordinator.store.scores import Scores
+from ..coordinator.store.scores import FinalScores
 from ..federation.ledger import Checkpoint
 from ..federation.run import with_settings, with_tuning
 from ..models.bundle import Bundle
@@ -20,7 +20,7 @@ from .fleet import RoundResult, SimulatedFleet
 _SAVE_EVERY_S = 1.0
 
 
-def save_scores(folder: Path, scores: Scores) -> None:
+def save_scores(folder: Path, scores: FinalScores) -> None:
     with Store(folder) as store, store.transaction():
         store.scores.save(scores)
 

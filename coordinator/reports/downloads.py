@@ -17,7 +17,7 @@ from ..store.events import CHANGES
 Table = Literal["rounds", "devices", "costs", "history"]
 
 
-class _Columns:
+class _Fields:
     """Some of a record's fields, as cells. They are empty where there is no record."""
 
     def __init__(self, *names: str) -> None:
@@ -56,9 +56,9 @@ def _spread_columns(store: Store) -> dict[str, str]:
 
 
 def _round_rows(store: Store) -> Iterator[Sequence[object]]:
-    counts = _Columns("invited", "accepted", "refused", "late", "examples")
+    counts = _Fields("invited", "accepted", "refused", "late", "examples")
     figures, parts = ("loss", "f1", "personal_loss", "personal_f1"), _spread_columns(store)
-    checks = _Columns("devices", *(f"{name}.{part}" for name in figures for part in parts))
+    checks = _Fields("devices", *(f"{name}.{part}" for name in figures for part in parts))
     spreads = [f"{name}_{title}" for name in figures for title in parts.values()]
     yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads, "served", "then"
     served, changes = store.round_that_trained(store.run().served), _changes_by_round(store)
@@ -89,10 +89,10 @@ def _event_rows(store: Store) -> Iterator[Sequence[object]]:
 
 
 def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
-    scores = _Columns("f1.median", "personal_f1.median", "loss.median", "personal_loss.median")
+    scores = _Fields("f1.median", "personal_f1.median", "loss.median", "personal_loss.median")
     middle = _spread_columns(store)["median"]
-    spent = _Columns("bytes_up", "bytes_down", "cpu_s", "measured_j", "estimated_j")
-    counts = _Columns("updates", "reports", "measured", "estimated", "emulated")
+    spent = _Fields("bytes_up", "bytes_down", "cpu_s", "measured_j", "estimated_j")
+    counts = _Fields("updates", "reports", "measured", "estimated", "emulated")
     yield (
         "round",
         *(name.replace(".median", f"_{middle}") for name in scores.names),
@@ -110,10 +110,10 @@ def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
 
 
 def _device_rows(store: Store) -> Iterator[Sequence[object]]:
-    machine = _Columns("system", "machine", "processor", "cores", "memory_mb", "emulated")
-    scores = _Columns("loss", "f1", "personal_loss", "personal_f1")
-    spent = _Columns("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
-    energy = _Columns("energy_j", "source", "scope", "estimated")
+    machine = _Fields("system", "machine", "processor", "cores", "memory_mb", "emulated")
+    scores = _Fields("loss", "f1", "personal_loss", "personal_f1")
+    spent = _Fields("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
+    energy = _Fields("energy_j", "source", "scope", "estimated")
     yield (
         "name",
         "state",

@@ -8,7 +8,7 @@ import msgspec
 from ...federation.run import Run
 from ...storage.folders import is_in_use
 from ..store import Store
-from ..store.scores import Scores
+from ..store.scores import FinalScores
 
 _probing = threading.Lock()
 """A probe holds the folder's lock for a moment, and another probe would take it for the simulation."""
@@ -18,7 +18,7 @@ class Simulation(msgspec.Struct, frozen=True):
     """`running` is whether some process is simulating it now. It has `scores` once it has finished."""
 
     running: bool
-    scores: Scores | None
+    scores: FinalScores | None
 
 
 def simulation_of(store: Store) -> Simulation:

@@ -19,7 +19,7 @@ from ...storage.database import Database
 from ...storage.peers import Peers, alone
 from ...storage.sql import StoreError, as_json, sole_row
 from .attendance import Attendances
-from .costs import Costs
+from .costs import CostsByRound
 from .databases import MIGRATIONS, STORE, has_run, open_database
 from .devices import Devices
 from .events import Events
@@ -27,9 +27,9 @@ from .figures import Figures
 from .roster import Roster
 from .scores import SimulationScores
 from .shared import Shared
-from .sums import Sums
+from .sums import SecureSums
 from .tasks import Tasks
-from .tokens import Tokens
+from .tokens import StoredTokens
 
 __all__ = ["MIGRATIONS", "STORE", "HeadSummary", "Store"]
 
@@ -56,13 +56,10 @@ class Store:
         self.decoded, self.check, self.close = database.decoded, database.check, database.close
         self.shared = None if isinstance(database, Database) else Shared(database)
         self.roster, self.figures = Roster(database), Figures(database)
-        self.devices, self.tasks, self.tokens = (
-            Devices(database, self.roster),
-            Tasks(database),
-            Tokens(database),
-        )
-        self.events, self.costs, self.scores = Events(database), Costs(database), SimulationScores(database)
-        self.attendance, self.sums = Attendances(database, self.roster), Sums(database)
+        self.devices, self.attendance = Devices(database, self.roster), Attendances(database, self.roster)
+        self.tasks, self.tokens, self.events = Tasks(database), StoredTokens(database), Events(database)
+        self.costs, self.scores = CostsByRound(database), SimulationScores(database)
+        self.sums = SecureSums(database)
 
     def __enter__(self) -> Self:
         return self

@@ -61,7 +61,7 @@ class CostSoFar(msgspec.Struct, frozen=True, kw_only=True):
     estimated_j: float | None
 
 
-class Costs:
+class CostsByRound:
     def __init__(self, database: Sql) -> None:
         self._database = database
 

@@ -12,16 +12,16 @@ import numpy as np
 
 from ...storage.sql import Sql
 
-_Columns = TypeVar("_Columns", bound=tuple)
+_Arrays = TypeVar("_Arrays", bound=tuple)
 
 _ROWS_AT_ONCE = 5000
 
 
-class Mirror(Generic[_Columns]):
+class Mirror(Generic[_Arrays]):
     """`empty` is a named tuple of arrays with no rows. `parse` makes a row of them from the `selected`."""
 
     def __init__(
-        self, database: Sql, revision: str, selected: str, empty: _Columns, parse: Callable[..., tuple]
+        self, database: Sql, revision: str, selected: str, empty: _Arrays, parse: Callable[..., tuple]
     ) -> None:
         self._database, self._empty, self._parse = database, empty, parse
         self._changed = (
@@ -32,7 +32,7 @@ class Mirror(Generic[_Columns]):
         self._forget()
 
     @contextmanager
-    def look(self) -> Iterator[_Columns]:
+    def look(self) -> Iterator[_Arrays]:
         """The columns as this connection sees them now, by device id. Where there is no device they are 0."""
         with self._database.turn:
             while self._read_more():

@@ -15,7 +15,7 @@ class ScoreRow(msgspec.Struct, frozen=True):
     auc: float | None
 
 
-class Scores(msgspec.Struct, frozen=True, kw_only=True):
+class FinalScores(msgspec.Struct, frozen=True, kw_only=True):
     """What `simulate` printed for the head of `round`, on the data's `split`.
 
     `macro_f1` is the shared head's over all the scored examples, and `pooled` is that on the whole split.
@@ -35,9 +35,9 @@ class SimulationScores:
     def __init__(self, database: Sql) -> None:
         self._database = database
 
-    def find(self) -> Scores | None:
+    def find(self) -> FinalScores | None:
         record = self._database.value("SELECT record FROM scores")
-        return None if record is None else self._database.decoded(record, Scores)
+        return None if record is None else self._database.decoded(record, FinalScores)
 
     def moment(self) -> bytes | None:
         return self._database.value("SELECT record FROM simulated_moment")
@@ -46,5 +46,5 @@ class SimulationScores:
         self._database.execute("DELETE FROM simulated_moment")
         self._database.execute("INSERT INTO simulated_moment VALUES (?)", moment)
 
-    def save(self, scores: Scores) -> None:
+    def save(self, scores: FinalScores) -> None:
         self._database.execute(sole_row("scores", "record"), as_json(scores))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ...storage.sql import Sql
 
 
-class Sums:
+class SecureSums:
     def __init__(self, database: Sql) -> None:
         self._database = database
 

@@ -13,7 +13,7 @@ from ...federation.run import Phase, Run
 from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
 from ...protocol.tensors import unpack
 from ...storage.sql import Sql, as_json
-from .costs import Costs
+from .costs import CostsByRound
 
 _OF_PHASE = "round = ? AND kind = ?"
 _OPEN = "round IN (?, ?) AND status = 'pending'"
@@ -137,7 +137,7 @@ class Tasks:
 
     def save_cost(self, task: str, device: int, cost: Cost) -> bool:
         """Returns whether the device had such a training task."""
-        Costs(self._database).add(task, device, cost)
+        CostsByRound(self._database).add(task, device, cost)
         sql = "UPDATE tasks SET cost = ? WHERE id = ? AND device = ? AND kind = 'train'"
         return self._database.execute(sql, as_json(cost), task, device) > 0
 

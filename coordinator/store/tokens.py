@@ -34,7 +34,7 @@ class TokenRecord(msgspec.Struct, frozen=True):
     made_at: float | None
 
 
-class Tokens:
+class StoredTokens:
     def __init__(self, database: Sql) -> None:
         self._database = database
 

@@ -8,7 +8,7 @@ import pytest
 
 from edgewit.coordinator.store import Store
 from edgewit.coordinator.store.devices import Presence
-from edgewit.coordinator.store.scores import Scores
+from edgewit.coordinator.store.scores import FinalScores
 from edgewit.coordinator.store.tokens import StoredToken
 from edgewit.federation.absence import StandIn
 from edgewit.federation.history import Round, Validation
@@ -169,7 +169,7 @@ def test_a_table_of_one_row_keeps_the_latest(store):
     for number in (1, 2):
         store.save_strategy_state("fedavgm", {"velocity": np.full(2, number, np.float32)})
         rows = dict.fromkeys(("macro_f1", "pooled", "personal", "shared"))
-        store.scores.save(Scores(data="d", split="test", round=number, **rows))
+        store.scores.save(FinalScores(data="d", split="test", round=number, **rows))
     assert store.checkpoint(store.run(), "fedavgm").strategy_state["velocity"].tolist() == [2, 2]
     assert not store.checkpoint(store.run(), "fedadam").strategy_state and store.scores.find().round == 2
 
