@@ -94,9 +94,8 @@ def revoke_device(store: Store, name: str) -> None:
 
 def revoke_token(store: Store, token: str) -> None:
     """Withdraw a token, given whole or by its id."""
-    with store.transaction():
-        if not store.tokens.delete(tokens.id_of(token)):
-            raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
+    if not store.tokens.delete(tokens.id_of(token)):
+        raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
 
 
 def find_head(store: Store, name: str | None) -> str:

@@ -16,7 +16,6 @@ from ..models.head import Head
 from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings, make_settings, new_run_defaults
-from ..protocol.tensors import sha256
 from ..storage.folders import new_folder
 from ..texts.reading.examples import Example
 from ..texts.text import name_key
@@ -90,7 +89,7 @@ def create_run(
         id=simulation or secrets.token_hex(16),
         settings=settings,
         labels=head.labels,
-        bundle=_bundle_id(bundle),
+        bundle=bundle.id,
         head=head.sha256,
         simulated=simulation is not None,
     )
@@ -114,20 +113,15 @@ def create_run(
 
 
 def copy_bundle(store: Store, bundle: Bundle) -> str:
-    """Keep a copy, so that the run outlives the original. Returns its id, the hash of its manifest."""
-    bundle_id = _bundle_id(bundle)
-    kept = store.folder / "bundles" / bundle_id
+    """Keep a copy, so that the run outlives the original. Returns its id."""
+    kept = store.folder / "bundles" / bundle.id
     if not kept.exists():
         with new_folder(kept) as draft:
             for name in (MANIFEST, *bundle.manifest.files):
                 shutil.copyfile(bundle.path / name, draft / name)
     if store.shared:
         store.shared.add_bundle(kept)
-    return bundle_id
-
-
-def _bundle_id(bundle: Bundle) -> str:
-    return sha256((bundle.path / MANIFEST).read_bytes())
+    return kept.name
 
 
 def back_up(folder: Path, out: Path) -> None:

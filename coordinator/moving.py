@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ..models.bundle import MANIFEST, Bundle
 from ..protocol.errors import EdgewitError
-from ..protocol.tensors import sha256
 from ..storage.database import Database
 from ..storage.folders import is_in_use, new_folder, sole_use, sync
 from .config import CONFIG, catch_up, note_shared, read_config, read_values, write_shared_config
@@ -37,7 +36,7 @@ def check_whole(store: Store) -> list[Bundle]:
 def _sound_bundle(path: Path) -> Bundle:
     try:
         bundle = Bundle.open(path)
-        if sha256((path / MANIFEST).read_bytes()) != path.name:
+        if bundle.id != path.name:
             raise EdgewitError(f"{path / MANIFEST} is damaged: it is not the one that the run was given.")
     except EdgewitError as error:
         raise EdgewitError(

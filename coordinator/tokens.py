@@ -55,8 +55,7 @@ def issue(
     token_id, secret = secrets.token_hex(6), secrets.token_hex(20)
     now = time.time()
     expires_at = now + (lifetime_s or LIFETIME_S[role])
-    with store.transaction():
-        store.tokens.add(StoredToken(token_id, role, digest(secret), expires_at, device, name, now))
+    store.tokens.add(StoredToken(token_id, role, digest(secret), expires_at, device, name, now))
     return f"ew_{token_id}_{secret}"
 
 

@@ -135,6 +135,11 @@ class Bundle:
         return cls(path, manifest)
 
     @property
+    def id(self) -> str:
+        """The hash of its manifest, by which a run and its devices name it."""
+        return FileInfo.of(self.path / MANIFEST).sha256
+
+    @property
     def table(self) -> TableLayout | None:
         """None unless the bundle has no layers."""
         try:

@@ -21,7 +21,7 @@ _SAVE_EVERY_S = 1.0
 
 
 def save_scores(folder: Path, scores: FinalScores) -> None:
-    with Store(folder) as store, store.transaction():
+    with Store(folder) as store:
         store.scores.save(scores)
 
 
@@ -56,19 +56,13 @@ class RunFolder:
         """Give the fleet what it knew. Returns where to go on from, the best head and the refusals."""
         store, run = self._store, self._store.run()
         fleet.memories = store.devices.simulated_memories()
-        best, latest = (
-            store.head(run.best) if run.best else None,
-            store.checkpoint(run, run.settings.strategy),
-        )
+        best = store.head(run.best) if run.best else None
+        latest = store.checkpoint(run, run.settings.strategy)
         fleet.tuning, fleet.settings = run.tuning, run.settings
         fleet.aggregation_state, fleet.charges = run.aggregation_state, Counter(store.roster.charges())
         if data := store.label_means_data(run.label_means):
             fleet.label_means = LabelMeans.parse(data, latest.head)
-        return (
-            latest,
-            best,
-            sum(each.refused for each in store.rounds()),
-        )
+        return latest, best, sum(each.refused for each in store.rounds())
 
     def moment(self) -> bytes | None:
         """Where a timed fleet stood after the last round that was saved."""

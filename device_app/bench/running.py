@@ -12,12 +12,11 @@ from pathlib import Path
 
 import msgspec
 
-from ...models.bundle import MANIFEST, Bundle
+from ...models.bundle import Bundle
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Receipt
 from ...protocol.seeds import generator
-from ...protocol.tensors import sha256
 from ...texts.datasets.humor import HUMOR_LABELS
 from ..enrolment.link import client_for
 from ..hardware import describe_hardware
@@ -74,15 +73,14 @@ def make_scratch_home(home: Path, bundle: Bundle, labels: Sequence[str]) -> Head
     blank = Head.blank(labels, bundle.manifest.feature_id, bundle.manifest.width)
     random = generator("bench", 0)
     head = blank.moved({name: random.normal(0, 0.01, t.shape) for name, t in blank.tensors.items()}, round=0)
-    digest = sha256((bundle.path / MANIFEST).read_bytes())
     with Store(home, create=True) as store:
-        folder = store.bundle_path(digest)
+        folder = store.bundle_path(bundle.id)
         folder.parent.mkdir()
         try:
             folder.symlink_to(bundle.path.resolve(), target_is_directory=True)
         except OSError:  # Windows and some phones' storage
             shutil.copytree(bundle.path, folder)
-        Model(store).install(digest, head)
+        Model(store).install(bundle.id, head)
     return head
 
 

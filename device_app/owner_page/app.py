@@ -17,7 +17,7 @@ from ...texts.text import tidy_text
 from ...web.exchange import answer, read_message, read_query
 from ...web.loopback import HOST, loopback_app, require_token
 from ...web.server import listening
-from ..api.messages import ExampleQuery
+from ..api.messages import ExampleQuery, Text
 from ..api.routes import add_routes
 from ..device import Device
 from ..example_files import as_file
@@ -30,10 +30,6 @@ from .ratings import Rating, Ratings
 from .sent import describe
 
 _MAX_RATING_BYTES = 128 * 1024  # the longest text, with every character escaped
-
-
-class _Question(msgspec.Struct):
-    text: str
 
 
 @contextmanager
@@ -83,7 +79,7 @@ def _create_app(store: Store, device: Device, candidates: Candidates, key: str) 
 
 
 def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Candidates) -> None:
-    ratings = Ratings(store, device._model, device, candidates)
+    ratings = Ratings(store, device, candidates)
 
     @app.get("/api/state")
     def state() -> Response:
@@ -104,7 +100,7 @@ def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Can
 
     @app.post("/api/predictions")
     def predict() -> Response:
-        text = read_message(_Question, _MAX_RATING_BYTES).text
+        text = read_message(Text, _MAX_RATING_BYTES).text
         return answer(
             msgspec.structs.asdict(device.predict(text)) | {"own": store.examples.labels_of(tidy_text(text))}
         )

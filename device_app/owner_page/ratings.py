@@ -8,7 +8,6 @@ import msgspec
 from ...protocol.errors import EdgewitError
 from ...texts.text import match_label, tidy_text
 from ..device import Device
-from ..model import Model
 from ..store import Store
 from ..store.facts import KnownLabels
 from .candidates import Candidates
@@ -42,8 +41,8 @@ class _Saved(NamedTuple):
 class Ratings:
     """Threads may share it."""
 
-    def __init__(self, store: Store, model: Model, device: Device, candidates: Candidates) -> None:
-        self._store, self._model, self._device, self._candidates = store, model, device, candidates
+    def __init__(self, store: Store, device: Device, candidates: Candidates) -> None:
+        self._store, self._model, self._device, self._candidates = store, device._model, device, candidates
         self._turn = threading.RLock()
         self._saved: _Saved | None = None
 
