@@ -15,7 +15,7 @@ from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
 from .links import present_link
-from .operator import commands, folder_argument
+from .operator import commands, folder_argument, open_store
 from .settings import history, set_settings
 
 DEFAULT_PORT = 8470
@@ -66,18 +66,14 @@ def init(
     """Write a commented config and a new store in DIR."""
     from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
     from ...coordinator.join_link import join_link
-    from ...coordinator.store import Store
     from ...coordinator.store.databases import open_postgres
     from ...coordinator.tls import fingerprint
     from ...models.bundle import Bundle
     from ...protocol.addresses import web_address
     from ...texts.reading.examples import read_examples
 
-    settings, opened, hosts = (
-        chosen_settings(config, assignments),
-        Bundle.open(bundle),
-        _listed(tls) if tls else [],
-    )
+    settings, opened = chosen_settings(config, assignments), Bundle.open(bundle)
+    hosts = _listed(tls) if tls else []
     head = first_head(opened, label_list(labels), settings)
     if warm_start and start_from:
         raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
@@ -92,17 +88,13 @@ def init(
             )
     keys = create_run(folder, opened, head, settings, tls_hosts=hosts, database=database)
     pin = fingerprint(folder)
-    address = (
-        web_address("https", hosts[0], DEFAULT_PORT)
-        if hosts
-        else web_address("http", "127.0.0.1", DEFAULT_PORT)
-    )
-    serve_command = f"edgewit coordinator serve {shlex.quote(str(folder))}" + (
-        " --host 0.0.0.0" if hosts else ""
-    )
-    join_command = f"edgewit device join {address} --token {keys.token}" + (
-        f" --fingerprint {pin}" if pin else ""
-    )
+    scheme, host = ("https", hosts[0]) if hosts else ("http", "127.0.0.1")
+    address = web_address(scheme, host, DEFAULT_PORT)
+    serve_command = f"edgewit coordinator serve {shlex.quote(str(folder))}"
+    join_command = f"edgewit device join {address} --token {keys.token}"
+    if hosts:
+        serve_command += " --host 0.0.0.0"
+        join_command += f" --fingerprint {pin}"
     link = join_link(address, keys.token)
     show(
         as_json,
@@ -115,7 +107,7 @@ def init(
     )
     if not as_json:
         present_link(link, "see `edgewit coordinator certificate`, and then `token --address`")
-    with Store(folder) as store:
+    with open_store(folder) as store:
         affordable = store.run().affordable_rounds
     if affordable is not None and affordable < (settings.rounds or math.inf):
         say(f"The privacy budget will end the run after round {affordable:,}. More dp_noise buys more.")
@@ -157,9 +149,8 @@ def status(folder: Path, as_json: bool) -> None:
     """Show where the run stands, whether or not it is being served."""
     from ...coordinator.reports.served import describe
     from ...coordinator.reports.status import all_devices, run_status
-    from ...coordinator.store import Store
 
-    with Store(folder) as store, store.snapshot():
+    with open_store(folder) as store, store.snapshot():
         run, devices = run_status(store), all_devices(store)
     rows = [
         (d.name, d.state, d.examples, d.accepted, d.metrics and f"{d.metrics.personal_f1:.1f}", d.reason)
@@ -193,9 +184,8 @@ def status(folder: Path, as_json: bool) -> None:
 def certificate(folder: Path, hosts: str, as_json: bool) -> None:
     """Give a run that has no certificate one for HOSTS, with commas between."""
     from ...coordinator import tls
-    from ...coordinator.store import Store
 
-    with Store(folder):
+    with open_store(folder):
         if tls.fingerprint(folder):
             raise EdgewitError(f"{folder} has a certificate. To replace it, first delete {tls.CERTIFICATE}.")
         tls.make_certificate(folder, _listed(hosts))
@@ -219,11 +209,10 @@ def rollout(folder: Path, bundle: Path, public: Path | None, columns: Columns, a
     """Move the run to a new bundle and train it again. Devices keep their examples."""
     from ...coordinator.reports.status import run_status
     from ...coordinator.rollout import roll_out
-    from ...coordinator.store import Store
     from ...models.bundle import Bundle
     from ...texts.reading.examples import read_texts
 
-    with Store(folder) as store:
+    with open_store(folder) as store:
         roll_out(store, Bundle.open(bundle), read_texts(public, columns) if public else None)
         run = run_status(store)
     show(as_json, run, f"Rolled out. Devices fetch it at their next check-in. {run.why}")

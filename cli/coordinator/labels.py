@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..output import json_option, show
-from .operator import folder_argument
+from .operator import folder_argument, open_store
 
 if TYPE_CHECKING:
     from ...coordinator.store import Store
@@ -22,9 +22,7 @@ def label_commands() -> None:
 @json_option
 def list_labels(folder: Path, as_json: bool) -> None:
     """List the run's labels."""
-    from ...coordinator.store import Store
-
-    with Store(folder) as store:
+    with open_store(folder) as store:
         names = store.run().labels
     show(as_json, names, "\n".join(names))
 
@@ -36,9 +34,8 @@ def list_labels(folder: Path, as_json: bool) -> None:
 def add(folder: Path, names: tuple[str, ...], as_json: bool) -> None:
     """Add labels. They are predicted once some device has taught them."""
     from ...coordinator.labels import add_labels
-    from ...coordinator.store import Store
 
-    with Store(folder) as store:
+    with open_store(folder) as store:
         add_labels(store, names)
         ended = (
             " The run has ended, so to learn them, add rounds or set rounds=0." if store.run().done else ""
@@ -54,9 +51,8 @@ def add(folder: Path, names: tuple[str, ...], as_json: bool) -> None:
 def rename(folder: Path, old: str, new: str, as_json: bool) -> None:
     """Rename a label, here and in every device's examples."""
     from ...coordinator.labels import rename_label
-    from ...coordinator.store import Store
 
-    with Store(folder) as store:
+    with open_store(folder) as store:
         rename_label(store, old, new)
         _report(store, as_json)
 

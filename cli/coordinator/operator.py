@@ -23,7 +23,8 @@ folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_o
 commands = click.Group()
 
 
-def _open(folder: Path) -> "Store":
+def open_store(folder: Path) -> "Store":
+    """The import waits until here, so that `--help` is quick."""
     from ...coordinator.store import Store
 
     return Store(folder)
@@ -35,7 +36,7 @@ def _steering(folder: Path, as_json: bool, done: str = "", plan: bool = False) -
     from ...coordinator.reports.served import describe
     from ...coordinator.reports.status import run_status
 
-    with _open(folder) as store:
+    with open_store(folder) as store:
         yield store
         status = run_status(store)
     told = done, status.plan.text if plan else "", status.why, describe(status.served, status.served_sha256)
@@ -150,7 +151,7 @@ def token(
         raise click.BadParameter(f"Give more than 0 and at most {MAX_LIFETIME_DAYS}.", param_hint="--days")
     if address and (role != "enrol" or not re.fullmatch(ADDRESS, address)):
         raise click.BadParameter("Give one such as https://hub.local:8470, to enrol.", param_hint="--address")
-    with _open(folder) as store:
+    with open_store(folder) as store:
         made = make_token(store, TokenRequest(role, days, as_line(name or "", 64) or None, address))
     show(as_json, made, f"{made.token}\n{made.link or ''}".strip())
     if made.link and not as_json:
@@ -163,7 +164,7 @@ def token(
 @json_option
 def tokens(folder: Path, as_json: bool) -> None:
     """List the ids of the enrolment and operator tokens that still work."""
-    with _open(folder) as store:
+    with open_store(folder) as store:
         found = store.tokens.working(time.time())
     rows = [
         (t.id, t.role, local_time(t.expires_at), t.made_at and local_time(t.made_at), t.name) for t in found
@@ -179,7 +180,7 @@ def csv(folder: Path, which: "Table", out: Path | None) -> None:
     """Print the rounds, the devices, scores against the costs so far, or the history, as CSV."""
     from ...coordinator.reports.downloads import as_csv
 
-    with _open(folder) as store:
+    with open_store(folder) as store:
         data = as_csv(store, which)
     if out is None:
         click.echo(data, nl=False)
@@ -201,6 +202,6 @@ def classifier(folder: Path, out: Path, head: str | None, as_json: bool) -> None
     """Write the encoder and a shared head as one ONNX graph, which runs without Edgewit."""
     from ...coordinator.reports.downloads import save_classifier
 
-    with _open(folder) as store:
+    with open_store(folder) as store:
         digest = save_classifier(store, head, out)
     show(as_json, {"path": str(out), "head_sha256": digest}, f"Wrote {out}, with the head {digest[:12]}.")

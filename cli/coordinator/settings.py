@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from ..output import json_option, say, show, table
-from .operator import folder_argument, local_time
+from .operator import folder_argument, local_time, open_store
 
 
 @click.command("set", epilog="Example: edgewit coordinator set fleet deadline_s=300 codec=int8")
@@ -20,10 +20,9 @@ def set_settings(folder: Path, assignments: tuple[str, ...], as_json: bool) -> N
     """
     from ...coordinator.reconfigure import change_settings
     from ...coordinator.reports.status import run_status
-    from ...coordinator.store import Store
     from ...protocol.settings import parse_assignments
 
-    with Store(folder) as store:
+    with open_store(folder) as store:
         changed = change_settings(store, parse_assignments(assignments))
         status = run_status(store)
     told = f"{changed} That counts from the next round." if changed else "The run has those settings already."
@@ -41,11 +40,10 @@ def set_settings(folder: Path, assignments: tuple[str, ...], as_json: bool) -> N
 @json_option
 def history(folder: Path, changes: bool, last: int, as_json: bool) -> None:
     """List the run's latest events, such as rollbacks, rollouts and changed settings."""
-    from ...coordinator.store import Store
     from ...coordinator.store.events import CHANGES
 
     kinds = CHANGES if changes else None
-    with Store(folder) as store, store.snapshot():
+    with open_store(folder) as store, store.snapshot():
         events, total = store.events.latest(last, kinds)[::-1], store.events.count(kinds)
     rows = [(local_time(event.at), event.round, event.kind, event.text) for event in events]
     show(as_json, events, table(("when", "after round", "kind", ""), rows) if rows else "No events yet.")
