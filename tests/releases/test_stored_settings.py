@@ -3,7 +3,7 @@
 import pytest
 
 from tests.releases.puppets import play, three_puppets
-from tests.releases.runs import cut_to, edit_config
+from tests.releases.runs import copy_run, cut_to, edit_config
 
 
 def served_settings(code, run):
@@ -23,16 +23,18 @@ def test_a_run_keeps_every_setting_that_it_was_made_with(release, today, old_bun
         assert cut_to(served_settings(today, run), made_with) == made_with
 
 
-def test_an_edit_to_config_counts_before_and_after_the_upgrade_and_changes_nothing_else(
+def test_an_edit_to_config_counts_before_and_after_the_upgrade_as_it_would_have(
     release, today, old_bundle, tmp_path
 ):
     run = release.init(tmp_path / "run", old_bundle, rounds=1, min_devices=3)
     with release.serve(run) as coordinator:
         play(coordinator, three_puppets(coordinator))
-        expected = coordinator.get("status")["settings"]
+    not_upgraded = copy_run(run, tmp_path / "copy")
     for edits in ({"rounds": 7, "weight_decay": 0.05}, {"rounds": 9, "strategy": "fedavgm"}):
         edit_config(run, **edits)
-        expected |= edits
+        edit_config(not_upgraded, **edits)
+        expected = served_settings(release, not_upgraded)
+        assert edits.items() <= expected.items()
         assert cut_to(served_settings(today, run), expected) == expected
 
 
