@@ -155,6 +155,7 @@ def run_with_faults(
                     device.add(examples)
             agents = {name: processes.agent(root / name) for name in fleet}
             tap, killed = Wiretap(relay.traffic), Counter[str]()
+            a_turn = len(fleet) * (4 if secure else 2)  # uploads in a sum, or in a round with its validation
 
             def await_uploads(count: int) -> None:
                 wanted, give_up_at = tap.uploads() + count, time.monotonic() + _STALL_S
@@ -170,7 +171,7 @@ def run_with_faults(
                 delay_s = random.uniform(0, 0.03)
                 gap = _HEADS_BETWEEN_CUTS * (len(head.data) + 1000)
                 relay.conditions = LinkQuality(delay_s, mean_bytes_between_cuts=gap, outage_s=0.1)
-                await_uploads(int(random.integers(1, 2 * len(fleet))))
+                await_uploads(int(random.integers(1, 2 * a_turn)))
                 time.sleep(random.exponential(0.01))  # mostly within the handling of that upload
                 if random.random() >= _COORDINATOR_SHARE:
                     name = str(random.choice(list(fleet)))
@@ -187,7 +188,7 @@ def run_with_faults(
                     postgres.start()
                     killed["database_kills"] += 1
                 coordinators.start(which)
-            await_uploads(3 * len(fleet))
+            await_uploads(3 * a_turn)
             coordinators.kill(everyone)
     tap.uploads()
     return tap, {**killed, "cuts": relay.cuts}

@@ -33,7 +33,7 @@ def list_sets(as_json: bool) -> None:
         for dataset in downloads.DATASETS.values()
     ]
     rows = [(s["name"], "yes" if s["present"] else "no", s["contents"], s["terms"]) for s in sets]
-    listing = table(("Name", "Here", "Contents", "Terms"), rows)
+    listing = table(("Name", "Here", "Contents", "PrivacyTerms"), rows)
     is_here = browser_runtime.is_intact(browser_runtime.served_folder())
     runtime = f"{browser_runtime.NAME}, which lets browsers join, is {'here' if is_here else 'not here'}."
     show(as_json, sets, f"{listing}\n\n{runtime}\nFolder: {downloads.data_folder()}")

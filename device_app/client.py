@@ -19,7 +19,7 @@ from ..protocol.messages import (
     MAX_MESSAGE_BYTES,
     MAX_WAIT_S,
     CheckIn,
-    Orders,
+    CheckInReply,
     Receipt,
     TokenProblem,
     as_line,
@@ -47,7 +47,7 @@ class Outdated(Unreachable):
     """The coordinator speaks an older version of the wire, so nothing that it says is acted on."""
 
 
-class Lapsed(Unreachable):
+class TokenLapsed(Unreachable):
     """The device's token has expired by the coordinator's clock, which may be wrong for a while."""
 
 
@@ -135,8 +135,8 @@ class Client:
     def post(self, route: str, message: msgspec.Struct, answer: type[_Message]) -> _Message:
         return self._exchange("POST", route, msgspec.json.encode(message), "application/json", answer)
 
-    def check_in(self, message: CheckIn) -> Orders:
-        return self.post("check-in", message, Orders)
+    def check_in(self, message: CheckIn) -> CheckInReply:
+        return self.post("check-in", message, CheckInReply)
 
     def upload(self, task: str, examples: int | None, body: bytes) -> Receipt:
         """Send a task's answer. A masked one has no count of `examples`."""
@@ -231,7 +231,7 @@ class Client:
             )
         reason = as_line(problem.error)
         if problem.lapsed:
-            return Lapsed(reason)
+            return TokenLapsed(reason)
         if response.status >= 500 or response.status in (408, 429):
             return Unreachable(f"{self.url} is busy or unwell: {reason}")
         self._check_version(response)

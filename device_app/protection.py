@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..federation.secure.budget import epsilon_of, rho_of
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, Task, Terms, is_owed
+from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, PrivacyTerms, Task, is_owed
 from .store import Store
 from .store.facts import Guard, Insistence
 
@@ -42,7 +42,7 @@ def insistence(store: Store, secure: bool | None, floor: int | None, epsilon: fl
     return Insistence(is_secure, floor or before.floor, epsilon or before.epsilon)
 
 
-def check_terms(asked: Insistence, terms: Terms | None) -> None:
+def check_terms(asked: Insistence, terms: PrivacyTerms | None) -> None:
     """Raise unless a run with these terms can give what the owner asks."""
     if asked.secure and terms is None:
         raise EdgewitError(
@@ -56,7 +56,7 @@ def check_terms(asked: Insistence, terms: Terms | None) -> None:
         )
 
 
-def pin(store: Store, asked: Insistence, terms: Terms | None) -> None:
+def pin(store: Store, asked: Insistence, terms: PrivacyTerms | None) -> None:
     """Hold the run to the stricter of its terms and the owner's. What was spent stays spent."""
     guard = Guard(rho=store.fact(Guard).rho)
     if terms:
@@ -68,7 +68,7 @@ def pin(store: Store, asked: Insistence, terms: Terms | None) -> None:
     store.save(guard)
 
 
-def follow_terms(store: Store, terms: Terms | None) -> None:
+def follow_terms(store: Store, terms: PrivacyTerms | None) -> None:
     """A run may be made secure before it begins, when devices have already joined."""
     if terms is None:
         return

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Brief
+from ..protocol.messages import Neighbours
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .absence import StandIn
@@ -99,14 +99,14 @@ class Checkpoint:
 
 
 class Invitation(NamedTuple):
-    """Each of `devices` gets a task in the phase, with its entry of `briefs` if there is one.
+    """Each of `devices` gets a task in the phase, with its entry of `neighbours` if there is one.
 
     If the phase begins `afresh`, the tasks of any earlier try at it no longer count.
     """
 
     phase: Phase
     devices: Sequence[str]
-    briefs: Mapping[str, Brief] = {}
+    neighbours: Mapping[str, Neighbours] = {}
     afresh: bool = False
 
 

@@ -33,7 +33,7 @@ def is_due(run: Run) -> bool:
         return False
     if run.round >= last_round_of_period(run):
         return True
-    if run.settings.dp_noise:
+    if run.aggregation.is_private:
         return False
     if run.period.is_brief:
         return run.period.stalls >= _BRIEF_PATIENCE
@@ -51,7 +51,7 @@ def rest(run: Run, ledger: Ledger, now: float) -> Step:
 
 def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     rested_s, settings = abs(now - (run.period.rested_at or 0)), run.settings  # a clock may be set back
-    if settings.dp_noise:
+    if run.aggregation.is_private:
         return Step(woken(run)) if rested_s >= settings.rest_s else None
     if rested_s < min(LEAST_REST_S, settings.rest_s):
         return None
@@ -73,7 +73,7 @@ def woken(run: Run, *, brief: bool = False) -> Run:
 
 def what_wakes(run: Run) -> str:
     """For people, of a run that is resting. Every check-in's answer carries it, so it is short."""
-    if not run.settings.dp_noise:
+    if not run.aggregation.is_private:
         return "It wakes for new or changed examples, a new device, or its operator."
     rest_s = run.settings.rest_s
     rest = f"{rest_s / 3600:.3g} h" if rest_s >= 3600 else f"{rest_s:.4g} s"

@@ -15,7 +15,7 @@ from .privacy import Spend
 from .schedules.state import Buffer, ScheduleState
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, tuned
-from .tuning.state import Tuning
+from .tuning.state import TuningState
 
 if TYPE_CHECKING:
     from .aggregation.plain import Aggregation
@@ -96,7 +96,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     phase: Phase | None = msgspec.field(default=None, name="stage")
     affordable_rounds: int | None = None
     resets: int = 0
-    tuning: Tuning | None = None
+    tuning: TuningState | None = None
     period: Period = msgspec.field(default=Period(), name="spell")
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     label_list: LabelList = LabelList()
@@ -211,9 +211,12 @@ def with_settings(run: Run, settings: Settings) -> Run:
                 f"Set it back to {getattr(run.settings, name)}, or start a new run."
             )
     aggregation.check()
-    affordable, tuning = aggregation.affordable_rounds(run), None if run.settings.dp_noise else run.tuning
+    affordable, tuning = (
+        aggregation.affordable_rounds(run),
+        None if run.aggregation.is_private else run.tuning,
+    )
     if affordable is not None:  # a private run may go by what is public alone
-        tuning = Tuning(
+        tuning = TuningState(
             labels=len(run.labels),
             devices=settings.dp_population or (run.tuning.devices if run.tuning else settings.min_devices),
             slowdowns=run.tuning.slowdowns if run.tuning else 0,
@@ -260,7 +263,7 @@ def postponed(run: Run, lost_s: float) -> Run:
     return replace(run, phase=phase, schedule_state=state)
 
 
-def with_tuning(run: Run, tuning: Tuning) -> Run:
+def with_tuning(run: Run, tuning: TuningState) -> Run:
     return replace(run, tuning=tuning, settings=tuned(run.settings, tuning))
 
 

@@ -187,7 +187,7 @@ class Sum(_Received, frozen=True):
     least: Devices
 
 
-class Brief(_Received, frozen=True):
+class Neighbours(_Received, frozen=True):
     """What one device is told of its holders, who are its neighbours in a sum and itself.
 
     First it gets their public `keys`. Then it gets the shares that were `sealed` for it, by the holders at
@@ -218,10 +218,10 @@ class Task(_Received, frozen=True):
     rival: Sha256 | None = None
     resets: Count = 0
     sum: Sum | None = None
-    brief: Brief | None = None
+    neighbours: Neighbours | None = None
 
 
-class Terms(_Received, frozen=True):
+class PrivacyTerms(_Received, frozen=True):
     """What a secure run promises, and its devices hold it to. `epsilon` is the budget of one with noise."""
 
     run: Id
@@ -229,7 +229,7 @@ class Terms(_Received, frozen=True):
     delta: Annotated[float, Meta(ge=1e-15, le=0.1)] = 1e-5
 
 
-class Orders(_Received, frozen=True):
+class CheckInReply(_Received, frozen=True):
     """What to predict with, and either a task or when to come back. `bundle` is its manifest's hash.
 
     `unable` says why the device cannot take part in the run's rounds, if it cannot. `label_means` names the
@@ -249,7 +249,7 @@ class Orders(_Received, frozen=True):
     label_means: Sha256 | None = None
     resting: Line = ""
     sharing: Sharing | None = None
-    secure: Terms | None = None
+    secure: PrivacyTerms | None = None
 
     def __post_init__(self) -> None:
         if self.task and self.task.bundle != self.bundle:

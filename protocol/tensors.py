@@ -103,7 +103,7 @@ def is_cut_short(data: bytes, most_bytes: int) -> bool:
         return True
     try:
         places = msgspec.json.decode(data[8:end], type=dict[str, _Place]).values()
-    except (msgspec.DecodeError, UnicodeError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return False
     return len(data) < end + max((place.data_offsets[1] for place in places), default=0) <= most_bytes
 

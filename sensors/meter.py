@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from .sources import Counter, Gauge, Sensor
 
 _QUIET_S = 3.0
-_IDLE_SPELL_S = 0.5
+_IDLE_S = 0.5
 _IDLE_STALE_S = 300.0
 
 
@@ -52,7 +52,7 @@ class Meter:
         self._closed.set()
         self._busy.set()
 
-    def measure_idle(self, duration_s: float = _IDLE_SPELL_S) -> None:
+    def measure_idle(self, duration_s: float = _IDLE_S) -> None:
         """Learn the idle power. If work starts meanwhile, the earlier figure stands."""
         window, opened, until = Window(), self._opened, time.monotonic() + duration_s
         self._count(None, opened)

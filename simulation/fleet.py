@@ -17,7 +17,7 @@ from ..federation.history import Round
 from ..federation.kinds import aggregation_for
 from ..federation.ledger import Batch, Checkpoint, Invitation, Step, TaskStatus
 from ..federation.memory_ledger import MemoryLedger
-from ..federation.queries.interface import Examples
+from ..federation.queries.interface import OwnExamples
 from ..federation.queries.training import Learner, train_locally
 from ..federation.queries.validation import metrics_of
 from ..federation.rounds import next_step
@@ -25,7 +25,7 @@ from ..federation.run import Run, with_settings
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
-from ..federation.tuning.state import Tuning
+from ..federation.tuning.state import TuningState
 from ..models.head import Head
 from ..models.personal.validation import Validations
 from ..models.shard import Shard
@@ -98,7 +98,7 @@ class SimulatedFleet:
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
         self.secrets: dict[str, str] = {}  # real devices' own, to replay their run
-        self.tuning: Tuning | None = None
+        self.tuning: TuningState | None = None
         self.label_means: LabelMeans | None = None
         self.aggregation_state, self.charges = AggregationState(), Counter[str]()
         self.surveyed = Counter[str]()
@@ -153,7 +153,10 @@ class SimulatedFleet:
     def answers(self, invitation: Invitation, ledger: MemoryLedger) -> dict[str, Answer | TaskStatus]:
         """For each invited device, its answer as the coordinator would keep it, or else its task's status."""
         phase, cohort = invitation.phase, self._cohort(invitation, ledger)
-        made, aggregation = self._sender.answers(cohort.task, cohort, invitation.briefs), phase.aggregation
+        made, aggregation = (
+            self._sender.answers(cohort.task, cohort, invitation.neighbours),
+            phase.aggregation,
+        )
 
         def checked(answer: Answer | str | None) -> Answer | TaskStatus:
             if not isinstance(answer, Answer):
@@ -243,11 +246,11 @@ class _Cohort:
     rival: Head | None
     floor: int = LEAST_FLOOR
 
-    def examples(self, *, unsurveyed: bool = False) -> Iterator[Examples]:
+    def examples(self, *, unsurveyed: bool = False) -> Iterator[OwnExamples]:
         for name in self.names:
             first = self.fleet.surveyed[name] if unsurveyed else 0
             if len(shard := self.fleet.devices[name][first:].trained_on(self.task.settings)):
-                yield Examples(name, shard, [self.fleet.features[shard.rows]], not first)
+                yield OwnExamples(name, shard, [self.fleet.features[shard.rows]], not first)
 
     def note_surveyed(self) -> None:
         for name in self.names:

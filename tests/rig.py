@@ -17,7 +17,7 @@ from edgewit.device_app import Device
 from edgewit.device_app.client import Client
 from edgewit.federation.queries.validation import tensors_of
 from edgewit.models.head import Head
-from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, Enrolment, Metrics, Orders
+from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, CheckInReply, Enrolment, Metrics
 from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import encoded, pack
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
@@ -125,7 +125,7 @@ class Puppet:
 
     def check_in(self, state="ready", **fields):
         message = CheckIn(state, bundle=self.rig.run().bundle, strategies=self.strategies, **fields)
-        return self.client.post("check-in", message, Orders)
+        return self.client.post("check-in", message, CheckInReply)
 
     def task(self):
         return until(lambda: self.check_in().task)

@@ -108,13 +108,13 @@ def one_sum(cohort: int) -> list[object]:
     devices = {str(n): by_device(str(n), Participant, LEAST_FLOOR) for n in range(cohort)}
     staying, told = list(devices)[cohort // 5 :], Sum(1, "train", cohort, LEAST_FLOOR)
     transcript = Transcript.of({name: each.keys for name, each in devices.items()}, cohort)
-    sharing = by_coordinator(transcript.briefs_for_sharing)
+    sharing = by_coordinator(transcript.neighbours_for_sharing)
     sealed = {name: by_device(name, each.share, told, b"", sharing[name]) for name, each in devices.items()}
     transcript = transcript.with_shares(sealed)
-    masking = by_coordinator(transcript.briefs_for_masking, sealed)
+    masking = by_coordinator(transcript.neighbours_for_masking, sealed)
     total = sum(by_device(name, devices[name].mask, b"", masking[name], words) for name in staying)
     transcript = replace(transcript, present=tuple(staying), total=total.tobytes())
-    unmasking = by_coordinator(transcript.briefs_for_unmasking)
+    unmasking = by_coordinator(transcript.neighbours_for_unmasking)
     revealed = {name: by_device(name, devices[name].unmask, b"", unmasking[name]) for name in staying}
     if (by_coordinator(transcript.opened, revealed, words.dtype) != len(staying)).any():
         raise click.ClickException("The sum is wrong.")

@@ -17,10 +17,10 @@ from edgewit.federation.queries.validation import tensors_of
 from edgewit.protocol.messages import (
     MAX_WAIT_S,
     CheckIn,
+    CheckInReply,
     Cost,
     Hardware,
     Metrics,
-    Orders,
     Receipt,
     Report,
     Task,
@@ -37,7 +37,7 @@ _LONGEST_BACKOFF_S = 30.0
 _HEADS_REMEMBERED = 4
 _PIECES_PER_S = 2
 
-_decode_orders = msgspec.json.Decoder(Orders).decode
+_decode_reply = msgspec.json.Decoder(CheckInReply).decode
 
 
 @dataclass
@@ -138,16 +138,16 @@ class MockDevice:
         self._done, self._news = False, True
         self._report: Report | None = None
 
-    async def follow_orders(self) -> None:
+    async def follow_replies(self) -> None:
         last = None
         try:
             while True:
                 started = time.monotonic()
-                orders = await self.turn(hold=True)
-                heard = orders.head, orders.done, orders.resting, orders.task
+                reply = await self.turn(hold=True)
+                heard = reply.head, reply.done, reply.resting, reply.task
                 least_s = started + _REPEAT_S - time.monotonic() if heard == last else 0
                 last = heard
-                await asyncio.sleep(max(orders.wait_s, least_s))
+                await asyncio.sleep(max(reply.wait_s, least_s))
         finally:
             self.connection.hang_up()
 
@@ -156,7 +156,7 @@ class MockDevice:
         while (await self.turn(hold=False)).task:
             pass
 
-    async def turn(self, hold: bool) -> Orders:
+    async def turn(self, hold: bool) -> CheckInReply:
         """One check-in and its task."""
         message = CheckIn(
             "ready",
@@ -171,15 +171,15 @@ class MockDevice:
         )
         self._target.waiting += hold
         try:
-            orders = _decode_orders(await self._ask("POST", "check-in", msgspec.json.encode(message)))
+            reply = _decode_reply(await self._ask("POST", "check-in", msgspec.json.encode(message)))
         finally:
             self._target.waiting -= hold
-        if orders.task:
-            self._target.heard_at.setdefault(orders.task.id, time.time())
-        await self._fetch(orders.head)
-        self._served, self._done, self._hardware = orders.head, orders.done, None
-        self._report = await self._do(orders.task) if orders.task else None
-        return orders
+        if reply.task:
+            self._target.heard_at.setdefault(reply.task.id, time.time())
+        await self._fetch(reply.head)
+        self._served, self._done, self._hardware = reply.head, reply.done, None
+        self._report = await self._do(reply.task) if reply.task else None
+        return reply
 
     async def _do(self, task: Task) -> Report | None:
         await self._fetch(task.head)

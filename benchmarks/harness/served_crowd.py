@@ -79,13 +79,13 @@ class Crowd:
                 raise end
 
     async def gather(self) -> None:
-        """Have the devices connect and check in, one by one, and each then follow its orders."""
+        """Have the devices connect and check in, one by one, and each then follow the replies."""
         due = itertools.count(time.monotonic(), 1 / _MOST_STARTS_PER_S)
 
         async def arrive(device: MockDevice, _: Connection) -> None:
             await asyncio.sleep(next(due) - time.monotonic())
             await device.turn(hold=False)
-            self.start(device.follow_orders())
+            self.start(device.follow_replies())
 
         await self.by_turns(self.devices, arrive)
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from ...federation.run import Run, restarted
-from ...protocol.messages import MAX_WAIT_S, Bench, CheckIn, Orders, Receipt, as_line
+from ...protocol.messages import MAX_WAIT_S, Bench, CheckIn, CheckInReply, Receipt, as_line
 from ...storage.database import StoreError
 from ...storage.peers import Peers
 from ..errors import NO_STORE, Unwell
@@ -86,7 +86,7 @@ class Fleet:
             for arrival in self._dispatcher.holds.release_all():
                 outcomes[arrival.future] = Unwell("The coordinator is stopping.")
 
-    def check_in(self, holder: Holder, message: CheckIn) -> Future[Orders]:
+    def check_in(self, holder: Holder, message: CheckIn) -> Future[CheckInReply]:
         device, now = holder.device, time.time()
         assert device is not None
         sharing, changed = self._copies.hear(device, message, now, now + _LONGEST_SILENCE_S)

@@ -45,8 +45,9 @@ def take_upload(store: Store, run: Run, head: Head, upload: Upload, now: float) 
             store.tasks.save_metrics(upload.task, metrics_of(answer))
             store.devices.save_report(upload.device, "metrics", metrics_of(answer))
     store.tasks.save_upload(upload.task, receipt, examples, upload.body, now)
+    store.devices.note_presence(upload.device, Presence(now, now, now + GRACE_S))
     if task.kind == "train":
-        store.devices.note_upload(upload.device, receipt, examples, Presence(now, now, now + GRACE_S))
+        store.devices.note_update(upload.device, receipt, examples)
     return receipt
 
 

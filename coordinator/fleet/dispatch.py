@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from ...federation.run import Run
-from ...protocol.messages import HEARTBEAT_S, MAX_WAIT_S, Orders
+from ...protocol.messages import HEARTBEAT_S, MAX_WAIT_S, CheckInReply
 from ..store import Store
 from .answers import GRACE_S, take_check_in
 from .holds import Holds
-from .orders import has_only_an_old_head, is_news, orders_for
+from .replies import has_only_an_old_head, is_news, reply_for
 from .requests import Arrival, Outcomes
 
 SILENCE_S = 2 * HEARTBEAT_S + GRACE_S
@@ -39,28 +39,28 @@ class Dispatcher:
             self._have_drawn_heard = True
         for arrival in arrivals:
             for abandoned in self.holds.of([arrival.device] if arrival.sharing != "copy" else []):
-                self._end_hold(abandoned, replace(self._orders(abandoned, run), task=None), outcomes)
+                self._end_hold(abandoned, replace(self._reply(abandoned, run), task=None), outcomes)
             self._answer_or_hold(arrival, run, now, outcomes)
         in_rounds = not (run.done or run.resting or run.paused)
         self._answer_news(self.holds.next_in_turn(now, in_rounds), run, now, outcomes)
         for arrival in self.holds.ended(now, MAX_WAIT_S):
-            self._end_hold(arrival, self._final(arrival, self._orders(arrival, run), now), outcomes)
+            self._end_hold(arrival, self._final(arrival, self._reply(arrival, run), now), outcomes)
 
-    def _end_hold(self, arrival: Arrival, outcome: Orders, outcomes: Outcomes) -> None:
+    def _end_hold(self, arrival: Arrival, outcome: CheckInReply, outcomes: Outcomes) -> None:
         """Only with its outcome in hand, so that a failing store leaves none unheld and unanswered."""
         outcomes[arrival.future] = outcome
         self.holds.release(arrival.device)
 
     def _answer_or_hold(self, arrival: Arrival, run: Run, now: float, outcomes: Outcomes) -> None:
-        orders = self._orders(arrival, run)
+        reply = self._reply(arrival, run)
         if arrival.sharing == "copy":  # it gets heads, and leaves no mark on the original's record
-            outcomes[arrival.future] = replace(orders, wait_s=MAX_WAIT_S)
+            outcomes[arrival.future] = replace(reply, wait_s=MAX_WAIT_S)
         elif arrival.held_until is None:
-            outcomes[arrival.future] = self._final(arrival, orders, now)
-        elif has_only_an_old_head(orders, arrival.message) and not orders.unable:
+            outcomes[arrival.future] = self._final(arrival, reply, now)
+        elif has_only_an_old_head(reply, arrival.message) and not reply.unable:
             self.holds.keep(arrival, is_behind=True)
-        elif _is_worth_telling(orders, arrival):
-            outcomes[arrival.future] = self._final(arrival, orders, now)
+        elif _is_worth_telling(reply, arrival):
+            outcomes[arrival.future] = self._final(arrival, reply, now)
         else:
             self.holds.keep(arrival, is_behind=False)
 
@@ -68,25 +68,25 @@ class Dispatcher:
         self, held: list[Arrival], run: Run, now: float, outcomes: Outcomes, *, for_tasks: bool = False
     ) -> None:
         for arrival in held:
-            orders = self._orders(arrival, run)
-            if _is_worth_telling(orders, arrival):
-                self._end_hold(arrival, self._final(arrival, orders, now), outcomes)
+            reply = self._reply(arrival, run)
+            if _is_worth_telling(reply, arrival):
+                self._end_hold(arrival, self._final(arrival, reply, now), outcomes)
             elif for_tasks:  # it may have been drawn, while it was held, for what it cannot do
                 take_check_in(
                     self._store, run, arrival.device, replace(arrival.message, report=None), "", now
                 )
 
-    def _orders(self, arrival: Arrival, run: Run) -> Orders:
+    def _reply(self, arrival: Arrival, run: Run) -> CheckInReply:
         may_have_task = arrival.device in self.awaited and arrival.sharing != "copy"
-        return orders_for(self._store, run, arrival, may_have_task)
+        return reply_for(self._store, run, arrival, may_have_task)
 
-    def _final(self, arrival: Arrival, orders: Orders, now: float) -> Orders:
-        message, task = arrival.message, orders.task
+    def _final(self, arrival: Arrival, reply: CheckInReply, now: float) -> CheckInReply:
+        message, task = arrival.message, reply.task
         if task and task.kind == "train":
             self._store.devices.note_training(arrival.device, now, SILENCE_S)
-        if task or is_news(orders, message) or orders.unable != arrival.unable:
-            return orders
-        return replace(orders, wait_s=arrival.wait_s + arrival.paused_s) if orders.resting else orders
+        if task or is_news(reply, message) or reply.unable != arrival.unable:
+            return reply
+        return replace(reply, wait_s=arrival.wait_s + arrival.paused_s) if reply.resting else reply
 
 
 def _what_all_hear(run: Run) -> object:
@@ -94,5 +94,5 @@ def _what_all_hear(run: Run) -> object:
     return run.served, run.bundle, run.done, run.resting, run.earlier_labels, settings
 
 
-def _is_worth_telling(orders: Orders, arrival: Arrival) -> bool:
-    return bool(orders.task) or is_news(orders, arrival.message) or orders.unable != arrival.unable
+def _is_worth_telling(reply: CheckInReply, arrival: Arrival) -> bool:
+    return bool(reply.task) or is_news(reply, arrival.message) or reply.unable != arrival.unable

@@ -11,7 +11,7 @@ from ..store import Store
 from ..store.devices import Presence
 from .answers import GRACE_S, take_check_in, take_upload
 from .dispatch import SILENCE_S, Dispatcher
-from .orders import pace_s, pause_s, why_left_out
+from .replies import pace_s, pause_s, why_left_out
 from .requests import Arrival, Beat, Outcomes, Request, Upload
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from ...protocol.messages import CheckIn, Orders, Receipt, Sharing
+from ...protocol.messages import CheckIn, CheckInReply, Receipt, Sharing
 from ..tokens import Holder
 
 
@@ -15,7 +15,7 @@ class Arrival:
     holder: Holder
     message: CheckIn
     sharing: Sharing | None
-    future: Future[Orders] = field(default_factory=Future)
+    future: Future[CheckInReply] = field(default_factory=Future)
     unable: str = ""
     held_until: float | None = None
     wait_s: float = 0.0
@@ -42,5 +42,5 @@ class Beat:
 
 Request = Arrival | Upload | Beat
 
-Outcomes = dict[Future, Orders | Receipt | Exception]
+Outcomes = dict[Future, CheckInReply | Receipt | Exception]
 """Answers that wait for their transaction to commit."""

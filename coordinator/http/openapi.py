@@ -46,7 +46,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("POST /v1/enrol", "Join the run", wire.Admission, wire.Enrolment, errors=(409,)),
     ],
     "device": [
-        Route("POST /v1/check-in", "Report, and ask for work", wire.Orders, wire.CheckIn),
+        Route("POST /v1/check-in", "Report, and ask for work", wire.CheckInReply, wire.CheckIn),
         Route("POST /v1/heartbeat", "Say that a task is still in hand", wire.Receipt, wire.Heartbeat,
               errors=(404,)),
         Route("POST /v1/bench", "Send a benchmark's figures", wire.Receipt, wire.Bench),

@@ -113,7 +113,7 @@ def all_devices(store: Store) -> list[DeviceStatus]:
 def _wake_causes(run: Run) -> list[WakeCause]:
     if not run.resting:
         return []
-    return ["operator", "clock"] if run.settings.dp_noise else ["examples", "join", "operator"]
+    return ["operator", "clock"] if run.aggregation.is_private else ["examples", "join", "operator"]
 
 
 def _wasted_round(store: Store, run: Run) -> str:
@@ -148,7 +148,7 @@ def _untrained_devices(store: Store, run: Run) -> str:
 
 def _at_rest(run: Run, ledger: StoreLedger) -> str:
     told = f"The run is resting after round {run.round}. {what_wakes(run)}"
-    if run.settings.dp_noise:
+    if run.aggregation.is_private:
         return told
     if (ready := ledger.count_ready()) < run.schedule.least_ready():
         needed, setting = run.aggregation.least_ready()

@@ -54,6 +54,7 @@ class Store:
         self.execute, self.execute_many = database.execute, database.execute_many
         self.rows, self.value = database.rows, database.value
         self.decoded, self.check, self.close = database.decoded, database.check, database.close
+        self._last_run: tuple[bytes, Run] | None = None
         self.shared = None if isinstance(database, Database) else Shared(database)
         self.roster, self.figures = Roster(database), Figures(database)
         self.devices, self.attendance = Devices(database, self.roster), Attendances(database, self.roster)
@@ -81,7 +82,11 @@ class Store:
         return path
 
     def run(self) -> Run:
-        return self.decoded(self.value("SELECT record FROM run"), Run)
+        """Each request reads it, and it seldom changes, so the same record is not decoded twice."""
+        record, known = self.value("SELECT record FROM run"), self._last_run
+        if known is None or known[0] != record:
+            known = self._last_run = record, self.decoded(record, Run)
+        return known[1]
 
     def save_run(self, run: Run, **changes: object) -> Run:
         run = msgspec.structs.replace(run, **changes)

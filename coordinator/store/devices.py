@@ -106,16 +106,17 @@ class Devices:
             [values(*row) for row in rows],
         )
 
-    def note_upload(self, device: int, receipt: Receipt, examples: int | None, presence: Presence) -> None:
+    def note_presence(self, device: int, presence: Presence) -> None:
+        sql = "UPDATE devices SET seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?"
+        self._database.execute(sql, *presence, device)
+
+    def note_update(self, device: int, receipt: Receipt, examples: int | None) -> None:
         """A masked one has no count of `examples`, and is credited only once its sum has been used."""
         sql = (
             "UPDATE devices SET accepted = accepted + ?, refused = refused + ?, "
-            "examples = coalesce(?, examples), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 "
-            "WHERE id = ?"
+            "examples = coalesce(?, examples) WHERE id = ?"
         )
-        self._database.execute(
-            sql, examples is not None, receipt.status == "refused", examples, *presence, device
-        )
+        self._database.execute(sql, examples is not None, receipt.status == "refused", examples, device)
 
     def credit(self, names: Iterable[str]) -> None:
         """Count one more accepted update for each."""

@@ -10,7 +10,7 @@ from ...federation.answers import Answer
 from ...federation.ledger import Invitation, Tally, TaskStatus, Turn
 from ...federation.queries import QUERIES
 from ...federation.run import Phase, Run
-from ...protocol.messages import Brief, Cost, Metrics, Receipt, TaskKind
+from ...protocol.messages import Cost, Metrics, Neighbours, Receipt, TaskKind
 from ...protocol.tensors import unpack
 from ...storage.sql import Sql, as_json
 from .costs import CostsByRound
@@ -53,7 +53,7 @@ class TaskTiming(NamedTuple):
 
 class Pending(NamedTuple):
     id: str
-    brief: Brief | None
+    neighbours: Neighbours | None
 
 
 class Tasks:
@@ -61,7 +61,7 @@ class Tasks:
         self._database = database
 
     def issue(self, invitation: Invitation, now: float) -> None:
-        phase, devices, briefs, afresh = invitation
+        phase, devices, neighbours, afresh = invitation
         if afresh:
             sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE}"
             self._database.execute(sql, phase.round, phase.kind)
@@ -69,7 +69,7 @@ class Tasks:
             "INSERT INTO tasks (id, round, kind, device, issued_at, brief) "
             "SELECT ?, ?, ?, id, ?, ? FROM devices WHERE name = ?",
             [
-                (secrets.token_hex(16), phase.round, phase.kind, now, as_json(briefs.get(name)), name)
+                (secrets.token_hex(16), phase.round, phase.kind, now, as_json(neighbours.get(name)), name)
                 for name in devices
             ],
         )
@@ -83,7 +83,9 @@ class Tasks:
         """By kind, a device's tasks on the head of round `closed`."""
         sql = f"SELECT kind, id, brief FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
         rows = self._database.rows(sql, device, closed, closed + 1)
-        return {kind: Pending(id, brief and self._database.decoded(brief, Brief)) for kind, id, brief in rows}
+        return {
+            kind: Pending(id, brief and self._database.decoded(brief, Neighbours)) for kind, id, brief in rows
+        }
 
     def last_answered(self, device: int) -> TaskKind | None:
         sql = "SELECT kind FROM tasks WHERE device = ? AND answered_at > 0 ORDER BY answered_at DESC"
@@ -104,9 +106,9 @@ class Tasks:
 
     def devices_asked(self, kind: TaskKind, since: int) -> list[int]:
         """Those that hold or have answered such a task from round `since` on. A survey is not put twice."""
-        statuses = "'pending', 'accepted', 'refused'" + (
-            "" if kind in ("train", "evaluate") else ", 'declined'"
-        )
+        statuses = "'pending', 'accepted', 'refused'"
+        if QUERIES[kind].precedes_training:
+            statuses += ", 'declined'"
         sql = f"SELECT device FROM tasks WHERE round >= ? AND kind = ? AND status IN ({statuses})"
         return [row[0] for row in self._database.rows(sql, since, kind)]
 
@@ -189,7 +191,7 @@ class Tasks:
         self._clear(phase)
 
     def _clear(self, phase: Phase) -> None:
-        """Only a query's own tasks stay, and without their briefs."""
+        """Only a query's own tasks stay, without their neighbours, which are kept in `brief`."""
         sql = "DELETE FROM uploads WHERE (SELECT kind FROM tasks WHERE id = task) = ?"
         self._database.execute(sql, phase.kind)
         change = "UPDATE tasks SET brief = NULL WHERE brief IS NOT NULL AND"

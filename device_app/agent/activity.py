@@ -3,7 +3,7 @@
 import logging
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import DeviceState, Orders
+from ...protocol.messages import CheckInReply, DeviceState
 from ..store import Store
 from ..store.facts import Activity, Contribution
 
@@ -17,17 +17,17 @@ _HAS_COPY = "A copy of this home is running too, and gets no tasks until it join
 _ADD_ROUNDS = "They still shape its own predictions, and the operator can add rounds."
 
 
-def explain(store: Store, orders: Orders, state: DeviceState, reason: str) -> tuple[str, str]:
+def explain(store: Store, reply: CheckInReply, state: DeviceState, reason: str) -> tuple[str, str]:
     """The state and reason to show, given the device's own and what the coordinator said."""
-    if orders.sharing == "copy":
+    if reply.sharing == "copy":
         return "copy", _IS_COPY
-    if orders.unable:
-        return "unable", orders.unable
-    shown, sentences = state, [reason, _HAS_COPY if orders.sharing else ""]
-    if orders.done:
+    if reply.unable:
+        return "unable", reply.unable
+    shown, sentences = state, [reason, _HAS_COPY if reply.sharing else ""]
+    if reply.done:
         shown, sentences = "done", [_unused(store) if state != "no_examples" else "", *sentences]
-    elif orders.resting and state != "preparing":
-        shown, sentences = "resting", [orders.resting, *sentences]
+    elif reply.resting and state != "preparing":
+        shown, sentences = "resting", [reply.resting, *sentences]
     return shown, " ".join(filter(None, sentences))
 
 

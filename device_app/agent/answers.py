@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...federation.aggregation.sender import Sender
 from ...federation.answers import Update
-from ...federation.queries.interface import Examples
+from ...federation.queries.interface import OwnExamples
 from ...models.head import Head
 from ...protocol.messages import Metrics, Report, Task
 from ...protocol.tensors import pack, unpack
@@ -17,7 +17,7 @@ from ..model import Model
 from ..protection import charge
 from ..store import Store
 from ..store.facts import Fact, Guard, Link, Revision
-from ..store.outbox import Upload
+from ..store.outbox import PendingUpload
 from .costs import Costs
 from .heads import Heads
 from .heartbeat import Heartbeats
@@ -43,25 +43,25 @@ class Answers:
 
     def __init__(self, parts: Parts) -> None:
         self._parts, self._store, self._sender = parts, parts.store, Sender()
-        self._last: tuple[Upload, int] | None = None  # with the count of erasures when it was made
+        self._last: tuple[PendingUpload, int] | None = None  # with `_erasures` when it was made
 
     def answer(self, task: Task) -> Report | None:
         """Only a delta waits in the outbox. Any other answer that is lost is sent when its task comes again.
 
         That keeps a sum's secrets off the disk, and its shares from opening it after it has been dropped.
         """
-        store, erasures = self._store, self._store.fact(Revision).erasures
+        store, erasures = self._store, self._erasures(task)
         if self._last and (self._last[0].task, self._last[1]) == (task.id, erasures):
             return self._send(self._last[0], task.kind)
         self._last, name = None, store.fact(Link).name
         own = _ThisDevice(self._parts, task, [name])
-        answer = self._sender.answers(task, own, {name: task.brief} if task.brief else {}).get(name)
+        answer = self._sender.answers(task, own, {name: task.neighbours} if task.neighbours else {}).get(name)
         if answer is None or isinstance(answer, str):
             return Report(task.id, declined=answer) if answer else None
-        upload = Upload(task.id, answer.examples, pack(answer.tensors))
+        upload = PendingUpload(task.id, answer.examples, pack(answer.tensors))
         is_delta = task.kind == "train" and task.sum is None
         with store.transaction(durable=bool(own.facts)):
-            if store.fact(Revision).erasures != erasures or not store.fact(Link).token:
+            if self._erasures(task) != erasures or not store.fact(Link).token:
                 return None
             for fact in own.facts:
                 store.save(fact)
@@ -78,7 +78,11 @@ class Answers:
             report = self._send(pending, "train") or report
         return report
 
-    def _send(self, upload: Upload, kind: str) -> Report | None:
+    def _erasures(self, task: Task) -> int:
+        """An answer is not sent once this has changed. A sum's keys and shares hold no examples."""
+        return 0 if task.sum and task.kind != task.sum.purpose else self._store.fact(Revision).erasures
+
+    def _send(self, upload: PendingUpload, kind: str) -> Report | None:
         client, receipt = self._parts.client, None
         try:
             receipt = client.upload(*upload)
@@ -111,7 +115,7 @@ class _ThisDevice:
     def floor(self) -> int:
         return self.parts.store.fact(Guard).floor
 
-    def examples(self, *, unsurveyed: bool = False) -> Iterator[Examples]:
+    def examples(self, *, unsurveyed: bool = False) -> Iterator[OwnExamples]:
         store, head, settings, is_first = self.parts.store, self.head, self.task.settings, True
         with store.snapshot():
             if unsurveyed:
@@ -120,7 +124,7 @@ class _ThisDevice:
             else:
                 shard = store.shards.whole(head.feature_id, head.labels).trained_on(settings)
             if len(shard):
-                yield Examples(
+                yield OwnExamples(
                     self.names[0],
                     shard,
                     store.features.blocks(head.feature_id, shard.rows.tolist()),

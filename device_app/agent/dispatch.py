@@ -29,7 +29,7 @@ LIGHT_STEPS, LIGHT_EXAMPLES = 10_000, 500_000
 """In all of a round's epochs."""
 
 
-class Dispatcher:
+class JobRunner:
     """Only with `whole_process` is any job done here, since an app's process is not the agent's to fill.
 
     `poll` is called while a worker process is busy, and raises to stop waiting for it.
@@ -47,13 +47,13 @@ class Dispatcher:
     def close(self) -> None:
         self._process.close()
         self._waiter.close()
-        self.end_spell()
+        self.drop_encoder()
 
     def close_if_idle(self) -> None:
         if time.monotonic() > self._used_at + IDLE_S:
             self._process.close()
 
-    def end_spell(self) -> None:
+    def drop_encoder(self) -> None:
         """Let go of an encoder in this process, so that fitting the personal part can use its memory."""
         self._encoding_here = None
 

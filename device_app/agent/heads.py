@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ...models.bundle import Manifest
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Orders, Task
+from ...protocol.messages import CheckInReply, Task
 from ..client import Client
 from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_label_list, fetch_label_means
 from ..label_means import save_fleet_means
@@ -34,35 +34,35 @@ class Heads:
         bundle, head, _ = self._model.current()
         return bundle, (self._put_off or head).sha256
 
-    def follow(self, orders: Orders) -> None:
-        """Predict with what the orders name. The head, its labels and the label means change together."""
+    def follow(self, reply: CheckInReply) -> None:
+        """Predict with what the reply names. The head, its labels and the label means change together."""
         store, (bundle, head, _) = self._store, self._model.current()
-        new_bundle = self._bundle is None or orders.bundle != self._bundle[0]
-        new_means = orders.label_means != store.fact(FleetMeansName).sha256
-        new_labels = orders.label_list != self._model.labels().sha256
-        is_more_than_a_head = orders.bundle != bundle or new_means or new_labels
+        new_bundle = self._bundle is None or reply.bundle != self._bundle[0]
+        new_means = reply.label_means != store.fact(FleetMeansName).sha256
+        new_labels = reply.label_list != self._model.labels().sha256
+        is_more_than_a_head = reply.bundle != bundle or new_means or new_labels
         self._put_off = None
-        if not (new_bundle or is_more_than_a_head) and orders.head == head.sha256:
+        if not (new_bundle or is_more_than_a_head) and reply.head == head.sha256:
             return
-        served = self._fetch(orders.head, orders.bundle)
-        labels = fetch_label_list(self._client, orders.label_list, served) if new_labels else None
+        served = self._fetch(reply.head, reply.bundle)
+        labels = fetch_label_list(self._client, reply.label_list, served) if new_labels else None
         if labels is None:
             self._check_labels(served)
-        if orders.task and not is_more_than_a_head and not self._is_due():
+        if reply.task and not is_more_than_a_head and not self._is_due():
             self._put_off = served
             return
         new_means |= new_labels
-        means = fetch_label_means(self._client, orders.label_means, served) if new_means else None
-        if orders.bundle != bundle:  # before the one that works is given up
-            self._try_out(orders.bundle)
-        with store.transaction(durable=orders.bundle != bundle):  # the old bundle's files are about to go
+        means = fetch_label_means(self._client, reply.label_means, served) if new_means else None
+        if reply.bundle != bundle:  # before the one that works is given up
+            self._try_out(reply.bundle)
+        with store.transaction(durable=reply.bundle != bundle):  # the old bundle's files are about to go
             if labels is not None:
                 follow_labels(store, labels, head.labels)
-            self._model.install(orders.bundle, served)
+            self._model.install(reply.bundle, served)
             if new_means:
                 save_fleet_means(store, means, served)
         self._installed_at = time.monotonic()
-        drop_other_bundles(store.bundle_path(orders.bundle))
+        drop_other_bundles(store.bundle_path(reply.bundle))
 
     def install_if_due(self) -> None:
         """Call it while idle, since the coordinator will not speak of a head that was put off again."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...federation.strategies import installed
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import CheckIn, DeviceState, Orders, Report, Task, is_owed
+from ...protocol.messages import CheckIn, CheckInReply, DeviceState, Report, Task, is_owed
 from ...storage.database import StoreError
 from ...storage.folders import sole_use
 from ..client import Client, Refused
@@ -90,15 +90,15 @@ class Agent:
                 return log.info("The device has left its run, so the agent ends.")
             try:
                 started, cpu_s = time.monotonic(), self._clock.read_s()
-                orders, state, poll = self._turn(until_done)
-                if until_done and self._is_over(orders, state):
+                reply, state, poll = self._turn(until_done)
+                if until_done and self._is_over(reply, state):
                     return
                 backoff_s = _FIRST_BACKOFF_S
-                is_new_head = last is not None and orders.head != last[0]
-                thrift_s = self._thrift_s(orders, state, self._clock.read_s() - cpu_s) if is_new_head else 0
-                heard = orders.head, orders.done, orders.resting, orders.task, self._told
+                is_new_head = last is not None and reply.head != last[0]
+                thrift_s = self._thrift_s(reply, state, self._clock.read_s() - cpu_s) if is_new_head else 0
+                heard = reply.head, reply.done, reply.resting, reply.task, self._told
                 least_s, last = started + _REPEAT_S - time.monotonic() if heard == last else 0, heard
-                rest(max(orders.wait_s, least_s, thrift_s), self._stop, poll, self._poll_s())
+                rest(max(reply.wait_s, least_s, thrift_s), self._stop, poll, self._poll_s())
             except Interrupted:
                 continue
             except (EdgewitError, OSError) as error:
@@ -113,20 +113,20 @@ class Agent:
                     rest(backoff_s * random.uniform(0.5, 1), self._stop, self._watch_link, RESTING_POLL_S)
                 backoff_s = min(2 * backoff_s, _LONGEST_BACKOFF_S)
 
-    def _is_over(self, orders: Orders, state: DeviceState) -> bool:
-        if state == "preparing" or orders.task:  # it has texts to encode, or a report to send
+    def _is_over(self, reply: CheckInReply, state: DeviceState) -> bool:
+        if state == "preparing" or reply.task:  # it has texts to encode, or a report to send
             return False
-        could_train = state != "no_examples" and not orders.unable and orders.sharing != "copy"
-        return orders.done or (bool(orders.resting) and not (could_train and self._has_news()))
+        could_train = state != "no_examples" and not reply.unable and reply.sharing != "copy"
+        return reply.done or (bool(reply.resting) and not (could_train and self._has_news()))
 
     def _has_news(self) -> bool:
         """News must not wake a run again and again for sums that the device stays out of."""
         is_told = bool(self._too_few) and self._declined_at == self._store.fact(Revision)
         return not is_told and self._store.examples.has_news()
 
-    def _thrift_s(self, orders: Orders, state: DeviceState, cpu_s: float) -> float:
+    def _thrift_s(self, reply: CheckInReply, state: DeviceState, cpu_s: float) -> float:
         """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
-        if state != "sitting_out" or orders.done or orders.resting:
+        if state != "sitting_out" or reply.done or reply.resting:
             return 0.0
         is_spent = spent_budget(self._store.fact(Limits), spent_today(self._store))
         return min(cpu_s / _SPENT_CPU_SHARE, _LONGEST_THRIFT_S) if is_spent else 0.0
@@ -149,7 +149,7 @@ class Agent:
             return str(error)
         return f"Cannot use {self._store.home}: {error.strerror or error}. Check its disk's free space."
 
-    def _turn(self, until_done: bool) -> tuple[Orders, DeviceState, Callable[[], None]]:
+    def _turn(self, until_done: bool) -> tuple[CheckInReply, DeviceState, Callable[[], None]]:
         """One check-in and its task. Also returns what to poll while waiting for the next."""
         store, before = self._store, self._owners_facts()
         state, reason = self._work.prepare()
@@ -178,24 +178,24 @@ class Agent:
             moved=self._has_moved,
         )
         self._told = None
-        orders = self._waiter.wait_for(
+        reply = self._waiter.wait_for(
             lambda: self._clock.count(lambda: self._client.check_in(message)), poll, self._poll_s()
         )
         self._told = state, reason
         self._report, self._hardware = None, None
-        self._done, self._resting = orders.done, bool(orders.resting)
-        if orders.resting:
+        self._done, self._resting = reply.done, bool(reply.resting)
+        if reply.resting:
             self._work.close()
-        if orders.sharing == "copy" and not message.moved:
+        if reply.sharing == "copy" and not message.moved:
             note_copy(store)
             self._has_moved = True
-        follow_terms(store, orders.secure)
-        self._heads.follow(orders)
+        follow_terms(store, reply.secure)
+        self._heads.follow(reply)
         self._work.note_in_step()
-        note(store, *explain(store, orders, state, reason), orders.round)
-        if orders.task and self._may_answer(orders.task, state):
-            self._answer(orders.task)
-        return orders, state, poll
+        note(store, *explain(store, reply, state, reason), reply.round)
+        if reply.task and self._may_answer(reply.task, state):
+            self._answer(reply.task)
+        return reply, state, poll
 
     def _may_answer(self, task: Task, state: DeviceState) -> bool:
         if is_owed(task.kind):

@@ -17,13 +17,13 @@ from ..protection import why_spent
 from ..store import Store
 from ..store.facts import Contribution, Fact, Guard, Link, Revision, StrategyMemory
 from .costs import Costs
-from .dispatch import Dispatcher
+from .dispatch import JobRunner
 from .limit_checker import LimitChecker
 from .waiting import Interrupted
 from .worker_process import CannotTrain, Encode, Job, Trained
 
 _RETRY_S = 600.0
-_ENCODING_SPELL_S = 3.0
+_ENCODING_SLICE_S = 3.0
 _ENCODED_AT_ONCE = 64
 
 
@@ -32,7 +32,7 @@ class Work:
         self, store: Store, model: Model, costs: Costs, stop: threading.Event, whole_process: bool
     ) -> None:
         self._store, self._model, self._costs, self._stop = store, model, costs, stop
-        self._worker = Dispatcher(store, whole_process, self._watch_link)
+        self._worker = JobRunner(store, whole_process, self._watch_link)
         self._limit_checker = LimitChecker(store)
         self._prepared: tuple[Revision, str, tuple[str, ...]] | None = None
         self._no_examples = ""
@@ -62,7 +62,7 @@ class Work:
         )
 
     def prepare(self) -> tuple[DeviceState, str]:
-        """Encode new texts for a spell, and say whether the device can train."""
+        """Encode new texts for a few seconds, and say whether the device can train."""
         self._costs.charge()
         head = self._model.current().head
         revision = self._store.fact(Revision)
@@ -108,7 +108,7 @@ class Work:
             self._costs.charge(self._worker.take_unreported_cpu_s())
             self._unrunnable = "The new bundle does not run here, so the old one stays."
             raise EdgewitError(f"{self._unrunnable} {error}") from None
-        self._worker.end_spell()
+        self._worker.drop_encoder()
         self._costs.charge(tried.cpu_s)
 
     def note_in_step(self) -> None:
@@ -140,12 +140,12 @@ class Work:
 
     def _encode(self, feature_id: str) -> tuple[DeviceState, str] | None:
         """Returns the device's state if some text is still without its features."""
-        until, reason = time.monotonic() + _ENCODING_SPELL_S, ""
+        until, reason = time.monotonic() + _ENCODING_SLICE_S, ""
         while self._store.features.unencoded(feature_id, 1):
             if reason := self._limit_checker.sit_out_reason(about_to_work=True) or self._failure("encode"):
                 break
             if time.monotonic() > until or self._stop.is_set():
-                self._worker.end_spell()
+                self._worker.drop_encoder()
                 return "preparing", "It is encoding its texts."
             limits = self._store.fact(Limits)
             self._do("encode", limits, partial(self._worker.encode, Encode(_ENCODED_AT_ONCE, limits.threads)))

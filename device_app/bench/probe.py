@@ -19,7 +19,7 @@ from ...protocol.errors import EdgewitError
 from ...protocol.messages import Task
 from ...protocol.settings import Settings
 from ...texts.datasets.sample import load_sample
-from ..agent.dispatch import Dispatcher
+from ..agent.dispatch import JobRunner
 from ..agent.library import library_of
 from ..agent.worker_process import CannotTrain, Job, peak_rss_mb
 from ..device import Device
@@ -168,7 +168,7 @@ class Probe:
 
         settings = Settings(automatic="none")  # what a run chooses depends on its fleet
         store.save(self._plan.limits)
-        with closing(Dispatcher(store, whole_process=True)) as trainer:
+        with closing(JobRunner(store, whole_process=True)) as trainer:
             try:
                 started = time.perf_counter()
                 first = trainer.train(job(1))

@@ -9,14 +9,14 @@ from typing import TypeVar
 import msgspec
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, Receipt, Terms, Token
+from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, PrivacyTerms, Receipt, Token
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
 from ..client import (
     Client,
-    Lapsed,
     Outdated,
     Refused,
+    TokenLapsed,
     Unreachable,
     Untrusted,
     checked_fingerprint,
@@ -69,7 +69,7 @@ def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
     own = store.fact(Link)
     if own.token and own.url == link.url and not has_moved(store):
         client = Client(own.url, own.token, store.sent.note, link.fingerprint)
-        with closing(client), suppress(Refused, Lapsed):
+        with closing(client), suppress(Refused, TokenLapsed):
             check_terms(asked, client.check_in(CheckIn("enrolled")).secure)
 
 
@@ -93,13 +93,13 @@ def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: 
 
 def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> None:
     """Fetch the model, and only then change to the new run, all at once."""
-    orders = client.check_in(CheckIn("enrolled", hardware=describe_hardware(), news=True))
-    _insist(store, client, link, asked, orders.secure)
-    folder = store.bundle_path(orders.bundle)
-    head = fetch_head(client, orders.head, fetch_bundle(client, orders.bundle, folder))
-    labels, model = fetch_label_list(client, orders.label_list, head), Model(store)
-    model.encoder(orders.bundle)  # so that a bundle that does not run never replaces one that does
-    means = fetch_label_means(client, orders.label_means, head)
+    reply = client.check_in(CheckIn("enrolled", hardware=describe_hardware(), news=True))
+    _insist(store, client, link, asked, reply.secure)
+    folder = store.bundle_path(reply.bundle)
+    head = fetch_head(client, reply.head, fetch_bundle(client, reply.bundle, folder))
+    labels, model = fetch_label_list(client, reply.label_list, head), Model(store)
+    model.encoder(reply.bundle)  # so that a bundle that does not run never replaces one that does
+    means = fetch_label_means(client, reply.label_means, head)
     with store.transaction():
         before = store.fact(Link)
         is_same = (before.url, before.name, before.nonce) == (link.url, link.name, link.nonce)
@@ -107,18 +107,18 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
         store.save(store.fact(Identity), name=link.name)
         store.save(UntoldDeparture())
         store.save(Contribution(never=not is_same or store.fact(Contribution).never))
-        store.save(Activity(round=orders.round))
+        store.save(Activity(round=reply.round))
         store.drop_run_state()
-        if not orders.secure or orders.secure.run != store.fact(Guard).run:
+        if not reply.secure or reply.secure.run != store.fact(Guard).run:
             store.save(Surveyed())
-        pin(store, asked, orders.secure)
+        pin(store, asked, reply.secure)
         follow_labels(store, labels, model.current().head.labels if store.bundle() else ())
-        model.install(orders.bundle, head)
+        model.install(reply.bundle, head)
         save_fleet_means(store, means, head)
     drop_other_bundles(folder)
 
 
-def _insist(store: Store, client: Client, link: Link, asked: Insistence, terms: Terms | None) -> None:
+def _insist(store: Store, client: Client, link: Link, asked: Insistence, terms: PrivacyTerms | None) -> None:
     """A run that falls short gets the new enrolment back, unless it is the device's own at a new address."""
     try:
         check_terms(asked, terms)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from . import Store
 
 
-class Upload(NamedTuple):
+class PendingUpload(NamedTuple):
     """An answer that waits for the coordinator's receipt."""
 
     task: str
@@ -20,12 +20,12 @@ class Outbox:
     def __init__(self, store: "Store") -> None:
         self._store = store
 
-    def add(self, upload: Upload) -> None:
+    def add(self, upload: PendingUpload) -> None:
         self._store.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", *upload)
 
-    def first(self) -> Upload | None:
+    def first(self) -> PendingUpload | None:
         row = self._store.row("SELECT task, examples, body FROM outbox")
-        return None if row is None else Upload(*row)
+        return None if row is None else PendingUpload(*row)
 
     def count(self) -> int:
         return self._store.value("SELECT count(*) FROM outbox")

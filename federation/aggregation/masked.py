@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import LEAST_FLOOR, Sum, Task, Terms
+from ...protocol.messages import LEAST_FLOOR, PrivacyTerms, Sum, Task
 from ...protocol.tensors import flatten
 from ..answers import Answer, Update
 from ..history import counted
@@ -97,7 +97,7 @@ class MaskedAggregation(Aggregation):
         candidates, charges = self.willing(ledger.candidates(), run, ledger), ledger.noisy_sums()
         drawn, most = (
             first_drawn(candidates, len(candidates.names), self.settings.seed, round),
-            self._most_sums,
+            self.most_sums,
         )
         able = [name for name in drawn if charges.get(name, 0) < most]
         return sorted(able, key=lambda name: charges.get(name, 0))[: self.settings.cohort_size or None]
@@ -113,7 +113,7 @@ class MaskedAggregation(Aggregation):
         judges = self.own_cohort(run, ledger, run.round) if is_wanted or run.selects_best else None
         if judges is None:
             return None
-        able = {name for name, sums in ledger.noisy_sums().items() if sums < self._most_sums}
+        able = {name for name, sums in ledger.noisy_sums().items() if sums < self.most_sums}
         if len(able.union(judges)) < self.least_updates():
             note = f"Round {run.round}'s head is served unvalidated: too few devices have budget left."
             return Step(replace(with_aggregation_state(run, retry=None), best=run.head), note=note)
@@ -148,7 +148,7 @@ class MaskedAggregation(Aggregation):
         """The last round, if `done` rounds took so many noisy `sums`, and devices take turns from here on."""
         settings = self.settings
         cohorts = max(settings.dp_population // settings.cohort_size, 1) if settings.cohort_size else 1
-        left, every = max(self._most_sums * cohorts - sums, 0), settings.evaluate_every
+        left, every = max(self.most_sums * cohorts - sums, 0), settings.evaluate_every
         if not every:
             return done + left
         # Every so many rounds are validated, and the last.
@@ -163,9 +163,13 @@ class MaskedAggregation(Aggregation):
         rho = run.aggregation_state.most * budget.rho_of(settings.dp_noise)
         return Spend(budget.epsilon_of(rho, settings.dp_delta), settings.dp_epsilon, settings.dp_delta)
 
-    def terms(self, run: Run) -> Terms:
+    def terms(self, run: Run) -> PrivacyTerms:
         settings = self.settings
-        return Terms(run.id, settings.dp_epsilon, settings.dp_delta) if settings.dp_noise else Terms(run.id)
+        return (
+            PrivacyTerms(run.id, settings.dp_epsilon, settings.dp_delta)
+            if settings.dp_noise
+            else PrivacyTerms(run.id)
+        )
 
     def describe(self, batch: Batch) -> str:
         phase = batch.phase
@@ -182,6 +186,6 @@ class MaskedAggregation(Aggregation):
         return "The run pauses before it tries again." if run.aggregation_state.retry else ""
 
     @property
-    def _most_sums(self) -> int:
+    def most_sums(self) -> int:
         """How many noisy sums one device can afford."""
         return budget.most_sums(self.settings.dp_noise, self.settings.dp_epsilon, self.settings.dp_delta)

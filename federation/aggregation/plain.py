@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...models.head import Head
-from ...protocol.messages import Task, Terms
+from ...protocol.messages import PrivacyTerms, Task
 from ...protocol.settings import Settings
 from ...protocol.tensors import flatten
 from ..answers import Answer, Update
@@ -29,6 +29,11 @@ class Aggregation:
 
     reveals_answers: ClassVar[bool] = True
     """Whether the coordinator sees each device's answer, and so can check it."""
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it gives differential privacy, so that only what has noise on it may steer the run."""
+        return self.settings.dp_noise > 0
 
     # From the answers to a total.
 
@@ -117,7 +122,7 @@ class Aggregation:
         """The privacy that the run has cost, or None if it gives no guarantee."""
         return None
 
-    def terms(self, run: Run) -> Terms | None:
+    def terms(self, run: Run) -> PrivacyTerms | None:
         """What devices are to hold the run to."""
         return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ...protocol.messages import Brief, Task
+from ...protocol.messages import Neighbours, Task
 from ..answers import Answer
 from ..kinds import query_for
 from ..queries.interface import Cohort
@@ -18,11 +18,13 @@ class Sender:
     def __init__(self) -> None:
         self._masker: Masker | None = None
 
-    def answers(self, task: Task, cohort: Cohort, briefs: Mapping[str, Brief]) -> Mapping[str, Answer | str]:
+    def answers(
+        self, task: Task, cohort: Cohort, neighbours: Mapping[str, Neighbours]
+    ) -> Mapping[str, Answer | str]:
         """By device, an answer or why it declines the task. One that has nothing to send is left out."""
         if task.sum is None:
             return {answer.device: answer for answer in query_for(task.kind).answers(cohort, task)}
         from ..secure.masker import Masker  # so that only a secure run has the cryptography in memory
 
         self._masker = self._masker or Masker()
-        return self._masker.answers(task, cohort, briefs)
+        return self._masker.answers(task, cohort, neighbours)

@@ -15,7 +15,7 @@ from ..ledger import Batch, Step
 from ..run import Run
 
 
-class Examples(NamedTuple):
+class OwnExamples(NamedTuple):
     """Those that a device trains on, with their features in blocks of any size.
 
     If only unsurveyed ones were asked for, `is_first` says that no survey has had any of the device's.
@@ -41,7 +41,7 @@ class Cohort(Protocol):
         """The fewest devices that these will be summed with."""
         ...
 
-    def examples(self, *, unsurveyed: bool = False) -> Iterator[Examples]: ...
+    def examples(self, *, unsurveyed: bool = False) -> Iterator[OwnExamples]: ...
 
     def note_surveyed(self) -> None:
         """Remember, before the answer leaves, that the unsurveyed examples have gone into a sum."""
@@ -70,6 +70,9 @@ class Query(ABC):
     activity: ClassVar[str] = "surveying"
     if_given_up: ClassVar[str | None] = "The run goes on without."
     """What follows when its sum fails again and again. With None, it is tried until it succeeds."""
+
+    precedes_training: ClassVar[bool] = True
+    """Whether it comes before a round's training, and asks each device once, whatever that replies."""
 
     outlasts_new_labels: ClassVar[bool] = False
     """Whether answers still fit once the operator has changed the labels. If not, it is asked again."""

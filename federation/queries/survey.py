@@ -16,7 +16,7 @@ from ..ledger import Batch, Checkpoint, Ledger, Step
 from ..run import ROUNDS_AFRESH, Run, with_tuning
 from ..tuning.choosing import is_automatic, wants_survey
 from ..tuning.pooling import POWERS, SurveyAnswer, merged, nearest_mean_head, pool, pool_sums, tempered
-from ..tuning.state import GROWTH, Findings, Tuning
+from ..tuning.state import GROWTH, Findings, TuningState
 from .interface import Cohort, Query
 
 _MOST_DEVICES, _MOST_LABEL_MEANS = 1000, 50_000
@@ -99,7 +99,7 @@ def _adopt(batch: Batch, found: tuple[LabelMeans, Findings] | None, *, is_cumula
     """What a sum has `found` includes the earlier surveys. It cannot be asked again, so it is always kept."""
     run, phase, ledger = batch.run, batch.phase, batch.ledger
     before, absent = ledger.checkpoint(phase), ledger.attendance().absent
-    tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
+    tuning = run.tuning or TuningState(labels=len(run.labels), devices=0)
     devices = max(ledger.count_ready() + absent, phase.invited, tuning.devices)
     tuning = replace(tuning, devices=devices, is_stale=False)
     if found is None:

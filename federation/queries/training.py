@@ -39,7 +39,7 @@ _LENGTHS = 2.0 ** np.arange(-6, 14)
 
 class Training(Query):
     kind, title, noun, activity, if_given_up = "train", "Round {}", "update", "training", None
-    outlasts_new_labels = True
+    precedes_training, outlasts_new_labels = False, True
 
     def answers(self, cohort: Cohort, task: Task) -> Iterator[Answer]:
         return (answer_of(update, task.settings, task.round) for update in cohort.train())
@@ -71,7 +71,9 @@ class Training(Query):
         run, phase, before = batch.run, batch.phase, batch.ledger.checkpoint(batch.phase)
         updates, stand_ins = [update_of(answer, before.head) for answer in answers], []
         if updates and run.tuning and run.tuning.findings and _chooses_clip(phase.settings):
-            run = with_tuning(run, choosing.with_clipping(run.tuning, updates, run.tuning.findings.burden))
+            run = with_tuning(
+                run, choosing.with_clipping(run.tuning, updates, run.tuning.findings.concentration)
+            )
             phase = replace(phase, settings=replace(phase.settings, clip_norm=run.settings.clip_norm))
         batch = replace(batch, run=run, phase=phase)
         if len(updates) >= phase.aggregation.least_updates():
@@ -192,7 +194,7 @@ def _chooses_clip(settings: Settings) -> bool:
 def _stand_ins(batch: Batch, head: Head, updates: Sequence[Update]) -> list[StandIn]:
     """A private run keeps none, since its noise is sized for one round's deltas."""
     run, aggregation = batch.run, batch.phase.aggregation
-    if run.last_round or run.settings.dp_noise:
+    if run.last_round or run.aggregation.is_private:
         return []
     means = batch.ledger.label_means(head) if run.label_means else None
     tensors = stand_in_tensors(head, means, aggregation.reveals_answers)

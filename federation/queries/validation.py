@@ -33,7 +33,7 @@ _CLEAR_OF_NOISE = 3
 class Validating(Query):
     kind, title, noun, activity = "evaluate", "Round {}", "validation", "evaluating"
     if_given_up = "That round's head is not served."
-    outlasts_new_labels = True
+    precedes_training, outlasts_new_labels = False, True
 
     def answers(self, cohort: Cohort, task: Task) -> Iterator[Answer]:
         return (Answer(device, tensors_of(metrics)) for device, metrics in cohort.validate())
@@ -136,7 +136,7 @@ def beats_rival(results: Sequence[Metrics | None], asked: int) -> bool:
 def _judged(run: Run, gain: Gain | None, wins_vote: bool, asked: int, ledger: Ledger) -> Run:
     """A run that sets itself goes by the gain, and any other by the vote."""
     won = wins_vote
-    if run.tuning and not run.settings.dp_noise:
+    if run.tuning and not run.aggregation.is_private:
         tuning, won = progress.after_validation(run.tuning, gain, asked)
         # Less decay would suit those who are here, at the cost of what the absent taught.
         is_partial = tuning.stalls and run.schedule.count_left_out(ledger)

@@ -17,7 +17,7 @@ from ..kinds import aggregation_for
 from ..ledger import Batch, Invitation, Ledger, Step, Turn
 from ..queries import QUERIES, due_query, validation
 from ..run import Phase, Run, with_tuning
-from ..tuning.state import Tuning
+from ..tuning.state import TuningState
 from .interface import Schedule
 from .state import Buffer, ScheduleState
 
@@ -43,13 +43,15 @@ class Buffered(Schedule):
         members = ledger.members()
         run = self._opened(run, due_query(run, members.heard).kind, members.expected, now)
         assert run.phase
-        return Step(run, asked=[Invitation(run.phase, (), afresh=True)] if _is_poll(run.phase) else ())
+        return Step(
+            run, asked=[Invitation(run.phase, (), afresh=True)] if run.phase.query.precedes_training else ()
+        )
 
     def advance(self, batch: Batch) -> Step | None:
         if not _is_over(batch):
             return _ask(batch)
-        if _is_poll(batch.phase):
-            return _close_poll(batch)
+        if batch.phase.query.precedes_training:
+            return _close_before_training(batch)
         if batch.run.schedule_state.unjudged:
             return _judge(batch)
         phase = replace(batch.phase, invited=len(batch.ledger.turns(batch.phase)))
@@ -176,11 +178,6 @@ def _unjudged(run: Run, is_unjudged: bool) -> Run:
     return replace(run, schedule_state=replace(run.schedule_state, unjudged=is_unjudged))
 
 
-def _is_poll(phase: Phase) -> bool:
-    """Whether it comes before a round's training, as the survey does, and asks each device once."""
-    return phase.kind not in ("train", "evaluate")
-
-
 def _part(batch: Batch, kind: str) -> Phase:
     return batch.phase.schedule.parts(batch.run, batch.phase)[kind]
 
@@ -189,7 +186,7 @@ def _is_over(batch: Batch) -> bool:
     """Answers that cannot be used end it only by themselves, or one bad device could waste each good one."""
     phase, tally = batch.phase, batch.tally
     unusable = tally.refused
-    if _is_poll(phase):
+    if phase.query.precedes_training:
         unusable += tally.declined
         if tally.pending and batch.now < phase.started_at + phase.settings.deadline_s:  # each tells more
             return False
@@ -202,13 +199,13 @@ def _ask(batch: Batch) -> Step | None:
     """Give tasks to the devices that have appeared. Training goes on beside any survey but the first."""
     run, phase, ledger, asked = batch.run, batch.phase, batch.ledger, []
     if phase.kind != "train":
-        if _is_poll(phase):
+        if phase.query.precedes_training:
             taken = batch.tally.accepted + _count_busy(batch, ledger.turns(phase))
             room = phase.query.size(phase.settings, len(run.labels)) - taken
         else:
             room = _free_places(batch, ledger.turns(phase))
         asked.append(Invitation(phase, ledger.idle(phase.kind, phase.round, room) if room > 0 else ()))
-    if phase.kind == "train" or (_is_poll(phase) and run.tuning):
+    if phase.kind == "train" or (phase.query.precedes_training and run.tuning):
         asked += _to_train(batch)
     asked = [each for each in asked if each.devices]
     invited = phase.invited + sum(len(each.devices) for each in asked)
@@ -241,11 +238,11 @@ def _count_busy(batch: Batch, turns: Sequence[Turn]) -> int:
     return sum(turn.status == "pending" and batch.now < turn.issued_at + deadline_s for turn in turns)
 
 
-def _close_poll(batch: Batch) -> Step:
+def _close_before_training(batch: Batch) -> Step:
     """The round goes on as it began, since its buffer may hold updates already."""
     run, phase, members = batch.run, batch.phase, batch.ledger.members()
     if phase.kind == "survey":  # it counts the devices that are ready now, which are few of the fleet
-        tuning = run.tuning or Tuning(labels=len(run.labels), devices=0)
+        tuning = run.tuning or TuningState(labels=len(run.labels), devices=0)
         run = replace(run, tuning=replace(tuning, devices=max(tuning.devices, members.heard)))
     step = phase.aggregation.close(
         replace(batch, run=run, phase=replace(phase, invited=batch.tally.accepted))

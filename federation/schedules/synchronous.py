@@ -44,7 +44,7 @@ class Synchronous(Schedule):
             if now < state.gathering_since + patience_s:
                 return None
         query = due_query(run, ready)
-        if query.kind != "train":
+        if query.precedes_training:
             asked = first_drawn(ledger.candidates(), query.size(settings, len(run.labels)), settings.seed, 0)
             return _opened(run, query.kind, asked, len(asked), ledger, now)
         cohort = aggregation.own_cohort(run, ledger, number)
@@ -153,7 +153,9 @@ def _validate(run: Run, drawn: Sequence[str], ledger: Ledger, now: float) -> Ste
 
 def _validate_again(run: Run, ledger: Ledger, now: float) -> Step | None:
     is_short = ledger.count_ready() < run.aggregation.least_updates()
-    if is_short and not run.settings.dp_noise:  # with noise, they may be out of budget and never come back
+    if (
+        is_short and not run.aggregation.is_private
+    ):  # with noise, they may be out of budget and never come back
         return None
     candidates = run.aggregation.willing(ledger.candidates(), run, ledger)
     drawn, wanted = draw_cohort(candidates, run.settings, run.round)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...protocol.messages import Brief, Sum, Task
+from ...protocol.messages import Neighbours, Sum, Task
 from . import shamir
 from .graph import MOST_HOLDERS, holders_for, threshold_for
 from .masks import KEY_BYTES, KEYS_BYTES, SEALED_BYTES, SecretKey, SumError, expand, pieces, seal, unseal
@@ -51,15 +51,15 @@ class Participant:
         self._held: dict[int, bytes] = {}  # by a sender's place: its shares of its seed and of its key
         self.keys = Keys(self._sealing.public + self._masking.public, floor)
 
-    def share(self, told: Sum, context: bytes, brief: Brief) -> bytes:
+    def share(self, told: Sum, context: bytes, neighbours: Neighbours) -> bytes:
         """For each holder, a sealed share of the seed and of the masking key."""
         self._begin("share")
-        holders, own = pieces(brief.keys, KEYS_BYTES), self.keys.public
+        holders, own = pieces(neighbours.keys, KEYS_BYTES), self.keys.public
         if not self._floor <= told.least <= told.cohort:
             raise SumError(f"it may be opened with {told.least} devices, and the floor is {self._floor}")
         if not holders_for(told.cohort, self._floor) <= len(holders) <= min(told.cohort, MOST_HOLDERS):
             raise SumError(f"{len(holders)} holders do not suit a cohort of {told.cohort}")
-        if own not in holders or len(set(pieces(brief.keys, KEY_BYTES))) != 2 * len(holders):
+        if own not in holders or len(set(pieces(neighbours.keys, KEY_BYTES))) != 2 * len(holders):
             raise SumError("its holders' keys lack the device's own, or have one twice")
         threshold, sees_all = threshold_for(len(holders)), len(holders) == told.cohort
         self._context, self._holders, self._least = context, holders, told.least
@@ -70,14 +70,14 @@ class Participant:
         parcels = zip(self._agreed, holders, shares, strict=True)
         return b"".join(seal(agreed, context + own + keys, share) for agreed, keys, share in parcels)
 
-    def mask(self, context: bytes, brief: Brief, words: np.ndarray) -> np.ndarray:
+    def mask(self, context: bytes, neighbours: Neighbours, words: np.ndarray) -> np.ndarray:
         """`words`, with the device's own mask and one for each neighbour that has shared."""
         self._begin("mask")
-        self._check(context, brief, brief.senders, range(len(self._holders)))
-        if len(brief.sealed) != SEALED_BYTES * len(brief.senders):
+        self._check(context, neighbours, neighbours.senders, range(len(self._holders)))
+        if len(neighbours.sealed) != SEALED_BYTES * len(neighbours.senders):
             raise SumError("it has not one parcel of shares from each sender")
         masked, own = words + expand(self._seed, words), self.keys.public
-        for place, parcel in zip(brief.senders, pieces(brief.sealed, SEALED_BYTES), strict=True):
+        for place, parcel in zip(neighbours.senders, pieces(neighbours.sealed, SEALED_BYTES), strict=True):
             keys = self._holders[place]
             self._held[place] = unseal(self._agreed[place], context + keys + own, parcel)
             if keys != own:
@@ -85,11 +85,11 @@ class Participant:
         self._next_step = "unmask"
         return masked
 
-    def unmask(self, context: bytes, brief: Brief) -> bytes:
+    def unmask(self, context: bytes, neighbours: Neighbours) -> bytes:
         """For each sender one share: of its seed if it is present, and else of its masking key."""
         self._begin("unmask")
-        self._check(context, brief, brief.present, list(self._held))
-        present = set(brief.present)
+        self._check(context, neighbours, neighbours.present, list(self._held))
+        present = set(neighbours.present)
         return b"".join(
             shares[:KEY_BYTES] if place in present else shares[KEY_BYTES:]
             for place, shares in self._held.items()
@@ -104,12 +104,14 @@ class Participant:
         if step != expected:
             raise SumError(f"the device was asked to {step} out of turn, or for a second time")
 
-    def _check(self, context: bytes, brief: Brief, places: Sequence[int], allowed: Sequence[int]) -> None:
+    def _check(
+        self, context: bytes, neighbours: Neighbours, places: Sequence[int], allowed: Sequence[int]
+    ) -> None:
         if context != self._context:
             raise SumError("its terms have changed since the shares were sealed")
         if len(set(places) & set(allowed)) != len(places):
             raise SumError("it names a holder twice, or one that is not there")
         if self._holders.index(self.keys.public) not in places:
             raise SumError("it counts the device itself as gone")
-        if len(places) < self._least_holders or brief.devices < self._least:
+        if len(places) < self._least_holders or neighbours.devices < self._least:
             raise SumError("too few devices are left in it")

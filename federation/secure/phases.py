@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Brief, Task
+from ...protocol.messages import Neighbours, Task
 from ..answers import Sums
 from ..ledger import Batch, Ending, Invitation, Step
 from ..queries.interface import Cohort
@@ -57,7 +57,7 @@ def _close_keys(batch: Batch) -> Step:
         return step
     transcript = Transcript.of(offers, batch.phase.invited)
     seated = _with_cohort(batch.phase, len(offers), transcript.floor)
-    return _then(batch, replace(seated, kind="shares"), transcript, transcript.briefs_for_sharing())
+    return _then(batch, replace(seated, kind="shares"), transcript, transcript.neighbours_for_sharing())
 
 
 def _for_want_of_devices(batch: Batch, offered: int) -> Step | None:
@@ -85,7 +85,7 @@ def _close_shares(batch: Batch) -> Step:
         return _too_few(batch, len(transcript.shared), "shares")
     settings = patient(phase.settings, batch.run.aggregation_state.retry)
     following = replace(phase, kind=phase.purpose, settings=settings)
-    step = _then(batch, following, transcript, transcript.briefs_for_masking(sealed))
+    step = _then(batch, following, transcript, transcript.neighbours_for_masking(sealed))
     return _charged(step, transcript.shared, batch)
 
 
@@ -111,7 +111,7 @@ def _close_inputs(batch: Batch) -> Step:
     for name in present:
         total += form.words_of(inputs[name])
     transcript = replace(transcript, present=present, total=total.tobytes())
-    return _then(batch, replace(phase, kind="unmask"), transcript, transcript.briefs_for_unmasking())
+    return _then(batch, replace(phase, kind="unmask"), transcript, transcript.neighbours_for_unmasking())
 
 
 def _close_unmasking(batch: Batch) -> Step:
@@ -139,12 +139,14 @@ def _conclude(batch: Batch, asked: int, present: Sequence[str], total: np.ndarra
     return replace(step, note=note or step.note)
 
 
-def _then(batch: Batch, phase: Phase, transcript: Transcript, briefs: Mapping[str, Brief]) -> Step:
-    count = len(briefs)
+def _then(batch: Batch, phase: Phase, transcript: Transcript, neighbours: Mapping[str, Neighbours]) -> Step:
+    count = len(neighbours)
     phase = replace(phase, invited=count, wanted=count, deadline_at=batch.now + phase.settings.deadline_s)
     ending = Ending(batch.phase, transcript=msgspec.msgpack.encode(transcript))
     return Step(
-        replace(batch.run, phase=phase), ending, [Invitation(phase, list(briefs), briefs, afresh=True)]
+        replace(batch.run, phase=phase),
+        ending,
+        [Invitation(phase, list(neighbours), neighbours, afresh=True)],
     )
 
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ...protocol.messages import Brief
+from ...protocol.messages import Neighbours
 from . import shamir
 from .graph import Graph
 from .masks import KEY_BYTES, SEALED_BYTES, SecretKey, expand, pieces
@@ -55,9 +55,9 @@ class Transcript(msgspec.Struct, frozen=True, dict=True):
     def graph(self) -> Graph:
         return Graph(len(self.names), self.floor)
 
-    def briefs_for_sharing(self) -> dict[str, Brief]:
+    def neighbours_for_sharing(self) -> dict[str, Neighbours]:
         return {
-            name: Brief(len(self.names), keys=b"".join(self.keys[holder] for holder in holders))
+            name: Neighbours(len(self.names), keys=b"".join(self.keys[holder] for holder in holders))
             for name, holders in zip(self.names, self.graph.holders, strict=True)
         }
 
@@ -65,22 +65,22 @@ class Transcript(msgspec.Struct, frozen=True, dict=True):
         size = SEALED_BYTES * self.graph.holders.shape[1]
         return replace(self, shared=tuple(name for name in self.names if len(sealed.get(name, b"")) == size))
 
-    def briefs_for_masking(self, sealed: Mapping[str, bytes]) -> dict[str, Brief]:
-        graph, shared, briefs = self.graph, self._seats(self.shared), {}
+    def neighbours_for_masking(self, sealed: Mapping[str, bytes]) -> dict[str, Neighbours]:
+        graph, shared, neighbours = self.graph, self._seats(self.shared), {}
         parcels = {name: pieces(sealed[name], SEALED_BYTES) for name in self.shared}
         for seat in np.flatnonzero(shared).tolist():
             places = np.flatnonzero(shared[graph.holders[seat]])
             senders = graph.holders[seat, places]
             own = [parcels[self.names[sender]][graph.place_of(seat, sender)] for sender in senders]
-            briefs[self.names[seat]] = Brief(
+            neighbours[self.names[seat]] = Neighbours(
                 len(self.shared), senders=tuple(places.tolist()), sealed=b"".join(own)
             )
-        return briefs
+        return neighbours
 
-    def briefs_for_unmasking(self) -> dict[str, Brief]:
+    def neighbours_for_unmasking(self) -> dict[str, Neighbours]:
         present = self._seats(self.present)
         return {
-            name: Brief(len(self.present), present=tuple(np.flatnonzero(present[holders]).tolist()))
+            name: Neighbours(len(self.present), present=tuple(np.flatnonzero(present[holders]).tolist()))
             for name, holders, is_present in zip(self.names, self.graph.holders, present, strict=True)
             if is_present
         }

@@ -14,7 +14,7 @@ from ..answers import Update
 from ..kinds import schedule_for
 from ..strategies import strategy_for
 from ..strategies.calls import has_device_half
-from .state import Findings, Tuning
+from .state import Findings, TuningState
 
 _DECAYS, _DECAY_CUT = (0.002, 0.5), 4
 _DIRECTIONS = 48
@@ -46,7 +46,7 @@ def wants_survey(settings: Settings) -> bool:
     )
 
 
-def tuned(settings: Settings, tuning: Tuning | None) -> Settings:
+def tuned(settings: Settings, tuning: TuningState | None) -> Settings:
     """`settings`, with a value for each automatic one that can be chosen yet."""
     if tuning is None or not settings.automatic:
         return settings
@@ -70,11 +70,11 @@ def tuned(settings: Settings, tuning: Tuning | None) -> Settings:
     )  # many labels tend to be clean ones
 
 
-def most_rounds(settings: Settings, tuning: Tuning | None) -> int:
+def most_rounds(settings: Settings, tuning: TuningState | None) -> int:
     return schedule_for(settings).most_rounds(tuning.devices) if tuning else MOST_ROUNDS
 
 
-def _under_noise(settings: Settings, tuning: Tuning) -> Settings:
+def _under_noise(settings: Settings, tuning: TuningState) -> Settings:
     """From public figures alone. Deltas are made long enough to be clipped, so none is lost in the noise."""
     cohort = schedule_for(settings).cohort_size(tuning.devices)
     reach = min(_REACH_A_LABEL * tuning.labels**0.55, _MOST_NOISE * cohort / settings.dp_noise)
@@ -85,7 +85,7 @@ def _under_noise(settings: Settings, tuning: Tuning) -> Settings:
     return _with(settings, learning_rate=_rounded(min(_STEP_A_NORM * settings.clip_norm, 0.5)))
 
 
-def _from_survey(settings: Settings, tuning: Tuning, found: Findings) -> Settings:
+def _from_survey(settings: Settings, tuning: TuningState, found: Findings) -> Settings:
     settings = _with(
         settings,
         start="label_means" if tuning.started_from_means else "first_head",
@@ -103,7 +103,7 @@ def _from_survey(settings: Settings, tuning: Tuning, found: Findings) -> Setting
     return _with(settings, learning_rate=_rounded(_step(settings, found, tuning.devices, weight)))
 
 
-def chosen(settings: Settings, tuning: Tuning | None) -> dict[str, Any]:
+def chosen(settings: Settings, tuning: TuningState | None) -> dict[str, Any]:
     """What the run has chosen so far, by name."""
     if tuning is None:
         return {}
@@ -127,7 +127,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _cut(decay: float, tuning: Tuning) -> float:
+def _cut(decay: float, tuning: TuningState) -> float:
     least, most = _DECAYS
     return _rounded(max(min(decay, most) / _DECAY_CUT**tuning.decay_cuts, least))
 
@@ -147,19 +147,19 @@ def _step(settings: Settings, found: Findings, devices: int, weight: float) -> f
     return min(stable, _DECAY_A_ROUND / max(settings.weight_decay * steps * carried, 1e-9), 100)
 
 
-def with_clipping(tuning: Tuning, updates: Sequence[Update], burden: float) -> Tuning:
+def with_clipping(tuning: TuningState, updates: Sequence[Update], concentration: float) -> TuningState:
     """Clip a little above the usual delta. No one device's sets the norm, however long or short it is.
 
-    The few who hold a rare label must balance all the others, so the norm leaves room for their `burden`.
+    The few who hold a rare label must balance all the others, so the norm grows with that `concentration`.
     """
     norms = sorted(float(np.linalg.norm(flatten(update.delta))) for update in updates)
     norm = 3 * statistics.median_low(norms)
     if len(norms) > 2:
         norm = min(norm, 1.5 * norms[-2])
-    norm = max(norm * burden, min(_LEAST_CLIP * burden**2, _USUAL_CLIP))
+    norm = max(norm * concentration, min(_LEAST_CLIP * concentration**2, _USUAL_CLIP))
     return replace(tuning, clip_norm=min(_rounded(norm), 1e6))
 
 
-def with_room_for(tuning: Tuning, longest: float) -> Tuning:
+def with_room_for(tuning: TuningState, longest: float) -> TuningState:
     """For masked deltas, which devices clip before the run can know their lengths, from the last round's."""
     return replace(tuning, clip_norm=max(2 * longest, _LEAST_CLIP))

@@ -53,12 +53,12 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
 
     pooled = LabelMeans(means.astype(np.float32), _as_sent(weights.sum(axis=0) / weights.sum()), power)
     spreads = [answer.examples * _rms(answer.means.centre - pooled.centre) ** 2 for answer in answers]
-    burdens = (weights / np.maximum(weights.sum(axis=0), 1e-9)).sum(axis=1)
+    concentrations = (weights / np.maximum(weights.sum(axis=0), 1e-9)).sum(axis=1)
     findings = _findings(pooled, errors, float(weights.sum()), len(answers))
     return pooled, structs.replace(
         findings,
         distinct=_distinct_share(float(np.median(spreads)), len(answers), pooled),
-        burden=float(burdens.max() / np.median(burdens)),
+        concentration=float(concentrations.max() / np.median(concentrations)),
     )
 
 
@@ -145,7 +145,9 @@ def merged(
     pooled = LabelMeans(means, _as_sent(counts / counts.sum()), latest.power)
     fuller = max(found, known, key=lambda findings: findings.examples)
     fuller = structs.replace(fuller, label_means=pooled.sha256, examples=float(counts.sum()))
-    return pooled, structs.replace(fuller, burden=max(known.burden, found.burden), **_balance(pooled.shares))
+    return pooled, structs.replace(
+        fuller, concentration=max(known.concentration, found.concentration), **_balance(pooled.shares)
+    )
 
 
 def _as_sent(shares: np.ndarray) -> np.ndarray:

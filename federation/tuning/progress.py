@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...protocol.messages import Metrics
-from .state import Tuning
+from .state import TuningState
 
 PATIENCE = 4
 _LEAST_GAIN = 0.003
@@ -50,7 +50,7 @@ class Gain(NamedTuple):
         return max(self.median, self.mean) > _LEAST_GAIN
 
 
-def after_validation(tuning: Tuning, gain: Gain | None, asked: int) -> tuple[Tuning, bool]:
+def after_validation(tuning: TuningState, gain: Gain | None, asked: int) -> tuple[TuningState, bool]:
     """Also returns whether the new head takes the best one's place.
 
     A few held-out examples favour some early head by chance, and later ones are as a rule better. So a head's
@@ -68,7 +68,7 @@ def after_validation(tuning: Tuning, gain: Gain | None, asked: int) -> tuple[Tun
     return replace(tuning, excess_loss=excess if won else tuning.excess_loss, stalls=stalls), won
 
 
-def after_stalls(tuning: Tuning, may_cut_decay: bool) -> Tuning:
+def after_stalls(tuning: TuningState, may_cut_decay: bool) -> TuningState:
     """When the loss stops falling, try less decay for as long as that helps, and then shorter steps.
 
     Label means cannot tell noisy labels from clean ones that each span many topics, but validation can.
@@ -86,11 +86,11 @@ def after_stalls(tuning: Tuning, may_cut_decay: bool) -> Tuning:
     return replace(tuning, stalls=0, slowdowns=1, decay_cuts=tuning.decay_cuts - failed, trial_gain=None)
 
 
-def has_converged(tuning: Tuning) -> bool:
+def has_converged(tuning: TuningState) -> bool:
     """The loss has stopped falling, and cutting the step has stopped helping."""
     return tuning.stalls >= PATIENCE
 
 
-def near_the_end(tuning: Tuning, share_done: float) -> Tuning:
+def near_the_end(tuning: TuningState, share_done: float) -> TuningState:
     """The last rounds take short steps whatever validation says, which averages out their noise."""
     return replace(tuning, slowdowns=max(tuning.slowdowns, sum(by <= share_done for by in _SLOWDOWNS_BY)))

@@ -12,8 +12,8 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     `signal` is the variance between labels, less what chance alone would give, and `noise` is that within
     them. `offset` is the mean square of the centre. `weight` is the mean that label weights would have, and
     `imbalance` is the commonest label's share over the rarest's. `distinct` is about what share of the
-    examples have a text of their own. A device's `burden` is the sum of its parts of each label's examples,
-    and this is the greatest over the median.
+    examples have a text of their own. Each device's parts of all labels' examples add up to a figure, and
+    `concentration` is the greatest of those over their median.
     """
 
     label_means: str
@@ -26,10 +26,10 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     imbalance: float
     weight: float
     examples: float = 0.0
-    burden: float = 1.0
+    concentration: float = msgspec.field(default=1.0, name="burden")
 
 
-class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+class TuningState(msgspec.Struct, frozen=True, kw_only=True):
     """`devices` were ready at the last survey, which has no `findings` if too few could answer.
 
     `excess_loss` is the share by which the best head's loss is over the lowest that any has had.

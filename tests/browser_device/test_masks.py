@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from edgewit.federation.answers import Update
 from edgewit.federation.kinds import query_for
-from edgewit.federation.queries.interface import Examples
+from edgewit.federation.queries.interface import OwnExamples
 from edgewit.federation.secure import shamir
 from edgewit.federation.secure.budget import epsilon_of, rho_of
 from edgewit.federation.secure.forms import form_for
@@ -82,15 +82,17 @@ def test_a_sum_of_both_kinds_of_device_is_exact_when_both_kinds_drop_out_at_ever
 
 def test_words_of_64_bits_cancel_too(js):
     one = mixed_sum(js, [1, 1, STAYS, STAYS, STAYS, STAYS], in_browser=[0, 2, 3])
-    words, briefs = np.random.default_rng(0).integers(0, 2**64, (6, 9), np.uint64), one.share()
-    masked = {f"d{n}": one.devices[f"d{n}"].mask(b"", briefs[f"d{n}"], words[n]) for n in range(2, 6)}
+    words, neighbours = np.random.default_rng(0).integers(0, 2**64, (6, 9), np.uint64), one.share()
+    masked = {f"d{n}": one.devices[f"d{n}"].mask(b"", neighbours[f"d{n}"], words[n]) for n in range(2, 6)}
     transcript = replace(one.transcript, present=tuple(masked), total=sum(masked.values()).tobytes())
-    revealed = one.unmask(transcript.briefs_for_unmasking())
+    revealed = one.unmask(transcript.neighbours_for_unmasking())
     assert (transcript.opened(revealed, words.dtype) == words[2:].sum(axis=0)).all()
 
 
 def _with(**changes):
-    return lambda brief: replace(brief, **{name: change(brief) for name, change in changes.items()})
+    return lambda neighbours: replace(
+        neighbours, **{name: change(neighbours) for name, change in changes.items()}
+    )
 
 
 LIES = [
@@ -125,7 +127,7 @@ def refusals(device, step, lie):
     one.devices[name] = device
     one.transcript = replace(one.transcript, keys=(device.keys.public, *one.transcript.keys[1:]))
     if step in ("terms", "share"):
-        take, truth = device.share, [one.told, b"", one.transcript.briefs_for_sharing()[name]]
+        take, truth = device.share, [one.told, b"", one.transcript.neighbours_for_sharing()[name]]
     elif step in ("mask", "context"):
         take, truth = device.mask, [b"", one.share()[name], one.inputs[name]]
     else:
@@ -201,7 +203,8 @@ def cases_for(purpose):
             {"features": list(features), "labels": labels.tolist()},
         )
         return [
-            ({"shard": plain, "isFirst": new}, Examples("d", shard, [features], new)) for new in (True, False)
+            ({"shard": plain, "isFirst": new}, OwnExamples("d", shard, [features], new))
+            for new in (True, False)
         ]
     if purpose == "evaluate":
         scores = [Metrics(17, 0.6, 50, 25.0, 70, rival) for rival in (None, 0.0, 0.5, 0.7)]

@@ -76,7 +76,12 @@ def test_every_view_shows_what_happened_as_text_and_fits_a_phone(rig):
     shown = {
         "": ["The one round is done.", SCRIPT, "=1+1", "Personal 50.0"],
         "rounds": ["1 refused", "1 late", "best"],
-        "rounds/1": [SCRIPT, "It claims fewer than one example.", "The battery is at 12%.", "emulated"],
+        "rounds/1": [
+            SCRIPT,
+            "The answer cannot be used: it claims fewer than one example.",
+            "The battery is at 12%.",
+            "emulated",
+        ],
         "devices": [SCRIPT, "sitting out", "The battery is at 12%.", "emulated"],
         "devices/1": ["<b>Chip</b>", "not measured", "3.25 ms", "12 mJ", "rapl · package"],
         "devices/2": ["=1+1", "emulated", "estimated", "2.5 J", "stated watts · device"],

@@ -14,7 +14,7 @@ from edgewit.coordinator.rollout import roll_out
 from edgewit.coordinator.runner import Runner
 from edgewit.coordinator.server import serving
 from edgewit.export import export_bundle
-from edgewit.federation.tuning.state import Findings, Tuning
+from edgewit.federation.tuning.state import Findings, TuningState
 from edgewit.models.bundle import Bundle
 from edgewit.protocol.messages import Energy, Heartbeat, Metrics, Receipt
 from edgewit.simulation import from_examples, simulate
@@ -232,7 +232,7 @@ def test_a_chosen_number_of_rounds_goes_once_it_is_overtaken(rig):
     )
     rig.create(automatic="rounds balancing")
     with rig.store.transaction():
-        rig.store.save_run(rig.run(), tuning=Tuning(labels=2, devices=2, findings=found, last_round=19))
+        rig.store.save_run(rig.run(), tuning=TuningState(labels=2, devices=2, findings=found, last_round=19))
     rig.serve()
     with dashboard(rig) as page:
         chosen = page.locator("section", has_text="Chosen by the run")

@@ -150,7 +150,7 @@ def test_an_upload_counts_once_and_only_from_its_own_device(rig):
     rig.start(evaluate_every=0, rounds=1)
     first, second = rig.puppets("first", "second")
     task = first.task()
-    with pytest.raises(Refused, match="no training task"):
+    with pytest.raises(Refused, match="no task with that id"):
         second.train(0.1, task=task)
     assert [first.train(value, task=task).status for value in (0.01, 0.01, 0.1)] == ["accepted"] * 3
     second.train(0.03)
@@ -169,8 +169,8 @@ def test_the_best_round_is_served_and_the_run_is_done_only_after_the_last_evalua
         assert puppets[0].task().rival == rig.run().best
         for puppet, loss in zip(puppets, losses, strict=True):
             puppet.evaluate(metrics(loss, rival_loss=0.6))
-    rounds, orders = rig.store.rounds(), puppets[0].check_in()
-    assert orders.done and orders.head == rounds[1].head != rig.run().head
+    rounds, reply = rig.store.rounds(), puppets[0].check_in()
+    assert reply.done and reply.head == rounds[1].head != rig.run().head
     assert [r.validation.loss.median for r in rounds] == [0.6, 0.5, 0.7]
 
 
@@ -180,8 +180,8 @@ def test_a_run_with_no_last_round_serves_its_latest_head(rig):
     for _ in range(3):
         puppet.train()
         puppet.evaluate(metrics(0.9, rival_loss=0.1))
-    orders = puppet.check_in()
-    assert not orders.done and orders.head == rig.run().head and orders.task.round == 4
+    reply = puppet.check_in()
+    assert not reply.done and reply.head == rig.run().head and reply.task.round == 4
 
 
 def test_the_same_seed_gives_the_same_head_whatever_the_order_of_arrival(tmp_path, bundle):

@@ -105,7 +105,7 @@ def test_a_timeline_puts_trouble_first(rig):
         ("sleepy", "late"),
         ("Émile", "declined"),
     ]
-    assert tasks[0]["reason"] == "It claims fewer than one example."
+    assert tasks[0]["reason"] == "The answer cannot be used: it claims fewer than one example."
     assert (timeline["stragglers"], timeline["counts"]["accepted"]) == (1, 2)
 
 

@@ -7,6 +7,7 @@ import pytest
 from edgewit.device_app.agent import heartbeat
 from edgewit.device_app.client import Refused
 from edgewit.protocol.messages import Heartbeat, Receipt
+from edgewit.protocol.tensors import pack
 from tests.rig import rated, until
 
 
@@ -27,6 +28,17 @@ def test_a_device_is_training_until_its_heartbeats_stop(rig):
 
     beating.train(task=task)
     assert shown(rig)["beats"] == ("ready", "")
+
+
+def test_a_device_whose_slow_validation_ends_the_round_is_in_the_next(rig):
+    quick, slow = rig.start(deadline_s=120).puppets("quick", "slow")
+    for puppet, task in [(puppet, puppet.task()) for puppet in (quick, slow)]:
+        puppet.train(task=task)
+    task = slow.task()
+    quick.evaluate()
+    rig.store.execute("UPDATE devices SET gone_at = 1 WHERE name = 'slow'")
+    slow.client.upload(task.id, None, pack({}))
+    assert rig.run().phase and (rig.run().phase.round, rig.run().phase.invited) == (2, 2)
 
 
 def test_a_reason_for_sitting_out_goes_with_the_device(rig):

@@ -59,8 +59,8 @@ def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
 @pytest.mark.both_databases
 def test_news_wakes_it_and_the_clock_does_not(rig):
     a, b = resting_with(rig, rest_s=0.3)
-    orders = a.check_in()
-    assert orders.resting and not orders.task
+    reply = a.check_in()
+    assert reply.resting and not reply.task
     rig.halt()
     rig.serve()
     until(lambda: b.check_in().resting and time.time() > rig.run().period.rested_at + 1)

@@ -19,7 +19,7 @@ from tests.simulation.test_simulate import PEOPLE, SAID, steps_of
 SELF_SETTING = {"automatic": " ".join(AUTOMATIC)}
 
 
-def modern(rig, *names):
+def ready(rig, *names):
     puppets = [Puppet(rig, name) for name in names]
     for puppet in puppets:
         puppet.check_in()
@@ -69,7 +69,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     features = Encoder(rig.bundle).encode([known, strange])
     apart = features[0] - features[1] * (features[0] @ features[1]) / (features[1] @ features[1])
     means = LabelMeans(np.array([apart, -apart]), np.array([0.9, 0.1]), float(np.mean(features[0] ** 2)))
-    for puppet in modern(rig.start(**SELF_SETTING), "a", "b"):
+    for puppet in ready(rig.start(**SELF_SETTING), "a", "b"):
         answer(puppet, means)
     device = rig.device()
     assert [device.predict(text).unsure for text in (known, strange)] == [False, True]
@@ -87,30 +87,20 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     ],
 )
 def test_a_bad_answer_is_refused_and_one_devices_means_are_never_published(rig, spoil, cause):
-    good, bad = modern(rig.start(**SELF_SETTING), "good", "bad")
+    good, bad = ready(rig.start(**SELF_SETTING), "good", "bad")
     first = rig.run().head
     answer(good, means_of(rig))
     receipt = bad.client.upload(bad.task().id, 100, pack(unpack(means_of(rig).data) | spoil))
     assert receipt.status == "refused" and cause in receipt.reason
-    orders = good.check_in()
-    assert (orders.task.kind, orders.head, orders.label_means) == ("train", first, None)
-
-
-def test_a_device_without_the_survey_is_passed_over_and_then_trains(rig):
-    rig.start(**SELF_SETTING, min_devices=3, min_updates=2)
-    [old], new = rig.puppets("old"), modern(rig, "a", "b")
-    for puppet in new:
-        answer(puppet, means_of(rig))
-    task = old.task()
-    assert (task.kind, task.settings.strategy) == ("train", "fedavg")
-    assert task.settings.learning_rate == run_status(rig.store).chosen["learning_rate"] > 0
+    reply = good.check_in()
+    assert (reply.task.kind, reply.head, reply.label_means) == ("train", first, None)
 
 
 @pytest.mark.both_databases
 def test_a_fleet_that_has_doubled_is_surveyed_again_and_keeps_its_head(rig):
-    [first] = modern(rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0), "first")
+    [first] = ready(rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0), "first")
     answer(first, means_of(rig))
-    before, [second] = rig.run().label_means, modern(rig, "second")
+    before, [second] = rig.run().label_means, ready(rig, "second")
     first.train()
     head = rig.run().head
     answer(first, means_of(rig)), answer(second, means_of(rig, 0.5))

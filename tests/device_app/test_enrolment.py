@@ -13,7 +13,7 @@ from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.demo.links import Relay
 from edgewit.device_app import Device, EdgewitError
 from edgewit.device_app.store.facts import Link
-from edgewit.device_app.store.outbox import Upload
+from edgewit.device_app.store.outbox import PendingUpload
 from edgewit.protocol.messages import Admission, Enrolment
 from edgewit.sensors.system import sys_folder
 from tests.faults.mock_server import answering
@@ -84,7 +84,7 @@ def test_a_revoked_device_cannot_free_its_name_by_leaving(rig):
 def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_its_recipient(rig, other):
     device = rig.start(min_devices=1, rounds=1).device(examples=rated())
     rig.train(device)
-    device._store.outbox.add(Upload("a" * 32, 1, b"a delta for the first"))
+    device._store.outbox.add(PendingUpload("a" * 32, 1, b"a delta for the first"))
     first = device._store.fact(Link)
     other.start(min_devices=1, rounds=2).puppets("taken")
     actions.revoke_device(other.store, "taken")

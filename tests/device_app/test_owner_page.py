@@ -8,6 +8,7 @@ from edgewit.device_app.owner_page.candidates import MAX_CANDIDATES
 from edgewit.device_app.store import Store
 from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.tensors import unpack
 from tests.browser import PHONE, browsing, overflows
 from tests.device_app.owner import HOSTILE, SCRIPT, TEXTS, Api, page_of
 from tests.rig import rated, until
@@ -95,7 +96,9 @@ def test_the_record_holds_every_body_exactly_until_it_is_forgotten(trained):
         for record, item in zip(records, shown, strict=True):
             assert api(f"/api/sent/{item['sha256']}").data == record.body
             if record.request.startswith("PUT"):
-                assert {"weight", "bias"} <= {tensor["name"] for tensor in item["tensors"]}
+                sent = unpack(record.body)
+                numbers = {name: value.item() if value.size == 1 else None for name, value in sent.items()}
+                assert {tensor["name"]: tensor["value"] for tensor in item["tensors"]} == numbers
             else:
                 assert json.loads(item["json"]) == json.loads(record.body)
         assert sum(item["size"] * item["times"] for item in shown) == trained.status().bytes_sent
@@ -132,7 +135,7 @@ def test_an_owner_rates_by_keyboard_and_downloads_a_delta_and_hostile_text_stays
         page.locator("summary", has_text="Sent a delta").first.press("Enter")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download these bytes").press("Enter")
-        newest = next(item for item in api("/api/sent").json()["requests"] if item["tensors"])
+        newest = next(item for item in api("/api/sent").json()["requests"] if "?examples=" in item["request"])
         assert download.value.path().read_bytes() == api(f"/api/sent/{newest['sha256']}").data
         assert not overflows(page)
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from edgewit.coordinator.reports.status import all_devices
-from edgewit.device_app.agent.dispatch import Dispatcher
+from edgewit.device_app.agent.dispatch import JobRunner
 from edgewit.device_app.agent.worker_process import CannotTrain, Encode, Job, without_details
 from edgewit.device_app.limits import Limits
 from edgewit.export import export_bundle
@@ -99,7 +99,7 @@ def test_only_light_work_goes_without_a_worker(rig, store, bundle, plugins, monk
     before = set(psutil.Process().children())
 
     def done(job, whole_process=True):
-        with closing(Dispatcher(store, whole_process)) as dispatcher:
+        with closing(JobRunner(store, whole_process)) as dispatcher:
             answer = dispatcher.train(job) if isinstance(job, Job) else dispatcher.encode(job)
             assert answer.examples or job.trial
             return answer.body, len(set(psutil.Process().children()) - before)
@@ -119,8 +119,8 @@ def test_a_failure_in_the_agents_own_process_keeps_its_details_on_the_device(sto
     graph = store.bundle_path(store.bundle()) / GRAPH
     graph.write_bytes(bytes(graph.stat().st_size))
     with pytest.raises(CannotTrain, match="is damaged") as failure:
-        Dispatcher(store, whole_process=True).encode(Encode(8, 1))
+        JobRunner(store, whole_process=True).encode(Encode(8, 1))
     assert "damaged" not in without_details(str(failure.value))
     graph.unlink()
     with pytest.raises(CannotTrain, match="is missing"):
-        Dispatcher(store, whole_process=True).encode(Encode(8, 1))
+        JobRunner(store, whole_process=True).encode(Encode(8, 1))

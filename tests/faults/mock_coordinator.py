@@ -10,14 +10,16 @@ from edgewit.protocol.tensors import sha256
 
 
 class Coordinator:
-    """Honest until a test changes `orders`, `blobs` or `trick`."""
+    """Honest until a test changes `reply`, `blobs` or `trick`."""
+
+    repeats_task = False
 
     def __init__(self, bundle):
         self.blobs, self.trick, self.paths, self.check_ins, self.uploads = {}, None, [], [], []
         self.files = {name: (bundle.path / name).read_bytes() for name in bundle.manifest.files}
         self.manifest = json.loads((bundle.path / MANIFEST).read_bytes())
         self.head = Head.blank(("not_funny", "funny"), bundle.manifest.feature_id, bundle.manifest.width)
-        self.orders = self.honest = {"bundle": self.bundle(), **self.with_head(), **self.with_labels()}
+        self.reply = self.honest = {"bundle": self.bundle(), **self.with_head(), **self.with_labels()}
 
     def blob(self, data):
         self.blobs[sha256(data)] = data
@@ -52,10 +54,11 @@ class Coordinator:
             request.answer(b'{"token": "ew_mock"}')
         elif request.path == "/v1/check-in":
             self.check_ins.append(json.loads(request.body))
-            request.answer(json.dumps(self.orders).encode())
+            request.answer(json.dumps(self.reply).encode())
         elif request.command == "PUT":
             self.uploads.append(request.body)
-            self.orders = {name: value for name, value in self.orders.items() if name != "task"}
+            if not self.repeats_task:
+                self.reply = {name: value for name, value in self.reply.items() if name != "task"}
             request.answer(b'{"status": "late"}')
         else:
             request.answer(self.blobs[request.path.rpartition("/")[2]])

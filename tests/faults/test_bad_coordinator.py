@@ -36,9 +36,9 @@ def assert_rides_out(rig, mock, reason):
     with Device.open(rig.root / "home") as afresh:
         assert afresh.predict(TEXT) == before
         assert afresh.status().encoded_texts == afresh.status().examples == 20
-    mock.trick, mock.orders = None, mock.honest | mock.with_head(round=1) | {"done": True}
+    mock.trick, mock.reply = None, mock.honest | mock.with_head(round=1) | {"done": True}
     until(lambda: not agent.is_alive())
-    assert mock.device.status().head_sha256 == mock.orders["head"]
+    assert mock.device.status().head_sha256 == mock.reply["head"]
 
 
 def drip():
@@ -113,14 +113,14 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("case", ORDERS)
-def test_orders_that_cannot_be_followed(rig, mock, case):
+def test_replies_that_cannot_be_followed(rig, mock, case):
     change, reason = ORDERS[case]
-    mock.orders = mock.honest | change(mock)
+    mock.reply = mock.honest | change(mock)
     assert_rides_out(rig, mock, reason)
 
 
 def test_joining_again_never_trades_a_working_bundle_for_one_that_does_not_run(rig, mock):
-    before, mock.orders = mock.device.predict(TEXT), mock.honest | mock.with_graph(b"no graph")
+    before, mock.reply = mock.device.predict(TEXT), mock.honest | mock.with_graph(b"no graph")
     with pytest.raises(EdgewitError, match="cannot be run"):
         Device.join(mock.url, "ew_mock", home=rig.root / "home")
     with Device.open(rig.root / "home") as afresh:
@@ -129,7 +129,8 @@ def test_joining_again_never_trades_a_working_bundle_for_one_that_does_not_run(r
 
 @pytest.mark.parametrize("with_task", [False, True], ids=["no-wait", "one-task-for-ever"])
 def test_an_answer_that_comes_at_once_and_never_changes_does_not_spin_the_agent(rig, mock, with_task):
-    mock.orders = mock.honest | (mock.with_task() if with_task else {})
+    mock.reply = mock.honest | (mock.with_task() if with_task else {})
+    mock.repeats_task = True
     mock.paths.clear()
     started = time.monotonic()
     rig.agent(mock.device)

@@ -6,7 +6,7 @@ import pytest
 
 from edgewit.coordinator import actions, tokens
 from edgewit.device_app import Device
-from edgewit.device_app.client import Lapsed, Refused
+from edgewit.device_app.client import Refused, TokenLapsed
 from tests.rig import rated, until
 
 
@@ -29,7 +29,7 @@ def test_a_token_that_has_truly_lapsed_admits_no_one_and_its_device_can_join_aga
     lapsed, revoked = rig.puppets("lapsed", "revoked")
     actions.revoke_device(rig.store, "revoked")
     set_clock(days=181)
-    with pytest.raises(Lapsed, match="ask the operator for an enrolment token"):
+    with pytest.raises(TokenLapsed, match="ask the operator for an enrolment token"):
         lapsed.check_in()
     with pytest.raises(Refused):
         revoked.check_in()

@@ -84,7 +84,10 @@ def test_an_agent_keeps_its_upload_and_tells_an_older_coordinator_from_a_proxy(
     rig, caplog, status, body, protocol, words
 ):
     caplog.set_level(logging.INFO, "edgewit")
-    swap = Swap(rig.start(min_devices=1, rounds=1), lambda request: request.answer(body, status, protocol))
+    swap = Swap(
+        rig.start(min_devices=1, rounds=1, evaluate_every=0),
+        lambda request: request.answer(body, status, protocol),
+    )
     device = rig.device(examples=rated(count=20), url=swap.url)
     agent = rig.agent(device)
     until(lambda: len(swap.uploads) >= 3)
@@ -99,7 +102,7 @@ def test_an_agent_ends_at_a_newer_coordinators_refusal_and_keeps_its_upload(rig)
     def refuse(request):
         request.answer(b'{"error": "Upgrade Edgewit on the device."}', 426, PROTOCOL + 1)
 
-    swap = Swap(rig.start(min_devices=1, rounds=1), refuse)
+    swap = Swap(rig.start(min_devices=1, rounds=1, evaluate_every=0), refuse)
     device = rig.device(examples=rated(count=20), url=swap.url)
     with pytest.raises(EdgewitError, match="Upgrade Edgewit on the device"):
         device.run(until_done=True)

@@ -115,8 +115,8 @@ def test_a_device_that_was_drawn_before_it_said_what_it_lacks_does_not_hold_the_
         puppet.check_in()
     puppets[2].task()
     puppets[2].strategies = ()
-    orders = puppets[2].check_in()
-    assert orders.task is None and "without the strategy feddyn" in orders.unable
+    reply = puppets[2].check_in()
+    assert reply.task is None and "without the strategy feddyn" in reply.unable
     assert rig.store.tasks.tally(rig.run().phase).declined == 1
 
 

@@ -12,7 +12,7 @@ from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.tuning.choosing import with_clipping
 from edgewit.federation.tuning.pooling import SurveyAnswer, nearest_mean_head, pool
 from edgewit.federation.tuning.progress import Gain, after_validation
-from edgewit.federation.tuning.state import Tuning
+from edgewit.federation.tuning.state import TuningState
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.models.survey import LabelMeans
@@ -201,17 +201,17 @@ def test_one_hostile_device_does_not_wreck_the_start(devices, scale):
 )
 def test_no_one_delta_sets_the_clipping(norms, clip_norm):
     updates = [Update("", 1, {"bias": np.array([norm], float)}) for norm in norms]
-    assert with_clipping(Tuning(labels=2, devices=3), updates, burden=1).clip_norm == clip_norm
+    assert with_clipping(TuningState(labels=2, devices=3), updates, concentration=1).clip_norm == clip_norm
 
 
 def test_a_head_may_be_worse_by_chance_but_never_drifts_and_one_report_cannot_force_it():
-    tuning, wins = Tuning(labels=2, devices=10), []
+    tuning, wins = TuningState(labels=2, devices=10), []
     for _ in range(4):  # 100 examples allow a tenth, and each head is 4% worse than the one before
         tuning, won = after_validation(tuning, Gain.of([metrics(1.0, 0.96)] * 10, 10), 10)
         wins.append(won)
     assert wins == [True, True, False, False]
     assert not after_validation(
-        Tuning(labels=2, devices=2), Gain.of([metrics(1.0, 0.5), metrics(0, 20)], 2), 2
+        TuningState(labels=2, devices=2), Gain.of([metrics(1.0, 0.5), metrics(0, 20)], 2), 2
     )[1]
 
 

@@ -36,6 +36,11 @@ def test_any_start_of_an_upload_is_known_to_be_cut_short(delta, codec, share):
     assert not is_cut_short(body[:-1], len(body) - 1)
 
 
+def test_a_header_that_is_nested_too_deeply_to_read_is_not_taken_for_one_cut_short():
+    header = b'{"a":{"x":' + b"[" * 4000
+    assert not is_cut_short(len(header).to_bytes(8, "little") + header, 10**6)
+
+
 @given(deltas)
 def test_float32_deltas_arrive_exactly(delta):
     arrived = received(sent(delta, "float32", np.random.default_rng(0)), "float32", delta)

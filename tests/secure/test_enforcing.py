@@ -22,7 +22,7 @@ def mock(rig):
 
 
 def join(rig, mock, terms, **asked):
-    mock.orders = mock.honest | terms
+    mock.reply = mock.honest | terms
     return rig.enter_context(Device.join(mock.url, "ew_mock", home=rig.root / "home", **asked))
 
 
@@ -44,7 +44,7 @@ def join(rig, mock, terms, **asked):
 def test_a_device_sits_out_rather_than_give_more_than_it_joined_for(rig, mock, terms, later, task, reason):
     device = join(rig, mock, terms)
     device.add(rated(count=40))
-    mock.orders = mock.honest | later | mock.with_task(**task)
+    mock.reply = mock.honest | later | mock.with_task(**task)
     rig.agent(device)
     until(lambda: reason in mock.check_ins[-1].get("reason", ""))
     assert device.status().state == "sitting_out"
@@ -54,19 +54,19 @@ def test_a_device_sits_out_rather_than_give_more_than_it_joined_for(rig, mock, t
 def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, mock):
     device = join(rig, mock, SECURE)
     device.add(rated(count=40))
-    mock.orders |= mock.with_task(kind="keys", sum=SUM | {"cohort": 2})
+    mock.reply |= mock.with_task(kind="keys", sum=SUM | {"cohort": 2})
     rig.agent(device)
     assert "fewer than 3" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
     assert mock.check_ins[-1]["state"] == "ready" and not mock.check_ins[-1].get("news")
     until(lambda: "fewer than 3" in device.status().reason)
-    mock.orders |= mock.with_task(id="4" * 32, kind="keys", sum=SUM)
+    mock.reply |= mock.with_task(id="4" * 32, kind="keys", sum=SUM)
     assert unpack(until(lambda: mock.uploads)[0]).keys() == {"keys"}
 
 
 def test_a_device_that_has_no_secrets_for_a_sum_drops_out_of_it(rig, mock):
     device = join(rig, mock, SECURE)
     device.add(rated(count=40))
-    mock.orders |= mock.with_task(kind="train", sum=SUM, brief={"devices": 5})
+    mock.reply |= mock.with_task(kind="train", sum=SUM, neighbours={"devices": 5})
     rig.agent(device)
     assert "restarted" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
     assert not mock.uploads
@@ -84,7 +84,7 @@ def test_an_owner_can_insist_and_a_secure_device_joins_a_plain_run_only_when_tol
 
 
 def test_the_commands_fix_a_floor_and_a_budget_and_show_them(rig, mock):
-    mock.orders, home = mock.honest | NOISY, ("--home", rig.root / "home")
+    mock.reply, home = mock.honest | NOISY, ("--home", rig.root / "home")
     command = ("device", "join", mock.url, "--token", "ew_mock", *home)
     assert "from 3 to 64" in edgewit(*command, "--floor", 2).stderr
     assert "sums of 5 devices or more" in edgewit(*command, "--floor", 5, "--epsilon", 2).stdout

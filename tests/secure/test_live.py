@@ -73,7 +73,9 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
             sent.update(list(unpack(body)))
         elif not line.startswith("GET"):
             assert leaves(json.loads(body)) <= (IN_CHECK_INS if "check-in" in line else ALLOWED_FIELDS[line])
-    assert sent == dict.fromkeys(("keys", "shares", "masked", "unmask"), 3 * (1 + 4 + 4))
+    sums = 1 + 4 + 4
+    assert 2 * sums <= sent.pop("unmask") <= 3 * sums  # two devices' shares open a sum of three
+    assert sent == dict.fromkeys(("keys", "shares", "masked"), 3 * sums)
     assert {(d.accepted, d.examples, d.metrics) for d in all_devices(rig.store)} == {(4, None, None)}
     assert all(d.cost for d in all_devices(rig.store))
     assert not any(rig.store.value(f"SELECT count(*) FROM {table}") for table in ("uploads", "transcript"))

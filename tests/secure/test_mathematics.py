@@ -173,4 +173,4 @@ def test_the_plan_is_the_most_rounds_whose_sums_and_validations_fit(noise, every
         return len(rounds) + sum(number % every == 0 or number == last for number in rounds if every)
 
     last = aggregation.last_affordable(done, 1)
-    assert cost(last) <= aggregation.most_sums() - 1 < cost(last + 1)
+    assert cost(last) <= aggregation.most_sums - 1 < cost(last + 1)

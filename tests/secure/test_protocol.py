@@ -31,31 +31,35 @@ class OneSum:
         self.told = Sum(1, "train", len(steps), least)
 
     def share(self):
-        briefs = self.transcript.briefs_for_sharing()
-        sealed = {n: self.devices[n].share(self.told, b"", briefs[n]) for n in briefs if self.steps[n] > 0}
+        neighbours = self.transcript.neighbours_for_sharing()
+        sealed = {
+            n: self.devices[n].share(self.told, b"", neighbours[n]) for n in neighbours if self.steps[n] > 0
+        }
         self.transcript = self.transcript.with_shares(sealed)
-        return self.transcript.briefs_for_masking(sealed)
+        return self.transcript.neighbours_for_masking(sealed)
 
-    def mask(self, briefs):
+    def mask(self, neighbours):
         self.masked = {
-            n: self.devices[n].mask(b"", briefs[n], self.inputs[n]) for n in briefs if self.steps[n] > 1
+            n: self.devices[n].mask(b"", neighbours[n], self.inputs[n])
+            for n in neighbours
+            if self.steps[n] > 1
         }
         total = sum(self.masked.values(), np.zeros(8, WORD))
         self.transcript = replace(self.transcript, present=tuple(self.masked), total=total.tobytes())
-        return self.transcript.briefs_for_unmasking()
+        return self.transcript.neighbours_for_unmasking()
 
-    def unmask(self, briefs):
-        return {n: self.devices[n].unmask(b"", briefs[n]) for n in briefs if self.steps[n] > 2}
+    def unmask(self, neighbours):
+        return {n: self.devices[n].unmask(b"", neighbours[n]) for n in neighbours if self.steps[n] > 2}
 
     def total(self):
         """None if the sum is dropped."""
-        briefs = self.share()
+        neighbours = self.share()
         if not self.transcript.could_open(self.transcript.shared, self.told.least):
             return None
-        briefs = self.mask(briefs)
+        neighbours = self.mask(neighbours)
         if not self.transcript.could_open(self.transcript.present, self.told.least):
             return None
-        revealed = self.unmask(briefs)
+        revealed = self.unmask(neighbours)
         return self.transcript.opened(revealed, WORD) if self.transcript.can_open(revealed) else None
 
     def arrived(self):
@@ -109,11 +113,11 @@ def test_an_input_stays_masked_once_the_coordinator_has_its_seed():
 def test_a_device_gives_one_kind_of_share_for_a_peer_and_masks_once():
     one = OneSum([STAYS] * 5)
     masking = one.share()
-    brief, device = one.mask(masking)["d0"], one.devices["d0"]
-    device.unmask(b"", brief)
-    other = next(place for place in brief.present if one.transcript.names[place] != "d0")
+    neighbours, device = one.mask(masking)["d0"], one.devices["d0"]
+    device.unmask(b"", neighbours)
+    other = next(place for place in neighbours.present if one.transcript.names[place] != "d0")
     with pytest.raises(SumError, match="second time"):
-        device.unmask(b"", replace(brief, present=tuple(set(brief.present) - {other})))
+        device.unmask(b"", replace(neighbours, present=tuple(set(neighbours.present) - {other})))
     with pytest.raises(SumError, match="second time"):
         one.devices["d1"].mask(b"", masking["d1"], one.inputs["d0"])
 
@@ -125,25 +129,31 @@ def first_of(one):
 @pytest.mark.parametrize(
     ("lie", "reason"),
     [
-        (lambda told, brief: (replace(told, least=3), brief), "the floor is 4"),
-        (lambda told, brief: (told, replace(brief, keys=brief.keys[:-64])), "do not suit"),
-        (lambda told, brief: (replace(told, cohort=500), brief), "do not suit"),
-        (lambda told, brief: (told, replace(brief, keys=brief.keys[:64] * 6)), "have one twice"),
+        (lambda told, neighbours: (replace(told, least=3), neighbours), "the floor is 4"),
+        (lambda told, neighbours: (told, replace(neighbours, keys=neighbours.keys[:-64])), "do not suit"),
+        (lambda told, neighbours: (replace(told, cohort=500), neighbours), "do not suit"),
         (
-            lambda told, brief: (told, replace(brief, keys=b"x" * 32 + brief.keys[32:])),
+            lambda told, neighbours: (told, replace(neighbours, keys=neighbours.keys[:64] * 6)),
+            "have one twice",
+        ),
+        (
+            lambda told, neighbours: (told, replace(neighbours, keys=b"x" * 32 + neighbours.keys[32:])),
             "lack the device's own",
         ),
         (
-            lambda told, brief: (told, replace(brief, keys=brief.keys[:-64] + bytes(32) + b"x" * 32)),
+            lambda told, neighbours: (
+                told,
+                replace(neighbours, keys=neighbours.keys[:-64] + bytes(32) + b"x" * 32),
+            ),
             "not a usable",
         ),
     ],
 )
 def test_a_device_shares_nothing_on_false_terms(lie, reason):
     one = OneSum([STAYS] * 6, least=4, floor=4)
-    told, brief = lie(one.told, one.transcript.briefs_for_sharing()[first_of(one)])
+    told, neighbours = lie(one.told, one.transcript.neighbours_for_sharing()[first_of(one)])
     with pytest.raises(SumError, match=reason):
-        one.devices[first_of(one)].share(told, b"", brief)
+        one.devices[first_of(one)].share(told, b"", neighbours)
 
 
 @pytest.mark.parametrize(
@@ -159,21 +169,23 @@ def test_a_device_shares_nothing_on_false_terms(lie, reason):
         (lambda b: {"devices": 2}, "too few"),
     ],
 )
-def test_a_device_masks_nothing_on_a_false_brief_and_takes_no_step_after_one(changes, reason):
+def test_a_device_masks_nothing_on_a_false_account_of_its_neighbours_and_takes_no_step_after_one(
+    changes, reason
+):
     one = OneSum([STAYS] * 6)
-    brief, device = one.share()[first_of(one)], one.devices[first_of(one)]
+    neighbours, device = one.share()[first_of(one)], one.devices[first_of(one)]
     with pytest.raises(SumError, match=reason):
-        device.mask(b"", replace(brief, **changes(brief)), one.inputs["d0"])
+        device.mask(b"", replace(neighbours, **changes(neighbours)), one.inputs["d0"])
     with pytest.raises(SumError, match="out of turn"):
-        device.mask(b"", brief, one.inputs["d0"])
+        device.mask(b"", neighbours, one.inputs["d0"])
 
 
 @pytest.mark.parametrize("present", [(0,), (0, 1, 2, 3), (0, 1, 2, 3, 3), (1, 2, 3, 4, 5)])
 def test_a_device_does_not_help_to_open_a_sum_of_fewer_than_it_was_promised(present):
     one = OneSum([STAYS] * 6, least=5)
-    brief = one.mask(one.share())[first_of(one)]
+    neighbours = one.mask(one.share())[first_of(one)]
     with pytest.raises(SumError):
-        one.devices[first_of(one)].unmask(b"", replace(brief, present=present))
+        one.devices[first_of(one)].unmask(b"", replace(neighbours, present=present))
 
 
 @pytest.mark.parametrize(
@@ -188,11 +200,11 @@ def test_devices_that_were_told_different_things_cannot_make_a_sum(told_otherwis
     }
     sealed = {
         n: one.devices[n].share(one.told, contexts[n], b)
-        for n, b in one.transcript.briefs_for_sharing().items()
+        for n, b in one.transcript.neighbours_for_sharing().items()
     }
-    brief = one.transcript.with_shares(sealed).briefs_for_masking(sealed)["d0"]
+    neighbours = one.transcript.with_shares(sealed).neighbours_for_masking(sealed)["d0"]
     with pytest.raises(SumError, match="sealed for other terms"):
-        one.devices["d0"].mask(contexts["d0"], brief, one.inputs["d0"])
+        one.devices["d0"].mask(contexts["d0"], neighbours, one.inputs["d0"])
 
 
 def test_no_seat_goes_to_copied_keys_or_to_a_floor_that_cannot_be_met():

@@ -228,7 +228,7 @@ def test_a_resting_run_learns_a_new_label_from_one_device_and_keeps_what_the_abs
     assert np.mean(after[3:5]) > np.mean(before[3:5]) - 0.2, (before, after)
 
 
-def test_a_new_label_that_only_one_device_comes_to_use_gets_a_full_spell():
+def test_a_new_label_that_only_one_device_comes_to_use_gets_a_full_period():
     life = Secure(holdings=dict.fromkeys("abc", range(5)), labels=5)
     life.play()
     life.ledger.apply(change_labels(life.ledger.run, life.ledger, life.data.labels))

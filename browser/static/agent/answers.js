@@ -45,8 +45,9 @@ export class Answers {
   async answer(task, isFresh) {
     const { store } = this.#tools;
     const [{ erasures }, link] = [await store.fact("revision"), await store.fact("link")];
+    const holdsExamples = task.kind === (task.sum?.purpose ?? task.kind); // a sum's keys and shares do not
     this.#owesUntil = 0;
-    if (this.#last?.upload.task !== task.id || this.#last.erasures !== erasures) {
+    if (this.#last?.upload.task !== task.id || (holdsExamples && this.#last.erasures !== erasures)) {
       this.#last = null;
       const own = new ThisDevice(this.#tools, task, link.name);
       const answer = await this.#sender.answer(task, own);
@@ -56,7 +57,7 @@ export class Answers {
       const isDelta = task.kind === "train" && !task.sum;
       const mayLeave = await store.change(async (change) => {
         const [revision, { token }] = [await change.fact("revision"), await change.fact("link")];
-        if (revision.erasures !== erasures || token !== link.token) return false;
+        if ((holdsExamples && revision.erasures !== erasures) || token !== link.token) return false;
         if (!task.sum && (await change.fact("guard")).run) return false; // another tab has heard that the run is secure
         for (const save of own.changes) await save(change);
         if (isDelta) await change.save("outbox", upload);
@@ -110,7 +111,9 @@ class ThisDevice {
    * @param {string} name
    */
   constructor(tools, task, name) {
-    [this.#tools, this.#task, this.name] = [tools, task, name];
+    this.#tools = tools;
+    this.#task = task;
+    this.name = name;
   }
 
   head() {

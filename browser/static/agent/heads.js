@@ -9,7 +9,7 @@ import { areSame, followLabels, knownLabels } from "../store/labels.js";
 
 /** @import { Model } from "../device/model.js" */
 /** @import { Head } from "../models/head.js" */
-/** @import { Orders } from "../protocol/messages.js" */
+/** @import { CheckInReply } from "../protocol/messages.js" */
 /** @import { Change, Store } from "../store/database.js" */
 /** @import { LabelList } from "../store/labels.js" */
 /** @import { Client } from "./client.js" */
@@ -41,8 +41,8 @@ export class Heads {
   }
 
   /**
-   * Predict with what the orders name. The head, its labels and the label means change together.
-   * @param {Orders} orders
+   * Predict with what the reply names. The head, its labels and the label means change together.
+   * @param {CheckInReply} reply
    */
   async follow({ bundle, head: digest, label_list: listDigest, label_means: meansDigest }) {
     const [before, known] = [await this.#store.fact("served"), await knownLabels(this.#store)];

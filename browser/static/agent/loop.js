@@ -1,7 +1,7 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
 import { QUERIES } from "../federation/queries/all.js";
-import { checkedOrders, PATIENCE_MS } from "../protocol/messages.js";
+import { checkedReply, PATIENCE_MS } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { Answers } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
@@ -12,7 +12,7 @@ import { followTerms, whyRefused } from "./protection.js";
 import { Work } from "./work.js";
 
 /** @import { Model } from "../device/model.js" */
-/** @import { DeviceState, Orders, Report, Task } from "../protocol/messages.js" */
+/** @import { DeviceState, CheckInReply, Report, Task } from "../protocol/messages.js" */
 /** @import { Store } from "../store/database.js" */
 /** @import { Library } from "../store/library.js" */
 
@@ -38,7 +38,7 @@ export class Agent {
   #waking = new AbortController();
   /** @type {Report | null} */
   #report = null;
-  /** @type {Partial<Orders>} */
+  /** @type {Partial<CheckInReply>} */
   #heard = {};
   #told = "";
   #askedAt = 0;
@@ -104,22 +104,22 @@ export class Agent {
     if (paused && isSame && !this.#isOwing()) return SITTING_OUT_MS;
     if (!paused) this.#report = (await this.#answers.sendOutbox()) ?? this.#report;
     const before = JSON.stringify(this.#heard);
-    const orders = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
-    await followTerms(store, orders.secure);
-    if (!paused) await heads.follow(orders);
-    if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(orders, state, reason));
-    if (orders.task && (await this.#mayAnswer(orders.task, state))) await this.#answer(orders.task);
-    else if (state === "ready" && !orders.task) await this.#benchOnce(orders.bundle);
-    const leastMs = isSame && before === JSON.stringify(orders) && state !== "preparing" ? REPEAT_MS : 0;
-    const isThrifty = state === "sitting_out" && !orders.task && !this.#isOwing();
-    return Math.max(1000 * (orders.wait_s ?? 0), started + leastMs - performance.now(), isThrifty ? SITTING_OUT_MS : 0);
+    const reply = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
+    await followTerms(store, reply.secure);
+    if (!paused) await heads.follow(reply);
+    if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(reply, state, reason));
+    if (reply.task && (await this.#mayAnswer(reply.task, state))) await this.#answer(reply.task);
+    else if (state === "ready" && !reply.task) await this.#benchOnce(reply.bundle);
+    const leastMs = isSame && before === JSON.stringify(reply) && state !== "preparing" ? REPEAT_MS : 0;
+    const isThrifty = state === "sitting_out" && !reply.task && !this.#isOwing();
+    return Math.max(1000 * (reply.wait_s ?? 0), started + leastMs - performance.now(), isThrifty ? SITTING_OUT_MS : 0);
   }
 
   #isOwing() {
     return this.#report !== null || this.#answers.owesShares;
   }
 
-  /** @type {(state: DeviceState, reason: string, hold: boolean, signal: AbortSignal) => Promise<Orders>} */
+  /** @type {(state: DeviceState, reason: string, hold: boolean, signal: AbortSignal) => Promise<CheckInReply>} */
   async #checkIn(state, reason, hold, signal) {
     const { store, client } = this.#tools;
     const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
@@ -136,9 +136,9 @@ export class Agent {
       resting: Boolean(this.#heard.resting),
     };
     [this.#told, this.#askedAt] = ["", Date.now()];
-    this.#heard = checkedOrders(await client.post("check-in", message, signal), Object.keys(QUERIES));
+    this.#heard = checkedReply(await client.post("check-in", message, signal), Object.keys(QUERIES));
     [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
-    return /** @type {Orders} */ (this.#heard);
+    return /** @type {CheckInReply} */ (this.#heard);
   }
 
   /** @type {(task: Task, state: DeviceState) => Promise<boolean>} */
@@ -199,11 +199,11 @@ export class Agent {
   }
 }
 
-/** @type {(orders: Orders, state: DeviceState, reason: string) => [string, string]} */
-function explain(orders, state, reason) {
-  if (orders.unable) return ["unable", "This run needs a strategy that only the Python agent can run."];
-  if (orders.done) return ["done", ""];
-  return orders.resting && state === "ready" ? ["resting", ""] : [state, reason];
+/** @type {(reply: CheckInReply, state: DeviceState, reason: string) => [string, string]} */
+function explain(reply, state, reason) {
+  if (reply.unable) return ["unable", "This run needs a strategy that only the Python agent can run."];
+  if (reply.done) return ["done", ""];
+  return reply.resting && state === "ready" ? ["resting", ""] : [state, reason];
 }
 
 /** @type {(ms: number, signal: AbortSignal) => Promise<void>} */

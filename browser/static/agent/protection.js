@@ -3,14 +3,14 @@
 import { epsilonOf, rhoOf } from "../federation/secure/budget.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
 
-/** @import { Task, Terms } from "../protocol/messages.js" */
+/** @import { Task, PrivacyTerms } from "../protocol/messages.js" */
 /** @import { Store } from "../store/database.js" */
 /** @typedef {import("../store/facts.js").Facts["guard"]} Guard */
 
 /**
  * A run may be made secure before it begins, when devices have already joined. What was spent stays spent.
  * @param {Store} store
- * @param {Terms | undefined} terms
+ * @param {PrivacyTerms | undefined} terms
  */
 export async function followTerms(store, terms) {
   const guard = await store.fact("guard");

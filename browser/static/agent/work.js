@@ -13,7 +13,7 @@ import { whySpent, whyUnsafe } from "./protection.js";
 
 const LEAST_BATTERY_PERCENT = 30;
 const ENCODED_AT_ONCE = 16;
-const ENCODING_SPELL_MS = 3000;
+const ENCODING_SLICE_MS = 3000;
 const RETRY_MS = 600_000;
 /** A personal part is fitted to new heads for at most this share of the time. */
 const FITTING_SHARE = 0.2;
@@ -63,7 +63,7 @@ export class Work {
   }
 
   /**
-   * Encode new texts for a spell, and say whether the device can train.
+   * Encode new texts for a few seconds, and say whether the device can train.
    * @param {(share: number) => void} progress
    * @returns {Promise<{ state: DeviceState, reason: string }>}
    */
@@ -75,7 +75,7 @@ export class Work {
     const { rows, unencoded } = await library.snapshot(served.head);
     if (!rows.length && !unencoded.length)
       return { state: "no_examples", reason: "It has no examples with this run's labels." };
-    const [total, until] = [rows.length + unencoded.length, performance.now() + ENCODING_SPELL_MS];
+    const [total, until] = [rows.length + unencoded.length, performance.now() + ENCODING_SLICE_MS];
     while (unencoded.length) {
       if (performance.now() > until || (await this.brokenLimit())) {
         return { state: "preparing", reason: "It is encoding its texts." };

@@ -40,15 +40,15 @@ export class Sender {
       const { keys } = (this.#participant = new Participant(LEAST_FLOOR));
       return answer("keys", Uint8Array.of(...keys.public, keys.floor));
     }
-    const [participant, context, brief] = [this.#participant, contextOf(task), task.brief];
-    if (!participant || !brief) throw new SumError("its page was reloaded after it made its keys");
-    if (task.kind === "shares") return answer("shares", participant.share(sum, context, brief));
-    if (task.kind === "unmask") return answer("unmask", participant.unmask(context, brief));
+    const [participant, context, neighbours] = [this.#participant, contextOf(task), task.neighbours];
+    if (!participant || !neighbours) throw new SumError("its page was reloaded after it made its keys");
+    if (task.kind === "shares") return answer("shares", participant.share(sum, context, neighbours));
+    if (task.kind === "unmask") return answer("unmask", participant.unmask(context, neighbours));
     const { parts, isWide } = query.addends(task.settings, await own.head());
     const form = new Form(parts, sum, task.settings.dp_noise, isWide);
     const figures = participant.mayMask(context) ? await query.figures(own, task) : {};
     if (!figures) throw new SumError("it had nothing to send");
-    const masked = participant.mask(context, brief, form.noised(form.encode(figures)));
+    const masked = participant.mask(context, neighbours, form.noised(form.encode(figures)));
     if (form.noise && (await own.charge(form.noise))) throw new SumError("its privacy budget is spent");
     return answer("masked", masked);
   }

@@ -10,8 +10,8 @@ export const LEAST_FLOOR = 3;
 
 /** @typedef {"enrolled" | "ready" | "preparing" | "no_examples" | "sitting_out"} DeviceState */
 /** @typedef {{ number: number, purpose: string, cohort: number, least: number }} Sum */
-/** @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Brief */
-/** @typedef {{ run: string, epsilon?: number, delta?: number }} Terms */
+/** @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Neighbours */
+/** @typedef {{ run: string, epsilon?: number, delta?: number }} PrivacyTerms */
 /** @typedef {{ status: "accepted" | "refused" | "late", reason?: string }} Receipt */
 
 /**
@@ -25,11 +25,11 @@ export const LEAST_FLOOR = 3;
  * @property {any} settings Every key of protocol/settings.py.
  * @property {string} [rival]
  * @property {Sum} [sum]
- * @property {Brief} [brief]
+ * @property {Neighbours} [neighbours]
  */
 
 /**
- * @typedef {object} Orders
+ * @typedef {object} CheckInReply
  * @property {string} bundle
  * @property {string} head
  * @property {string} label_list
@@ -40,7 +40,7 @@ export const LEAST_FLOOR = 3;
  * @property {string} [unable]
  * @property {string} [label_means]
  * @property {string} [resting]
- * @property {Terms} [secure]
+ * @property {PrivacyTerms} [secure]
  */
 
 /** @typedef {{ task: string, cost?: object, declined?: string }} Report */
@@ -59,34 +59,34 @@ export const LEAST_FLOOR = 3;
 export function decodeMessage(text) {
   const asBytes = (base64 = "") => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   return JSON.parse(text, (key, value) =>
-    key === "brief"
+    key === "neighbours"
       ? { senders: [], present: [], ...value, keys: asBytes(value.keys), sealed: asBytes(value.sealed) }
       : value,
   );
 }
 
 /**
- * Refuse orders whose terms, or whose task, would mean something else to the code that guards the owner.
- * @param {any} orders
+ * Refuse a reply whose terms, or whose task, would mean something else to the code that guards the owner.
+ * @param {any} reply
  * @param {string[]} purposes The kinds of the queries that the device knows.
- * @returns {Orders}
+ * @returns {CheckInReply}
  */
-export function checkedOrders(orders, purposes) {
-  const { task, secure: terms } = orders;
+export function checkedReply(reply, purposes) {
+  const { task, secure: terms } = reply;
   /** @type {(value: unknown, least: number, most: number) => boolean} */
   const isWithin = (value, least, most) => typeof value === "number" && least <= value && value <= most;
   const isHex = (/** @type {unknown} */ value) => typeof value === "string" && /^[0-9a-f]{32,64}$/.test(value);
   const checks = [
-    [orders.bundle, orders.head, orders.label_list].every(isHex) && isWithin(orders.wait_s ?? 0, 0, 86_400),
+    [reply.bundle, reply.head, reply.label_list].every(isHex) && isWithin(reply.wait_s ?? 0, 0, 86_400),
     !terms ||
       (isHex(terms.run) && isWithin(terms.epsilon ?? 1, 0.001, 1e6) && isWithin(terms.delta ?? 1e-5, 1e-15, 0.1)),
-    !task || ([task.id, task.run, task.head].every(isHex) && task.bundle === orders.bundle),
+    !task || ([task.id, task.run, task.head].every(isHex) && task.bundle === reply.bundle),
     !task || [...purposes, ...(task.sum ? ["keys", "shares", "unmask"] : [])].includes(task.kind),
     !task || (["uniform", "examples"].includes(task.settings?.weighting) && isWithin(task.settings.dp_noise, 0, 1000)),
     !task?.sum || purposes.includes(task.sum.purpose),
   ];
   if (!checks.every(Boolean)) throw new EdgewitError("The coordinator's answer is not a valid one. Tell its operator.");
-  return orders;
+  return reply;
 }
 
 /**

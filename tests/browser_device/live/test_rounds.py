@@ -115,10 +115,11 @@ def test_an_upload_whose_answer_is_lost_is_sent_again_and_counts_once(rig, phone
 
     phone.page.context.route("**/v1/answers/*", lose_the_answer)
     phone.add_file(as_table(SHARES["ann"]))
+    task = other.task()
     phone.wait_for_state("Offline")
     phone.page.reload()
     until(lambda: phone.call("status")["uploads"])
-    other.train()
+    other.train(task=task)
     until(lambda: rig.run().done)
 
     assert len(bodies) >= 3 and len(set(bodies)) == 1
@@ -195,7 +196,8 @@ def test_a_browser_that_is_paused_inside_a_sum_still_helps_to_open_it(rig, phone
     phone = phones().join("ann")
 
     def pause_first(route):
-        phone.call("limit", {"paused": True})
+        if b"masked" in route.request.post_data_buffer[:20]:
+            phone.call("limit", {"paused": True})
         route.continue_()
 
     phone.page.context.route("**/v1/answers/*", pause_first)

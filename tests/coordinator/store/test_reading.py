@@ -81,7 +81,7 @@ def steps_taken(rig, size, **settings):
         if task := check_in(device).task:
             fleet.upload(device, task.id, 10, delta).result()
     for device in asked():
-        if task := check_in(device).task:
+        if (task := check_in(device).task) and task.kind == "evaluate":
             fleet.upload(device, task.id, None, pack(tensors_of(metrics()))).result()
     assert rig.run().round == 1
     steps.end("a round")

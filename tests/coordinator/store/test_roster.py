@@ -47,8 +47,9 @@ def change(store, rng):
     cost = Cost(0, rng.randint(1, 4), 0, 0, 0, 0, rng.choice((None, rng.random())), energy)
     changes = {
         lambda: devices.note_check_ins([(device, message, rng.choice(("",) * 5 + ("No.",)), presence)]): 20,
-        lambda: devices.note_upload(device, Receipt("accepted"), 5, presence): 4,
-        lambda: devices.note_upload(device, Receipt("refused"), None, presence): 2,
+        lambda: devices.note_update(device, Receipt("accepted"), 5): 4,
+        lambda: devices.note_presence(device, presence): 4,
+        lambda: devices.note_update(device, Receipt("refused"), None): 2,
         lambda: devices.note_training(device, NOW - 5, rng.choice((1, 9))): 2,
         lambda: devices.save_report(device, "cost", cost): 6,
         lambda: devices.save_report(device, "metrics", rng.choice((None, metrics()))): 2,

@@ -5,7 +5,7 @@ import { LEAST_SPREAD, discreteGaussian } from "./noise.js";
 
 /**
  * @typedef {import("./masks.js").Words} Words
- * @typedef {Record<string, ArrayLike<number> | number>} Figures
+ * @typedef {Partial<Record<string, ArrayLike<number> | number>>} Figures
  * @typedef {{ size: number, bound: number }} Part `bound` is on its length.
  */
 

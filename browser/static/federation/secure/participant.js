@@ -7,7 +7,7 @@ import { split } from "./shamir.js";
 
 /**
  * @typedef {{ number: number, purpose: string, cohort: number, least: number }} Sum
- * @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Brief
+ * @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Neighbours
  * @typedef {object} Task
  * @property {string} run
  * @property {number} round
@@ -68,12 +68,12 @@ export class Participant {
    * For each holder, a sealed share of the seed and of the masking key.
    * @param {Sum} sum
    * @param {Uint8Array} context
-   * @param {Brief} brief
+   * @param {Neighbours} neighbours
    * @returns {Uint8Array}
    */
-  share({ cohort, least }, context, brief) {
+  share({ cohort, least }, context, neighbours) {
     this.#begin("share");
-    const holders = pieces(brief.keys, KEYS_BYTES), count = holders.length;
+    const holders = pieces(neighbours.keys, KEYS_BYTES), count = holders.length;
     if (!(Number.isInteger(least) && this.#floor <= least && least <= cohort)) {
       throw new SumError(`it may be opened with ${least} devices, and the floor is ${this.#floor}`);
     }
@@ -82,7 +82,7 @@ export class Participant {
       throw new SumError(`${count} holders do not suit a cohort of ${cohort}`);
     }
     this.#place = holders.map((keys) => bytesToHex(keys)).indexOf(bytesToHex(this.#public));
-    if (this.#place < 0 || new Set(pieces(brief.keys, KEY_BYTES).map((key) => bytesToHex(key))).size !== 2 * count) {
+    if (this.#place < 0 || new Set(pieces(neighbours.keys, KEY_BYTES).map((key) => bytesToHex(key))).size !== 2 * count) {
       throw new SumError("its holders' keys lack the device's own, or have one twice");
     }
     // Over half, so that those who each give one kind of share cannot between them give up both secrets.
@@ -102,20 +102,20 @@ export class Participant {
   /**
    * A copy of `words`, with the device's own mask and one for each neighbour that has shared.
    * @param {Uint8Array} context
-   * @param {Brief} brief
+   * @param {Neighbours} neighbours
    * @param {import("./masks.js").Words} words
    * @returns {import("./masks.js").Words}
    */
-  mask(context, brief, words) {
+  mask(context, neighbours, words) {
     this.#begin("mask");
-    this.#check(context, brief, brief.senders, [...this.#holders.keys()]);
-    if (brief.sealed.length !== SEALED_BYTES * brief.senders.length) {
+    this.#check(context, neighbours, neighbours.senders, [...this.#holders.keys()]);
+    if (neighbours.sealed.length !== SEALED_BYTES * neighbours.senders.length) {
       throw new SumError("it has not one parcel of shares from each sender");
     }
     const masked = words.slice();
     addMask(masked, this.#seed);
-    pieces(brief.sealed, SEALED_BYTES).forEach((parcel, at) => {
-      const place = brief.senders[at], { keys, agreed } = this.#holders[place];
+    pieces(neighbours.sealed, SEALED_BYTES).forEach((parcel, at) => {
+      const place = neighbours.senders[at], { keys, agreed } = this.#holders[place];
       this.#held.set(place, unseal(agreed, concatBytes(context, keys, this.#public), parcel));
       if (place !== this.#place) this.#masking.addPairMask(masked, keys.subarray(KEY_BYTES));
     });
@@ -126,14 +126,14 @@ export class Participant {
   /**
    * For each sender one share: of its seed if it is present, and else of its masking key.
    * @param {Uint8Array} context
-   * @param {Brief} brief
+   * @param {Neighbours} neighbours
    * @returns {Uint8Array}
    */
-  unmask(context, brief) {
+  unmask(context, neighbours) {
     this.#begin("unmask");
-    this.#check(context, brief, brief.present, [...this.#held.keys()]);
+    this.#check(context, neighbours, neighbours.present, [...this.#held.keys()]);
     const shares = [...this.#held].map(([place, both]) =>
-      brief.present.includes(place) ? both.subarray(0, KEY_BYTES) : both.subarray(KEY_BYTES),
+      neighbours.present.includes(place) ? both.subarray(0, KEY_BYTES) : both.subarray(KEY_BYTES),
     );
     return concatBytes(...shares);
   }
@@ -155,17 +155,17 @@ export class Participant {
 
   /**
    * @param {Uint8Array} context
-   * @param {Brief} brief
+   * @param {Neighbours} neighbours
    * @param {number[]} places
    * @param {number[]} allowed
    */
-  #check(context, brief, places, allowed) {
+  #check(context, neighbours, places, allowed) {
     if (bytesToHex(context) !== this.#context) throw new SumError("its terms have changed since the shares were sealed");
     if (!Array.isArray(places) || allowed.filter((place) => places.includes(place)).length !== places.length) {
       throw new SumError("it names a holder twice, or one that is not there");
     }
     if (!places.includes(this.#place)) throw new SumError("it counts the device itself as gone");
-    if (!(places.length >= this.#leastHolders && brief.devices >= this.#least)) {
+    if (!(places.length >= this.#leastHolders && neighbours.devices >= this.#least)) {
       throw new SumError("too few devices are left in it");
     }
   }

@@ -26,7 +26,7 @@ def mock(rig):
 
 def train_once(rig, mock, **task):
     """One run of the agent, which gets a task and then hears that the run rests."""
-    mock.orders = mock.orders | mock.with_task(kind="train", **task) | {"resting": RESTS}
+    mock.reply = mock.reply | mock.with_task(kind="train", **task) | {"resting": RESTS}
     agent = rig.agent(mock.device)
     until(lambda: not agent.is_alive(), 120)
 
@@ -58,7 +58,7 @@ def test_a_change_during_training_stays_news(rig, mock, monkeypatch):
         return train(*arguments)
 
     monkeypatch.setattr(WorkerProcess, "train", interrupted)
-    mock.orders = mock.honest | mock.with_task(kind="train") | {"resting": RESTS}
+    mock.reply = mock.honest | mock.with_task(kind="train") | {"resting": RESTS}
     agent = rig.agent(mock.device)
     until(lambda: mock.uploads, 120)
     mock.check_ins.clear()
@@ -67,17 +67,17 @@ def test_a_change_during_training_stays_news(rig, mock, monkeypatch):
 
 
 def test_a_resting_device_has_no_worker_and_tells_of_news_at_once(rig, mock, processes):
-    mock.orders = mock.honest | mock.with_task(kind="train")
+    mock.reply = mock.honest | mock.with_task(kind="train")
     agent = psutil.Process(processes.agent(rig.root / "home").pid)
     until(lambda: mock.uploads, 120)
     assert agent.children()
-    mock.orders = mock.honest | {"resting": RESTS, "wait_s": 3600}
+    mock.reply = mock.honest | {"resting": RESTS, "wait_s": 3600}
     until(lambda: mock.device.status().state == "resting")
     assert mock.device.status().reason == RESTS and not agent.children()
     mock.check_ins.clear()
     time.sleep(1.5)
     assert not mock.check_ins
-    mock.orders = mock.honest
+    mock.reply = mock.honest
     mock.device.feedback("Something new", "funny")
     until(lambda: len(mock.check_ins) > 1, 10)
     assert mock.check_ins[0]["news"] and mock.check_ins[0]["resting"] and "resting" not in mock.check_ins[1]
@@ -86,14 +86,14 @@ def test_a_resting_device_has_no_worker_and_tells_of_news_at_once(rig, mock, pro
 
 def test_until_done_does_not_wait_on_a_resting_run_with_nothing_to_teach_it(rig, mock):
     mock.device.forget()
-    mock.orders = mock.honest | {"resting": RESTS}
+    mock.reply = mock.honest | {"resting": RESTS}
     agent = rig.agent(mock.device)
     until(lambda: not agent.is_alive())
 
 
 def serve(mock, *labels):
     head = Head.blank(labels, mock.head.feature_id, mock.head.width)
-    mock.orders = mock.honest = mock.honest | {"head": mock.blob(head.data)} | mock.with_labels(labels)
+    mock.reply = mock.honest = mock.honest | {"head": mock.blob(head.data)} | mock.with_labels(labels)
     return head
 
 
@@ -105,7 +105,7 @@ def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, label
     train_once(rig, mock)
     examples, before = device.examples(), device.predict("A new text")
     serve(mock, *labels)
-    mock.orders = mock.orders | {"resting": RESTS}
+    mock.reply = mock.reply | {"resting": RESTS}
     device.run(until_done=True)
     assert device.labels == labels and not device.status().news
     assert [(e.text, e.label) for e in device.examples()] == [(e.text, names[e.label]) for e in examples]
@@ -127,13 +127,13 @@ def test_examples_are_news_when_their_label_leaves_the_run_and_when_it_returns(r
     train_once(rig, mock)
     device.feedback("Strange", "odd")
     train_once(rig, mock)
-    for orders, unused in ((two, 1), (mock.honest, 0)):
+    for reply, unused in ((two, 1), (mock.honest, 0)):
         assert not device.status().news
-        mock.orders = orders | {"done": True}
+        mock.reply = reply | {"done": True}
         device.run(until_done=True)
         status = device.status()
         assert (status.news, status.examples, status.other_labels) == (True, 41, unused)
-        mock.honest = mock.orders = orders
+        mock.honest = mock.reply = reply
         train_once(rig, mock)
     assert device.predict("Strange").label == "odd"
 
@@ -145,7 +145,7 @@ def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
     store.examples.add([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
     store.examples.add([("Rated", "dull"), ("Rated", "witty")], labels=())
     serve(mock, "dull", "witty")
-    mock.orders = mock.orders | {"done": True}
+    mock.reply = mock.reply | {"done": True}
     device.run(until_done=True)
     assert sorted((e.text, e.label, e.by_feedback) for e in device.examples()) == [
         ("Apart", "spam", False),
@@ -161,7 +161,7 @@ def test_a_label_that_is_swapped_while_an_example_is_on_its_way_keeps_its_meanin
     def swapping_midway():
         yield "On its way", "funny"
         serve(mock, "funny", "not_funny")
-        mock.orders = mock.orders | {"done": True}
+        mock.reply = mock.reply | {"done": True}
         device.run(until_done=True)
 
     device.add(swapping_midway())

@@ -1,18 +1,18 @@
-"""What a browser takes for orders."""
+"""What a browser takes for the reply to a check-in."""
 
 import msgspec
 import pytest
 
-from edgewit.protocol.messages import Orders, Sum, Task, Terms
+from edgewit.protocol.messages import CheckInReply, PrivacyTerms, Sum, Task
 from edgewit.protocol.settings import Settings
 
 TASK = Task(
     "a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(automatic="none"), sum=Sum(1, "train", 3, 3)
 )
-ORDERS = Orders("c" * 64, "d" * 64, "e" * 64, task=TASK, secure=Terms("b" * 32, 2.0, 1e-6))
+REPLY = CheckInReply("c" * 64, "d" * 64, "e" * 64, task=TASK, secure=PrivacyTerms("b" * 32, 2.0, 1e-6))
 ACCEPTS = """async ({ load, text }) => {
-  const { checkedOrders, decodeMessage } = await load("protocol/messages.js");
-  try { return Boolean(checkedOrders(decodeMessage(text), ["train"])); }
+  const { checkedReply, decodeMessage } = await load("protocol/messages.js");
+  try { return Boolean(checkedReply(decodeMessage(text), ["train"])); }
   catch (error) { return error.message; }
 }"""
 
@@ -29,8 +29,8 @@ ACCEPTS = """async ({ load, text }) => {
     ],
 )
 def test_it_refuses_what_the_python_agent_does(js, sound, spoilt):
-    text = msgspec.json.encode(ORDERS).decode()
+    text = msgspec.json.encode(REPLY).decode()
     with pytest.raises(msgspec.ValidationError):
-        msgspec.json.decode(text.replace(sound, spoilt), type=Orders)
+        msgspec.json.decode(text.replace(sound, spoilt), type=CheckInReply)
     assert js(ACCEPTS, text=text) is True
     assert "not a valid one" in js(ACCEPTS, text=text.replace(sound, spoilt))

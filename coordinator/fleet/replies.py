@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ...federation.resting import what_wakes
 from ...federation.run import Run
 from ...federation.strategies import settings_for_device, why_unable
-from ...protocol.messages import MAX_WAIT_S, CheckIn, Orders, Task, as_line, is_owed
+from ...protocol.messages import MAX_WAIT_S, CheckIn, CheckInReply, Task, as_line, is_owed
 from ..store import Store
 from .requests import Arrival
 
@@ -16,11 +16,11 @@ _FLEET_CHECK_INS_PER_S = 160
 _LONGEST_PAUSE_S, _PAUSE_A_REST = 60.0, 0.1
 
 
-def orders_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> Orders:
+def reply_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> CheckInReply:
     device, message = arrival.device, arrival.message
     unable = why_left_out(run, message)
     task = _task_for(store, run, device, message, unable) if may_have_task else None
-    return Orders(
+    return CheckInReply(
         bundle=run.bundle,
         head=run.served,
         label_list=run.label_list.sha256,
@@ -48,19 +48,19 @@ def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str
     kind = kinds[1] if len(kinds) > 1 and kinds[0] == store.tasks.last_answered(device) else kinds[0]
     task = run.task(pending[kind].id, parts[kind])
     settings = settings_for_device(task.settings, message.strategies)
-    return replace(task, settings=settings, brief=pending[kind].brief)
+    return replace(task, settings=settings, neighbours=pending[kind].neighbours)
 
 
-def is_news(orders: Orders, message: CheckIn) -> bool:
-    if bool(orders.resting) != message.resting:
+def is_news(reply: CheckInReply, message: CheckIn) -> bool:
+    if bool(reply.resting) != message.resting:
         return True
-    return (orders.bundle, orders.head, orders.done) != (message.bundle, message.head, message.done)
+    return (reply.bundle, reply.head, reply.done) != (message.bundle, message.head, message.done)
 
 
-def has_only_an_old_head(orders: Orders, message: CheckIn) -> bool:
+def has_only_an_old_head(reply: CheckInReply, message: CheckIn) -> bool:
     """Whether a new head is all the news, for a device that can go on predicting with its own."""
-    is_behind = message.head not in (None, orders.head) and not orders.task
-    return is_behind and not is_news(replace(orders, head=message.head), message)
+    is_behind = message.head not in (None, reply.head) and not reply.task
+    return is_behind and not is_news(replace(reply, head=message.head), message)
 
 
 def why_left_out(run: Run, message: CheckIn) -> str:
