@@ -218,7 +218,8 @@ class Client:
         """The body, or as much of it as shows that it is too long for a message."""
         data = b""
         for block in self._blocks(response):
-            if len(data := data + block) > MAX_MESSAGE_BYTES:
+            data += block
+            if len(data) > MAX_MESSAGE_BYTES:
                 break
         return data
 

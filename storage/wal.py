@@ -18,9 +18,9 @@ LOG_BYTES = 4 * 2**20
 """A longer log is due for a checkpoint. SQLite cuts the file back to this size when the log restarts."""
 
 _NETWORK_FILE_SYSTEMS = {
-    *("9p", "afpfs", "afs", "beegfs", "ceph", "cifs", "davfs", "gcsfuse", "glusterfs", "lustre"),
-    *("nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "vboxsf", "vmhgfs-fuse", "webdav"),
-}
+    "9p", "afpfs", "afs", "beegfs", "ceph", "cifs", "davfs", "gcsfuse", "glusterfs", "lustre",
+    "nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "vboxsf", "vmhgfs-fuse", "webdav",
+}  # fmt: skip
 
 
 def checkpoint(connection: sqlite3.Connection, path: Path) -> None:

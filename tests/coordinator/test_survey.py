@@ -13,17 +13,10 @@ from edgewit.protocol.settings import AUTOMATIC
 from edgewit.protocol.tensors import pack, unpack
 from edgewit.simulation import from_examples
 from tests.browser import browsing
-from tests.rig import Puppet, edgewit, until
+from tests.rig import edgewit, until
 from tests.simulation.test_simulate import PEOPLE, SAID, steps_of
 
 SELF_SETTING = {"automatic": " ".join(AUTOMATIC)}
-
-
-def ready(rig, *names):
-    puppets = [Puppet(rig, name) for name in names]
-    for puppet in puppets:
-        puppet.check_in()
-    return puppets
 
 
 def means_of(rig, value=1.0, shares=(0.5, 0.5)):
@@ -69,7 +62,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     features = Encoder(rig.bundle).encode([known, strange])
     apart = features[0] - features[1] * (features[0] @ features[1]) / (features[1] @ features[1])
     means = LabelMeans(np.array([apart, -apart]), np.array([0.9, 0.1]), float(np.mean(features[0] ** 2)))
-    for puppet in ready(rig.start(**SELF_SETTING), "a", "b"):
+    for puppet in rig.start(**SELF_SETTING).puppets("a", "b"):
         answer(puppet, means)
     device = rig.device()
     assert [device.predict(text).unsure for text in (known, strange)] == [False, True]
@@ -87,7 +80,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     ],
 )
 def test_a_bad_answer_is_refused_and_one_devices_means_are_never_published(rig, spoil, cause):
-    good, bad = ready(rig.start(**SELF_SETTING), "good", "bad")
+    good, bad = rig.start(**SELF_SETTING).puppets("good", "bad")
     first = rig.run().head
     answer(good, means_of(rig))
     receipt = bad.client.upload(bad.task().id, 100, pack(unpack(means_of(rig).data) | spoil))
@@ -98,9 +91,9 @@ def test_a_bad_answer_is_refused_and_one_devices_means_are_never_published(rig, 
 
 @pytest.mark.both_databases
 def test_a_fleet_that_has_doubled_is_surveyed_again_and_keeps_its_head(rig):
-    [first] = ready(rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0), "first")
+    [first] = rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0).puppets("first")
     answer(first, means_of(rig))
-    before, [second] = rig.run().label_means, ready(rig, "second")
+    before, [second] = rig.run().label_means, rig.puppets("second")
     first.train()
     head = rig.run().head
     answer(first, means_of(rig)), answer(second, means_of(rig, 0.5))
