@@ -4,7 +4,7 @@ import asyncio
 from math import inf
 
 import msgspec
-from httptools import HttpParserError, HttpParserUpgrade
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from ..protocol.messages import Problem
@@ -32,6 +32,7 @@ _CUT_SHORT = 408, "The body did not arrive whole. Send it again."
 class Connection(HttpToolsProtocol):
     """It has one deadline at a time, for whatever it awaits from the client. uvicorn times the pauses."""
 
+    parser: HttpRequestParser
     _framing_bytes = 0  # read since the headers ended, or since the last piece of a body
     _headers_due_at = inf
     _body_due_at: float | None = None  # set while a body is awaited
