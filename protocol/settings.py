@@ -247,7 +247,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
 
     def __reduce__(self) -> tuple:
         """A copy for another process has just these values, with nothing filled in again."""
-        return msgspec.convert, (msgspec.structs.asdict(self), Settings)
+        return exactly, (msgspec.structs.asdict(self),)
 
     def _check_buffered(self) -> None:
         if self.secure_aggregation:
@@ -327,9 +327,14 @@ def make_settings(values: Mapping[str, object], defaults: Defaults | None = None
     filled = (defaults or new_run_defaults()).beside(checked) | checked
     filled["automatic"] = _left_to_the_run(filled.get("automatic", ""), checked)
     try:
-        return msgspec.convert(filled, Settings)
-    except msgspec.ValidationError as error:
+        return exactly(filled)
+    except ValueError as error:
         raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def exactly(values: Mapping[str, object]) -> Settings:
+    """With nothing converted, since a folder's identity hashes a default of 0 otherwise than one of 0.0."""
+    return msgspec.StructMeta.__call__(Settings, **values)
 
 
 def _left_to_the_run(listed: str, given: Mapping[str, object]) -> str:

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from ...models.bundle import Bundle
 from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
-from ...protocol.settings import Settings, values_of
+from ...protocol.settings import Settings, exactly, values_of
 from ...storage.folders import sole_use
 from ..data import Data
 from ..engines import EngineName, open_engine
@@ -112,7 +112,7 @@ def _run(shared: tuple[Data, Bundle, np.ndarray], job: SweepJob) -> Result:
 def _identity(data: Data, bundle: Bundle, defaults: Defaults) -> str:
     """A hash of what all of a folder's runs have in common: the features, and the examples on both sides."""
     digest = hashlib.sha256(
-        run_identity(data, bundle, msgspec.convert(defaults.plain, Settings), Layout(), defaults).encode()
+        run_identity(data, bundle, exactly(defaults.plain), Layout(), defaults).encode()
     )
     digest.update(msgspec.json.encode([data.split, list(data.grades)]))
     for array in (data.scored.rows, data.scored.labels, data.scored.users):

@@ -96,7 +96,7 @@ def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_i
     assert not any(secret.encode() in sent for secret in ("a delta for", "a" * 32, first.nonce, first.token))
     assert device.status().uploads_to == {rig.url: 1, relay.url: 2}
     recipients = [each.recipient for each in device._store.sent.latest() if each.request.startswith("PUT")]
-    assert recipients == [relay.url, relay.url, rig.url]
+    assert recipients == [relay.url] * 4 + [rig.url] * 2  # each round has a delta and a validation
     assert join(rig, rig.root / "device").status().name == "device" and len(rows(rig)) == 1
 
 

@@ -1,6 +1,7 @@
 """A run whose URL names a primary server and its standby, and a leader that cannot write."""
 
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import urllib3
@@ -32,6 +33,17 @@ def retried(action):
     return until(attempt)
 
 
+def train(puppets):
+    """All keep checking in, as agents do, since an outage may outlast the time that they count as there."""
+
+    def tasks():
+        found = [puppet.check_in().task for puppet in puppets]
+        return all(found) and found
+
+    for puppet, task in zip(puppets, retried(tasks), strict=True):
+        retried(partial(puppet.train, task=task))
+
+
 def health(rig):
     return urllib3.request("GET", f"{rig.url}/healthz", retries=False).status
 
@@ -53,14 +65,12 @@ def test_a_run_waits_out_a_restart_of_the_primary_and_follows_a_promotion(tmp_pa
 
         primary.start()
         until(lambda: health(rig) == 200)
-        for puppet in puppets:
-            retried(puppet.train)
+        train(puppets)
         until(lambda: replica.value("SELECT count(*) FROM rounds") == 1)
 
         primary.kill()
         standby.administer("SELECT pg_promote()")
-        for puppet in puppets:
-            retried(puppet.train)
+        train(puppets)
         retried(lambda: rig.run().done)
         assert [each.accepted for each in rig.store.rounds()] == [2, 2] and health(rig) == 200
 

@@ -45,11 +45,15 @@ def change(store, rng):
     )
     energy = rng.choice((None, Energy(rng.random(), "rapl", "package", rng.random() < 0.5)))
     cost = Cost(0, rng.randint(1, 4), 0, 0, 0, 0, rng.choice((None, rng.random())), energy)
+
+    def upload(receipt, examples):
+        devices.note_presence(device, presence)
+        devices.note_update(device, receipt, examples)
+
     changes = {
         lambda: devices.note_check_ins([(device, message, rng.choice(("",) * 5 + ("No.",)), presence)]): 20,
-        lambda: devices.note_update(device, Receipt("accepted"), 5): 4,
-        lambda: devices.note_presence(device, presence): 4,
-        lambda: devices.note_update(device, Receipt("refused"), None): 2,
+        lambda: upload(Receipt("accepted"), 5): 4,
+        lambda: upload(Receipt("refused"), None): 2,
         lambda: devices.note_training(device, NOW - 5, rng.choice((1, 9))): 2,
         lambda: devices.save_report(device, "cost", cost): 6,
         lambda: devices.save_report(device, "metrics", rng.choice((None, metrics()))): 2,
