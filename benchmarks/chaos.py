@@ -155,7 +155,7 @@ def run_with_faults(
                     device.add(examples)
             agents = {name: processes.agent(root / name) for name in fleet}
             tap, killed = Wiretap(relay.traffic), Counter[str]()
-            a_turn = len(fleet) * (4 if secure else 2)  # uploads in a sum, or in a round with its validation
+            a_turn = len(fleet) * (3 if secure else 2)  # uploads in a sum, or in a round with its validation
 
             def await_uploads(count: int) -> None:
                 wanted, give_up_at = tap.uploads() + count, time.monotonic() + _STALL_S
@@ -291,7 +291,7 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
     counted = waiting | {task for task, number, *_ in accepted if number <= run.round}
     if run.settings.secure_aggregation:
         unused |= {task for task, number, *_ in accepted if number > run.round}
-        unused |= tap.acknowledged - issued  # the tasks for keys and shares are deleted with their phase
+        unused |= tap.acknowledged - issued  # the committee's tasks are deleted with their phase
         counted, waiting = counted - unused, set()
     distinct = sum(map(len, cohorts)) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)

@@ -4,6 +4,7 @@ A step is taken inside a transaction, so a crash leaves the run before it or aft
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..federation.absence import StandIn, most_kept
@@ -154,7 +155,14 @@ class StoreLedger:
         return self.store.tasks.answers(phase)
 
     def transcript(self) -> bytes:
-        return self.store.sums.transcript()
+        return self.store.sums.transcript() or b""
+
+    def keys(self, first: Sequence[str], most: int) -> dict[str, bytes]:
+        names = dict.fromkeys([*first[:most], *self.store.roster.last_heard(self.now, 2 * most)])
+        return dict(list(self.store.sums.keys(list(names)).items())[:most])
+
+    def floors(self) -> dict[str, int]:
+        return self.store.sums.floors()
 
     def noisy_sums(self) -> dict[str, int]:
         return self.store.roster.charges()

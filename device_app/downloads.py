@@ -18,21 +18,21 @@ _DAMAGED = "A download arrived damaged: it does not match its hash."
 
 
 def fetch_head(client: Client, digest: str, manifest: Manifest) -> Head:
-    head = Head.parse(_fetch_small(client, digest, MAX_HEAD_BYTES))
+    head = Head.parse(fetch_blob(client, digest, MAX_HEAD_BYTES))
     if (head.feature_id, head.width) != (manifest.feature_id, manifest.width) or head.sha256 != digest:
         raise EdgewitError("The coordinator's head does not fit its bundle. Tell its operator.")
     return head
 
 
 def fetch_label_list(client: Client, digest: str, head: Head) -> LabelList:
-    labels = decode(_fetch_small(client, digest, MAX_HEAD_BYTES), LabelList)
+    labels = decode(fetch_blob(client, digest, MAX_HEAD_BYTES), LabelList)
     if labels.names != head.labels or len({label.id for label in labels.labels}) < len(head.labels):
         raise EdgewitError("The coordinator's list of labels does not fit its head. Tell its operator.")
     return labels
 
 
 def fetch_label_means(client: Client, digest: str | None, head: Head) -> LabelMeans | None:
-    data = digest and _fetch_small(client, digest, MAX_HEAD_BYTES)
+    data = digest and fetch_blob(client, digest, MAX_HEAD_BYTES)
     try:
         return LabelMeans.parse(data, head) if data else None
     except EdgewitError as error:
@@ -48,7 +48,7 @@ def fetch_bundle(client: Client, digest: str, folder: Path) -> Manifest:
     except EdgewitError:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
-    data = _fetch_small(client, digest, MAX_MANIFEST_BYTES)
+    data = fetch_blob(client, digest, MAX_MANIFEST_BYTES)
     manifest = parse_manifest(data)
     for name, info in manifest.files.items():
         _fetch_file(client, info, folder / name)
@@ -74,7 +74,7 @@ def _refuse_external_data(graph: Path) -> None:
             )
 
 
-def _fetch_small(client: Client, digest: str, cap: int) -> bytes:
+def fetch_blob(client: Client, digest: str, cap: int) -> bytes:
     data = b"".join(client.download(digest, cap))
     if sha256(data) != digest:
         raise Unreachable(_DAMAGED)

@@ -6,10 +6,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ..federation.secure.budget import epsilon_of, rho_of
+from ..federation.secure.keyring import Keyring
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, PrivacyTerms, Task, is_owed
+from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, CheckInReply, PrivacyTerms, Task, is_owed
 from .store import Store
-from .store.facts import Guard, Insistence
+from .store.facts import Guard, Insistence, Keys
 
 _MOST_DELTA = 1e-5
 """An owner's epsilon would mean little at whatever delta a coordinator chose."""
@@ -91,7 +92,7 @@ def why_refused(guard: Guard, task: Task) -> str:
 
 def why_too_few(guard: Guard, task: Task) -> str:
     """Why the device stays out of this one sum, or nothing. The next may be larger."""
-    if task.sum is None or task.sum.cohort >= guard.floor:
+    if task.sum is None or is_owed(task.kind) or task.sum.least >= guard.floor:
         return ""
     return f"It takes part in no sum of fewer than {guard.floor} devices, which is its floor."
 
@@ -112,6 +113,27 @@ def charge(store: Store, noise: float) -> None:
     with store.transaction():
         guard, rho = store.fact(Guard), rho_of(noise)
         store.save(guard, rho=guard.rho | {guard.run: guard.rho.get(guard.run, 0) + rho}, last_rho=rho)
+
+
+def public_keys(store: Store) -> bytes:
+    """They are made on first use, and the store forgets them when the device leaves its run."""
+    keyring = store.fact(Keys).keyring
+    if not keyring.public:
+        keyring = Keyring.new()
+        store.save(Keys(keyring))
+    return keyring.public
+
+
+def renew_keys(store: Store, reply: CheckInReply) -> None:
+    """A key that has served gives way when the run rests or ends, and is erased when the next one does."""
+    told = reply.task and reply.task.sum
+    if not (told or reply.done or reply.resting):
+        return
+    keys = store.fact(Keys)
+    if told and not keys.used and keys.keyring.public in told.committee:
+        store.save(keys, used=True)
+    elif not told and keys.used:
+        store.save(Keys(keys.keyring.rotated()))
 
 
 def protection_of(store: Store) -> Protection | None:

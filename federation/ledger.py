@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from ..protocol.messages import Neighbours
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
 from .absence import StandIn
@@ -99,14 +98,13 @@ class Checkpoint:
 
 
 class Invitation(NamedTuple):
-    """Each of `devices` gets a task in the phase, with its entry of `neighbours` if there is one.
+    """Each of `devices` gets a task in the phase.
 
     If the phase begins `afresh`, the tasks of any earlier try at it no longer count.
     """
 
     phase: Phase
     devices: Sequence[str]
-    neighbours: Mapping[str, Neighbours] = {}
     afresh: bool = False
 
 
@@ -226,6 +224,14 @@ class Ledger(Protocol):
         ...
 
     def transcript(self) -> bytes: ...
+
+    def keys(self, first: Sequence[str], most: int) -> Mapping[str, bytes]:
+        """The public keys of up to `most` members: those named `first`, and then the last heard."""
+        ...
+
+    def floors(self) -> Mapping[str, int]:
+        """Those of the members whose floor is above the least."""
+        ...
 
     def noisy_sums(self) -> Mapping[str, int]:
         """How many each device has been charged for, if any."""

@@ -1,7 +1,7 @@
 """A ledger in memory, for a fleet whose devices are all ready unless it is told otherwise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -28,6 +28,7 @@ class MemoryLedger:
         self.news: set[str] = set()
         self.charges = Counter[str]()
         self.heard: set[str] = set()
+        self.public_keys: Callable[[str], bytes] | None = None
         self.last_turns: dict[str, int] = {}
         self._devices = self._enrolled = Candidates.of(devices)
         self._transcript = b""
@@ -42,7 +43,9 @@ class MemoryLedger:
             carried = [self._tasks[kind][name] for name in ended.carried]
             self._tasks[kind] = {turn.device: turn._replace(staleness=turn.staleness + 1) for turn in carried}
             self._answers[kind] = []
-        for phase, names, *_ in step.asked:
+        for phase, names, afresh in step.asked:
+            if afresh and phase.kind == "train":
+                self.last_turns = {name: last for name, last in self.last_turns.items() if last < phase.round}
             self._tasks[phase.kind] |= {name: Turn(name, "pending", now) for name in names}
         self.charges.update(step.charged)
         if step.record:
@@ -140,6 +143,13 @@ class MemoryLedger:
 
     def transcript(self) -> bytes:
         return self._transcript
+
+    def keys(self, first: Sequence[str], most: int) -> dict[str, bytes]:
+        names = dict.fromkeys([*first[:most], *self._devices.names[:most], *self._enrolled.names[:most]])
+        return {name: self.public_keys(name) for name in list(names)[:most]} if self.public_keys else {}
+
+    def floors(self) -> dict[str, int]:
+        return {}
 
     def noisy_sums(self) -> Counter[str]:
         return self.charges

@@ -11,14 +11,21 @@ from .run import Run
 
 def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
     """What is due now, or None while the run has to wait."""
+    step = _due(run, ledger, now)
+    return step and run.aggregation.asking(step, ledger)
+
+
+def _due(run: Run, ledger: Ledger, now: float) -> Step | None:
     if run.paused or run.done:
         return None
     if run.resting:
         return resting.wake_if_due(run, ledger, now)
-    if run.phase:
-        return run.phase.schedule.advance(Batch.of(run, ledger, now))
-    if run.aggregation.is_pausing(run, now):
-        return None
+    if phase := run.phase:
+        batch = Batch.of(run, ledger, now)
+        step = phase.aggregation.advance(batch)
+        return step if step or phase.kind in phase.aggregation.stages else phase.schedule.advance(batch)
     if resting.is_due(run) and not run.aggregation_state.owes_validation:
         return resting.rest(run, ledger, now)
+    if run.aggregation.why_pausing(run, ledger, now):
+        return None
     return run.schedule.open_round(run, ledger, now)

@@ -192,6 +192,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             rival=self.rival if phase.purpose == "evaluate" else None,
             resets=self.resets,
             sum=phase.sum,
+            label_list=self.label_list.sha256 if phase.sum else None,
+            label_means=self.label_means if phase.sum else None,
         )
 
 

@@ -25,6 +25,9 @@ HEARTBEAT_S = 15.0
 LEAST_FLOOR, MOST_FLOOR = 3, 64
 """A device's floor is the fewest devices that it will be summed with, itself included. Two hide nothing."""
 
+COMMITTEE_SIZES = (3, 5)
+"""So many devices hold the keys to a sum. Any two of three can open it, or any three of five."""
+
 _PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]"
 _END = r"(?![\s\S])"  # `$` would let a final line break through
 
@@ -42,7 +45,10 @@ Devices = Annotated[int, Meta(ge=0, le=10**9)]
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
 Sharing = Literal["original", "copy"]
 TaskKind = Annotated[str, Meta(pattern=rf"^[a-z_]{{1,32}}{_END}")]
-"""That of a query, such as "survey", "train" or "evaluate", or of a sum's "keys", "shares" or "unmask"."""
+"""That of a query, such as "survey", "train" or "evaluate", or of a sum's "sign" or "unmask"."""
+
+PublicKeys = Annotated[bytes, Meta(min_length=64, max_length=64)]
+"""A device's Ed25519 key, which it signs with, and then its X25519 key, which seeds are sealed to."""
 
 
 class _Sent(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -135,6 +141,7 @@ class CheckIn(_Sent, frozen=True):
     `strategies` are those that the device's owner has installed, beside the built-in ones.
     `news` says that it has not trained since it joined or its examples changed. `resting`, like `done`, is
     what it last heard. `agent` is drawn when the agent starts, and `moved` marks a home that is a copy.
+    `keys` and `floor` are for sums.
     """
 
     state: DeviceState
@@ -150,6 +157,8 @@ class CheckIn(_Sent, frozen=True):
     resting: bool = False
     agent: Id | None = None
     moved: bool = False
+    keys: PublicKeys | None = None
+    floor: Annotated[int, Meta(ge=LEAST_FLOOR, le=MOST_FLOOR)] = LEAST_FLOOR
 
 
 class Heartbeat(_Sent, frozen=True):
@@ -176,36 +185,34 @@ class Bench(_Sent, frozen=True):
 
 
 class Sum(_Received, frozen=True):
-    """One secure aggregation, over `cohort` devices, which is opened only if `least` of them send an input.
+    """A masked sum over `cohort` devices, which is opened only if `least` of them send an input.
 
-    The two are fixed once the keys are in. `number` counts the run's sums.
+    `number` counts the run's sums. `terms` is a hash of all that shapes an input, and `shape` is an input's.
+    Once the inputs are in, `inputs` is the hash of their list. Then come the `signatures` that the members of
+    the `committee` have put to that list, in their order, with an empty one for each who has not.
     """
 
     number: Count
     purpose: TaskKind
     cohort: Devices
     least: Devices
+    terms: Annotated[str, Meta(max_length=64)] = ""
+    shape: tuple[Annotated[int, Meta(ge=1, le=2)], Devices] = (1, 0)
+    committee: Annotated[tuple[PublicKeys, ...], Meta(max_length=max(COMMITTEE_SIZES))] = ()
+    inputs: Sha256 | None = None
+    signatures: Annotated[tuple[bytes, ...], Meta(max_length=max(COMMITTEE_SIZES))] = ()
 
-
-class Neighbours(_Received, frozen=True):
-    """What one device is told of its holders, who are its neighbours in a sum and itself.
-
-    First it gets their public `keys`. Then it gets the shares that were `sealed` for it, by the holders at
-    the places `senders`. Last it gets the places of those who are `present` in the sum. `devices` of the
-    whole cohort are still there.
-    """
-
-    devices: Devices
-    keys: bytes = b""
-    senders: tuple[Count, ...] = ()
-    sealed: bytes = b""
-    present: tuple[Count, ...] = ()
+    @property
+    def room(self) -> int:
+        """The most inputs that it can hold. Small cohorts all have the same, and so share one scale."""
+        return max(self.cohort, 64)
 
 
 class Task(_Received, frozen=True):
     """Work on the head `head`. The codec is among the settings. With a `sum`, the answer is masked.
 
     `resets` counts the times that the run's strategy has started afresh, which a device's half does too.
+    `label_list` and `label_means` are those of the reply that the task comes in.
     """
 
     id: Id
@@ -218,7 +225,8 @@ class Task(_Received, frozen=True):
     rival: Sha256 | None = None
     resets: Count = 0
     sum: Sum | None = None
-    neighbours: Neighbours | None = None
+    label_list: Sha256 | None = None
+    label_means: Sha256 | None = None
 
 
 class PrivacyTerms(_Received, frozen=True):
@@ -252,8 +260,11 @@ class CheckInReply(_Received, frozen=True):
     secure: PrivacyTerms | None = None
 
     def __post_init__(self) -> None:
-        if self.task and self.task.bundle != self.bundle:
+        task = self.task
+        if task and task.bundle != self.bundle:
             raise ValueError("its task is for another bundle")
+        if task and task.sum and (task.label_list, task.label_means) != (self.label_list, self.label_means):
+            raise ValueError("its sum is for other labels or label means")
 
 
 class Receipt(_Received, frozen=True):
@@ -280,7 +291,7 @@ _Message = TypeVar("_Message")
 
 def is_owed(kind: TaskKind) -> bool:
     """Whether a device answers such a task in any state. It costs little, and the others' work needs it."""
-    return kind == "unmask"
+    return kind in ("sign", "unmask")
 
 
 def decode(data: bytes, kind: type[_Message]) -> _Message:

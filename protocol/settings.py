@@ -250,11 +250,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
         return exactly, (msgspec.structs.asdict(self),)
 
     def _check_buffered(self) -> None:
-        if self.secure_aggregation:
-            raise ValueError(
-                "secure_aggregation needs a sum's devices online together, to agree on masks and to take "
-                "them off, and schedule=buffered never waits for that; set schedule=synchronous"
-            )
         if self.dp_noise:
             raise ValueError(
                 "differential privacy rests on drawing each cohort at random, and with schedule=buffered "

@@ -1,7 +1,7 @@
 """A whole fleet in one process. It answers the tasks that `federation.rounds` hands out, as agents would."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from ..federation.aggregation.sender import Sender
+from ..federation.aggregation.sender import answers_to
 from ..federation.aggregation.state import AggregationState
 from ..federation.answers import Answer, Update
 from ..federation.history import Round
@@ -22,6 +22,7 @@ from ..federation.queries.training import Learner, train_locally
 from ..federation.queries.validation import metrics_of
 from ..federation.rounds import next_step
 from ..federation.run import Run, with_settings
+from ..federation.secure.keyring import Keyring
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
@@ -103,7 +104,10 @@ class SimulatedFleet:
         self.aggregation_state, self.charges = AggregationState(), Counter[str]()
         self.surveyed = Counter[str]()
         """How many of each device's examples have gone into a sum of label means."""
-        self._cryptography, self._sender, self._log = cryptography, Sender(), _Log()
+        self.surveying: dict[str, int] = {}
+        """The same, once the open sum has been used."""
+        self.keyrings = defaultdict[str, Keyring](Keyring.new)
+        self._cryptography, self._log = cryptography, _Log()
         self.replace_examples(devices)
 
     def replace_examples(self, devices: Sequence[Shard]) -> None:
@@ -119,7 +123,7 @@ class SimulatedFleet:
 
     def play(self, ledger: MemoryLedger, clock: Callable[[], float]) -> Iterator[RoundResult]:
         """Take steps and answer their tasks, until the run has to wait."""
-        shortcut = None
+        shortcut, ledger.public_keys = None, self.public_keys
         while step := shortcut or next_step(ledger.run, ledger, clock()):
             shortcut = None
             if result := self.apply(step, ledger):
@@ -134,6 +138,10 @@ class SimulatedFleet:
         """Take a step, and follow what the run has chosen, as devices do. Returns any round that it ends."""
         ledger.apply(step, now)
         run, log = ledger.run, self._log
+        if step.ended and not run.phase:
+            for name, count in self.surveying.items() if step.label_means else ():
+                self.surveyed[name] = count
+            self.surveying = {}
         self.tuning, self.label_means, self.aggregation_state = (
             run.tuning,
             ledger.means,
@@ -153,10 +161,7 @@ class SimulatedFleet:
     def answers(self, invitation: Invitation, ledger: MemoryLedger) -> dict[str, Answer | TaskStatus]:
         """For each invited device, its answer as the coordinator would keep it, or else its task's status."""
         phase, cohort = invitation.phase, self._cohort(invitation, ledger)
-        made, aggregation = (
-            self._sender.answers(cohort.task, cohort, invitation.neighbours),
-            phase.aggregation,
-        )
+        made, aggregation = answers_to(cohort.task, cohort), phase.aggregation
 
         def checked(answer: Answer | str | None) -> Answer | TaskStatus:
             if not isinstance(answer, Answer):
@@ -183,10 +188,11 @@ class SimulatedFleet:
         return invitation.phase.aggregation.shortcut(Batch.of(ledger.run, ledger, now), cohort, cohort.task)
 
     def _cohort(self, invitation: Invitation, ledger: MemoryLedger) -> "_Cohort":
-        task = replace(ledger.run.task("", invitation.phase), settings=self.settings)
-        return _Cohort(
-            self, task, invitation.devices, ledger.latest.head, ledger.best if task.rival else None
-        )
+        task = ledger.run.task("", invitation.phase)
+        return _Cohort(self, task, invitation.devices, ledger)
+
+    def public_keys(self, name: str) -> bytes:
+        return self.keyrings[name].public
 
     def run_at(self, start: Checkpoint, best: Head | None) -> Run:
         # No device is slow or away, so there is no call to invite more, or to wait for more.
@@ -242,9 +248,12 @@ class _Cohort:
     fleet: SimulatedFleet
     task: Task
     names: Sequence[str]
-    head: Head
-    rival: Head | None
+    ledger: MemoryLedger
     floor: int = LEAST_FLOOR
+
+    @property
+    def head(self) -> Head:
+        return self.ledger.latest.head
 
     def examples(self, *, unsurveyed: bool = False) -> Iterator[OwnExamples]:
         for name in self.names:
@@ -254,16 +263,28 @@ class _Cohort:
 
     def note_surveyed(self) -> None:
         for name in self.names:
-            self.fleet.surveyed[name] = len(self.fleet.devices[name])
+            self.fleet.surveying[name] = len(self.fleet.devices[name])
 
     def train(self) -> Iterator[Update]:
         return self.fleet.updates(self.head, self.names, self.task.round)
 
     def validate(self) -> list[tuple[str, Metrics | None]]:
-        return list(self.fleet.validate(self.names, self.head, self.rival).items())
+        rival = self.ledger.best if self.task.rival else None
+        return list(self.fleet.validate(self.names, self.head, rival).items())
 
     def charge(self, noise: float) -> None:
         """The ledger's count is the only one here."""
+
+    def keyring(self, name: str) -> Keyring:
+        return self.fleet.keyrings[name]
+
+    def keep(self, name: str, keyring: Keyring) -> None:
+        self.fleet.keyrings[name] = keyring
+
+    def fetch(self, digest: str, cap: int) -> bytes:
+        from ..federation.secure.phases import listed_in
+
+        return listed_in(self.ledger.transcript())
 
 
 def outputs_for(head: Head, features: np.ndarray, shards: Sequence[Shard]) -> Iterator[np.ndarray]:

@@ -16,6 +16,7 @@ from edgewit.coordinator.store import Store
 from edgewit.device_app import Device
 from edgewit.device_app.client import Client
 from edgewit.federation.queries.validation import tensors_of
+from edgewit.federation.secure.keyring import Keyring
 from edgewit.models.head import Head
 from edgewit.protocol.messages import MAX_HEAD_BYTES, Admission, CheckIn, CheckInReply, Enrolment, Metrics
 from edgewit.protocol.settings import make_settings
@@ -119,11 +120,13 @@ class Puppet:
 
     def __init__(self, rig, name, strategies=()):
         self.rig, self.name, self.strategies = rig, name, strategies
+        self.keyring = Keyring.new()
         with closing(Client(rig.url, rig.keys.token, lambda *_: None)) as enrolling:
             self.token = enrolling.post("enrol", Enrolment(name, secrets.token_hex(16)), Admission).token
         self.client = rig.enter_context(closing(Client(rig.url, self.token, lambda *_: None)))
 
     def check_in(self, state="ready", **fields):
+        fields = {"keys": self.keyring.public} | fields
         message = CheckIn(state, bundle=self.rig.run().bundle, strategies=self.strategies, **fields)
         return self.client.post("check-in", message, CheckInReply)
 

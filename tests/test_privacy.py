@@ -28,7 +28,7 @@ ALLOWED_FIELDS = {
     "POST /v1/heartbeat": {"task"},
     "POST /v1/check-in": {
         *("state", "reason", "bundle", "head", "done", "hold", "report.task"),
-        *("news", "resting", "agent", "moved"),
+        *("news", "resting", "agent", "moved", "keys", "floor"),
         *(f"hardware.{name}" for name in ("system", "machine", "processor", "cores", "memory_mb")),
         *(f"report.cost.{name}" for name in ("encode_s", "train_s", "transfer_s", "cpu_s")),
         *(f"report.cost.{name}" for name in ("bytes_up", "bytes_down", "peak_rss_mb")),

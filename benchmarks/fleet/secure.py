@@ -6,10 +6,12 @@ Usage: python -m benchmarks.fleet.secure accuracy TEXT_SMALL HUMOR_SMALL [--spli
        python -m benchmarks.fleet.secure jester TEXT_SMALL [--split validation]
 """
 
-import statistics
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import click
 import numpy as np
@@ -20,12 +22,12 @@ from benchmarks.accuracy.defaults import FLEETS, bundle_argument
 from benchmarks.accuracy.jester import PRIVATE
 from benchmarks.harness.reproduction import SEEDS, Encoded, print_table, spread
 from benchmarks.live_round import SAME_WORK, time_edgewit, time_flower
-from edgewit.federation.secure import budget
-from edgewit.federation.secure.participant import Participant
-from edgewit.federation.secure.transcript import Transcript
+from edgewit.federation.secure import budget, masker, masks, phases
+from edgewit.federation.secure.keyring import Keyring
 from edgewit.models.bundle import Bundle
-from edgewit.protocol.messages import LEAST_FLOOR, Sum
+from edgewit.protocol.messages import Sum, Task
 from edgewit.protocol.settings import make_settings
+from edgewit.protocol.tensors import sha256
 from edgewit.simulation import Layout, load_dataset
 
 SECURE = {"secure_aggregation": True}
@@ -87,47 +89,54 @@ def live(text: Bundle, flower: Path | None, rounds: int) -> None:
 
 @main.command()
 def cohorts() -> None:
-    """The cryptography of one sum of Banking77's size, in which a fifth of a large cohort send no input."""
-    columns = ("Cohort", "Holders", "A device: ms", "kB beside its input", "The coordinator: ms")
-    print_table("One sum", columns, map(one_sum, (3, 20, 100, 300, 1000)))
+    """The cryptography of one sum of Banking77's size."""
+    columns = ("Cohort", "Committee", "A sender: ms", "Its seal: kB", "A member: ms", "Its list: kB")
+    print_table("One sum", (*columns, "The coordinator: ms"), map(one_sum, (3, 20, 100, 1000)))
 
 
 def one_sum(cohort: int) -> list[object]:
-    device_s, coordinator_s, words = {}, [], np.ones(WORDS, "<u4")
+    spent_ms: dict[str, float] = Counter()
 
-    def by_device(name: str, step: Callable, *arguments: object) -> object:
+    def timed(who: str, step: Callable, *arguments: object) -> Any:
         started, answer = time.process_time(), step(*arguments)
-        device_s[name] = device_s.get(name, 0) + time.process_time() - started
+        spent_ms[who] += 1000 * (time.process_time() - started)
         return answer
 
-    def by_coordinator(step: Callable, *arguments: object) -> object:
-        started, answer = time.process_time(), step(*arguments)
-        coordinator_s.append(time.process_time() - started)
-        return answer
+    keyrings = {str(n): Keyring.new() for n in range(cohort)}
+    members = list(keyrings)[: 5 if cohort >= 5 else 3]
+    committee = tuple(keyrings[name].public for name in members)
+    told, total, listed = (
+        Sum(1, "train", cohort, 3, "", (1, WORDS), committee),
+        np.zeros((1, WORDS), int),
+        b"",
+    )
+    for keyring in keyrings.values():
+        sent = timed("senders", masker.masked, np.ones(WORDS, int), told, keyring)
+        timed("coordinator", phases.check, "train", sent, told)
+        timed("coordinator", np.add, total, sent["masked"], total)
+        listed += sent["seal"].tobytes()
+    own = SimpleNamespace(
+        names=members, keyring=keyrings.get, keep=keyrings.__setitem__, fetch=lambda *_: listed
+    )
 
-    devices = {str(n): by_device(str(n), Participant, LEAST_FLOOR) for n in range(cohort)}
-    staying, told = list(devices)[cohort // 5 :], Sum(1, "train", cohort, LEAST_FLOOR)
-    transcript = Transcript.of({name: each.keys for name, each in devices.items()}, cohort)
-    sharing = by_coordinator(transcript.neighbours_for_sharing)
-    sealed = {name: by_device(name, each.share, told, b"", sharing[name]) for name, each in devices.items()}
-    transcript = transcript.with_shares(sealed)
-    masking = by_coordinator(transcript.neighbours_for_masking, sealed)
-    total = sum(by_device(name, devices[name].mask, b"", masking[name], words) for name in staying)
-    transcript = replace(transcript, present=tuple(staying), total=total.tobytes())
-    unmasking = by_coordinator(transcript.neighbours_for_unmasking)
-    revealed = {name: by_device(name, devices[name].unmask, b"", unmasking[name]) for name in staying}
-    if (by_coordinator(transcript.opened, revealed, words.dtype) != len(staying)).any():
+    def ask(kind: str, told: Sum) -> list[np.ndarray]:
+        task = Task("", kind, "", 1, "", "", make_settings({}), sum=told)
+        return [answer.tensors[kind] for answer in timed("members", masker.answers, task, own).values()]
+
+    told = replace(told, inputs=sha256(listed))
+    shares = ask("unmask", replace(told, signatures=tuple(each.tobytes() for each in ask("sign", told))))
+    if (
+        timed("coordinator", masks.unmasked, masks.residues(total), dict(enumerate(shares, 1))) != cohort
+    ).any():
         raise click.ClickException("The sum is wrong.")
-    last = staying[-1]
-    carried = sum(map(len, (sharing[last].keys, sealed[last], masking[last].sealed, revealed[last])))
-    median_ms = 1000 * statistics.median(map(device_s.get, staying))
-    return [
-        cohort,
-        transcript.graph.holders.shape[1],
-        f"{median_ms:.1f}",
-        f"{carried / 1000:.1f}",
-        f"{1000 * sum(coordinator_s):,.0f}",
-    ]
+    figures = (
+        spent_ms["senders"] / cohort,
+        len(listed) / cohort / 1000,
+        spent_ms["members"] / len(members),
+        len(listed) / 1000,
+        spent_ms["coordinator"],
+    )
+    return [cohort, len(members), *(f"{figure:,.1f}" for figure in figures)]
 
 
 def noise_for(epsilon: float, sums: int) -> float:

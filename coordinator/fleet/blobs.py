@@ -1,9 +1,11 @@
-"""What devices download: heads, the label list, the label means and the files of the run's bundle."""
+"""What devices download: heads, the label list, the label means, a sum's list and the bundle's files."""
 
 from functools import lru_cache
 from pathlib import Path
 
+from ...federation.secure.phases import listed_in
 from ...models.bundle import MANIFEST, Bundle
+from ...protocol.tensors import sha256
 from ..errors import NotFound
 from ..store import Store
 
@@ -24,6 +26,10 @@ class Blobs:
         run = store.run()
         if digest == run.label_list.sha256:
             return run.label_list.data
+        if run.phase and run.phase.sum and digest == run.phase.sum.inputs:
+            transcript = store.sums.transcript()  # the sum may have closed since the run was read
+            if transcript and sha256(listed_in(transcript)) == digest:
+                return listed_in(transcript)
         folder = store.bundle_path(run.bundle)
         names = {info.sha256: name for name, info in Bundle.open(folder, verify=False).manifest.files.items()}
         if name := MANIFEST if digest == run.bundle else names.get(digest):

@@ -46,9 +46,8 @@ def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str
         return None
     # It does not do the same twice running, or a slow device could find a new head to validate each time.
     kind = kinds[1] if len(kinds) > 1 and kinds[0] == store.tasks.last_answered(device) else kinds[0]
-    task = run.task(pending[kind].id, parts[kind])
-    settings = settings_for_device(task.settings, message.strategies)
-    return replace(task, settings=settings, neighbours=pending[kind].neighbours)
+    task = run.task(pending[kind], parts[kind])
+    return replace(task, settings=settings_for_device(task.settings, message.strategies))
 
 
 def is_news(reply: CheckInReply, message: CheckIn) -> bool:

@@ -72,7 +72,7 @@ def run_status(store: Store) -> RunStatus:
         counts = store.roster.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
         if (retry := run.aggregation_state.retry) and not run.done:
-            why += f" {retry.reason} It is tried again with fresh secrets."
+            why += f" {retry.reason} It is tried again."
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
         why += _untrained_devices(store, run)
         why = " ".join([*cautions(store), why])
@@ -189,9 +189,15 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         return "resting", _at_rest(run, ledger)
     if phase := run.phase:
         away = store.tasks.count_awaited_but_away(phase, now)
-        return cast(RunPhase, phase.query.activity), phase.schedule.describe(Batch.of(run, ledger, now), away)
+        batch = Batch.of(run, ledger, now)
+        told = phase.aggregation.describe(batch) or phase.schedule.describe(batch, away)
+        return cast(RunPhase, phase.query.activity), told
     if not counts:
         needed, setting = run.aggregation.least_ready()
         return "waiting", f"No device has joined yet. A round needs {needed} ({setting})."
     others = ", ".join(f"{counts[state]} {words}" for state, words in _NOT_READY.items() if state in counts)
-    return "waiting", run.schedule.why_waiting(run, ledger) + (f" Not ready: {others}." if others else "")
+    is_short = ledger.count_ready() < run.schedule.least_ready()
+    why = "" if is_short else run.aggregation.why_pausing(run, ledger, now)
+    return "waiting", (why or run.schedule.why_waiting(run, ledger)) + (
+        f" Not ready: {others}." if others else ""
+    )

@@ -34,6 +34,7 @@ _VERSIONS: tuple[Migration, ...] = (
     "schema",
     *(f"version_{number}" for number in range(2, 13)),
     version_13.migrate,
+    "version_14",
 )
 """Each is the name of a script in this folder, or a function. A new run is made by taking them all."""
 MIGRATIONS = _migrations()

@@ -79,7 +79,7 @@ class Devices:
         """The row stays, since past rounds name it. It is shut out as a revoked one is."""
         self._database.execute(
             "UPDATE devices SET state = 'left', revoked = 1, gone_at = 0, reason = '', nonce_hash = '', "
-            "hardware = NULL, cost = NULL, metrics = NULL, bench = NULL WHERE id = ?",
+            "keys = NULL, hardware = NULL, cost = NULL, metrics = NULL, bench = NULL WHERE id = ?",
             device,
         )
 
@@ -96,10 +96,11 @@ class Devices:
 
         def values(device: int, said: CheckIn, unable: str, presence: Presence) -> tuple:
             state, reason = ("unable", unable) if unable else (said.state, said.reason)
-            return said.news, state, reason, said.bundle, as_json(said.hardware), *presence, device
+            reported = said.keys, said.floor, as_json(said.hardware)
+            return said.news, state, reason, said.bundle, *reported, *presence, device
 
         self._database.execute_many(
-            "UPDATE devices SET news = ?, state = ?, reason = ?, bundle = ?, "
+            "UPDATE devices SET news = ?, state = ?, reason = ?, bundle = ?, keys = ?, floor = ?, "
             "hardware = coalesce(?, hardware), seen_at = ?, due_at = ?, gone_at = ?, training_until = 0, "
             "revision = (SELECT max(revision) + 1 FROM devices) "  # which spares the trigger's second write
             "WHERE id = ? AND revoked = 0",

@@ -116,9 +116,10 @@ class Roster:
             ready = fleet.ready(run, now)
             if beside:
                 asked = self._database.rows(
-                    "SELECT device FROM tasks WHERE round = ? AND kind = 'train' "
+                    "SELECT device FROM tasks WHERE round = ? AND kind = ? "
                     "AND status IN ('pending', 'accepted', 'refused')",
                     beside.round,
+                    beside.kind,
                 )
                 ready &= ~np.isin(np.arange(len(ready)), [row[0] for row in asked])
             return fleet.candidates(ready)
@@ -153,6 +154,14 @@ class Roster:
             recent, heard = fleet.seen_at > now - MEMBER_S, fleet.in_state("ready", "sitting_out")
             expected = heard | fleet.in_state("enrolled", "preparing")
             return Members(_count(recent & expected), _count(recent & heard))
+
+    def last_heard(self, now: float, most: int) -> list[str]:
+        """Up to `most` of the members that have offered to train."""
+        with self._look() as fleet:
+            ids = np.flatnonzero(fleet.in_state("ready", "sitting_out") & (fleet.seen_at > now - MEMBER_S))
+            if len(ids) > most:
+                ids = ids[np.argpartition(-fleet.seen_at[ids], most)[:most]]
+            return fleet.name[ids].tolist()
 
     def arrivals(self, run: Run, now: float) -> Arrivals:
         with self._look() as fleet:

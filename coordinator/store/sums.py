@@ -1,7 +1,8 @@
-"""The open sum of a secure run, and how many noisy ones each device has been in."""
+"""The open masked sum, devices' keys and floors, and how many noisy sums each has been in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from ...protocol.messages import LEAST_FLOOR
 from ...storage.sql import Sql
 
 
@@ -9,13 +10,22 @@ class SecureSums:
     def __init__(self, database: Sql) -> None:
         self._database = database
 
-    def transcript(self) -> bytes:
+    def transcript(self) -> bytes | None:
         return self._database.value("SELECT record FROM transcript")
 
     def save_transcript(self, transcript: bytes | None) -> None:
         self._database.execute("DELETE FROM transcript")
         if transcript:
             self._database.execute("INSERT INTO transcript VALUES (?)", transcript)
+
+    def keys(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Of those that have published any, in the same order."""
+        sql = "SELECT keys FROM devices WHERE name = ? AND revoked = 0"
+        return {name: keys for name in names if (keys := self._database.value(sql, name))}
+
+    def floors(self) -> dict[str, int]:
+        sql = f"SELECT name, floor FROM devices WHERE floor > {LEAST_FLOOR} AND revoked = 0"
+        return {row[0]: row[1] for row in self._database.rows(sql)}
 
     def charge(self, sums: Mapping[str, int]) -> None:
         """Add so many to each named device's."""

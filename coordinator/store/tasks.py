@@ -10,7 +10,7 @@ from ...federation.answers import Answer
 from ...federation.ledger import Invitation, Tally, TaskStatus, Turn
 from ...federation.queries import QUERIES
 from ...federation.run import Phase, Run
-from ...protocol.messages import Cost, Metrics, Neighbours, Receipt, TaskKind
+from ...protocol.messages import Cost, Metrics, Receipt, TaskKind
 from ...protocol.tensors import unpack
 from ...storage.sql import Sql, as_json
 from .costs import CostsByRound
@@ -51,27 +51,19 @@ class TaskTiming(NamedTuple):
     took_s: float | None
 
 
-class Pending(NamedTuple):
-    id: str
-    neighbours: Neighbours | None
-
-
 class Tasks:
     def __init__(self, database: Sql) -> None:
         self._database = database
 
     def issue(self, invitation: Invitation, now: float) -> None:
-        phase, devices, neighbours, afresh = invitation
+        phase, devices, afresh = invitation
         if afresh:
             sql = f"UPDATE tasks SET status = 'cancelled' WHERE {_OF_PHASE}"
             self._database.execute(sql, phase.round, phase.kind)
         self._database.execute_many(
-            "INSERT INTO tasks (id, round, kind, device, issued_at, brief) "
-            "SELECT ?, ?, ?, id, ?, ? FROM devices WHERE name = ?",
-            [
-                (secrets.token_hex(16), phase.round, phase.kind, now, as_json(neighbours.get(name)), name)
-                for name in devices
-            ],
+            "INSERT INTO tasks (id, round, kind, device, issued_at) "
+            "SELECT ?, ?, ?, id, ? FROM devices WHERE name = ?",
+            [(secrets.token_hex(16), phase.round, phase.kind, now, name) for name in devices],
         )
 
     def state(self, task: str, device: int) -> TaskState | None:
@@ -79,13 +71,10 @@ class Tasks:
         row = self._database.row(sql, task, device)
         return None if row is None else TaskState(*row)
 
-    def pending_for(self, device: int, closed: int) -> dict[TaskKind, Pending]:
-        """By kind, a device's tasks on the head of round `closed`."""
-        sql = f"SELECT kind, id, brief FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
-        rows = self._database.rows(sql, device, closed, closed + 1)
-        return {
-            kind: Pending(id, brief and self._database.decoded(brief, Neighbours)) for kind, id, brief in rows
-        }
+    def pending_for(self, device: int, closed: int) -> dict[TaskKind, str]:
+        """By kind, the ids of a device's tasks on the head of round `closed`."""
+        sql = f"SELECT kind, id FROM tasks WHERE device = ? AND {_OPEN} AND staleness = 0"
+        return {row[0]: row[1] for row in self._database.rows(sql, device, closed, closed + 1)}
 
     def last_answered(self, device: int) -> TaskKind | None:
         sql = "SELECT kind FROM tasks WHERE device = ? AND answered_at > 0 ORDER BY answered_at DESC"
@@ -191,13 +180,11 @@ class Tasks:
         self._clear(phase)
 
     def _clear(self, phase: Phase) -> None:
-        """Only a query's own tasks stay, without their neighbours, which are kept in `brief`."""
+        """Only a query's own tasks stay."""
         sql = "DELETE FROM uploads WHERE (SELECT kind FROM tasks WHERE id = task) = ?"
         self._database.execute(sql, phase.kind)
-        change = "UPDATE tasks SET brief = NULL WHERE brief IS NOT NULL AND"
         if phase.kind != phase.purpose:
-            change = "DELETE FROM tasks WHERE"
-        self._database.execute(f"{change} {_OF_PHASE}", phase.round, phase.kind)
+            self._database.execute(f"DELETE FROM tasks WHERE {_OF_PHASE}", phase.round, phase.kind)
 
     def tally(self, phase: Phase) -> Tally:
         sql = f"SELECT status, count(*) FROM tasks WHERE {_OF_PHASE} GROUP BY status"

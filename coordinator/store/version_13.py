@@ -14,16 +14,16 @@ def migrate(database: Sql) -> None:
     if record is None:
         return
     run = database.decoded(record, dict[str, Any])
+    phase = run.get("stage") or {}
+    if phase.get("sum"):
+        _drop_sum(database, run, phase)
+    elif phase.get("kind") == "evaluate" or run.get("unjudged"):
+        _pack_validations(database, run.get("round", 0))
     database.execute("UPDATE run SET record = ?", msgspec.json.encode(_regrouped(run)))
     if moment := database.value("SELECT record FROM simulated_moment"):
         fields = msgspec.msgpack.decode(moment)
         fields["run"] = _regrouped(fields["run"])
         database.execute("UPDATE simulated_moment SET record = ?", msgspec.msgpack.encode(fields))
-    phase = run.get("stage") or {}
-    if phase.get("sum"):
-        _pack_stages(database)
-    elif phase.get("kind") == "evaluate" or run.get("unjudged"):
-        _pack_validations(database, run.get("round", 0))
 
 
 def _regrouped(run: dict[str, Any]) -> dict[str, Any]:
@@ -31,20 +31,18 @@ def _regrouped(run: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in run.items() if name not in state} | {"schedule_state": state}
 
 
-class _Keys(msgspec.Struct):
-    public: bytes
-    floor: int
-
-
-def _pack_stages(database: Sql) -> None:
-    """Keys were kept as JSON, and shares as bare bytes."""
-    sql = "SELECT task, kind, body FROM uploads JOIN tasks ON id = task WHERE kind IN (?, ?, ?)"
-    for task, kind, body in database.rows(sql, "keys", "shares", "unmask"):
-        if kind == "keys":
-            keys = msgspec.json.decode(body, type=_Keys)
-            body = keys.public + bytes([keys.floor])
-        packed = pack({kind: np.frombuffer(body, np.uint8)})
-        database.execute("UPDATE uploads SET body = ? WHERE task = ?", packed, task)
+def _drop_sum(database: Sql, run: dict[str, Any], phase: dict[str, Any]) -> None:
+    """Its masks cannot be taken off any more, so it is tried again."""
+    for table in ("uploads", "transcript"):
+        database.execute(f"DELETE FROM {table}")
+    database.execute("DELETE FROM tasks WHERE kind IN ('keys', 'shares', 'unmask')")
+    purpose = phase["sum"]["purpose"]
+    database.execute(
+        "UPDATE tasks SET status = 'cancelled' WHERE round = ? AND kind = ?", phase["round"], purpose
+    )
+    reason = "A sum was dropped, because the coordinator was upgraded."
+    retry = {"purpose": purpose, "tries": 1, "dropped_at": phase["started_at"], "reason": reason}
+    run |= {"stage": None, "sums": run.get("sums", {}) | {"retry": retry}}
 
 
 def _pack_validations(database: Sql, round: int) -> None:

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...federation.aggregation.sender import Sender
+from ...federation.aggregation.sender import answers_to
 from ...federation.answers import Update
 from ...federation.queries.interface import OwnExamples
+from ...federation.secure.keyring import Keyring
 from ...models.head import Head
 from ...protocol.messages import Metrics, Report, Task
 from ...protocol.tensors import pack, unpack
 from ..client import Client, Refused
+from ..downloads import fetch_blob
 from ..label_means import unsurveyed as unsurveyed_examples
 from ..model import Model
-from ..protection import charge
+from ..protection import charge, public_keys
 from ..store import Store
-from ..store.facts import Fact, Guard, Link, Revision
+from ..store.facts import Fact, Guard, Keys, Link, Revision
 from ..store.outbox import PendingUpload
 from .costs import Costs
 from .heads import Heads
@@ -42,20 +44,17 @@ class Answers:
     """Its methods return any report that is to go with the next check-in."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._store, self._sender = parts, parts.store, Sender()
+        self._parts, self._store = parts, parts.store
         self._last: tuple[PendingUpload, int] | None = None  # with `_erasures` when it was made
 
     def answer(self, task: Task) -> Report | None:
-        """Only a delta waits in the outbox. Any other answer that is lost is sent when its task comes again.
-
-        That keeps a sum's secrets off the disk, and its shares from opening it after it has been dropped.
-        """
+        """Only a delta waits in the outbox. Any other lost answer is sent when its task comes again."""
         store, erasures = self._store, self._erasures(task)
         if self._last and (self._last[0].task, self._last[1]) == (task.id, erasures):
             return self._send(self._last[0], task.kind)
         self._last, name = None, store.fact(Link).name
         own = _ThisDevice(self._parts, task, [name])
-        answer = self._sender.answers(task, own, {name: task.neighbours} if task.neighbours else {}).get(name)
+        answer = answers_to(task, own).get(name)
         if answer is None or isinstance(answer, str):
             return Report(task.id, declined=answer) if answer else None
         upload = PendingUpload(task.id, answer.examples, pack(answer.tensors))
@@ -79,7 +78,7 @@ class Answers:
         return report
 
     def _erasures(self, task: Task) -> int:
-        """An answer is not sent once this has changed. A sum's keys and shares hold no examples."""
+        """An answer is not sent once this has changed. A member's signature and share hold no examples."""
         return 0 if task.sum and task.kind != task.sum.purpose else self._store.fact(Revision).erasures
 
     def _send(self, upload: PendingUpload, kind: str) -> Report | None:
@@ -149,3 +148,13 @@ class _ThisDevice:
 
     def charge(self, noise: float) -> None:
         charge(self.parts.store, noise)
+
+    def keyring(self, name: str) -> Keyring:
+        public_keys(self.parts.store)
+        return self.parts.store.fact(Keys).keyring
+
+    def keep(self, name: str, keyring: Keyring) -> None:
+        self.parts.store.save(Keys(keyring, used=True))
+
+    def fetch(self, digest: str, cap: int) -> bytes:
+        return fetch_blob(self.parts.client, digest, cap)

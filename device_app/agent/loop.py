@@ -20,7 +20,7 @@ from ..enrolment.link import client_for
 from ..hardware import describe_hardware
 from ..limits import Limits, spent_today
 from ..model import Model
-from ..protection import follow_terms, why_refused, why_too_few
+from ..protection import follow_terms, public_keys, renew_keys, why_refused, why_too_few
 from ..store import Store
 from ..store.facts import Guard, Link, Revision
 from .activity import explain, note
@@ -176,6 +176,8 @@ class Agent:
             resting=self._resting,
             agent=self._id,
             moved=self._has_moved,
+            keys=public_keys(store) if state != "no_examples" else None,
+            floor=store.fact(Guard).floor,
         )
         self._told = None
         reply = self._waiter.wait_for(
@@ -190,6 +192,7 @@ class Agent:
             note_copy(store)
             self._has_moved = True
         follow_terms(store, reply.secure)
+        renew_keys(store, reply)
         self._heads.follow(reply)
         self._work.note_in_step()
         note(store, *explain(store, reply, state, reason), reply.round)

@@ -28,7 +28,17 @@ from ..label_means import save_fleet_means
 from ..model import Model
 from ..protection import check_terms, insistence, pin
 from ..store import Store
-from ..store.facts import Activity, Contribution, Guard, Identity, Insistence, Link, Surveyed, UntoldDeparture
+from ..store.facts import (
+    Activity,
+    Contribution,
+    Guard,
+    Identity,
+    Insistence,
+    Keys,
+    Link,
+    Surveyed,
+    UntoldDeparture,
+)
 from ..store.labels import follow_labels
 from .identity import has_moved, identity_for, place_of
 
@@ -109,6 +119,8 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
         store.save(Contribution(never=not is_same or store.fact(Contribution).never))
         store.save(Activity(round=reply.round))
         store.drop_run_state()
+        if not is_same:
+            store.save(Keys())
         if not reply.secure or reply.secure.run != store.fact(Guard).run:
             store.save(Surveyed())
         pin(store, asked, reply.secure)

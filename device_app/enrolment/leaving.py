@@ -7,7 +7,7 @@ from ...protocol.messages import Departure, Receipt
 from ..client import Client, Refused, Unreachable
 from ..status import Left
 from ..store import Store
-from ..store.facts import Link, UntoldDeparture
+from ..store.facts import Keys, Link, UntoldDeparture
 from .identity import has_moved
 
 
@@ -18,6 +18,7 @@ def leave(store: Store, original: bool) -> Left:
             store.save(UntoldDeparture(link))
             store.save(link, url="", token="", fingerprint=None)
             store.drop_run_state()
+            store.save(Keys())
         link = store.fact(UntoldDeparture).link
     if link is None:
         raise EdgewitError(f"The device in {store.home} has already left its run.")

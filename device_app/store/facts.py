@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ...federation.secure.keyring import Keyring
 from ...protocol.messages import LEAST_FLOOR
 
 
@@ -105,6 +106,13 @@ class Guard(Fact, frozen=True):
     rho: dict[str, float] = {}
     last_rho: float = 0.0
     secret: str = ""
+
+
+class Keys(Fact, frozen=True):
+    """The device's keys for sums. They are `used` once a task has named them as a member's."""
+
+    keyring: Keyring = Keyring()
+    used: bool = False
 
 
 class Surveyed(Fact, frozen=True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import LEAST_FLOOR, PrivacyTerms, Sum, Task
+from ...protocol.messages import COMMITTEE_SIZES, LEAST_FLOOR, PrivacyTerms, Sum, Task
 from ...protocol.tensors import flatten
 from ..answers import Answer, Update
 from ..history import counted
@@ -19,47 +19,90 @@ from ..run import Phase, Run, with_aggregation_state, with_tuning
 from ..schedules.drawing import first_drawn
 from ..secure import budget, phases, retries
 from ..secure.forms import form_for, least_of
-from ..secure.stages import check_stage
+from ..secure.seals import terms_of
 from .plain import Aggregation
 from .state import Retry
 
-_GATHERED = {"keys": "keys", "shares": "sealed shares", "unmask": "last shares"}
+_GATHERED = {"sign": "signatures", "unmask": "shares"}
+
+_PATIENCE = 3
+"""A sum that is short of inputs waits for so many deadlines, before a smaller one may take its place."""
 
 
 class MaskedAggregation(Aggregation):
     fixed_settings = ("secure_aggregation", "dp_noise", "dp_delta")
-    stages = ("keys", "shares", "unmask")
+    stages = ("sign", "unmask")
     reveals_answers = False
 
-    def begin(self, run: Run, phase: Phase, ledger: Ledger) -> tuple[Run, Phase]:
-        settings, number = self.settings, run.aggregation_state.begun + 1
+    def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:
+        settings, state = self.settings, run.aggregation_state
         if phase.kind == "train":
             run = replace(run, best=run.best or run.head)  # so that even the first new head has a rival
             if settings.dp_noise and run.tuning and not settings.dp_population:
                 run = with_tuning(run, replace(run.tuning, devices=ledger.count_ready()))
-        least = least_of(phase.wanted, self.least_updates(), settings)
-        if phase.kind == "survey":  # a device that has nothing new stays out of it
-            least = self.least_updates()
-        told = Sum(number, phase.kind, phase.wanted, least)
-        run = with_aggregation_state(run, begun=number)
-        return run, replace(phase, kind="keys", sum=told, settings=run.settings)
+        cohort, floor = self._seats(phase, devices, ledger)
+        # A device that has nothing new stays out of a survey.
+        least = floor if phase.kind == "survey" else least_of(cohort, floor, settings)
+        keys = list(ledger.keys(devices, max(COMMITTEE_SIZES)).items())
+        keys = keys[: max((size for size in COMMITTEE_SIZES if size <= min(len(keys), cohort)), default=0)]
+        told = Sum(state.begun + 1, phase.kind, cohort, least, committee=tuple(each for _, each in keys))
+        phase = replace(phase, sum=told, wanted=cohort, settings=run.settings)
+        shape = form_for(told, run.settings, ledger.head(run.head)).shape
+        told = replace(told, shape=shape, terms=terms_of(run.task("", phase)))
+        committee, noisy = tuple(name for name, _ in keys), state.noisy + self.is_private
+        run = with_aggregation_state(run, begun=told.number, committee=committee, noisy=noisy)
+        return run, replace(phase, sum=told)
+
+    def _seats(self, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[int, int]:
+        """How many devices a sum can have, once those whose floor is too high are out, and its floor."""
+        cohort, asked = max(phase.wanted, self.least_updates()), set(devices)
+        floors = sorted(floor for name, floor in ledger.floors().items() if name in asked or not asked)
+        spare = max(len(asked) - cohort, 0) if asked else ledger.members().expected - cohort
+        while floors and floors[-1] > cohort:
+            floors.pop()
+            cohort, spare = max(cohort - (spare <= 0), self.least_updates()), spare - 1
+        return cohort, max([self.least_updates(), *floors])
+
+    def asking(self, step: Step, ledger: Ledger) -> Step:
+        """A noisy sum counts from when its inputs are asked for, as each device counts it on sending one."""
+        names: set[str] = set()
+        for phase, devices, afresh in step.asked if self.is_private else ():
+            if phase.kind not in self.stages:
+                names = set(devices) - {turn.device for turn in (() if afresh else ledger.turns(phase))}
+        if not names:
+            return step
+        charges = ledger.noisy_sums()
+        most = max(step.run.aggregation_state.most, *(charges.get(name, 0) + 1 for name in names))
+        return replace(step, run=with_aggregation_state(step.run, most=most), charged=sorted(names))
 
     def accept(self, answer: Answer, run: Run, phase: Phase, head: Head) -> Answer:
-        """Of a masked input, only the size can be checked."""
         assert phase.sum
         if answer.examples is not None:
             raise EdgewitError("this run takes only masked answers")
-        if phase.kind in self.stages:
-            check_stage(phase.kind, answer.tensors)
-        else:
-            form_for(phase.sum, phase.settings, head).words_of(answer.tensors)
+        phases.check(phase.kind, answer.tensors, phase.sum)
         return answer
 
     def close(self, batch: Batch) -> Step:
-        return phases.close(batch)
+        return phases.close_inputs(batch)
 
-    def close_early(self, batch: Batch) -> Step | None:
-        return phases.open_early(batch)
+    def advance(self, batch: Batch) -> Step | None:
+        """A sum waits for its inputs, unless it is not needed or those who are here can make another."""
+        phase, tally = batch.phase, batch.tally
+        if phase.kind in self.stages:
+            return phases.advance(batch)
+        if tally.accepted >= self.least_answers(phase) or (tally.pending and batch.left_s):
+            return None
+        has_heard_all = not tally.pending and tally.accepted + tally.declined + tally.refused >= phase.wanted
+        if phase.query.is_dispensable(batch.run) and (has_heard_all or not batch.left_s):
+            return self.close(batch)
+        is_overdue = batch.now >= phase.started_at + _PATIENCE * phase.schedule.span_s()
+        if (
+            not (has_heard_all or is_overdue)
+            or self.spare(batch, batch.ledger.candidates(beside=phase)).names
+        ):
+            return None
+        is_hopeless = (has_heard_all and not tally.accepted) or retries.can_begin_again(batch)
+        return self.close(batch) if is_hopeless else None
 
     def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step:
         return phases.without_cryptography(batch, cohort, task)
@@ -122,15 +165,21 @@ class MaskedAggregation(Aggregation):
         owed = Retry("evaluate", 1, now, f"Round {run.round}'s validation waits for enough devices.")
         return Step(run if run.aggregation_state.owes_validation else with_aggregation_state(run, retry=owed))
 
-    def may_stay_open(self) -> bool:
-        """A sum that has too few is dropped instead."""
-        return False
+    def least_answers(self, phase: Phase) -> int:
+        return phase.sum.least if phase.sum else 0
 
-    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
-        return phase.kind == "keys"
+    def spare(self, batch: Batch, candidates: Candidates) -> Candidates:
+        """Less those who have declined this sum, and those who cannot afford it."""
+        charges = batch.ledger.noisy_sums() if self.is_private else {}
+        spent = {name for name, sums in charges.items() if sums >= self.most_sums}
+        return candidates.without(retries.unwilling(batch) | spent)
 
-    def is_pausing(self, run: Run, now: float) -> bool:
-        return retries.is_pausing(run.aggregation_state.retry, now)
+    def why_pausing(self, run: Run, ledger: Ledger, now: float) -> str:
+        if retries.is_pausing(run.aggregation_state.retry, now):
+            return "The run pauses before it tries again."
+        if len(ledger.keys((), LEAST_FLOOR)) < LEAST_FLOOR:
+            return f"A masked sum needs {LEAST_FLOOR} devices, and fewer have offered to train."
+        return ""
 
     def affordable_rounds(self, run: Run) -> int | None:
         """A round that is under way counts as done, with the sums that it has yet to be charged for."""
@@ -140,9 +189,7 @@ class MaskedAggregation(Aggregation):
         if phase is None:
             return self.last_affordable(run.round, state.noisy + state.owes_validation)
         is_validated = phase.purpose == "train" and every > 0 and phase.round % every == 0
-        return self.last_affordable(
-            phase.round, state.noisy + (phase.kind in ("keys", "shares")) + is_validated
-        )
+        return self.last_affordable(phase.round, state.noisy + is_validated)
 
     def last_affordable(self, done: int, sums: int) -> int:
         """The last round, if `done` rounds took so many noisy `sums`, and devices take turns from here on."""
@@ -174,16 +221,20 @@ class MaskedAggregation(Aggregation):
     def describe(self, batch: Batch) -> str:
         phase = batch.phase
         assert phase.sum
-        return (
-            f"{retries.named(phase)} has {_GATHERED.get(phase.kind, 'masked inputs')} from "
-            f"{batch.tally.accepted} of {counted(phase.wanted, 'device')}. "
-            f"It needs {phase.sum.least}, and waits up to {batch.left_s:.0f} s."
-        )
+        told = f"{retries.named(phase)} has {_GATHERED.get(phase.kind, 'masked inputs')} from "
+        if phase.kind in self.stages:
+            return (
+                f"{told}{batch.tally.accepted} of its committee of {phase.invited}. It needs {phase.wanted}."
+            )
+        told += f"{batch.tally.accepted} of {counted(phase.wanted, 'device')}."
+        if batch.tally.accepted < phase.sum.least:
+            return f"{told} It needs {phase.sum.least}, and waits for them."
+        return f"{told} That is enough, and it closes within {batch.left_s:.0f} s."
 
     def why_waiting(self, run: Run, ledger: Ledger) -> str:
         if run.aggregation_state.noisy and len(self.own_cohort(run, ledger, 0) or ()) < LEAST_FLOOR:
             return "Too few of the ready devices have any privacy budget left."
-        return "The run pauses before it tries again." if run.aggregation_state.retry else ""
+        return ""
 
     @property
     def most_sums(self) -> int:

@@ -37,9 +37,13 @@ class Aggregation:
 
     # From the answers to a total.
 
-    def begin(self, run: Run, phase: Phase, ledger: Ledger) -> tuple[Run, Phase]:
-        """The run, and the phase that comes first, when the schedule opens a query's `phase`."""
+    def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:
+        """The run and the `phase`, when the schedule opens one. It asks these `devices`, or whoever comes."""
         return run, phase
+
+    def asking(self, step: Step, ledger: Ledger) -> Step:
+        """The `step`, with whatever follows from its invitations."""
+        return step
 
     def accept(self, answer: Answer, run: Run, phase: Phase, head: Head) -> Answer:
         """The answer as it is to be kept. Raises, with the cause, if it cannot be used."""
@@ -48,8 +52,8 @@ class Aggregation:
     def close(self, batch: Batch) -> Step:
         return batch.phase.query.conclude(batch, batch.ledger.answers(batch.phase))
 
-    def close_early(self, batch: Batch) -> Step | None:
-        """The step that closes the batch, if there is no need to wait until the schedule would."""
+    def advance(self, batch: Batch) -> Step | None:
+        """The step that is due whatever the schedule says: in a stage of its own, or to give a batch up."""
         return None
 
     def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step | None:
@@ -98,16 +102,17 @@ class Aggregation:
     def instead_of_validating(self, run: Run, is_wanted: bool, ledger: Ledger, now: float) -> Step | None:
         return None
 
-    def may_stay_open(self) -> bool:
-        """Whether a batch that has too few answers at its deadline can wait for more."""
-        return True
+    def least_answers(self, phase: Phase) -> int:
+        """The fewest that this very phase can be closed with, whatever its query."""
+        return 0
 
-    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
-        """Whether the phase loses nothing by giving up on devices that seem to have gone."""
-        return phase.query.is_dispensable(run)
+    def spare(self, batch: Batch, candidates: Candidates) -> Candidates:
+        """Those that may be asked into a phase that is already open."""
+        return candidates
 
-    def is_pausing(self, run: Run, now: float) -> bool:
-        return False
+    def why_pausing(self, run: Run, ledger: Ledger, now: float) -> str:
+        """Why no phase can begin now, for people, or nothing."""
+        return ""
 
     # Privacy, and words for people.
 

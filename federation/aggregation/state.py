@@ -14,12 +14,16 @@ class Retry(msgspec.Struct, frozen=True):
 
 
 class AggregationState(msgspec.Struct, frozen=True, kw_only=True):
-    """How many sums have `begun`, how many were `noisy`, and the `most` of those that one device was in."""
+    """How many sums have `begun`, how many were `noisy`, and the `most` of those that one device was in.
+
+    `committee` names the members of the latest sum's, in their order.
+    """
 
     begun: int = 0
     noisy: int = 0
     most: int = 0
     retry: Retry | None = None
+    committee: tuple[str, ...] = ()
 
     @property
     def owes_validation(self) -> bool:

@@ -1,7 +1,7 @@
 """What a query is: a device half that makes answers, and a server half that draws the conclusion."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...protocol.settings import Settings
 from ..answers import Addends, Answer, Figures, Sums, Update
 from ..ledger import Batch, Step
 from ..run import Run
+from ..secure.keyring import Keyring
 
 
 class OwnExamples(NamedTuple):
@@ -57,6 +58,16 @@ class Cohort(Protocol):
         """Count an input with this noise against the devices' privacy budgets, before it leaves."""
         ...
 
+    def keyring(self, name: str) -> Keyring: ...
+
+    def keep(self, name: str, keyring: Keyring) -> None:
+        """Put it on the device's disk, at once."""
+        ...
+
+    def fetch(self, digest: str, cap: int) -> bytes:
+        """What has that hash, from the coordinator, if it is at most `cap` bytes long."""
+        ...
+
 
 class Query(ABC):
     """An aggregation hears devices one by one, or only as a sum. So each half has a method for both.
@@ -81,10 +92,6 @@ class Query(ABC):
 
     @abstractmethod
     def answers(self, cohort: Cohort, task: Task) -> Iterator[Answer]: ...
-
-    def willing(self, cohort: Cohort) -> Collection[str]:
-        """The devices that have anything to add to a sum."""
-        return cohort.names
 
     @abstractmethod
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:

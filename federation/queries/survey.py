@@ -29,9 +29,6 @@ class Survey(Query):
         for device, shard, features, _ in cohort.examples():
             yield Answer(device, LabelMeans.of(features, shard.labels, cohort.head).tensors, len(shard))
 
-    def willing(self, cohort: Cohort) -> list[str]:
-        return [examples.device for examples in cohort.examples(unsurveyed=True)]
-
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
         """Each example is in one sum only, or two sums would differ by exactly a newcomer's examples."""
         for device, shard, features, is_first in cohort.examples(unsurveyed=True):

@@ -2,6 +2,7 @@
 
 Nothing waits for any one device. A task that is out when its round closes is carried into the next. Those who
 train on a head also validate it, so only the last head before a rest or the end needs a phase of its own.
+But all inputs of a masked sum are for one query and one head, so there each phase has the devices to itself.
 """
 
 import math
@@ -14,7 +15,7 @@ from .. import resting
 from ..absence import StandIn
 from ..history import counted
 from ..kinds import aggregation_for
-from ..ledger import Batch, Invitation, Ledger, Step, Turn
+from ..ledger import Batch, Candidates, Invitation, Ledger, Step, Turn
 from ..queries import QUERIES, due_query, validation
 from ..run import Phase, Run, with_tuning
 from ..tuning.state import TuningState
@@ -41,16 +42,16 @@ class Buffered(Schedule):
         if not run.schedule_state.gathered and not ledger.idle("train", run.round + 1, 1):
             return None
         members = ledger.members()
-        run = self._opened(run, due_query(run, members.heard).kind, members.expected, now)
+        kind = "evaluate" if run.aggregation_state.owes_validation else due_query(run, members.heard).kind
+        run = self._opened(run, kind, members.expected, ledger, now)
         assert run.phase
-        return Step(
-            run, asked=[Invitation(run.phase, (), afresh=True)] if run.phase.query.precedes_training else ()
-        )
+        is_afresh = run.phase.query.precedes_training or run.phase.sum
+        return Step(run, asked=[Invitation(run.phase, (), afresh=True)] if is_afresh else ())
 
     def advance(self, batch: Batch) -> Step | None:
         if not _is_over(batch):
             return _ask(batch)
-        if batch.phase.query.precedes_training:
+        if batch.phase.query.precedes_training and not batch.phase.sum:
             return _close_before_training(batch)
         if batch.run.schedule_state.unjudged:
             return _judge(batch)
@@ -65,13 +66,20 @@ class Buffered(Schedule):
         assert step.ended and step.record
         run, has_moved, carried = step.run, step.run.head != batch.run.head, []
         is_last = run.done or resting.is_due(run) or run.settings.schedule != self.settings.schedule
-        if has_moved and run.settings.evaluate_every and is_last:
-            run = self._opened(_unjudged(run, True), "evaluate", _buffer(batch.phase).members, batch.now)
+        members, is_alone = _buffer(batch.phase).members, batch.phase.sum is not None
+        if (
+            is_alone
+            and has_moved
+            and (validation.is_wanted(run) or (is_last and run.settings.evaluate_every))
+        ):
+            run = self._opened(run, "evaluate", members, batch.ledger, batch.now)
+        elif has_moved and run.settings.evaluate_every and is_last:
+            run = self._opened(_unjudged(run, True), "evaluate", members, batch.ledger, batch.now)
         elif has_moved and validation.is_wanted(run):
             run = _unjudged(run, True)
         else:
             run = validation.after_round(run, None)
-        if not (is_last or resting.is_due(run)) and run.settings.codec == self.settings.codec:
+        if not (is_alone or is_last or resting.is_due(run)) and run.settings.codec == self.settings.codec:
             turns, most = batch.ledger.turns(batch.phase), run.settings.max_staleness
             carried = [turn.device for turn in turns if turn.status == "pending" and turn.staleness < most]
         record = step.record
@@ -130,6 +138,8 @@ class Buffered(Schedule):
         return [phase.deadline_at, *(at + self.settings.deadline_s for at in began)]
 
     def parts(self, run: Run, phase: Phase) -> dict[str, Phase]:
+        if phase.sum:
+            return {phase.kind: phase}
         return {kind: replace(phase, kind=kind, round=run.round_of(kind)) for kind in QUERIES}
 
     def amended(self, phase: Phase, settings: Settings) -> Phase:
@@ -137,7 +147,7 @@ class Buffered(Schedule):
         new = Buffered(settings)
         if sooner_s := max(self.span_s() - new.span_s(), 0):
             phase = replace(phase, settings=replace(phase.settings, patience_s=new.span_s()))
-        wanted = min(phase.wanted, new.cohort_size(_buffer(phase).members))
+        wanted = phase.wanted if phase.sum else min(phase.wanted, new.cohort_size(_buffer(phase).members))
         return replace(phase, wanted=wanted, deadline_at=phase.deadline_at - sooner_s)
 
     def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
@@ -155,7 +165,7 @@ class Buffered(Schedule):
     def may_have_missed(self, phase: Phase, devices: int) -> bool:
         return phase.invited < devices
 
-    def _opened(self, run: Run, kind: str, members: int, now: float) -> Run:
+    def _opened(self, run: Run, kind: str, members: int, ledger: Ledger, now: float) -> Run:
         """A device trains once in as many rounds as half of the fleet takes to have a turn.
 
         After a wake it is everyone's turn, or the news that woke the run might have to sit out.
@@ -163,8 +173,14 @@ class Buffered(Schedule):
         size = self.cohort_size(members)
         rounds_a_turn = max(min(members // (2 * size), _MOST_ROUNDS_A_TURN, self.settings.keep_rounds), 1)
         buffer = Buffer(members, max(run.round + 2 - rounds_a_turn, run.period.after_round + 1))
+        if kind == "survey" and run.aggregation.stages:
+            run, size = (
+                _knowing_members(run, ledger),
+                min(QUERIES[kind].size(self.settings, len(run.labels)), members),
+            )
         phase = run.new_phase(kind, 0, size, now)
         phase = replace(phase, settings=self.settings, deadline_at=now + self.span_s(), buffer=buffer)
+        run, phase = run.aggregation.begin(run, phase, (), ledger)
         state = ScheduleState(gathered=True, unjudged=run.schedule_state.unjudged)
         return replace(run, phase=phase, schedule_state=state)
 
@@ -185,8 +201,10 @@ def _part(batch: Batch, kind: str) -> Phase:
 def _is_over(batch: Batch) -> bool:
     """Answers that cannot be used end it only by themselves, or one bad device could waste each good one."""
     phase, tally = batch.phase, batch.tally
-    unusable = tally.refused
-    if phase.query.precedes_training:
+    if tally.accepted < phase.aggregation.least_answers(phase):
+        return False
+    unusable = tally.refused + (tally.declined if phase.sum else 0)
+    if phase.query.precedes_training and not phase.sum:
         unusable += tally.declined
         if tally.pending and batch.now < phase.started_at + phase.settings.deadline_s:  # each tells more
             return False
@@ -198,18 +216,31 @@ def _is_over(batch: Batch) -> bool:
 def _ask(batch: Batch) -> Step | None:
     """Give tasks to the devices that have appeared. Training goes on beside any survey but the first."""
     run, phase, ledger, asked = batch.run, batch.phase, batch.ledger, []
-    if phase.kind != "train":
+    if phase.sum:
+        asked.append(Invitation(phase, _to_sum(batch)))
+    elif phase.kind != "train":
         if phase.query.precedes_training:
             taken = batch.tally.accepted + _count_busy(batch, ledger.turns(phase))
             room = phase.query.size(phase.settings, len(run.labels)) - taken
         else:
             room = _free_places(batch, ledger.turns(phase))
         asked.append(Invitation(phase, ledger.idle(phase.kind, phase.round, room) if room > 0 else ()))
-    if phase.kind == "train" or (phase.query.precedes_training and run.tuning):
+    if not phase.sum and (phase.kind == "train" or (phase.query.precedes_training and run.tuning)):
         asked += _to_train(batch)
     asked = [each for each in asked if each.devices]
     invited = phase.invited + sum(len(each.devices) for each in asked)
     return Step(replace(run, phase=replace(phase, invited=invited)), asked=asked) if asked else None
+
+
+def _to_sum(batch: Batch) -> list[str]:
+    """No more are asked than can count, since an input that comes too late may have cost privacy."""
+    phase, turns = batch.phase, batch.ledger.turns(batch.phase)
+    room = phase.wanted - batch.tally.accepted - _count_busy(batch, turns)
+    if room <= 0:
+        return []
+    since = _buffer(phase).turn_from if phase.kind == "train" and batch.left_s else phase.round
+    idle = Candidates.of(batch.ledger.idle(phase.kind, since, room + batch.tally.declined))
+    return list(phase.aggregation.spare(batch, idle).names[:room])
 
 
 def _to_train(batch: Batch) -> list[Invitation]:
@@ -238,17 +269,22 @@ def _count_busy(batch: Batch, turns: Sequence[Turn]) -> int:
     return sum(turn.status == "pending" and batch.now < turn.issued_at + deadline_s for turn in turns)
 
 
+def _knowing_members(run: Run, ledger: Ledger) -> Run:
+    """A survey counts the devices that are ready now, which are few of the fleet."""
+    tuning = run.tuning or TuningState(labels=len(run.labels), devices=0, is_stale=True)
+    return replace(run, tuning=replace(tuning, devices=max(tuning.devices, ledger.members().heard)))
+
+
 def _close_before_training(batch: Batch) -> Step:
     """The round goes on as it began, since its buffer may hold updates already."""
-    run, phase, members = batch.run, batch.phase, batch.ledger.members()
-    if phase.kind == "survey":  # it counts the devices that are ready now, which are few of the fleet
-        tuning = run.tuning or TuningState(labels=len(run.labels), devices=0)
-        run = replace(run, tuning=replace(tuning, devices=max(tuning.devices, members.heard)))
+    phase, ledger = batch.phase, batch.ledger
+    run = _knowing_members(batch.run, ledger) if phase.kind == "survey" else batch.run
     step = phase.aggregation.close(
         replace(batch, run=run, phase=replace(phase, invited=batch.tally.accepted))
     )
     settings = replace(step.run.settings, schedule=phase.settings.schedule, codec=phase.settings.codec)
-    return replace(step, run=Buffered(settings)._opened(step.run, "train", members.expected, batch.now))
+    run = Buffered(settings)._opened(step.run, "train", ledger.members().expected, ledger, batch.now)
+    return replace(step, run=run)
 
 
 def _judge(batch: Batch) -> Step:

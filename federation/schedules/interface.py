@@ -77,7 +77,7 @@ class Schedule(ABC):
         return phase
 
     def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
-        return phase.aggregation.can_spare_the_gone(run, phase)
+        return phase.kind == phase.purpose and phase.query.is_dispensable(run)
 
     def least_votes(self) -> int:
         """The fewest validations that decide anything. A device that is asked and is silent has voted."""

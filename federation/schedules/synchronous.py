@@ -59,9 +59,10 @@ class Synchronous(Schedule):
     def advance(self, batch: Batch) -> Step | None:
         phase, tally, now = batch.phase, batch.tally, batch.now
         has_quorum = tally.accepted + tally.refused >= _quorum(phase)  # a refused device has had its say
+        has_quorum &= tally.accepted >= phase.aggregation.least_answers(phase)
         is_waiting = tally.pending and now < phase.deadline_at
         if tally.accepted < phase.wanted and (is_waiting or not has_quorum):
-            return phase.aggregation.close_early(batch) if is_waiting else _ask_more(batch)
+            return None if is_waiting else _ask_more(batch)
         step = phase.aggregation.close(batch)
         assert step.ended
         if now >= phase.deadline_at:
@@ -98,8 +99,6 @@ class Synchronous(Schedule):
 
     def describe(self, batch: Batch, away: int) -> str:
         phase, tally, needed = batch.phase, batch.tally, _quorum(batch.phase)
-        if told := phase.aggregation.describe(batch):
-            return told
         query, left = phase.query, f"{batch.left_s:.0f} s"
         told = (
             f"{query.title.format(phase.round)} has {tally.accepted} of {counted(phase.wanted, query.noun)}"
@@ -135,7 +134,7 @@ class Synchronous(Schedule):
 
 
 def _opened(run: Run, kind: str, devices: Sequence[str], wanted: int, ledger: Ledger, now: float) -> Step:
-    run, phase = run.aggregation.begin(run, run.new_phase(kind, len(devices), wanted, now), ledger)
+    run, phase = run.aggregation.begin(run, run.new_phase(kind, len(devices), wanted, now), devices, ledger)
     run = replace(run, phase=phase, schedule_state=ScheduleState(gathered=True))
     return Step(run, asked=[Invitation(phase, devices, afresh=True)])
 
@@ -166,7 +165,7 @@ def _validate_again(run: Run, ledger: Ledger, now: float) -> Step | None:
 def _quorum(phase: Phase) -> int:
     """The answers that let a phase end at its deadline."""
     settings, aggregation = phase.settings, phase.aggregation
-    if phase.kind != "train" or not aggregation.may_stay_open():
+    if phase.kind != "train":
         return 0
     share = math.ceil(phase.wanted * settings.quorum - 1e-9)
     if phase.waited_s / settings.deadline_s > QUORUM_PATIENCE - 1.001:  # this is the last of them
@@ -176,7 +175,8 @@ def _quorum(phase: Phase) -> int:
 
 def _ask_more(batch: Batch) -> Step | None:
     """With no quorum by the deadline, or from all who were asked: keep what has come, and ask others."""
-    phase, spare = batch.phase, batch.ledger.candidates(beside=batch.phase)
+    phase = batch.phase
+    spare = phase.aggregation.spare(batch, batch.ledger.candidates(beside=phase))
     if not spare.names and batch.left_s:
         return None
     more = first_drawn(spare, phase.wanted - batch.tally.accepted, phase.settings.seed, phase.round)

@@ -1,5 +1,4 @@
-"""The inside of `aggregation.masked`: Bonawitz et al. 2017, on the sparse graph of Bell et al. 2020.
+"""The inside of `aggregation.masked`: sums that a small committee of devices opens. See docs/secure.md.
 
-A device's side of one sum is `participant.py`, which `masker.py` takes through its tasks. The coordinator's
-is `transcript.py`, which `phases.py` takes through a round's phases. See docs/privacy.md.
+A device's side is `masker.py`, and the coordinator's is `phases.py`. Both build on `seals.py` and `masks.py`.
 """

@@ -15,13 +15,9 @@ from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Sum
 from ...protocol.settings import Settings
-from ...protocol.tensors import Tensors, check_layout
 from ..answers import Figures, Part
 from ..kinds import query_for
 from .noise import LEAST_SPREAD, discrete_gaussian
-
-_LEAST_ROOM = 64
-"""Smaller cohorts share one scale, so that their sums do not depend on who dropped out before the input."""
 
 _MOST_IN_32_BITS = 4096
 _TAIL = 12
@@ -46,9 +42,10 @@ class Form:
     is_wide: bool = False
 
     @cached_property
-    def word(self) -> np.dtype:
+    def shape(self) -> tuple[int, int]:
+        """That of an input as it is sent, with a row for each 32 bits of a word."""
         is_wide = self.is_wide or self.sum.cohort > _MOST_IN_32_BITS
-        return np.dtype("<u8" if is_wide and not self.noise else "<u4")
+        return 2 if is_wide and not self.noise else 1, self.size
 
     @cached_property
     def size(self) -> int:
@@ -58,7 +55,7 @@ class Form:
     def _unit(self) -> float:
         """The length of a part at its bound. Half of a word's range is left over."""
         noise = _TAIL * self._noise_in_units * math.sqrt(self.sum.cohort)
-        return 2.0 ** (8 * self.word.itemsize - 2) / (max(self.sum.cohort, _LEAST_ROOM) + noise)
+        return 2.0 ** (32 * self.shape[0] - 2) / (self.sum.room + noise)
 
     @property
     def _noise_in_units(self) -> float:
@@ -76,20 +73,20 @@ class Form:
             values = np.asarray(figures.get(name, np.zeros(size)), np.float64).reshape(size)
             # Rounding towards zero never lengthens it, so the bound holds for the whole numbers too.
             words.append(np.trunc(values * (self._unit / max(bound, float(np.linalg.norm(values))))))
-        return np.concatenate([*words, [1]]).astype(np.int64).astype(self.word)
+        return np.concatenate([*words, [1]]).astype(np.int64)
 
     def noised(self, words: np.ndarray, devices: int = 1) -> np.ndarray:
         """With the noise of so many devices."""
         if not self.noise:
             return words
         noise = discrete_gaussian(self._spread * math.sqrt(devices), self.size - 1)
-        return words + np.append(noise, 0).astype(self.word)
+        return words + np.append(noise, 0)
 
     def decode(self, total: np.ndarray, devices: int) -> dict[str, np.ndarray]:
         """Each part's sum over so many devices. Raises if honest ones could not have given it."""
         if total[-1] != devices:
             raise EdgewitError("its masks did not cancel, so some device's input or shares were wrong")
-        values = total[:-1].view(f"<i{self.word.itemsize}") / self._unit
+        values = total[:-1] / self._unit
         spread, sums, start = self._spread * math.sqrt(devices) / self._unit, {}, 0
         for name, (size, bound) in self.parts.items():
             part, start = values[start : start + size], start + size
@@ -102,10 +99,6 @@ class Form:
         """By part, the spread of the noise on each of its sums."""
         spread = self._spread * math.sqrt(devices) / self._unit
         return {name: spread * part.bound for name, part in self.parts.items()}
-
-    def words_of(self, answer: Tensors) -> np.ndarray:
-        check_layout(answer, {"masked": (self.word.name, (self.size,))})
-        return answer["masked"]
 
 
 def form_for(told: Sum, settings: Settings, head: Head) -> Form:

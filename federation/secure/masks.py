@@ -1,73 +1,81 @@
-"""The primitives: X25519 agrees on a secret, HKDF makes a key of it, and ChaCha20 masks and seals.
+"""Masks that a committee can take off a sum: pseudorandom secret sharing (Cramer, Damgard and Ishai 2005).
 
-Every key is made for one use, so every nonce is zero.
+A sender draws one seed for each set of members that is one short of the threshold, and gives it to all the
+other members. The seeds' streams define a polynomial for each word. Its value at zero is the mask, and its
+value at a member's place follows from that member's seeds alone. Polynomials add, so a threshold of members
+can give the sum of many senders' masks without giving any one of them.
+
+Words are residues [primes, size]. One prime holds 32-bit numbers, and two hold 64-bit ones.
 """
 
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+
 import numpy as np
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from ...protocol.errors import EdgewitError
+PRIMES = (2**32 - 5, 2**32 - 17)
+SEED_BYTES = 32
 
-KEY_BYTES = 32
-KEYS_BYTES = 2 * KEY_BYTES
-"""A device's public keys: the one for sealing, and then the one for masking."""
+_SPARE_WORDS = 64
+"""About one word of a stream in 250 million is not below its prime, and is passed over."""
 
-SEALED_BYTES = 2 * KEY_BYTES + 16
-"""A share of the seed, a share of the masking key, and the tag."""
+Shape = tuple[int, ...]
 
 
-class SumError(EdgewitError):
-    """What one side of a sum was given breaks the protocol."""
+def threshold_of(members: int) -> int:
+    """Over half, so that any two groups of this size have a member in common."""
+    return members // 2 + 1
 
 
-class SecretKey:
-    def __init__(self, secret: bytes) -> None:
-        self._key = X25519PrivateKey.from_private_bytes(secret)
-        self.public = self._key.public_key().public_bytes_raw()
-
-    def agree(self, public: bytes) -> bytes:
-        try:
-            return self._key.exchange(X25519PublicKey.from_public_bytes(public))
-        except ValueError:
-            raise SumError("a public key is not a usable one") from None
-
-    def pair_mask(self, public: bytes, like: np.ndarray) -> np.ndarray:
-        """What this key's device adds for that one's. The other adds the opposite."""
-        mask = expand(_derive(self.agree(public), b"edgewit mask"), like)
-        return mask if self.public < public else -mask
+def outsiders(members: int) -> list[tuple[int, ...]]:
+    """For each seed, the members who do not get it. Members are numbered from 1."""
+    return list(combinations(range(1, members + 1), threshold_of(members) - 1))
 
 
-def expand(seed: bytes, like: np.ndarray) -> np.ndarray:
-    """As many words as `like` has, from the seed's stream."""
-    stream = Cipher(ChaCha20(seed, bytes(16)), None).encryptor().update(bytes(like.nbytes))
-    return np.frombuffer(stream, like.dtype)
+def seeds_for(member: int, members: int, seeds: Sequence[bytes]) -> list[bytes]:
+    return [seed for seed, without in zip(seeds, outsiders(members), strict=True) if member not in without]
 
 
-def seal(agreed: bytes, address: bytes, shares: bytes) -> bytes:
-    """`address` names the sum, the sender and the recipient, so that it opens for no others."""
-    return _box(agreed, address).encrypt(bytes(12), shares, None)
+def evaluate(at: int, members: int, senders: Iterable[Sequence[bytes]], shape: Shape) -> np.ndarray:
+    """The sum of the senders' polynomials at one point, from the seeds that belong to that point.
+
+    At 0 that is the mask, which takes all of a sender's seeds. At a member's number it is the member's share.
+    """
+    factors = [math.prod(other - at for other in without) for without in outsiders(members)]
+    total = np.zeros(shape, np.int64)
+    for seeds in senders:
+        for factor, seed in zip(filter(None, factors), seeds, strict=True):
+            for row, words in enumerate(total):
+                words += factor * stream(seed, row, len(words)).astype(np.int64)
+    return residues(total)
 
 
-def unseal(agreed: bytes, address: bytes, sealed: bytes) -> bytes:
-    try:
-        return _box(agreed, address).decrypt(bytes(12), sealed, None)
-    except InvalidTag:
-        raise SumError("a neighbour's shares are damaged, or were sealed for other terms") from None
+def stream(seed: bytes, row: int, size: int) -> np.ndarray:
+    """Words that are uniform below the prime of that row. The row is ChaCha20's nonce."""
+    cipher = Cipher(ChaCha20(seed, bytes(15) + bytes([row])), None)
+    words = np.frombuffer(cipher.encryptor().update(bytes(4 * (size + _SPARE_WORDS))), "<u4")
+    return (words if words.max() < PRIMES[row] else words[words < PRIMES[row]])[:size]
 
 
-def pieces(data: bytes, size: int) -> list[bytes]:
-    return [data[start : start + size] for start in range(0, len(data), size)]
+def residues(numbers: np.ndarray) -> np.ndarray:
+    """Each row of whole numbers, modulo its prime."""
+    return (numbers % np.array(PRIMES[: len(numbers)])[:, None]).astype("<u4")
 
 
-def _box(agreed: bytes, address: bytes) -> ChaCha20Poly1305:
-    return ChaCha20Poly1305(_derive(agreed, b"edgewit seal" + address))
-
-
-def _derive(agreed: bytes, use: bytes) -> bytes:
-    return HKDF(SHA256(), KEY_BYTES, None, use).derive(agreed)
+def unmasked(total: np.ndarray, shares: Mapping[int, np.ndarray]) -> np.ndarray:
+    """The signed numbers under a `total` of masked words, given a threshold of shares by their members."""
+    rows = []
+    for row, prime in enumerate(PRIMES[: len(total)]):
+        words = total[row].astype(np.uint64)
+        for member, share in shares.items():  # Lagrange's interpolation at zero
+            weight = math.prod(other * pow(other - member, -1, prime) for other in shares if other != member)
+            words = (words + share[row].astype(np.uint64) * (-weight % prime)) % prime
+        rows.append(words)
+    if len(rows) == 2:  # the Chinese remainder theorem
+        first, second = PRIMES
+        rows[0] += first * ((rows[1] + 2 * second - rows[0]) % second * pow(first, -1, second) % second)
+    modulus = math.prod(PRIMES[: len(rows)])
+    return np.where(rows[0] > modulus // 2, rows[0] - modulus, rows[0]).view(np.int64)

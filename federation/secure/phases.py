@@ -1,130 +1,114 @@
-"""A sum as four phases of a round: "keys", "shares", the masked inputs, and "unmask".
+"""The coordinator's side of a sum, in three phases: the masked inputs, "sign" and "unmask".
 
-The third has the kind of the sum's query. Each closes by opening the next, or by dropping the sum.
+The first has the kind of the sum's query, and the schedule decides when it closes. The other two ask only the
+committee, and close as soon as over half of it has answered.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Neighbours, Task
+from ...protocol.messages import Sum, Task
+from ...protocol.tensors import Tensors, check_layout, sha256
 from ..answers import Sums
 from ..ledger import Batch, Ending, Invitation, Step
 from ..queries.interface import Cohort
-from ..run import Phase, with_aggregation_state
-from .forms import Form, form_for, least_of
-from .retries import dropped, named, patient
-from .stages import Keys, by_device
-from .transcript import Transcript, seatable
-
-_ENOUGH_TO_TRY = 2 / 3
-"""Once this share has answered "unmask", a sum that can be opened does not wait for the rest."""
+from ..run import with_aggregation_state
+from . import masks
+from .forms import Form, form_for
+from .retries import LONGEST_WAIT_S, can_begin_again, dropped, named
+from .seals import SIGNATURE_BYTES, Committee
 
 
-def close(batch: Batch) -> Step:
-    closers = {"keys": _close_keys, "shares": _close_shares, "unmask": _close_unmasking}
-    return closers.get(batch.phase.kind, _close_inputs)(batch)
+class Transcript(msgspec.Struct, frozen=True):
+    """Of the devices that were `asked`, those `present` have seals in `listed` and words in `total`."""
+
+    asked: int
+    present: tuple[str, ...]
+    listed: bytes
+    total: bytes
 
 
-def open_early(batch: Batch) -> Step | None:
-    may_try = batch.phase.kind == "unmask" and batch.tally.accepted >= _ENOUGH_TO_TRY * batch.phase.invited
-    return _opened(batch) if may_try else None
+def check(kind: str, tensors: Tensors, told: Sum) -> None:
+    """Raise unless the answer has the right size and, if it is an input, a seal for this sum."""
+    words = "uint32", told.shape
+    if kind == "sign":
+        check_layout(tensors, {"sign": ("uint8", (SIGNATURE_BYTES,))})
+    elif kind == "unmask":
+        check_layout(tensors, {"unmask": words})
+    else:
+        committee = Committee(told)
+        check_layout(tensors, {"masked": words, "seal": ("uint8", (committee.seal_bytes,))})
+        committee.sender_of(tensors["seal"].tobytes())
+
+
+def close_inputs(batch: Batch) -> Step:
+    told, committee = _told(batch), Committee(_told(batch))
+    answers = sorted(batch.ledger.answers(batch.phase), key=lambda answer: answer.device)
+    by_sender = {committee.sender_of(answer.tensors["seal"].tobytes()): answer for answer in answers}
+    answers = list(by_sender.values())[: told.room]
+    if len(answers) < told.least:
+        return dropped(batch, f"only {len(answers)} of its {told.cohort} devices sent their inputs")
+    total = np.zeros(told.shape, np.int64)
+    for answer in answers:
+        total += answer.tensors["masked"]
+    transcript = Transcript(
+        asked=batch.phase.invited,
+        present=tuple(answer.device for answer in answers),
+        listed=b"".join(answer.tensors["seal"].tobytes() for answer in answers),
+        total=masks.residues(total).tobytes(),
+    )
+    return _ask_committee(batch, "sign", replace(told, inputs=sha256(transcript.listed)), transcript)
+
+
+def advance(batch: Batch) -> Step | None:
+    """Members may be away for days. Their sum is given up sooner only if others are there to make another."""
+    phase, tally = batch.phase, batch.tally
+    if tally.accepted >= phase.wanted:
+        return _close_signing(batch) if phase.kind == "sign" else _close_unmasking(batch)
+    if tally.accepted + tally.pending < phase.wanted:
+        return _for_want_of_members(batch, tally.accepted)
+    if batch.left_s or not (can_begin_again(batch) or batch.now > phase.started_at + LONGEST_WAIT_S):
+        return None
+    step = _for_want_of_members(batch, tally.accepted)
+    return replace(step, ended=Ending(phase, overdue_if_asked_by=math.inf))
 
 
 def without_cryptography(batch: Batch, cohort: Cohort, task: Task) -> Step:
-    """Close a simulated phase with the same sum, added up unmasked, and all its noise drawn at once."""
-    phase, query = batch.phase, batch.phase.query
-    if phase.kind == "keys":
-        names = tuple(query.willing(cohort))
-        if step := _for_want_of_devices(batch, len(names)):
-            return step
-        following = replace(_with_cohort(phase, len(names), 0), kind=query.kind)
-        step = Step(replace(batch.run, phase=following), Ending(phase), [Invitation(following, names)])
-        return _charged(step, names, batch)
-    form = _form(batch)
-    total = np.zeros(form.size, form.word)
-    for _, figures in query.figures(cohort, task):
+    """Close a simulated sum with the same numbers, added up unmasked, and all its noise drawn at once."""
+    form, present = _form(batch), []
+    total = np.zeros(form.size, np.int64)
+    for name, figures in batch.phase.query.figures(cohort, task):
         total += form.encode(figures)
-    return _conclude(batch, phase.invited, cohort.names, form.noised(total, len(cohort.names)))
+        present.append(name)
+    if len(present) < form.sum.least:
+        return dropped(batch, f"only {len(present)} of its {form.sum.cohort} devices sent their inputs")
+    return _conclude(batch, batch.phase.invited, present, form.noised(total, len(present)))
 
 
-def _close_keys(batch: Batch) -> Step:
-    offers = seatable({name: Keys.parse(data) for name, data in _bytes_of(batch).items()})
-    if step := _for_want_of_devices(batch, len(offers)):
-        return step
-    transcript = Transcript.of(offers, batch.phase.invited)
-    seated = _with_cohort(batch.phase, len(offers), transcript.floor)
-    return _then(batch, replace(seated, kind="shares"), transcript, transcript.neighbours_for_sharing())
+def listed_in(transcript: bytes) -> bytes:
+    """The list of inputs, which the committee fetches by its hash."""
+    return msgspec.msgpack.decode(transcript, type=Transcript).listed
 
 
-def _for_want_of_devices(batch: Batch, offered: int) -> Step | None:
-    phase = batch.phase
-    assert phase.sum
-    if offered >= phase.sum.least:
-        return None
-    if phase.query.is_dispensable(batch.run):  # too few have new examples, which is no fault
-        run = with_aggregation_state(batch.run, retry=None)
-        return phase.query.conclude_sums(replace(batch, run=run), Sums())
-    return dropped(batch, f"it needs {phase.sum.least} devices, and fewer could take part")
-
-
-def _with_cohort(phase: Phase, cohort: int, floor: int) -> Phase:
-    assert phase.sum
-    least = least_of(cohort, max(phase.aggregation.least_updates(), floor), phase.settings)
-    return replace(phase, sum=replace(phase.sum, cohort=cohort, least=least))
-
-
-def _close_shares(batch: Batch) -> Step:
-    phase, sealed = batch.phase, _bytes_of(batch)
-    assert phase.sum
-    transcript = _transcript(batch).with_shares(sealed)
-    if not transcript.could_open(transcript.shared, phase.sum.least):
-        return _too_few(batch, len(transcript.shared), "shares")
-    settings = patient(phase.settings, batch.run.aggregation_state.retry)
-    following = replace(phase, kind=phase.purpose, settings=settings)
-    step = _then(batch, following, transcript, transcript.neighbours_for_masking(sealed))
-    return _charged(step, transcript.shared, batch)
-
-
-def _charged(step: Step, devices: Sequence[str], batch: Batch) -> Step:
-    """A noisy sum counts from when its inputs are asked for, since each device counts it on sending one."""
-    if not step.run.settings.dp_noise:
-        return step
-    charges, state = batch.ledger.noisy_sums(), step.run.aggregation_state
-    most = max(state.most, *(charges.get(name, 0) + 1 for name in devices))
-    return replace(
-        step, run=with_aggregation_state(step.run, noisy=state.noisy + 1, most=most), charged=devices
-    )
-
-
-def _close_inputs(batch: Batch) -> Step:
-    phase, transcript, form = batch.phase, _transcript(batch), _form(batch)
-    assert phase.sum
-    inputs = {answer.device: answer.tensors for answer in batch.ledger.answers(phase)}
-    present = tuple(name for name in transcript.shared if name in inputs)
-    if not transcript.could_open(present, phase.sum.least):
-        return _too_few(batch, len(present), "inputs")
-    total = np.zeros(form.size, form.word)
-    for name in present:
-        total += form.words_of(inputs[name])
-    transcript = replace(transcript, present=present, total=total.tobytes())
-    return _then(batch, replace(phase, kind="unmask"), transcript, transcript.neighbours_for_unmasking())
+def _close_signing(batch: Batch) -> Step:
+    told, committee = _told(batch), Committee(_told(batch))
+    signed = {member: tensor.tobytes() for member, tensor in _by_member(batch).items()}
+    valid = {member: each for member, each in signed.items() if committee.has_signed(member, each)}
+    if len(valid) < committee.threshold:
+        return _for_want_of_members(batch, len(valid))
+    signatures = tuple(valid.get(member, b"") for member in range(1, committee.members + 1))
+    return _ask_committee(batch, "unmask", replace(told, signatures=signatures), _transcript(batch))
 
 
 def _close_unmasking(batch: Batch) -> Step:
-    return _opened(batch) or _too_few(batch, batch.tally.accepted, "last shares")
-
-
-def _opened(batch: Batch) -> Step | None:
-    transcript, revealed = _transcript(batch), _bytes_of(batch)
-    if not transcript.can_open(revealed):
-        return None
-    return _conclude(
-        batch, transcript.asked, transcript.present, transcript.opened(revealed, _form(batch).word)
-    )
+    transcript = _transcript(batch)
+    total = np.frombuffer(transcript.total, "<u4").reshape(_told(batch).shape)
+    return _conclude(batch, transcript.asked, transcript.present, masks.unmasked(total, _by_member(batch)))
 
 
 def _conclude(batch: Batch, asked: int, present: Sequence[str], total: np.ndarray) -> Step:
@@ -139,24 +123,29 @@ def _conclude(batch: Batch, asked: int, present: Sequence[str], total: np.ndarra
     return replace(step, note=note or step.note)
 
 
-def _then(batch: Batch, phase: Phase, transcript: Transcript, neighbours: Mapping[str, Neighbours]) -> Step:
-    count = len(neighbours)
-    phase = replace(phase, invited=count, wanted=count, deadline_at=batch.now + phase.settings.deadline_s)
-    ending = Ending(batch.phase, transcript=msgspec.msgpack.encode(transcript))
-    return Step(
-        replace(batch.run, phase=phase),
-        ending,
-        [Invitation(phase, list(neighbours), neighbours, afresh=True)],
+def _ask_committee(batch: Batch, kind: str, told: Sum, transcript: Transcript) -> Step:
+    members, deadline_at = batch.run.aggregation_state.committee, batch.now + batch.phase.schedule.span_s()
+    wanted = masks.threshold_of(len(members))
+    phase = replace(
+        batch.phase, kind=kind, sum=told, invited=len(members), wanted=wanted, deadline_at=deadline_at
     )
+    ending = Ending(batch.phase, transcript=msgspec.msgpack.encode(transcript))
+    return Step(replace(batch.run, phase=phase), ending, [Invitation(phase, members, afresh=True)])
 
 
-def _too_few(batch: Batch, answered: int, what: str) -> Step:
+def _for_want_of_members(batch: Batch, answered: int) -> Step:
+    what = "signed its list" if batch.phase.kind == "sign" else "sent their shares"
+    return dropped(batch, f"only {answered} of its committee of {batch.phase.invited} {what}")
+
+
+def _by_member(batch: Batch) -> dict[int, np.ndarray]:
+    members, kind = batch.run.aggregation_state.committee, batch.phase.kind
+    return {members.index(each.device) + 1: each.tensors[kind] for each in batch.ledger.answers(batch.phase)}
+
+
+def _told(batch: Batch) -> Sum:
     assert batch.phase.sum
-    return dropped(batch, f"only {answered} of its {batch.phase.sum.cohort} devices sent their {what}")
-
-
-def _bytes_of(batch: Batch) -> dict[str, bytes]:
-    return by_device(batch.phase.kind, batch.ledger.answers(batch.phase))
+    return batch.phase.sum
 
 
 def _transcript(batch: Batch) -> Transcript:
@@ -164,5 +153,4 @@ def _transcript(batch: Batch) -> Transcript:
 
 
 def _form(batch: Batch) -> Form:
-    assert batch.phase.sum
-    return form_for(batch.phase.sum, batch.phase.settings, batch.ledger.head(batch.run.head))
+    return form_for(_told(batch), batch.phase.settings, batch.ledger.head(batch.run.head))

@@ -1,27 +1,30 @@
-"""A sum that cannot be opened is dropped whole, and tried again with fresh secrets."""
+"""A sum that cannot be opened is dropped whole, and tried again."""
 
 from msgspec.structs import replace
 
-from ...protocol.settings import Settings
 from ..aggregation.state import Retry
 from ..answers import Sums
 from ..ledger import Batch, Ledger, Step
 from ..run import Phase, Run, with_aggregation_state, with_budget_left
 
+LONGEST_WAIT_S = 7 * 86_400
+"""For a sum's devices or its committee, when there are no others to take their place."""
+
 _MOST_TRIES = 3
 """For a query that a run can do without."""
 
 _LONGEST_PAUSE_S = 60.0
-_MOST_DOUBLINGS, _LONGEST_DEADLINE_S = 3, 604_800
 
 
 def dropped(batch: Batch, reason: str) -> Step:
     phase, query, last = batch.phase, batch.phase.query, batch.run.aggregation_state.retry
     tries = 1 + (last.tries if last and last.purpose == query.kind else 0)
     note = f"{named(phase)} was dropped, because {reason}."
-    if query.if_given_up and tries >= _MOST_TRIES:
+    is_unneeded = phase.kind == query.kind and query.is_dispensable(batch.run)
+    if is_unneeded or (query.if_given_up and tries >= _MOST_TRIES):
         step = query.conclude_sums(replace(batch, run=with_aggregation_state(batch.run, retry=None)), Sums())
-        return replace(step, run=with_budget_left(step.run), note=f"{note} {query.if_given_up}")
+        note = "" if is_unneeded else f"{note} {query.if_given_up}"
+        return replace(step, run=with_budget_left(step.run), note=note)
     retry = Retry(query.kind, tries, batch.now, note, _declined(batch))
     run = with_budget_left(with_aggregation_state(replace(batch.run, phase=None), retry=retry))
     if run.done and run.served != run.head:  # the try took the last of the budget but for a validation
@@ -29,13 +32,20 @@ def dropped(batch: Batch, reason: str) -> Step:
     return batch.ended(run, note=note)
 
 
+def unwilling(batch: Batch) -> set[str]:
+    """The devices that have declined their task in this phase, or sent what could not be used."""
+    return {turn.device for turn in batch.ledger.turns(batch.phase) if turn.status in ("declined", "refused")}
+
+
+def can_begin_again(batch: Batch) -> bool:
+    """Whether the devices that are here, less those that keep this sum waiting, could make another."""
+    pending = {turn.device for turn in batch.ledger.turns(batch.phase) if turn.status == "pending"}
+    return can_spare(unwilling(batch) | pending, batch.run, batch.ledger)
+
+
 def _declined(batch: Batch) -> tuple[str, ...]:
     """Those of earlier tries too, until so few devices would be left that they must be asked again."""
-    turns = batch.ledger.turns(batch.phase) if batch.phase.kind == "keys" else ()
-    latest, last = (
-        {turn.device for turn in turns if turn.status == "declined"},
-        batch.run.aggregation_state.retry,
-    )
+    latest, last = unwilling(batch), batch.run.aggregation_state.retry
     everyone = latest.union(last.declined if last else ())
     return tuple(sorted(everyone if can_spare(everyone, batch.run, batch.ledger) else latest))
 
@@ -54,9 +64,3 @@ def is_pausing(retry: Retry | None, now: float) -> bool:
     if retry is None or retry.tries == 1:
         return False
     return abs(now - retry.dropped_at) < min(2.0 ** min(retry.tries - 2, 10), _LONGEST_PAUSE_S)
-
-
-def patient(settings: Settings, retry: Retry | None) -> Settings:
-    """Longer for the inputs at each retry, since a device that is only slow would else miss every one."""
-    doublings = min(retry.tries, _MOST_DOUBLINGS) if retry else 0
-    return replace(settings, deadline_s=min(settings.deadline_s * 2**doublings, _LONGEST_DEADLINE_S))

@@ -61,6 +61,12 @@ def settings_for_device(settings: Settings, declared: Collection[str]) -> Settin
     return msgspec.structs.replace(settings, strategy="fedavg", strategy_options="")
 
 
+def shaping_settings(settings: Settings) -> Settings:
+    """The settings as all devices have them, whether or not they have a strategy that has no device half."""
+    is_needed = settings.strategy in BUILT_IN or has_device_half(strategy_for(settings))
+    return settings if is_needed else settings_for_device(settings, ())
+
+
 @lru_cache(maxsize=8)
 def strategy_for(settings: Settings) -> Strategy:
     name = settings.strategy

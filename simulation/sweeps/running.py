@@ -111,9 +111,7 @@ def _run(shared: tuple[Data, Bundle, np.ndarray], job: SweepJob) -> Result:
 
 def _identity(data: Data, bundle: Bundle, defaults: Defaults) -> str:
     """A hash of what all of a folder's runs have in common: the features, and the examples on both sides."""
-    digest = hashlib.sha256(
-        run_identity(data, bundle, exactly(defaults.plain), Layout(), defaults).encode()
-    )
+    digest = hashlib.sha256(run_identity(data, bundle, exactly(defaults.plain), Layout(), defaults).encode())
     digest.update(msgspec.json.encode([data.split, list(data.grades)]))
     for array in (data.scored.rows, data.scored.labels, data.scored.users):
         digest.update(array.tobytes())

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ...federation.answers import Answer
 from ...federation.history import Round
-from ...federation.kinds import aggregation_for
 from ...federation.ledger import Checkpoint, Step, TaskStatus, Turn
 from ...federation.memory_ledger import MemoryLedger
 from ...federation.queries import QUERIES
@@ -53,11 +52,6 @@ class TimedFleet:
     """`now` is the simulated time, in seconds from the run's start."""
 
     def __init__(self, fleet: SimulatedFleet, timetable: Timetable) -> None:
-        if aggregation_for(fleet.settings).stages:
-            raise EdgewitError(
-                "The simulator does not time the phases of secure_aggregation. "
-                "Leave out that setting, or devices' speeds and hours."
-            )
         self._fleet, self._hours = fleet, Hours(timetable, list(fleet.devices), fleet.settings.seed)
         self.now = 0.0
         self._jobs: dict[tuple[str, str], _Job] = {}
@@ -70,7 +64,8 @@ class TimedFleet:
             run.settings, over_selection=given.over_selection, dp_ready_share=given.dp_ready_share
         )
         ledger = MemoryLedger(replace(run, settings=settings), start, list(fleet.devices))
-        ledger.best, ledger.means = best, fleet.label_means
+        ledger.best, ledger.means, ledger.charges = best, fleet.label_means, fleet.charges
+        ledger.public_keys = fleet.public_keys
         if moment:
             self._resume(ledger, msgspec.msgpack.decode(moment, type=Moment))
         busy_at, online = self.now, None

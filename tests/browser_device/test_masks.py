@@ -10,162 +10,83 @@ from msgspec.structs import asdict, replace
 from edgewit.federation.answers import Update
 from edgewit.federation.kinds import query_for
 from edgewit.federation.queries.interface import OwnExamples
-from edgewit.federation.secure import shamir
 from edgewit.federation.secure.budget import epsilon_of, rho_of
 from edgewit.federation.secure.forms import form_for
-from edgewit.federation.secure.masks import SEALED_BYTES, SumError
-from edgewit.federation.secure.participant import Participant, context_of
 from edgewit.federation.secure.repeats import is_repeat
-from edgewit.federation.secure.stages import Keys
-from edgewit.federation.secure.transcript import Transcript
+from edgewit.federation.secure.seals import SumError, terms_of
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.messages import Metrics, Sum, Task
 from edgewit.protocol.settings import _PRIVATE, Settings
 from edgewit.protocol.tensors import pack
-from tests.secure.test_protocol import STAYS, OneSum, first_of
+from tests.secure.test_protocol import InPython, OneSum, check_lies, check_rewinding
 
 HEAD = Head.blank(("a", "b", "c"), "0" * 64, 5)
 NOISY = _PRIVATE | {"dp_noise": 2.0}
 
 
 class InBrowser:
-    """A JavaScript participant, with the Python one's methods."""
+    """A JavaScript device, with the methods of `InPython`."""
 
-    def __init__(self, js, floor):
+    def __init__(self, js):
         self._js = js
-        self._number, keys = js(
-            """async ({ load, floor }) => {
-              const made = new (await load("federation/secure/participant.js")).Participant(floor);
-              return [(globalThis.participants ??= []).push(made) - 1, made.keys];
-            }""",
-            floor=floor,
+        self._keyring = js("async ({ load }) => (await load('federation/secure/keyring.js')).newKeyring()")
+
+    @property
+    def keys(self):
+        return SimpleNamespace(public=self._keyring["public"])
+
+    def mask(self, numbers, told):
+        found = self._js(
+            """async ({ load, numbers, told, keyring }) =>
+              (await load("federation/secure/masker.js")).masked(numbers, told, keyring).tensors""",
+            numbers=numbers.astype(float),
+            told=asdict(told),
+            keyring=self._keyring,
         )
-        self.keys = Keys(**keys)
+        seal = np.frombuffer(found["seal"]["data"], np.uint8)
+        return {"masked": found["masked"]["data"].reshape(told.shape), "seal": seal}
 
-    def __getattr__(self, step):
-        def take(*given):
-            found = self._js(
-                """async ({ load, number, step, given }) => {
-                  const { SumError } = await load("federation/secure/masks.js");
-                  try { return participants[number][step](...given); }
-                  catch (error) { if (error instanceof SumError) return error.message; throw error; }
-                }""",
-                number=self._number,
-                step=step,
-                given=[asdict(each) if isinstance(each, msgspec.Struct) else each for each in given],
-            )
-            if isinstance(found, str):
-                raise SumError(found)
-            return found
-
-        return take
-
-
-def mixed_sum(js, steps, in_browser, least=3, floor=3):
-    one = OneSum(steps, least, floor)
-    one.devices |= {f"d{number}": InBrowser(js, floor) for number in in_browser}
-    one.transcript = Transcript.of({name: each.keys for name, each in one.devices.items()}, len(steps))
-    return one
+    def answer(self, kind, told, listed):
+        found, self._keyring = self._js(
+            """async ({ load, task, listed, keyring }) => {
+              const own = { fetch: () => listed, keyring: () => keyring };
+              own.changeKeyring = (changed) => (keyring = changed(keyring));
+              return [await (await load("federation/sender.js")).answerTo(task, own), keyring];
+            }""",
+            task={"kind": kind, "sum": asdict(told)},
+            listed=listed,
+            keyring=self._keyring,
+        )
+        if isinstance(found, str):
+            raise SumError(found)
+        data = found["tensors"][kind]["data"]
+        return np.frombuffer(data, np.uint8) if kind == "sign" else data.reshape(told.shape)
 
 
 def tensors_of(tensors):
     return {name: {"shape": value.shape, "data": value} for name, value in tensors.items()}
 
 
-@pytest.mark.parametrize("cohort", [13, 70])
-def test_a_sum_of_both_kinds_of_device_is_exact_when_both_kinds_drop_out_at_every_step(js, cohort):
-    one = mixed_sum(js, [0, 0, 1, 1, 2, 2] + [STAYS] * (cohort - 6), in_browser=range(0, 12, 2))
-    assert (one.total() == one.arrived()).all()
-    assert not any((masked == one.inputs[name]).any() for name, masked in one.masked.items())
+@pytest.mark.parametrize(("members", "rows"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_a_sum_is_exact_with_both_kinds_of_device_as_senders_and_as_members(js, members, rows):
+    one = OneSum([InBrowser(js) if number % 2 else InPython() for number in range(7)], members, rows=rows)
+    majority, senders = range(members // 2 + 1), range(1, 7)
+    story = one.signed(senders, majority)
+    for openers in (majority, range(members - len(majority), members)):
+        assert (one.opened(senders, story, openers) == one.numbers[1:].sum(axis=0)).all()
 
 
-def test_words_of_64_bits_cancel_too(js):
-    one = mixed_sum(js, [1, 1, STAYS, STAYS, STAYS, STAYS], in_browser=[0, 2, 3])
-    words, neighbours = np.random.default_rng(0).integers(0, 2**64, (6, 9), np.uint64), one.share()
-    masked = {f"d{n}": one.devices[f"d{n}"].mask(b"", neighbours[f"d{n}"], words[n]) for n in range(2, 6)}
-    transcript = replace(one.transcript, present=tuple(masked), total=sum(masked.values()).tobytes())
-    revealed = one.unmask(transcript.neighbours_for_unmasking())
-    assert (transcript.opened(revealed, words.dtype) == words[2:].sum(axis=0)).all()
+def test_it_refuses_each_lie_as_python_does(js):
+    check_lies(InBrowser(js))
+    check_rewinding(InBrowser(js))
 
 
-def _with(**changes):
-    return lambda neighbours: replace(
-        neighbours, **{name: change(neighbours) for name, change in changes.items()}
-    )
-
-
-LIES = [
-    ("terms", lambda told: replace(told, least=3)),
-    ("terms", lambda told: replace(told, least=7)),
-    ("terms", lambda told: replace(told, cohort=500)),
-    ("terms", lambda told: replace(told, cohort=5)),
-    ("share", _with(keys=lambda b: b.keys[:-64])),
-    ("share", _with(keys=lambda b: b.keys[:64] * 6)),
-    ("share", _with(keys=lambda b: b"x" * 32 + b.keys[32:])),
-    ("share", _with(keys=lambda b: b.keys[:-64] + bytes(32) + b"x" * 32)),
-    ("mask", _with(senders=lambda b: b.senders[:4], sealed=lambda b: b.sealed[: 4 * SEALED_BYTES])),
-    ("mask", _with(senders=lambda b: b.senders[1:], sealed=lambda b: b.sealed[SEALED_BYTES:])),
-    ("mask", _with(senders=lambda b: (0, 1, 1, 1, 1, 1))),
-    ("mask", _with(senders=lambda b: (0, 1, 2, 3, 4, 6))),
-    ("mask", _with(senders=lambda b: (0, 2, 1, 3, 4, 5))),
-    ("mask", _with(sealed=lambda b: b.sealed[:-1] + bytes([b.sealed[-1] ^ 1]))),
-    ("mask", _with(sealed=lambda b: b.sealed[:-1])),
-    ("mask", _with(devices=lambda b: 4)),
-    ("unmask", _with(present=lambda b: (0, 1, 2, 3))),
-    ("unmask", _with(present=lambda b: (0, 1, 2, 3, 3))),
-    ("unmask", _with(present=lambda b: (1, 2, 3, 4, 5))),
-    ("context", lambda context: b"other"),
-    ("again", None),
-]
-
-
-def refusals(device, step, lie):
-    """What the device in the first seat says to a lie, and then to the truth."""
-    one = OneSum([STAYS] * 6, least=5, floor=4)
-    name = first_of(one)
-    one.devices[name] = device
-    one.transcript = replace(one.transcript, keys=(device.keys.public, *one.transcript.keys[1:]))
-    if step in ("terms", "share"):
-        take, truth = device.share, [one.told, b"", one.transcript.neighbours_for_sharing()[name]]
-    elif step in ("mask", "context"):
-        take, truth = device.mask, [b"", one.share()[name], one.inputs[name]]
-    else:
-        take, truth = device.unmask, [b"", one.mask(one.share())[name]]
-    told, said = list(truth), []
-    if lie:
-        place = {"terms": 0, "context": 0, "share": 2}.get(step, 1)
-        told[place] = lie(told[place])
-    else:
-        take(*truth)
-    for given in (told, truth):
-        with pytest.raises(SumError) as refusal:
-            take(*given)
-        said.append(str(refusal.value))
-    return said
-
-
-def test_it_refuses_each_lie_as_python_does_and_takes_no_step_after_one(js):
-    for step, lie in LIES:
-        assert refusals(InBrowser(js, 4), step, lie) == refusals(Participant(4), step, lie)
-
-
-@pytest.mark.parametrize("rival", [None, "3" * 64])
-def test_the_context_is_the_same(js, rival):
-    settings, told = Settings(automatic="none", clip_norm=0.3, learning_rate=0.07), Sum(9, "train", 12, 7)
-    task = Task("0" * 32, "shares", "1" * 32, 4, "0" * 64, "2" * 64, settings, rival, sum=told)
-    call = "async ({ load, task }) => (await load('federation/secure/participant.js')).contextOf(task)"
-    assert js(call, task=asdict(task) | {"settings": asdict(settings), "sum": asdict(told)}) == context_of(
-        task
-    )
-
-
-def test_a_threshold_of_shares_gives_the_secret_and_one_fewer_does_not(js):
-    secret = bytes(range(192, 256))
-    call = "async ({ load, secret }) => (await load('federation/secure/shamir.js')).split(secret, 255, 65)"
-    shares, points = js(call, secret=secret), np.random.default_rng(0).permutation(255)[:65] + 1
-    assert shamir.combine(points, [shares[point - 1] for point in points]) == secret
-    assert shamir.combine(points[1:], [shares[point - 1] for point in points[1:]]) != secret
+@pytest.mark.parametrize("changes", [{}, {"rival": "3" * 64, "label_means": "4" * 64, "resets": 2}])
+def test_the_terms_are_the_same(js, changes):
+    task = replace(task_for(Sum(9, "train", 12, 7), Settings(clip_norm=0.3, taste_rank=2)), **changes)
+    call = "async ({ load, task }) => (await load('federation/secure/seals.js')).termsOf(task)"
+    assert js(call, task=msgspec.to_builtins(task)) == terms_of(task)
 
 
 _INPUTS = """async ({ load, task, head, cases }) => {
@@ -243,10 +164,10 @@ def test_each_query_gives_the_same_answer_and_the_same_words(js, purpose, cohort
             query.figures(cohort_with(given), task),
         )
         assert body == pack(answer.tensors)
-        signed = f"<i{form.word.itemsize}"
         # A double has fewer bits than a wide word, and the centre is rounded to a float32.
-        theirs, ours = form.words_of({"masked": words}).view(signed), form.encode(figures).view(signed)
-        np.testing.assert_allclose(theirs, ours, rtol=1e-6 if purpose == "survey" else 1e-14, atol=1)
+        np.testing.assert_allclose(
+            words, form.encode(figures), rtol=1e-6 if purpose == "survey" else 1e-14, atol=1
+        )
         assert noised[-1] == 1
         assert (noised != words).any() == bool(form.noise)
 

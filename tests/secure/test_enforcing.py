@@ -1,9 +1,14 @@
 """A device holds a coordinator to the terms that it joined on, whatever that later says."""
 
+import msgspec
 import pytest
 
 from edgewit.device_app import Device
+from edgewit.federation.secure.forms import form_for
+from edgewit.federation.secure.keyring import Keyring
+from edgewit.federation.secure.seals import terms_of
 from edgewit.protocol.errors import EdgewitError
+from edgewit.protocol.messages import Task
 from edgewit.protocol.tensors import unpack
 from tests.faults.mock_coordinator import Coordinator
 from tests.faults.mock_server import answering
@@ -26,17 +31,28 @@ def join(rig, mock, terms, **asked):
     return rig.enter_context(Device.join(mock.url, "ew_mock", home=rig.root / "home", **asked))
 
 
+def with_sum(mock, **fields):
+    """A task of a sum that is in order."""
+    task = msgspec.convert(mock.with_task(kind="train", sum=SUM, **fields)["task"], Task)
+    shape, committee = (
+        form_for(task.sum, task.settings, mock.head).shape,
+        [Keyring.new().public for _ in "abc"],
+    )
+    told = msgspec.structs.replace(task.sum, terms=terms_of(task), shape=shape, committee=tuple(committee))
+    return mock.with_task(kind="train", sum=msgspec.to_builtins(told), **fields)
+
+
 @pytest.mark.parametrize(
     ("terms", "later", "task", "reason"),
     [
         (SECURE, {}, {"kind": "train"}, "unmasked"),
         (SECURE, SECURE, {"kind": "survey"}, "unmasked"),
         (SECURE, {}, {"kind": "evaluate", "run": "3" * 32}, "unmasked"),
-        (NOISY, SECURE, {"kind": "keys", "sum": SUM}, "without"),
+        (NOISY, SECURE, {"kind": "train", "sum": SUM}, "without"),
         (
             NOISY,
             {"secure": {"run": "3" * 32, "epsilon": 1000}},
-            {"kind": "keys", "sum": SUM, "settings": {"dp_noise": 0.5, "quorum": 0, "keep_best": False}},
+            {"kind": "train", "sum": SUM, "settings": {"dp_noise": 0.5, "quorum": 0, "keep_best": False}},
             "budget, epsilon 4",
         ),
     ],
@@ -54,21 +70,22 @@ def test_a_device_sits_out_rather_than_give_more_than_it_joined_for(rig, mock, t
 def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, mock):
     device = join(rig, mock, SECURE)
     device.add(rated(count=40))
-    mock.reply |= mock.with_task(kind="keys", sum=SUM | {"cohort": 2})
+    mock.reply |= mock.with_task(kind="train", sum=SUM | {"least": 2})
     rig.agent(device)
     assert "fewer than 3" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
     assert mock.check_ins[-1]["state"] == "ready" and not mock.check_ins[-1].get("news")
     until(lambda: "fewer than 3" in device.status().reason)
-    mock.reply |= mock.with_task(id="4" * 32, kind="keys", sum=SUM)
-    assert unpack(until(lambda: mock.uploads)[0]).keys() == {"keys"}
+    mock.reply |= with_sum(mock, id="4" * 32)
+    assert unpack(until(lambda: mock.uploads)[0]).keys() == {"masked", "seal"}
 
 
-def test_a_device_that_has_no_secrets_for_a_sum_drops_out_of_it(rig, mock):
+@pytest.mark.parametrize("told", [{"settings": {"weight_decay": 100}}, {"round": 2}, {"resets": 1}])
+def test_a_device_that_is_told_other_terms_than_the_sum_has_stays_out_of_it(rig, mock, told):
     device = join(rig, mock, SECURE)
     device.add(rated(count=40))
-    mock.reply |= mock.with_task(kind="train", sum=SUM, neighbours={"devices": 5})
+    mock.reply |= {"task": with_sum(mock)["task"] | told}
     rig.agent(device)
-    assert "restarted" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
+    assert "other terms" in until(lambda: mock.check_ins[-1].get("report"))["declined"]
     assert not mock.uploads
 
 

@@ -4,7 +4,9 @@ import itertools
 import json
 import re
 import threading
+import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,13 +20,10 @@ from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app import Device
 from edgewit.device_app.label_means import unsurveyed
 from edgewit.device_app.model import Model
+from edgewit.device_app.store.facts import Keys
 from edgewit.federation.ledger import Checkpoint
-from edgewit.federation.secure import budget, shamir
+from edgewit.federation.secure import budget, masker, phases
 from edgewit.federation.secure.forms import Form
-from edgewit.federation.secure.masks import KEY_BYTES, expand, pieces
-from edgewit.federation.secure.participant import Participant
-from edgewit.federation.secure.stages import as_tensors
-from edgewit.federation.secure.transcript import Transcript
 from edgewit.models.encoder import Encoder
 from edgewit.models.shard import Shard
 from edgewit.protocol.errors import EdgewitError
@@ -74,8 +73,9 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
         elif not line.startswith("GET"):
             assert leaves(json.loads(body)) <= (IN_CHECK_INS if "check-in" in line else ALLOWED_FIELDS[line])
     sums = 1 + 4 + 4
-    assert 2 * sums <= sent.pop("unmask") <= 3 * sums  # two devices' shares open a sum of three
-    assert sent == dict.fromkeys(("keys", "shares", "masked"), 3 * sums)
+    for kind in ("sign", "unmask"):  # two members open a sum of three
+        assert 2 * sums <= sent.pop(kind) <= 3 * sums
+    assert sent == dict.fromkeys(("masked", "seal"), 3 * sums)
     assert {(d.accepted, d.examples, d.metrics) for d in all_devices(rig.store)} == {(4, None, None)}
     assert all(d.cost for d in all_devices(rig.store))
     assert not any(rig.store.value(f"SELECT count(*) FROM {table}") for table in ("uploads", "transcript"))
@@ -94,23 +94,9 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
         expect(page.locator("#requests")).to_contain_text("Sent a masked input")
 
 
-def without_seeds(sums, bodies):
-    """Each masked input, less the mask whose seed the coordinator has put together."""
-    for transcript, revealed in sums:
-        for seat, name in enumerate(transcript.names):
-            holders = [
-                (at + 1, revealed[each]) for at, each in enumerate(transcript.names) if each in revealed
-            ]
-            shares = [pieces(answer, KEY_BYTES)[seat] for _, answer in holders]
-            words = unpack(bodies[name].pop(0))["masked"]
-            bare = words - expand(shamir.combine([point for point, _ in holders], shares), words)
-            yield name, bare.view(f"<i{bare.itemsize}").astype(float)
-
-
 @pytest.mark.parametrize("secure", [False, True])
 def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkeypatch, secure):
-    names, labels, bodies, sums = "abcd", list("uvwxyz"), {}, []
-    upload, open_sum = Fleet.upload, Transcript.opened
+    names, labels, bodies, upload = "abcd", list("uvwxyz"), {}, Fleet.upload
 
     def keep_upload(fleet, device, task, examples, body):
         if unpack(body).keys() & {"weight", "masked"}:
@@ -118,7 +104,6 @@ def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkey
         return upload(fleet, device, task, examples, body)
 
     monkeypatch.setattr(Fleet, "upload", keep_upload)
-    monkeypatch.setattr(Transcript, "opened", lambda *all: sums.append(all[:2]) or open_sum(*all))
     fixed = {"hold_out": False, "evaluate_every": 0, "weight_decay": 0, "adaptation": "none"}
     rig.start(labels, rounds=6, min_devices=4, secure_aggregation=secure, **fixed)
     held = {name: [text for text, _ in rated(start=50 * n, count=5)] for n, name in enumerate(names)}
@@ -126,9 +111,8 @@ def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkey
 
     width = rig.bundle.manifest.width
     if secure:  # the bias comes first
-        seen = [
-            (name, words[6 : 6 + 6 * width].reshape(width, 6)) for name, words in without_seeds(sums, bodies)
-        ]
+        inputs = [(name, unpack(body)["masked"][0].view("<i4")) for name in names for body in bodies[name]]
+        seen = [(name, words[6 : 6 + 6 * width].reshape(width, 6).astype(float)) for name, words in inputs]
     else:
         seen = [(name, unpack(body)["weight"]) for name in names for body in bodies[name]]
     right = []
@@ -141,19 +125,18 @@ def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkey
     assert np.mean(right) == (pytest.approx(0.25, abs=0.22) if secure else pytest.approx(1, abs=0.05))
 
 
-@pytest.mark.parametrize("kind", ["shares", "train", "evaluate", "unmask"])
+@pytest.mark.parametrize("kind", ["train", "sign", "unmask", "evaluate"])
 def test_the_coordinator_restarts_in_any_phase_and_loses_nothing(rig, monkeypatch, kind):
     reached, restarted = threading.Event(), threading.Event()
-    step = {"shares": "share", "unmask": "unmask"}.get(kind, "mask")
-    take = getattr(Participant, step)
+    take = masker.answers
 
-    def held_up(*arguments):
-        if rig.run().phase.kind == kind:
+    def held_up(task, cohort):
+        if task.kind == kind:
             reached.set()
             restarted.wait(60)
-        return take(*arguments)
+        return take(task, cohort)
 
-    monkeypatch.setattr(Participant, step, held_up)
+    monkeypatch.setattr(masker, "answers", held_up)
     agents = [rig.agent(device) for device in team(rig.start(rounds=1, **SECURE))]
     assert reached.wait(120)
     rig.halt()
@@ -164,28 +147,57 @@ def test_the_coordinator_restarts_in_any_phase_and_loses_nothing(rig, monkeypatc
     assert (closed.accepted, closed.validation.devices, rig.run().aggregation_state.begun) == (3, 3, 2)
 
 
-def offer_keys(puppet, floor=3):
-    task, participant = puppet.task(), Participant(floor)
-    assert task.kind == "keys"
-    assert (
-        puppet.client.upload(task.id, None, pack(as_tensors("keys", participant.keys.data))).status
-        == "accepted"
-    )
+def test_agents_that_are_never_on_together_train_with_masks_and_then_renew_their_keys(rig):
+    devices = team(rig.start(rounds=1, schedule="buffered", **SECURE))
+    published = set()
+
+    def is_idle(device):
+        phase, tasks = rig.run().phase, "SELECT 1 FROM tasks JOIN devices ON devices.id = device"
+        asked = rig.store.value(f"{tasks} WHERE name = ? AND status = 'pending'", device.status().name)
+        return rig.run().done or (not (phase and asked) and device.status().state != "never run")
+
+    for device in devices * 8:
+        if rig.run().done:
+            break
+        stop, before = threading.Event(), time.time()
+        agent = threading.Thread(target=device.run, kwargs={"stop": stop})
+        agent.start()
+        until(
+            lambda before=before: rig.store.value(
+                "SELECT 1 FROM devices WHERE keys > '' AND seen_at > ?", before
+            )
+        )
+        time.sleep(0.3)
+        until(partial(is_idle, device))
+        stop.set()
+        agent.join()
+        published |= {row[0] for row in rig.store.rows("SELECT keys FROM devices")}
+    [closed] = rig.store.rounds()
+    assert (closed.accepted, closed.validation.devices, rig.run().aggregation_state.begun) == (3, 3, 2)
+    rig.train(devices[0])
+    keyring = devices[0]._store.fact(Keys).keyring
+    assert len(keyring.sealing) == 2 and any(keys and keyring.secret_for(keys) for keys in published)
+    devices[0].leave()
+    assert not devices[0]._store.fact(Keys).keyring.sealing
 
 
 @pytest.mark.both_databases
-def test_a_sum_is_dropped_for_a_device_that_goes_or_for_new_labels_and_the_status_says_why(rig):
-    rig.start(deadline_s=2, **SECURE)
+def test_a_sum_waits_for_its_inputs_and_is_dropped_for_new_labels_and_the_status_says_why(rig):
+    rig.start(**SECURE)
     puppets = [Puppet(rig, name) for name in "abc"]
     for puppet in puppets[:2]:
         puppet.check_in()
     assert "needs 3 ready devices (secure_aggregation), and has 2" in run_status(rig.store).why
-    for puppet in puppets[::-1]:
-        offer_keys(puppet)
-    assert "has sealed shares from 0 of 3 devices" in run_status(rig.store).why
-    until(lambda: "only 0 of its 3 devices sent their shares" in run_status(rig.store).why)
+    told = puppets[2].task().sum
+    assert {puppet.keyring.public for puppet in puppets} == set(told.committee)
+    for puppet in puppets:
+        assert "It needs 3, and waits for them" in run_status(rig.store).why
+        body = pack(masker.masked(np.zeros(told.shape[1], int), told, puppet.keyring))
+        assert puppet.client.upload(puppet.task().id, None, body).status == "accepted"
+    assert "has signatures from 0 of its committee of 3. It needs 2." in run_status(rig.store).why
+    listed = b"".join(puppets[0].client.download(puppets[0].task().sum.inputs, 10_000))
+    assert listed == phases.listed_in(rig.store.sums.transcript())
 
-    until(lambda: [puppet.check_in().task for puppet in puppets][-1])
     add_labels(rig.store, ["rude"])
     assert "because the labels changed" in rig.store.events.latest(1, ("sum",))[0].text
     with pytest.raises(EdgewitError, match="secure_aggregation cannot change"):

@@ -1,10 +1,7 @@
-"""Shamir's sharing, the graph, fixed point, the noise and the accountant."""
+"""The masks, fixed point, the noise and the accountant."""
 
-import json
 import math
-import subprocess
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,97 +10,51 @@ from dp_accounting.rdp import RdpAccountant
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.sparse.csgraph import connected_components
 
 from edgewit.federation.aggregation.masked import MaskedAggregation
 from edgewit.federation.answers import Part
-from edgewit.federation.secure import budget, shamir
+from edgewit.federation.secure import budget, masks
 from edgewit.federation.secure.forms import Form
-from edgewit.federation.secure.graph import Graph, holders_for, threshold_for
-from edgewit.federation.secure.masks import SecretKey, expand
 from edgewit.federation.secure.noise import discrete_gaussian
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import Sum
 from edgewit.protocol.settings import make_settings
 
-ROOT = Path(__file__).parents[2]
-OTHER_SHAMIR = """
-import { split, combine } from "shamir-secret-sharing";
-const bytes = (hex) => new Uint8Array(Buffer.from(hex, "hex"));
-const hex = (data) => Buffer.from(data).toString("hex");
-const answers = [];
-for (const { secret, count, threshold, ours } of JSON.parse(process.argv[1])) {
-  const theirs = await split(bytes(secret), count, threshold);
-  answers.push({ combined: hex(await combine(ours.map(bytes))), theirs: theirs.slice(-threshold).map(hex) });
-}
-console.log(JSON.stringify(answers));
-"""
+
+def test_a_stream_is_that_of_rfc_8439():
+    assert masks.stream(bytes(32), 0, 4).tobytes().hex() == "76b8e0ada0f13d90405d6ae55386bd28"
 
 
-def test_shares_pass_both_ways_between_our_shamir_and_npms():
-    random, cases = np.random.default_rng(0), []
-    for count, threshold in ((2, 2), (3, 2), (20, 11), (129, 65), (255, 128)):
-        secret = random.bytes(64)
-        shares = shamir.split(secret, count, threshold)
-        ours = [(shares[at] + bytes([at + 1])).hex() for at in random.permutation(count)[:threshold]]
-        cases.append({"secret": secret.hex(), "count": count, "threshold": threshold, "ours": ours})
-    command = ["node", "--input-type=module", "-e", OTHER_SHAMIR, json.dumps(cases)]
-    answers = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)
-
-    for case, answer in zip(cases, answers, strict=True):
-        theirs = [bytes.fromhex(share) for share in answer["theirs"]]  # each ends with its point
-        assert answer["combined"] == case["secret"]
-        assert shamir.combine([s[-1] for s in theirs], [s[:-1] for s in theirs]).hex() == case["secret"]
+def test_a_stream_passes_over_words_that_are_not_below_its_prime(monkeypatch):
+    words = masks.stream(bytes(32), 0, 120)
+    monkeypatch.setattr(masks, "PRIMES", (2**32 - 2**29,))
+    assert masks.stream(bytes(32), 0, 100).tolist() == words[words < 2**32 - 2**29].tolist()[:100]
 
 
-@given(st.binary(min_size=16, max_size=64), st.integers(2, 7), st.data())
-def test_any_threshold_of_shares_gives_the_secret_and_fewer_do_not(secret, count, data):
-    threshold = data.draw(st.integers(2, count))
-    shares = shamir.split(secret, count, threshold)
-    for size in (threshold - 1, threshold):
-        for chosen in combinations(range(count), size):
-            found = shamir.combine([at + 1 for at in chosen], [shares[at] for at in chosen])
-            assert (found == secret) == (size == threshold)
+def through_masks(numbers, rows, members=3):
+    seeds, shape = [bytes([n]) * 32 for n in range(len(masks.outsiders(members)))], (rows, len(numbers))
+    total = masks.residues(numbers + masks.evaluate(0, members, [seeds], shape))
+    last = range(members - masks.threshold_of(members) + 1, members + 1)
+    shares = {n: masks.evaluate(n, members, [masks.seeds_for(n, members, seeds)], shape) for n in last}
+    return masks.unmasked(total, shares)
 
 
-def test_one_share_too_few_is_uniform_whatever_the_secret():
-    first, second, _ = (np.frombuffer(share, np.uint8) for share in shamir.split(bytes(2**20), 3, 3))
-    assert stats.chisquare(np.bincount(first.astype(int) * 256 + second, minlength=2**16)).pvalue > 1e-9
+@given(st.sampled_from([1, 2]), st.sampled_from([3, 5]), st.data())
+def test_any_number_in_range_comes_back_from_under_its_mask(rows, members, data):
+    most = 2 ** (32 * rows - 2)
+    numbers = np.array([-most, -1, 0, most, data.draw(st.integers(-most, most))])
+    assert through_masks(numbers, rows, members).tolist() == numbers.tolist()
 
 
-def test_the_primitives_give_the_vectors_of_rfc_7748_and_rfc_8439():
-    alice = SecretKey(bytes.fromhex("77076d0a7318a57d3c16c17251b26645df4c2f87ebc0992ab177fba51db92c2a"))
-    bob = bytes.fromhex("de9edb7d7b7dc1b4d35b61c2ece435373f8343c85b78674dadfc7e146f882b4f")
-    assert alice.agree(bob).hex() == "4a5d9d5ba4ce2de1728e3bf480350f25e07e21c947d19e3376f09b3c1e161742"
-    assert expand(bytes(32), np.zeros(4, "<u4")).tobytes().hex() == "76b8e0ada0f13d90405d6ae55386bd28"
-
-
-@given(st.integers(3, 1500), st.integers(3, 64))
-def test_neighbours_are_mutual_and_a_threshold_is_over_half_and_reaches_the_floor(seats, floor):
-    graph = Graph(seats, floor)
-    joined = np.zeros((seats, seats), bool)
-    np.put_along_axis(joined, graph.holders, True, axis=1)
-    holders = graph.holders.shape[1]
-    assert (joined == joined.T).all() and joined.diagonal().all() and (joined.sum(axis=1) == holders).all()
-    assert holders < 2 * graph.threshold <= holders + 2
-    assert holders == seats or graph.threshold >= floor
-
-
-@given(st.integers(3, 400), st.lists(st.tuples(st.integers(0, 399), st.integers(1, 60)), max_size=4))
-def test_the_graph_knows_when_drop_outs_have_cut_it(seats, gaps):
-    graph, present = Graph(seats, 3), np.ones(seats, bool)
-    for start, length in gaps:
-        present[np.arange(start, start + length) % seats] = False
-    joined = np.zeros((seats, seats), bool)
-    np.put_along_axis(joined, graph.holders, True, axis=1)
-    assert graph.joins(present) == (connected_components(joined[present][:, present])[0] <= 1)
-
-
-@pytest.mark.parametrize("cohort", [64, 100, 128, 256, 1000, 10_000])
-def test_holders_grow_with_the_logarithm_and_outlast_a_fifth_dropping_out(cohort):
-    holders = holders_for(cohort, 3)
-    assert holders <= 8 * math.ceil(math.log2(cohort)) + 1
-    assert cohort * stats.binom.cdf(threshold_for(holders) - 1, holders, 0.8) < 1e-4
+@pytest.mark.parametrize("members", [3, 5])
+def test_members_short_of_a_majority_all_lack_a_seed_that_moves_the_mask(members):
+    seeds = [bytes([n]) * 32 for n in range(len(masks.outsiders(members)))]
+    mask = masks.evaluate(0, members, [seeds], (1, 100_000))[0]
+    for league in combinations(range(1, members + 1), members // 2):
+        [unknown] = set(seeds).difference(*(masks.seeds_for(n, members, seeds) for n in league))
+        other = [b"x" * 32 if seed == unknown else seed for seed in seeds]
+        change = (masks.evaluate(0, members, [other], (1, 100_000))[0].astype(int) - mask) % masks.PRIMES[0]
+        assert stats.kstest(change / masks.PRIMES[0], "uniform").pvalue > 1e-9
 
 
 def form_of(cohort, size=5, bound=2.0, least=3, **options):
@@ -113,7 +64,8 @@ def form_of(cohort, size=5, bound=2.0, least=3, **options):
 @given(st.integers(3, 10**6), st.floats(1e-3, 1e6), st.sampled_from([-1e9, -1.0, 1.0, 1e9]), st.booleans())
 def test_a_whole_cohort_at_the_bound_does_not_overflow(cohort, bound, sign, is_wide):
     form = form_of(cohort, bound=bound, is_wide=is_wide)
-    total = form.encode({"x": [sign * bound, 0, 0, 0, 0]}) * form.word.type(cohort)
+    total = form.encode({"x": [sign * bound, 0, 0, 0, 0]}) * cohort
+    total = through_masks(total, form.shape[0])
     assert form.decode(total, cohort)["x"][0] == pytest.approx(math.copysign(cohort * bound, sign), rel=1e-5)
 
 

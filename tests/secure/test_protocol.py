@@ -1,222 +1,246 @@
-"""One sum between participants and a transcript, with drop-outs, and with a coordinator that lies."""
+"""One sum between devices and its committee, with members that stay away, and a coordinator that lies."""
 
+from itertools import combinations
+
+import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
-from edgewit.federation.secure import shamir
-from edgewit.federation.secure.masks import KEY_BYTES, SEALED_BYTES, SumError, expand, pieces
-from edgewit.federation.secure.participant import Participant, context_of
-from edgewit.federation.secure.stages import Keys, as_tensors, check_stage
-from edgewit.federation.secure.transcript import Transcript, seatable
+from edgewit.federation.secure import masker, masks, phases
+from edgewit.federation.secure.keyring import Keyring
+from edgewit.federation.secure.seals import Committee, SumError, terms_of
+from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.messages import Sum, Task
-from edgewit.protocol.settings import Settings
+from edgewit.protocol.settings import Settings, exactly
+from edgewit.protocol.tensors import sha256
 
-WORD = np.dtype("<u4")
-STAYS = 3
+SETTINGS = Settings(automatic="none")
+
+
+def task_of(kind, told, settings=SETTINGS):
+    return Task("0" * 32, kind, "1" * 32, 4, "0" * 64, "2" * 64, settings, sum=told)
+
+
+class InPython:
+    """A device with nothing but its keys. It is its own cohort."""
+
+    names = ("device",)
+
+    def __init__(self):
+        self.keys = Keyring.new()
+
+    def keyring(self, name):
+        return self.keys
+
+    def keep(self, name, keyring):
+        self.keys = keyring
+
+    def fetch(self, digest, cap):
+        return self.listed
+
+    def mask(self, numbers, told):
+        return masker.masked(numbers, told, self.keys)
+
+    def answer(self, kind, told, listed):
+        self.listed = listed
+        answer = masker.answers(task_of(kind, told), self)["device"]
+        if isinstance(answer, str):
+            raise SumError(answer)
+        return answer.tensors[kind]
 
 
 class OneSum:
-    """`steps` has how many of share, mask and unmask each device takes before it drops out."""
+    """The first devices are the committee. Each has sent its input."""
 
-    def __init__(self, steps, least=3, floor=3):
-        self.steps = {f"d{number}": count for number, count in enumerate(steps)}
-        self.devices = {name: Participant(floor) for name in self.steps}
-        self.inputs = {
-            name: np.random.default_rng(n).integers(0, 2**32, 8, WORD) for n, name in enumerate(self.steps)
-        }
-        self.transcript = Transcript.of({name: each.keys for name, each in self.devices.items()}, len(steps))
-        self.told = Sum(1, "train", len(steps), least)
+    def __init__(self, devices, members=3, least=3, rows=1, number=1):
+        self.devices, self.members = devices, devices[:members]
+        committee = tuple(each.keys.public for each in self.members)
+        self.told = Sum(number, "train", len(devices), least, "5" * 64, (rows, 8), committee)
+        most = 2 ** (30 if rows == 1 else 52) // len(devices)
+        self.numbers = np.random.default_rng(0).integers(-most, most, (len(devices), 8))
+        self.inputs = [each.mask(own, self.told) for each, own in zip(devices, self.numbers, strict=True)]
 
-    def share(self):
-        neighbours = self.transcript.neighbours_for_sharing()
-        sealed = {
-            n: self.devices[n].share(self.told, b"", neighbours[n]) for n in neighbours if self.steps[n] > 0
-        }
-        self.transcript = self.transcript.with_shares(sealed)
-        return self.transcript.neighbours_for_masking(sealed)
+    def story(self, senders):
+        """The sum and its list, if just these had sent an input."""
+        listed = b"".join(self.inputs[sender]["seal"].tobytes() for sender in senders)
+        return replace(self.told, inputs=sha256(listed)), listed
 
-    def mask(self, neighbours):
-        self.masked = {
-            n: self.devices[n].mask(b"", neighbours[n], self.inputs[n])
-            for n in neighbours
-            if self.steps[n] > 1
-        }
-        total = sum(self.masked.values(), np.zeros(8, WORD))
-        self.transcript = replace(self.transcript, present=tuple(self.masked), total=total.tobytes())
-        return self.transcript.neighbours_for_unmasking()
-
-    def unmask(self, neighbours):
-        return {n: self.devices[n].unmask(b"", neighbours[n]) for n in neighbours if self.steps[n] > 2}
-
-    def total(self):
-        """None if the sum is dropped."""
-        neighbours = self.share()
-        if not self.transcript.could_open(self.transcript.shared, self.told.least):
-            return None
-        neighbours = self.mask(neighbours)
-        if not self.transcript.could_open(self.transcript.present, self.told.least):
-            return None
-        revealed = self.unmask(neighbours)
-        return self.transcript.opened(revealed, WORD) if self.transcript.can_open(revealed) else None
-
-    def arrived(self):
-        return sum(self.inputs[name] for name, steps in self.steps.items() if steps > 1)
-
-
-@given(st.lists(st.sampled_from([0, 1, 2, 3, 3, 3, 3]), min_size=3, max_size=14), st.integers(3, 8))
-def test_whoever_drops_out_the_sum_is_exactly_that_of_the_inputs_that_arrived_or_it_is_dropped(steps, least):
-    one = OneSum(steps, min(least, len(steps)))
-    total = one.total()
-    is_enough = sum(count > 1 for count in steps) >= one.told.least and steps.count(STAYS) > len(steps) / 2
-    assert (total is not None) == is_enough
-    assert total is None or (total == one.arrived()).all()
-
-
-@pytest.mark.parametrize(
-    ("cohort", "dropping"), [(60, 0.1), (100, 0.2), (100, 0.4), (130, 0.45), (1000, 0.2)]
-)
-def test_the_same_holds_on_a_sparse_graph(cohort, dropping):
-    random = np.random.default_rng(cohort)
-    one = OneSum(np.where(random.random(cohort) < dropping, random.integers(0, 3, cohort), STAYS))
-    assert one.transcript.graph.holders.shape[1] < cohort
-    total = one.total()
-    assert (total is None and dropping > 0.3) or (total == one.arrived()).all()
-
-
-def test_with_a_fifth_of_100_dropping_out_at_random_99_sums_in_100_can_be_opened():
-    transcript, random, opened = OneSum([STAYS] * 100).transcript, np.random.default_rng(0), 0
-    for _ in range(1000):
-        steps = np.where(random.random(100) < 0.2, random.integers(0, 3, 100), STAYS)
-        shared, present, staying = (tuple(np.array(transcript.names)[steps > count]) for count in range(3))
-        now = replace(transcript, shared=shared, present=present)
-        sizes = dict(zip(now.names, (steps > 0)[now.graph.holders].sum(axis=1), strict=True))
-        opened += now.could_open(present, 50) and now.can_open(
-            {n: bytes(KEY_BYTES * sizes[n]) for n in staying}
+    def signed(self, senders, signers):
+        told, listed = self.story(senders)
+        signatures = tuple(
+            member.answer("sign", told, listed).tobytes() if place in signers else b""
+            for place, member in enumerate(self.members)
         )
-    assert opened >= 990
+        return replace(told, signatures=signatures), listed
+
+    def opened(self, senders, story, openers):
+        shares = {place + 1: self.members[place].answer("unmask", *story) for place in openers}
+        total = sum(self.inputs[sender]["masked"].astype(np.int64) for sender in senders)
+        return masks.unmasked(masks.residues(total), shares)
 
 
-def test_an_input_stays_masked_once_the_coordinator_has_its_seed():
-    one = OneSum([STAYS] * 3)
-    revealed, names = one.unmask(one.mask(one.share())), one.transcript.names
-    bare = {}
-    for seat, name in enumerate(names):
-        seed = shamir.combine([1, 2], [pieces(revealed[holder], KEY_BYTES)[seat] for holder in names[:2]])
-        bare[name] = one.masked[name] - expand(seed, one.masked[name])
-        assert not (bare[name] == one.inputs[name]).any()
-    assert (sum(bare.values()) == one.arrived()).all()
+def fleet(size):
+    return [InPython() for _ in range(size)]
 
 
-def test_a_device_gives_one_kind_of_share_for_a_peer_and_masks_once():
-    one = OneSum([STAYS] * 5)
-    masking = one.share()
-    neighbours, device = one.mask(masking)["d0"], one.devices["d0"]
-    device.unmask(b"", neighbours)
-    other = next(place for place in neighbours.present if one.transcript.names[place] != "d0")
-    with pytest.raises(SumError, match="second time"):
-        device.unmask(b"", replace(neighbours, present=tuple(set(neighbours.present) - {other})))
-    with pytest.raises(SumError, match="second time"):
-        one.devices["d1"].mask(b"", masking["d1"], one.inputs["d0"])
+@pytest.mark.parametrize(("members", "rows"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_any_majority_of_the_committee_opens_the_exact_sum_and_fewer_do_not(members, rows):
+    one, senders, threshold = OneSum(fleet(8), members, rows=rows), (1, 2, 5, 6, 7), members // 2 + 1
+    story, expected = one.signed(senders, range(threshold)), one.numbers[list(senders)].sum(axis=0)
+    for size in range(threshold - 1, members + 1):
+        for openers in combinations(range(members), size):
+            assert (one.opened(senders, story, openers) == expected).sum() == (8 if size >= threshold else 0)
 
 
-def first_of(one):
-    return one.transcript.names[0]
+@pytest.mark.parametrize("members", [3, 5])
+def test_no_way_of_telling_members_two_stories_opens_both(members):
+    """The two sums would differ by the last device's input. Each member hears them in either order."""
+    stories, most_opened = (range(5), range(6)), 0
+    for first_heard in np.ndindex(*[2] * members):
+        one, signatures = OneSum(fleet(6), members), [[b""] * members, [b""] * members]
+        for place, member in enumerate(one.members):
+            which = first_heard[place]
+            signatures[which][place] = member.answer("sign", *one.story(stories[which])).tobytes()
+        honest = [member.keys for member in one.members]
+        for place, member in enumerate(one.members):
+            with pytest.raises(SumError, match="has signed for that sum"):
+                member.answer("sign", *one.story(stories[1 - first_heard[place]]))
+            member.keys = honest[place]
+        opened = 0
+        for senders, own, other in zip(stories, signatures, signatures[::-1], strict=True):
+            told, listed = one.story(senders)
+            borrowed = tuple(each or theirs for each, theirs in zip(own, other, strict=True))
+            try:
+                one.opened(senders, (replace(told, signatures=borrowed), listed), range(members))
+                opened += 1
+            except SumError as error:
+                assert "too few of its committee" in str(error)
+        most_opened = max(most_opened, opened)
+    assert most_opened == 1
 
 
-@pytest.mark.parametrize(
-    ("lie", "reason"),
-    [
-        (lambda told, neighbours: (replace(told, least=3), neighbours), "the floor is 4"),
-        (lambda told, neighbours: (told, replace(neighbours, keys=neighbours.keys[:-64])), "do not suit"),
-        (lambda told, neighbours: (replace(told, cohort=500), neighbours), "do not suit"),
-        (
-            lambda told, neighbours: (told, replace(neighbours, keys=neighbours.keys[:64] * 6)),
-            "have one twice",
-        ),
-        (
-            lambda told, neighbours: (told, replace(neighbours, keys=b"x" * 32 + neighbours.keys[32:])),
-            "lack the device's own",
-        ),
-        (
-            lambda told, neighbours: (
-                told,
-                replace(neighbours, keys=neighbours.keys[:-64] + bytes(32) + b"x" * 32),
-            ),
-            "not a usable",
-        ),
-    ],
-)
-def test_a_device_shares_nothing_on_false_terms(lie, reason):
-    one = OneSum([STAYS] * 6, least=4, floor=4)
-    told, neighbours = lie(one.told, one.transcript.neighbours_for_sharing()[first_of(one)])
-    with pytest.raises(SumError, match=reason):
-        one.devices[first_of(one)].share(told, b"", neighbours)
+def with_list(one, *seals):
+    listed = b"".join(seals)
+    return replace(one.told, inputs=sha256(listed)), listed
 
 
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        (lambda b: {"senders": b.senders[:3], "sealed": b.sealed[: 3 * SEALED_BYTES]}, "too few"),
-        (lambda b: {"senders": b.senders[1:], "sealed": b.sealed[SEALED_BYTES:]}, "itself as gone"),
-        (lambda b: {"senders": (0, 1, 1, 1, 1, 1)}, "twice"),
-        (lambda b: {"senders": (0, 1, 2, 3, 4, 6)}, "not there"),
-        (lambda b: {"senders": (0, 2, 1, 3, 4, 5)}, "damaged"),
-        (lambda b: {"sealed": b.sealed[:-1] + bytes([b.sealed[-1] ^ 1])}, "damaged"),
-        (lambda b: {"sealed": b.sealed[:-1]}, "one parcel"),
-        (lambda b: {"devices": 2}, "too few"),
-    ],
-)
-def test_a_device_masks_nothing_on_a_false_account_of_its_neighbours_and_takes_no_step_after_one(
-    changes, reason
-):
-    one = OneSum([STAYS] * 6)
-    neighbours, device = one.share()[first_of(one)], one.devices[first_of(one)]
-    with pytest.raises(SumError, match=reason):
-        device.mask(b"", replace(neighbours, **changes(neighbours)), one.inputs["d0"])
-    with pytest.raises(SumError, match="out of turn"):
-        device.mask(b"", neighbours, one.inputs["d0"])
+def seals_of(one, *senders):
+    return [one.inputs[sender]["seal"].tobytes() for sender in senders]
 
 
-@pytest.mark.parametrize("present", [(0,), (0, 1, 2, 3), (0, 1, 2, 3, 3), (1, 2, 3, 4, 5)])
-def test_a_device_does_not_help_to_open_a_sum_of_fewer_than_it_was_promised(present):
-    one = OneSum([STAYS] * 6, least=5)
-    neighbours = one.mask(one.share())[first_of(one)]
-    with pytest.raises(SumError):
-        one.devices[first_of(one)].unmask(b"", replace(neighbours, present=present))
+def flipped(seal, at):
+    return seal[:at] + bytes([seal[at] ^ 1]) + seal[at + 1 :]
 
 
-@pytest.mark.parametrize(
-    "told_otherwise",
-    [{"head": "1" * 64}, {"settings": Settings(automatic="none", learning_rate=1e-9)}, {"round": 2}],
-)
-def test_devices_that_were_told_different_things_cannot_make_a_sum(told_otherwise):
-    one = OneSum([STAYS] * 3)
-    task = Task("0" * 32, "shares", "0" * 32, 1, "0" * 64, "0" * 64, Settings(automatic="none"), sum=one.told)
-    contexts = dict.fromkeys(one.devices, context_of(replace(task, **told_otherwise))) | {
-        "d0": context_of(task)
-    }
-    sealed = {
-        n: one.devices[n].share(one.told, contexts[n], b)
-        for n, b in one.transcript.neighbours_for_sharing().items()
-    }
-    neighbours = one.transcript.with_shares(sealed).neighbours_for_masking(sealed)["d0"]
-    with pytest.raises(SumError, match="sealed for other terms"):
-        one.devices["d0"].mask(contexts["d0"], neighbours, one.inputs["d0"])
+def retold(one, **changes):
+    told, listed = one.story(range(4))
+    return replace(told, **changes), listed
 
 
-def test_no_seat_goes_to_copied_keys_or_to_a_floor_that_cannot_be_met():
-    offers = {name: Participant(floor).keys for name, floor in zip("abcdef", (3, 3, 3, 3, 5, 6), strict=True)}
-    assert seatable(offers).keys() == set("abcdef")
-    assert seatable(offers | {"copy": offers["a"]}).keys() == set("bcd")
-    check_stage("keys", as_tensors("keys", offers["a"].data))
-    for keys in (
-        Keys(b"short", 3),
-        Keys(bytes(64), 3),
-        Keys(offers["a"].public, 2),
-        Keys(offers["a"].public, 65),
+def second_input(one):
+    return one.devices[0].mask(one.numbers[0], one.told)["seal"].tobytes()
+
+
+LIES = [
+    (lambda one: one.story(range(3)), "does not have from 4"),
+    (lambda one: one.story([0, 1, 2, 2]), "one device twice"),
+    (lambda one: with_list(one, *seals_of(one, 0, 1, 2), second_input(one)), "one device twice"),
+    (lambda one: with_list(one, *seals_of(one, 0, 1, 2, 3), b"x"), "does not have from 4"),
+    (lambda one: with_list(one, *seals_of(one, 0, 1, 2), flipped(*seals_of(one, 3), 100)), "not signed"),
+    (lambda one: retold(one, least=3), "not signed"),
+    (lambda one: retold(one, number=2), "not signed"),
+    (lambda one: retold(one, terms="6" * 64), "not signed"),
+    (lambda one: retold(one, shape=(1, 7)), "not signed"),
+    (lambda one: retold(one, shape=(1, 10**9)), "too long"),
+    (lambda one: retold(one, committee=(*one.told.committee[:2], Keyring.new().public)), "not signed"),
+    (lambda one: retold(one, committee=one.told.committee[:1] * 3), "different devices"),
+    (lambda one: retold(one, committee=one.told.committee[:1]), "different devices"),
+    (
+        lambda one: retold(one, committee=(Keyring.new().public, *one.told.committee[1:])),
+        "does not have the keys",
+    ),
+]
+
+
+def check_lies(member):
+    one = OneSum([member, *fleet(4)], least=4)
+    for lie, reason in LIES:
+        with pytest.raises(SumError, match=reason):
+            member.answer("sign", *lie(one))
+    with pytest.raises(SumError, match="too few of its committee"):
+        member.answer("unmask", *one.signed(range(4), [0]))
+    story = one.signed(range(4), [0, 1])  # the same list again, as after an answer that was lost
+    assert (one.opened(range(4), story, [0, 2]) == one.numbers[:4].sum(axis=0)).all()
+
+
+def test_a_member_refuses_each_lie_and_still_serves_the_truth():
+    check_lies(InPython())
+
+
+def check_rewinding(member):
+    devices = [member, *fleet(2)]
+    later = OneSum(devices, number=9)
+    story, signer = later.signed(range(3), [0, 1]), member.keys.public[:32]
+    with pytest.raises(SumError, match="made new keys"):
+        member.answer("sign", *OneSum(devices, number=3).story(range(3)))
+    for kind in ("sign", "unmask"):
+        with pytest.raises(SumError, match="does not have the keys"):
+            member.answer(kind, *story)
+    assert member.keys.public[:32] == signer  # or one device could be made to count as two
+    assert len(member.answer("sign", *OneSum(devices, number=4).story(range(3)))) == 64
+
+
+def test_a_member_follows_a_restored_coordinator_only_with_new_keys():
+    check_rewinding(InPython())
+
+
+def test_a_sealing_key_serves_through_one_renewal_and_is_gone_after_two():
+    one = OneSum(fleet(3))
+    story, member = one.signed(range(3), [0, 1]), one.members[0]
+    member.keys = member.keys.rotated()
+    member.answer("unmask", *story)
+    member.keys = member.keys.rotated()
+    with pytest.raises(SumError, match="does not have the keys"):
+        member.answer("unmask", *story)
+
+
+def test_the_terms_bind_every_field_of_a_task_and_every_setting_that_could_shape_an_input():
+    task = task_of("train", Sum(1, "train", 5, 3))
+
+    def changed(value):
+        return value + "x" if isinstance(value, str) else "3" * 64 if value is None else value + 1
+
+    of_task = {field.name for field in fields(Task)} - {"id", "kind", "settings", "sum"}
+    others = [replace(task, **{name: changed(getattr(task, name))}) for name in of_task]
+    others.append(replace(task, sum=replace(task.sum, purpose="survey")))
+    unbound = set()
+    for field in fields(Settings):
+        settings = exactly({})
+        value = "fedprox" if field.name == "strategy" else changed(getattr(settings, field.name))
+        msgspec.structs.force_setattr(settings, field.name, value)
+        if terms_of(replace(task, settings=settings)) == terms_of(replace(task, settings=exactly({}))):
+            unbound.add(field.name)
+    assert len({terms_of(each) for each in [task, *others]}) == 1 + len(others)
+    assert unbound == {"deadline_s", "patience_s", "min_updates"}
+
+
+def test_the_coordinator_takes_only_inputs_that_its_committee_will():
+    one = OneSum(fleet(3))
+    sound = one.inputs[0]
+    phases.check("train", sound, one.told)
+    for spoilt, reason in (
+        (sound | {"masked": sound["masked"][:, 1:]}, "shape"),
+        (sound | {"seal": sound["seal"][::-1]}, "not signed"),
+        (one.devices[0].mask(one.numbers[0], replace(one.told, least=4)), "not signed"),
     ):
-        with pytest.raises(SumError):
-            check_stage("keys", as_tensors("keys", keys.data))
+        with pytest.raises(EdgewitError, match=reason):
+            phases.check("train", spoilt, one.told)
+
+
+def test_seeds_that_are_copied_from_another_input_do_not_open():
+    one = OneSum(fleet(3))
+    [first, second], secret = seals_of(one, 0, 1), one.members[0].keys.sealing[0]
+    assert len(Committee(one.told).seeds_in(first, 1, secret)) == 2
+    with pytest.raises(SumError, match="cannot be unsealed"):
+        Committee(one.told).seeds_in(second[:32] + first[32:], 1, secret)

@@ -5,14 +5,18 @@ import pytest
 
 from edgewit.federation.answers import Answer
 from edgewit.federation.labels import change_labels
+from edgewit.federation.ledger import Invitation
 from edgewit.federation.queries import survey
 from edgewit.federation.resting import LEAST_REST_S
+from edgewit.federation.rounds import next_step
 from edgewit.federation.secure import budget
 from edgewit.federation.secure.forms import Form, form_for
+from edgewit.federation.secure.masks import residues
+from edgewit.federation.secure.retries import LONGEST_WAIT_S
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import flatten
-from edgewit.simulation import Layout, simulate
+from edgewit.simulation import Layout, Timetable, simulate
 from tests.federation.test_resting import Life
 from tests.federation.test_tuning import made_up
 
@@ -21,7 +25,7 @@ FIXED = {"automatic": "none", "weight_decay": 0.01, "learning_rate": 0.05}
 
 
 class Secure(Life):
-    """`meddle(phase, device, body)` returns what arrives in place of the one tensor of a device's answer."""
+    """`meddle(phase, device, body)` returns what arrives in place of the first tensor of an answer."""
 
     def __init__(self, devices=5, meddle=None, holdings=None, **settings):
         holdings = holdings or dict.fromkeys("abcdefghijkl"[:devices], EVERY_LABEL)
@@ -31,10 +35,10 @@ class Secure(Life):
 
         def meddled(kind, device, answer):
             if isinstance(answer, Answer) and self.ledger.run.phase.sum:
-                [(name, body)] = answer.tensors.items()
+                (name, body), *_ = answer.tensors.items()
                 self.bodies.append(body.tobytes())
                 body = self.meddle(self.ledger.run.phase, device, body) if self.meddle else body
-                answer = "declined" if body is None else Answer(device, {name: body})
+                answer = "declined" if body is None else Answer(device, answer.tensors | {name: body})
             take(kind, device, answer)
 
         def noted(step, now=0.0):
@@ -51,7 +55,7 @@ class Secure(Life):
     def shifted(self, phase, body, by):
         """A masked input with `by(form)` added."""
         form = form_for(phase.sum, phase.settings, self.ledger.latest.head)
-        return body + by(form)
+        return residues(body + by(form))
 
     def reversed(self, phase, body):
         """A masked input that pushes the head the other way, as hard as four devices could."""
@@ -113,13 +117,13 @@ def test_two_devices_are_too_few_to_simulate(bundle):
         run(bundle, devices=2)
 
 
-@pytest.mark.parametrize("kind", ["keys", "shares", "train", "unmask"])
+@pytest.mark.parametrize("kind", ["train", "sign", "unmask"])
 def test_a_round_ends_with_those_who_remain(kind):
     life = Secure(
         5, lambda phase, name, body: None if phase.kind == kind and name in "ab" else body, rounds=1, **FIXED
     )
     [result] = life.play()
-    summed = "abcde" if kind == "unmask" else "cde"
+    summed = "abcde" if kind != "train" else "cde"
     mean = np.mean(
         [
             flatten(update.delta)
@@ -131,11 +135,9 @@ def test_a_round_ends_with_those_who_remain(kind):
     assert (result.record.accepted, result.record.late, life.notes) == (len(summed), 5 - len(summed), [])
 
 
-@pytest.mark.parametrize("kind", ["keys", "shares", "train", "evaluate", "unmask"])
-def test_with_too_few_a_sum_is_dropped_whole_and_tried_again_with_fresh_secrets(kind):
-    life = Secure(
-        3, lambda phase, name, body: None if phase.kind == kind and name != "c" else body, rounds=1, **FIXED
-    )
+@pytest.mark.parametrize("kind", ["train", "evaluate", "sign", "unmask"])
+def test_a_sum_that_all_decline_is_dropped_whole_and_tried_again_with_fresh_secrets(kind):
+    life = Secure(3, lambda phase, name, body: None if phase.kind == kind else body, rounds=1, **FIXED)
     assert not life.play() and not life.ledger.run.done
     assert len(life.notes) == 2 and "was dropped" in life.notes[0]  # the second retry waits
     life.meddle = None
@@ -143,6 +145,53 @@ def test_with_too_few_a_sum_is_dropped_whole_and_tried_again_with_fresh_secrets(
     [untroubled] = Secure(3, rounds=1, **FIXED).play()
     assert life.ledger.run.served == untroubled.state.head.sha256 and result.record.accepted == 3
     assert len(set(life.bodies)) == len(life.bodies)
+
+
+class Visited(Secure):
+    """Devices are there one at a time, and answer only then."""
+
+    def __init__(self, devices, **settings):
+        super().__init__(devices, min_devices=1, **settings)
+        self.ledger.public_keys, self.open = self.fleet.public_keys, {}
+        self.ledger.attend([])
+
+    def visit(self, name, after_s=3600):
+        self.now += after_s
+        self.ledger.attend([name])
+        while True:
+            while step := next_step(self.ledger.run, self.ledger, self.now):
+                self.fleet.apply(step, self.ledger, self.now)
+            if not any(turn.device == name for turn in self.ledger.in_hand()):
+                return self.ledger.attend([])
+            phase = self.ledger.run.phase
+            answer = self.fleet.answers(Invitation(phase, [name]), self.ledger)[name]
+            self.fleet.deliver(phase.kind, name, answer, self.ledger)
+
+
+def test_devices_that_are_never_there_together_get_the_head_of_those_that_always_are():
+    life = Visited(3, schedule="buffered", rounds=3, **FIXED)
+    for name in "abc" * 20:
+        life.visit(name)
+    *_, last = Secure(3, rounds=3, **FIXED).play()
+    assert life.ledger.run.done and life.ledger.run.served == last.run.served and not life.notes
+
+
+def test_a_sum_waits_a_week_for_its_committee_and_then_asks_another():
+    life = Visited(3, schedule="buffered", rounds=1, **FIXED)
+    for name in "abc":
+        life.visit(name)
+    life.visit("c", LONGEST_WAIT_S - 4 * 3600)
+    assert life.ledger.run.phase.kind == "sign" and not life.notes
+    life.visit("c", 4 * 3600)
+    assert life.ledger.run.phase.kind == "train" and "only 1 of its committee of 3 signed" in life.notes[0]
+
+
+def test_a_buffered_run_sets_itself_and_learns_with_masks_on_the_simulated_clock(bundle):
+    data, features = made_up([1] * 6, 0.5, 1200)
+    given, layout = {"secure_aggregation": True, "schedule": "buffered"}, Layout(devices=5)
+    seldom = simulate(data, bundle, given, layout, features=features, timetable=Timetable(online=0.04))
+    assert seldom.pooled.macro_f1 == pytest.approx(run(bundle, 5).pooled.macro_f1, abs=3)
+    assert seldom.chosen["start"] == "label_means"
 
 
 def test_a_head_that_could_not_be_validated_is_not_served():
@@ -160,7 +209,7 @@ def test_a_sum_that_is_out_of_range_or_wrongly_unmasked_moves_no_head(spoilt):
             return body
         if spoilt == "unmask":
             return np.zeros_like(body)
-        return life.shifted(phase, body, lambda form: (np.arange(form.size) < 9).astype(form.word) << 27)
+        return life.shifted(phase, body, lambda form: (np.arange(form.size) < 9).astype(int) << 27)
 
     life = Secure(3, meddle, rounds=2, **FIXED)
     first = life.ledger.run.head

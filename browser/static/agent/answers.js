@@ -1,14 +1,14 @@
 // Follows device_app/agent/answers.py. Whatever the query, and masked or not, an answer leaves by one route.
 
 import { redrawn } from "../federation/secure/repeats.js";
-import { Sender } from "../federation/sender.js";
+import { answerTo } from "../federation/sender.js";
 import { pick, trainedOn } from "../models/shard.js";
 import { HEARTBEAT_MS } from "../protocol/messages.js";
 import { pack } from "../protocol/tensors.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
 import { FACTS } from "../store/facts.js";
 import { Refused } from "./client.js";
-import { charge } from "./protection.js";
+import { changeKeyring, charge, keyringOf } from "./protection.js";
 
 /** @import { Report, Task } from "../protocol/messages.js" */
 /** @import { Change, Store } from "../store/database.js" */
@@ -22,7 +22,6 @@ import { charge } from "./protection.js";
 
 /** Its methods return any report that is to go with the next check-in. */
 export class Answers {
-  #sender = new Sender();
   /** @type {{ upload: Upload, erasures: number } | null} */
   #last = null;
   #owesUntil = 0;
@@ -33,24 +32,24 @@ export class Answers {
     this.#tools = tools;
   }
 
-  /** Whether its input is in a sum that may yet ask for its shares, which takes up to two deadlines. */
+  /** Whether its input is in a sum that may yet need it as a member, which as a rule takes under two deadlines. */
   get owesShares() {
     return Date.now() < this.#owesUntil;
   }
 
   /**
    * Only a delta waits in the outbox. Any other answer that is lost is sent when its task comes again.
-   * @type {(task: Task, isFresh: () => boolean) => Promise<Report | null>}
+   * @type {(task: Task) => Promise<Report | null>}
    */
-  async answer(task, isFresh) {
+  async answer(task) {
     const { store } = this.#tools;
     const [{ erasures }, link] = [await store.fact("revision"), await store.fact("link")];
-    const holdsExamples = task.kind === (task.sum?.purpose ?? task.kind); // a sum's keys and shares do not
-    this.#owesUntil = 0;
+    const holdsExamples = task.kind === (task.sum?.purpose ?? task.kind); // a member's signature and share do not
+    if (task.kind === "unmask") this.#owesUntil = 0;
     if (this.#last?.upload.task !== task.id || (holdsExamples && this.#last.erasures !== erasures)) {
       this.#last = null;
       const own = new ThisDevice(this.#tools, task, link.name);
-      const answer = await this.#sender.answer(task, own);
+      const answer = await answerTo(task, own);
       if (typeof answer === "string") return { task: task.id, declined: answer };
       if (!answer) return null;
       const upload = { task: task.id, examples: answer.examples ?? null, body: pack(answer.tensors) };
@@ -66,8 +65,6 @@ export class Answers {
       if (!mayLeave || isDelta) return null;
       this.#last = { upload, erasures };
     }
-    // Shares that come late, as from a page that slept, could open a sum that has been dropped.
-    if (task.kind === "unmask" && !isFresh()) return null;
     const report = await this.#send(this.#last.upload, task.kind);
     if (task.kind === task.sum?.purpose) this.#owesUntil = Date.now() + 2000 * task.settings.deadline_s;
     return report;
@@ -158,5 +155,19 @@ class ThisDevice {
   /** @param {number} noise */
   charge(noise) {
     return charge(this.#tools.store, noise);
+  }
+
+  keyring() {
+    return keyringOf(this.#tools.store);
+  }
+
+  /** @param {Parameters<typeof changeKeyring>[1]} changed */
+  changeKeyring(changed) {
+    return changeKeyring(this.#tools.store, changed);
+  }
+
+  /** @type {(digest: string, cap: number) => Promise<Uint8Array>} */
+  fetch(digest, cap) {
+    return this.#tools.client.download(digest, cap);
   }
 }

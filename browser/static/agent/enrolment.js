@@ -31,7 +31,7 @@ export async function join(store, enrolmentToken, wantedName, insists) {
   });
   await store.change(async (change) => {
     await change.save("link", { name, nonce, token, refusal: "" });
-    await change.reset("outbox", "contribution", "activity", "bench", "departure");
+    await change.reset("outbox", "contribution", "activity", "bench", "departure", "keys");
     await change.amend("guard", { run: "", epsilon: 0, lastRho: 0, insists });
     await change.amend("limits", { paused: false });
     const served = await change.fact("served");
@@ -48,7 +48,7 @@ export async function leave(store) {
     const { token } = await change.fact("link");
     if (token) await change.save("departure", { token });
     await change.amend("link", { token: "", refusal: "" });
-    await change.reset("outbox", "activity");
+    await change.reset("outbox", "activity", "keys");
   });
 }
 

@@ -1,14 +1,14 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
 import { QUERIES } from "../federation/queries/all.js";
-import { checkedReply, PATIENCE_MS } from "../protocol/messages.js";
+import { checkedReply, OWED } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { Answers } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
 import { Client, Refused, Superseded, Unreachable } from "./client.js";
 import { Costs } from "./costs.js";
 import { Heads } from "./heads.js";
-import { followTerms, whyRefused } from "./protection.js";
+import { followTerms, keyringOf, renewKeys, whyRefused } from "./protection.js";
 import { Work } from "./work.js";
 
 /** @import { Model } from "../device/model.js" */
@@ -41,7 +41,6 @@ export class Agent {
   /** @type {Partial<CheckInReply>} */
   #heard = {};
   #told = "";
-  #askedAt = 0;
   #hasDescribed = false;
   #parts;
   #tools;
@@ -106,6 +105,7 @@ export class Agent {
     const before = JSON.stringify(this.#heard);
     const reply = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
     await followTerms(store, reply.secure);
+    await renewKeys(store, reply);
     if (!paused) await heads.follow(reply);
     if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(reply, state, reason));
     if (reply.task && (await this.#mayAnswer(reply.task, state))) await this.#answer(reply.task);
@@ -134,8 +134,9 @@ export class Agent {
       hardware: this.#hasDescribed ? null : describeHardware(),
       news: (await store.fact("contribution")).revision !== examples,
       resting: Boolean(this.#heard.resting),
+      keys: state === "no_examples" ? null : btoa(String.fromCharCode(...(await keyringOf(store)).public)),
     };
-    [this.#told, this.#askedAt] = ["", Date.now()];
+    this.#told = "";
     this.#heard = checkedReply(await client.post("check-in", message, signal), Object.keys(QUERIES));
     [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
     return /** @type {CheckInReply} */ (this.#heard);
@@ -143,7 +144,7 @@ export class Agent {
 
   /** @type {(task: Task, state: DeviceState) => Promise<boolean>} */
   async #mayAnswer(task, state) {
-    if (task.kind === "unmask") return true; // it costs next to nothing, and the others' work depends on it
+    if (OWED.includes(task.kind)) return true;
     // The check-in may have been held for a while. If the device must now sit out, the next one says so.
     return state === "ready" && !(await this.#tools.work.sitOutReason());
   }
@@ -155,7 +156,7 @@ export class Agent {
     if (refusal) return work.refuse(refusal);
     await this.#note("training", "");
     try {
-      this.#report = await this.#answers.answer(task, () => Date.now() < this.#askedAt + PATIENCE_MS);
+      this.#report = await this.#answers.answer(task);
     } catch (error) {
       const isPassing = [Unreachable, Refused, WorkerEnded].some((kind) => error instanceof kind);
       if (!isPassing) work.refuse("Its browser could not do a task."); // the cause stays here, as it could quote a text

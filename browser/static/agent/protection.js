@@ -1,9 +1,12 @@
 // Follows device_app/protection.py: once a run has said that it is secure, the device holds it to that.
 
 import { epsilonOf, rhoOf } from "../federation/secure/budget.js";
+import { newKeyring, rotated } from "../federation/secure/keyring.js";
+import { OWED } from "../protocol/messages.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
 
-/** @import { Task, PrivacyTerms } from "../protocol/messages.js" */
+/** @import { CheckInReply, PrivacyTerms, Task } from "../protocol/messages.js" */
+/** @import { Keyring } from "../federation/secure/keyring.js" */
 /** @import { Store } from "../store/database.js" */
 /** @typedef {import("../store/facts.js").Facts["guard"]} Guard */
 
@@ -27,6 +30,39 @@ export async function followTerms(store, terms) {
 }
 
 /**
+ * It is made on first use, and the store forgets it when the device leaves its run.
+ * @param {Store} store
+ */
+export async function keyringOf(store) {
+  return (await store.fact("keys")).keyring ?? changeKeyring(store, (keyring) => keyring);
+}
+
+/** @type {(store: Store, changed: (before: Keyring) => Keyring) => Promise<Keyring>} */
+export function changeKeyring(store, changed) {
+  return store.change(async (change) => {
+    const keyring = changed((await change.fact("keys")).keyring ?? newKeyring());
+    await change.amend("keys", { keyring });
+    return keyring;
+  });
+}
+
+/**
+ * A key that has served gives way when the run rests or ends, and is erased when the next one does.
+ * @type {(store: Store, reply: CheckInReply) => Promise<void>}
+ */
+export async function renewKeys(store, { task, done, resting }) {
+  const { keyring, used } = await store.fact("keys");
+  const isMember = keyring && task?.sum?.committee.some((keys) => bytesToHex(keys) === bytesToHex(keyring.public));
+  if (used ? task?.sum || !(done || resting) : !isMember) return;
+  await store.change(async (change) => {
+    const now = await change.fact("keys");
+    if (now.keyring && now.used === used) {
+      await change.save("keys", { keyring: used ? rotated(now.keyring) : now.keyring, used: !used });
+    }
+  });
+}
+
+/**
  * Why the device will have no part in a task, or nothing.
  * @param {Guard} guard
  * @param {Task} task
@@ -35,7 +71,7 @@ export function whyRefused(guard, task) {
   const noise = task.settings.dp_noise;
   if (!task.sum) return guard.run ? "It joined a secure run, and was asked for an unmasked answer." : whyUnsafe(guard);
   if (guard.epsilon && !noise) return "It joined a run with noise, and was asked for an answer without.";
-  return noise && task.kind !== "unmask" ? whySpent(guard, rhoOf(noise)) : "";
+  return noise && !OWED.includes(task.kind) ? whySpent(guard, rhoOf(noise)) : "";
 }
 
 /** @param {Guard} guard */

@@ -3,21 +3,35 @@
 import { EdgewitError } from "./errors.js";
 
 export const MAX_HEAD_BYTES = 4 * 1024 * 1024;
+export const MAX_ANSWER_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024;
 /** How long an answer may take: the longest that a check-in is held, and then some. */
 export const PATIENCE_MS = 45_000;
 export const HEARTBEAT_MS = 15_000;
 export const LEAST_FLOOR = 3;
+/** The kinds of task that a device answers in any state. They cost little, and the others' work needs them. */
+export const OWED = ["sign", "unmask"];
 
 /** @typedef {"enrolled" | "ready" | "preparing" | "no_examples" | "sitting_out"} DeviceState */
-/** @typedef {{ number: number, purpose: string, cohort: number, least: number }} Sum */
-/** @typedef {{ devices: number, keys: Uint8Array, senders: number[], sealed: Uint8Array, present: number[] }} Neighbours */
 /** @typedef {{ run: string, epsilon?: number, delta?: number }} PrivacyTerms */
 /** @typedef {{ status: "accepted" | "refused" | "late", reason?: string }} Receipt */
 
 /**
+ * @typedef {object} Sum
+ * @property {number} number
+ * @property {string} purpose
+ * @property {number} cohort
+ * @property {number} least
+ * @property {string} terms
+ * @property {number[]} shape
+ * @property {Uint8Array[]} committee
+ * @property {string} [inputs]
+ * @property {Uint8Array[]} signatures
+ */
+
+/**
  * @typedef {object} Task
  * @property {string} id
- * @property {string} kind That of a query, or of a sum's "keys", "shares" or "unmask".
+ * @property {string} kind That of a query, or of a sum's "sign" or "unmask".
  * @property {string} run
  * @property {number} round
  * @property {string} bundle
@@ -25,7 +39,9 @@ export const LEAST_FLOOR = 3;
  * @property {any} settings Every key of protocol/settings.py.
  * @property {string} [rival]
  * @property {Sum} [sum]
- * @property {Neighbours} [neighbours]
+ * @property {number} [resets]
+ * @property {string} [label_list]
+ * @property {string} [label_means]
  */
 
 /**
@@ -59,8 +75,8 @@ export const LEAST_FLOOR = 3;
 export function decodeMessage(text) {
   const asBytes = (base64 = "") => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   return JSON.parse(text, (key, value) =>
-    key === "neighbours"
-      ? { senders: [], present: [], ...value, keys: asBytes(value.keys), sealed: asBytes(value.sealed) }
+    key === "sum" && value
+      ? { ...value, committee: (value.committee ?? []).map(asBytes), signatures: (value.signatures ?? []).map(asBytes) }
       : value,
   );
 }
@@ -81,12 +97,28 @@ export function checkedReply(reply, purposes) {
     !terms ||
       (isHex(terms.run) && isWithin(terms.epsilon ?? 1, 0.001, 1e6) && isWithin(terms.delta ?? 1e-5, 1e-15, 0.1)),
     !task || ([task.id, task.run, task.head].every(isHex) && task.bundle === reply.bundle),
-    !task || [...purposes, ...(task.sum ? ["keys", "shares", "unmask"] : [])].includes(task.kind),
+    !task || [...purposes, ...(task.sum ? OWED : [])].includes(task.kind),
     !task || (["uniform", "examples"].includes(task.settings?.weighting) && isWithin(task.settings.dp_noise, 0, 1000)),
-    !task?.sum || purposes.includes(task.sum.purpose),
+    !task?.sum || (purposes.includes(task.sum.purpose) && [task.sum.purpose, ...OWED].includes(task.kind)),
+    !task?.sum || (task.label_list === reply.label_list && task.label_means === reply.label_means),
+    !task?.sum || isSum(task.sum),
   ];
   if (!checks.every(Boolean)) throw new EdgewitError("The coordinator's answer is not a valid one. Tell its operator.");
   return reply;
+}
+
+/**
+ * The most inputs that a sum can hold. Small cohorts all have the same, and so share one scale.
+ * @param {Sum} sum
+ */
+export const roomOf = ({ cohort }) => Math.max(cohort, 64);
+
+/** @param {Sum} sum */
+function isSum({ number, cohort, least, shape, committee, inputs }) {
+  const isCount = (/** @type {number} */ value) => Number.isSafeInteger(value) && value >= 0;
+  const hasShape = Array.isArray(shape) && shape.length === 2 && [1, 2].includes(shape[0]);
+  const hasList = inputs === undefined || (typeof inputs === "string" && /^[0-9a-f]{64}$/.test(inputs));
+  return hasShape && hasList && [number, cohort, least, ...shape].every(isCount) && committee.every(({ length }) => length === 64);
 }
 
 /**

@@ -63,6 +63,9 @@ export const FACTS = {
     secret: "",
   },
 
+  /** As `Keys` there. */
+  keys: { keyring: /** @type {import("../federation/secure/keyring.js").Keyring | null} */ (null), used: false },
+
   /** As `Surveyed` there, in one `run`. */
   surveyed: { run: "", featureId: "", counted: 0, sent: 0, means: /** @type {string | null} */ (null) },
 

@@ -38,9 +38,8 @@ const ANSWERS = {
   means: ["Sent label means", "The average features of your examples with each label. It holds only these numbers:"],
   loss: ["Sent a validation", "How a new head scored on the examples that this device holds out:"],
   masked: ["Sent a masked input", "Your part of a sum. Alone, it cannot be told from random numbers:"],
-  keys: ["Sent public keys", "Other devices use them to agree on masks for one sum:"],
-  shares: ["Sent sealed shares", "Only the other devices of one sum can open them:"],
-  unmask: ["Sent shares to open a sum", "They take the masks off the sum, and off no one's input:"],
+  sign: ["Signed a sum's list of inputs", "As one of its committee, this device found enough inputs in it:"],
+  unmask: ["Sent a share to open a sum", "With other members' shares it takes the masks off the sum, and off no one's input:"],
 };
 
 function kindOf({ request, tensors }) {

@@ -8,6 +8,7 @@ import { validation } from "./validation.js";
 /** @import { Metrics, Task } from "../../protocol/messages.js" */
 /** @import { Tensors, TypedArray } from "../../protocol/tensors.js" */
 /** @import { Figures, Part } from "../secure/forms.js" */
+/** @import { Keyring } from "../secure/keyring.js" */
 
 /** @typedef {{ tensors: Tensors<TypedArray>, examples?: number }} Answer */
 
@@ -20,12 +21,14 @@ import { validation } from "./validation.js";
  * @property {() => Promise<{ delta: Tensors, examples: number } | null>} train
  * @property {() => Promise<Metrics | null>} validate
  * @property {(noise: number) => Promise<string>} charge Returns why the input must not leave, or nothing.
+ * @property {() => Promise<Keyring>} keyring
+ * @property {(change: (before: Keyring) => Keyring) => Promise<Keyring>} changeKeyring It is on the disk on return.
+ * @property {(digest: string, cap: number) => Promise<Uint8Array>} fetch
  */
 
 /**
  * @typedef {object} Query `answer` and `figures` give null if the device has nothing to send.
  * @property {(own: Own, task: Task) => Promise<Answer | null>} answer
- * @property {(own: Own) => Promise<boolean>} [isWilling] Whether it has anything to add to a sum.
  * @property {(own: Own, task: Task) => Promise<Figures | null>} figures
  * @property {(settings: any, head: Head) => { parts: Record<string, Part>, isWide: boolean }} addends
  */

@@ -13,8 +13,6 @@ export const survey = {
     return examples ? { tensors: tensorsOf(meansOf(shard, head), head), examples } : null;
   },
 
-  isWilling: async (own) => (await own.examples(true)).shard.labels.length > 0,
-
   /** Each example is in one sum only, or two sums would differ by exactly a newcomer's examples. */
   async figures(own, { settings }) {
     const [head, { shard, isFirst }] = [await own.head(), await own.examples(true)];

@@ -1,16 +1,14 @@
 // Follows federation/secure/forms.py: figures as the whole numbers that a sum adds up.
 
-import { SumError } from "./masks.js";
+import { roomOf } from "../../protocol/messages.js";
+import { SumError } from "./seals.js";
 import { LEAST_SPREAD, discreteGaussian } from "./noise.js";
 
 /**
- * @typedef {import("./masks.js").Words} Words
  * @typedef {Partial<Record<string, ArrayLike<number> | number>>} Figures
  * @typedef {{ size: number, bound: number }} Part `bound` is on its length.
  */
 
-/** Smaller cohorts share one scale, so that their sums do not depend on who dropped out before the input. */
-const LEAST_ROOM = 64;
 const MOST_IN_32_BITS = 4096;
 /** The noise's length passes its usual one by so many spreads with a chance under 1e-31. */
 const TAIL = 12;
@@ -18,32 +16,31 @@ const TAIL = 12;
 /** The layout of one sum's inputs: its parts in order, and then a word that counts the devices. */
 export class Form {
   #parts;
-  #bits;
   #unit;
   #spread;
 
   /**
    * @param {Record<string, Part>} parts
-   * @param {import("./participant.js").Sum} sum
+   * @param {import("../../protocol/messages.js").Sum} sum
    * @param {number} noise That of the sum, as a multiple of the most that one input can move it.
    * @param {boolean} isWide Asks for 64-bit words, for parts whose figures may be far below their bounds.
    */
-  constructor(parts, { cohort, least }, noise, isWide) {
+  constructor(parts, sum, noise, isWide) {
+    const { cohort, least } = sum;
     this.#parts = Object.entries(parts);
     this.noise = noise;
     this.size = this.#parts.reduce((size, [, part]) => size + part.size, 1);
-    this.#bits = (isWide || cohort > MOST_IN_32_BITS) && !noise ? 64 : 32;
+    this.shape = [(isWide || cohort > MOST_IN_32_BITS) && !noise ? 2 : 1, this.size];
     // The noise of the fewest devices that the sum may be opened with adds up to the whole of it.
     const ownNoise = noise * Math.sqrt(this.#parts.length / least);
     // The length of a part at its bound. Half of a word's range is left over.
-    this.#unit = 2 ** (this.#bits - 2) / (Math.max(cohort, LEAST_ROOM) + TAIL * ownNoise * Math.sqrt(cohort));
+    this.#unit = 2 ** (32 * this.shape[0] - 2) / (roomOf(sum) + TAIL * ownNoise * Math.sqrt(cohort));
     this.#spread = Math.max(ownNoise * this.#unit, LEAST_SPREAD);
   }
 
   /**
    * One input, before its noise. A part that is left out is zeros, and one that is too long is cut.
    * @param {Figures} figures
-   * @returns {Words}
    */
   encode(figures) {
     const words = new Float64Array(this.size);
@@ -59,18 +56,17 @@ export class Form {
     }
     words[start] = 1;
     if (!words.every(Number.isFinite)) throw new SumError("its figures are not finite");
-    return this.#bits === 32 ? Uint32Array.from(words) : BigUint64Array.from(words, BigInt);
+    return words;
   }
 
   /**
    * With one device's noise.
-   * @param {Words} words
-   * @returns {Words}
+   * @param {Float64Array} words
    */
   noised(words) {
     if (!this.noise) return words;
     const noise = discreteGaussian(this.#spread, this.size - 1);
-    return /** @type {Uint32Array} */ (words).map((word, at) => word + (noise[at] ?? 0));
+    return words.map((word, at) => word + (noise[at] ?? 0));
   }
 }
 

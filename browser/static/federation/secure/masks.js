@@ -1,111 +1,57 @@
-// Follows federation/secure/masks.py: X25519 agrees on a secret, HKDF makes a key of it, and ChaCha20 masks and seals.
+// Follows federation/secure/masks.py: pseudorandom secret sharing (Cramer, Damgard and Ishai 2005).
 
-import { EdgewitError } from "../../protocol/errors.js";
-import { chacha20, chacha20poly1305 } from "../../runtime/@noble/ciphers/chacha.js";
-import { x25519 } from "../../runtime/@noble/curves/ed25519.js";
-import { hkdf } from "../../runtime/@noble/hashes/hkdf.js";
-import { sha256 } from "../../runtime/@noble/hashes/sha2.js";
-import { bytesToHex, concatBytes, utf8ToBytes } from "../../runtime/@noble/hashes/utils.js";
+import { chacha20 } from "../../runtime/@noble/ciphers/chacha.js";
 
-/** @typedef {Uint32Array | BigUint64Array} Words They wrap around as they are added. */
+export const PRIMES = [2 ** 32 - 5, 2 ** 32 - 17];
+export const SEED_BYTES = 32;
 
-export const KEY_BYTES = 32;
-/** A device's public keys: the one for sealing, and then the one for masking. */
-export const KEYS_BYTES = 2 * KEY_BYTES;
-/** A share of the seed, a share of the masking key, and the tag. */
-export const SEALED_BYTES = 2 * KEY_BYTES + 16;
+const SPARE_WORDS = 64;
 
-const NONCE_BYTES = 12; // every key is made for one use, so every nonce is zero
+/** @param {number} members */
+export const thresholdOf = (members) => Math.floor(members / 2) + 1;
 
-/** What one side of a sum was given breaks the protocol. */
-export class SumError extends EdgewitError {}
+/**
+ * For each seed, the members who do not get it. Members are numbered from 1.
+ * @type {(members: number, size?: number, first?: number) => number[][]}
+ */
+export function outsiders(members, size = thresholdOf(members) - 1, first = 1) {
+  if (!size) return [[]];
+  if (first > members) return [];
+  const withFirst = outsiders(members, size - 1, first + 1).map((others) => [first, ...others]);
+  return [...withFirst, ...outsiders(members, size, first + 1)];
+}
 
-export class SecretKey {
-  #secret;
-
-  /** @param {Uint8Array} secret */
-  constructor(secret) {
-    this.#secret = secret;
-    this.public = x25519.getPublicKey(secret);
+/**
+ * The sum of the senders' polynomials at one point: at 0 their masks, and at a member's number its share.
+ * @type {(at: number, members: number, senders: Uint8Array[][], shape: number[]) => Uint32Array}
+ */
+export function evaluate(at, members, senders, [rows, size]) {
+  const factors = outsiders(members).map((without) => without.reduce((product, other) => product * (other - at), 1));
+  const total = new Uint32Array(rows * size);
+  for (const seeds of senders) {
+    factors.filter(Boolean).forEach((factor, place) => {
+      for (let row = 0; row < rows; row++) addTo(total, row, stream(seeds[place], row, size), factor);
+    });
   }
+  return total;
+}
 
-  /** @param {Uint8Array} other A public key. */
-  agree(other) {
-    try {
-      return x25519.getSharedSecret(this.#secret, other);
-    } catch {
-      throw new SumError("a public key is not a usable one");
-    }
-  }
-
-  /**
-   * Add to `words` what this key's device adds for that one's. The other adds the opposite.
-   * @param {Words} words
-   * @param {Uint8Array} other
-   */
-  addPairMask(words, other) {
-    const seed = derive(this.agree(other), utf8ToBytes("edgewit mask"));
-    addMask(words, seed, bytesToHex(this.public) >= bytesToHex(other));
+/**
+ * Add a multiple of whole numbers to one row of `words`, modulo its prime. A double's remainder is exact.
+ * @type {(words: Uint32Array, row: number, numbers: ArrayLike<number>, factor?: number) => void}
+ */
+export function addTo(words, row, numbers, factor = 1) {
+  const [prime, start] = [PRIMES[row], row * numbers.length];
+  for (let at = 0; at < numbers.length; at++) {
+    words[start + at] = (words[start + at] + ((factor * numbers[at]) % prime) + prime) % prime;
   }
 }
 
 /**
- * Add the seed's stream to `words`, in place.
- * @param {Words} words
- * @param {Uint8Array} seed
+ * Words that are uniform below the prime of that row. The row is ChaCha20's nonce.
+ * @type {(seed: Uint8Array, row: number, size: number) => Uint32Array}
  */
-export function addMask(words, seed, isOpposite = false) {
-  const { buffer } = chacha20(seed, new Uint8Array(NONCE_BYTES), new Uint8Array(words.byteLength));
-  if (words instanceof Uint32Array) {
-    new Uint32Array(buffer).forEach((word, at) => (words[at] += isOpposite ? -word : word));
-  } else {
-    new BigUint64Array(buffer).forEach((word, at) => (words[at] += isOpposite ? -word : word));
-  }
-}
-
-/**
- * @param {Uint8Array} agreed
- * @param {Uint8Array} address It names the sum, the sender and the recipient, so that the seal opens for no others.
- * @param {Uint8Array} shares
- */
-export function seal(agreed, address, shares) {
-  return box(agreed, address).encrypt(shares);
-}
-
-/**
- * @param {Uint8Array} agreed
- * @param {Uint8Array} address
- * @param {Uint8Array} sealed
- */
-export function unseal(agreed, address, sealed) {
-  try {
-    return box(agreed, address).decrypt(sealed);
-  } catch {
-    throw new SumError("a neighbour's shares are damaged, or were sealed for other terms");
-  }
-}
-
-/**
- * @param {Uint8Array} bytes
- * @param {number} size
- */
-export function pieces(bytes, size) {
-  return Array.from({ length: Math.ceil(bytes.length / size) }, (_, at) => bytes.slice(at * size, (at + 1) * size));
-}
-
-/**
- * @param {Uint8Array} agreed
- * @param {Uint8Array} address
- */
-function box(agreed, address) {
-  const key = derive(agreed, concatBytes(utf8ToBytes("edgewit seal"), address));
-  return chacha20poly1305(key, new Uint8Array(NONCE_BYTES));
-}
-
-/**
- * @param {Uint8Array} agreed
- * @param {Uint8Array} use
- */
-function derive(agreed, use) {
-  return hkdf(sha256, agreed, undefined, use, KEY_BYTES);
+export function stream(seed, row, size) {
+  const { buffer } = chacha20(seed, new Uint8Array(12).fill(row, 11), new Uint8Array(4 * (size + SPARE_WORDS)));
+  return new Uint32Array(buffer).filter((word) => word < PRIMES[row]).subarray(0, size);
 }

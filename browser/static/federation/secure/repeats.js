@@ -1,9 +1,9 @@
 // Follows federation/secure/repeats.py: examples that go into a sum again are drawn afresh.
 
 import { pick } from "../../models/shard.js";
+import { chacha20 } from "../../runtime/@noble/ciphers/chacha.js";
 import { sha256 } from "../../runtime/@noble/hashes/sha2.js";
 import { utf8ToBytes } from "../../runtime/@noble/hashes/utils.js";
-import { addMask } from "./masks.js";
 
 /**
  * Whether the run has gone back to this head, as after a rest or a rollback. Noise hides as much.
@@ -24,8 +24,8 @@ export function isRepeat(head, round, settings) {
  * @param {number} round
  */
 export function redrawn(shard, secret, round) {
-  const draws = new Uint32Array(shard.labels.length);
-  addMask(draws, sha256(utf8ToBytes(`${secret} ${round}`)));
+  const seed = sha256(utf8ToBytes(`${secret} ${round}`));
+  const draws = new Uint32Array(chacha20(seed, new Uint8Array(12), new Uint8Array(4 * shard.labels.length)).buffer);
   const places = [...draws].flatMap((draw, place) => Array(poisson(draw / 2 ** 32)).fill(place));
   return places.length ? pick(shard, places) : shard;
 }
