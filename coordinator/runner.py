@@ -17,6 +17,7 @@ from ..federation.strategies.calls import StrategyError
 from ..models.head import Head
 from ..models.survey import LabelMeans
 from .store import Store
+from .store.roster import MEMBER_S
 
 TICK_S = 0.1
 
@@ -162,7 +163,7 @@ class StoreLedger:
         return dict(list(self.store.sums.keys(list(names)).items())[:most])
 
     def floors(self) -> dict[str, int]:
-        return self.store.sums.floors()
+        return self.store.sums.floors(self.now - MEMBER_S)
 
     def noisy_sums(self) -> dict[str, int]:
         return self.store.roster.charges()

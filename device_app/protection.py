@@ -125,15 +125,19 @@ def public_keys(store: Store) -> bytes:
 
 
 def renew_keys(store: Store, reply: CheckInReply) -> None:
-    """A key that has served gives way when the run rests or ends, and is erased when the next one does."""
+    """A key that has served gives way when the run rests or ends, and is erased once the run has the next."""
     told = reply.task and reply.task.sum
     if not (told or reply.done or reply.resting):
         return
     keys = store.fact(Keys)
-    if told and not keys.used and keys.keyring.public in told.committee:
-        store.save(keys, used=True)
-    elif not told and keys.used:
-        store.save(Keys(keys.keyring.rotated()))
+    keyring = keys.keyring
+    if told:
+        if not keys.used and keyring.public in told.committee:
+            store.save(keys, used=True)
+    elif keys.used:
+        store.save(Keys(keyring.rotated()))
+    elif len(keyring.sealing) > 1:
+        store.save(Keys(replace(keyring, sealing=keyring.sealing[:1])))
 
 
 def protection_of(store: Store) -> Protection | None:

@@ -187,7 +187,7 @@ class Bench(_Sent, frozen=True):
 class Sum(_Received, frozen=True):
     """A masked sum over `cohort` devices, which is opened only if `least` of them send an input.
 
-    `number` counts the run's sums. `terms` is a hash of all that shapes an input, and `shape` is an input's.
+    `number` rises with each sum. `terms` is a hash of all that shapes an input, and `shape` is an input's.
     Once the inputs are in, `inputs` is the hash of their list. Then come the `signatures` that the members of
     the `committee` have put to that list, in their order, with an empty one for each who has not.
     """

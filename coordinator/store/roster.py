@@ -156,12 +156,12 @@ class Roster:
             return Members(_count(recent & expected), _count(recent & heard))
 
     def last_heard(self, now: float, most: int) -> list[str]:
-        """Up to `most` of the members that have offered to train."""
+        """Up to `most` of the members that have offered to train, first those that are surest to be there."""
         with self._look() as fleet:
             ids = np.flatnonzero(fleet.in_state("ready", "sitting_out") & (fleet.seen_at > now - MEMBER_S))
             if len(ids) > most:
-                ids = ids[np.argpartition(-fleet.seen_at[ids], most)[:most]]
-            return fleet.name[ids].tolist()
+                ids = ids[np.argpartition(-fleet.gone_at[ids], most)[:most]]
+            return fleet.name[ids[np.argsort(-fleet.gone_at[ids])]].tolist()
 
     def arrivals(self, run: Run, now: float) -> Arrivals:
         with self._look() as fleet:

@@ -23,9 +23,9 @@ class SecureSums:
         sql = "SELECT keys FROM devices WHERE name = ? AND revoked = 0"
         return {name: keys for name in names if (keys := self._database.value(sql, name))}
 
-    def floors(self) -> dict[str, int]:
-        sql = f"SELECT name, floor FROM devices WHERE floor > {LEAST_FLOOR} AND revoked = 0"
-        return {row[0]: row[1] for row in self._database.rows(sql)}
+    def floors(self, heard_since: float) -> dict[str, int]:
+        sql = f"SELECT name, floor FROM devices WHERE floor > {LEAST_FLOOR} AND revoked = 0 AND seen_at > ?"
+        return {row[0]: row[1] for row in self._database.rows(sql, heard_since)}
 
     def charge(self, sums: Mapping[str, int]) -> None:
         """Add so many to each named device's."""

@@ -51,7 +51,7 @@ class Heads:
         if reply.task and not is_more_than_a_head and not self._is_due():
             self._put_off = served
             return
-        new_means |= new_labels
+        new_means |= new_labels or reply.bundle != bundle  # or they would stay marked as of the old features
         means = fetch_label_means(self._client, reply.label_means, served) if new_means else None
         if reply.bundle != bundle:  # before the one that works is given up
             self._try_out(reply.bundle)

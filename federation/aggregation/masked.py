@@ -45,12 +45,14 @@ class MaskedAggregation(Aggregation):
         least = floor if phase.kind == "survey" else least_of(cohort, floor, settings)
         keys = list(ledger.keys(devices, max(COMMITTEE_SIZES)).items())
         keys = keys[: max((size for size in COMMITTEE_SIZES if size <= min(len(keys), cohort)), default=0)]
-        told = Sum(state.begun + 1, phase.kind, cohort, least, committee=tuple(each for _, each in keys))
+        # Members sign only rising numbers. With the time in them, they rise through a restored backup too.
+        number = state.begun + 1 + int(1000 * phase.started_at)
+        told = Sum(number, phase.kind, cohort, least, committee=tuple(each for _, each in keys))
         phase = replace(phase, sum=told, wanted=cohort, settings=run.settings)
-        shape = form_for(told, run.settings, ledger.head(run.head)).shape
+        shape = form_for(told, run.settings, ledger.checkpoint(phase).head).shape
         told = replace(told, shape=shape, terms=terms_of(run.task("", phase)))
         committee, noisy = tuple(name for name, _ in keys), state.noisy + self.is_private
-        run = with_aggregation_state(run, begun=told.number, committee=committee, noisy=noisy)
+        run = with_aggregation_state(run, begun=state.begun + 1, committee=committee, noisy=noisy)
         return run, replace(phase, sum=told)
 
     def _seats(self, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[int, int]:
@@ -88,21 +90,23 @@ class MaskedAggregation(Aggregation):
     def advance(self, batch: Batch) -> Step | None:
         """A sum waits for its inputs, unless it is not needed or those who are here can make another."""
         phase, tally = batch.phase, batch.tally
+        assert phase.sum
         if phase.kind in self.stages:
             return phases.advance(batch)
-        if tally.accepted >= self.least_answers(phase) or (tally.pending and batch.left_s):
+        if not phase.sum.committee:
+            return retries.dropped(batch, "too few devices were left for its committee")
+        if tally.accepted >= phase.sum.least or (tally.pending and batch.left_s):
             return None
         has_heard_all = not tally.pending and tally.accepted + tally.declined + tally.refused >= phase.wanted
-        if phase.query.is_dispensable(batch.run) and (has_heard_all or not batch.left_s):
+        is_unneeded = phase.query.is_dispensable(batch.run) and (has_heard_all or not batch.left_s)
+        if is_unneeded or batch.now >= phase.started_at + retries.LONGEST_WAIT_S:
             return self.close(batch)
-        is_overdue = batch.now >= phase.started_at + _PATIENCE * phase.schedule.span_s()
-        if (
-            not (has_heard_all or is_overdue)
-            or self.spare(batch, batch.ledger.candidates(beside=phase)).names
-        ):
+        if not has_heard_all and batch.now < phase.started_at + _PATIENCE * phase.schedule.span_s():
             return None
-        is_hopeless = (has_heard_all and not tally.accepted) or retries.can_begin_again(batch)
-        return self.close(batch) if is_hopeless else None
+        if batch.ledger.candidates(beside=phase).without(retries.unwilling(batch) | self.barred(batch)).names:
+            return None
+        is_hopeless = has_heard_all and not tally.accepted
+        return self.close(batch) if is_hopeless or retries.can_begin_again(batch) else None
 
     def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step:
         return phases.without_cryptography(batch, cohort, task)
@@ -168,11 +172,13 @@ class MaskedAggregation(Aggregation):
     def least_answers(self, phase: Phase) -> int:
         return phase.sum.least if phase.sum else 0
 
-    def spare(self, batch: Batch, candidates: Candidates) -> Candidates:
-        """Less those who have declined this sum, and those who cannot afford it."""
+    def barred(self, batch: Batch) -> set[str]:
+        """Those who cannot afford the sum, and for a deadline those who have declined it."""
         charges = batch.ledger.noisy_sums() if self.is_private else {}
-        spent = {name for name, sums in charges.items() if sums >= self.most_sums}
-        return candidates.without(retries.unwilling(batch) | spent)
+        turns = batch.ledger.turns(batch.phase) if batch.tally.declined else ()
+        lately = batch.now - batch.phase.settings.deadline_s
+        declined = {turn.device for turn in turns if turn.status == "declined" and turn.issued_at > lately}
+        return declined | {name for name, sums in charges.items() if sums >= self.most_sums}
 
     def why_pausing(self, run: Run, ledger: Ledger, now: float) -> str:
         if retries.is_pausing(run.aggregation_state.retry, now):

@@ -106,9 +106,9 @@ class Aggregation:
         """The fewest that this very phase can be closed with, whatever its query."""
         return 0
 
-    def spare(self, batch: Batch, candidates: Candidates) -> Candidates:
-        """Those that may be asked into a phase that is already open."""
-        return candidates
+    def barred(self, batch: Batch) -> set[str]:
+        """The devices that are not to be asked into a phase that is already open."""
+        return set()
 
     def why_pausing(self, run: Run, ledger: Ledger, now: float) -> str:
         """Why no phase can begin now, for people, or nothing."""

@@ -15,7 +15,7 @@ from .. import resting
 from ..absence import StandIn
 from ..history import counted
 from ..kinds import aggregation_for
-from ..ledger import Batch, Candidates, Invitation, Ledger, Step, Turn
+from ..ledger import Batch, Invitation, Ledger, Step, Turn
 from ..queries import QUERIES, due_query, validation
 from ..run import Phase, Run, with_tuning
 from ..tuning.state import TuningState
@@ -154,6 +154,10 @@ class Buffered(Schedule):
         """It waits for no one, and they may yet come back."""
         return False
 
+    def fewest_for_another(self, phase: Phase) -> int:
+        """A buffer's size follows from the whole fleet, so another would need as many."""
+        return phase.aggregation.least_answers(phase)
+
     def least_votes(self) -> int:
         """Silence means only absence here, so it has no vote."""
         return aggregation_for(self.settings).least_updates()
@@ -239,8 +243,10 @@ def _to_sum(batch: Batch) -> list[str]:
     if room <= 0:
         return []
     since = _buffer(phase).turn_from if phase.kind == "train" and batch.left_s else phase.round
-    idle = Candidates.of(batch.ledger.idle(phase.kind, since, room + batch.tally.declined))
-    return list(phase.aggregation.spare(batch, idle).names[:room])
+    barred = phase.aggregation.barred(batch)
+    return [name for name in batch.ledger.idle(phase.kind, since, room + len(barred)) if name not in barred][
+        :room
+    ]
 
 
 def _to_train(batch: Batch) -> list[Invitation]:

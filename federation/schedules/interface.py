@@ -79,6 +79,10 @@ class Schedule(ABC):
     def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
         return phase.kind == phase.purpose and phase.query.is_dispensable(run)
 
+    def fewest_for_another(self, phase: Phase) -> int:
+        """How many ready devices could close the phase, if it were begun again with those alone."""
+        return phase.aggregation.least_updates()
+
     def least_votes(self) -> int:
         """The fewest validations that decide anything. A device that is asked and is silent has voted."""
         return 0

@@ -176,7 +176,7 @@ def _quorum(phase: Phase) -> int:
 def _ask_more(batch: Batch) -> Step | None:
     """With no quorum by the deadline, or from all who were asked: keep what has come, and ask others."""
     phase = batch.phase
-    spare = phase.aggregation.spare(batch, batch.ledger.candidates(beside=phase))
+    spare = batch.ledger.candidates(beside=phase).without(phase.aggregation.barred(batch))
     if not spare.names and batch.left_s:
         return None
     more = first_drawn(spare, phase.wanted - batch.tally.accepted, phase.settings.seed, phase.round)

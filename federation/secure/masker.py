@@ -69,7 +69,7 @@ def _signature(told: Sum, cohort: Cohort, name: str) -> Tensors:
     _checked_seals(told, committee, cohort)
     is_repeat = (told.number, told.inputs) == (keyring.signed_number, keyring.signed_list)
     if told.number <= keyring.signed_number and not is_repeat:
-        # A restored backup counts its sums again. Without the old keys, none of those can be opened twice.
+        # The run's clock may have been set back. Without the old keys, no earlier sum can be opened again.
         cohort.keep(name, Keyring.new(keyring.signing))
         raise SumError("it has signed for that sum or a later one, so it has made new keys")
     cohort.keep(name, replace(keyring, signed_number=told.number, signed_list=told.inputs))

@@ -33,14 +33,24 @@ def dropped(batch: Batch, reason: str) -> Step:
 
 
 def unwilling(batch: Batch) -> set[str]:
-    """The devices that have declined their task in this phase, or sent what could not be used."""
-    return {turn.device for turn in batch.ledger.turns(batch.phase) if turn.status in ("declined", "refused")}
+    """The devices that have last declined their task in this phase, or sent what could not be used."""
+    turns = sorted(batch.ledger.turns(batch.phase), key=lambda turn: turn.issued_at)
+    latest = {turn.device: turn.status for turn in turns}
+    return {name for name, status in latest.items() if status in ("declined", "refused")}
 
 
 def can_begin_again(batch: Batch) -> bool:
-    """Whether the devices that are here, less those that keep this sum waiting, could make another."""
-    pending = {turn.device for turn in batch.ledger.turns(batch.phase) if turn.status == "pending"}
-    return can_spare(unwilling(batch) | pending, batch.run, batch.ledger)
+    """Whether the devices that are here, less those that keep this sum waiting, could make another.
+
+    One that has declined for its floor counts, if there are now enough for that floor.
+    """
+    phase, ledger = batch.phase, batch.ledger
+    assert phase.sum
+    pending = {turn.device for turn in ledger.turns(phase) if turn.status == "pending"}
+    here = ledger.candidates().without(pending | phase.aggregation.barred(batch) - unwilling(batch))
+    most = min(len(here.names), phase.settings.cohort_size or len(here.names))
+    reachable = {name for name, floor in ledger.floors().items() if phase.sum.cohort < floor <= most}
+    return len(here.without(unwilling(batch) - reachable).names) >= phase.schedule.fewest_for_another(phase)
 
 
 def _declined(batch: Batch) -> tuple[str, ...]:

@@ -176,7 +176,9 @@ def test_agents_that_are_never_on_together_train_with_masks_and_then_renew_their
     assert (closed.accepted, closed.validation.devices, rig.run().aggregation_state.begun) == (3, 3, 2)
     rig.train(devices[0])
     keyring = devices[0]._store.fact(Keys).keyring
-    assert len(keyring.sealing) == 2 and any(keys and keyring.secret_for(keys) for keys in published)
+    assert keyring.public not in published
+    rig.train(devices[0])
+    assert devices[0]._store.fact(Keys).keyring.sealing == keyring.sealing[:1]
     devices[0].leave()
     assert not devices[0]._store.fact(Keys).keyring.sealing
 

@@ -47,18 +47,22 @@ export function changeKeyring(store, changed) {
 }
 
 /**
- * A key that has served gives way when the run rests or ends, and is erased when the next one does.
+ * A key that has served gives way when the run rests or ends, and is erased once the run has the next.
  * @type {(store: Store, reply: CheckInReply) => Promise<void>}
  */
 export async function renewKeys(store, { task, done, resting }) {
-  const { keyring, used } = await store.fact("keys");
-  const isMember = keyring && task?.sum?.committee.some((keys) => bytesToHex(keys) === bytesToHex(keyring.public));
-  if (used ? task?.sum || !(done || resting) : !isMember) return;
+  /** @param {import("../store/facts.js").Facts["keys"]} keys */
+  const renewed = ({ keyring, used }) => {
+    if (!keyring) return null;
+    const isMember = task?.sum?.committee.some((keys) => bytesToHex(keys) === bytesToHex(keyring.public));
+    if (task?.sum || !(done || resting)) return isMember && !used ? { keyring, used: true } : null;
+    if (used) return { keyring: rotated(keyring), used: false };
+    return keyring.sealing.length > 1 ? { keyring: { ...keyring, sealing: keyring.sealing.slice(0, 1) }, used } : null;
+  };
+  if (!renewed(await store.fact("keys"))) return;
   await store.change(async (change) => {
-    const now = await change.fact("keys");
-    if (now.keyring && now.used === used) {
-      await change.save("keys", { keyring: used ? rotated(now.keyring) : now.keyring, used: !used });
-    }
+    const keys = renewed(await change.fact("keys"));
+    if (keys) await change.save("keys", keys);
   });
 }
 
