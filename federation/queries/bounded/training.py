@@ -1,0 +1,107 @@
+"""Training: devices send the sums of their texts' clipped gradients, and the strategy makes the next head."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ....models.bounded import BASIS_CLIP, Space, Texts, basis_step, descent
+from ....models.head import Head
+from ....models.survey import LabelMeans
+from ....protocol.messages import Task
+from ....protocol.tensors import Tensors, flatten, unflatten
+from ... import resting
+from ...answers import Answer, Figures, Sums, Update
+from ...ledger import Batch, Checkpoint, Step
+from ...run import Run
+from ...strategies import strategy_for
+from ...strategies.calls import contribution, overrides, penalty_of
+from ...tuning import planning
+from ..interface import Cohort
+from ..training import Training, closed_round, stepped
+from .interface import BoundedQuery, allowance_of, figures_in
+
+_LONGEST = 4
+"""No honest device's figures are longer than this many times what its noise and a usual device's texts give."""
+
+
+class BoundedTraining(BoundedQuery):
+    kind, title, noun, activity = Training.kind, Training.title, Training.noun, Training.activity
+    if_given_up, precedes_training = None, False
+
+    def sizes(self, head: Head) -> Mapping[str, int]:
+        sizes = {"descent": (head.width + 1) * len(head.labels)}
+        return sizes | {"basis": head.tensors["basis"].size} if head.rank else sizes
+
+    def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
+        return cohort.descend()
+
+    def is_due(self, run: Run, devices: int) -> bool:
+        return True
+
+    def conclude(self, batch: Batch, answers: Sequence[Answer]) -> Step:
+        """Seen one by one, answers can be clipped, and combined by any aggregator."""
+        phase, answers = batch.phase, sorted(answers, key=lambda answer: answer.device)
+        head, settings = batch.ledger.checkpoint(phase).head, phase.settings
+        like = {name: np.empty(size) for name, size in self.sizes(head).items()}
+        size, census = len(flatten(like)), batch.run.tuning and batch.run.tuning.census
+        each = sum(census.counts) / census.devices if census else 0
+        longest = (1 if settings.dp_noise else _LONGEST) * (math.sqrt(size * settings.local_epochs) + each)
+        unit = (settings.clip_norm or 1) / longest
+        updates = [
+            Update(answer.device, 1, {name: unit * value for name, value in figures_in(answer).items()}, 1, answer.staleness)
+            for answer in answers
+        ]
+        names = [answer.device for answer in answers]
+        if len(updates) < phase.aggregation.least_updates():
+            return _next_head(batch, names, None, 0)
+        mean, devices = phase.aggregation.combine(updates, size)
+        return _next_head(batch, names, unflatten(mean * devices / unit, like), devices)
+
+    def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
+        present = len(sums.devices)
+        tally = batch.tally._replace(pending=0, late=batch.phase.invited - present, refused=0 if sums.totals else present)
+        return _next_head(replace(batch, tally=tally), sums.devices if sums.totals else (), sums.totals, present)
+
+
+def descend(texts: Texts, head: Head, means: LabelMeans | None, task: Task, memory: Tensors) -> tuple[Tensors, Tensors]:
+    """One device's figures, and its strategy's next memory."""
+    strategy, allowance = strategy_for(task.settings), allowance_of(task)
+    steps = descent(texts, head, Space.of(head, means), task.settings, allowance, penalty_of(strategy))
+    figures = {"descent": steps.ravel()}
+    if head.rank:
+        figures["basis"] = basis_step(texts, head, task.settings, allowance, task.round)
+    if not overrides(type(strategy), "contribute"):
+        return figures, {}
+    # A device half may do anything with what it is given, so that has all of its noise already.
+    noised = {name: (value + texts.noise(len(value))) * allowance.step for name, value in figures.items()}
+    sent, memory = contribution(strategy, noised, memory)
+    return {name: np.nan_to_num(value) / allowance.step for name, value in sent.items()}, memory
+
+
+def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, devices: int) -> Step:
+    """Steps fall away over the second half of a period, which averages out their noise."""
+    run, phase, before = batch.run, batch.phase, batch.ledger.checkpoint(batch.phase)
+    head, allowance, worth, note = before.head, phase.allowances["train"], planning.worth(run), ""
+    after = Checkpoint(before.round + 1, head, before.strategy_state)
+    if not allowance.share:
+        note = "The texts have too little budget left to train on, so the run keeps its head."
+    elif totals is not None:
+        last, cohort = resting.last_round_of_period(run), max(phase.cohort, devices, 1)
+        fading = min(2 * (last - run.round) / max(last - run.period.after_round, 2), 1)
+        steps = totals["descent"].reshape(head.width + 1, -1) * allowance.step / cohort
+        means = batch.ledger.label_means(head) if run.label_means else None
+        delta = Space.of(head, means).to_head((steps - steps.mean(axis=1, keepdims=True)) * worth)
+        decayed = planning.decay_of(run, allowance, cohort, head.width) * worth * head.tensors["weight"]
+        delta["weight"] = delta["weight"] - decayed
+        delta["bias"] = delta["bias"] + (means.centre @ decayed if means else 0)
+        if head.rank:
+            unit = BASIS_CLIP * phase.settings.taste_learning_rate / allowance.whole
+            delta["basis"] = totals["basis"] * unit / cohort * worth.max()
+        after = stepped(before, flatten(delta) * max(fading, 0.1), devices, phase.settings, run.first_round)
+    census = run.tuning and run.tuning.census
+    examples = round(sum(census.counts) * len(trained) / census.devices) if census else 0
+    step = closed_round(batch, after, trained, len(trained), examples)
+    is_told = run.round > run.period.after_round
+    return replace(step, credited=trained, note=step.note or ("" if is_told else note))

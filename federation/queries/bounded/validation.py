@@ -1,0 +1,64 @@
+"""Validation: devices count how a new head does on the examples they hold out, and the run judges the sums."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from ....models.bounded import SCORE_SIZES, most_loss, scores
+from ....models.head import Head
+from ....protocol.messages import Task
+from ...answers import Figures, Sums
+from ...history import Spread, Validation
+from ...ledger import Batch, Step
+from ..interface import Cohort
+from ..validation import Validating
+from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
+
+_CHANGED_ANSWERS = 0.2
+"""About what share of its answers a new head changes, which sets how far chance can move its gain."""
+
+
+class BoundedValidation(BoundedQuery):
+    kind, title, noun, activity = Validating.kind, Validating.title, Validating.noun, Validating.activity
+    if_given_up, precedes_training = Validating.if_given_up, False
+
+    def sizes(self, head: Head) -> Mapping[str, int]:
+        scalars = dict.fromkeys(("examples", "loss", "right", "gain"), 1)
+        return scalars | dict.fromkeys(("hits", "misses"), len(head.labels))
+
+    def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
+        for texts in cohort.texts():
+            figures = scores(texts, cohort.head, cohort.rival, allowance_of(task).gain)
+            cohort.spend(texts)
+            yield texts.shard.device, figures
+
+    def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
+        """A head is served unless it is clearly worse. Scores that the noise would drown are not shown."""
+        run, gain = batch.run, batch.phase.allowances[self.kind].gain
+        if sums.totals is None:
+            return batch.ended(run)
+        found = {name: value / gain / SCORE_SIZES.get(name, SCORE_SIZES["labels"]) for name, value in sums.totals.items()}
+        spread, examples = sums.spreads["examples"] / gain, found["examples"][0]
+        doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _CHANGED_ANSWERS * max(examples, 0))
+        is_worse = found["gain"][0] < -CLEAR_OF_NOISE * doubt and run.round > run.afresh_until
+        if not (is_worse and run.settings.keep_best and not run.aggregation.is_private):
+            run = replace(run, best=run.head)
+        if examples < CLEAR_OF_NOISE * spread / SCORE_SIZES["examples"]:
+            return batch.ended(run)
+        loss = np.clip(found["loss"][0] / examples, 0, 1) * most_loss(batch.ledger.head(run.head))
+        f1 = 100 * _macro_f1(found, spread / SCORE_SIZES["labels"])
+        loss, f1 = (Spread(*[round(float(each), 4)] * 3) for each in (loss, f1))
+        validation = Validation(len(sums.devices), loss, f1, averaged=True)
+        return batch.ended(run, record=replace(batch.ledger.record(batch.phase.round), validation=validation))
+
+
+def _macro_f1(found: Mapping[str, np.ndarray], spread: float) -> float:
+    """A label whose counts are lost in their noise is taken to do as well as all examples do together."""
+    accuracy = np.clip(found["right"][0] / found["examples"][0], 0, 1)
+    hits, misses = 2 * found["hits"], math.sqrt(2) * found["misses"]
+    counts = np.maximum(hits + misses, 0)
+    own = np.clip(hits / np.maximum(counts, 1e-9), 0, 1)
+    trust = counts**2 / (counts**2 + (2 * CLEAR_OF_NOISE * spread) ** 2)
+    return float(np.mean(trust * own + (1 - trust) * accuracy))

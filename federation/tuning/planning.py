@@ -1,0 +1,132 @@
+"""How a run spends its texts' budgets, from public figures and noised counts. docs/training.md has the reasons."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...models.bounded import BASIS_PART, SCORE_SIZES, SURVEY_SCALAR
+from ...protocol.messages import PERIOD_SHARE, Allowance
+from ...protocol.settings import Settings
+from ..kinds import schedule_for
+from .state import Census, TuningState
+
+if TYPE_CHECKING:
+    from ..run import Run
+
+SURVEY_PART = 0.35
+"""Of what a text may spend in its first period of training."""
+
+_USUAL_ROUNDS, _MOST_ROUNDS, _MOST_TURNS = 20, 60, 40
+_ERROR_CLIP = 0.5
+"""A text whose gradient is longer than this, in every round, has it cut to about this."""
+
+_TRAVEL = 4.5
+"""How far a text's gradient moves the head, over all the rounds of a period."""
+
+_STABLE, _STABLE_BY_LABELS = 43.0, 0.55
+"""The longest step on the fleet's mean gradient is the first of these, times the labels to the second's power."""
+
+_GUESSED_EXAMPLES = 100
+"""A device's, in a run that may make no survey."""
+
+_LEAST_WORTH = 0.05
+_SHARED_WITH_TRAINING = 0.1
+
+
+def usual_rounds(settings: Settings, tuning: TuningState | None) -> int:
+    """Of a period. Where devices take turns, a round has fewer texts, and so more rounds are needed."""
+    devices = max(tuning.devices, 1) if tuning else 1
+    drawn = min(schedule_for(settings).cohort_size(devices) / devices, 1)
+    return min(round(_USUAL_ROUNDS / math.sqrt(drawn)), _MOST_ROUNDS)
+
+
+def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]:
+    """By query, what texts are to spend if so many devices are asked now. The period ends with `last_round`."""
+    settings, mu = run.settings, run.settings.text_mu
+    if mu is None:
+        return {}
+    census, budget = run.tuning and run.tuning.census, PERIOD_SHARE * mu**2
+    common = Allowance(rests=run.rests, survey=census.surveys + 1 if census else 1)
+    drawn, cohort = drawn_share(run, cohort), max(cohort, 1)
+    rounds, to_come = max(last_round - run.period.after_round, 1), max(last_round - run.round - 1, 0)
+
+    turns = min(1 + (rounds - 1) * drawn, _MOST_TURNS)
+    a_turn = budget * (1 if settings.dp_noise else 1 - SURVEY_PART) / turns
+    gain = math.sqrt(a_turn * (1 - BASIS_PART * bool(settings.taste_rank)) / settings.local_epochs) / _ERROR_CLIP
+    rate = _rate(run, cohort, drawn, rounds)
+    training = replace(
+        common,
+        share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
+        gain=gain,
+        step=rate * cohort / gain / settings.local_epochs,
+        pull=min(rate * _examples(run) * drawn / settings.local_epochs / 100, 1 / max(settings.mu, 1e-3)),
+        whole=math.sqrt(BASIS_PART * a_turn) / 2.5,
+    )
+
+    every, part = settings.evaluate_every or rounds, 1 if settings.hold_out else _SHARED_WITH_TRAINING
+    checks, checks_to_come = (1 + (math.ceil(count / every) - 1) * drawn for count in (rounds, to_come + 2))
+    validation = replace(
+        common,
+        share=part / min(checks_to_come, _MOST_TURNS) if run.round < last_round else part,
+        gain=math.sqrt(part * budget / min(checks, _MOST_TURNS)) / math.hypot(*SCORE_SIZES.values()),
+    )
+    survey = replace(common, share=SURVEY_PART, gain=math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2)))
+    return {"survey": survey, "train": training, "evaluate": validation}
+
+
+def drawn_share(run: "Run", cohort: int) -> float:
+    devices = run.settings.dp_population or (run.tuning.devices if run.tuning else 0)
+    return min(max(cohort, 1) / max(devices, 1), 1)
+
+
+def _examples(run: "Run") -> float:
+    """The whole fleet's. A survey may have asked only a part of it."""
+    tuning = run.tuning
+    devices = max(run.settings.dp_population or (tuning.devices if tuning else 1), 1)
+    if tuning is None or tuning.census is None:
+        return _GUESSED_EXAMPLES * devices
+    return max(sum(tuning.census.counts) * max(devices / tuning.census.devices, 1), 1)
+
+
+def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
+    """How far one text's gradient moves the head in a round, before any momentum."""
+    settings, momentum = run.settings, run.settings.server_momentum
+    carried, turns = 1.0, min(rounds * drawn, _MOST_TURNS)
+    if settings.strategy in ("nesterov", "fedavgm") and momentum:
+        carried = (1 - momentum * (1 - momentum**rounds) / (rounds * (1 - momentum))) / (1 - momentum)
+    rate = _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
+    if settings.learning_rate and "learning_rate" not in settings.automatic.split():
+        width = run.tuning.census.width if run.tuning and run.tuning.census else 384
+        rate = settings.learning_rate * width * settings.local_epochs / (settings.batch_size * cohort)
+    # A part of the fleet may be unlike the whole, so a step on its mean has to be shorter.
+    stable = _STABLE * len(run.labels) ** _STABLE_BY_LABELS * math.sqrt(drawn)
+    return min(rate, stable / (_examples(run) * drawn))
+
+
+def decay_of(run: "Run", allowance: Allowance, cohort: int, width: int) -> float:
+    """The share of the weights that `weight_decay` takes in a round."""
+    rate = allowance.step * allowance.gain * run.settings.local_epochs / max(cohort, 1)
+    return min(run.settings.weight_decay * rate * _examples(run) * drawn_share(run, cohort) / width, 0.5)
+
+
+def worth(run: "Run") -> np.ndarray:
+    """By label, the share of a whole step that is worth its noise: what is left of its texts' budgets.
+
+    It goes by the most that they can have spent, since what they did spend never leaves a device.
+    """
+    census, labels = run.tuning and run.tuning.census, len(run.labels)
+    if census is None:
+        shares = np.full(labels, math.sqrt(1 - PERIOD_SHARE) ** run.rests)
+    else:
+        counts = np.array(census.counts)
+        shares = np.divide(census.unspent, counts, out=np.zeros(labels), where=counts > 0)
+        shares[counts == 0] = shares.max()
+    beyond = (run.round - run.period.after_round) * drawn_share(run, run.schedule.cohort_size(10**9)) - _MOST_TURNS
+    shares = shares * (1 - 1 / _MOST_TURNS) ** (max(beyond, 0) / 2)
+    return shares if shares.max() >= _LEAST_WORTH else 0 * shares
+
+
+def after_period(census: Census) -> Census:
+    return replace(census, unspent=tuple(math.sqrt(1 - PERIOD_SHARE) * each for each in census.unspent))

@@ -1,0 +1,219 @@
+"""Sums over a device's examples in which each text's part is bounded, and charged to its budget.
+
+They are in units of the noise that is yet to be added. No text changes what another adds, unless through
+something that already has its noise. `read` gives rows of features, as NumPy's or as torch's.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..protocol.messages import Allowance
+from ..protocol.settings import Settings
+from .arrays import Array, namespace_of, to_numpy
+from .basis import MAX_EXAMPLES, basis_deltas
+from .budgets import Purse
+from .head import Head
+from .metrics import softmax
+from .objectives import loss_gradient, step_scale
+from .shard import Shard
+from .survey import LabelMeans
+from .trainer import DEFAULT_BETA, Penalty, label_weights
+
+BIAS_FEATURE = 0.3
+"""The bias is the weight of a constant feature of this size, beside features of about unit length."""
+
+SURVEY_SCALAR, MOST_POWER = 0.25, 4.0
+"""The size of each of a survey's other figures, beside features of unit length."""
+
+SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
+"""The most that one example adds to each part of a validation. Together they are about one long."""
+
+BASIS_CLIP = 0.5
+"""As a multiple of `taste_learning_rate`, this is near the length of a usual step on the basis."""
+
+BASIS_PART = 0.5
+PRIOR_PART = 0.05
+"""The parts of a training answer's cost that go to the taste basis and to the device's own label prior."""
+
+_AT_ONCE = 1024
+
+Parts = dict[str, np.ndarray]
+
+
+class Texts(NamedTuple):
+    """A device's examples, and what their texts may spend. `noise(count)` draws from the standard normal."""
+
+    shard: Shard
+    read: Callable[[np.ndarray], Array]
+    purse: Purse
+    noise: Callable[[int], np.ndarray]
+
+    def blocks(self, shard: Shard) -> Iterator[tuple[slice, Array]]:
+        for start in range(0, len(shard), _AT_ONCE):
+            which = slice(start, start + _AT_ONCE)
+            yield which, self.read(shard.rows[which])
+
+    def trained_on(self, settings: Settings) -> Shard:
+        return self.shard[~self.shard.validation] if settings.hold_out else self.shard
+
+
+def unsurveyed(texts: Texts, settings: Settings, allowance: Allowance) -> Shard:
+    """A text goes into one survey, or again if the run has not counted that one."""
+    shard, accounts = texts.trained_on(settings), texts.purse.accounts
+    last = accounts.surveyed[accounts.places(shard.rows)]
+    return shard[(last == 0) | (last >= allowance.survey)]
+
+
+def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
+    """By label, the sum of the features' directions and their count. Also the whole count and mean squares."""
+    sums, counts, power = np.zeros((len(head.labels), head.width)), np.zeros(len(head.labels)), 0.0
+    length = math.sqrt(1 + 3 * SURVEY_SCALAR**2)
+    with texts.purse.release(shard.rows, 1) as limit:
+        for which, block in texts.blocks(shard):
+            features, labels = to_numpy(block).astype(np.float64), shard.labels[which]
+            weights = gain * limit(which, np.full(len(labels), gain * length))
+            squares = np.square(features).sum(axis=1)
+            np.add.at(sums, labels, features * (weights / np.sqrt(np.maximum(squares, 1e-30)))[:, None])
+            counts += np.bincount(labels, weights, len(counts))
+            power += weights @ np.minimum(squares / head.width / MOST_POWER, 1)
+    scalars = {"counts": counts, "examples": counts.sum(keepdims=True), "power": np.array([power])}
+    return {"features": sums.ravel()} | {name: SURVEY_SCALAR * value for name, value in scalars.items()}
+
+
+def most_loss(head: Head) -> float:
+    return 2 * math.log(len(head.labels)) + 1
+
+
+def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
+    """Over the held-out examples: the loss, how many are right, how many more than by the rival, and by label.
+
+    `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it.
+    """
+    shard, count, sizes = texts.shard[texts.shard.validation], len(head.labels), SCORE_SIZES
+    parts = {name: np.zeros(1) for name in ("examples", "loss", "right", "gain")}
+    parts |= {"hits": np.zeros(count), "misses": np.zeros(count)}
+    with texts.purse.release(shard.rows, 1) as limit:
+        for which, block in texts.blocks(shard):
+            features, labels = to_numpy(block), shard.labels[which]
+            # An example's weight must not depend on how well it does, or the scores would be biased.
+            weights = gain * limit(which, np.full(len(labels), gain * math.hypot(*sizes.values())))
+            probabilities = softmax(head.logits(features).astype(np.float64))
+            said = probabilities.argmax(axis=1)
+            right = said == labels
+            loss = -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30)) / most_loss(head)
+            rivals_right = rival.logits(features).argmax(axis=1) == labels if rival else right
+            figures = 1.0, np.fmin(loss, 1), right, 1.0 * right - rivals_right
+            for name, figure in zip(parts, figures, strict=False):
+                parts[name] += sizes[name] * np.sum(weights * figure)
+            parts["hits"] += sizes["labels"] * np.bincount(labels, weights * right, count)
+            for wrong in (labels, said):
+                parts["misses"] += sizes["labels"] / math.sqrt(2) * np.bincount(wrong, weights * ~right, count)
+    return parts
+
+
+class Space(NamedTuple):
+    """Steps are taken as if the fleet's features had a mean of zero and a length of about one."""
+
+    centre: np.ndarray
+    length: float
+
+    @classmethod
+    def of(cls, head: Head, means: LabelMeans | None) -> "Space":
+        if means is None:
+            return cls(np.zeros(head.width, np.float32), math.sqrt(head.width))
+        return cls(means.centre, math.sqrt(head.width * min(max(means.power, 0.05), MOST_POWER)))
+
+    def to_head(self, step: np.ndarray) -> Parts:
+        """A step [width + 1, labels] in this space, as a change to a head's weight and bias."""
+        weight = step[:-1] / self.length
+        return {"weight": weight, "bias": BIAS_FEATURE * step[-1] - self.centre @ weight}
+
+
+def descent(
+    texts: Texts, head: Head, space: Space, settings: Settings, allowance: Allowance, penalty: Penalty | None
+) -> np.ndarray:
+    """The sum of a device's local steps, [width + 1, labels]. Each step is over all of its examples.
+
+    Every step but the last gets all of its noise here, since the next one builds on it.
+    """
+    shard, total = texts.trained_on(settings), np.zeros((head.width + 1, len(head.labels)))
+    part = 1 - (BASIS_PART if head.rank else 0)
+    adaptation = None
+    if settings.adaptation == "fedhumor":
+        adaptation = _adaptation(texts, shard, head, settings, allowance.gain)
+        part -= PRIOR_PART
+    for step in range(settings.local_epochs):
+        local = head
+        if step:
+            total += texts.noise(total.size).reshape(total.shape)
+            drift = total * allowance.step
+            local = head.moved({**dict.fromkeys(head.tensors, 0), **space.to_head(drift)}, head.round)
+            if penalty:
+                pull = penalty(drift[None].astype(np.float32), np.zeros((1, *drift.shape), np.float32))[0]
+                total -= allowance.pull * pull / allowance.step
+        total += _step(texts, shard, local, space, settings, allowance.gain, adaptation, part)
+    return total
+
+
+def _adaptation(texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float) -> tuple[np.ndarray, float]:
+    """FedHumor's emphasis and the adapted loss's factor, from the device's counts of labels with all their noise."""
+    size, count = gain * math.sqrt(PRIOR_PART) / 2, len(head.labels)
+    with texts.purse.release(shard.rows, PRIOR_PART) as limit:
+        counts = np.bincount(shard.labels, limit(slice(None), np.full(len(shard), size)), count)
+    smoothed = np.maximum(counts + texts.noise(count) / size, 0) + 1 + 1 / size
+    prior, beta = smoothed / smoothed.sum(), settings.beta if settings.beta >= 0 else DEFAULT_BETA
+    return (prior**-beta)[:, None].astype(np.float32), step_scale(prior, beta) * (1 - settings.plain_share)
+
+
+def _step(
+    texts: Texts,
+    shard: Shard,
+    head: Head,
+    space: Space,
+    settings: Settings,
+    gain: float,
+    adaptation: tuple[np.ndarray, float] | None,
+    part: float,
+) -> np.ndarray:
+    count, total = len(head.labels), np.zeros((head.width + 1, len(head.labels)))
+    is_balanced = settings.balancing != "none" and head.prior is not None
+    weights = label_weights(shard.labels, head) if is_balanced else np.ones(count)
+    with texts.purse.release(shard.rows, part / settings.local_epochs) as limit:
+        for which, features in texts.blocks(shard):
+            xp, labels = namespace_of(features), shard.labels[which]
+
+            def tensor(array: np.ndarray, like: Array = features) -> Array:
+                return namespace_of(like).asarray(array.astype(np.float32), device=like.device)
+
+            logits = (features @ tensor(head.tensors["weight"]) + tensor(head.tensors["bias"])).mT
+            targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[labels])
+            errors = loss_gradient(logits, targets, weight, None)
+            if adaptation:
+                errors *= settings.plain_share
+                errors += loss_gradient(logits, targets, weight * adaptation[1], tensor(adaptation[0]))
+            centred = (features - tensor(space.centre)) / space.length
+            found = np.nan_to_num(to_numpy(errors).astype(np.float64), posinf=0, neginf=0)
+            squares = to_numpy(xp.sum(centred * centred, axis=1)).astype(np.float64) + BIAS_FEATURE**2
+            found *= gain * limit(which, gain * np.sqrt(np.square(found).sum(axis=0) * squares))
+            total[:-1] -= to_numpy(tensor(found) @ centred).T
+            total[-1] -= BIAS_FEATURE * found.sum(axis=1)
+    return total
+
+
+def basis_step(texts: Texts, head: Head, settings: Settings, allowance: Allowance, round: int) -> np.ndarray:
+    """A step on the taste basis follows from all its texts together. So it is clipped whole, and all pay.
+
+    One text can turn it round, and so move it by twice its length.
+    """
+    shard, longest = texts.trained_on(settings), allowance.whole
+    shard = shard[texts.purse.pay_whole(shard.rows, BASIS_PART, (2 * longest) ** 2)][-MAX_EXAMPLES:]
+    if not len(shard):
+        return np.zeros(head.tensors["basis"].size)
+    own = Shard(shard.device, np.arange(len(shard)), shard.labels, shard.validation)
+    with np.errstate(all="ignore"):
+        [step] = basis_deltas(texts.read(shard.rows), head, [own], settings, round)
+    step = np.nan_to_num(step.astype(np.float64).ravel(), posinf=0, neginf=0)
+    return step * longest / max(float(np.linalg.norm(step)), BASIS_CLIP * settings.taste_learning_rate, 1e-30)
