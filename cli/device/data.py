@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ...protocol.errors import EdgewitError
 from ..output import json_option, show, table
 from . import home_option, open_device
 
@@ -58,13 +59,18 @@ def remove(text: str, home: Path | None, as_json: bool) -> None:
 
 
 @click.command(epilog="Example: edgewit device forget --yes")
-@click.option("--yes", is_flag=True, help="Do not ask first. It asks only at a terminal.")
+@click.option("--yes", is_flag=True, help="Do not ask first. It is required where there is no terminal.")
 @home_option
 @json_option
 def forget(yes: bool, home: Path | None, as_json: bool) -> None:
     """Erase this device's texts, features, pending uploads and personal part."""
     with open_device(home) as opened:
-        if not yes and sys.stdin.isatty():
+        if not yes:
+            if sys.stdin is None or not sys.stdin.isatty():
+                raise EdgewitError(
+                    "Nothing was erased, because there is no terminal at which to ask you. "
+                    "To erase without being asked, add --yes."
+                )
             click.confirm(f"Erase all {opened.count_examples():,} examples for good?", abort=True, err=True)
         erased = opened.forget()
     show(

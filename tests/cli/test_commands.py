@@ -63,7 +63,10 @@ def test_a_device_from_the_command_line(rig, tmp_path):
     predict = ("device", "predict", "First", "--file", tmp_path / "lines.txt", *home)
     assert [row["text"] for row in edgewit_json(*predict)][:2] == ["First", "Second, with a comma"]
     assert "\x1b" not in edgewit(*predict).stdout
-    assert "remain in the shared head" in edgewit("device", "forget", *home, stdin=subprocess.DEVNULL).stdout
+    refused = edgewit("device", "forget", *home, input="y\n")
+    assert refused.returncode == 1 and "--yes" in refused.stderr
+    erased = edgewit("device", "forget", "--yes", *home).stdout
+    assert "Erased 2 examples" in erased and "remain in the shared head" in erased
     assert edgewit_json("device", "status", *home)["examples"] == 0
 
 

@@ -52,7 +52,9 @@ def test_reading_works_and_writing_says_why_it_does_not(rig, on_disk, trouble, s
                 "DROP TABLE backlog; DROP INDEX features_by_text; DROP INDEX feedback;"
                 "ALTER TABLE sent DROP COLUMN recipient; PRAGMA user_version=1"
             )
-    script = 'device predict "A text"; device status; device examples; device backup copy; device forget'
+    script = (
+        'device predict "A text"; device status; device examples; device backup copy; device forget --yes'
+    )
     ([predicted], status, examples, _), [error] = on_disk(f"{trouble}\n{script}")
     assert (predicted["scores"], status["examples"], len(examples)) == (expected, 21, 21)
     assert error.startswith("Error: Nothing was erased.")
@@ -92,7 +94,7 @@ def test_forget_erases_a_store_that_is_far_larger_than_the_free_space(rig, on_di
     )
     device.close()
     assert store.path.stat().st_size > 10**7
-    script = f"head -c 1m /dev/zero > disk/room; {FULL}; rm disk/room; device forget; cp -r disk/device after"
+    script = f"head -c 1m /dev/zero > disk/room; {FULL}; rm disk/room; device forget --yes; cp -r disk/device after"
     [result], errors = on_disk(script)
     assert (result["erased"], errors) == (5000, [])
     left = b"".join(path.read_bytes() for path in (rig.root / "after").glob("device.sqlite3*"))
