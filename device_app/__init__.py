@@ -1,9 +1,10 @@
 """A device: its private examples, its personal model and the agent that trains with the fleet."""
 
 from ..protocol.errors import EdgewitError
+from ..texts.reading.tables import Columns
 from .device import Added, Device
 from .model import Prediction
 from .status import DeviceStatus, Left
 from .store.listing import Example
 
-__all__ = ["Added", "Device", "DeviceStatus", "EdgewitError", "Example", "Left", "Prediction"]
+__all__ = ["Added", "Columns", "Device", "DeviceStatus", "EdgewitError", "Example", "Left", "Prediction"]

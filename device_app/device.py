@@ -14,6 +14,7 @@ from ..protocol.errors import EdgewitError
 from ..storage.database import StoreError
 from ..storage.folders import new_folder
 from ..texts.errors import InputError
+from ..texts.reading.tables import Columns
 from ..texts.text import match_label, quoted, tidy_text
 from .api import DEFAULT_PORT, Serving
 from .model import Model, Prediction
@@ -31,13 +32,15 @@ class Added(msgspec.Struct, frozen=True):
     """How many examples were new, and how many the device already had.
 
     `warnings` has a sentence for each way in which they would make a useless model. After a dry run,
-    `pending` has the (text, label) pairs that would be stored.
+    `pending` has the (text, label) pairs that would be stored. `without_emoji` counts a file's raw
+    messages that gave no example.
     """
 
     added: int
     skipped: int
     warnings: Sequence[str] = ()
     pending: Sequence[tuple[str, str]] = ()
+    without_emoji: int = 0
 
 
 class Device:
@@ -169,6 +172,22 @@ class Device:
             self._model.encode_pending(_ENCODED_AT_ONCE, progress)
             self._model.refit()
         return Added(added, len(checked) - added, self._warnings_about(checked) if checked else [])
+
+    def add_file(
+        self,
+        path: str | os.PathLike[str],
+        columns: Columns | None = None,
+        progress: Callable[[int, int], None] | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Added:
+        """As `add`, from a file. A chat of several senders needs `sender` or `all_senders` in `columns`."""
+        from ..texts.reading.examples import read_file
+
+        with _as_our_error():
+            examples, without_emoji = read_file(path, self.labels, columns or Columns(), for_device=True)
+        result = self.add(((each.text, each.label) for each in examples), progress, dry_run=dry_run)
+        return msgspec.structs.replace(result, without_emoji=without_emoji)
 
     def _preview(self, examples: Sequence[tuple[str, str]], labels: Sequence[str]) -> Added:
         """Whether a label is ever predicted shows only after learning, so only the texts are judged."""

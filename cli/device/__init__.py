@@ -67,19 +67,17 @@ def device() -> None:
 @device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
-@column_options(user=False)
+@column_options(user=False, all_senders=True)
 @home_option
 @json_option
 def add(file: Path, dry_run: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
     """Import labelled text from a table, a labelling tool's export or a folder, or a chat with emojis."""
-    from ...texts.reading.examples import read_file
     from .adding import report
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
-        examples, without_emoji = read_file(file, opened.labels, columns)
-        result = opened.add(((e.text, e.label) for e in examples), progress, dry_run=dry_run)
+        result = opened.add_file(file, columns, progress, dry_run=dry_run)
     warn(result.warnings)
-    show(as_json, *report(result, without_emoji, dry_run))
+    show(as_json, *report(result, dry_run))
 
 
 @device.command(epilog="Example: edgewit device run --until-done")

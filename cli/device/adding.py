@@ -13,9 +13,9 @@ _SHOWN = 20
 _SHOWN_CHARS = 100
 
 
-def report(result: "Added", without_emoji: int, dry_run: bool) -> tuple[dict[str, object], str]:
+def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
     """The result for programs, and for people."""
-    added, known = result.added, result.skipped
+    added, known, without_emoji = result.added, result.skipped, result.without_emoji
     value: dict[str, object] = {
         "added": added,
         "skipped": known + without_emoji,

@@ -22,7 +22,7 @@ from . import home_option, open_device
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8471, show_default=True, help="0 picks a free one."
 )
-@column_options(label=False, user=False)
+@column_options(label=False, user=False, all_senders=True)
 @home_option
 @json_option
 def ui(file: Path | None, port: int, columns: Columns, home: Path | None, as_json: bool) -> None:
@@ -32,7 +32,7 @@ def ui(file: Path | None, port: int, columns: Columns, home: Path | None, as_jso
     from ...texts.reading.examples import read_texts
 
     home = home.expanduser() if home else default_home()
-    texts = read_texts(file, columns) if file else _default_texts(home)
+    texts = read_texts(file, columns, for_device=True) if file else _default_texts(home)
     with until_interrupted(), ExitStack() as stack:
         with progress_bar("Encoding") as progress:
             url = stack.enter_context(serving_page(home, texts, port, progress))

@@ -25,16 +25,19 @@ _OPTIONS = {  # a field of Columns: its flag, value and help. A switch has no va
     "encoding": ("--encoding", "NAME", "Such as cp1251. Detected by default."),
     "sheet": ("--sheet", "NAME", "The sheet to read from an xlsx workbook."),
     "sender": ("--sender", "NAME", "Keep only this person's messages from a chat."),
+    "all_senders": ("--all-senders", None, "Keep everyone's messages from a chat, other people's too."),
     "from_emoji": ("--from-emoji", None, "Label raw messages by the categories of their emojis."),
 }
 
 
-def column_options(*, label: bool = True, user: bool = True) -> Callable[[_Command], _Command]:
+def column_options(
+    *, label: bool = True, user: bool = True, all_senders: bool = False
+) -> Callable[[_Command], _Command]:
     """Add the reading options to a command, which receives them as one `columns` argument.
 
     What its files warn of is printed as it arises, and `file_warnings` has it for the result.
     """
-    offered = {"label": label, "from_emoji": label, "user": user}
+    offered = {"label": label, "from_emoji": label, "user": user, "all_senders": all_senders}
     fields = [field for field in _OPTIONS if offered.get(field, True)]
 
     def decorate(command: _Command) -> _Command:

@@ -1,8 +1,12 @@
 from pathlib import Path
 
+import pytest
+
 from edgewit.coordinator.store import Store
+from edgewit.device_app import Columns, EdgewitError
 from edgewit.texts.emoji import EMOJI_LABELS
 from tests.rig import edgewit, edgewit_json
+from tests.texts import writers
 
 INPUTS = Path(__file__).parent.parent / "texts/inputs"
 
@@ -40,10 +44,31 @@ def test_a_dry_run_shows_what_adding_then_stores(rig):
     shown = edgewit(*add, "--dry-run", "--sender", "sam")
     assert "food_drink      Pizza tonight" in shown.stdout and "Nothing was stored" in shown.stdout
     assert "--sender" not in shown.stderr
-    dry = edgewit_json(*add, "--dry-run")
-    assert device.examples() == [] and "--sender" in dry["warnings"][0]
-    assert edgewit_json(*add).items() >= {"added": dry["added"], "skipped": dry["skipped"]}.items()
+    dry = edgewit_json(*add, "--all-senders", "--dry-run")
+    assert device.examples() == [] and "--sender" not in str(dry["warnings"])
+    assert (
+        edgewit_json(*add, "--all-senders").items()
+        >= {"added": dry["added"], "skipped": dry["skipped"]}.items()
+    )
     assert dry["examples"] == [{"text": e.text, "label": e.label} for e in reversed(device.examples())]
+
+
+def test_a_device_takes_other_peoples_messages_only_when_told_to(rig, tmp_path):
+    device, chat = rig.start(EMOJI_LABELS).device(), tmp_path / "chat.txt"
+    messages = [("Sam", "pizza 🍕"), ("Robin", "dog 🐶"), ("Sam", "tea ☕")]
+    for write in (writers.telegram, writers.android):
+        chat.write_text(write(messages), "utf-8")
+        with pytest.raises(EdgewitError, match=r"2 senders: .Sam., .Robin.*--sender.*--all-senders"):
+            device.add_file(chat)
+    for command in (("add", chat), ("ui", "--port", 0, "--file", chat)):
+        refused = edgewit("device", *command, "--home", rig.root / "device")
+        assert refused.returncode == 1 and "Robin" in refused.stderr and "--all-senders" in refused.stderr
+    with pytest.raises(EdgewitError, match="not both"):
+        device.add_file(chat, Columns(sender="Sam", all_senders=True))
+    assert device.examples() == []
+    device.add_file(chat, Columns(sender="Sam"))
+    assert {each.text for each in device.examples()} == {"pizza", "tea"}
+    assert device.add_file(chat, Columns(all_senders=True)).added == 1
 
 
 def test_a_dry_run_skips_what_adding_skips(rig):

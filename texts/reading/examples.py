@@ -40,8 +40,13 @@ def read_examples(
     return read_file(path, labels, columns).examples
 
 
-def read_file(path: str | PathLike[str], labels: Sequence[str] | None, columns: Columns) -> Reading:
-    """As `read_examples`, with a count of the messages that gave none."""
+def read_file(
+    path: str | PathLike[str], labels: Sequence[str] | None, columns: Columns, *, for_device: bool = False
+) -> Reading:
+    """As `read_examples`, with a count of the messages that gave none.
+
+    With `for_device`, a chat of several senders is refused unless `columns` says whose messages to keep.
+    """
     if columns.from_emoji and labels is not None and not set(EMOJI_LABELS) <= set(labels):
         raise InputError(
             "This run's labels are not the emoji categories. "
@@ -58,14 +63,19 @@ def read_file(path: str | PathLike[str], labels: Sequence[str] | None, columns: 
                 if wanted.saw_label or not may_be_raw:
                     raise
                 said.clear()
-        wanted = Wanted(columns, False, said.append)
+        wanted = Wanted(columns, False, said.append, for_device=for_device)
         return _by_emoji(source.records(wanted), wanted)
 
 
-def read_texts(path: str | PathLike[str], columns: Columns = _DETECT) -> list[str]:
-    """The texts of a table or a chat, or the lines of a plain file, in order and with repeats."""
+def read_texts(
+    path: str | PathLike[str], columns: Columns = _DETECT, *, for_device: bool = False
+) -> list[str]:
+    """The texts of a table or a chat, or the lines of a plain file, in order and with repeats.
+
+    `for_device` is as in `read_file`.
+    """
     with _naming(path) as said:
-        wanted = Wanted(columns, False, said.append)
+        wanted = Wanted(columns, False, said.append, for_device=for_device)
         return _texts(InputPath(Path(path)).records(wanted), wanted)
 
 

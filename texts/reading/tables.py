@@ -40,6 +40,8 @@ class Columns:
     """Label each text by its emojis, even if the file has labels."""
     legacy_encoding: str | None = None
     """As `encoding`, but only in place of a guess: a file in UTF-8, UTF-16 or UTF-32 is read as that."""
+    all_senders: bool = False
+    """Keep everyone's messages from a chat, which a device otherwise refuses."""
 
 
 class Row(NamedTuple):
@@ -67,14 +69,17 @@ class Wanted:
         labelled: bool,
         warn: Callable[[str], None],
         labels: Sequence[str] | None = None,
+        for_device: bool = False,
     ) -> None:
+        if columns.all_senders and columns.sender is not None:
+            raise InputError("Give either --sender or --all-senders, and not both.")
         given = {"text": columns.text}
         if labelled:
             given["label"] = columns.label
         if columns.user or (labelled and columns.header):
             given["user"] = columns.user
         self.columns, self.labelled, self.labels, self.warn = columns, labelled, labels, warn
-        self.header, self.sender = columns.header, columns.sender
+        self.header, self.sender, self.for_device = columns.header, columns.sender, for_device
         self.saw_label = self.saw_columns = self.is_chat = self.keeps_unlabelled = False
         self.keys = {role: name_key(str(name or role)) for role, name in given.items()}
         if not columns.header and not all(re.fullmatch(r"[1-9][0-9]{0,3}", k) for k in self.keys.values()):

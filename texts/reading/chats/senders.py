@@ -9,7 +9,10 @@ from ..tables import Record, Wanted, limited
 
 
 def chat_records(app: str, messages: Iterable[Record], wanted: Wanted) -> list[Record]:
-    """The wanted sender's messages, or everyone's. Each comes with its sender as its `user`."""
+    """The wanted sender's messages, or everyone's. Each comes with its sender as its `user`.
+
+    A device trains on what it stores, so it takes other people's messages only if its owner says so.
+    """
     if wanted.labelled:
         raise InputError(
             f"It is a {app} chat, which has no labels. Its emojis can label it, for a run with "
@@ -22,12 +25,22 @@ def chat_records(app: str, messages: Iterable[Record], wanted: Wanted) -> list[R
         chosen = _meant(wanted.sender, senders)
         records = [record for record in records if record.user in chosen]
     elif len(senders) > 1:
-        wanted.warn(
-            f"It is a chat of {len(senders):,} senders, and all were read: {listed(senders)}. "
-            "To learn one person's habits, name them with --sender."
-        )
+        if not wanted.columns.all_senders:
+            _refuse_or_warn(senders, wanted)
         return records
     return [record._replace(user=None) for record in records]
+
+
+def _refuse_or_warn(senders: list[str], wanted: Wanted) -> None:
+    if wanted.for_device:
+        raise InputError(
+            f"It is a chat of {len(senders):,} senders: {listed(senders)}. Take only your own messages "
+            "with --sender NAME, or other people's too with --all-senders."
+        )
+    wanted.warn(
+        f"It is a chat of {len(senders):,} senders, and all were read: {listed(senders)}. "
+        "To learn one person's habits, name them with --sender."
+    )
 
 
 def _meant(name: str, senders: list[str]) -> set[str]:
