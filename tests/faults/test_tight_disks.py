@@ -94,8 +94,8 @@ def test_forget_erases_a_store_that_is_far_larger_than_the_free_space(rig, on_di
     )
     device.close()
     assert store.path.stat().st_size > 10**7
-    script = f"head -c 1m /dev/zero > disk/room; {FULL}; rm disk/room; device forget --yes; cp -r disk/device after"
-    [result], errors = on_disk(script)
+    little_room = f"head -c 1m /dev/zero > disk/room; {FULL}; rm disk/room"
+    [result], errors = on_disk(f"{little_room}; device forget --yes; cp -r disk/device after")
     assert (result["erased"], errors) == (5000, [])
     left = b"".join(path.read_bytes() for path in (rig.root / "after").glob("device.sqlite3*"))
     assert SECRET.encode() not in left and len(left) < 10**6
