@@ -3,8 +3,19 @@
 from ..protocol.errors import EdgewitError
 from ..texts.reading.tables import Columns
 from .device import Added, Device
+from .enrolment.participation import Participation
 from .model import Prediction
 from .status import DeviceStatus, Left
 from .store.listing import Example
 
-__all__ = ["Added", "Columns", "Device", "DeviceStatus", "EdgewitError", "Example", "Left", "Prediction"]
+__all__ = [
+    "Added",
+    "Columns",
+    "Device",
+    "DeviceStatus",
+    "EdgewitError",
+    "Example",
+    "Left",
+    "Participation",
+    "Prediction",
+]

@@ -17,6 +17,7 @@ from ..texts.errors import InputError
 from ..texts.reading.tables import Columns
 from ..texts.text import match_label, quoted, tidy_text
 from .api import DEFAULT_PORT, Serving
+from .enrolment.participation import Participation, participation_of
 from .model import Model, Prediction
 from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
@@ -88,6 +89,10 @@ class Device:
 
         join(_path(home), url, token, name, fingerprint, allow_http, secure, floor, epsilon)
         return cls.open(home)
+
+    def participation(self) -> Participation:
+        """The run that it has joined, and how many of the stored examples `run` would train it with."""
+        return participation_of(self._store, self._model)
 
     def leave(self, *, original: bool = False) -> Left:
         """Give up the enrolment, and end the agent. The examples stay, and the device goes on predicting.

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from ..output import json_option, show
 from . import home_option, open_device
+from .participation import describe_participation
 from .status import describe_head, describe_other_labels, describe_protection
 
 
@@ -32,15 +34,16 @@ def join(as_json: bool, **options: Any) -> None:
     from ...device_app import Device
 
     with Device.join(**options) as joined:
-        state, labels = joined.status(), joined.labels
+        state, participation = joined.status(), joined.participation()
     adding = "" if state.examples > state.other_labels else "`edgewit device add FILE`, then "
     lines = (
-        f"Joined as {state.name}. The labels are: {', '.join(labels)}.",
+        f"Joined the run at {participation.coordinator} as {state.name}.",
+        describe_participation(participation),
         f"Predicting with head {describe_head(state)}. {describe_other_labels(state)}".rstrip(),
         describe_protection(state),
         f"Next: {adding}`edgewit device run`.",
     )
-    show(as_json, state, "\n".join(lines))
+    show(as_json, msgspec.structs.asdict(state) | {"participation": participation}, "\n".join(lines))
 
 
 @click.command(epilog="Example: edgewit device leave")

@@ -11,7 +11,7 @@ import pytest
 from edgewit.coordinator import actions
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.demo.links import Relay
-from edgewit.device_app import Device, EdgewitError
+from edgewit.device_app import Device, EdgewitError, Participation
 from edgewit.device_app.store.facts import Link
 from edgewit.device_app.store.outbox import PendingUpload
 from edgewit.protocol.messages import Admission, Enrolment
@@ -166,6 +166,17 @@ def test_a_copy_that_runs_beside_its_original_is_noticed_and_can_become_its_own(
     assert [row.accepted for row in rows(rig).values()] == [2, 2]
 
 
+def test_joining_another_run_tells_a_program_which_old_examples_would_take_part(rig, other):
+    device = rig.start(["Ham", "Spam"]).device(examples=[("One", "Spam"), ("Two", "Spam"), ("Three", "Ham")])
+    other.start(["spam", "fine"])
+    joined = edgewit_json(
+        "device", "join", other.url, "--token", other.keys.token, "--home", rig.root / "device"
+    )
+    expected = {"coordinator": other.url, "examples": 2, "examples_by_label": {"spam": 2, "fine": 0}}
+    assert joined["participation"] == {**expected, "labels": ["spam", "fine"]} and joined["examples"] == 3
+    assert device.participation() == Participation(**expected, labels=("spam", "fine"))
+
+
 def test_labels_are_matched_as_in_files_and_the_others_are_counted(rig, other):
     examples = [("One", "Spam"), ("Two", "Ham"), ("Three", "Ham")]
     device = rig.start(["Ham", "Spam"]).device(examples=examples)
@@ -173,6 +184,8 @@ def test_labels_are_matched_as_in_files_and_the_others_are_counted(rig, other):
     other.start(["spam", "fine"])
     done = edgewit("device", "join", other.url, "--token", other.keys.token, "--home", rig.root / "device")
     assert "3 of 4 examples have other labels" in done.stdout
+    assert f"the run at {other.url} " in done.stdout and "Its labels are: spam, fine." in done.stdout
+    assert "1 of your stored examples would take part (1 spam)" in done.stdout
     assert device.status().examples_by_label == {"spam": 1, "fine": 0, "Ham": 3}
     device.remove("One")
     other.agent(device)
