@@ -4,16 +4,20 @@ import { EdgewitError } from "../protocol/errors.js";
 import { asLine } from "../protocol/messages.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
 import { Client, Refused, Unreachable } from "./client.js";
+import { participationInAnotherRun } from "./participation.js";
 
 /** @import { Store } from "../store/database.js" */
 
 /**
+ * Returns null once it has joined. If its examples would go to another run, it stores no enrolment, so no agent starts,
+ * and returns what to ask the owner. Then call it again with that question's digest as `agreed`, or call `decline`.
  * @param {Store} store
  * @param {string} enrolmentToken
  * @param {string} wantedName With none, the device keeps its own or makes one up.
  * @param {boolean} insists Whether it is to take part only if the run is secure.
+ * @param {string} [agreed]
  */
-export async function join(store, enrolmentToken, wantedName, insists) {
+export async function join(store, enrolmentToken, wantedName, insists, agreed) {
   if (!/^\w{1,128}$/.test(enrolmentToken)) {
     throw new EdgewitError("That is not a link to join with. Paste the whole of it, which ends in #token=ew_…");
   }
@@ -29,6 +33,8 @@ export async function join(store, enrolmentToken, wantedName, insists) {
   const { token } = await new Client(enrolmentToken).post("enrol", { name, nonce }).catch((error) => {
     throw error instanceof Refused ? new EdgewitError(error.message.replace(" with --name", "")) : error;
   });
+  const participation = await participationInAnotherRun(store, new Client(token));
+  if (participation && participation.digest !== agreed) return { ...participation, token };
   await store.change(async (change) => {
     await change.save("link", { name, nonce, token, refusal: "" });
     await change.reset("outbox", "contribution", "activity", "bench", "departure", "keys");
@@ -37,6 +43,17 @@ export async function join(store, enrolmentToken, wantedName, insists) {
     const served = await change.fact("served");
     if (served) await change.save("served", { ...served, isOfEarlierRun: true });
   });
+  return null;
+}
+
+/**
+ * Give back the enrolment that `join` made in order to ask the owner.
+ * @param {Store} store
+ * @param {string} token
+ */
+export async function decline(store, token) {
+  await store.change((change) => change.save("departure", { token }));
+  await tellDeparture(store);
 }
 
 /**

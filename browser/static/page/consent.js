@@ -1,17 +1,20 @@
 // Asking the owner first, and then joining. The link's token is after the #, so it is in no request but the enrolment.
 
-import { acting, device, part } from "./dom.js";
+import { acting, part } from "./dom.js";
+import { leadElsewhere } from "./elsewhere.js";
+import { joinIfAgreed } from "./joining.js";
+import { OWN_ADDRESS, parseLink, tokenIn } from "./links.js";
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("consent"));
-
-/** @param {string} link */
-const tokenOf = (link) => /(?:^|#token=)(\w+)$/.exec(link.trim())?.[1] ?? "";
 
 /** A link's token leaves the address bar once the device is enrolled, but that may turn out to be in an earlier run. */
 let offered = "";
 
 form.onsubmit = acting(async () => {
-  await device.call("join", offered || tokenOf(form.link.value), form.device.value, form.secure.checked);
+  part("elsewhere").replaceChildren();
+  const link = offered ? { address: OWN_ADDRESS, token: offered } : parseLink(form.link.value);
+  if (link.address !== OWN_ADDRESS) return leadElsewhere(link);
+  if (!(await joinIfAgreed(link.token, form.device.value, form.secure.checked))) return;
   history.replaceState(null, "", location.pathname);
   offered = "";
   form.reset();
@@ -19,7 +22,7 @@ form.onsubmit = acting(async () => {
 
 /** @param {import("./dom.js").Status} status */
 export function showConsent({ isEnrolled, refusal, bundle, wasSecure }) {
-  offered = tokenOf(location.hash) || offered;
+  offered = tokenIn(location.hash) || offered;
   if (isEnrolled && location.hash) history.replaceState(null, "", location.pathname);
   const hasToken = offered !== "";
   form.hidden = isEnrolled || (bundle !== "" && !hasToken && part("training").hidden);

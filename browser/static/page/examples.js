@@ -23,17 +23,21 @@ part("search").oninput = () => list(PAGE);
 part("more").onclick = () => list(most + PAGE);
 
 part("export").onclick = acting(async () => {
+  await exportExamples();
+  part("added").textContent = waiting
+    ? `The file leaves out the ${plural(waiting, "text")} that you have yet to rate.`
+    : "";
+});
+
+export async function exportExamples() {
   const bytes = /** @type {Uint8Array<ArrayBuffer>} */ (await device.call("exported"));
   const link = element("a", {
     href: URL.createObjectURL(new Blob([bytes], { type: "text/csv" })),
     download: "examples.csv",
   });
   link.click();
-  part("added").textContent = waiting
-    ? `The file leaves out the ${plural(waiting, "text")} that you have yet to rate.`
-    : "";
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-});
+}
 
 part("erase").onclick = acting(async () => {
   const body =

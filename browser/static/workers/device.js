@@ -1,7 +1,7 @@
 // The worker that is the device: the page calls these functions, and is told whenever the store changes.
 
 import { spentTodayS } from "../agent/costs.js";
-import { join, leave, tellDeparture } from "../agent/enrolment.js";
+import { decline, join, leave, tellDeparture } from "../agent/enrolment.js";
 import { Leader } from "../agent/leader.js";
 import { Agent } from "../agent/loop.js";
 import { spentEpsilon } from "../agent/protection.js";
@@ -105,8 +105,9 @@ export const functions = {
     };
   },
 
-  /** @type {(token: string, name: string, insists: boolean) => Promise<void>} */
-  join: (token, name, insists) => join(store, token, name, insists),
+  /** @type {(token: string, name: string, insists: boolean, agreed?: string) => ReturnType<typeof join>} */
+  join: (token, name, insists, agreed) => join(store, token, name, insists, agreed),
+  decline: (/** @type {string} */ token) => decline(store, token),
   leave: () => leave(store),
 
   warmUp: () => model.warmUp().then(() => learner.call("forget")),

@@ -17,7 +17,9 @@ class Owner:
         self.phone.call("leave")
 
     def join(self):
-        self.phone.call("join", new_token(self.rig), "", False)
+        joining = ("join", new_token(self.rig), "", False)
+        if question := self.phone.call(*joining):
+            self.phone.call(*joining, question["digest"])
         self.hear()
 
     def hear(self):
