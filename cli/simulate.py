@@ -176,6 +176,11 @@ def _describe(result: "Result") -> str:
         lines.append(f"The run chose: {assignments_of(result.chosen)}")
     if result.refused:
         lines.append(f"{result.refused:,} deltas blew up and were refused. Lower learning_rate.")
+    if result.text_privacy is not None:
+        lines.append(
+            f"No text spent more than mu {result.text_privacy:.2f} of its {result.settings.text_mu:g}. "
+            "The noise came from the seed, so this head itself protects no one."
+        )
     if result.privacy:
         lines.append(
             f"Privacy spent: epsilon {result.privacy.epsilon:.2f}, at delta {result.privacy.delta:g}."

@@ -144,5 +144,6 @@ def inherited_values(path: Path, changes: Mapping[str, object]) -> dict[str, obj
             kept = {
                 name: value for name, value in (starting_values() | theirs).items() if value != ours[name]
             }
+            kept.pop("text_privacy", None)  # a run is without it only if someone has asked for that
             return kept | values
     return values

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..federation.run import Run, with_settings
+from ..federation.tuning.choosing import is_automatic
 from ..models.bundle import MANIFEST, Bundle
 from ..models.head import Head
+from ..models.names import named_head
 from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings, make_settings, new_run_defaults
@@ -36,6 +38,12 @@ class FirstTokens(NamedTuple):
 def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None = None) -> Head:
     manifest, settings = bundle.manifest, settings or make_settings({})
     return Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
+
+
+def starting_head(bundle: Bundle, labels: Sequence[str], settings: Settings) -> Head:
+    """From the labels' names, if the run's survey is to replace it and has noise for them to steady."""
+    blank, is_replaced = first_head(bundle, labels, settings), is_automatic(settings, "start")
+    return named_head(blank, bundle, labels) if settings.text_mu and is_replaced else blank
 
 
 def inherited_head(folder: Path, like: Head) -> Head:

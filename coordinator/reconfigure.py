@@ -109,6 +109,8 @@ def _save(store: Store, run: Run, changed: Run, verb: str) -> str:
         told = f"{verb} rounds to {changed.settings.rounds}, without those that had been added."
     if told:
         store.events.add("settings", run.round, told, time.time())
+    if bool(changed.settings.text_mu) != bool(run.settings.text_mu):
+        changed = store.forget_answers(changed)
     store.save_run(woken(changed) if told and (run.done or not changed.last_round) else changed)
     return told
 

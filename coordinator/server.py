@@ -102,6 +102,8 @@ def _keep_time(fleet: Fleet, due: threading.Event, stopping: threading.Event) ->
 def _outcome(closed: Round) -> str:
     told = f"Round {closed.number} closed with {closed.accepted} of {closed.invited} updates."
     if checked := closed.validation:
-        loss, f1 = checked.loss.median, checked.personal_f1.median
-        told += f" {checked.statistic.capitalize()} loss {loss:.3f}, personal F1 {f1:.1f}."
+        model, f1 = ("personal", checked.personal_f1) if checked.personal_f1 else ("shared", checked.f1)
+        told += (
+            f" {checked.statistic.capitalize()} loss {checked.loss.median:.3f}, {model} F1 {f1.median:.1f}."
+        )
     return told

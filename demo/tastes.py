@@ -190,9 +190,10 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
             for round in store.rounds(told + 1):
                 if checked := round.validation:
                     told = round.number
+                    own = checked.personal_loss
+                    personal = f", and {own.median:.3f} with each personal part" if own else ""
                     say(
-                        f"Round {told:>2}: validation loss {checked.loss.median:.3f} for the shared head, "
-                        f"and {checked.personal_loss.median:.3f} with each personal part"
+                        f"Round {told:>2}: validation loss {checked.loss.median:.3f} for the shared head{personal}"
                     )
             if run.done and all(device.status().head_sha256 == run.served for device in devices):
                 served = store.head(run.served).round

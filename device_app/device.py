@@ -79,15 +79,32 @@ class Device:
         secure: bool | None = None,
         floor: int | None = None,
         epsilon: float | None = None,
+        text_privacy: bool = True,
+        own_noise: bool | None = None,
     ) -> Self:
         """Enrol with a coordinator, and fetch its bundle and head. Joining again keeps the examples.
 
         With `secure`, a `floor` or an `epsilon`, the device joins only a run with secure aggregation, and is
         in no sum of fewer devices or beyond that budget. These hold for later joins, until `secure=False`.
+
+        Only with `text_privacy=False` does it join a run that gives each text a larger budget than usual, or
+        none. With `own_noise` it adds all of the noise to every answer, which holds for later joins too.
         """
         from .enrolment.joining import join
 
-        join(_path(home), url, token, name, fingerprint, allow_http, secure, floor, epsilon)
+        join(
+            _path(home),
+            url,
+            token,
+            name,
+            fingerprint,
+            allow_http,
+            secure,
+            floor,
+            epsilon,
+            text_privacy,
+            own_noise,
+        )
         return cls.open(home)
 
     def participation(self) -> Participation:

@@ -1,4 +1,4 @@
-"""What a device holds a secure run to. It is fixed at `join`, and no coordinator can loosen it."""
+"""What a device holds its run to. It is fixed at `join`, and no coordinator can loosen it."""
 
 import secrets
 
@@ -9,8 +9,9 @@ from ..federation.secure.budget import epsilon_of, rho_of
 from ..federation.secure.keyring import Keyring
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import LEAST_FLOOR, MOST_FLOOR, CheckInReply, PrivacyTerms, Task, is_owed
+from ..protocol.settings import TEXT_PRIVACY
 from .store import Store
-from .store.facts import Guard, Insistence, Keys
+from .store.facts import Consent, Guard, Insistence, Keys
 
 _MOST_DELTA = 1e-5
 """An owner's epsilon would mean little at whatever delta a coordinator chose."""
@@ -26,6 +27,42 @@ class Protection(msgspec.Struct, frozen=True):
     budget: float | None
     spent: float
     delta: float
+
+
+class TextPrivacy(msgspec.Struct, frozen=True):
+    """Each text has a lifetime `budget`, as mu. The text that has spent the most has `spent` so much.
+
+    With `own_noise`, the device adds all of the noise to a masked answer too.
+    """
+
+    budget: float
+    spent: float
+    own_noise: bool
+
+
+def why_exposed(consent: Consent, mu: float | None) -> str:
+    """Why the device will not take part with this budget for each text, or nothing."""
+    if consent.any_budget or (mu and mu <= TEXT_PRIVACY):
+        return ""
+    asked = f"a budget of {mu:g} for each text, over the usual {TEXT_PRIVACY:g}" if mu else "no text_privacy"
+    return (
+        f"The run has {asked}, so texts could be read back from what this device sends. "
+        "To allow that, join it with --no-text-privacy."
+    )
+
+
+def text_privacy_of(store: Store) -> TextPrivacy | None:
+    consent = store.fact(Consent)
+    mu = consent.text_privacy
+    if not consent.any_budget:
+        mu = min(mu or TEXT_PRIVACY, TEXT_PRIVACY)
+    return TextPrivacy(mu, store.accounts.most_spent(), consent.own_noise) if mu else None
+
+
+def follow_budget(store: Store, mu: float | None) -> None:
+    consent = store.fact(Consent)
+    if consent.text_privacy != mu:
+        store.save(consent, text_privacy=mu)
 
 
 def insistence(store: Store, secure: bool | None, floor: int | None, epsilon: float | None) -> Insistence:

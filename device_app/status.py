@@ -5,7 +5,7 @@ import msgspec
 from ..storage.folders import is_in_use
 from .agent.library import library_of
 from .model import Model
-from .protection import Protection, protection_of
+from .protection import Protection, TextPrivacy, protection_of, text_privacy_of
 from .store import Store
 from .store.facts import Activity, Fading, Link, Traffic, Tuning
 
@@ -16,7 +16,7 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     `round` is the run's when the device last heard, and `head_round` the one that made its head.
     `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
     `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
-    secure aggregation. `library` is what it trains with, torch or numpy, and `library_note` says why an
+    secure aggregation, and `text_privacy` is None if the owner has let the run do without. `library` is what it trains with, torch or numpy, and `library_note` says why an
     installed torch goes unused.
     """
 
@@ -42,6 +42,7 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     pending_uploads: int
     bytes_sent: int
     secure: Protection | None = None
+    text_privacy: TextPrivacy | None = None
     library: str = "torch"
     library_note: str = ""
 
@@ -87,6 +88,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             pending_uploads=store.outbox.count(),
             bytes_sent=traffic.bytes,
             secure=protection_of(store),
+            text_privacy=text_privacy_of(store),
             library=library.name,
             library_note=library.note,
         )

@@ -11,6 +11,9 @@ from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
 from ..protocol.tensors import Tensors
 
+GRID = 32
+"""Noised figures are rounded to their noise's deviation over this, which hides a double's last bits."""
+
 
 class Answer(msgspec.Struct, frozen=True, eq=False):
     """One device's answer to a task. It says how many `examples` went into it, if it is weighed by that.

@@ -24,13 +24,14 @@ class Validation(msgspec.Struct, frozen=True):
     """How a round's head did on the devices that hold examples out, as shared and as personalised.
 
     A secure run knows only means. It is `averaged`, and has the mean in all three places of each spread.
+    So is one with `text_privacy`, whose figures have noise. It has no personal ones, which no text can pay for alone.
     """
 
     devices: int
     loss: Spread
     f1: Spread
-    personal_loss: Spread
-    personal_f1: Spread
+    personal_loss: Spread | None = None
+    personal_f1: Spread | None = None
     averaged: bool = False
 
     @property

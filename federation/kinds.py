@@ -14,8 +14,12 @@ if TYPE_CHECKING:
     from .schedules.interface import Schedule
 
 
-def query_for(kind: str) -> "Query":
-    from .queries import QUERIES
+def query_for(kind: str, settings: Settings) -> "Query":
+    """Under `text_privacy` there are only the queries that keep to it."""
+    if settings.text_mu:
+        from .queries.bounded import BOUNDED as QUERIES
+    else:
+        from .queries import QUERIES
 
     if kind not in QUERIES:
         raise EdgewitError(f"There is no kind of task named {kind!r}.")
@@ -29,6 +33,13 @@ def aggregation_for(settings: Settings) -> "Aggregation":
         from .aggregation.private import PrivateAggregation as Kind
     elif settings.aggregator != "mean":
         from .aggregation.robust import RobustAggregation as Kind
+    elif (
+        settings.text_mu
+        and settings.codec == "float32"
+        and settings.clip_norm
+        and settings.cohort_size not in (1, 2)
+    ):
+        from .aggregation.preferred import PreferablyMasked as Kind
     else:
         from .aggregation.plain import Aggregation as Kind
     return Kind(settings)

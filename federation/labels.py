@@ -35,12 +35,15 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
     if added:
         run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
     if added and run.tuning:
-        findings = run.tuning.findings
-        if findings:
+        findings, census = run.tuning.findings, run.tuning.census
+        if run.label_means:
             known = ledger.label_means(before)
             means = LabelMeans(
                 np.pad(known.means, ((0, added), (0, 0))), np.pad(known.shares, (0, added)), known.power
             )
-            findings = replace(findings, label_means=means.sha256)
-        run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings))
+            findings = findings and replace(findings, label_means=means.sha256)
+        if census:
+            counts, unspent = (each + (0.0,) * added for each in (census.counts, census.unspent))
+            census = replace(census, label_means=means and means.sha256, counts=counts, unspent=unspent)
+        run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings, census=census))
     return Step(woken(run), checkpoint=Checkpoint(run.round, head), best=best or None, label_means=means)

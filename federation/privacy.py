@@ -51,6 +51,13 @@ def accountant(rate: float, noise: float, delta: float) -> Accountant:
     return Accountant(one_round.orders, one_round.rdp, delta)
 
 
+def normal(count: int) -> np.ndarray:
+    """Standard normal draws from the operating system, by the method of Box and Muller."""
+    radii, angles = uniform(2 * -(-count // 2)).reshape(2, -1)
+    radii, angles = np.sqrt(-2 * np.log(radii)), 2 * np.pi * angles
+    return np.concatenate([radii * np.cos(angles), radii * np.sin(angles)])[:count]
+
+
 def uniform(count: int) -> np.ndarray:
     """Draws from the operating system, each above 0 and at most 1."""
     return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) + 1.0) / 2**53

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from .ledger import Checkpoint, Ledger, Step
 from .run import Period, Run, with_tuning
 from .tuning.choosing import most_rounds
+from .tuning.planning import after_period, usual_rounds
 from .tuning.progress import PATIENCE, has_converged
 from .tuning.state import GROWTH
 
@@ -23,6 +24,8 @@ def last_round_of_period(run: Run) -> int:
         return run.last_round
     start, settings = run.period.after_round, run.settings
     length = max(most_rounds(settings, run.tuning), _LEAST_VALIDATIONS * settings.evaluate_every)
+    if settings.text_mu:
+        length = usual_rounds(settings, run.tuning) // (2 if run.period.is_brief else 1)
     if run.affordable_rounds is not None:  # each period leaves half of the budget for later ones
         length = min(length, math.ceil((run.affordable_rounds - start) / 2))
     return start + max(length, 1)
@@ -33,7 +36,7 @@ def is_due(run: Run) -> bool:
         return False
     if run.round >= last_round_of_period(run):
         return True
-    if run.aggregation.is_private:
+    if run.aggregation.is_private or run.settings.text_mu:  # noise hides whether a round has helped
         return False
     if run.period.is_brief:
         return run.period.stalls >= _BRIEF_PATIENCE
@@ -47,6 +50,17 @@ def rest(run: Run, ledger: Ledger, now: float) -> Step:
         return Step(run)
     checkpoint = Checkpoint(run.round, ledger.head(run.served))
     return Step(replace(run, head=run.served, resets=run.resets + 1), checkpoint=checkpoint)
+
+
+def counting_rests(before: Run, step: Step) -> Step:
+    """Each rest or end lets texts spend more of their budgets, and leaves them less."""
+    run = step.run
+    if not (run.done or run.resting) or before.resting:
+        return step
+    tuning = run.tuning
+    if tuning and tuning.census and run.round > run.period.after_round:
+        tuning = replace(tuning, census=after_period(tuning.census))
+    return replace(step, run=replace(run, rests=run.rests + 1, tuning=tuning))
 
 
 def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:

@@ -12,7 +12,12 @@ from .run import Run
 def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
     """What is due now, or None while the run has to wait."""
     step = _due(run, ledger, now)
-    return step and run.aggregation.asking(step, ledger)
+    return step and completed(run, step, ledger)
+
+
+def completed(run: Run, step: Step, ledger: Ledger) -> Step:
+    """The step, with the counts that follow from it."""
+    return resting.counting_rests(run, run.aggregation.asking(step, ledger))
 
 
 def _due(run: Run, ledger: Ledger, now: float) -> Step | None:

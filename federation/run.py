@@ -7,14 +7,15 @@ from msgspec.structs import force_setattr, replace
 
 from ..protocol.errors import EdgewitError
 from ..protocol.labels import LabelList
-from ..protocol.messages import Sum, Task
-from ..protocol.settings import Settings
+from ..protocol.messages import Allowance, Sum, Task
+from ..protocol.settings import Settings, as_simulated
 from .aggregation.state import AggregationState
 from .kinds import aggregation_for, query_for, schedule_for
 from .privacy import Spend
 from .schedules.state import Buffer, ScheduleState
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, tuned
+from .tuning.planning import allowances
 from .tuning.state import TuningState
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
 
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
     present deadline began, so it leaves out pauses and times when the coordinator was down. The `sum` is the
-    aggregation's own, and the `buffer` is the schedule's.
+    aggregation's own, and the `buffer` is the schedule's. Under `text_privacy` it has `allowances` by query,
+    which are planned for a `cohort` of that size.
     """
 
     kind: str
@@ -44,6 +46,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     waited_s: float = 0.0
     sum: Sum | None = None
     buffer: Buffer | None = None
+    allowances: dict[str, Allowance] = {}
+    cohort: int = 0
 
     @property
     def purpose(self) -> str:
@@ -52,7 +56,7 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def query(self) -> "Query":
-        return query_for(self.purpose)
+        return query_for(self.purpose, self.settings)
 
     @property
     def aggregation(self) -> "Aggregation":
@@ -79,7 +83,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     """Where the run stands. `round` is the last one closed, and `head` is the latest.
 
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
-    strategy has started afresh. `failure` is why the run paused itself, if it did. `settings` include
+    strategy has started afresh, and `rests` those that the run has rested or ended. `failure` is why the run paused itself, if it did. `settings` include
     what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
     `afresh_until` each new head becomes the best.
     """
@@ -96,6 +100,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     phase: Phase | None = msgspec.field(default=None, name="stage")
     affordable_rounds: int | None = None
     resets: int = 0
+    rests: int = 0
     tuning: TuningState | None = None
     period: Period = msgspec.field(default=Period(), name="spell")
     earlier_labels: tuple[tuple[str, ...], ...] = ()
@@ -157,7 +162,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def label_means(self) -> str | None:
         """The hash of the fleet's, once a survey has found them."""
-        findings = self.tuning and self.tuning.findings
+        findings = self.tuning and (self.tuning.findings or self.tuning.census)
         return findings.label_means if findings else None
 
     @property
@@ -170,6 +175,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return self.round if kind == "evaluate" else self.round + 1
 
     def new_phase(self, kind: str, invited: int, wanted: int, now: float) -> Phase:
+        from .resting import last_round_of_period  # which builds on this class
+
         return Phase(
             kind=kind,
             round=self.round_of(kind),
@@ -178,6 +185,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             wanted=wanted,
             started_at=now,
             deadline_at=now + self.settings.deadline_s,
+            allowances=allowances(self, wanted, last_round_of_period(self)),
+            cohort=wanted,
         )
 
     def task(self, id: str, phase: Phase) -> Task:
@@ -194,6 +203,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             sum=phase.sum,
             label_list=self.label_list.sha256 if phase.sum else None,
             label_means=self.label_means if phase.sum else None,
+            allowance=phase.allowances.get(phase.purpose),
         )
 
 
@@ -204,6 +214,7 @@ def with_settings(run: Run, settings: Settings) -> Run:
             f"taste_rank is part of the head, so it is fixed at `init`. "
             f"Set it back to {run.settings.taste_rank}, or start a new run."
         )
+    settings = as_simulated(settings) if run.simulated else settings
     aggregation = aggregation_for(settings)
     fixed = run.aggregation.fixed_settings + aggregation.fixed_settings
     for name in fixed if run.round or run.phase or run.label_means or run.aggregation_state.begun else ():
@@ -217,6 +228,8 @@ def with_settings(run: Run, settings: Settings) -> Run:
         aggregation.affordable_rounds(run),
         None if run.aggregation.is_private else run.tuning,
     )
+    if tuning and bool(settings.text_mu) != bool(run.settings.text_mu):  # its surveys were of the other kind
+        tuning = replace(tuning, findings=None, census=None, is_stale=True)
     if affordable is not None:  # a private run may go by what is public alone
         tuning = TuningState(
             labels=len(run.labels),

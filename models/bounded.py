@@ -6,6 +6,7 @@ something that already has its noise. `read` gives rows of features, as NumPy's 
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,9 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
                 parts[name] += sizes[name] * np.sum(weights * figure)
             parts["hits"] += sizes["labels"] * np.bincount(labels, weights * right, count)
             for wrong in (labels, said):
-                parts["misses"] += sizes["labels"] / math.sqrt(2) * np.bincount(wrong, weights * ~right, count)
+                parts["misses"] += (
+                    sizes["labels"] / math.sqrt(2) * np.bincount(wrong, weights * ~right, count)
+                )
     return parts
 
 
@@ -150,7 +153,8 @@ def descent(
         if step:
             total += texts.noise(total.size).reshape(total.shape)
             drift = total * allowance.step
-            local = head.moved({**dict.fromkeys(head.tensors, 0), **space.to_head(drift)}, head.round)
+            moved = {name: head.tensors[name] + value for name, value in space.to_head(drift).items()}
+            local = replace(head, tensors=moved)
             if penalty:
                 pull = penalty(drift[None].astype(np.float32), np.zeros((1, *drift.shape), np.float32))[0]
                 total -= allowance.pull * pull / allowance.step
@@ -158,7 +162,9 @@ def descent(
     return total
 
 
-def _adaptation(texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float) -> tuple[np.ndarray, float]:
+def _adaptation(
+    texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float
+) -> tuple[np.ndarray, float]:
     """FedHumor's emphasis and the adapted loss's factor, from the device's counts of labels with all their noise."""
     size, count = gain * math.sqrt(PRIOR_PART) / 2, len(head.labels)
     with texts.purse.release(shard.rows, PRIOR_PART) as limit:

@@ -27,6 +27,7 @@ class _About(msgspec.Struct):
     round: Count
     parent: Sha256 | None
     prior: tuple[Annotated[float, msgspec.Meta(ge=1e-9, le=1)], ...] | None = None
+    from_names: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Head:
     parent: str | None = None
     prior: tuple[float, ...] | None = None
     """Each label's share of the public text, if the head was warm-started."""
+    from_names: bool = False
+    """Whether it follows from the labels' names alone."""
 
     @classmethod
     def blank(
@@ -75,12 +78,28 @@ class Head:
             check_values(tensors, limit=1e12)
         except EdgewitError as error:
             raise EdgewitError(f"The head cannot be used: {error}") from None
-        return cls(about.labels, about.feature_id, tensors, about.round, about.parent, about.prior)
+        return cls(
+            about.labels,
+            about.feature_id,
+            tensors,
+            about.round,
+            about.parent,
+            about.prior,
+            about.from_names is True,
+        )
 
     @cached_property
     def data(self) -> bytes:
         # The description is a tensor because safetensors writes its metadata in no fixed order.
-        about = _About(FORMAT, self.labels, self.feature_id, self.round, self.parent, self.prior)
+        about = _About(
+            FORMAT,
+            self.labels,
+            self.feature_id,
+            self.round,
+            self.parent,
+            self.prior,
+            self.from_names or msgspec.UNSET,
+        )
         return pack({**self.tensors, "about": np.frombuffer(msgspec.json.encode(about), np.uint8)})
 
     @cached_property
@@ -110,7 +129,7 @@ class Head:
     def moved(self, step: Tensors, round: int) -> "Head":
         """This head's child, one step on."""
         tensors = {name: (value + step[name]).astype(np.float32) for name, value in self.tensors.items()}
-        return replace(self, tensors=tensors, round=round, parent=self.sha256)
+        return replace(self, tensors=tensors, round=round, parent=self.sha256, from_names=False)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """[texts, features] to [texts, labels]."""

@@ -19,6 +19,8 @@ def named_head(blank: Head, bundle: Bundle, meanings: Sequence[str]) -> Head:
 
     features = Encoder(bundle).encode([" ".join(each.replace("_", " ").split()) or each for each in meanings])
     directions = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-9)
-    weight = (directions - directions.mean(axis=0)).T * _SHARPNESS * math.log(len(meanings)) / blank.width**0.5
+    weight = (
+        (directions - directions.mean(axis=0)).T * _SHARPNESS * math.log(len(meanings)) / blank.width**0.5
+    )
     tensors = {"weight": weight.astype(np.float32), "bias": np.zeros(len(meanings), np.float32)}
     return replace(blank, tensors={**blank.tensors, **tensors}, from_names=True)

@@ -10,7 +10,8 @@ import msgspec
 class Defaults(msgspec.Struct, frozen=True):
     """Values by a setting's name. Taste, privacy and the two together each bring some of their own.
 
-    So does privacy with secure aggregation, where validating spends from the budget.
+    So does privacy with secure aggregation, where validating spends from the budget. So do an explicit
+    `automatic=none`, and else `text_privacy`.
     """
 
     plain: dict[str, Any]
@@ -18,10 +19,16 @@ class Defaults(msgspec.Struct, frozen=True):
     with_privacy: dict[str, Any]
     with_both: dict[str, Any]
     with_noisy_sums: dict[str, Any] = {}
+    with_text_privacy: dict[str, Any] = {}
+    with_nothing_automatic: dict[str, Any] = {}
 
     def beside(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting's default in a run that has these values."""
         values, taste, private = dict(self.plain), given.get("taste_rank"), given.get("dp_noise")
+        if given.get("automatic") == "none":
+            values |= self.with_nothing_automatic
+        elif given.get("text_privacy") != "off" and not private:
+            values |= self.with_text_privacy
         if private and given.get("secure_aggregation"):
             values |= self.with_noisy_sums
         if taste:

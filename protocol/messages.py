@@ -25,6 +25,9 @@ HEARTBEAT_S = 15.0
 LEAST_FLOOR, MOST_FLOOR = 3, 64
 """A device's floor is the fewest devices that it will be summed with, itself included. Two hide nothing."""
 
+PERIOD_SHARE = 0.7
+"""The most that a text spends between two rests of a run, as a share of what is left of its budget."""
+
 COMMITTEE_SIZES = (3, 5)
 """So many devices hold the keys to a sum. Any two of three can open it, or any three of five."""
 
@@ -208,6 +211,24 @@ class Sum(_Received, frozen=True):
         return max(self.cohort, 64)
 
 
+class Allowance(_Received, frozen=True):
+    """How a task is to spend texts' budgets. Whatever it says, a device keeps within them.
+
+    A text spends at most this `share` of what it has left until the run's next rest, and the run has had so many
+    `rests`. Its figures are multiplied by `gain`, and then get noise with a deviation of one. `survey` is the
+    number of the run's next. In training, `step` takes figures to a change of the head, `pull` is the step
+    on a strategy's penalty, and `whole` is the length that the taste basis's step is clipped to.
+    """
+
+    rests: Count = 0
+    survey: Count = 1
+    share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    gain: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
+    step: Annotated[float, Meta(ge=1e-30, le=1e9)] = 1.0
+    pull: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    whole: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+
+
 class Task(_Received, frozen=True):
     """Work on the head `head`. The codec is among the settings. With a `sum`, the answer is masked.
 
@@ -227,6 +248,11 @@ class Task(_Received, frozen=True):
     sum: Sum | None = None
     label_list: Sha256 | None = None
     label_means: Sha256 | None = None
+    allowance: Allowance | None = None
+
+    def __post_init__(self) -> None:
+        if self.settings.text_mu and self.allowance is None and not is_owed(self.kind):
+            raise ValueError("it has text_privacy, and no allowance")
 
 
 class PrivacyTerms(_Received, frozen=True):
@@ -244,6 +270,7 @@ class CheckInReply(_Received, frozen=True):
     fleet's, once a survey has found them. While the run rests, `resting` says so, and what would wake it.
     `sharing` is set while several agents use one enrolment. A copy gets no tasks. `secure` is set in a run
     with secure aggregation. `label_list` is the hash of the head's labels with their lasting ids.
+    `text_privacy` is each text's budget, or None if the run has none.
     """
 
     bundle: Sha256
@@ -258,6 +285,7 @@ class CheckInReply(_Received, frozen=True):
     resting: Line = ""
     sharing: Sharing | None = None
     secure: PrivacyTerms | None = None
+    text_privacy: Annotated[float, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
         task = self.task

@@ -16,6 +16,9 @@ Codec = Literal["float32", "int8"]
 
 MAX_TASTE_RANK = 64
 
+TEXT_PRIVACY = 6.0
+"""Each text's budget by default, and the most that a device allows without its owner's leave."""
+
 AUTOMATIC = (
     "rounds",
     "start",
@@ -207,8 +210,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
         float, _about("The step that a device takes on the taste basis.", 0, 100)
     ] = 0.01
 
+    text_privacy: Annotated[
+        Annotated[float, Meta(ge=0.01, le=1000)] | Literal["off", "live"],
+        Meta(
+            description="Each text's lifetime budget, as mu. With live, it is 6, but off in a simulation.",
+            title="0.01 to 1,000, off, live",
+        ),
+    ] = "off"
     secure_aggregation: Annotated[
-        bool, _about("Devices mask all that they send, so that the coordinator sees only sums.")
+        bool, _about("Devices send nothing unmasked, so the run waits for three or more of them.")
     ] = False
     dp_noise: Annotated[
         float, _about("Differential privacy's noise, as a multiple of clip_norm. With 0, it is off.", 0, 1000)
@@ -244,6 +254,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
             raise ValueError("over_selection needs a cohort_size")
         if -1 < self.beta < 0:
             raise ValueError("beta is from 0 to 4, or -1")
+
+    @property
+    def text_mu(self) -> float | None:
+        """Each text's budget, or None if it is off."""
+        return (
+            {"off": None, "live": TEXT_PRIVACY}[self.text_privacy]
+            if isinstance(self.text_privacy, str)
+            else self.text_privacy
+        )
 
     def __reduce__(self) -> tuple:
         """A copy for another process has just these values, with nothing filled in again."""
@@ -295,7 +314,7 @@ def declared() -> list[Declared]:
                 allowed = f"a whole number from {least:,} to {most:,}"
             case shapes.FloatType(ge=least, le=most):
                 allowed = f"{least:g} to {most:,.10g}"
-            case shapes.StrType():
+            case shapes.StrType() | shapes.UnionType():
                 allowed = field.type.extra_json_schema["title"]
             case _:
                 allowed = "true, false"
@@ -310,10 +329,18 @@ def starting_values() -> dict[str, Any]:
 
 def new_run_defaults() -> Defaults:
     # Each clip_norm is near the length of a usual delta.
-    plain = starting_values() | {"automatic": " ".join(AUTOMATIC)}
+    plain = starting_values() | {"automatic": " ".join(AUTOMATIC), "text_privacy": TEXT_PRIVACY}
     by_public_figures = [name for name in AUTOMATIC if name not in {*_PRIVATE, "strategy", "even_batches"}]
     private = _PRIVATE | {"clip_norm": 0.1, "automatic": " ".join(by_public_figures)}
-    return Defaults(plain, _TASTE, private, {"clip_norm": 0.005, "automatic": ""}, {"evaluate_every": 10})
+    return Defaults(
+        plain,
+        with_taste=_TASTE,
+        with_privacy=private,
+        with_both={"clip_norm": 0.005, "automatic": ""},
+        with_noisy_sums={"evaluate_every": 10},
+        with_text_privacy={"evaluate_every": 5},
+        with_nothing_automatic={"text_privacy": "live"},
+    )
 
 
 def make_settings(values: Mapping[str, object], defaults: Defaults | None = None) -> Settings:
@@ -325,6 +352,12 @@ def make_settings(values: Mapping[str, object], defaults: Defaults | None = None
         return exactly(filled)
     except ValueError as error:
         raise EdgewitError(f"These settings do not go together: {error}.") from None
+
+
+def as_simulated(settings: Settings) -> Settings:
+    return (
+        msgspec.structs.replace(settings, text_privacy="off") if settings.text_privacy == "live" else settings
+    )
 
 
 def exactly(values: Mapping[str, object]) -> Settings:
@@ -373,13 +406,16 @@ def values_of(settings: Settings) -> dict[str, object]:
 def beyond_defaults(settings: Settings) -> dict[str, object]:
     """The fewest values from which `make_settings` gives a new run these settings."""
     values = msgspec.structs.asdict(settings)
-    usual = new_run_defaults().beside(values)
+    usual = new_run_defaults().beside(values | {"automatic": settings.automatic or "none"})
     automatic, usually_automatic = values.pop("automatic").split(), usual["automatic"].split()
     given = {name: value for name, value in values.items() if value != usual[name] and name not in automatic}
     if automatic:
         given |= {name: values[name] for name in usually_automatic if name not in automatic}
     if _left_to_the_run(usual["automatic"], given) != settings.automatic:
         given["automatic"] = settings.automatic or "none"
+    elif not automatic:  # it follows from the other values, and then brings no defaults of its own
+        usual = new_run_defaults().beside(values)
+        given |= {name: value for name, value in values.items() if value != usual[name]}
     return given
 
 

@@ -74,13 +74,13 @@ def decoded(sent: Tensors) -> Tensors:
         return {name: sent[name] * sent[name + _SCALE] for name in sent if not name.endswith(_SCALE)}
 
 
-def check_delta(sent: Tensors, codec: Codec, like: Tensors) -> None:
+def check_delta(sent: Tensors, codec: Codec, like: Tensors, limit: float = MAX_MAGNITUDE) -> None:
     """Raise unless it is a sane delta for the tensors `like`, encoded in that codec."""
     layout = {name: (codec, value.shape) for name, value in like.items()}
     if codec == "int8":
         layout |= {name + _SCALE: ("float32", (1,)) for name in like}
     check_layout(sent, layout)
-    check_values(decoded(sent))
+    check_values(decoded(sent), limit)
 
 
 def check_layout(tensors: Tensors, layout: Mapping[str, tuple[str, tuple[int, ...]]]) -> None:

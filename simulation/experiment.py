@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ..coordinator.folder import first_head
+from ..coordinator.folder import first_head, starting_head
 from ..coordinator.store.scores import FinalScores, ScoreRow
 from ..federation.kinds import schedule_for
 from ..federation.ledger import Checkpoint
@@ -24,7 +24,7 @@ from ..models.head import Head
 from ..models.shard import Shard
 from ..models.trainer import train, warm_start
 from ..protocol.errors import EdgewitError
-from ..protocol.settings import Settings, make_settings
+from ..protocol.settings import Settings, as_simulated, make_settings
 from ..storage.folders import sole_use
 from .data import Data
 from .features import check_texts, encode_texts
@@ -61,7 +61,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     `refused` counts the deltas that failed the coordinator's checks. `by_label` breaks `pooled` down,
     or where that is None, all of `shared`'s examples together. `warnings` is empty when all is well.
     `chosen` has those of the `settings` that the run chose for itself. `simulated_s` is how long the run
-    took by the simulated clock, if it had one.
+    took by the simulated clock, if it had one. `text_privacy` is the most that any text spent, as mu.
     """
 
     data: str
@@ -84,6 +84,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
     chosen: dict[str, Any] = {}
     simulated_s: float | None = None
+    text_privacy: float | None = None
 
 
 def simulate(
@@ -137,7 +138,10 @@ def simulate(
         cryptography,
     )
     timed = TimedFleet(fleet, timetable) if timetable else None
-    head, token = first_head(bundle, data.labels, fleet.settings), None
+    head, token = (
+        (first_head if population.public else starting_head)(bundle, data.labels, fleet.settings),
+        None,
+    )
     run, refused = None, 0
     if population.public:
         head = warm_start(fleet.tensor, head, population.public, settings)
@@ -175,11 +179,12 @@ def simulate(
         refused=refused,
         training_s=round(training_s, 3),
         privacy=run.spend if run else None,
-        settings=tuned(settings, fleet.tuning),
+        settings=tuned(as_simulated(settings), fleet.tuning),
         chosen=chosen(fleet.settings, fleet.tuning),
         folder=str(out) if out else None,
         operator_token=token,
         by_label=labels,
+        text_privacy=round(fleet.budgets.most_spent(), 4) if fleet.settings.text_mu else None,
         simulated_s=round(timed.now, 3) if timed else None,
         warnings=warnings + check_predictions(data, labels, logits) + check_skill(data, of_head, personal),
     )
@@ -236,6 +241,8 @@ def _without_a_fleet(settings: Settings) -> Settings:
         codec="float32",
         clip_norm=0.0,
         dp_noise=0.0,
+        text_privacy="off",
+        evaluate_every=min(settings.evaluate_every, 1) if settings.text_mu else settings.evaluate_every,
         secure_aggregation=False,
         taste_rank=0,
     )

@@ -3,7 +3,8 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +13,24 @@ from msgspec.structs import replace
 
 from ..federation.aggregation.sender import answers_to
 from ..federation.aggregation.state import AggregationState
-from ..federation.answers import Answer, Update
+from ..federation.answers import Answer, Figures, Update
 from ..federation.history import Round
 from ..federation.kinds import aggregation_for
 from ..federation.ledger import Batch, Checkpoint, Invitation, Step, TaskStatus
 from ..federation.memory_ledger import MemoryLedger
+from ..federation.queries.bounded.training import descend
 from ..federation.queries.interface import OwnExamples
 from ..federation.queries.training import Learner, train_locally
 from ..federation.queries.validation import metrics_of
-from ..federation.rounds import next_step
+from ..federation.rounds import completed, next_step
 from ..federation.run import Run, with_settings
 from ..federation.secure.keyring import Keyring
 from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
 from ..federation.tuning.state import TuningState
+from ..models.arrays import Array
+from ..models.bounded import Texts
 from ..models.head import Head
 from ..models.personal.validation import Validations
 from ..models.shard import Shard
@@ -34,8 +38,10 @@ from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import LEAST_FLOOR, Metrics, Task
-from ..protocol.settings import Settings
+from ..protocol.seeds import generator
+from ..protocol.settings import Settings, as_simulated
 from ..protocol.tensors import Tensors
+from .budgets import SimulatedAccounts
 
 
 class RoundResult(NamedTuple):
@@ -56,6 +62,7 @@ class RoundResult(NamedTuple):
     memories: Mapping[str, Tensors]
     charged: Sequence[str]
     earlier: Sequence[Round]
+    accounts: Mapping[str, Tensors] = {}
     moment: bytes | None = None
 
 
@@ -65,6 +72,7 @@ class _Log:
     def __init__(self) -> None:
         self.cohort, self.refused, self.charged, self.earlier = [], [], [], []
         self.results, self.memories = {}, {}
+        self.record: Round | None = None
 
 
 def check_fleet(settings: Settings, devices: int | None, *, rests: bool = False) -> None:
@@ -91,6 +99,7 @@ class SimulatedFleet:
         torch_device: str = "cpu",
         cryptography: bool = True,
     ) -> None:
+        settings = as_simulated(settings)
         check_fleet(settings, len(devices), rests=True)
         if settings.dp_noise and not settings.dp_population:
             settings = replace(settings, dp_population=len(devices))
@@ -107,11 +116,15 @@ class SimulatedFleet:
         self.surveying: dict[str, int] = {}
         """The same, once the open sum has been used."""
         self.keyrings = defaultdict[str, Keyring](Keyring.new)
-        self._cryptography, self._log = cryptography, _Log()
+        self.budgets = SimulatedAccounts()
+        # Masks change no head, so only a run that asks for them by name pays for them here.
+        self._cryptography, self._log = cryptography and settings.secure_aggregation, _Log()
         self.replace_examples(devices)
 
     def replace_examples(self, devices: Sequence[Shard]) -> None:
         self.devices = {device.device: device for device in devices}
+        for device in devices:
+            self.budgets.follow(device)
         self._betas: dict[str, float] = {}
         self._validations = Validations(self.features.__getitem__)
 
@@ -129,7 +142,11 @@ class SimulatedFleet:
             if result := self.apply(step, ledger):
                 yield result
             for invitation in step.asked:
-                if not self._cryptography and (shortcut := self._shortcut(invitation, ledger, clock())):
+                if (
+                    invitation.devices
+                    and not self._cryptography
+                    and (shortcut := self._shortcut(invitation, ledger, clock()))
+                ):
                     continue
                 for name, answer in self.answers(invitation, ledger).items():
                     self.deliver(invitation.phase.kind, name, answer, ledger)
@@ -153,10 +170,13 @@ class SimulatedFleet:
         ledger.news -= set(step.credited)
         if step.record and run.phase and step.record.number < run.phase.round:
             log.earlier.append(step.record)
-        if run.phase or not step.record:
+        log.record = record = step.record or log.record
+        if run.phase or not record or run.aggregation_state.owes_validation:
             return None
-        self._log = _Log()
-        return RoundResult(ledger.latest, ledger.best, step.record, run, ledger.means, **vars(log))
+        self._log, accounts, self.budgets.changed = _Log(), self.budgets.changed, {}
+        return RoundResult(
+            ledger.latest, ledger.best, run=run, label_means=ledger.means, **vars(log), accounts=accounts
+        )
 
     def answers(self, invitation: Invitation, ledger: MemoryLedger) -> dict[str, Answer | TaskStatus]:
         """For each invited device, its answer as the coordinator would keep it, or else its task's status."""
@@ -185,7 +205,8 @@ class SimulatedFleet:
 
     def _shortcut(self, invitation: Invitation, ledger: MemoryLedger, now: float) -> Step | None:
         cohort = self._cohort(invitation, ledger)
-        return invitation.phase.aggregation.shortcut(Batch.of(ledger.run, ledger, now), cohort, cohort.task)
+        step = invitation.phase.aggregation.shortcut(Batch.of(ledger.run, ledger, now), cohort, cohort.task)
+        return step and completed(ledger.run, step, ledger)
 
     def _cohort(self, invitation: Invitation, ledger: MemoryLedger) -> "_Cohort":
         task = ledger.run.task("", invitation.phase)
@@ -222,9 +243,12 @@ class SimulatedFleet:
         ]
         centre = self.label_means.centre if self.label_means else None
         for update, memory in train_locally(self.tensor, head, learners, self.settings, round, centre):
-            if memory:
-                self.memories[update.device] = self._log.memories[update.device] = memory
+            self.remember(update.device, memory)
             yield update
+
+    def remember(self, device: str, memory: Tensors) -> None:
+        if memory:
+            self.memories[device] = self._log.memories[device] = memory
 
     def beta(self, head: Head, device: Shard) -> float:
         if device.device not in self._betas:
@@ -241,7 +265,7 @@ class SimulatedFleet:
         }
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Cohort:
     """A `federation.queries.interface.Cohort` of simulated devices, which train together."""
 
@@ -250,6 +274,8 @@ class _Cohort:
     names: Sequence[str]
     ledger: MemoryLedger
     floor: int = LEAST_FLOOR
+    adds_all_noise: bool = False
+    _draws: dict[str, np.random.Generator] = field(default_factory=dict)
 
     @property
     def head(self) -> Head:
@@ -269,8 +295,38 @@ class _Cohort:
         return self.fleet.updates(self.head, self.names, self.task.round)
 
     def validate(self) -> list[tuple[str, Metrics | None]]:
-        rival = self.ledger.best if self.task.rival else None
-        return list(self.fleet.validate(self.names, self.head, rival).items())
+        return list(self.fleet.validate(self.names, self.head, self.rival).items())
+
+    @property
+    def rival(self) -> Head | None:
+        return self.ledger.best if self.task.rival else None
+
+    def noise(self, name: str, count: int) -> np.ndarray:
+        if name not in self._draws:
+            task = self.task
+            purpose = f"noise {task.kind} {task.allowance and task.allowance.rests}"
+            self._draws = {name: generator(purpose, task.settings.seed, task.round, name)}
+        return self._draws[name].standard_normal(count, np.float32)
+
+    def texts(self, read: Callable[[np.ndarray], Array] | None = None) -> Iterator[Texts]:
+        for name in self.names:
+            shard = self.fleet.devices[name]
+            purse = self.fleet.budgets.purse(shard, self.task)
+            yield Texts(shard, read or self.fleet.features.__getitem__, purse, partial(self.noise, name))
+
+    def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
+        assert self.task.allowance
+        self.fleet.budgets.charge(texts.shard.device, texts.purse, surveyed, self.task.allowance.survey)
+        self.ledger.news.discard(texts.shard.device)
+
+    def descend(self) -> Iterator[tuple[str, Figures]]:
+        fleet, means = self.fleet, self.ledger.means if self.ledger.run.label_means else None
+        for texts in self.texts(fleet.tensor.__getitem__):
+            name = texts.shard.device
+            figures, memory = descend(texts, self.head, means, self.task, fleet.memories.get(name, {}))
+            fleet.remember(name, memory)
+            self.spend(texts)
+            yield name, figures
 
     def charge(self, noise: float) -> None:
         """The ledger's count is the only one here."""

@@ -10,6 +10,7 @@ from ..coordinator.store import STORE, Store
 from ..coordinator.store.scores import FinalScores
 from ..federation.ledger import Checkpoint
 from ..federation.run import with_settings, with_tuning
+from ..models.budgets import Accounts
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.survey import LabelMeans
@@ -18,6 +19,9 @@ from ..protocol.settings import Settings
 from .fleet import RoundResult, SimulatedFleet
 
 _SAVE_EVERY_S = 1.0
+
+_ACCOUNTS = "\taccounts of "
+"""Devices' accounts are kept among their strategies' memories, under names that no device can have."""
 
 
 def save_scores(folder: Path, scores: FinalScores) -> None:
@@ -55,7 +59,11 @@ class RunFolder:
     def resume(self, fleet: SimulatedFleet) -> tuple[Checkpoint, Head | None, int]:
         """Give the fleet what it knew. Returns where to go on from, the best head and the refusals."""
         store, run = self._store, self._store.run()
-        fleet.memories = store.devices.simulated_memories()
+        for name, tensors in store.devices.simulated_memories().items():
+            if name.startswith(_ACCOUNTS):
+                fleet.budgets.accounts[name.removeprefix(_ACCOUNTS)] = Accounts(**tensors)
+            else:
+                fleet.memories[name] = tensors
         best = store.head(run.best) if run.best else None
         latest = store.checkpoint(run, run.settings.strategy)
         fleet.tuning, fleet.settings = run.tuning, run.settings
@@ -108,6 +116,8 @@ class RunFolder:
                 for record in (*each.earlier, each.record):
                     store.save_round(record)
                 store.devices.save_simulated_memories(each.memories)
+            accounts = {_ACCOUNTS + name: found for each in rounds for name, found in each.accounts.items()}
+            store.devices.save_simulated_memories(accounts)
             if moment := rounds[-1].moment:
                 store.scores.save_moment(moment)
             store.save_strategy_state(run.settings.strategy, state.strategy_state)

@@ -64,7 +64,7 @@ def init(
     as_json: bool,
 ) -> None:
     """Write a commented config and a new store in DIR."""
-    from ...coordinator.folder import create_run, first_head, inherited_head, warm_head
+    from ...coordinator.folder import create_run, first_head, inherited_head, starting_head, warm_head
     from ...coordinator.join_link import join_link
     from ...coordinator.store.databases import open_postgres
     from ...coordinator.tls import fingerprint
@@ -74,7 +74,7 @@ def init(
 
     settings, opened = chosen_settings(config, assignments), Bundle.open(bundle)
     hosts = _listed(tls) if tls else []
-    head = first_head(opened, label_list(labels), settings)
+    head = (first_head if warm_start or start_from else starting_head)(opened, label_list(labels), settings)
     if warm_start and start_from:
         raise EdgewitError("Each of --warm-start and --start-from makes the first head. Give only one.")
     if database is not None:  # so that a fault in it shows before a warm start

@@ -27,6 +27,16 @@ from .status import describe_head, describe_other_labels, describe_protection
 )
 @click.option("--floor", type=int, help="Be in no sum of fewer devices: 3 by default. It implies --secure.")
 @click.option("--epsilon", type=float, help="Insist on noise, and stop at this budget. It implies --secure.")
+@click.option(
+    "--text-privacy/--no-text-privacy",
+    default=True,
+    help="Without it, the run may give each text a larger budget than usual, or none. Texts can then be read back.",
+)
+@click.option(
+    "--own-noise/--shared-noise",
+    default=None,
+    help="Add all of the noise to every answer, for a coordinator that you do not trust.",
+)
 @home_option
 @json_option
 def join(as_json: bool, **options: Any) -> None:

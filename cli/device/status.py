@@ -21,7 +21,7 @@ def status(home: Path | None, as_json: bool) -> None:
         state = opened.status()
     by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
     recipients = ", ".join(f"{count:,} to {url}" for url, count in state.uploads_to.items())
-    deltas = f"{state.uploads:,} deltas" + (f" ({recipients})" if recipients else "")
+    deltas = f"{state.uploads:,} answers" + (f" ({recipients})" if recipients else "")
     rows = [
         ("Home", state.home),
         ("Coordinator", state.coordinator or "none"),
@@ -31,8 +31,8 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
         ("Privacy", describe_protection(state)),
-        ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all; no text and no labels"),
-        ("To send", f"{state.pending_uploads} deltas"),
+        ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all"),
+        ("To send", f"{state.pending_uploads} answers"),
     ]
     show(as_json, state, table(("Device", state.name), rows))
 
@@ -49,12 +49,16 @@ def describe_other_labels(state: "DeviceStatus") -> str:
 
 
 def describe_protection(state: "DeviceStatus") -> str:
-    secure = state.secure
+    secure, texts = state.secure, state.text_privacy
+    told = "The run has no text privacy, so words of your texts can be read back from what is sent."
+    if texts:
+        told = (
+            f"What is sent has noise{', all of it from this device' * texts.own_noise}, so a text cannot be read "
+            f"back, though topics show. The most that one has spent is mu {texts.spent:.2f} of {texts.budget:g}."
+        )
     if secure is None:
-        return "The run has no secure aggregation, so its coordinator sees this device's own deltas."
-    told = (
-        f"The run is secure: this device sends only masked inputs, to sums of {secure.floor} devices or more."
-    )
+        return told if texts else f"{told} Its coordinator sees this device's own answers."
+    told += f" The run is secure: this device sends only masked inputs, to sums of {secure.floor} devices or more."
     if secure.budget:
         told += f" It adds noise, and has spent epsilon {secure.spent:.2f} of {secure.budget:g}."
     return told

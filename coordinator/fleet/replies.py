@@ -33,6 +33,7 @@ def reply_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> 
         resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
         sharing=arrival.sharing,
         secure=run.aggregation.terms(run),
+        text_privacy=run.settings.text_mu,
     )
 
 

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,13 @@ class _Fields:
         self.names, self._pick, self._empty = names, attrgetter(*names), (None,) * len(names)
 
     def of(self, record: object) -> tuple[object, ...]:
-        return self._empty if record is None else self._pick(record)
+        try:
+            return self._empty if record is None else self._pick(record)
+        except AttributeError:  # a part of it is None
+            return tuple(
+                reduce(lambda part, key: part and getattr(part, key), name.split("."), record)
+                for name in self.names
+            )
 
 
 def as_csv(store: Store, table: Table) -> bytes:

@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ...federation.history import Spread
 from ...protocol.messages import DeviceState
 from ...sensors.nvml import watts_by_card
 from ..store import Store
@@ -56,17 +57,21 @@ class _RunCollector(Collector):
             )
         recent = store.rounds(status.round - status.settings.evaluate_every)
         if checked := next((r.validation for r in reversed(recent) if r.validation), None):
-            losses = {"shared": checked.loss.median, "personal": checked.personal_loss.median}
+            losses = _medians(shared=checked.loss, personal=checked.personal_loss)
             yield _gauges(
                 "edgewit_validation_loss",
                 f"The latest {checked.statistic} loss over devices.",
                 "model",
                 losses,
             )
-            f1s = {"shared": checked.f1.median, "personal": checked.personal_f1.median}
+            f1s = _medians(shared=checked.f1, personal=checked.personal_f1)
             yield _gauges(
                 "edgewit_validation_f1", f"The latest {checked.statistic} macro F1, 0 to 100.", "model", f1s
             )
+
+
+def _medians(**spreads: Spread | None) -> dict[str, float]:
+    return {model: spread.median for model, spread in spreads.items() if spread}
 
 
 def _gauges(name: str, about: str, label: str, values: dict) -> Metric:

@@ -61,8 +61,9 @@ def describe(served: Served, digest: str) -> str:
             if checked.averaged
             else "on the median device's validation share"
         )
+        personal = f"{checked.personal_f1.median:.1f} personal, " if checked.personal_f1 else "with noise, "
         told += (
             f"\n{whose} {'mean ' * checked.averaged}macro F1 {where}: "
-            f"{checked.personal_f1.median:.1f} personal, {checked.f1.median:.1f} shared."
+            f"{personal}{checked.f1.median:.1f} shared."
         )
     return told

@@ -191,6 +191,12 @@ class Store:
         self.sums.save_transcript(None)
         return self.save_run(without_phase(run))
 
+    def forget_answers(self, run: Run) -> Run:
+        """Call off the open phase, and delete what is kept of devices' answers beside the heads."""
+        for table in ("label_means", "stand_ins"):
+            self.execute(f"DELETE FROM {table}")
+        return self.cancel_phase(run)
+
     def prune(self, run: Run) -> None:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""
         oldest = run.round - run.settings.keep_rounds

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...storage.database import Database
 from ...storage.folders import replace_file
 from ...storage.sql import Migration, Sql
-from . import version_13
+from . import version_13, version_15
 
 if TYPE_CHECKING:
     from ...storage.postgres.database import Postgres
@@ -35,6 +35,7 @@ _VERSIONS: tuple[Migration, ...] = (
     *(f"version_{number}" for number in range(2, 13)),
     version_13.migrate,
     "version_14",
+    version_15.migrate,
 )
 """Each is the name of a script in this folder, or a function. A new run is made by taking them all."""
 MIGRATIONS = _migrations()

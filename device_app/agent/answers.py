@@ -1,16 +1,22 @@
 """Answering tasks. Whatever the query, and masked or not, an answer is made once and leaves by one route."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from ...federation.aggregation.sender import answers_to
-from ...federation.answers import Update
+from ...federation.answers import Figures, Update
+from ...federation.privacy import normal
 from ...federation.queries.interface import OwnExamples
 from ...federation.secure.keyring import Keyring
+from ...models.bounded import Texts
+from ...models.budgets import Purse
 from ...models.head import Head
-from ...protocol.messages import Metrics, Report, Task
+from ...protocol.messages import Metrics, Report, Task, is_owed
 from ...protocol.tensors import pack, unpack
 from ..client import Client, Refused
 from ..downloads import fetch_blob
@@ -18,12 +24,13 @@ from ..label_means import unsurveyed as unsurveyed_examples
 from ..model import Model
 from ..protection import charge, public_keys
 from ..store import Store
-from ..store.facts import Fact, Guard, Keys, Link, Revision
+from ..store.facts import Consent, Fact, Guard, Keys, Link, Revision
 from ..store.outbox import PendingUpload
 from .costs import Costs
 from .heads import Heads
 from .heartbeat import Heartbeats
 from .work import Work
+from .worker_process import Trained
 
 log = logging.getLogger(__name__)
 
@@ -53,17 +60,21 @@ class Answers:
         if self._last and (self._last[0].task, self._last[1]) == (task.id, erasures):
             return self._send(self._last[0], task.kind)
         self._last, name = None, store.fact(Link).name
+        if task.allowance and not is_owed(task.kind):
+            store.accounts.follow(task)
         own = _ThisDevice(self._parts, task, [name])
         answer = answers_to(task, own).get(name)
         if answer is None or isinstance(answer, str):
             return Report(task.id, declined=answer) if answer else None
         upload = PendingUpload(task.id, answer.examples, pack(answer.tensors))
-        is_delta = task.kind == "train" and task.sum is None
-        with store.transaction(durable=bool(own.facts)):
+        is_delta = answer.examples is not None and task.kind == "train"
+        with store.transaction(durable=bool(own.facts or own.charges)):
             if self._erasures(task) != erasures or not store.fact(Link).token:
                 return None
             for fact in own.facts:
                 store.save(fact)
+            for charge_texts in own.charges:
+                charge_texts()
             if is_delta:
                 store.outbox.add(upload)
         if is_delta:
@@ -90,20 +101,20 @@ class Answers:
             if error.status != 404:
                 raise
             log.info("An upload was dropped, because its task no longer exists.")
-        if kind != "train":
-            return None
-        self._store.outbox.finish(upload.task, client.url)
-        return receipt and Report(upload.task, cost=self._parts.costs.settle())
+        if not is_owed(kind):
+            self._store.outbox.finish(upload.task, client.url)
+        return Report(upload.task, cost=self._parts.costs.settle()) if receipt and kind == "train" else None
 
 
 @dataclass
 class _ThisDevice:
-    """A `federation.queries.interface.Cohort` of one. Its `facts` are saved only if its answer leaves."""
+    """A `federation.queries.interface.Cohort` of one. Its `facts` and `charges` count only if its answer leaves."""
 
     parts: Parts
     task: Task
     names: list[str]
     facts: list[Fact] = field(default_factory=list)
+    charges: list[Callable[[], None]] = field(default_factory=list)
     _surveyed: tuple[Fact, ...] = ()
 
     @property
@@ -134,17 +145,53 @@ class _ThisDevice:
         self.facts += self._surveyed
 
     def train(self) -> list[Update]:
+        return [Update(self.names[0], each.examples, unpack(each.body)) for each in self._trained()]
+
+    def descend(self) -> Iterator[tuple[str, Figures]]:
+        for trained in self._trained():
+            self.charges.append(partial(self.parts.store.accounts.charge, **unpack(trained.costs)))
+            yield self.names[0], unpack(trained.body)
+
+    def _trained(self) -> list[Trained]:
         with self.parts.heartbeats.during(self.task.id):
             done = self.parts.work.train(self.task, self.head)
-        if done is None:
-            return []
-        trained, facts = done
-        self.facts += facts
-        return [Update(self.names[0], trained.examples, unpack(trained.body))]
+        self.facts += done[1] if done else []
+        return [done[0]] if done else []
+
+    @property
+    def rival(self) -> Head | None:
+        return self.parts.heads.rival_for(self.task)
+
+    @property
+    def adds_all_noise(self) -> bool:
+        return self.parts.store.fact(Consent).own_noise
+
+    def noise(self, name: str, count: int) -> np.ndarray:
+        return normal(count)
+
+    def texts(self) -> Iterator[Texts]:
+        store, head, _, mu, allowance = (
+            self.parts.store,
+            self.head,
+            self.rival,
+            self.task.settings.text_mu,
+            self.task.allowance,
+        )
+        assert mu and allowance
+        with store.snapshot():  # the heads have been fetched, so nothing in it waits for the network
+            shard = store.shards.whole(head.feature_id, head.labels)
+            purse = Purse(store.accounts.of(np.unique(shard.rows)), mu, allowance.share)
+            yield Texts(shard, partial(store.features.table, head.feature_id), purse, normal)
+
+    def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
+        accounts, allowance = self.parts.store.accounts, self.task.allowance
+        self.charges.append(partial(accounts.charge, texts.purse.accounts.rows, texts.purse.costs))
+        if surveyed is not None and allowance:  # the run may now rest again without any training
+            self.charges.append(partial(accounts.note_surveyed, surveyed, allowance.survey))
+            self.facts.append(self.parts.work.contribution())
 
     def validate(self) -> list[tuple[str, Metrics | None]]:
-        rival = self.parts.heads.rival_for(self.task)
-        return [(self.names[0], self.parts.model.evaluate(self.head, rival))]
+        return [(self.names[0], self.parts.model.evaluate(self.head, self.rival))]
 
     def charge(self, noise: float) -> None:
         charge(self.parts.store, noise)

@@ -20,9 +20,17 @@ from ..enrolment.link import client_for
 from ..hardware import describe_hardware
 from ..limits import Limits, spent_today
 from ..model import Model
-from ..protection import follow_terms, public_keys, renew_keys, why_refused, why_too_few
+from ..protection import (
+    follow_budget,
+    follow_terms,
+    public_keys,
+    renew_keys,
+    why_exposed,
+    why_refused,
+    why_too_few,
+)
 from ..store import Store
-from ..store.facts import Guard, Link, Revision
+from ..store.facts import Consent, Guard, Link, Revision
 from .activity import explain, note
 from .answers import Answers, Parts
 from .costs import Costs
@@ -192,6 +200,7 @@ class Agent:
             note_copy(store)
             self._has_moved = True
         follow_terms(store, reply.secure)
+        follow_budget(store, reply.text_privacy)
         renew_keys(store, reply)
         self._heads.follow(reply)
         self._work.note_in_step()
@@ -209,7 +218,8 @@ class Agent:
     def _answer(self, task: Task) -> None:
         guard = self._store.fact(Guard)
         self._too_few = why_too_few(guard, task)
-        if reason := why_refused(guard, task):
+        exposed = "" if is_owed(task.kind) else why_exposed(self._store.fact(Consent), task.settings.text_mu)
+        if reason := why_refused(guard, task) or exposed:
             self._work.refuse(reason)
         elif self._too_few:
             self._report = Report(task.id, declined=self._too_few)

@@ -88,17 +88,27 @@ class Work:
     def train(self, task: Task, head: Head) -> tuple[Trained, list[Fact]] | None:
         """The delta, and the facts to save if it is sent. If the worker fails, the device sits out."""
         limits, memory = self._store.fact(Limits), self._store.fact(StrategyMemory)
-        key = stable_hash(task.run, task.resets, task.bundle, task.settings.strategy, len(head.labels))
+        key = stable_hash(
+            task.run,
+            task.resets,
+            task.bundle,
+            task.settings.strategy,
+            len(head.labels),
+            *([1] if task.allowance else []),
+        )
         remembered = memory.before if memory.round == task.round else memory.tensors
         job = Job(task, head.data, limits.threads, remembered if memory.key == key else b"")
         trained = self._do("train", limits, lambda: self._worker.train(job))
         if trained is None or not trained.examples:
             return None
-        # Examples that came after `prepare` may have had no features yet, so they stay news.
-        facts: list[Fact] = [Contribution(self._prepared[0].examples if self._prepared else None)]
+        facts: list[Fact] = [self.contribution()]
         if trained.memory or memory.tensors:
             facts.append(StrategyMemory(key, trained.memory, task.round, job.memory))
         return trained, facts
+
+    def contribution(self) -> Contribution:
+        """Examples that came after `prepare` may have had no features yet, so they stay news."""
+        return Contribution(self._prepared[0].examples if self._prepared else None)
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""

@@ -10,15 +10,20 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ...federation.privacy import normal
+from ...federation.queries.bounded.training import descend
 from ...federation.queries.training import Learner, train_locally
 from ...federation.strategies import strategy_for
 from ...federation.strategies.calls import penalty_of
 from ...models.arrays import Array
+from ...models.bounded import Texts
+from ...models.budgets import Purse
 from ...models.head import Head
 from ...models.shard import Shard
 from ...models.trainer import choose_beta
+from ...protocol.messages import Task
 from ...protocol.seeds import stable_hash
-from ...protocol.tensors import pack, unpack
+from ...protocol.tensors import Tensors, pack, unpack
 from ...storage.database import StoreError
 from ..label_means import fleet_means
 from ..model import Model
@@ -31,6 +36,7 @@ class Worker:
     def __init__(self, store: Store) -> None:
         self._store, self._model = store, Model(store)
         self._loaded: tuple[object, np.ndarray, Shard] | None = None
+        self._text_ids = np.zeros(0, np.int64)  # by the table's rows
 
     def encode(self, job: Encode) -> Trained:
         self._model.threads = job.threads
@@ -45,6 +51,8 @@ class Worker:
             return Trained(0, b"")
         features = _in_torch(table, job.threads) if job.torch else table
         penalty, memory = penalty_of(strategy_for(task.settings)), unpack(job.memory) if job.memory else {}
+        if task.allowance and task.settings.text_mu:
+            return self._descend(task, head, features, shard, memory)
         tuning, key = (
             self._store.fact(Tuning),
             stable_hash(revision, head.feature_id, len(head.labels), len(shard), task.settings),
@@ -61,6 +69,16 @@ class Worker:
         [(update, memory)] = train_locally(features, head, [learner], task.settings, task.round, centre)
         return Trained(update.examples, pack(update.delta), memory=pack(memory) if memory else b"")
 
+    def _descend(self, task: Task, head: Head, features: Array, shard: Shard, memory: Tensors) -> Trained:
+        assert task.allowance and task.settings.text_mu
+        accounts = self._store.accounts.of(self._text_ids)._replace(rows=np.arange(len(self._text_ids)))
+        texts = Texts(
+            shard, features.__getitem__, Purse(accounts, task.settings.text_mu, task.allowance.share), normal
+        )
+        figures, memory = descend(texts, head, fleet_means(self._store, head), task, memory)
+        costs = pack({"texts": self._text_ids, "costs": texts.purse.costs})
+        return Trained(len(shard), pack(figures), memory=pack(memory) if memory else b"", costs=costs)
+
     def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:
         """The features as one table, read again only when the examples have changed."""
         store = self._store
@@ -75,6 +93,7 @@ class Worker:
                 for block in store.features.blocks(head.feature_id, text_ids.tolist()):
                     table[filled : filled + len(block)] = block
                     filled += len(block)
+                self._text_ids = text_ids
                 self._loaded = key, table, Shard(shard.device, rows, shard.labels, shard.validation)
         _, table, shard = self._loaded
         return revision, table, shard

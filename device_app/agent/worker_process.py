@@ -69,6 +69,8 @@ class Trained(msgspec.Struct, frozen=True):
     peak_rss_mb: float = 0.0
     cpu_s: float = 0.0
     memory: bytes = b""
+    costs: bytes = b""
+    """Under `text_privacy` the body has figures, and these are the `texts` that are to pay their `costs`."""
 
 
 def without_details(reason: str) -> str:

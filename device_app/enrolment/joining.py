@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Admission, CheckIn, Departure, Enrolment, Name, PrivacyTerms, Receipt, Token
+from ...protocol.messages import Admission, CheckIn, CheckInReply, Departure, Enrolment, Name, Receipt, Token
 from ...protocol.proofs import nonce_hash, proof_of
 from ...storage.folders import sole_use
 from ..client import (
@@ -26,10 +26,11 @@ from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_labe
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
 from ..model import Model
-from ..protection import check_terms, insistence, pin
+from ..protection import check_terms, insistence, pin, why_exposed
 from ..store import Store
 from ..store.facts import (
     Activity,
+    Consent,
     Contribution,
     Guard,
     Identity,
@@ -56,6 +57,8 @@ def join(
     secure: bool | None = None,
     floor: int | None = None,
     epsilon: float | None = None,
+    text_privacy: bool = True,
+    own_noise: bool | None = None,
 ) -> None:
     url = checked_url(url, allow_http)
     fingerprint = fingerprint and checked_fingerprint(fingerprint, url)
@@ -64,23 +67,23 @@ def join(
         name = _checked(name, Name, "A device's name is 1 to 64 printable characters.")
     with Store(home, create=True) as store, sole_use(home, "agent"):
         asked, identity = insistence(store, secure, floor, epsilon), identity_for(store, url)
+        consent = Consent(not text_privacy, store.fact(Consent).own_noise if own_noise is None else own_noise)
         link = Link(identity.nonces[url], name or identity.name, url, "", fingerprint, place_of(store))
-        if asked.secure:
-            _patiently(lambda: _check_own_run(store, link, asked))
+        _patiently(lambda: _check_own_run(store, link, asked, consent))
         with closing(Client(url, token, store.sent.note, fingerprint)) as client:
             admission = _patiently(lambda: _enrol(store, client, link, identity, token))
         link = msgspec.structs.replace(link, token=admission.token)
         with closing(Client(url, link.token, store.sent.note, fingerprint)) as client:
-            _patiently(lambda: _move_in(store, client, link, asked))
+            _patiently(lambda: _move_in(store, client, link, asked, consent))
 
 
-def _check_own_run(store: Store, link: Link, asked: Insistence) -> None:
+def _check_own_run(store: Store, link: Link, asked: Insistence, consent: Consent) -> None:
     """Enrolling again ends the token that a device has, so its own run is held to its terms before that."""
     own = store.fact(Link)
     if own.token and own.url == link.url and not has_moved(store):
         client = Client(own.url, own.token, store.sent.note, link.fingerprint)
         with closing(client), suppress(Refused, TokenLapsed):
-            check_terms(asked, client.check_in(CheckIn("enrolled")).secure)
+            _check(asked, consent, client.check_in(CheckIn("enrolled")))
 
 
 def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: str) -> Admission:
@@ -101,10 +104,10 @@ def _enrol(store: Store, client: Client, link: Link, identity: Identity, token: 
         raise
 
 
-def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> None:
+def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consent: Consent) -> None:
     """Fetch the model, and only then change to the new run, all at once."""
     reply = client.check_in(CheckIn("enrolled", hardware=describe_hardware(), news=True))
-    _insist(store, client, link, asked, reply.secure)
+    _insist(store, client, link, asked, consent, reply)
     folder = store.bundle_path(reply.bundle)
     head = fetch_head(client, reply.head, fetch_bundle(client, reply.bundle, folder))
     labels, model = fetch_label_list(client, reply.label_list, head), Model(store)
@@ -124,18 +127,27 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence) -> Non
         if not reply.secure or reply.secure.run != store.fact(Guard).run:
             store.save(Surveyed())
         pin(store, asked, reply.secure)
+        store.save(consent, text_privacy=reply.text_privacy)
         follow_labels(store, labels, model.current().head.labels if store.bundle() else ())
         model.install(reply.bundle, head)
         save_fleet_means(store, means, head)
     drop_other_bundles(folder)
 
 
-def _insist(store: Store, client: Client, link: Link, asked: Insistence, terms: PrivacyTerms | None) -> None:
+def _check(asked: Insistence, consent: Consent, reply: CheckInReply) -> None:
+    check_terms(asked, reply.secure)
+    if reason := why_exposed(consent, reply.text_privacy):
+        raise EdgewitError(reason)
+
+
+def _insist(
+    store: Store, client: Client, link: Link, asked: Insistence, consent: Consent, reply: CheckInReply
+) -> None:
     """A run that falls short gets the new enrolment back, unless it is the device's own at a new address."""
     try:
-        check_terms(asked, terms)
+        _check(asked, consent, reply)
     except EdgewitError:
-        own = store.fact(Link)
+        own, terms = store.fact(Link), reply.secure
         if own.token and terms and (own.name, store.fact(Guard).run) == (link.name, terms.run):
             with store.transaction():
                 store.save(link)

@@ -9,6 +9,7 @@ import platformdirs
 
 from ...protocol.errors import EdgewitError
 from ...storage.database import Database
+from .accounts import TextAccounts
 from .examples import Examples
 from .facts import Fact, StrategyMemory
 from .features import Features
@@ -19,7 +20,7 @@ from .shards import Shards
 STORE = "device.sqlite3"
 MIGRATIONS = tuple(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
-    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 5)))
+    for name in ("schema.sql", *(f"version_{number}.sql" for number in range(2, 6)))
 )
 
 _Fact = TypeVar("_Fact", bound=Fact)
@@ -55,7 +56,7 @@ class Store(Database):
         super().__init__(home / STORE, MIGRATIONS, create=create, or_read=True)
         self.home = home
         self.examples, self.features, self.shards = Examples(self), Features(self), Shards(self)
-        self.outbox, self.sent = Outbox(self), SentLog(self)
+        self.outbox, self.sent, self.accounts = Outbox(self), SentLog(self), TextAccounts(self)
 
     def bundle_path(self, bundle: str) -> Path:
         return self.home / "bundles" / bundle

@@ -108,6 +108,25 @@ class Guard(Fact, frozen=True):
     secret: str = ""
 
 
+class Consent(Fact, frozen=True):
+    """Whether the owner allows the present run `any_budget` for a text, or none, and wants all the `own_noise`.
+
+    `text_privacy` is the budget that the run last named.
+    """
+
+    any_budget: bool = False
+    own_noise: bool = False
+    text_privacy: float | None = None
+
+
+class Accounting(Fact, frozen=True):
+    """The run, its count of rests and its bundle, as of the last task that texts' accounts were used for."""
+
+    run: str = ""
+    rests: int = 0
+    bundle: str = ""
+
+
 class Keys(Fact, frozen=True):
     """The device's keys for sums. They are `used` once a task has named them as a member's."""
 

@@ -32,7 +32,10 @@ _PATIENCE = 3
 class MaskedAggregation(Aggregation):
     fixed_settings = ("secure_aggregation", "dp_noise", "dp_delta")
     stages = ("sign", "unmask")
-    reveals_answers = False
+
+    @property
+    def reveals_answers(self) -> bool:
+        return False
 
     def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:
         settings, state = self.settings, run.aggregation_state
@@ -41,8 +44,10 @@ class MaskedAggregation(Aggregation):
             if settings.dp_noise and run.tuning and not settings.dp_population:
                 run = with_tuning(run, replace(run.tuning, devices=ledger.count_ready()))
         cohort, floor = self._seats(phase, devices, ledger)
-        # A device that has nothing new stays out of a survey.
-        least = floor if phase.kind == "survey" else least_of(cohort, floor, settings)
+        # A device that has nothing new stays out of a survey, unless it has noise to add.
+        least = (
+            floor if phase.kind == "survey" and not settings.text_mu else least_of(cohort, floor, settings)
+        )
         keys = list(ledger.keys(devices, max(COMMITTEE_SIZES)).items())
         keys = keys[: max((size for size in COMMITTEE_SIZES if size <= min(len(keys), cohort)), default=0)]
         # Members sign only rising numbers. With the time in them, they rise through a restored backup too.
@@ -57,13 +62,14 @@ class MaskedAggregation(Aggregation):
 
     def _seats(self, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[int, int]:
         """How many devices a sum can have, once those whose floor is too high are out, and its floor."""
-        cohort, asked = max(phase.wanted, self.least_updates()), set(devices)
+        fewest, asked = max(self.least_updates(), LEAST_FLOOR), set(devices)
+        cohort = max(phase.wanted, fewest)
         floors = sorted(floor for name, floor in ledger.floors().items() if name in asked or not asked)
         spare = max(len(asked) - cohort, 0) if asked else ledger.members().expected - cohort
         while floors and floors[-1] > cohort:
             floors.pop()
-            cohort, spare = max(cohort - (spare <= 0), self.least_updates()), spare - 1
-        return cohort, max([self.least_updates(), *floors])
+            cohort, spare = max(cohort - (spare <= 0), fewest), spare - 1
+        return cohort, max([fewest, *floors])
 
     def asking(self, step: Step, ledger: Ledger) -> Step:
         """A noisy sum counts from when its inputs are asked for, as each device counts it on sending one."""

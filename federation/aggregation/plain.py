@@ -27,8 +27,10 @@ class Aggregation:
     stages: ClassVar[tuple[str, ...]] = ()
     """The kinds of task that it adds to a query's own."""
 
-    reveals_answers: ClassVar[bool] = True
-    """Whether the coordinator sees each device's answer, and so can check it."""
+    @property
+    def reveals_answers(self) -> bool:
+        """Whether the coordinator can read one device's answer, with no mask or noise on it."""
+        return not self.settings.text_mu
 
     @property
     def is_private(self) -> bool:

@@ -19,7 +19,11 @@ class PreferablyMasked(MaskedAggregation):
     """A phase that has no `sum` is a plain one."""
 
     fixed_settings = ()
-    least_updates, least_ready, clipped = Aggregation.least_updates, Aggregation.least_ready, Aggregation.clipped
+    least_updates, least_ready, clipped = (
+        Aggregation.least_updates,
+        Aggregation.least_ready,
+        Aggregation.clipped,
+    )
 
     def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:
         is_given_up = run.aggregation_state.unmasked_until > run.rests
@@ -45,7 +49,9 @@ class PreferablyMasked(MaskedAggregation):
         if batch.now < phase.started_at + retries.LONGEST_WAIT_S:
             return super().advance(batch)
         run = with_aggregation_state(batch.run, unmasked_until=batch.run.rests + 1)
-        return retries.dropped(replace(batch, run=run), "too few devices came in a week, so masks are left off")
+        return retries.dropped(
+            replace(batch, run=run), "too few devices came in a week, so masks are left off"
+        )
 
     def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step | None:
         return super().shortcut(batch, cohort, task) if batch.phase.sum else None
@@ -54,7 +60,11 @@ class PreferablyMasked(MaskedAggregation):
         return super().interrupt(batch, cause) if batch.phase.sum else None
 
     def why_pausing(self, run: Run, ledger: Ledger, now: float) -> str:
-        return super().why_pausing(run, ledger, now) if retries.is_pausing(run.aggregation_state.retry, now) else ""
+        return (
+            super().why_pausing(run, ledger, now)
+            if retries.is_pausing(run.aggregation_state.retry, now)
+            else ""
+        )
 
     def terms(self, run: Run) -> PrivacyTerms | None:
         return None

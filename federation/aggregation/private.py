@@ -12,7 +12,7 @@ from ...protocol.errors import EdgewitError
 from .. import privacy
 from ..answers import Update
 from ..ledger import Ledger
-from ..privacy import Spend, uniform
+from ..privacy import Spend, normal, uniform
 from ..run import Run
 from .plain import Aggregation
 
@@ -23,8 +23,7 @@ class PrivateAggregation(Aggregation):
     def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
         """The divisor is fixed, since the cohort's true size is private too."""
         total = sum(map(self.clipped, updates), np.zeros(size))
-        normal = np.sqrt(-2 * np.log(uniform(size))) * np.cos(2 * np.pi * uniform(size))  # Box-Muller
-        noise = self.settings.dp_noise * self.settings.clip_norm * normal
+        noise = self.settings.dp_noise * self.settings.clip_norm * normal(size)
         return (total + noise) / self._expected_cohort, self._expected_cohort
 
     def least_updates(self) -> int:

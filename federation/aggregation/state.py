@@ -16,7 +16,8 @@ class Retry(msgspec.Struct, frozen=True):
 class AggregationState(msgspec.Struct, frozen=True, kw_only=True):
     """How many sums have `begun`, how many were `noisy`, and the `most` of those that one device was in.
 
-    `committee` names the members of the latest sum's, in their order.
+    `committee` names the members of the latest sum's, in their order. Answers go unmasked until the run has
+    rested `unmasked_until` times.
     """
 
     begun: int = 0
@@ -24,6 +25,7 @@ class AggregationState(msgspec.Struct, frozen=True, kw_only=True):
     most: int = 0
     retry: Retry | None = None
     committee: tuple[str, ...] = ()
+    unmasked_until: int = 0
 
     @property
     def owes_validation(self) -> bool:

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from ...models.bounded import Texts
 from ...models.head import Head
 from ...models.shard import Shard
 from ...protocol.messages import Metrics, Task
@@ -56,6 +57,30 @@ class Cohort(Protocol):
 
     def charge(self, noise: float) -> None:
         """Count an input with this noise against the devices' privacy budgets, before it leaves."""
+        ...
+
+    @property
+    def rival(self) -> Head | None: ...
+
+    @property
+    def adds_all_noise(self) -> bool:
+        """Whether the devices add all of a sum's noise themselves, and so need trust no other."""
+        ...
+
+    def noise(self, name: str, count: int) -> np.ndarray:
+        """Draws from the standard normal, which only that device knows."""
+        ...
+
+    def texts(self) -> Iterator[Texts]:
+        """Each device's examples, with a purse for this task."""
+        ...
+
+    def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
+        """Count the purse's costs before the answer leaves, and remember which rows have been `surveyed`."""
+        ...
+
+    def descend(self) -> Iterator[tuple[str, Figures]]:
+        """Each device's `bounded.training.descend`, with its costs counted."""
         ...
 
     def keyring(self, name: str) -> Keyring: ...

@@ -178,9 +178,17 @@ def apply_updates(
     number, aggregation = before.round + 1, aggregation_for(settings)
     if sum(update.devices for update in updates) < aggregation.least_updates():
         return Checkpoint(number, before.head, before.strategy_state)
-    weights = flatten(before.head.tensors)
-    delta, devices = aggregation.combine(sorted(updates, key=lambda update: update.device), len(weights))
-    total = Total(delta, devices, weights, number)
+    size = len(flatten(before.head.tensors))
+    delta, devices = aggregation.combine(sorted(updates, key=lambda update: update.device), size)
+    return stepped(before, delta, devices, settings, first_round)
+
+
+def stepped(
+    before: Checkpoint, delta: np.ndarray, devices: int, settings: Settings, first_round: int
+) -> Checkpoint:
+    """The head that the strategy makes of the one `delta` that so many devices have given."""
+    number = before.round + 1
+    total = Total(delta, devices, flatten(before.head.tensors), number)
     step, state = server_step(strategy_for(settings), total, before.strategy_state)
     if settings.server_schedule == "linear" and settings.rounds:
         step = step * max(1 - (before.round - first_round) / settings.rounds, _LEAST_STEP)
@@ -209,26 +217,33 @@ def _next_head(
     stand_ins: Sequence[StandIn],
 ) -> Step:
     """The `updates` and `stand_ins` are those of the devices that have `trained`."""
-    run, phase, tally = batch.run, batch.phase, batch.tally
     absent = _for_the_absent(batch, trained, before.head) if stand_ins else []
-    after = apply_updates(before, [*updates, *absent], phase.settings, run.first_round)
+    after = apply_updates(before, [*updates, *absent], batch.phase.settings, batch.run.first_round)
+    accepted, examples = sum(each.devices for each in updates), sum(each.examples for each in updates)
+    return replace(closed_round(batch, after, trained, accepted, examples), stand_ins=stand_ins)
+
+
+def closed_round(
+    batch: Batch, after: Checkpoint, trained: Sequence[str], accepted: int, examples: int
+) -> Step:
+    run, phase, tally = batch.run, batch.phase, batch.tally
     record = Round(
         number=after.round,
         head=after.head.sha256,
         started_at=phase.started_at,
         closed_at=batch.now,
         invited=phase.invited,
-        accepted=sum(update.devices for update in updates),
+        accepted=accepted,
         refused=tally.refused,
         late=tally.late + tally.pending,
-        examples=sum(update.examples for update in updates),
+        examples=examples,
     )
     if run.tuning:
         start = run.period.after_round
         share_done = (phase.round - start) / max(resting.last_round_of_period(run) - start, 1)
         run = with_tuning(run, progress.near_the_end(run.tuning, share_done))
     run = replace(run, round=after.round, head=after.head.sha256)
-    step = batch.ended(run, checkpoint=after, record=record, stand_ins=stand_ins)
+    step = batch.ended(run, checkpoint=after, record=record)
     return phase.schedule.after_training(batch, step, trained)
 
 

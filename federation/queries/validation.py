@@ -78,7 +78,7 @@ class Validating(Query):
             wins_vote = round(totals["worse"]) <= present // 2
         best, run = run.best, _judged(run, gain, wins_vote, present, ledger)
         if best and judges and round(totals["far_worse"] - doubt) > judges / 2:
-            return replace(_gone_back(batch, run, ledger.head(best)), record=record)
+            return replace(gone_back(batch, run, ledger.head(best)), record=record)
         return batch.ended(run if run.settings.keep_best else replace(run, best=run.head), record=record)
 
 
@@ -149,7 +149,7 @@ def _judged(run: Run, gain: Gain | None, wins_vote: bool, asked: int, ledger: Le
     return replace(after_round(run, gain), best=run.head if won else run.best)
 
 
-def _gone_back(batch: Batch, run: Run, served: Head) -> Step:
+def gone_back(batch: Batch, run: Run, served: Head) -> Step:
     """The stand-ins go back too, since they hold the delta that did the harm."""
     means = batch.ledger.label_means(served) if run.label_means else None
     return batch.ended(

@@ -33,6 +33,9 @@ _MOST_ROUNDS = 120
 
 _PATIENCE_DEADLINES = 30
 
+_BUFFERS_A_SURVEY = 5
+"""A masked survey has to say beforehand how many devices it is for."""
+
 
 class Buffered(Schedule):
     needs_clock = True
@@ -178,10 +181,7 @@ class Buffered(Schedule):
         rounds_a_turn = max(min(members // (2 * size), _MOST_ROUNDS_A_TURN, self.settings.keep_rounds), 1)
         buffer = Buffer(members, max(run.round + 2 - rounds_a_turn, run.period.after_round + 1))
         if kind == "survey" and run.aggregation.stages:
-            run, size = (
-                _knowing_members(run, ledger),
-                min(QUERIES[kind].size(self.settings, len(run.labels)), members),
-            )
+            run, size = _knowing_members(run, ledger), min(_BUFFERS_A_SURVEY * size, max(members, size))
         phase = run.new_phase(kind, 0, size, now)
         phase = replace(phase, settings=self.settings, deadline_at=now + self.span_s(), buffer=buffer)
         run, phase = run.aggregation.begin(run, phase, (), ledger)
@@ -229,7 +229,9 @@ def _ask(batch: Batch) -> Step | None:
         else:
             room = _free_places(batch, ledger.turns(phase))
         asked.append(Invitation(phase, ledger.idle(phase.kind, phase.round, room) if room > 0 else ()))
-    if not phase.sum and (phase.kind == "train" or (phase.query.precedes_training and run.tuning)):
+    if not phase.sum and (
+        phase.kind == "train" or (phase.query.precedes_training and run.tuning and not phase.allowances)
+    ):
         asked += _to_train(batch)
     asked = [each for each in asked if each.devices]
     invited = phase.invited + sum(len(each.devices) for each in asked)
@@ -288,6 +290,8 @@ def _close_before_training(batch: Batch) -> Step:
     step = phase.aggregation.close(
         replace(batch, run=run, phase=replace(phase, invited=batch.tally.accepted))
     )
+    if step.run.resting:
+        return step
     settings = replace(step.run.settings, schedule=phase.settings.schedule, codec=phase.settings.codec)
     run = Buffered(settings)._opened(step.run, "train", ledger.members().expected, ledger, batch.now)
     return replace(step, run=run)

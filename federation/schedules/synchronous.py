@@ -45,7 +45,12 @@ class Synchronous(Schedule):
                 return None
         query = due_query(run, ready)
         if query.precedes_training:
-            asked = first_drawn(ledger.candidates(), query.size(settings, len(run.labels)), settings.seed, 0)
+            size = query.size(settings, len(run.labels))
+            asked = first_drawn(ledger.candidates(), size, settings.seed, 0)
+            if ready > size and settings.text_mu:  # the run may rest again without asking anyone else
+                asked = list(dict.fromkeys(first_drawn(ledger.with_news(), size, settings.seed, 0) + asked))[
+                    :size
+                ]
             return _opened(run, query.kind, asked, len(asked), ledger, now)
         cohort = aggregation.own_cohort(run, ledger, number)
         if cohort is None:

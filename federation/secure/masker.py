@@ -17,7 +17,7 @@ from ..answers import Answer
 from ..kinds import query_for
 from ..queries.interface import Cohort
 from . import masks
-from .forms import form_for
+from .forms import Noise, form_for
 from .keyring import Keyring
 from .seals import Committee, SumError, terms_of
 
@@ -48,7 +48,7 @@ def masked(numbers: np.ndarray, told: Sum, keyring: Keyring) -> Tensors:
 
 
 def _inputs(task: Task, told: Sum, cohort: Cohort) -> Answers:
-    query, form = query_for(told.purpose), form_for(told, task.settings, cohort.head)
+    query, form = query_for(told.purpose, task.settings), form_for(told, task.settings, cohort.head)
     if (told.terms, told.shape) != (terms_of(task), form.shape):
         raise SumError("it was told other terms than the sum has")
     if not cohort.floor <= told.least <= told.cohort:
@@ -56,7 +56,8 @@ def _inputs(task: Task, told: Sum, cohort: Cohort) -> Answers:
     Committee(told)
     made: Answers = dict.fromkeys(cohort.names, "It has nothing to add to that sum.")
     for name, figures in query.figures(cohort, task):
-        made[name] = Answer(name, masked(form.noised(form.encode(figures)), told, cohort.keyring(name)))
+        numbers = form.noised(form.encode(figures, Noise(partial(cohort.noise, name), cohort.adds_all_noise)))
+        made[name] = Answer(name, masked(numbers, told, cohort.keyring(name)))
     if form.noise and any(isinstance(answer, Answer) for answer in made.values()):
         cohort.charge(form.noise)
     return made

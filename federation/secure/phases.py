@@ -6,6 +6,7 @@ committee, and close as soon as over half of it has answered.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -19,7 +20,7 @@ from ..ledger import Batch, Ending, Invitation, Step
 from ..queries.interface import Cohort
 from ..run import with_aggregation_state
 from . import masks
-from .forms import Form, form_for
+from .forms import Form, Noise, form_for
 from .retries import LONGEST_WAIT_S, can_begin_again, dropped, named
 from .seals import SIGNATURE_BYTES, Committee
 
@@ -83,7 +84,7 @@ def without_cryptography(batch: Batch, cohort: Cohort, task: Task) -> Step:
     form, present = _form(batch), []
     total = np.zeros(form.size, np.int64)
     for name, figures in batch.phase.query.figures(cohort, task):
-        total += form.encode(figures)
+        total += form.encode(figures, Noise(partial(cohort.noise, name)))
         present.append(name)
     if len(present) < form.sum.least:
         return dropped(batch, f"only {len(present)} of its {form.sum.cohort} devices sent their inputs")

@@ -14,7 +14,9 @@ from ...protocol.settings import Settings
 
 def is_repeat(head: Head, round: int, settings: Settings) -> bool:
     """Whether the run has gone back to this head, as after a rest or a rollback. Noise hides as much."""
-    return settings.secure_aggregation and not settings.dp_noise and head.round < round - 1
+    return (
+        settings.secure_aggregation and not (settings.dp_noise or settings.text_mu) and head.round < round - 1
+    )
 
 
 def drawn_for(head: Head, round: int, settings: Settings, shard: Shard, secret: str) -> Shard:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ...protocol.messages import LEAST_FLOOR
 from ..aggregation.state import Retry
 from ..answers import Sums
 from ..ledger import Batch, Ledger, Step
@@ -50,7 +51,9 @@ def can_begin_again(batch: Batch) -> bool:
     here = ledger.candidates().without(pending | phase.aggregation.barred(batch) - unwilling(batch))
     most = min(len(here.names), phase.settings.cohort_size or len(here.names))
     reachable = {name for name, floor in ledger.floors().items() if phase.sum.cohort < floor <= most}
-    return len(here.without(unwilling(batch) - reachable).names) >= phase.schedule.fewest_for_another(phase)
+    return len(here.without(unwilling(batch) - reachable).names) >= max(
+        phase.schedule.fewest_for_another(phase), LEAST_FLOOR
+    )
 
 
 def _declined(batch: Batch) -> tuple[str, ...]:
@@ -61,7 +64,9 @@ def _declined(batch: Batch) -> tuple[str, ...]:
 
 
 def can_spare(devices: set[str], run: Run, ledger: Ledger) -> bool:
-    return len(ledger.candidates().without(devices).names) >= run.aggregation.least_updates()
+    return len(ledger.candidates().without(devices).names) >= max(
+        run.aggregation.least_updates(), LEAST_FLOOR
+    )
 
 
 def named(phase: Phase) -> str:

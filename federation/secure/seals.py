@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import COMMITTEE_SIZES, Sum, Task
+from ...protocol.messages import COMMITTEE_SIZES, Allowance, Sum, Task
 from ..strategies import shaping_settings
 from .keyring import KEY_BYTES, Keyring
 from .masks import SEED_BYTES, seeds_for, threshold_of
@@ -38,7 +38,7 @@ def terms_of(task: Task) -> str:
     assert task.sum
     named = msgspec.structs.asdict(shaping_settings(task.settings))
     values = [task.run, task.round, task.sum.purpose, task.bundle, task.head, task.rival, task.resets]
-    values += [task.label_list, task.label_means]
+    values += [task.label_list, task.label_means, *msgspec.structs.astuple(task.allowance or Allowance())]
     for name in sorted(named.keys() - _MAY_CHANGE):
         values += [name, named[name]]
     return hashlib.sha256(b"".join(map(_as_bytes, values))).hexdigest()

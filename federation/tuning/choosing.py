@@ -14,6 +14,7 @@ from ..answers import Update
 from ..kinds import schedule_for
 from ..strategies import strategy_for
 from ..strategies.calls import has_device_half
+from .planning import usual_rounds
 from .state import Findings, TuningState
 
 _DECAYS, _DECAY_CUT = (0.002, 0.5), 4
@@ -27,6 +28,7 @@ _DECAY_A_ROUND = 0.12
 """The most of the weights that decay may take in a round. A longer step would add only noise."""
 
 _NEED_A_SURVEY = ("start", "clip_norm", "learning_rate", "even_batches", "centring")
+_UNUSED_UNDER_BUDGETS = ("server_learning_rate", "clip_norm", "learning_rate", "even_batches", "centring")
 _UNEVEN = 1.25
 _REACH_A_LABEL, _MOST_NOISE = 0.6, 0.1
 """In a private run they bound clip_norm times the root of the rounds, which is what the noise adds up to."""
@@ -50,6 +52,8 @@ def tuned(settings: Settings, tuning: TuningState | None) -> Settings:
     """`settings`, with a value for each automatic one that can be chosen yet."""
     if tuning is None or not settings.automatic:
         return settings
+    if settings.text_mu:
+        return _under_budgets(settings, tuning)
     settings = _with(
         settings,
         strategy="nesterov",
@@ -68,6 +72,20 @@ def tuned(settings: Settings, tuning: TuningState | None) -> Settings:
     return _with(
         settings, weight_decay=_cut(0.4 / tuning.labels, tuning)
     )  # many labels tend to be clean ones
+
+
+def _under_budgets(settings: Settings, tuning: TuningState) -> Settings:
+    """Steps follow from each task's allowance, and stopping early takes the place of decay."""
+    counts = tuning.census.counts if tuning.census else (1.0,)
+    return _with(
+        settings,
+        strategy="nesterov",
+        adaptation="none",
+        rounds=tuning.last_round or usual_rounds(settings, tuning),
+        start="label_means" if tuning.started_from_means else "first_head",
+        balancing="weights" if max(counts) > _UNEVEN * min(counts) else "none",
+        weight_decay=0.0,
+    )
 
 
 def most_rounds(settings: Settings, tuning: TuningState | None) -> int:
@@ -108,6 +126,8 @@ def chosen(settings: Settings, tuning: TuningState | None) -> dict[str, Any]:
     if tuning is None:
         return {}
     unknown = () if tuning.findings or settings.dp_noise else _NEED_A_SURVEY
+    if settings.text_mu:
+        unknown = _UNUSED_UNDER_BUDGETS
     return {name: getattr(settings, name) for name in settings.automatic.split() if name not in unknown}
 
 

@@ -34,7 +34,11 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, guide: np.
     weights = 1 / (variances + max(shares @ (np.mean(measured**2, axis=1) - variances), 1e-6))
     weights /= weights.sum()
     guide = guide - shares @ guide
-    guided = guide * max(weights @ (measured * guide).sum(axis=1), 0) / max(weights @ (guide**2).sum(axis=1), 1e-30)
+    guided = (
+        guide
+        * max(weights @ (measured * guide).sum(axis=1), 0)
+        / max(weights @ (guide**2).sum(axis=1), 1e-30)
+    )
 
     _, singular, axes = np.linalg.svd(guide, full_matrices=False)
     is_spanned = singular > 1e-4 * max(singular[0], 1e-30)
@@ -45,7 +49,9 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, guide: np.
     beyond = max(beyond, usual / np.sqrt(labels * width))
     excess = float(np.sum(weights @ inside**2 - usual - beyond))
     along = beyond + energies * max(excess, 0) / max(energies.sum(), 1e-30)
-    kept = (inside * along / (along + variances[:, None])) @ axes + outside * (beyond / (beyond + variances))[:, None]
+    kept = (inside * along / (along + variances[:, None])) @ axes + outside * (beyond / (beyond + variances))[
+        :, None
+    ]
 
     centre_noise = width * labels * (spread / counts.sum()) ** 2
     return guided + kept + centre * max(1 - centre_noise / max(centre @ centre, 1e-30), 0)
@@ -56,7 +62,11 @@ def head_of_means(head: Head, means: LabelMeans, is_balanced: bool) -> Head:
     space = Space.of(head, means)
     centred = (means.means - means.centre) / space.length
     lengths = np.linalg.norm(centred, axis=1)
-    weight = _START_SCALE * (centred * (means.shares @ lengths / np.maximum(lengths, 1e-9))[:, None]).T / space.length
+    weight = (
+        _START_SCALE
+        * (centred * (means.shares @ lengths / np.maximum(lengths, 1e-9))[:, None]).T
+        / space.length
+    )
     bias = np.log(means.shares) / (2 if is_balanced else 1) - space.centre @ weight
     tensors = {"weight": weight.astype(np.float32), "bias": (bias - bias.mean()).astype(np.float32)}
     return replace(head, tensors={**head.tensors, **tensors}, from_names=False)

@@ -28,8 +28,8 @@ _TRAVEL = 4.5
 _STABLE, _STABLE_BY_LABELS = 43.0, 0.55
 """The longest step on the fleet's mean gradient is the first of these, times the labels to the second's power."""
 
-_GUESSED_EXAMPLES = 100
-"""A device's, in a run that may make no survey."""
+_GUESSED_EXAMPLES, _GUESSED_WIDTH = 100, 384
+"""A device's examples and the features' width, in a run that may make no survey."""
 
 _LEAST_WORTH = 0.05
 _SHARED_WITH_TRAINING = 0.1
@@ -54,15 +54,23 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
 
     turns = min(1 + (rounds - 1) * drawn, _MOST_TURNS)
     a_turn = budget * (1 if settings.dp_noise else 1 - SURVEY_PART) / turns
-    gain = math.sqrt(a_turn * (1 - BASIS_PART * bool(settings.taste_rank)) / settings.local_epochs) / _ERROR_CLIP
-    rate = _rate(run, cohort, drawn, rounds)
+    gain = (
+        math.sqrt(a_turn * (1 - BASIS_PART * bool(settings.taste_rank)) / settings.local_epochs) / _ERROR_CLIP
+    )
+    quieter = 1.0
+    if settings.dp_noise and settings.secure_aggregation:  # a whole input is cut to the noise over dp_noise
+        quieter = min(1 / (3 * settings.dp_noise * gain), 1)
+    elif settings.dp_noise:  # the coordinator's noise is sized for a whole answer, with its own noise
+        quieter = min(math.sqrt(cohort / len(run.labels) / _GUESSED_WIDTH) / settings.dp_noise, 1)
+    rate = _rate(run, cohort, drawn, rounds, quieter)
+    gain *= quieter if settings.secure_aggregation else 1
     training = replace(
         common,
         share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
-        gain=gain,
-        step=rate * cohort / gain / settings.local_epochs,
+        gain=max(gain, 1e-9),
+        step=min(max(rate * cohort / gain / settings.local_epochs, 1e-30), 1e9),
         pull=min(rate * _examples(run) * drawn / settings.local_epochs / 100, 1 / max(settings.mu, 1e-3)),
-        whole=math.sqrt(BASIS_PART * a_turn) / 2.5,
+        whole=math.sqrt(BASIS_PART * a_turn) / 2.5 * (quieter if settings.secure_aggregation else 1),
     )
 
     every, part = settings.evaluate_every or rounds, 1 if settings.hold_out else _SHARED_WITH_TRAINING
@@ -72,7 +80,9 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         share=part / min(checks_to_come, _MOST_TURNS) if run.round < last_round else part,
         gain=math.sqrt(part * budget / min(checks, _MOST_TURNS)) / math.hypot(*SCORE_SIZES.values()),
     )
-    survey = replace(common, share=SURVEY_PART, gain=math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2)))
+    survey = replace(
+        common, share=SURVEY_PART, gain=math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2))
+    )
     return {"survey": survey, "train": training, "evaluate": validation}
 
 
@@ -90,7 +100,7 @@ def _examples(run: "Run") -> float:
     return max(sum(tuning.census.counts) * max(devices / tuning.census.devices, 1), 1)
 
 
-def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
+def _rate(run: "Run", cohort: int, drawn: float, rounds: int, quieter: float) -> float:
     """How far one text's gradient moves the head in a round, before any momentum."""
     settings, momentum = run.settings, run.settings.server_momentum
     carried, turns = 1.0, min(rounds * drawn, _MOST_TURNS)
@@ -98,11 +108,11 @@ def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
         carried = (1 - momentum * (1 - momentum**rounds) / (rounds * (1 - momentum))) / (1 - momentum)
     rate = _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
     if settings.learning_rate and "learning_rate" not in settings.automatic.split():
-        width = run.tuning.census.width if run.tuning and run.tuning.census else 384
+        width = run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
         rate = settings.learning_rate * width * settings.local_epochs / (settings.batch_size * cohort)
     # A part of the fleet may be unlike the whole, so a step on its mean has to be shorter.
     stable = _STABLE * len(run.labels) ** _STABLE_BY_LABELS * math.sqrt(drawn)
-    return min(rate, stable / (_examples(run) * drawn))
+    return min(quieter * rate, stable / (_examples(run) * drawn))
 
 
 def decay_of(run: "Run", allowance: Allowance, cohort: int, width: int) -> float:
@@ -123,7 +133,9 @@ def worth(run: "Run") -> np.ndarray:
         counts = np.array(census.counts)
         shares = np.divide(census.unspent, counts, out=np.zeros(labels), where=counts > 0)
         shares[counts == 0] = shares.max()
-    beyond = (run.round - run.period.after_round) * drawn_share(run, run.schedule.cohort_size(10**9)) - _MOST_TURNS
+    beyond = (run.round - run.period.after_round) * drawn_share(
+        run, run.schedule.cohort_size(10**9)
+    ) - _MOST_TURNS
     shares = shares * (1 - 1 / _MOST_TURNS) ** (max(beyond, 0) / 2)
     return shares if shares.max() >= _LEAST_WORTH else 0 * shares
 

@@ -29,8 +29,24 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     concentration: float = msgspec.field(default=1.0, name="burden")
 
 
+class Census(msgspec.Struct, frozen=True, kw_only=True):
+    """What the `surveys` of a run with `text_privacy` have counted, on at most so many `devices` at a time.
+
+    `counts` has each label's texts. `unspent` counts each for the least that it may still add to a sum, as a
+    share of what a new text may.
+    """
+
+    label_means: str | None = None
+    width: int
+    surveys: int = 0
+    devices: int
+    counts: tuple[float, ...]
+    unspent: tuple[float, ...]
+
+
 class TuningState(msgspec.Struct, frozen=True, kw_only=True):
     """`devices` were ready at the last survey, which has no `findings` if too few could answer.
+    Under `text_privacy` it has a `census` in their place.
 
     `excess_loss` is the share by which the best head's loss is over the lowest that any has had.
     `stalls` counts the validations in a row that brought no progress, and `slowdowns` and `decay_cuts` the
@@ -44,6 +60,7 @@ class TuningState(msgspec.Struct, frozen=True, kw_only=True):
     labels: int
     devices: int
     findings: Findings | None = None
+    census: Census | None = None
     started_from_means: bool = False
     clip_norm: float | None = None
     excess_loss: float = 0.0

@@ -5,4 +5,6 @@ from .survey import BoundedSurvey
 from .training import BoundedTraining
 from .validation import BoundedValidation
 
-BOUNDED: dict[str, Query] = {each.kind: each for each in (BoundedSurvey(), BoundedValidation(), BoundedTraining())}
+BOUNDED: dict[str, Query] = {
+    each.kind: each for each in (BoundedSurvey(), BoundedValidation(), BoundedTraining())
+}

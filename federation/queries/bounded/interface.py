@@ -9,18 +9,16 @@ from msgspec.structs import replace
 
 from ....models.head import Head
 from ....protocol.messages import Allowance, Task
+from ....protocol.seeds import generator
 from ....protocol.settings import Settings
-from ....protocol.tensors import MAX_MAGNITUDE, check_delta, decoded, encoded
-from ...answers import Addends, Answer, Part, Sums
+from ....protocol.tensors import check_delta, decoded, encoded
+from ...answers import GRID, Addends, Answer, Part, Sums
 from ...ledger import Batch, Step
 from ...run import Run
 from ..interface import Cohort, Query
 
 CLEAR_OF_NOISE = 3
 """A figure with noise on it is believed only by so many of the noise's spreads."""
-
-GRID = 32
-"""Noised figures are rounded to steps of their noise's deviation over this, which hides a double's last bits."""
 
 
 class BoundedQuery(Query):
@@ -39,13 +37,18 @@ class BoundedQuery(Query):
         for name, figures in self.figures(cohort, task):
             noised = {}
             for part, size in self.sizes(cohort.head).items():
-                noised[part] = np.rint(GRID * (figures[part] + cohort.noise(name, size))) / GRID / MAX_MAGNITUDE
-            rounding = np.random.default_rng(task.round)
+                noised[part] = np.rint(GRID * (figures[part] + cohort.noise(name, size))) / GRID
+            rounding = generator("rounding", task.settings.seed, task.round, name)
             yield Answer(name, encoded(noised, task.settings.codec, rounding))
 
     def accept(self, answer: Answer, run: Run, settings: Settings, head: Head) -> Answer:
         like = {name: np.empty(size) for name, size in self.sizes(head).items()}
-        check_delta(answer.tensors, settings.codec, like)
+        check_delta(
+            answer.tensors,
+            settings.codec,
+            like,
+            (settings.max_examples + 10) * max(settings.text_mu or 0, 10),
+        )
         return replace(answer, examples=None)
 
     def conclude(self, batch: Batch, answers: Sequence[Answer]) -> Step:
@@ -59,7 +62,7 @@ class BoundedQuery(Query):
 
 
 def figures_in(answer: Answer) -> dict[str, np.ndarray]:
-    return {name: value.astype(np.float64) * MAX_MAGNITUDE for name, value in decoded(answer.tensors).items()}
+    return {name: value.astype(np.float64) for name, value in decoded(answer.tensors).items()}
 
 
 def allowance_of(task: Task) -> Allowance:

@@ -30,7 +30,12 @@ class BoundedSurvey(BoundedQuery):
     kind, title = Survey.kind, Survey.title
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        return {"features": len(head.labels) * head.width, "counts": len(head.labels), "examples": 1, "power": 1}
+        return {
+            "features": len(head.labels) * head.width,
+            "counts": len(head.labels),
+            "examples": 1,
+            "power": 1,
+        }
 
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
         """A device with nothing new answers like any other, or its silence would tell that."""
@@ -50,7 +55,10 @@ class BoundedSurvey(BoundedQuery):
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
         run, phase, ledger = batch.run, batch.phase, batch.ledger
-        head, tuning = ledger.checkpoint(phase).head, run.tuning or TuningState(labels=len(run.labels), devices=0)
+        head, tuning = (
+            ledger.checkpoint(phase).head,
+            run.tuning or TuningState(labels=len(run.labels), devices=0),
+        )
         devices = max(ledger.count_ready() + ledger.attendance().absent, len(sums.devices), tuning.devices)
         run = with_tuning(run, replace(tuning, devices=devices, is_stale=False))
         unit = SURVEY_SCALAR * phase.allowances[self.kind].gain
@@ -60,9 +68,15 @@ class BoundedSurvey(BoundedQuery):
         total, spread = sums.totals["examples"][0] / unit, sums.spreads["counts"] / unit
         counts = likely_counts(sums.totals["counts"] / unit, total, spread)
         doubt = (MOST_POWER * spread / 0.3) ** 2 / total  # as so many texts of the usual power, which is 1
-        power = float(np.clip((MOST_POWER * sums.totals["power"][0] / unit + doubt) / (total + doubt), POWERS[0], MOST_POWER))
+        power = float(
+            np.clip(
+                (MOST_POWER * sums.totals["power"][0] / unit + doubt) / (total + doubt), POWERS[0], MOST_POWER
+            )
+        )
         directions = sums.totals["features"].reshape(len(counts), -1) * SURVEY_SCALAR / unit
-        means = likely_means(directions, counts, spread * SURVEY_SCALAR, head.tensors["weight"].T.astype(np.float64))
+        means = likely_means(
+            directions, counts, spread * SURVEY_SCALAR, head.tensors["weight"].T.astype(np.float64)
+        )
         means *= math.sqrt(head.width * power)
 
         known = tuning.census

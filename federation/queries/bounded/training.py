@@ -50,7 +50,13 @@ class BoundedTraining(BoundedQuery):
         longest = (1 if settings.dp_noise else _LONGEST) * (math.sqrt(size * settings.local_epochs) + each)
         unit = (settings.clip_norm or 1) / longest
         updates = [
-            Update(answer.device, 1, {name: unit * value for name, value in figures_in(answer).items()}, 1, answer.staleness)
+            Update(
+                answer.device,
+                1,
+                {name: unit * value for name, value in figures_in(answer).items()},
+                1,
+                answer.staleness,
+            )
             for answer in answers
         ]
         names = [answer.device for answer in answers]
@@ -61,11 +67,17 @@ class BoundedTraining(BoundedQuery):
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
         present = len(sums.devices)
-        tally = batch.tally._replace(pending=0, late=batch.phase.invited - present, refused=0 if sums.totals else present)
-        return _next_head(replace(batch, tally=tally), sums.devices if sums.totals else (), sums.totals, present)
+        tally = batch.tally._replace(
+            pending=0, late=batch.phase.invited - present, refused=0 if sums.totals else present
+        )
+        return _next_head(
+            replace(batch, tally=tally), sums.devices if sums.totals else (), sums.totals, present
+        )
 
 
-def descend(texts: Texts, head: Head, means: LabelMeans | None, task: Task, memory: Tensors) -> tuple[Tensors, Tensors]:
+def descend(
+    texts: Texts, head: Head, means: LabelMeans | None, task: Task, memory: Tensors
+) -> tuple[Tensors, Tensors]:
     """One device's figures, and its strategy's next memory."""
     strategy, allowance = strategy_for(task.settings), allowance_of(task)
     steps = descent(texts, head, Space.of(head, means), task.settings, allowance, penalty_of(strategy))

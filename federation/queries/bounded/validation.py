@@ -13,7 +13,7 @@ from ...answers import Figures, Sums
 from ...history import Spread, Validation
 from ...ledger import Batch, Step
 from ..interface import Cohort
-from ..validation import Validating
+from ..validation import Validating, gone_back
 from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
 
 _CHANGED_ANSWERS = 0.2
@@ -39,12 +39,17 @@ class BoundedValidation(BoundedQuery):
         run, gain = batch.run, batch.phase.allowances[self.kind].gain
         if sums.totals is None:
             return batch.ended(run)
-        found = {name: value / gain / SCORE_SIZES.get(name, SCORE_SIZES["labels"]) for name, value in sums.totals.items()}
+        found = {
+            name: value / gain / SCORE_SIZES.get(name, SCORE_SIZES["labels"])
+            for name, value in sums.totals.items()
+        }
         spread, examples = sums.spreads["examples"] / gain, found["examples"][0]
         doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _CHANGED_ANSWERS * max(examples, 0))
         is_worse = found["gain"][0] < -CLEAR_OF_NOISE * doubt and run.round > run.afresh_until
-        if not (is_worse and run.settings.keep_best and not run.aggregation.is_private):
+        if not (is_worse and run.best and run.settings.keep_best):
             run = replace(run, best=run.head)
+        elif run.phase and run.phase.purpose == self.kind:  # no training has been begun on it
+            return gone_back(batch, run, batch.ledger.head(run.best))
         if examples < CLEAR_OF_NOISE * spread / SCORE_SIZES["examples"]:
             return batch.ended(run)
         loss = np.clip(found["loss"][0] / examples, 0, 1) * most_loss(batch.ledger.head(run.head))

@@ -1,0 +1,57 @@
+"""What each text has spent of its privacy budget. Erasing a text erases its account."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...models.budgets import Accounts
+from ...protocol.messages import Task
+from .facts import Accounting
+
+if TYPE_CHECKING:
+    from . import Store
+
+
+class TextAccounts:
+    def __init__(self, store: "Store") -> None:
+        self._store = store
+
+    def follow(self, task: Task) -> None:
+        """Note any rest since the last task. Joining another run counts as one, and a restored backup does not."""
+        assert task.allowance
+        store, now = self._store, Accounting(task.run, task.allowance.rests, task.bundle)
+        before = store.fact(Accounting)
+        if now == before:
+            return
+        with store.transaction():
+            if now.run != before.run or now.rests > before.rests:
+                store.execute("UPDATE accounts SET rested = spent")
+            if (now.run, now.bundle) != (before.run, before.bundle):
+                store.execute("UPDATE accounts SET surveyed = 0")
+            store.save(now)
+
+    def of(self, texts: np.ndarray) -> Accounts:
+        """For these sorted ids."""
+        accounts, rows = (
+            Accounts.new(texts),
+            self._store.rows("SELECT text, spent, rested, surveyed FROM accounts"),
+        )
+        ids, *columns = np.array([tuple(row) for row in rows], np.float64).reshape(-1, 4).T
+        wanted = np.isin(ids, texts)
+        for column, values in zip(accounts[1:], columns, strict=True):
+            column[accounts.places(ids[wanted])] = values[wanted]
+        return accounts
+
+    def charge(self, texts: np.ndarray, costs: np.ndarray) -> None:
+        self._store.execute_many(
+            "INSERT INTO accounts (text, spent) VALUES (?, ?) ON CONFLICT DO UPDATE SET spent = spent + excluded.spent",
+            zip(texts[costs > 0].tolist(), costs[costs > 0].tolist(), strict=True),
+        )
+
+    def note_surveyed(self, texts: np.ndarray, survey: int) -> None:
+        sql = "UPDATE accounts SET surveyed = ? WHERE text = ?"
+        self._store.execute_many(sql, ((survey, text) for text in texts.tolist()))
+
+    def most_spent(self) -> float:
+        """As mu, by the text that has spent the most."""
+        return (self._store.value("SELECT max(spent) FROM accounts") or 0.0) ** 0.5

@@ -1,0 +1,10 @@
+-- What each text has spent of its privacy budget, as in models.budgets.Accounts. With no row it has spent nothing.
+CREATE TABLE accounts (
+    text INTEGER PRIMARY KEY REFERENCES texts ON DELETE CASCADE,
+    spent REAL NOT NULL,
+    rested REAL NOT NULL DEFAULT 0,
+    surveyed INTEGER NOT NULL DEFAULT 0
+);
+
+-- A text that gets another label is new to the next survey.
+CREATE TRIGGER labelled AFTER INSERT ON examples BEGIN UPDATE accounts SET surveyed = 0 WHERE text = new.text; END
