@@ -142,6 +142,7 @@ def run_with_faults(
         deadline_s=1,
         keep_rounds=10**9,
         secure_aggregation=secure,
+        text_privacy="off",
     )
     settings = msgspec.structs.replace(settings, **checked_values(changes or {}))
     folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
@@ -151,7 +152,7 @@ def run_with_faults(
         everyone = range(len(coordinators.children))
         with Relay(coordinators.url, seed=seed, record=True) as relay:
             for name, examples in fleet.items():
-                with Device.join(relay.url, token, home=root / name, name=name) as device:
+                with Device.join(relay.url, token, home=root / name, name=name, text_privacy=False) as device:
                     device.add(examples)
             agents = {name: processes.agent(root / name) for name in fleet}
             tap, killed = Wiretap(relay.traffic), Counter[str]()

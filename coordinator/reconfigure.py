@@ -57,7 +57,10 @@ def take_config(store: Store) -> Run:
         catch_up(store)
         run = store.run()
         changed = _changed(run, read_config(store.folder, store.defaults()), False)
-        _save(store, run, changed, f"An edit of {CONFIG} set")
+        is_upgrade = (
+            changed.settings.text_privacy != run.settings.text_privacy == "off" and not changed.simulated
+        )
+        _save(store, run, changed, f"{'An upgrade or an' if is_upgrade else 'An'} edit of {CONFIG} set")
         taken = _share(store)
     if store.shared:
         note_shared(store.folder, taken)
@@ -110,7 +113,9 @@ def _save(store: Store, run: Run, changed: Run, verb: str) -> str:
     if told:
         store.events.add("settings", run.round, told, time.time())
     if bool(changed.settings.text_mu) != bool(run.settings.text_mu):
-        changed = store.forget_answers(changed)
+        changed = store.forget_answers(
+            replace(changed, period=replace(changed.period, after_round=run.round))
+        )
     store.save_run(woken(changed) if told and (run.done or not changed.last_round) else changed)
     return told
 

@@ -229,7 +229,8 @@ def with_settings(run: Run, settings: Settings) -> Run:
         None if run.aggregation.is_private else run.tuning,
     )
     if tuning and bool(settings.text_mu) != bool(run.settings.text_mu):  # its surveys were of the other kind
-        tuning = replace(tuning, findings=None, census=None, is_stale=True)
+        last_round = tuning.last_round or (run.round and run.settings.rounds) or None
+        tuning = replace(tuning, findings=None, census=None, is_stale=True, last_round=last_round)
     if affordable is not None:  # a private run may go by what is public alone
         tuning = TuningState(
             labels=len(run.labels),

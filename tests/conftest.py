@@ -61,6 +61,9 @@ def set_clock(monkeypatch):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: run on SQLite, and again on PostgreSQL")
+    config.addinivalue_line(
+        "markers", "by_hand: its rig has text_privacy=off, so that answers can be made up or read"
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -120,8 +123,8 @@ def database(request):
 
 
 @pytest.fixture
-def rig(tmp_path, bundle, database):
-    with Rig(tmp_path, bundle, database) as made:
+def rig(tmp_path, bundle, database, request):
+    with Rig(tmp_path, bundle, database, bool(request.node.get_closest_marker("by_hand"))) as made:
         yield made
 
 

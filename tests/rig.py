@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from edgewit.coordinator.folder import create_run, first_head
+from edgewit.coordinator.folder import create_run, starting_head
 from edgewit.coordinator.server import serving
 from edgewit.coordinator.store import Store
 from edgewit.device_app import Device
@@ -55,18 +55,18 @@ def metrics(loss=0.5, rival_loss=None):
 
 
 class Rig(ExitStack):
-    def __init__(self, root, bundle, database=None):
+    def __init__(self, root, bundle, database=None, by_hand=False):
         super().__init__()
-        self.database = database
+        self.database, self.by_hand = database, by_hand
         self.root, self.bundle, self.folder = root, bundle, root / "run"
         self._server = self.enter_context(ExitStack())
         self.port = 0
 
     def create(self, labels=HUMOR_LABELS, **settings):
         """Settings are fixed, so that a test can work a head out by hand, unless `automatic` is None."""
-        given = {"automatic": "none", **settings}
+        given = {"automatic": "none", **({"text_privacy": "off"} if self.by_hand else {}), **settings}
         chosen = make_settings({name: value for name, value in given.items() if value is not None})
-        head = first_head(self.bundle, labels, chosen)
+        head = starting_head(self.bundle, labels, chosen)
         self.keys = create_run(self.folder, self.bundle, head, chosen, database=self.database)
         self.store = self.enter_context(Store(self.folder))
         return self
@@ -88,8 +88,15 @@ class Rig(ExitStack):
     def head(self):
         return self.store.head(self.run().head)
 
+    @property
+    def consent(self):
+        """What a device must be given to join."""
+        return {} if self.run().settings.text_mu else {"text_privacy": False}
+
     def device(self, name="device", examples=(), url=None):
-        device = Device.join(url or self.url, self.keys.token, home=self.root / name, name=name)
+        device = Device.join(
+            url or self.url, self.keys.token, home=self.root / name, name=name, **self.consent
+        )
         self.enter_context(device).add(examples)
         return device
 

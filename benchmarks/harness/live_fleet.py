@@ -25,13 +25,17 @@ def new_run(folder: Path, bundle: Bundle, labels: int, tls: bool = False, **sett
     head = first_head(bundle, [str(label) for label in range(labels)])
     hosts = ["127.0.0.1"] if tls else []
     return create_run(
-        folder, bundle, head, make_settings({"automatic": "none", **settings}), tls_hosts=hosts
+        folder,
+        bundle,
+        head,
+        make_settings({"automatic": "none", "text_privacy": "off", **settings}),
+        tls_hosts=hosts,
     ).token
 
 
 def new_device(home: Path, url: str, token: str, number: int = 0, fingerprint: str | None = None) -> Path:
     """Join, and store the workload's examples with their features, as if they had been encoded."""
-    join(home, url, token, f"device-{number}", fingerprint, allow_http=False)
+    join(home, url, token, f"device-{number}", fingerprint, allow_http=False, text_privacy=False)
     with Store(home) as store:
         head = Model(store).current().head
         features, labels = workload.examples_of(number, len(head.labels))

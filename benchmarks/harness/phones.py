@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,7 @@ class Phone:
         self.page: Page = context.new_page()
         self.page.set_default_timeout(1000 * timeout_s)
         self.faults: list[str] = []
+        self.allows_any_budget: Callable[[], bool] = lambda: False
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", self._note)
         try:
@@ -74,6 +75,8 @@ class Phone:
             self.faults.append(message.text)
 
     def agree(self, name: str = "") -> None:
+        if self.allows_any_budget():
+            self.page.get_by_label("Take part even with less noise").check()
         self.page.get_by_label("A name for this device").fill(name)
         self.page.get_by_role("button", name="Agree and join").click()
 

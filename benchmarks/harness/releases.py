@@ -190,7 +190,8 @@ class Code:
 
     def join(self, home: Path, url: str, token: str, examples: Iterable[tuple[str, str]]) -> Path:
         """A new device that holds the examples, and is named after its home."""
-        self.json("device", "join", url, "--token", token, "--name", home.name, "--home", home)
+        leave = () if self.name in RELEASES else ("--no-text-privacy",)  # so that the run decides
+        self.json("device", "join", url, "--token", token, "--name", home.name, "--home", home, *leave)
         if examples:
             self.add(home, examples)
         return home
@@ -214,6 +215,7 @@ def given_in_full(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What to give a new run so that it has these settings, whatever the defaults are by then."""
     left_to_the_run = settings.get("automatic", "").split()
     given = {name: value for name, value in settings.items() if name not in left_to_the_run}
+    given.setdefault("text_privacy", "off")
     return given | {"automatic": "none"} if settings.get("automatic") == "" else given
 
 

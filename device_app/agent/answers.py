@@ -85,7 +85,10 @@ class Answers:
     def send_outbox(self) -> Report | None:
         report = None
         while pending := self._store.outbox.first():
-            report = self._send(pending, "train") or report
+            if self._store.fact(Consent).any_budget:
+                report = self._send(pending, "train") or report
+            else:  # it has no noise
+                self._store.outbox.clear()
         return report
 
     def _erasures(self, task: Task) -> int:

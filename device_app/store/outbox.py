@@ -27,6 +27,9 @@ class Outbox:
         row = self._store.row("SELECT task, examples, body FROM outbox")
         return None if row is None else PendingUpload(*row)
 
+    def clear(self) -> None:
+        self._store.execute("DELETE FROM outbox")
+
     def count(self) -> int:
         return self._store.value("SELECT count(*) FROM outbox")
 

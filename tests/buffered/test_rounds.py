@@ -18,6 +18,8 @@ from edgewit.protocol.settings import make_settings
 from tests.federation.drivers import InStore
 from tests.rig import Rig, metrics
 
+pytestmark = pytest.mark.by_hand
+
 FIXED = {"schedule": "buffered", "rounds": 100, "clip_norm": 0, "evaluate_every": 0, "patience_s": 10_000}
 BETTER, WORSE = metrics(0.4, 0.5), metrics(0.6, 0.5)
 
@@ -243,7 +245,10 @@ EVENTS = st.lists(st.tuples(st.sampled_from("abcde"), st.sampled_from([None, 1.0
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(events=EVENTS, most=st.integers(0, 2))
 def test_the_head_is_what_the_acknowledged_updates_add_up_to(tmp_path_factory, bundle, events, most):
-    with Rig(tmp_path_factory.mktemp("run"), bundle) as rig, time_machine.travel(1e9, tick=False) as clock:
+    with (
+        Rig(tmp_path_factory.mktemp("run"), bundle, by_hand=True) as rig,
+        time_machine.travel(1e9, tick=False) as clock,
+    ):
         visits = Visits(rig, clock, "abcde", cohort_size=2, max_staleness=most, patience_s=10**6)
         in_hand, buffer, expected = {}, {}, 0.0
         for name, value in events:

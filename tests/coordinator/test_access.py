@@ -41,6 +41,7 @@ def reply(sock):
     return b"".join(iter(lambda: sock.recv(65536), b""))
 
 
+@pytest.mark.by_hand
 def test_every_route_but_the_health_check_and_the_empty_page_needs_its_role(rig):
     [puppet] = rig.start().puppets("device")
     held = {"enrol": rig.keys.token, "device": puppet.token, "operator": rig.keys.operator_token}
@@ -113,6 +114,7 @@ def test_plain_http_beyond_loopback_needs_a_flag_on_both_sides(rig, tmp_path):
         Device.join("http://hub.invalid", rig.keys.token, home=tmp_path / "home")
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize("chunked", [False, True])
 @pytest.mark.parametrize(
     ("method", "path", "cap"),
@@ -128,6 +130,7 @@ def test_a_body_one_byte_over_the_cap_gets_413_and_the_cap(rig, chunked, method,
     assert over.status == 413 and f"{cap:,}" in over.json()["error"]
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("signed_in", "framing", "status"),
     [
@@ -148,6 +151,7 @@ def test_a_huge_request_is_answered_before_it_has_arrived(rig, signed_in, framin
     assert sock.recv(12).split()[1] == status
 
 
+@pytest.mark.by_hand
 def test_slow_and_silent_clients_take_no_thread_and_are_dropped(rig, monkeypatch):
     monkeypatch.setattr(connection, "HEADER_DEADLINE_S", 1.0)
     monkeypatch.setattr(connection, "BODY_GRACE_S", 1.0)
@@ -182,6 +186,7 @@ def test_requests_sent_back_to_back_or_in_pieces_are_each_answered(rig):
     assert reply(sock).count(b"200 OK") == 2
 
 
+@pytest.mark.by_hand
 def test_guessing_tokens_is_throttled_without_shutting_out_the_fleet(rig):
     [puppet] = rig.start().puppets("device")
     answers = [ask(rig, "POST", "/v1/check-in", "ew_wrong") for _ in range(400)]
@@ -194,6 +199,7 @@ def test_guessing_tokens_is_throttled_without_shutting_out_the_fleet(rig):
     assert puppet.check_in().head == rig.run().head
 
 
+@pytest.mark.by_hand
 def test_a_head_or_a_bundles_file_is_sent_whole_or_from_where_it_was_cut(rig):
     [puppet] = rig.start().puppets("device")
 
@@ -210,6 +216,7 @@ def test_a_head_or_a_bundles_file_is_sent_whole_or_from_where_it_was_cut(rig):
         assert beyond.status == 416 and "range" in beyond.json()["error"]
 
 
+@pytest.mark.by_hand
 def test_an_upload_that_finds_no_room_to_wait_in_is_told_to_come_back(rig, monkeypatch, tmp_path):
     [puppet] = rig.start().puppets("device")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
@@ -217,6 +224,7 @@ def test_an_upload_that_finds_no_room_to_wait_in_is_told_to_come_back(rig, monke
     assert answer.status == 503 and "no room" in answer.json()["error"]
 
 
+@pytest.mark.by_hand
 def test_many_downloads_in_turn_never_use_up_the_slots(rig):
     [puppet] = rig.start().puppets("device")
     assert {ask(rig, "GET", f"/v1/blobs/{rig.run().bundle}", puppet.token).status for _ in range(40)} == {200}

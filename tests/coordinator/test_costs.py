@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from edgewit.coordinator.store import MIGRATIONS
@@ -12,6 +13,8 @@ from tests.coordinator.test_dashboard import go, press
 from tests.coordinator.test_dashboard_truth import dashboard, main, reads, tile
 from tests.coordinator.test_operator import ask, call, command, sheet
 from tests.rig import metrics
+
+pytestmark = pytest.mark.by_hand
 
 MEASURED, ESTIMATED = Energy(2, "rapl", "package"), Energy(5, "stated watts", "device", estimated=True)
 

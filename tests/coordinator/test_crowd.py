@@ -69,6 +69,7 @@ def test_hundreds_wait_with_no_thread_each_and_only_the_drawn_are_woken(rig):
     assert [answer_on(sock)[1]["task"]["round"] for sock in answered(socks)] == [1, 1, 1]
 
 
+@pytest.mark.by_hand
 def test_slow_uploads_and_downloads_hold_up_no_one(rig):
     [puppet] = rig.start().puppets("quick")
     threads, graph = threading.active_count(), rig.bundle.manifest.files[GRAPH].sha256

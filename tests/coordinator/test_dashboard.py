@@ -2,6 +2,7 @@
 
 import shlex
 
+import pytest
 from flask import Flask
 from playwright.sync_api import expect
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
@@ -71,6 +72,7 @@ def test_signing_in_and_out_and_joining_with_the_offered_command(rig, tmp_path):
         expect(field).to_be_visible()
 
 
+@pytest.mark.by_hand
 def test_every_view_shows_what_happened_as_text_and_fits_a_phone(rig):
     eventful(rig)
     shown = {
@@ -99,6 +101,7 @@ def test_every_view_shows_what_happened_as_text_and_fits_a_phone(rig):
             assert not overflows(page), view
 
 
+@pytest.mark.by_hand
 def test_the_keyboard_steers_the_run_and_news_disturbs_nothing(rig):
     eventful(rig)
     with browsing() as page:
@@ -151,6 +154,7 @@ def test_the_keyboard_steers_the_run_and_news_disturbs_nothing(rig):
         expect(page.get_by_role("heading", level=1)).to_contain_text("revoked")
 
 
+@pytest.mark.by_hand
 def test_a_simulation_behind_a_path_prefix_can_be_read_but_not_steered(rig):
     eventful(rig, rounds=2)
     rig.halt()

@@ -90,6 +90,7 @@ def marks_drawn(page):
     return lambda: set(page.evaluate("[...drawn]"))
 
 
+@pytest.mark.by_hand
 def test_the_served_head_is_the_headline_and_rollbacks_and_rollouts_are_marked(rig, tmp_path):
     [device] = rig.start(rounds=3, min_devices=1).puppets("one")
     play(device, (61, True), (72, True), (55, False))
@@ -130,6 +131,7 @@ def test_the_served_head_is_the_headline_and_rollbacks_and_rollouts_are_marked(r
     ]
 
 
+@pytest.mark.by_hand
 def test_a_latest_head_borrows_its_forerunners_score_by_name_but_not_across_a_rollback(rig):
     [device] = rig.start(rounds=9, min_devices=1, keep_best=False, evaluate_every=2).puppets("one")
     device.train()
@@ -142,6 +144,7 @@ def test_a_latest_head_borrows_its_forerunners_score_by_name_but_not_across_a_ro
     assert "is round 5's, the latest." in status_text(rig) and "macro F1" not in status_text(rig)
 
 
+@pytest.mark.by_hand
 def test_a_head_keeps_its_round_and_its_score_when_its_labels_change(rig):
     [device] = rig.start(rounds=2, min_devices=1).puppets("one")
     play(device, (72, True), (55, False))
@@ -156,6 +159,7 @@ def test_a_head_keeps_its_round_and_its_score_when_its_labels_change(rig):
     assert [each["served"] for each in sheet(command(rig, "csv", "rounds"))] == ["True", "False"]
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("settings", "causes", "said"),
     [
@@ -196,6 +200,7 @@ def test_a_history_of_thousands_is_paged_and_only_changes_are_marked(rig):
         reads(main(page), "Set seed to 3 (was 0).", "<b>is</b>", without=["As ever."])
 
 
+@pytest.mark.by_hand
 def test_adding_rounds_says_where_the_run_will_end(rig):
     [device] = rig.start(rounds=5020, min_devices=1).puppets("one")
     play(device, (60, True))
@@ -243,6 +248,7 @@ def test_a_chosen_number_of_rounds_goes_once_it_is_overtaken(rig):
         assert "rounds=19" not in status_text(rig) and "ends after round 59" in status_text(rig)
 
 
+@pytest.mark.by_hand
 def test_training_is_told_from_gone_and_a_round_with_no_one_to_ask_says_so(rig):
     rig.start(min_devices=1)
     only = Puppet(rig, "only")
@@ -307,6 +313,7 @@ def test_a_private_run_shows_the_rounds_that_it_can_afford_and_offers_no_others(
         reads(page.get_by_role("dialog"), "will end after round 6.", "allows up to 2 more")
 
 
+@pytest.mark.by_hand
 def test_hardware_names_a_command_that_works_and_counts_a_sensorless_device(rig):
     metered, bare = rig.start().puppets("metered", "bare")
     with dashboard(rig) as page:
@@ -321,6 +328,7 @@ def test_hardware_names_a_command_that_works_and_counts_a_sensorless_device(rig)
     assert ask(rig, "devices/3")["bench"]
 
 
+@pytest.mark.by_hand
 def test_the_join_command_stays_while_devices_are_needed(rig):
     rig.start()
     with dashboard(rig) as page:
@@ -352,6 +360,7 @@ def test_tokens_have_names_and_dates_and_a_double_click_loses_none(rig):
         expect(main(page)).to_be_focused()
 
 
+@pytest.mark.by_hand
 def test_two_clicks_pause_and_sentences_are_written_for_a_page(rig):
     Puppet(rig.start(min_devices=1), "one").check_in("sitting_out", reason="The battery is at 12%.")
     rig.store.execute("UPDATE devices SET gone_at = gone_at + 600")

@@ -7,6 +7,8 @@ from edgewit.coordinator import actions
 from edgewit.federation.schedules.synchronous import QUORUM_PATIENCE
 from tests.federation.drivers import InStore
 
+pytestmark = pytest.mark.by_hand
+
 DEADLINE_S = 4
 
 

@@ -75,6 +75,7 @@ def test_each_device_is_sampled_by_its_own_coin():
     assert np.mean(sizes) == pytest.approx(50, abs=1) and np.var(sizes) == pytest.approx(47.5, rel=0.2)
 
 
+@pytest.mark.by_hand
 def test_the_spend_survives_restarts_and_roll_backs_and_stops_the_run(rig):
     puppets = rig.start(**PRIVATE, dp_epsilon=4.5).puppets("a", "b")
     for puppet in puppets * 2:
@@ -93,6 +94,7 @@ def test_the_spend_survives_restarts_and_roll_backs_and_stops_the_run(rig):
         actions.add_rounds(rig.store, 5)
 
 
+@pytest.mark.by_hand
 def test_no_budget_is_spent_while_most_of_the_fleet_is_away(rig):
     with pytest.raises(EdgewitError, match="dp_population"):
         rig.create(dp_noise=1)
@@ -101,6 +103,7 @@ def test_no_budget_is_spent_while_most_of_the_fleet_is_away(rig):
     assert first.check_in().round == 0 and "500 ready devices (dp_ready_share)" in run_status(rig.store).why
 
 
+@pytest.mark.by_hand
 def test_a_restart_keeps_the_drawn_cohort_and_a_deadline_needs_no_quorum(rig):
     rig.start(**{**PRIVATE, "dp_population": 40}, dp_ready_share=0.75, cohort_size=30, deadline_s=3, rounds=1)
     rig.puppets(*map(str, range(30)))
@@ -113,6 +116,7 @@ def test_a_restart_keeps_the_drawn_cohort_and_a_deadline_needs_no_quorum(rig):
     assert rig.head().tensors["weight"].any()
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     "change", [{"dp_noise": 0}, {"dp_noise": 9}, {"dp_population": 10**6}, {"cohort_size": 2}]
 )
@@ -125,6 +129,7 @@ def test_a_begun_run_refuses_a_config_that_would_rewrite_its_spend(rig, change):
         rig.serve()
 
 
+@pytest.mark.by_hand
 def test_the_commands_tell_of_the_budget_and_the_log_tells_of_each_round_once(rig, processes, tmp_path):
     options = [f"--set={name}={value}" for name, value in {**PRIVATE, "dp_epsilon": 3}.items()]
     init = "coordinator", "init", tmp_path / "other", "--bundle", rig.bundle.path, "--labels", "no,yes"

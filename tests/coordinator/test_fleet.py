@@ -11,6 +11,8 @@ from edgewit.device_app.client import Refused
 from edgewit.protocol.tensors import pack
 from tests.rig import Puppet, Rig, metrics, until
 
+pytestmark = pytest.mark.by_hand
+
 
 def test_a_round_waits_for_min_devices_and_says_why(rig):
     rig.start(min_devices=2, evaluate_every=0)
@@ -187,7 +189,7 @@ def test_a_run_with_no_last_round_serves_its_latest_head(rig):
 def test_the_same_seed_gives_the_same_head_whatever_the_order_of_arrival(tmp_path, bundle):
     heads = []
     for folder, names in (("forward", "abcde"), ("reverse", "edcba")):
-        with Rig(tmp_path / folder, bundle) as rig:
+        with Rig(tmp_path / folder, bundle, by_hand=True) as rig:
             rig.start(rounds=4, min_devices=3, cohort_size=3, evaluate_every=0, strategy="fedadam")
             puppets = rig.puppets(*names)
             while not rig.run().done:

@@ -30,6 +30,7 @@ def test_a_head_with_more_labels_predicts_as_before_and_can_be_cut_back(count, a
     assert relabelled(wider, head.labels).sha256 == head.sha256
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize("codec", ["float32", "int8"])
 @pytest.mark.both_databases
 def test_an_open_round_keeps_its_uploads_and_takes_a_delta_that_was_begun_before_the_change(rig, codec):
@@ -98,6 +99,7 @@ def label_list(puppet):
     return decode(data, LabelList)
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_label_keeps_its_id_through_renames_and_a_rollback(rig):
     [puppet] = rig.start().puppets("a")
@@ -111,8 +113,9 @@ def test_a_label_keeps_its_id_through_renames_and_a_rollback(rig):
     assert len({label.id for label in now.labels}) == 3
 
 
+@pytest.mark.by_hand
 def test_the_same_init_gives_the_same_ids_and_an_added_label_gets_one_of_its_own(rig, tmp_path):
-    with Rig(tmp_path / "twin", rig.bundle) as twin:
+    with Rig(tmp_path / "twin", rig.bundle, by_hand=True) as twin:
         for each in (rig, twin):
             add_labels(each.create().store, ["pun"])
         ours, theirs = ([label.id for label in each.run().label_list.labels] for each in (rig, twin))

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from edgewit.coordinator import tokens
 from edgewit.coordinator.fleet import Fleet
 from edgewit.coordinator.http import access, device_api, openapi
@@ -59,6 +61,7 @@ expected-statuses = [200, 404, 409]
 """
 
 
+@pytest.mark.by_hand
 def test_schemathesis_finds_no_answer_that_the_file_does_not_allow(rig, monkeypatch, tmp_path):
     monkeypatch.setattr(access, "Throttle", lambda **_: Throttle(1e9, 10**9))  # or 429 would hide the rest
     monkeypatch.setattr("edgewit.coordinator.fleet.intake.MAX_WAIT_S", 0.01)

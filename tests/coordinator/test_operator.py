@@ -48,6 +48,7 @@ def sheet(data):
     return list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
 
 
+@pytest.mark.by_hand
 def test_every_route_but_the_shell_needs_an_operator(rig):
     [device] = rig.start().puppets("one")
     rules = [
@@ -95,6 +96,7 @@ def test_bad_input_is_explained(rig, path, body, status):
     assert (response.status, bool(response.json()["error"])) == (status, True)
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_timeline_puts_trouble_first(rig):
     eventful(rig)
@@ -109,6 +111,7 @@ def test_a_timeline_puts_trouble_first(rig):
     assert (timeline["stragglers"], timeline["counts"]["accepted"]) == (1, 2)
 
 
+@pytest.mark.by_hand
 def test_an_open_round_that_was_called_off_shows_only_its_new_tasks(rig):
     first, _ = rig.start().puppets("a", "b")
     first.train()
@@ -118,6 +121,7 @@ def test_an_open_round_that_was_called_off_shows_only_its_new_tasks(rig):
     assert (timeline["closed"], timeline["counts"]) == (None, {"pending": 2})
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_devices_are_searched_as_text_filtered_and_paged(rig):
     rig.start(min_devices=99).puppets("Émile", "100%", *(f"pi-{n:02}" for n in range(28)))[1].check_in(
@@ -138,6 +142,7 @@ def test_pages_hold_every_item_once(items):
     assert [item for page in pages for item in page.items] == items
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_unlike_energy_and_emulated_devices_stay_apart(rig):
     readings = [Energy(2, "rapl", "package"), Energy(4, "rapl", "package"), Energy(50, "rapl", "board")]
@@ -152,6 +157,7 @@ def test_unlike_energy_and_emulated_devices_stay_apart(rig):
     assert (real["devices"], emulated["hardware"]["emulated"], emulated["rounds"]["energy"]) == (5, "pi", [])
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_spreadsheets_hold_no_formula_and_no_invented_zero(rig):
     eventful(rig)
@@ -167,6 +173,7 @@ def test_spreadsheets_hold_no_formula_and_no_invented_zero(rig):
     assert (first["round"], first["refused"], first["loss_median"]) == ("1", "1", "0.5")
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_metrics_parse_and_name_no_device(rig):
     eventful(rig)
@@ -180,6 +187,7 @@ def test_metrics_parse_and_name_no_device(rig):
     assert "steady" not in text
 
 
+@pytest.mark.by_hand
 def test_the_classifier_is_the_same_from_the_route_and_the_command(rig, tmp_path):
     eventful(rig)
     assert command(rig, "classifier", "--out", tmp_path / "out", "--json")["head_sha256"] == rig.run().served
@@ -202,6 +210,7 @@ def test_commands_steer_a_run_that_is_not_served(rig, tmp_path):
     assert (tmp_path / "mine.csv").read_text() == "mine"
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_commands_reach_a_run_that_is_served(rig):
     [device] = rig.start(rounds=1, min_devices=1).puppets("one")

@@ -5,6 +5,7 @@ import pytest
 from tests.rig import Puppet
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("enrolled", "deadline_s", "wait_s"), [(100, 120, 30), (8000, 120, 50), (80_000, 120, 60), (8000, 20, 10)]
 )

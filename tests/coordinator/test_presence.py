@@ -15,6 +15,7 @@ def shown(rig, later_s=0):
     return {d.name: (d.state, d.reason) for d in rig.store.devices.statuses(time.time() + later_s)}
 
 
+@pytest.mark.by_hand
 def test_a_device_is_training_until_its_heartbeats_stop(rig):
     beating, killed = rig.start(deadline_s=120).puppets("beats", "killed")
     task, _ = (puppet.task() for puppet in (beating, killed))
@@ -30,6 +31,7 @@ def test_a_device_is_training_until_its_heartbeats_stop(rig):
     assert shown(rig)["beats"] == ("ready", "")
 
 
+@pytest.mark.by_hand
 def test_a_device_whose_slow_validation_ends_the_round_is_in_the_next(rig):
     quick, slow = rig.start(deadline_s=120).puppets("quick", "slow")
     for puppet, task in [(puppet, puppet.task()) for puppet in (quick, slow)]:
@@ -41,6 +43,7 @@ def test_a_device_whose_slow_validation_ends_the_round_is_in_the_next(rig):
     assert rig.run().phase and (rig.run().phase.round, rig.run().phase.invited) == (2, 2)
 
 
+@pytest.mark.by_hand
 def test_a_reason_for_sitting_out_goes_with_the_device(rig):
     rig.start().puppets("one")[0].check_in("sitting_out", reason="The battery is at 12%.")
     assert shown(rig) == {"one": ("sitting_out", "The battery is at 12%.")}

@@ -56,6 +56,7 @@ def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
     assert rig.store.devices.statuses(0)[2].accepted
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_news_wakes_it_and_the_clock_does_not(rig):
     a, b = resting_with(rig, rest_s=0.3)
@@ -70,6 +71,7 @@ def test_news_wakes_it_and_the_clock_does_not(rig):
     assert rig.run().round == 42
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     "change",
     [lambda store: change_settings(store, {"batch_size": 16}), lambda store: actions.roll_back(store, "3")],
@@ -80,6 +82,7 @@ def test_the_operator_wakes_it(rig, change):
     assert a.task().round == 41
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_examples(rig):
     def stand_ins():

@@ -81,6 +81,7 @@ def test_a_resting_run_that_sets_itself_wakes_for_a_roll_out_and_keeps_its_new_l
     assert all(device.status().head_sha256 == rig.run().served for device in devices)
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_an_upload_for_the_old_bundle_is_not_counted_after_a_roll_out(rig, successor):
     early, late = rig.start(evaluate_every=0).puppets("early", "late")

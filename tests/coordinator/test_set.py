@@ -24,6 +24,7 @@ def everything(rig):
     return rig.run(), (rig.folder / "config.toml").read_bytes(), history(rig)
 
 
+@pytest.mark.by_hand
 def test_a_served_run_takes_a_setting_from_its_next_round_and_keeps_it(rig):
     [device] = rig.start(rounds=3, min_devices=1, evaluate_every=0).puppets("one")
     device.task()
@@ -64,6 +65,7 @@ def test_a_refusal_names_the_cause_and_changes_nothing(rig, assignments, reason)
     assert everything(rig) == before
 
 
+@pytest.mark.by_hand
 def test_nothing_may_void_a_privacy_guarantee(rig):
     [device] = rig.start(rounds=2, **PRIVATE).puppets("one")
     device.train()
@@ -134,6 +136,7 @@ def test_any_text_is_written_so_that_it_reads_back():
     assert tomllib.loads(with_values(b"", values).decode()) == values
 
 
+@pytest.mark.by_hand
 def test_the_history_has_rollbacks_and_stays_short_however_long_it_grows(rig):
     [device] = rig.start(rounds=1, min_devices=1).puppets("one")
     first = rig.run().head

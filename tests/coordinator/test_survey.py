@@ -57,6 +57,7 @@ def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig)
     assert run_status(rig.store).chosen == status.chosen | {"server_learning_rate": 0.3}
 
 
+@pytest.mark.by_hand
 def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig):
     known, strange = "The senate votes on the budget", "a a a a a a"
     features = Encoder(rig.bundle).encode([known, strange])
@@ -70,6 +71,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     assert not device.predict(strange).unsure
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -89,6 +91,7 @@ def test_a_bad_answer_is_refused_and_one_devices_means_are_never_published(rig, 
     assert (reply.task.kind, reply.head, reply.label_means) == ("train", first, None)
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_fleet_that_has_doubled_is_surveyed_again_and_keeps_its_head(rig):
     [first] = rig.start(**SELF_SETTING, min_devices=1, evaluate_every=0).puppets("first")

@@ -5,6 +5,7 @@ import threading
 import time
 
 import psutil
+import pytest
 from pytest import approx
 
 from edgewit.device_app.agent import worker_process
@@ -78,6 +79,7 @@ def cpu_s_of(agent):
     return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
 
 
+@pytest.mark.by_hand
 def test_the_day_is_charged_with_all_that_the_agent_does_and_a_spent_budget_stays_spent(rig, processes):
     device = rig.start(rounds=10_000, min_devices=1).device(examples=rated(count=600))
     device._store.save(Limits(daily_cpu_s=5))

@@ -81,6 +81,7 @@ def test_a_revoked_device_cannot_free_its_name_by_leaving(rig):
     assert "already ended" in device.leave().note and rows(rig)["device"].state == "revoked"
 
 
+@pytest.mark.by_hand
 def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_its_recipient(rig, other):
     device = rig.start(min_devices=1, rounds=1).device(examples=rated())
     rig.train(device)
@@ -100,6 +101,7 @@ def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_i
     assert join(rig, rig.root / "device").status().name == "device" and len(rows(rig)) == 1
 
 
+@pytest.mark.by_hand
 def test_a_device_keeps_its_name_at_a_new_address_and_its_proof_is_no_use_to_others(rig, other):
     device = rig.start().device()
     other.start().puppets("device")

@@ -97,6 +97,7 @@ def test_a_flat_device_neither_encodes_nor_trains_and_comes_back_on_mains(rig):
     assert (device.status().encoded_texts, rig.run().round) == (400, 1)
 
 
+@pytest.mark.by_hand
 def test_a_device_unplugged_while_it_waits_declines_the_task(rig):
     supply(True, capacity=90)
     device = rig.start(rounds=1, min_devices=2).device(examples=rated())

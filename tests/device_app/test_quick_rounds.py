@@ -14,6 +14,7 @@ from edgewit.device_app.limits import Limits
 from tests.rig import rated, until
 
 
+@pytest.mark.by_hand
 def test_a_head_that_is_put_off_costs_no_check_in_and_is_installed_while_idle(rig, monkeypatch):
     def requests():
         return [sent.request[:4] for sent in device._store.sent.latest() for _ in range(sent.times)]

@@ -20,6 +20,7 @@ class Coordinator:
         self.manifest = json.loads((bundle.path / MANIFEST).read_bytes())
         self.head = Head.blank(("not_funny", "funny"), bundle.manifest.feature_id, bundle.manifest.width)
         self.reply = self.honest = {"bundle": self.bundle(), **self.with_head(), **self.with_labels()}
+        self.honest["text_privacy"] = 6
 
     def blob(self, data):
         self.blobs[sha256(data)] = data
@@ -43,7 +44,8 @@ class Coordinator:
         return {"bundle": bundle, **self.with_head(feature_id=parse_manifest(self.blobs[bundle]).feature_id)}
 
     def with_task(self, **fields):
-        task = {"id": "1" * 32, "kind": "evaluate", "run": "2" * 32, "round": 1, "settings": {}}
+        task = {"id": "1" * 32, "kind": "evaluate", "run": "2" * 32, "round": 1, "allowance": {"share": 0.1}}
+        fields["settings"] = {"text_privacy": 6} | fields.get("settings", {})
         return {"task": task | self.honest | fields}
 
     def __call__(self, request):

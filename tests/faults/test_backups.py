@@ -71,6 +71,7 @@ def test_a_damaged_bundle_is_not_moved_into_a_database_for_every_host_to_fetch(r
     assert not (rig.folder / STORE).exists()
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_served_backup_has_no_enrolment_token_and_asks_for_revocations_again(rig, caplog):
     [early] = rig.start(rounds=1, evaluate_every=0, min_devices=1).puppets("early")

@@ -9,6 +9,8 @@ from edgewit.device_app import Device
 from edgewit.device_app.client import Refused, TokenLapsed
 from tests.rig import rated, until
 
+pytestmark = pytest.mark.by_hand
+
 
 def test_an_agent_waits_out_a_clock_that_is_200_days_ahead_and_its_round_then_ends(rig, set_clock):
     device = rig.start(rounds=1, evaluate_every=0).device(examples=rated(count=20))

@@ -3,6 +3,8 @@
 import gc
 import sys
 
+import pytest
+
 from edgewit.coordinator import tokens
 from edgewit.coordinator.http import access
 from edgewit.coordinator.http.throttle import Throttle
@@ -11,11 +13,13 @@ from edgewit.coordinator.store import STORE, Store
 from edgewit.protocol.tensors import pack
 from tests.rig import Rig, edgewit, metrics, until
 
+pytestmark = pytest.mark.by_hand
+
 
 def three_rounds(root, bundle, processes, kill, **settings):
     """With `kill`, the coordinator dies in round 2 after two of three uploads, and one is sent again."""
     root.mkdir()
-    with Rig(root, bundle) as rig:
+    with Rig(root, bundle, by_hand=True) as rig:
         rig.create(min_devices=3, rounds=3, evaluate_every=0, **settings)
         server, rig.url = processes.coordinator(rig.folder)
         puppets = rig.puppets("a", "b", "c")

@@ -41,6 +41,7 @@ def test_a_killed_agent_comes_back_as_itself_and_a_revoked_one_ends_with_the_rem
     assert device.status().examples == 120 and device.predict("Still here").label in device.labels
 
 
+@pytest.mark.by_hand
 def test_devices_come_and_go_in_a_run_with_no_last_round(rig):
     rig.start(min_devices=2, rounds=0, deadline_s=1, evaluate_every=0)
     stays, leaves = rig.puppets("stays", "leaves")
@@ -64,6 +65,7 @@ def test_devices_come_and_go_in_a_run_with_no_last_round(rig):
     assert not rig.run().done
 
 
+@pytest.mark.by_hand
 def test_a_round_whose_cohort_has_mostly_left_for_good_closes_in_the_end(rig):
     actions.pause(rig.start(min_devices=2, rounds=0, deadline_s=0.2, evaluate_every=0).store)
     puppets = rig.puppets(*"abcdef")

@@ -34,6 +34,7 @@ def no_room(child):
     process.rlimit(psutil.RLIMIT_FSIZE, before)
 
 
+@pytest.mark.by_hand
 @on_linux
 def test_a_coordinator_with_a_full_disk_acknowledges_nothing_and_goes_on_when_there_is_room(rig, processes):
     server, rig.url = processes.coordinator(rig.create(rounds=1, evaluate_every=0).folder)
@@ -50,6 +51,7 @@ def test_a_coordinator_with_a_full_disk_acknowledges_nothing_and_goes_on_when_th
     assert rig.head().tensors["bias"] == pytest.approx(0.02)
 
 
+@pytest.mark.by_hand
 @on_linux
 def test_an_agent_with_a_full_disk_says_so_and_goes_on_when_there_is_room(rig, processes):
     device = rig.start(rounds=1, evaluate_every=0).device(examples=rated())

@@ -24,6 +24,7 @@ def ask(rig, request, token, headers):
     return urllib3.request(method, rig.url + path, json=body, headers=headers, retries=False)
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("stated", "remedy"),
     [

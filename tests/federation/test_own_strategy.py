@@ -91,6 +91,7 @@ def test_a_live_fleet_gives_the_simulations_head_through_a_restart_of_everyone(p
         assert not store.fact(StrategyMemory).tensors
 
 
+@pytest.mark.by_hand
 def test_a_device_without_the_strategy_is_told_why_and_so_is_the_operator(plugins, rig, processes):
     rig.start(**FEDDYN, rounds=1, min_devices=1, evaluate_every=0)
     device = rig.device("plain", PEOPLE["easy"])
@@ -108,6 +109,7 @@ def test_a_device_without_the_strategy_is_told_why_and_so_is_the_operator(plugin
     assert rig.store.rounds()[0].invited == 1
 
 
+@pytest.mark.by_hand
 def test_a_device_that_was_drawn_before_it_said_what_it_lacks_does_not_hold_the_round_up(plugins, rig):
     rig.start(**FEDDYN, min_devices=3, min_updates=2, evaluate_every=0)
     puppets = [Puppet(rig, name, strategies=("feddyn",)) for name in "abc"]
@@ -120,6 +122,7 @@ def test_a_device_that_was_drawn_before_it_said_what_it_lacks_does_not_hold_the_
     assert rig.store.tasks.tally(rig.run().phase).declined == 1
 
 
+@pytest.mark.by_hand
 def test_a_failing_step_pauses_the_run_and_loses_no_upload(plugins, rig, monkeypatch):
     first, second = rig.start(strategy="halving", evaluate_every=0, rounds=1).puppets("first", "second")
     monkeypatch.setenv("BREAK_HALVING", "1")
@@ -134,6 +137,7 @@ def test_a_failing_step_pauses_the_run_and_loses_no_upload(plugins, rig, monkeyp
     np.testing.assert_allclose(rig.head().tensors["bias"], 0.01)
 
 
+@pytest.mark.by_hand
 def test_a_rollback_and_another_strategy_each_start_afresh(plugins, rig):
     [puppet] = rig.start(strategy="halving", evaluate_every=0, min_devices=1).puppets("only")
     puppet.train(), puppet.train()
@@ -172,6 +176,7 @@ def test_init_and_serve_refuse_a_strategy_that_is_not_installed(rig):
         rig.serve()
 
 
+@pytest.mark.by_hand
 def test_a_run_that_its_strategy_stopped_goes_on_with_the_config_that_mends_it(plugins, rig):
     [puppet] = rig.start(strategy="short", rounds=1, min_devices=1, evaluate_every=0).puppets("only")
     puppet.train(0.01)

@@ -23,7 +23,9 @@ class Life:
     def __init__(self, holdings, labels=6, spread=0.5, **settings):
         self.data, self.features = made_up([1] * 6, spread, 2400)
         self.holdings, self.now = holdings, 0.0
-        self.fleet = SimulatedFleet(self.features, self.shards(), make_settings({"rounds": 0, **settings}))
+        self.fleet = SimulatedFleet(
+            self.features, self.shards(), make_settings({"rounds": 0, "text_privacy": "off", **settings})
+        )
         first = Checkpoint(0, Head.blank(self.data.labels[:labels], "f", WIDTH))
         self.ledger = MemoryLedger(self.fleet.run_at(first, None), first, list(holdings))
 

@@ -39,7 +39,7 @@ def driving(request, tmp_path_factory, bundle):
     @contextmanager
     def drive(**chosen):
         with (
-            Rig(tmp_path_factory.mktemp("steps"), bundle) as rig,
+            Rig(tmp_path_factory.mktemp("steps"), bundle, by_hand=True) as rig,
             time_machine.travel(1e9, tick=False) as clock,
         ):
             if request.param == "memory":

@@ -82,12 +82,13 @@ def test_a_bundle_that_came_in_on_one_host_reaches_another(rig, database, bundle
         assert new != rig.run().bundle and Bundle.open(store.bundle_path(new)).manifest == bundle.manifest
 
 
+@pytest.mark.by_hand
 def test_a_run_moves_there_and_back_in_mid_round_but_not_while_it_is_served(tmp_path, bundle, database):
     def refused(cause, *options):
         with pytest.raises(EdgewitError, match=cause):
             command("move", rig.folder, *options)
 
-    with Rig(tmp_path, bundle) as rig:
+    with Rig(tmp_path, bundle, by_hand=True) as rig:
         first, second = rig.start(rounds=2, evaluate_every=0, strategy="fedavgm").puppets("a", "b")
         for puppet in (first, second, first):
             puppet.train()
@@ -115,6 +116,7 @@ def test_a_run_moves_there_and_back_in_mid_round_but_not_while_it_is_served(tmp_
         refused("holds no run", "--sqlite")
 
 
+@pytest.mark.by_hand
 def test_a_backup_of_a_served_run_has_no_password_and_goes_on_by_itself(rig, postgres, database):
     first, second = rig.start(rounds=1, evaluate_every=0).puppets("a", "b")
     attach(rig.root / "second", database)
@@ -132,7 +134,7 @@ def test_a_backup_of_a_served_run_has_no_password_and_goes_on_by_itself(rig, pos
 
 @pytest.mark.parametrize("moves", [["--database"], ["--database", "--sqlite"]])
 def test_a_command_that_opened_the_run_before_a_move_is_told_to_try_again(tmp_path, bundle, database, moves):
-    with Rig(tmp_path, bundle) as rig:
+    with Rig(tmp_path, bundle, by_hand=True) as rig:
         opened = [rig.create().store]
         for option in moves:
             command("move", rig.folder, *([option, database] if option == "--database" else [option]))

@@ -44,7 +44,7 @@ def test_a_pooler_that_shares_sessions_is_refused_and_they_are_left_as_they_were
 
 def test_no_run_is_made_moved_or_served_through_such_a_pooler(rig, bundle, pooled, empty_database, tmp_path):
     url = pooled(pool_mode="transaction")
-    with Rig(tmp_path / "new", bundle, url) as new, pytest.raises(EdgewitError, match=CAUSE):
+    with Rig(tmp_path / "new", bundle, url, by_hand=True) as new, pytest.raises(EdgewitError, match=CAUSE):
         new.create()
     rig.create().store.close()
     with pytest.raises(EdgewitError, match=CAUSE):
@@ -57,8 +57,9 @@ def test_no_run_is_made_moved_or_served_through_such_a_pooler(rig, bundle, poole
     assert url_of(rig.folder) == empty_database and not (tmp_path / "second").exists()
 
 
+@pytest.mark.by_hand
 def test_a_run_is_served_through_a_pooler_in_session_mode(tmp_path, bundle, pooled):
-    with Rig(tmp_path, bundle, pooled(pool_mode="session")) as rig:
+    with Rig(tmp_path, bundle, pooled(pool_mode="session"), by_hand=True) as rig:
         for puppet in rig.start(rounds=1, evaluate_every=0).puppets("a", "b"):
             puppet.train()
         until(lambda: rig.run().done)

@@ -48,10 +48,11 @@ def health(rig):
     return urllib3.request("GET", f"{rig.url}/healthz", retries=False).status
 
 
+@pytest.mark.by_hand
 def test_a_run_waits_out_a_restart_of_the_primary_and_follows_a_promotion(tmp_path, bundle, servers):
     primary, standby = servers
     url = primary.url("postgres").replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
-    with Rig(tmp_path, bundle, url) as rig:
+    with Rig(tmp_path, bundle, url, by_hand=True) as rig:
         puppets = rig.start(rounds=2, evaluate_every=0).puppets("a", "b")
         replica = rig.enter_context(
             retried(lambda: open_postgres(f"{standby.url('postgres')}?target_session_attrs=any"))

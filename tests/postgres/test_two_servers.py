@@ -17,6 +17,8 @@ from edgewit.device_app.client import Client, Refused, Unreachable
 from edgewit.protocol.errors import EdgewitError
 from tests.rig import Puppet, rated, until
 
+pytestmark = pytest.mark.by_hand
+
 
 @pytest.fixture
 def database(empty_database):

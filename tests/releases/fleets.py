@@ -51,3 +51,9 @@ def copy_home(home, folder, old_url, new_url):
         change = "UPDATE facts SET value = CAST(replace(CAST(value AS TEXT), ?, ?) AS BLOB)"
         store.execute(change, (old_url, new_url))
     return folder
+
+
+def allow_any_budget(home):
+    """As joining again with --no-text-privacy would, but with any pending upload left as it is."""
+    with closing(sqlite3.connect(home / "device.sqlite3")) as store, store:
+        store.execute("INSERT OR REPLACE INTO facts VALUES ('Consent', ?)", (b'{"any_budget": true}',))

@@ -6,8 +6,9 @@ Before both sides are upgraded, each meets the other's old program, as happens w
 import pytest
 
 from benchmarks.harness.releases import wait_for
+from tests.releases.fleets import allow_any_budget
 from tests.releases.gateway import Gateway
-from tests.releases.runs import copy_run, cut_to, heads_by_round
+from tests.releases.runs import copy_run, cut_to, edit_config, heads_by_round
 from tests.rig import rated
 
 CORRECTED = next(text for text, label in rated() if label == "not_funny")
@@ -66,6 +67,8 @@ def upgrade(release, today, once, old_bundle, ratings):
         with Gateway() as gateway:
             run, head = leave_with_a_pending_upload(release, gateway, run, home)
             not_upgraded = copy_run(run, folder / "not-upgraded")
+            edit_config(run, text_privacy="off")
+            allow_any_budget(home)
             seen = {"head": head, "left": look_at(release, home)}
             seen["old_agent"] = meet_a_newer_coordinator(release, today, gateway, run, home)
             seen["found"] = look_at(today, home)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.harness.releases import Run
-from tests.releases.fleets import NAMES, Agents, copy_home
-from tests.releases.runs import copy_run, cut_to
+from tests.releases.fleets import NAMES, Agents, allow_any_budget, copy_home
+from tests.releases.runs import copy_run, cut_to, edit_config
 from tests.releases.stories import Moment, Story, look_at, only, record, wake_if_resting
 
 
@@ -102,6 +102,7 @@ def test_it_opens_whole_and_ends_as_it_would_have(
     run = copy_run(Run(stored / "run", *recorded["run"][1:]), tmp_path / "run")
     if database:
         release.json("coordinator", "move", run.folder, "--database", database)
+    edit_config(run, text_privacy="off")
 
     with today.serve(run) as coordinator:
         assert_opened_whole(look_at(coordinator), left)
@@ -110,6 +111,7 @@ def test_it_opens_whole_and_ends_as_it_would_have(
             for name in NAMES[: story.devices]
         ]
         for home in homes:
+            allow_any_budget(home)
             before = only(OF_A_DEVICE, release.json("device", "status", "--home", home))
             assert cut_to(today.json("device", "status", "--home", home), before) == before
             if is_private:  # its heads cannot be compared, so the quicker library will do

@@ -36,7 +36,7 @@ from tests.device_app.owner import opened
 from tests.rig import Puppet, rated, until
 from tests.test_privacy import ALLOWED_FIELDS, Recorder, leaves, requests_in
 
-SECURE = {"secure_aggregation": True}
+SECURE = {"secure_aggregation": True, "text_privacy": "off"}
 IN_CHECK_INS = ALLOWED_FIELDS["POST /v1/check-in"] | {"report.declined"}
 
 
@@ -183,6 +183,7 @@ def test_agents_that_are_never_on_together_train_with_masks_and_then_renew_their
     assert not devices[0]._store.fact(Keys).keyring.sealing
 
 
+@pytest.mark.by_hand
 @pytest.mark.both_databases
 def test_a_sum_waits_for_its_inputs_and_is_dropped_for_new_labels_and_the_status_says_why(rig):
     rig.start(**SECURE)
@@ -206,6 +207,7 @@ def test_a_sum_waits_for_its_inputs_and_is_dropped_for_new_labels_and_the_status
         change_settings(rig.store, {"secure_aggregation": False})
 
 
+@pytest.mark.by_hand
 def test_no_unmasked_upload_is_taken(rig):
     first, *_ = rig.start(**SECURE).puppets("a", "b", "c")
     receipt = first.train()

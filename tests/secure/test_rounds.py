@@ -69,7 +69,9 @@ def run(bundle, devices=4, cryptography=True, out=None, on_round=None, **setting
     data, features = made_up([1] * 6, 0.5, 1200)
     layout = Layout(partition="dirichlet", devices=devices)
     options = {"features": features, "cryptography": cryptography, "out": out, "on_round": on_round}
-    return simulate(data, bundle, {"secure_aggregation": True, **settings}, layout, **options)
+    return simulate(
+        data, bundle, {"secure_aggregation": True, "text_privacy": "off", **settings}, layout, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,10 @@ def test_a_sum_waits_a_week_for_its_committee_and_then_asks_another():
 
 def test_a_buffered_run_sets_itself_and_learns_with_masks_on_the_simulated_clock(bundle):
     data, features = made_up([1] * 6, 0.5, 1200)
-    given, layout = {"secure_aggregation": True, "schedule": "buffered"}, Layout(devices=5)
+    given, layout = (
+        {"secure_aggregation": True, "schedule": "buffered", "text_privacy": "off"},
+        Layout(devices=5),
+    )
     seldom = simulate(data, bundle, given, layout, features=features, timetable=Timetable(online=0.04))
     assert seldom.pooled.macro_f1 == pytest.approx(run(bundle, 5).pooled.macro_f1, abs=3)
     assert seldom.chosen["start"] == "label_means"

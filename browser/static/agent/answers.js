@@ -3,9 +3,10 @@
 import { redrawn } from "../federation/secure/repeats.js";
 import { answerTo } from "../federation/sender.js";
 import { pick, trainedOn } from "../models/shard.js";
-import { HEARTBEAT_MS } from "../protocol/messages.js";
+import { HEARTBEAT_MS, OWED } from "../protocol/messages.js";
 import { pack } from "../protocol/tensors.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
+import { charge as chargeTexts } from "../store/accounts.js";
 import { FACTS } from "../store/facts.js";
 import { Refused } from "./client.js";
 import { changeKeyring, charge, keyringOf } from "./protection.js";
@@ -53,7 +54,7 @@ export class Answers {
       if (typeof answer === "string") return { task: task.id, declined: answer };
       if (!answer) return null;
       const upload = { task: task.id, examples: answer.examples ?? null, body: pack(answer.tensors) };
-      const isDelta = task.kind === "train" && !task.sum;
+      const isDelta = task.kind === "train" && upload.examples !== null;
       const mayLeave = await store.change(async (change) => {
         const [revision, { token }] = [await change.fact("revision"), await change.fact("link")];
         if ((holdsExamples && revision.erasures !== erasures) || token !== link.token) return false;
@@ -73,7 +74,9 @@ export class Answers {
   /** Only a task's first upload counts, so one that is sent again after a reload, or by a second tab, does no harm. */
   async sendOutbox() {
     const pending = await this.#tools.store.fact("outbox");
-    return pending && this.#send(pending, "train", true);
+    if (!pending) return null;
+    if ((await this.#tools.store.fact("consent")).anyBudget) return this.#send(pending, "train", true);
+    return this.#tools.store.change((change) => change.reset("outbox")).then(() => null); // it has no noise
   }
 
   /** @type {(upload: Upload, kind: string, isOfOutbox?: boolean) => Promise<Report | null>} */
@@ -83,14 +86,14 @@ export class Answers {
       if (error instanceof Refused && error.status === 404) return null; // its task no longer exists
       throw error;
     });
-    if (kind !== "train") return null;
+    if (OWED.includes(kind)) return null;
     const finish = async (/** @type {Change} */ change) => {
       if (isOfOutbox && (await change.fact("outbox"))?.task !== task) return;
       if (isOfOutbox) await change.reset("outbox");
       if (receipt) await change.amend("contribution", { uploads: (await change.fact("contribution")).uploads + 1 });
     };
     await store.change(finish, { durable: false });
-    return receipt && { task, cost: costs.settle() };
+    return receipt && kind === "train" ? { task, cost: costs.settle() } : null;
   }
 }
 
@@ -137,12 +140,32 @@ class ThisDevice {
     this.changes.push((change) => change.save("surveyed", this.#surveyed));
   }
 
-  /** Train, and say meanwhile that the device has not gone. */
+  /**
+   * Say meanwhile that the device has not gone. The upload will meet any trouble that a heartbeat does, and report it.
+   * @type {<Result>(working: Promise<Result>) => Promise<Result>}
+   */
+  #withHeartbeats(working) {
+    const timer = setInterval(() => this.#tools.client.post("heartbeat", { task: this.#task.id }).catch(() => {}), HEARTBEAT_MS);
+    return working.finally(() => clearInterval(timer));
+  }
+
+  async spend() {
+    const [{ heads, work }, { allowance, rival, bundle, kind }, head] = [this.#tools, this.#task, await this.head()];
+    if (!allowance) return null;
+    const task = { ...this.#task, allowance };
+    const spent = await this.#withHeartbeats(work.spend(task, head, rival ? await heads.head(rival, bundle) : null));
+    if (!spent) return null;
+    this.changes.push((change) => chargeTexts(change, task, spent));
+    if (kind !== "evaluate") this.changes.push((change) => change.amend("contribution", { revision: spent.revision }));
+    return spent.figures;
+  }
+
+  async addsAllNoise() {
+    return (await this.#tools.store.fact("consent")).ownNoise;
+  }
+
   async train() {
-    const [{ client, work }, task, head] = [this.#tools, this.#task, await this.head()];
-    // The upload will meet any trouble that a heartbeat does, and report it.
-    const timer = setInterval(() => client.post("heartbeat", { task: task.id }).catch(() => {}), HEARTBEAT_MS);
-    const trained = await work.train(task, head).finally(() => clearInterval(timer));
+    const trained = await this.#withHeartbeats(this.#tools.work.train(this.#task, await this.head()));
     if (trained) this.changes.push((change) => change.amend("contribution", { revision: trained.revision }));
     return trained;
   }

@@ -1,14 +1,14 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
 import { QUERIES } from "../federation/queries/all.js";
-import { checkedReply, OWED } from "../protocol/messages.js";
+import { checkedReply, OWED, textMu } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { Answers } from "./answers.js";
 import { describeHardware, sendBench } from "./bench.js";
 import { Client, Refused, Superseded, Unreachable } from "./client.js";
 import { Costs } from "./costs.js";
 import { Heads } from "./heads.js";
-import { followTerms, keyringOf, renewKeys, whyRefused } from "./protection.js";
+import { followBudget, followTerms, keyringOf, renewKeys, whyExposed, whyRefused } from "./protection.js";
 import { Work } from "./work.js";
 
 /** @import { Model } from "../device/model.js" */
@@ -105,6 +105,7 @@ export class Agent {
     const before = JSON.stringify(this.#heard);
     const reply = await this.#checkIn(state, reason, isSame && state !== "preparing" && state !== "enrolled", signal);
     await followTerms(store, reply.secure);
+    await followBudget(store, reply.text_privacy ?? 0);
     await renewKeys(store, reply);
     if (!paused) await heads.follow(reply);
     if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(reply, state, reason));
@@ -152,7 +153,8 @@ export class Agent {
   /** @param {Task} task */
   async #answer(task) {
     const { store, work } = this.#tools;
-    const refusal = whyRefused(await store.fact("guard"), task);
+    const exposed = OWED.includes(task.kind) ? "" : whyExposed(await store.fact("consent"), textMu(task.settings));
+    const refusal = whyRefused(await store.fact("guard"), task) || exposed;
     if (refusal) return work.refuse(refusal);
     await this.#note("training", "");
     try {

@@ -2,7 +2,7 @@
 
 import { epsilonOf, rhoOf } from "../federation/secure/budget.js";
 import { newKeyring, rotated } from "../federation/secure/keyring.js";
-import { OWED } from "../protocol/messages.js";
+import { OWED, TEXT_PRIVACY } from "../protocol/messages.js";
 import { bytesToHex, randomBytes } from "../runtime/@noble/hashes/utils.js";
 
 /** @import { CheckInReply, PrivacyTerms, Task } from "../protocol/messages.js" */
@@ -76,6 +76,24 @@ export function whyRefused(guard, task) {
   if (!task.sum) return guard.run ? "It joined a secure run, and was asked for an unmasked answer." : whyUnsafe(guard);
   if (guard.epsilon && !noise) return "It joined a run with noise, and was asked for an answer without.";
   return noise && !OWED.includes(task.kind) ? whySpent(guard, rhoOf(noise)) : "";
+}
+
+/**
+ * Why the device will not take part with this budget for each text, or nothing.
+ * @type {(consent: { anyBudget: boolean }, mu: number) => string}
+ */
+export function whyExposed({ anyBudget }, mu) {
+  if (anyBudget || (mu > 0 && mu <= TEXT_PRIVACY)) return "";
+  return (
+    `The run has ${mu ? "less than the usual" : "no"} text privacy, so texts could be read back from what this ` +
+    "device sends. To allow that, leave, and join again with its box ticked."
+  );
+}
+
+/** @type {(store: Store, textPrivacy: number) => Promise<void>} */
+export async function followBudget(store, textPrivacy) {
+  if ((await store.fact("consent")).textPrivacy === textPrivacy) return;
+  await store.change((change) => change.amend("consent", { textPrivacy }));
 }
 
 /** @param {Guard} guard */

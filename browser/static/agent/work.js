@@ -1,8 +1,11 @@
 // Follows device_app/agent/work.py: encoding, training and validating, within the owner's limits.
 
 import { isRepeat, redrawn } from "../federation/secure/repeats.js";
+import { leftOf, NEW_ACCOUNT } from "../models/budgets.js";
 import { trainedOn } from "../models/shard.js";
 import { centreOf } from "../models/survey.js";
+import { textMu } from "../protocol/messages.js";
+import { followed } from "../store/accounts.js";
 import { spentTodayS } from "./costs.js";
 import { whySpent, whyUnsafe } from "./protection.js";
 
@@ -126,6 +129,33 @@ export class Work {
       return this.#parts.learner.call("train", head, drawn, beta, settings, round, centre);
     });
     return { delta, examples: own.labels.length, revision: unencoded.length ? -1 : revision };
+  }
+
+  /**
+   * A task's figures under `text_privacy`, and what they cost each of the `texts`. Null if there are no examples.
+   * @param {Task & { allowance: import("../protocol/messages.js").Allowance }} task
+   * @param {Head} head
+   * @param {Head | null} rival
+   */
+  async spend(task, head, rival) {
+    const [{ store, model, learner }, { rows, shard, revision, unencoded }] = [this.#parts, await this.examples()];
+    if (!rows.length) return null;
+    const [{ settings, allowance }, mu, texts] = [task, textMu(task.settings), [...new Set(rows.map(({ text }) => text))]];
+    const { byText } = followed(await store.fact("accounts"), task, allowance);
+    const [accounts, places] = [texts.map((text) => byText.get(text) ?? NEW_ACCOUNT), new Map(texts.map((text, at) => [text, at]))];
+    const own = {
+      shard,
+      texts: rows.map(({ text }) => places.get(text) ?? 0),
+      room: accounts.map((account) => allowance.share * leftOf(account, mu)),
+      lastSurveys: accounts.map(({ surveyed }) => surveyed),
+    };
+    const { means } = await model.served();
+    const spending = await this.#costs.spend(task.kind === "train" ? "train" : "other", () => {
+      if (task.kind === "survey") return learner.call("labelSums", own, head, settings, allowance);
+      if (task.kind === "evaluate") return learner.call("scores", own, head, rival, allowance);
+      return learner.call("descend", own, head, means?.shares.length === head.labels.length ? means : null, task);
+    });
+    return { ...spending, texts, mu, revision: unencoded.length ? -1 : revision };
   }
 
   /**

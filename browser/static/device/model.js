@@ -5,6 +5,7 @@ import { blankPersonal, probabilities as probabilitiesOf } from "../models/perso
 import { isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
+import { renewAccounts } from "../store/accounts.js";
 import { erase } from "../store/examples.js";
 import { renamedSince } from "../store/labels.js";
 import { Remote } from "../workers/calls.js";
@@ -117,6 +118,7 @@ export class Model {
       await erase(change, text);
       const examples = restored ? await renamedSince(change, restored.labels, restored.examples) : [];
       for (const example of examples) await change.examples.put(example);
+      await renewAccounts(change, text === null ? null : [text], examples.length ? "labelled" : "erased");
     });
     if (text && restored?.examples.length) await this.encodeAndSave([text]);
     await this.#fitter.call("forget");

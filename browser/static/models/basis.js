@@ -7,7 +7,7 @@ import { pick } from "./shard.js";
 import { casesOf, errorOf, ridgeFit } from "./taste.js";
 
 /** A device with more draws this many afresh each round. */
-const MAX_EXAMPLES = 256;
+export const MAX_EXAMPLES = 256;
 
 /**
  * The device's step on the basis, [width, labels, rank].

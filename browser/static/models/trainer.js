@@ -22,7 +22,7 @@ import { MIN_VALIDATION, at, labelCounts, sidesOf, trainedOn } from "./shard.js"
  */
 
 const BETA_GRID = [0.1, 0.5, 1];
-const DEFAULT_BETA = 0.1;
+export const DEFAULT_BETA = 0.1;
 const MAX_LABEL_WEIGHT = 50;
 const BIAS_SHARE = 0.09;
 
@@ -156,7 +156,7 @@ function resampled(labels, random) {
  * Inverse label frequencies, which average to one.
  * @param {import("./matrices.js").Vector} shares
  */
-function labelWeights(shares) {
+export function labelWeights(shares) {
   const present = shares.filter((share) => share > 0).length;
   return Float64Array.from(shares, (share) => Math.min(1 / (share * present), MAX_LABEL_WEIGHT));
 }

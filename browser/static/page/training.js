@@ -1,5 +1,6 @@
 // What the agent is doing, and the owner's limits on it.
 
+import { TEXT_PRIVACY } from "../protocol/messages.js";
 import { acting, confirmed, device, element, part, plural } from "./dom.js";
 
 /** @import { Status } from "./dom.js" */
@@ -49,7 +50,8 @@ export function showState({ isEnrolled, bundle, limits, activity: { state, reaso
 }
 
 /** @param {Status} status */
-export function showTraining({ name, isEnrolled, limits, activity, uploads, spentS, predictMs, secure }) {
+export function showTraining({ name, isEnrolled, limits, activity, uploads, spentS, predictMs, secure, consent, mostSpent }) {
+  const mu = consent.anyBudget ? consent.textPrivacy : Math.min(consent.textPrivacy || TEXT_PRIVACY, TEXT_PRIVACY);
   isPaused = limits.paused;
   part("pause").textContent = isPaused ? "Resume" : "Pause";
   part("pause").disabled = part("leave").disabled = !isEnrolled;
@@ -59,8 +61,11 @@ export function showTraining({ name, isEnrolled, limits, activity, uploads, spen
   const facts = {
     Name: name,
     Round: String(activity.round),
-    Sent: plural(uploads, "update"),
-    "The coordinator sees": secure ? `Only sums over three devices or more${budget}` : "This device's own updates",
+    Sent: plural(uploads, "answer"),
+    "The coordinator sees": secure ? `Only sums over three devices or more${budget}` : mu ? "Sums, or in a small fleet this device's answers, always with noise" : "This device's own updates",
+    "Text privacy": mu
+      ? `No text has spent more than ${mostSpent.toFixed(1)} of its budget of ${mu}`
+      : "None, so words of your texts can be read back from what is sent",
     "Work today": `${Math.round(spentS)} s`,
     "A prediction": predictMs ? `${predictMs.toFixed(1)} ms` : "Not measured yet",
     Energy: "Not measured",

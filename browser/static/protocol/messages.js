@@ -28,6 +28,19 @@ export const OWED = ["sign", "unmask"];
  * @property {Uint8Array[]} signatures
  */
 
+/** @typedef {typeof NO_ALLOWANCE} Allowance */
+
+/** Its fields are in Python's order. */
+export const NO_ALLOWANCE = { rests: 0, survey: 1, share: 0, gain: 1, step: 1, pull: 0, whole: 0 };
+/** Each text's budget by default, and the most that a device allows without its owner's leave. */
+export const TEXT_PRIVACY = 6;
+
+/**
+ * Each text's budget, or 0 if it is off.
+ * @type {(settings: { text_privacy?: unknown }) => number}
+ */
+export const textMu = ({ text_privacy: mu }) => (mu === "live" ? TEXT_PRIVACY : typeof mu === "number" ? mu : 0);
+
 /**
  * @typedef {object} Task
  * @property {string} id
@@ -40,6 +53,7 @@ export const OWED = ["sign", "unmask"];
  * @property {string} [rival]
  * @property {Sum} [sum]
  * @property {number} [resets]
+ * @property {Allowance} [allowance]
  * @property {string} [label_list]
  * @property {string} [label_means]
  */
@@ -57,6 +71,7 @@ export const OWED = ["sign", "unmask"];
  * @property {string} [label_means]
  * @property {string} [resting]
  * @property {PrivacyTerms} [secure]
+ * @property {number} [text_privacy]
  */
 
 /** @typedef {{ task: string, cost?: object, declined?: string }} Report */
@@ -77,7 +92,9 @@ export function decodeMessage(text) {
   return JSON.parse(text, (key, value) =>
     key === "sum" && value
       ? { ...value, committee: (value.committee ?? []).map(asBytes), signatures: (value.signatures ?? []).map(asBytes) }
-      : value,
+      : key === "allowance" && value
+        ? { ...NO_ALLOWANCE, ...value }
+        : value,
   );
 }
 
@@ -102,6 +119,8 @@ export function checkedReply(reply, purposes) {
     !task?.sum || (purposes.includes(task.sum.purpose) && [task.sum.purpose, ...OWED].includes(task.kind)),
     !task?.sum || (task.label_list === reply.label_list && task.label_means === reply.label_means),
     !task?.sum || isSum(task.sum),
+    isWithin(reply.text_privacy ?? 1, 0.01, 1000),
+    !task || !textMu(task.settings ?? {}) || OWED.includes(task.kind) || isBounded(task),
   ];
   if (!checks.every(Boolean)) throw new EdgewitError("The coordinator's answer is not a valid one. Tell its operator.");
   return reply;
@@ -112,6 +131,16 @@ export function checkedReply(reply, purposes) {
  * @param {Sum} sum
  */
 export const roomOf = ({ cohort }) => Math.max(cohort, 64);
+
+/** @param {Task} task */
+function isBounded({ allowance, settings }) {
+  if (!allowance || !Object.values(allowance).every((value) => typeof value === "number" && value >= 0 && value <= 1e15)) {
+    return false;
+  }
+  const { local_epochs: epochs, max_examples: most, beta, plain_share: plain, mu } = settings;
+  const hasSettings = Number.isInteger(epochs) && epochs >= 1 && most >= 1 && [most, beta, plain, mu].every(Number.isFinite);
+  return hasSettings && textMu(settings) >= 0.01 && allowance.share <= 1 && allowance.gain > 0 && allowance.gain <= 1e6;
+}
 
 /** @param {Sum} sum */
 function isSum({ number, cohort, least, shape, committee, inputs }) {

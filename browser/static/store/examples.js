@@ -2,6 +2,7 @@
 
 import { isValidation } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
+import { renewAccounts } from "./accounts.js";
 
 /** @import { Change } from "./database.js" */
 
@@ -40,6 +41,7 @@ export async function addExamples(change, examples, labels) {
     ...kept.map((example) => change.examples.add({ ...example, validation: isValidation(example.text) })),
   ]);
   if (kept.length) await revise(change);
+  await renewAccounts(change, kept.map(({ text }) => text), "labelled");
   const toRate = kept.filter(({ label }) => !label).length;
   return { added: kept.length - toRate, toRate, known: examples.length - kept.length };
 }
@@ -54,6 +56,7 @@ export async function setLabel(change, text, label) {
   await deleteRows(change, text);
   await checkRoom(change, 1);
   await change.examples.add({ text, label, given: true, validation: isValidation(text) });
+  await renewAccounts(change, [text], "labelled");
   await revise(change);
 }
 

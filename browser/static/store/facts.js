@@ -63,6 +63,17 @@ export const FACTS = {
     secret: "",
   },
 
+  /** As `Consent` there. A `textPrivacy` of 0 is none. */
+  consent: { anyBudget: false, ownNoise: false, textPrivacy: 0 },
+
+  /** As `Accounting` there, with each text's account. */
+  accounts: {
+    run: "",
+    rests: 0,
+    bundle: "",
+    byText: /** @type {Map<string, import("../models/budgets.js").Account>} */ (new Map()),
+  },
+
   /** As `Keys` there. */
   keys: { keyring: /** @type {import("../federation/secure/keyring.js").Keyring | null} */ (null), used: false },
 

@@ -102,11 +102,15 @@ export const functions = {
       predictMs: (await store.fact("bench")).predictMs,
       wasSecure: guard.insists || guard.run !== "",
       secure: guard.run ? { budget: guard.epsilon, spent: spentEpsilon(guard) } : null,
+      consent: await store.fact("consent"),
+      mostSpent: Math.sqrt([...(await store.fact("accounts")).byText.values()].reduce((most, { spent }) => Math.max(most, spent), 0)),
     };
   },
 
   /** @type {(token: string, name: string, insists: boolean, agreed?: string) => ReturnType<typeof join>} */
   join: (token, name, insists, agreed) => join(store, token, name, insists, agreed),
+  /** For the run that is about to be joined. */
+  consent: (/** @type {Partial<Facts["consent"]>} */ given) => store.change((change) => change.amend("consent", given)),
   decline: (/** @type {string} */ token) => decline(store, token),
   leave: () => leave(store),
 

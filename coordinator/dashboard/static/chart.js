@@ -59,7 +59,7 @@ function Plot({ title, points, write }) {
     };
   }, []);
   useEffect(() => {
-    const columns = ["personal", "shared"].flatMap((model) => PARTS.map((part) => points.map((p) => p[model][part] ?? null)));
+    const columns = ["personal", "shared"].flatMap((model) => PARTS.map((part) => points.map((p) => p[model]?.[part] ?? null)));
     const data = [points.map((p) => p.round), ...columns];
     const state = `${data} ${marks.current.at(-1)?.id}`;
     if (state !== drawn.current) plot.current.setData(data);
@@ -85,7 +85,7 @@ function Plot({ title, points, write }) {
     <div class="plot" ref=${element} tabindex="0" role="img" onKeyDown=${walk}
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
-      <span class="muted">Round ${points[place].round}</span>${key("personal", "Personal")}${key("shared", "Shared")}
+      <span class="muted">Round ${points[place].round}</span>${points[place].personal && key("personal", "Personal")}${key("shared", "Shared")}
     </div>
     <${MarkList} marks=${marks.current} />`;
 }

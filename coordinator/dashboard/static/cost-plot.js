@@ -4,7 +4,7 @@ import * as format from "./format.js";
 import { drawMarks, styleToken } from "./marks.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
-/** @typedef {{ round: number, cost: number, personal: number, shared: number }} Point */
+/** @typedef {{ round: number, cost: number, personal: number | null, shared: number }} Point */
 /** @typedef {(value: number) => string} Write */
 
 const HEIGHT = 220;
@@ -84,7 +84,7 @@ export function CostPlot({ title, points, marks, write }) {
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
       <span class="muted">Round ${format.count(round)}, ${write(cost)}</span>
-      <span class="key personal">Personal <b>${format.f1(personal)}</b></span>
+      ${personal !== null && html`<span class="key personal">Personal <b>${format.f1(personal)}</b></span>`}
       <span class="key shared">Shared <b>${format.f1(shared)}</b></span>
     </div>`;
 }

@@ -83,8 +83,9 @@ function laterGain(points) {
   const half = points.findLast((point) => point.cost <= last.cost / 2);
   if (!half || half === last) return "";
   const gain = new Intl.NumberFormat("en", { signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 });
+  const model = last.personal === null || half.personal === null ? "shared" : "personal";
   const share = Math.round(100 * (1 - half.cost / last.cost));
-  return `The last ${share}%, since round ${format.count(half.round)}, changed personal F1 by ${gain.format(last.personal - half.personal)}.`;
+  return `The last ${share}%, since round ${format.count(half.round)}, changed ${model} F1 by ${gain.format((last[model] ?? 0) - (half[model] ?? 0))}.`;
 }
 
 /** @param {{ measure: Measure, rows: SoFar[], marks: import("./marks.js").RunEvent[] }} props */
@@ -93,7 +94,7 @@ function Curve({ measure, rows, marks }) {
   const points = rows.flatMap((row) => {
     const { round, validation } = row;
     const cost = measure.of(row);
-    return validation && cost != null ? [{ round, cost, personal: validation.personal_f1.median, shared: validation.f1.median }] : [];
+    return validation && cost != null ? [{ round, cost, personal: validation.personal_f1?.median ?? null, shared: validation.f1.median }] : [];
   });
   const title = `Macro F1 by ${measure.noun}`;
   const absent =
@@ -110,7 +111,7 @@ function Curve({ measure, rows, marks }) {
     <//>`;
 }
 
-/** @param {{ status: { simulated: boolean, settings: { secure_aggregation: boolean } } }} props */
+/** @param {{ status: { simulated: boolean, settings: import("./scores.js").Settings } }} props */
 export function Costs({ status }) {
   const { data: rows, error } = useLive("costs");
   const marks = useMarks();

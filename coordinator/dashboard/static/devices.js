@@ -7,6 +7,7 @@ import { BENCH_FIGURES, benchSetup, COST_FIGURES } from "./hardware.js";
 import { ask, Badge, Card, DeviceLink, Download, Empty, Energy, Facts, Heading, Note, pageOf, Pager, Pending, Table, Tile } from "./parts.js";
 import { prose } from "./prose.js";
 import { askForToken } from "./tokens.js";
+import { hasOnlySums } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 const ORDERS = { name: "By name", lowest_f1: "Lowest F1 first", slowest: "Slowest first", most_missed: "Most refused or late first" };
@@ -36,7 +37,7 @@ export function Devices({ status, query, change }) {
   const filter = ({ target }) => change({ [target.name]: target.value, page: 1 });
   const states = [...new Set([...Object.keys(status.device_counts), state])].filter(Boolean).sort();
   return html`
-    <${Heading} title="Devices" about="Each with the latest that it has reported. ${status.settings.secure_aggregation ? "Their examples and scores are masked." : "Scores are on its own validation share."}">
+    <${Heading} title="Devices" about="Each with the latest that it has reported. ${hasOnlySums(status) ? "Their examples and scores are hidden." : "Scores are on its own validation share."}">
       <${Download} path="devices.csv">Download CSV<//>
       ${!status.simulated && html`<button class="primary" onClick=${() => askForToken("enrol")}>Add a device</button>`}
     <//>
@@ -134,7 +135,7 @@ export function Device({ status, id, query, change }) {
     ${reason && html`<p class="notice warn">${prose(reason)}</p>`}
     <dl class="tiles">
       <${Tile} title="Personal F1, validation" figure=${format.f1(metrics?.personal_f1)}>
-        ${metrics ? `${format.f1(metrics.f1)} with the shared head alone` : status.settings.secure_aggregation ? "Masked, as its count of examples is" : "Not yet validated"}
+        ${metrics ? `${format.f1(metrics.f1)} with the shared head alone` : hasOnlySums(status) ? "Hidden, as its count of examples is" : "Not yet validated"}
       <//>
       <${Tile} title="Examples" figure=${format.count(device.examples)}>${metrics && `It validates on ${format.count(metrics.examples)}`}<//>
       <${Tile} title="Updates accepted" figure=${format.count(device.accepted)}>

@@ -114,7 +114,7 @@ export function Overview({ status }) {
     const points = rounds
       .filter((round) => round.validation)
       .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
-    const aside = status.settings.secure_aggregation ? "Validation: mean over devices" : "Validation: median, 10th to 90th percentile";
+    const aside = status.settings.text_privacy !== "off" ? "Validation: all devices together, with noise" : status.settings.secure_aggregation ? "Validation: mean over devices" : "Validation: median, 10th to 90th percentile";
     return html`<${Chart} title=${title} aside=${aside} points=${points} write=${format[name]} />`;
   };
   return html`

@@ -25,9 +25,9 @@ export function useRounds(status) {
 /** Columns for anything with a `validation`. */
 export const scoreColumns = [
   ["Shared loss", (row) => format.loss(row.validation?.loss.median), "number wide"],
-  ["Personal loss", (row) => format.loss(row.validation?.personal_loss.median), "number wide"],
+  ["Personal loss", (row) => format.loss(row.validation?.personal_loss?.median), "number wide"],
   ["Shared F1", (row) => format.f1(row.validation?.f1.median), "number wide"],
-  ["Personal F1", (row) => format.f1(row.validation?.personal_f1.median), "number"],
+  ["Personal F1", (row) => format.f1(row.validation?.personal_f1?.median), "number"],
 ];
 
 const trouble = (number, word) => number > 0 && html`<span class="badge ${toneOf(word)}">${format.count(number)} ${word}</span>`;
@@ -112,7 +112,7 @@ export function Timeline({ status, id, query, change }) {
       <${Tile} title="Stragglers" figure=${format.count(tasks.total ? round.stragglers : closed?.late)}>
         Late${round.straggler_s != null && `, or over ${format.seconds(round.straggler_s)}`}
       <//>
-      <${Tile} title="Personal F1, validation" figure=${format.f1(checked?.personal_f1.median)}>
+      <${Tile} title="Personal F1, validation" figure=${format.f1(checked?.personal_f1?.median)}>
         ${checked ? `${format.f1(checked.f1.median)} shared, over ${format.plural(checked.devices, "device")}` : "Not validated"}
       <//>
     </dl>

@@ -5,7 +5,7 @@ import { Tile } from "./parts.js";
 import { html } from "./vendor/htm-preact.js";
 
 /** @typedef {{ low: number, median: number, high: number }} Spread */
-/** @typedef {{ f1: Spread, personal_f1: Spread }} Validation */
+/** @typedef {{ f1: Spread, personal_f1: Spread | null }} Validation */
 /** @typedef {{ round: number, why: keyof typeof WHY, validated_round: number | null, validation: Validation | null }} Served */
 
 const WHY = {
@@ -19,10 +19,14 @@ const WHY = {
 /** @param {{ status: { served: Served } }} props */
 export function ServedScore({ status: { served } }) {
   const { validation, validated_round: round } = served;
+  if (validation && !validation.personal_f1) {
+    const about = `With noise, in round ${format.count(round)}. Personal scores stay on the devices`;
+    return html`<${Tile} title="Shared F1, validation" figure=${format.f1(validation.f1.median)}>${about}<//>`;
+  }
   const about = validation
     ? `${format.f1(validation.f1.median)} with the shared head alone, in round ${format.count(round)}`
     : "The served head has not been validated";
-  return html`<${Tile} title="Personal F1, validation" figure=${format.f1(validation?.personal_f1.median)}>${about}<//>`;
+  return html`<${Tile} title="Personal F1, validation" figure=${format.f1(validation?.personal_f1?.median)}>${about}<//>`;
 }
 
 /** @param {{ status: { served: Served, served_sha256: string } }} props */

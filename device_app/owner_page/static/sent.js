@@ -10,7 +10,10 @@ export async function drawSent(device) {
   const { kept, requests } = await ask("sent");
   redraw(byId("recipients"), [device.uploads_to, device.uploads], () => recipients(device));
   byId("secure").hidden = !device.secure;
-  byId("unmasked").hidden = Boolean(device.secure);
+  const texts = device.text_privacy;
+  byId("unmasked").hidden = Boolean(texts);
+  byId("noised").hidden = !texts;
+  if (texts) byId("budget").textContent = `No text has spent more than ${texts.spent.toFixed(1)} of its budget of ${texts.budget}. ${texts.own_noise ? "This device adds all of the noise itself." : "In a masked sum, it relies on the other devices for their shares of the noise."}`;
   if (device.secure) redraw(byId("promises"), device.secure, () => promises(device.secure).map((text) => element("p", {}, text)));
   byId("uploads").textContent = device.uploads.toLocaleString("en");
   byId("bytes").textContent = device.bytes_sent.toLocaleString("en");
@@ -29,11 +32,14 @@ function recipients({ uploads, uploads_to }) {
   const named = Object.entries(uploads_to);
   const unnamed = named.reduce((rest, [, count]) => rest - count, uploads);
   return [...named, ["a coordinator that was not recorded", unnamed]].filter(([, count]) => count > 0)
-    .map(([address, count]) => element("p", {}, `${counted(count, "delta")} to `, element("bdi", {}, address)));
+    .map(([address, count]) => element("p", {}, `${counted(count, "answer")} to `, element("bdi", {}, address)));
 }
 
 // By the name of a tensor that only this kind of answer has: its title, and what it is.
 const ANSWERS = {
+  descent: ["Sent a step, with noise", "How your examples would move the shared head. It holds only these numbers:"],
+  counts: ["Sent label sums, with noise", "The summed features and the count of your new examples with each label:"],
+  hits: ["Sent a validation, with noise", "How a new head did on the examples that this device holds out:"],
   weight: ["Sent a delta", "How training on your examples would move the shared head. It holds only these numbers:"],
   means: ["Sent label means", "The average features of your examples with each label. It holds only these numbers:"],
   loss: ["Sent a validation", "How a new head scored on the examples that this device holds out:"],

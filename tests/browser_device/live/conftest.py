@@ -27,6 +27,7 @@ def phones(browser, rig, runtime):
         context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         context.add_init_script(script)
         opened.append(Phone(context, join_link(url or rig.url, token or rig.keys.token)))
+        opened[-1].allows_any_budget = lambda: bool(rig.consent)
         return opened[-1]
 
     yield open_link

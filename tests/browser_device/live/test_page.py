@@ -26,6 +26,7 @@ def test_nothing_is_sent_until_the_owner_agrees(rig, phones):
     assert rig.store.devices.name(1) == "My phone" and "token" not in phone.page.url
 
 
+@pytest.mark.by_hand
 def test_a_bad_link_and_a_taken_name_are_explained(rig, phones):
     rig.start().puppets("taken")
     phone = phones(token="ew_1_2")

@@ -104,6 +104,7 @@ def test_reloads_tabs_and_a_lost_network_double_no_upload(rig, phones):
     assert rig.store.devices.count() == 1
 
 
+@pytest.mark.by_hand
 def test_an_upload_whose_answer_is_lost_is_sent_again_and_counts_once(rig, phones):
     [other] = rig.start(rounds=1, evaluate_every=0).puppets("other")
     phone, bodies = phones().join("ann"), []

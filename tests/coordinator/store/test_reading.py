@@ -108,7 +108,7 @@ def test_nothing_that_recurs_reads_the_whole_fleet(tmp_path, bundle, settings):
     small, large = 60, 1060
     taken = []
     for size in (small, large):
-        with Rig(tmp_path / str(size), bundle) as rig:
+        with Rig(tmp_path / str(size), bundle, by_hand=True) as rig:
             taken.append(steps_taken(rig, size, evaluate_every=1, **settings))
     assert all(taken[0].values())
     # Which devices are drawn and shown differs a little. Any scan would add over a step for each device.

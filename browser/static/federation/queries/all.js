@@ -1,5 +1,7 @@
 // Follows federation/queries: the device's half of each. To add one, write a file like survey.js, and list it here.
 
+import { textMu } from "../../protocol/messages.js";
+import { BOUNDED } from "./bounded.js";
 import { survey } from "./survey.js";
 import { training } from "./training.js";
 import { validation } from "./validation.js";
@@ -21,6 +23,8 @@ import { validation } from "./validation.js";
  * @property {() => Promise<{ delta: Tensors, examples: number } | null>} train
  * @property {() => Promise<Metrics | null>} validate
  * @property {(noise: number) => Promise<string>} charge Returns why the input must not leave, or nothing.
+ * @property {() => Promise<Record<string, Float64Array> | null>} spend The task's figures under `text_privacy`, paid for.
+ * @property {() => Promise<boolean>} addsAllNoise
  * @property {() => Promise<Keyring>} keyring
  * @property {(change: (before: Keyring) => Keyring) => Promise<Keyring>} changeKeyring It is on the disk on return.
  * @property {(digest: string, cap: number) => Promise<Uint8Array>} fetch
@@ -35,3 +39,9 @@ import { validation } from "./validation.js";
 
 /** @type {Record<string, Query>} */
 export const QUERIES = { survey, evaluate: validation, train: training };
+
+/**
+ * Under `text_privacy` there are only the queries that keep to it.
+ * @type {(kind: string, settings: any) => Query}
+ */
+export const queryFor = (kind, settings) => (textMu(settings) ? BOUNDED : QUERIES)[kind];

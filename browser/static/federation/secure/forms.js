@@ -1,8 +1,8 @@
 // Follows federation/secure/forms.py: figures as the whole numbers that a sum adds up.
 
-import { roomOf } from "../../protocol/messages.js";
+import { roomOf, textMu } from "../../protocol/messages.js";
 import { SumError } from "./seals.js";
-import { LEAST_SPREAD, discreteGaussian } from "./noise.js";
+import { LEAST_SPREAD, discreteGaussian, normal } from "./noise.js";
 
 /**
  * @typedef {Partial<Record<string, ArrayLike<number> | number>>} Figures
@@ -67,6 +67,49 @@ export class Form {
     if (!this.noise) return words;
     const noise = discreteGaussian(this.#spread, this.size - 1);
     return words.map((word, at) => word + (noise[at] ?? 0));
+  }
+}
+
+/** Noised figures are rounded to their noise's deviation over this, which hides a double's last bits. */
+export const GRID = 32;
+
+/** For figures that are in units of their noise, of which each device adds its share before rounding. */
+export class NoisedForm {
+  #names;
+  #longest;
+  #unit;
+  #spread;
+
+  /**
+   * @param {Record<string, Part>} parts
+   * @param {import("../../protocol/messages.js").Sum} sum
+   * @param {any} settings
+   * @param {boolean} addsAllNoise
+   */
+  constructor(parts, sum, settings, addsAllNoise) {
+    this.#names = Object.keys(parts);
+    this.noise = settings.dp_noise;
+    this.#longest = this.noise ? 1 / this.noise : settings.max_examples * textMu(settings);
+    this.#unit = GRID * Math.sqrt(sum.least);
+    this.#spread = addsAllNoise ? this.#unit : GRID;
+    this.size = Object.values(parts).reduce((size, part) => size + part.size, 1);
+    this.shape = [roomOf(sum) * (this.#longest + TAIL) * this.#unit <= 2 ** 30 ? 1 : 2, this.size];
+  }
+
+  /**
+   * Cutting the whole input to a length makes no text's part in it longer.
+   * @param {Figures} figures
+   */
+  encode(figures) {
+    const values = Float64Array.from(this.#names.flatMap((name) => Array.from(/** @type {Float64Array} */ (figures[name]))));
+    const scale = (this.#unit * this.#longest) / Math.max(lengthOf(values), this.#longest);
+    return values.map((value) => value * scale);
+  }
+
+  /** @param {Float64Array} values */
+  noised(values) {
+    const noise = normal(values.length);
+    return new Float64Array(this.size).map((_, at) => (at < values.length ? Math.round(values[at] + this.#spread * noise[at]) : 1));
   }
 }
 

@@ -1,9 +1,9 @@
 // Follows federation/secure/masker.py: a device's masked input and, as a member, its signature and its share.
 
-import { LEAST_FLOOR, MAX_ANSWER_BYTES, roomOf } from "../../protocol/messages.js";
+import { LEAST_FLOOR, MAX_ANSWER_BYTES, roomOf, textMu } from "../../protocol/messages.js";
 import { randomBytes } from "../../runtime/@noble/hashes/utils.js";
-import { QUERIES } from "../queries/all.js";
-import { Form } from "./forms.js";
+import { queryFor } from "../queries/all.js";
+import { Form, NoisedForm } from "./forms.js";
 import { newKeyring, secretFor } from "./keyring.js";
 import { addTo, evaluate, outsiders, SEED_BYTES } from "./masks.js";
 import { Committee, SumError, termsOf } from "./seals.js";
@@ -20,8 +20,11 @@ export async function answerInSum(task, told, own) {
   const committee = new Committee(told);
   if (task.kind === "sign") return signature(told, committee, own);
   if (task.kind === "unmask") return share(told, committee, own);
-  const query = QUERIES[told.purpose], { parts, isWide } = query.addends(task.settings, await own.head());
-  const form = new Form(parts, told, task.settings.dp_noise, isWide);
+  const { settings } = task, query = queryFor(told.purpose, settings);
+  const { parts, isWide } = query.addends(settings, await own.head());
+  const form = textMu(settings)
+    ? new NoisedForm(parts, told, settings, await own.addsAllNoise())
+    : new Form(parts, told, settings.dp_noise, isWide);
   if (told.terms !== termsOf(task) || String(told.shape) !== String(form.shape)) {
     throw new SumError("it was told other terms than the sum has");
   }

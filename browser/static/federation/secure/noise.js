@@ -24,6 +24,15 @@ export function discreteGaussian(spread, count) {
 }
 
 /**
+ * Standard normal draws, by the method of Box and Muller.
+ * @param {number} count
+ */
+export function normal(count) {
+  const draws = uniforms();
+  return new Float64Array(count).map(() => Math.sqrt(-2 * Math.log(draws.next().value)) * Math.cos(2 * Math.PI * draws.next().value));
+}
+
+/**
  * Above 0 and at most 1, with 53 bits each.
  * @returns {Generator<number, never>}
  */

@@ -1,6 +1,7 @@
 // Follows federation/secure/repeats.py: examples that go into a sum again are drawn afresh.
 
 import { pick } from "../../models/shard.js";
+import { textMu } from "../../protocol/messages.js";
 import { chacha20 } from "../../runtime/@noble/ciphers/chacha.js";
 import { sha256 } from "../../runtime/@noble/hashes/sha2.js";
 import { utf8ToBytes } from "../../runtime/@noble/hashes/utils.js";
@@ -13,7 +14,7 @@ import { utf8ToBytes } from "../../runtime/@noble/hashes/utils.js";
  * @returns {boolean}
  */
 export function isRepeat(head, round, settings) {
-  return settings.secure_aggregation && !settings.dp_noise && head.round < round - 1;
+  return settings.secure_aggregation && !settings.dp_noise && !textMu(settings) && head.round < round - 1;
 }
 
 /**

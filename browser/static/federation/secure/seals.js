@@ -1,7 +1,7 @@
 // Follows federation/secure/seals.py: an input's seeds, sealed to each member of the committee, and its signature.
 
 import { EdgewitError } from "../../protocol/errors.js";
-import { roomOf } from "../../protocol/messages.js";
+import { NO_ALLOWANCE, roomOf } from "../../protocol/messages.js";
 import { ed25519 } from "../../runtime/@noble/curves/ed25519.js";
 import { sha256 } from "../../runtime/@noble/hashes/sha2.js";
 import { bytesToHex, concatBytes, utf8ToBytes } from "../../runtime/@noble/hashes/utils.js";
@@ -25,9 +25,10 @@ export class SumError extends EdgewitError {}
  * A hash of all that shapes an input. If devices could be told it differently, some would send zeros.
  * @param {Task} task
  */
-export function termsOf({ run, round, sum, bundle, head, rival, resets, label_list, label_means, settings }) {
+export function termsOf({ run, round, sum, bundle, head, rival, resets, label_list, label_means, allowance, settings }) {
   const names = Object.keys(settings).filter((name) => !MAY_CHANGE.includes(name));
   const values = [run, round, sum?.purpose, bundle, head, rival, resets ?? 0, label_list, label_means];
+  values.push(...Object.entries(NO_ALLOWANCE).map(([name, usual]) => Reflect.get(allowance ?? {}, name) ?? usual));
   return bytesToHex(sha256(asBytes(...values, ...names.sort().flatMap((name) => [name, settings[name]]))));
 }
 

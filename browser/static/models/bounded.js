@@ -1,0 +1,125 @@
+// Follows models/bounded.py: sums in which each text's part is bounded and charged, in units of the noise to come.
+
+import { basisDelta, MAX_EXAMPLES } from "./basis.js";
+import { Purse } from "./budgets.js";
+import { outputsOfMany } from "./head.js";
+import { argmax, clip, dot, plus, range, scaled, sum, sumOfRows } from "./matrices.js";
+import { softmax } from "./metrics.js";
+import { adaptationFor, descent } from "./objectives.js";
+import { at, pick } from "./shard.js";
+import { centreOf } from "./survey.js";
+import { DEFAULT_BETA, labelWeights } from "./trainer.js";
+
+/** @import { Allowance } from "../protocol/messages.js" */
+/** @import { Head } from "./head.js" */
+/** @import { Shard } from "./shard.js" */
+/** @import { LabelMeans } from "./survey.js" */
+
+/**
+ * @typedef {object} Texts A device's examples, and by the places in `texts`, what their texts have to spend.
+ * @property {Shard} shard
+ * @property {number[]} texts
+ * @property {number[]} room
+ * @property {number[]} lastSurveys
+ */
+
+/** @typedef {{ figures: Record<string, Float64Array>, costs: Float64Array, surveyed?: number[] }} Spending */
+/** @typedef {(count: number) => Float64Array} Noise */
+
+const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER] = [0.3, 0.25, 4];
+const SIZES = { examples: 0.5, loss: 0.4, right: 0.4, gain: 0.4, labels: 0.55 };
+const [BASIS_CLIP, BASIS_PART, PRIOR_PART] = [0.5, 0.5, 0.05];
+
+/** @type {(shard: Shard, settings: any) => number[]} */
+const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
+  range(validation.length).filter((place) => !(holdsOut && validation[place]));
+
+const finite = (/** @type {number} */ value) => (Number.isFinite(value) ? value : 0);
+
+/** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
+export function labelSums({ shard, texts, room, lastSurveys }, { labels, width }, settings, { gain, survey }) {
+  const isNew = (/** @type {number} */ place) => !lastSurveys[texts[place]] || lastSurveys[texts[place]] >= survey;
+  const [purse, places] = [new Purse(texts, room), trainedOn(shard, settings).filter(isNew)];
+  const [features, counts] = [new Float64Array(labels.length * width), new Float64Array(labels.length)];
+  const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + 3 * SURVEY_SCALAR ** 2)), 1);
+  let power = 0;
+  places.forEach((place, each) => {
+    const [row, label, weight] = [shard.features[place], shard.labels[place], gain * shares[each]];
+    const squares = dot(row, row), scale = weight / Math.sqrt(Math.max(squares, 1e-30));
+    row.forEach((value, column) => (features[label * width + column] += scale * value));
+    counts[label] += SURVEY_SCALAR * weight;
+    power += SURVEY_SCALAR * weight * Math.min(squares / width / MOST_POWER, 1);
+  });
+  const figures = { features, counts, examples: Float64Array.of(sum(counts)), power: Float64Array.of(power) };
+  return { figures, costs: purse.costs, surveyed: at(texts, places) };
+}
+
+/** @type {(own: Texts, head: Head, rival: Head | null, allowance: Allowance) => Spending} */
+export function scores({ shard, texts, room }, head, rival, { gain }) {
+  const [purse, count] = [new Purse(texts, room), head.labels.length];
+  const places = range(texts.length).filter((place) => shard.validation[place]);
+  const shares = purse.release(places, places.map(() => gain * Math.hypot(...Object.values(SIZES))), 1);
+  const [ours, theirs] = [head, rival ?? head].map((each) => logitsOf(each, at(shard.features, places)));
+  const [examples, loss, right, gained] = range(4).map(() => new Float64Array(1));
+  const [hits, misses] = [new Float64Array(count), new Float64Array(count)];
+  places.forEach((place, each) => {
+    const [label, said, weight] = [shard.labels[place], argmax(ours[each]), gain * shares[each]];
+    const own = -Math.log(Math.max(softmax(ours[each])[label], 1e-30)) / (2 * Math.log(count) + 1);
+    examples[0] += SIZES.examples * weight;
+    loss[0] += SIZES.loss * weight * (own < 1 ? own : 1);
+    right[0] += SIZES.right * weight * Number(said === label);
+    gained[0] += SIZES.gain * weight * (Number(said === label) - Number(argmax(theirs[each]) === label));
+    if (said === label) hits[label] += SIZES.labels * weight;
+    else for (const wrong of [label, said]) misses[wrong] += (SIZES.labels / Math.SQRT2) * weight;
+  });
+  return { figures: { examples, loss, right, gain: gained, hits, misses }, costs: purse.costs };
+}
+
+/**
+ * The sum of the device's local steps, and any step on the taste basis. Every step but the last gets all its noise.
+ * @type {(own: Texts, head: Head, means: LabelMeans | null, task: any, noise: Noise) => Spending}
+ */
+export function descend({ shard, texts, room }, head, means, { settings, allowance, round }, noise) {
+  const [purse, places, count] = [new Purse(texts, room), trainedOn(shard, settings), head.labels.length];
+  const [features, labels, { gain, step, pull }] = [at(shard.features, places), at(shard.labels, places), allowance];
+  const centre = means ? centreOf(means) : new Float32Array(head.width);
+  const length = Math.sqrt(head.width * (means ? clip(means.power, 0.05, MOST_POWER) : 1));
+  const centred = features.map((row) => Float64Array.of(...scaled(plus(row, centre, -1), 1 / length), BIAS_FEATURE));
+  const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
+  let [part, adaptation] = [head.rank ? 1 - BASIS_PART : 1, /** @type {any} */ (null)];
+  if (settings.adaptation === "fedhumor") {
+    const size = (gain * Math.sqrt(PRIOR_PART)) / 2, counts = scaled(noise(count), 1 / size);
+    purse.release(places, places.map(() => size), PRIOR_PART).forEach((share, each) => (counts[labels[each]] += share));
+    const smoothed = counts.map((each) => Math.max(each, 0) + 1 + 1 / size);
+    const beta = settings.beta >= 0 ? settings.beta : DEFAULT_BETA;
+    adaptation = adaptationFor(scaled(smoothed, 1 / sum(smoothed)), beta, settings.plain_share);
+    part -= PRIOR_PART;
+  }
+
+  const shared = logitsOf(head, features);
+  let total = range(count).map(() => new Float64Array(head.width + 1));
+  for (let epoch = 0; epoch < settings.local_epochs; epoch++) {
+    if (epoch) total = total.map((row) => plus(row, noise(row.length)));
+    const logits = shared.map((own, each) => (epoch ? plus(own, total.map((row) => dot(row, centred[each])), step) : own));
+    if (settings.strategy === "fedprox") total = total.map((row) => scaled(row, 1 - pull * settings.mu));
+    const ways = logits.map((own, each) =>
+      scaled(descent(own, labels[each], adaptation), gain * (importance?.[labels[each]] ?? 1)).map(finite),
+    );
+    const lengths = ways.map((way, each) => Math.sqrt(dot(way, way) * dot(centred[each], centred[each])));
+    const shares = purse.release(places, lengths, part / settings.local_epochs);
+    const wayOf = (/** @type {number} */ label) => Float64Array.from(ways, (way, each) => way[label] * shares[each]);
+    if (places.length) total = total.map((row, label) => plus(row, sumOfRows(centred, wayOf(label))));
+  }
+  const flat = new Float64Array(count * (head.width + 1)).map((_, place) => total[place % count][Math.floor(place / count)]);
+  if (!head.rank) return { figures: { descent: flat }, costs: purse.costs };
+
+  const paying = purse.payWhole(places, BASIS_PART, (2 * allowance.whole) ** 2).slice(-MAX_EXAMPLES);
+  const basis = Float64Array.from(basisDelta(head, pick(shard, paying), settings, round).data, finite);
+  const longest = Math.max(Math.sqrt(dot(basis, basis)), BASIS_CLIP * settings.taste_learning_rate, 1e-30);
+  return { figures: { descent: flat, basis: scaled(basis, allowance.whole / longest) }, costs: purse.costs };
+}
+
+/** @type {(head: Head, features: Float32Array[]) => Float64Array[]} */
+function logitsOf(head, features) {
+  return features.length ? outputsOfMany(head, features).map((row) => Float64Array.from(row.slice(0, head.labels.length))) : [];
+}
