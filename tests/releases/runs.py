@@ -15,6 +15,8 @@ def edit_config(run, **settings):
     """Change settings in config.toml as an operator would: in place, taking away any # sign."""
     path = run.folder / "config.toml"
     text = path.read_text(encoding="utf-8")
+    if "text_privacy" in settings and "text_privacy" not in text:  # no release's file has it
+        text += "# text_privacy = 6\n"
     for name, value in settings.items():
         text, lines = re.subn(rf"(?m)^(# )?{name} = .*$", f"{name} = {json.dumps(value)}", text)
         assert lines == 1, f"config.toml has {lines} lines for {name}"
