@@ -31,9 +31,11 @@ def join(rig, mock, terms, **asked):
     return rig.enter_context(Device.join(mock.url, "ew_mock", home=rig.root / "home", **asked))
 
 
-def with_sum(mock, **fields):
+def with_sum(mock, least=3, **fields):
     """A task of a sum that is in order."""
-    task = msgspec.convert(mock.with_task(kind="train", sum=SUM, **fields)["task"], Task)
+    task = msgspec.convert(
+        mock.with_task(kind="train", sum=SUM | {"cohort": 64, "least": least}, **fields)["task"], Task
+    )
     shape, committee = (
         form_for(task.sum, task.settings, mock.head).shape,
         [Keyring.new().public for _ in "abc"],

@@ -1,0 +1,81 @@
+"""Under text_privacy, the browser gives Python's figures at Python's costs."""
+
+import numpy as np
+import pytest
+from msgspec.structs import asdict
+
+from edgewit.federation.queries.bounded.training import descend
+from edgewit.models import bounded
+from edgewit.models.budgets import Accounts, Purse
+from edgewit.models.survey import LabelMeans
+from edgewit.protocol.messages import Allowance, Task
+from edgewit.protocol.settings import Settings
+from tests.budgets.test_accounting import MU, made_up
+
+_FIGURES = """async ({ load, own, heads, means, task }) => {
+  const [{ parseHead }, { parseMeans }] = [await load("models/head.js"), await load("models/survey.js")];
+  const [{ descend, labelSums, scores }, [head, rival]] = [await load("models/bounded.js"), heads.map(parseHead)];
+  return [
+    labelSums(own, head, task.settings, task.allowance),
+    scores(own, head, rival, task.allowance),
+    descend(own, head, parseMeans(means, head), task, (count) => new Float64Array(count).fill(0.5)),
+  ];
+}"""
+
+
+@pytest.mark.parametrize(
+    ("rank", "changes"),
+    [
+        (0, {"adaptation": "none"}),
+        (0, {"balancing": "weights", "hold_out": False, "beta": 0.5}),
+        (0, {"strategy": "fedprox", "mu": 2, "local_epochs": 3}),
+        (2, {}),
+    ],
+)
+def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
+    (features, head, shard), random = made_up(0, rank=rank), np.random.default_rng(0)
+    rival, means = made_up(1, rank=rank)[1], LabelMeans(features[:3], np.array([0.5, 0.25, 0.25]), 1.5)
+    accounts = Accounts(np.arange(25), random.uniform(0, 30, 25), np.zeros(25), random.integers(0, 4, 25))
+    allowance = Allowance(survey=2, share=0.5, gain=2, step=0.05, pull=0.1, whole=0.7)
+    task = Task("", "train", "", 4, "", "", Settings(automatic="none", **changes), allowance=allowance)
+    ours = [
+        bounded.Texts(shard, features.__getitem__, Purse(accounts, MU, 0.5), lambda n: np.full(n, 0.5))
+        for _ in range(3)
+    ]
+    expected = [
+        bounded.label_sums(ours[0], bounded.unsurveyed(ours[0], task.settings, allowance), head, 2),
+        bounded.scores(ours[1], head, rival, 2),
+        descend(ours[2], head, means, task, {})[0],
+    ]
+    plain = {
+        "device": "d",
+        "features": list(features[shard.rows]),
+        "labels": shard.labels.tolist(),
+        "validation": shard.validation,
+    }
+    own = {"shard": plain, "texts": shard.rows.tolist(), "room": (0.5 * accounts.left(MU)).tolist()}
+    found = js(
+        _FIGURES,
+        own=own | {"lastSurveys": accounts.surveyed.tolist()},
+        heads=[head.data, rival.data],
+        means=means.data,
+        task={"round": 4, "settings": asdict(task.settings), "allowance": asdict(allowance)},
+    )
+    for theirs, figures, texts in zip(found, expected, ours, strict=True):
+        assert list(theirs["figures"]) == list(figures) and texts.purse.costs.any()
+        assert theirs["costs"] == pytest.approx(texts.purse.costs, abs=1e-4)
+        for name, value in figures.items():
+            assert theirs["figures"][name] == pytest.approx(value, abs=1e-4)
+
+
+def test_its_share_of_the_noise_is_gaussian_and_so_is_all_of_it(js):
+    shares = js(
+        """async ({ load }) => {
+          const { NoisedForm } = await load("federation/secure/forms.js");
+          const given = [{ x: { size: 40_000 } }, { cohort: 9, least: 4 }, { max_examples: 10, text_privacy: 6 }];
+          const forms = [false, true].map((isWhole) => new NoisedForm(...given, isWhole));
+          return forms.map((form) => form.noised(form.encode({ x: new Float64Array(40_000) })));
+        }"""
+    )
+    for noise, spread in zip(shares, (32, 64), strict=True):
+        assert [noise.std() / spread, np.mean((noise / spread) ** 4) / 3] == pytest.approx([1, 1], abs=0.1)
