@@ -38,7 +38,7 @@ PARTS = ("rounds", "uploads", "held", "held-tls", "fleet")
 LEAST_SHARE_OF_ROUNDS = 1 / 3
 MOST_P99_MS = 100
 MOST_HEARING_S = 1.0
-MOST_MB, LEAST_CHECK_INS_PER_S = 500, 2000
+MOST_MB, LEAST_CHECK_INS_PER_S = 500, 3000
 MOST_GROWTH = 1.25
 """A cohort ten times the size may cost this much more a device, for the noise of a shared machine."""
 
