@@ -46,6 +46,18 @@ def starting_head(bundle: Bundle, labels: Sequence[str], settings: Settings) -> 
     return named_head(blank, bundle, labels) if settings.text_mu and is_replaced else blank
 
 
+def head_of_meanings(run: Run, bundle: Bundle, labels: Sequence[str]) -> Head:
+    """From the descriptions of a run's labels, or else from these names, which may end with new ones."""
+    described = {place: run.descriptions.get(label.id) for place, label in enumerate(run.label_list.labels)}
+    meanings = [described.get(place) or name for place, name in enumerate(labels)]
+    return replace(named_head(first_head(bundle, labels, run.settings), bundle, meanings), round=run.round)
+
+
+def is_simulated(folder: Path) -> bool:
+    with Store(folder, migrate=False) as store:
+        return store.run().simulated
+
+
 def inherited_head(folder: Path, like: Head) -> Head:
     """The head that another run serves, such as a simulated one, with its labels as `like` has them."""
     with Store(folder, migrate=False) as store:
@@ -60,7 +72,8 @@ def inherited_head(folder: Path, like: Head) -> Head:
             raise EdgewitError(f"The head in {folder} is for {what} {theirs}, not {ours}. Make them match.")
     order = [keys.index(key) for key in wanted]
     tensors = {name: tensor.take(order, 0 if name == "bias" else 1) for name, tensor in head.tensors.items()}
-    return replace(like, tensors=tensors, prior=head.prior and tuple(head.prior[place] for place in order))
+    prior = head.prior and tuple(head.prior[place] for place in order)
+    return replace(like, tensors=tensors, prior=prior, from_names=head.from_names)
 
 
 def warm_head(

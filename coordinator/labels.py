@@ -1,14 +1,19 @@
-"""Adding and renaming a run's labels."""
+"""Adding, renaming and describing a run's labels."""
 
 import time
 from collections.abc import Sequence
 
 from ..federation.labels import change_labels
 from ..federation.ledger import Batch
+from ..models.bundle import Bundle
+from ..protocol.errors import EdgewitError
 from .actions import live_run
 from .errors import Conflict, NotFound
+from .folder import head_of_meanings
 from .runner import StoreLedger, apply_step
 from .store import Store
+
+MAX_DESCRIPTION = 1000
 
 
 def add_labels(store: Store, names: Sequence[str]) -> None:
@@ -23,17 +28,37 @@ def add_labels(store: Store, names: Sequence[str]) -> None:
 def rename_label(store: Store, old: str, new: str) -> None:
     with store.transaction():
         labels, new = list(live_run(store).labels), _tidy(new)
-        place, taken = _place(labels, old), _place(labels, new)
-        if place is None:
-            raise NotFound(
-                f"The run has no label {old!r}. `edgewit coordinator labels list` gives its labels."
-            )
+        place, taken = _known_place(labels, old), _place(labels, new)
         if labels[place] == new:
             raise Conflict(f"The label is already named {new!r}.")
         if taken not in (None, place):
             raise Conflict(f"The run already has the label {new!r}, and two labels cannot be merged.")
         told, labels[place] = f"Renamed the label {labels[place]!r} to {new!r}.", new
         _change(store, labels, told)
+
+
+def describe_label(store: Store, name: str, text: str) -> None:
+    """Say what a label means, for the head that devices have until it learns from examples."""
+    text = _tidy(text)
+    if len(text) > MAX_DESCRIPTION:
+        raise EdgewitError(f"A description has at most {MAX_DESCRIPTION:,} characters, not {len(text):,}.")
+    with store.transaction():
+        run = live_run(store)
+        label = run.label_list.labels[_known_place(run.labels, name)]
+        others = {id: each for id, each in run.descriptions.items() if id != label.id}
+        store.save_run(run, descriptions=others | {label.id: text} if text else others)
+        told = f"The label {label.name!r} now means {text or label.name!r}."
+        if store.head(run.head).is_untrained:
+            _change(store, run.labels, told)
+        else:
+            told += " The head stays as it is, because it has learned from examples."
+            store.events.add("labels", run.round, told, time.time())
+
+
+def _known_place(labels: Sequence[str], name: str) -> int:
+    if (place := _place(labels, name)) is None:
+        raise NotFound(f"The run has no label {name!r}. `edgewit coordinator labels list` gives its labels.")
+    return place
 
 
 def _tidy(name: str) -> str:
@@ -54,5 +79,8 @@ def _change(store: Store, labels: Sequence[str], told: str) -> None:
             run = apply_step(store, step, now)
         elif not phase.query.outlasts_new_labels:
             run = store.cancel_phase(run)
-    apply_step(store, change_labels(run, StoreLedger(store, run, now), labels), now)
+    head, named = store.head(run.head), None
+    if head.from_names or (head.is_untrained and run.descriptions):
+        named = head_of_meanings(run, Bundle.open(store.bundle_path(run.bundle)), labels)
+    apply_step(store, change_labels(run, StoreLedger(store, run, now), labels, named), now)
     store.events.add("labels", run.round, told, now)

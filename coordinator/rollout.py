@@ -17,7 +17,7 @@ from ..models.head import Head
 from ..protocol.errors import EdgewitError
 from ..texts.datasets.sample import load_sample
 from .actions import live_run
-from .folder import copy_bundle, first_head
+from .folder import copy_bundle, first_head, head_of_meanings
 from .store import Store
 
 _MAX_TEXTS = 5000
@@ -40,6 +40,8 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
         Encoder(old).encode(texts),
         Encoder(bundle).encode(texts),
     )
+    if served.from_names:
+        head = head_of_meanings(run, bundle, run.labels)
     bundle_id = copy_bundle(store, bundle)
     with store.transaction():
         run = store.reset_strategy(store.cancel_phase(store.run()))

@@ -3,6 +3,7 @@
 All three build on a run's state, which looks them up here, so each is imported on first use.
 """
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..protocol.errors import EdgewitError
@@ -14,16 +15,17 @@ if TYPE_CHECKING:
     from .schedules.interface import Schedule
 
 
-def query_for(kind: str, settings: Settings) -> "Query":
+def queries_for(settings: Settings) -> Mapping[str, "Query"]:
     """Under `text_privacy` there are only the queries that keep to it."""
-    if settings.text_mu:
-        from .queries.bounded import BOUNDED as QUERIES
-    else:
-        from .queries import QUERIES
+    from .queries import QUERIES, bounded
 
-    if kind not in QUERIES:
-        raise EdgewitError(f"There is no kind of task named {kind!r}.")
-    return QUERIES[kind]
+    return bounded.BOUNDED if settings.text_mu else QUERIES
+
+
+def query_for(kind: str, settings: Settings) -> "Query":
+    if query := queries_for(settings).get(kind):
+        return query
+    raise EdgewitError(f"There is no kind of task named {kind!r}.")
 
 
 def aggregation_for(settings: Settings) -> "Aggregation":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from ..models.head import check_labels, check_size
+from ..models.head import Head, check_labels, check_size
 from ..models.survey import LabelMeans
 from ..protocol.labels import ID_BYTES
 from .ledger import Checkpoint, Ledger, Step
@@ -15,12 +15,17 @@ from .resting import woken
 from .run import ROUNDS_AFRESH, Run
 
 
-def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
-    """`labels` are the run's, some perhaps renamed, and then any new ones. No survey may be open."""
+def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head | None = None) -> Step:
+    """`labels` are the run's, some perhaps renamed, and then any new ones. No survey may be open.
+
+    A head that is `named` for them takes the place of one that has learned nothing yet.
+    """
     before = ledger.head(run.head)
     check_labels(labels)
     check_size(len(labels), before.width, before.rank)
     head, best = relabelled(before, labels), run.best and relabelled(ledger.head(run.best), labels)
+    if named and before.is_untrained:
+        head, best = named, run.best and named
     added, means = len(labels) - len(run.labels), None
     run = replace(
         run,
@@ -44,6 +49,9 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str]) -> Step:
             findings = findings and replace(findings, label_means=means.sha256)
         if census:
             counts, unspent = (each + (0.0,) * added for each in (census.counts, census.unspent))
-            census = replace(census, label_means=means and means.sha256, counts=counts, unspent=unspent)
+            unclear = census.unclear and (*census.unclear[:-1], *(0.0,) * added, census.unclear[-1])
+            census = replace(
+                census, label_means=means and means.sha256, counts=counts, unspent=unspent, unclear=unclear
+            )
         run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings, census=census))
     return Step(woken(run), checkpoint=Checkpoint(run.round, head), best=best or None, label_means=means)

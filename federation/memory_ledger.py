@@ -31,6 +31,7 @@ class MemoryLedger:
         self.public_keys: Callable[[str], bytes] | None = None
         self.last_turns: dict[str, int] = {}
         self._devices = self._enrolled = Candidates.of(devices)
+        self._contributors: set[str] = set()
         self._transcript = b""
         self._stand_ins: dict[str, StandIn] = {}
         self._tasks: dict[str, dict[str, Turn]] = defaultdict(dict)  # by kind, and then by device
@@ -54,6 +55,7 @@ class MemoryLedger:
         self.means = step.label_means or self.means
         self.best = self.latest.head if self.run.best == self.run.head else step.best or self.best
         self._stand_ins |= {each.device: each for each in step.stand_ins}
+        self._contributors.update(self._stand_ins, step.credited)
         if tensors := step.stand_in_tensors:
             self._stand_ins = {name: replace(each, tensors=tensors) for name, each in self._stand_ins.items()}
 
@@ -65,8 +67,9 @@ class MemoryLedger:
         self._tasks[kind][device] = turn._replace(status="accepted" if isinstance(answer, Answer) else answer)
         if isinstance(answer, Answer):
             self._answers[kind].append(replace(answer, staleness=turn.staleness))
-        if kind == "train":
+        if kind == "train" or self.run.settings.text_mu:
             self.news.discard(device)
+        if kind == "train":
             self.last_turns[device] = self.run.round + 1
 
     def in_hand(self) -> list[Turn]:
@@ -98,7 +101,7 @@ class MemoryLedger:
         return Candidates.of([name for name in self._devices.names if name in self.news])
 
     def attendance(self) -> Attendance:
-        known, ready = self._stand_ins.keys(), set(self._devices.names)
+        known, ready = self._contributors, set(self._devices.names)
         return Attendance(len(known), len(known - ready), len(ready - known), len(ready & self.news))
 
     def members(self) -> Members:

@@ -85,7 +85,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
     strategy has started afresh, and `rests` those that the run has rested or ended. `failure` is why the run paused itself, if it did. `settings` include
     what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
-    `afresh_until` each new head becomes the best.
+    `afresh_until` each new head becomes the best. `descriptions` say what labels mean, by their ids.
     """
 
     id: str
@@ -105,6 +105,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     period: Period = msgspec.field(default=Period(), name="spell")
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     label_list: LabelList = LabelList()
+    descriptions: dict[str, str] = {}
     afresh_until: int = 0
     schedule_state: ScheduleState = ScheduleState()
     aggregation_state: AggregationState = msgspec.field(default=AggregationState(), name="sums")
@@ -177,6 +178,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def new_phase(self, kind: str, invited: int, wanted: int, now: float) -> Phase:
         from .resting import last_round_of_period  # which builds on this class
 
+        cohort = self.aggregation.planned_cohort(wanted)
         return Phase(
             kind=kind,
             round=self.round_of(kind),
@@ -185,8 +187,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             wanted=wanted,
             started_at=now,
             deadline_at=now + self.settings.deadline_s,
-            allowances=allowances(self, wanted, last_round_of_period(self)),
-            cohort=wanted,
+            allowances=allowances(self, cohort, last_round_of_period(self)),
+            cohort=cohort,
         )
 
     def task(self, id: str, phase: Phase) -> Task:

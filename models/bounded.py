@@ -6,7 +6,9 @@ something that already has its noise. `read` gives rows of features, as NumPy's 
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from .metrics import softmax
 from .objectives import loss_gradient, step_scale
 from .shard import Shard
 from .survey import LabelMeans
-from .trainer import DEFAULT_BETA, Penalty, label_weights
+from .trainer import DEFAULT_BETA, label_weights
 
 BIAS_FEATURE = 0.3
 """The bias is the weight of a constant feature of this size, beside features of about unit length."""
@@ -39,6 +41,10 @@ BASIS_PART = 0.5
 PRIOR_PART = 0.05
 """The parts of a training answer's cost that go to the taste basis and to the device's own label prior."""
 
+_LARGEST = 1e3
+"""Features and weights are cut to this. A coordinator supplies the encoder and the head, and with huge figures
+it could make one text's presence show through an overflow, or through the rounding of the others' parts."""
+
 _AT_ONCE = 1024
 
 Parts = dict[str, np.ndarray]
@@ -55,10 +61,22 @@ class Texts(NamedTuple):
     def blocks(self, shard: Shard) -> Iterator[tuple[slice, Array]]:
         for start in range(0, len(shard), _AT_ONCE):
             which = slice(start, start + _AT_ONCE)
-            yield which, self.read(shard.rows[which])
+            yield which, _tamed(self.read(shard.rows[which]))
 
     def trained_on(self, settings: Settings) -> Shard:
         return self.shard[~self.shard.validation] if settings.hold_out else self.shard
+
+
+def _tamed(values: Array, like: Array | None = None) -> Array:
+    """As finite doubles of a moderate size, in the library and on the device of `like`."""
+    like = values if like is None else like
+    xp = namespace_of(like)
+    values = xp.asarray(values, dtype=xp.float64, device=like.device)
+    return xp.clip(xp.nan_to_num(values), -_LARGEST, _LARGEST)
+
+
+def _logits(head: Head, features: Array) -> Array:
+    return features @ _tamed(head.tensors["weight"], features) + _tamed(head.tensors["bias"], features)
 
 
 def unsurveyed(texts: Texts, settings: Settings, allowance: Allowance) -> Shard:
@@ -74,7 +92,7 @@ def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
     length = math.sqrt(1 + 3 * SURVEY_SCALAR**2)
     with texts.purse.release(shard.rows, 1) as limit:
         for which, block in texts.blocks(shard):
-            features, labels = to_numpy(block).astype(np.float64), shard.labels[which]
+            features, labels = to_numpy(block), shard.labels[which]
             weights = gain * limit(which, np.full(len(labels), gain * length))
             squares = np.square(features).sum(axis=1)
             np.add.at(sums, labels, features * (weights / np.sqrt(np.maximum(squares, 1e-30)))[:, None])
@@ -101,11 +119,11 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
             features, labels = to_numpy(block), shard.labels[which]
             # An example's weight must not depend on how well it does, or the scores would be biased.
             weights = gain * limit(which, np.full(len(labels), gain * math.hypot(*sizes.values())))
-            probabilities = softmax(head.logits(features).astype(np.float64))
+            probabilities = softmax(_logits(head, features))
             said = probabilities.argmax(axis=1)
             right = said == labels
             loss = -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30)) / most_loss(head)
-            rivals_right = rival.logits(features).argmax(axis=1) == labels if rival else right
+            rivals_right = _logits(rival, features).argmax(axis=1) == labels if rival else right
             figures = 1.0, np.fmin(loss, 1), right, 1.0 * right - rivals_right
             for name, figure in zip(parts, figures, strict=False):
                 parts[name] += sizes[name] * np.sum(weights * figure)
@@ -134,13 +152,23 @@ class Space(NamedTuple):
         weight = step[:-1] / self.length
         return {"weight": weight, "bias": BIAS_FEATURE * step[-1] - self.centre @ weight}
 
+    def from_head(self, change: Parts) -> np.ndarray:
+        weight = change["weight"].astype(np.float64)
+        return np.vstack([weight * self.length, (change["bias"] + self.centre @ weight) / BIAS_FEATURE])
+
 
 def descent(
-    texts: Texts, head: Head, space: Space, settings: Settings, allowance: Allowance, penalty: Penalty | None
+    texts: Texts,
+    head: Head,
+    space: Space,
+    settings: Settings,
+    allowance: Allowance,
+    penalty: Callable[[Parts], Parts] | None,
 ) -> np.ndarray:
     """The sum of a device's local steps, [width + 1, labels]. Each step is over all of its examples.
 
-    Every step but the last gets all of its noise here, since the next one builds on it.
+    Every step but the last gets all of its noise here, since the next one builds on it. A strategy's
+    `penalty` is a gradient, given the drift from the shared head.
     """
     shard, total = texts.trained_on(settings), np.zeros((head.width + 1, len(head.labels)))
     part = 1 - (BASIS_PART if head.rank else 0)
@@ -149,15 +177,12 @@ def descent(
         adaptation = _adaptation(texts, shard, head, settings, allowance.gain)
         part -= PRIOR_PART
     for step in range(settings.local_epochs):
-        local = head
         if step:
             total += texts.noise(total.size).reshape(total.shape)
-            drift = total * allowance.step
-            moved = {name: head.tensors[name] + value for name, value in space.to_head(drift).items()}
-            local = replace(head, tensors=moved)
-            if penalty:
-                pull = penalty(drift[None].astype(np.float32), np.zeros((1, *drift.shape), np.float32))[0]
-                total -= allowance.pull * pull / allowance.step
+        drift = space.to_head(total * allowance.step)
+        local = replace(head, tensors={name: head.tensors[name] + value for name, value in drift.items()})
+        if penalty:
+            total -= space.from_head(penalty(drift)) * allowance.pull / allowance.step
         total += _step(texts, shard, local, space, settings, allowance.gain, adaptation, part)
     return total
 
@@ -189,20 +214,16 @@ def _step(
     weights = label_weights(shard.labels, head) if is_balanced else np.ones(count)
     with texts.purse.release(shard.rows, part / settings.local_epochs) as limit:
         for which, features in texts.blocks(shard):
-            xp, labels = namespace_of(features), shard.labels[which]
-
-            def tensor(array: np.ndarray, like: Array = features) -> Array:
-                return namespace_of(like).asarray(array.astype(np.float32), device=like.device)
-
-            logits = (features @ tensor(head.tensors["weight"]) + tensor(head.tensors["bias"])).mT
+            xp, labels, logits = namespace_of(features), shard.labels[which], _logits(head, features).mT
+            tensor = partial(xp.asarray, dtype=xp.float64, device=features.device)
             targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[labels])
             errors = loss_gradient(logits, targets, weight, None)
             if adaptation:
                 errors *= settings.plain_share
                 errors += loss_gradient(logits, targets, weight * adaptation[1], tensor(adaptation[0]))
-            centred = (features - tensor(space.centre)) / space.length
-            found = np.nan_to_num(to_numpy(errors).astype(np.float64), posinf=0, neginf=0)
-            squares = to_numpy(xp.sum(centred * centred, axis=1)).astype(np.float64) + BIAS_FEATURE**2
+            centred = (features - _tamed(space.centre, features)) / space.length
+            found = np.nan_to_num(to_numpy(errors), posinf=0, neginf=0)
+            squares = to_numpy(xp.sum(centred * centred, axis=1)) + BIAS_FEATURE**2
             found *= gain * limit(which, gain * np.sqrt(np.square(found).sum(axis=0) * squares))
             total[:-1] -= to_numpy(tensor(found) @ centred).T
             total[-1] -= BIAS_FEATURE * found.sum(axis=1)
@@ -216,10 +237,11 @@ def basis_step(texts: Texts, head: Head, settings: Settings, allowance: Allowanc
     """
     shard, longest = texts.trained_on(settings), allowance.whole
     shard = shard[texts.purse.pay_whole(shard.rows, BASIS_PART, (2 * longest) ** 2)][-MAX_EXAMPLES:]
-    if not len(shard):
-        return np.zeros(head.tensors["basis"].size)
     own = Shard(shard.device, np.arange(len(shard)), shard.labels, shard.validation)
-    with np.errstate(all="ignore"):
-        [step] = basis_deltas(texts.read(shard.rows), head, [own], settings, round)
+    step = np.zeros(head.tensors["basis"].size)
+    # Whether its equations can be solved depends on the texts, so a failure must not show.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, RuntimeError):
+        if len(shard):
+            [step] = basis_deltas(texts.read(shard.rows), head, [own], settings, round)
     step = np.nan_to_num(step.astype(np.float64).ravel(), posinf=0, neginf=0)
     return step * longest / max(float(np.linalg.norm(step)), BASIS_CLIP * settings.taste_learning_rate, 1e-30)

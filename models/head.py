@@ -111,6 +111,10 @@ class Head:
         return len(self.tensors["weight"])
 
     @property
+    def is_untrained(self) -> bool:
+        return self.from_names or not self.tensors["weight"].any()
+
+    @property
     def rank(self) -> int:
         return self.tensors["basis"].shape[2] if "basis" in self.tensors else 0
 

@@ -36,8 +36,6 @@ ALLOWED_FIELDS = {
     },
 }
 
-ALLOWED_METRICS = {"examples", "loss", "f1", "rival_loss", "personal_loss", "personal_f1"}
-
 
 class Recorder(socketserver.ThreadingTCPServer):
     """Passes connections on to `port`, and keeps what each client sent."""
@@ -121,19 +119,18 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
     uploads = []
     for line, headers, body in (request for stream in recorder.streams for request in requests_in(stream)):
         assert headers.keys() <= ALLOWED_HEADERS
-        if re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}\?examples=\d+", line):
-            delta = safetensors.numpy.load(body)
-            assert len(body) <= sum(value.nbytes for value in delta.values()) + 400
-            uploads.append({name: value.shape for name, value in delta.items()})
-        elif re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}", line):
-            scores = safetensors.numpy.load(body)
-            assert scores.keys() <= ALLOWED_METRICS and len(body) <= 8 * len(scores) + 500
+        if re.fullmatch(r"PUT /v1/answers/[0-9a-f]{32}", line):
+            figures = safetensors.numpy.load(body)
+            assert len(body) <= sum(value.nbytes for value in figures.values()) + 500
+            uploads.append({name: value.size for name, value in figures.items()})
         elif re.fullmatch(r"GET /v1/blobs/[0-9a-f]{64}", line):
             assert not body
         else:
             assert leaves(json.loads(body)) <= ALLOWED_FIELDS[line]
-    survey = {"means": (2, 32), "shares": (2,), "power": (1,)}
-    assert sorted(uploads, key=len) == [{"weight": (32, 2), "bias": (2,)}] * 6 + [survey] * 2
+    survey = {"features": 2 * 32, "counts": 2, "examples": 1, "power": 1}
+    scores = {"examples": 1, "loss": 1, "right": 1, "gain": 1, "hits": 2, "misses": 2}
+    assert sorted(uploads, key=len) == [{"descent": 33 * 2}] * 6 + [survey] * 2 + [scores] * 2
+    assert [device["cost"]["peak_rss_mb"] for device in status["devices"]] == [None] * 2
 
     traffic = b"".join(recorder.streams)
     held = (

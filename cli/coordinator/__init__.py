@@ -15,7 +15,7 @@ from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
 from .links import present_link
-from .operator import commands, folder_argument, open_store
+from .operator import commands, folder_argument, note_if_simulated, open_store
 from .settings import history, set_settings
 
 DEFAULT_PORT = 8470
@@ -81,6 +81,7 @@ def init(
         open_postgres(database, create=True).close()
     if start_from:
         head = inherited_head(start_from, head)
+        note_if_simulated(start_from)
     if warm_start:
         with progress_bar("Warm start") as progress:
             head = warm_head(

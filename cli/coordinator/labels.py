@@ -1,4 +1,4 @@
-"""`edgewit coordinator labels`: list, add and rename a run's labels."""
+"""`edgewit coordinator labels`: list, add, rename and describe a run's labels."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,10 +21,13 @@ def label_commands() -> None:
 @folder_argument
 @json_option
 def list_labels(folder: Path, as_json: bool) -> None:
-    """List the run's labels."""
+    """List the run's labels, each with any description."""
     with open_store(folder) as store:
-        names = store.run().labels
-    show(as_json, names, "\n".join(names))
+        run = store.run()
+    lines = (
+        f"{label.name}\t{run.descriptions.get(label.id, '')}".rstrip() for label in run.label_list.labels
+    )
+    show(as_json, run.labels, "\n".join(lines))
 
 
 @label_commands.command(epilog='Example: edgewit coordinator labels add fleet billing "lost parcel"')
@@ -54,6 +57,20 @@ def rename(folder: Path, old: str, new: str, as_json: bool) -> None:
 
     with open_store(folder) as store:
         rename_label(store, old, new)
+        _report(store, as_json)
+
+
+@label_commands.command(epilog='Example: edgewit coordinator labels describe fleet p1 "urgent, fix it today"')
+@folder_argument
+@click.argument("label")
+@click.argument("text")
+@json_option
+def describe(folder: Path, label: str, text: str, as_json: bool) -> None:
+    """Say what a label means, where its name does not. Devices predict from that until there are examples."""
+    from ...coordinator.labels import describe_label
+
+    with open_store(folder) as store:
+        describe_label(store, label, text)
         _report(store, as_json)
 
 

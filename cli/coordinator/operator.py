@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from ...protocol.errors import EdgewitError
-from ..output import json_option, say, show, table
+from ..output import json_option, say, show, table, warn
 from .links import present_link
 
 if TYPE_CHECKING:
@@ -21,6 +21,18 @@ if TYPE_CHECKING:
 folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 
 commands = click.Group()
+
+
+def note_if_simulated(folder: Path) -> None:
+    from ...coordinator.folder import is_simulated
+
+    if is_simulated(folder):
+        warn(
+            [
+                f"The head in {folder} is a simulation's. Any noise in it came from the seed and protects nothing, "
+                "so whoever has the head may read words of the texts that it was trained on."
+            ]
+        )
 
 
 def open_store(folder: Path) -> "Store":
@@ -204,4 +216,5 @@ def classifier(folder: Path, out: Path, head: str | None, as_json: bool) -> None
 
     with open_store(folder) as store:
         digest = save_classifier(store, head, out)
+    note_if_simulated(folder)
     show(as_json, {"path": str(out), "head_sha256": digest}, f"Wrote {out}, with the head {digest[:12]}.")

@@ -10,6 +10,7 @@ from ..client import Client
 from ..limits import Limits, spent_today
 from ..power import Power, Usage
 from ..store import Store
+from ..store.facts import Consent
 from .cpu_clock import CpuClock
 from .worker_process import Trained, peak_rss_mb
 
@@ -47,7 +48,9 @@ class Costs:
         self._worker_cpu_s += trained.cpu_s
 
     def settle(self) -> Cost:
+        """Peak memory follows the number of examples, so it is not told where that has noise on it."""
         client, cpu_s = self._client, time.process_time()
+        is_private = self._store.fact(Consent).text_privacy
         cost = Cost(
             encode_s=round(self._spent_s["encode"], 4),
             train_s=round(self._spent_s["train"], 4),
@@ -55,7 +58,7 @@ class Costs:
             cpu_s=round(cpu_s - self._cpu_s + self._worker_cpu_s, 4),
             bytes_up=client.bytes_up,
             bytes_down=client.bytes_down,
-            peak_rss_mb=round(peak_rss_mb() + self._worker_mb, 1),
+            peak_rss_mb=None if is_private else round(peak_rss_mb() + self._worker_mb, 1),
             energy=self._power.describe(self._energy_j) if self._power else None,
         )
         client.bytes_up, client.bytes_down, client.transfer_s = 0, 0, 0.0

@@ -16,8 +16,9 @@ import msgspec
 
 from ...models.bundle import Bundle
 from ...protocol.errors import EdgewitError
-from ...protocol.messages import Task
+from ...protocol.messages import Allowance, Task
 from ...protocol.settings import Settings
+from ...protocol.tensors import unpack
 from ...texts.datasets.sample import load_sample
 from ..agent.dispatch import JobRunner
 from ..agent.library import library_of
@@ -159,14 +160,15 @@ class Probe:
 
     def _rounds(self, store: Store, head: bytes) -> Rounds:
         def job(round: int) -> Job:
-            return Job(
-                Task("0" * 32, "train", "0" * 32, round, "0" * 64, "0" * 64, settings), head, self._threads
+            task = Task(
+                "0" * 32, "train", "0" * 32, round, "0" * 64, "0" * 64, Settings(), allowance=allowance
             )
+            return Job(task, head, self._threads)
 
         def train(round: int, usage: Usage) -> None:
             usage.cpu_s += trainer.train(job(round)).cpu_s
 
-        settings = Settings(automatic="none")  # what a run chooses depends on its fleet
+        allowance = Allowance(share=0.05, gain=2.0, step=0.01)  # its figures change no cost
         store.save(self._plan.limits)
         with closing(JobRunner(store, whole_process=True)) as trainer:
             try:
@@ -174,7 +176,8 @@ class Probe:
                 first = trainer.train(job(1))
                 first_s = round(time.perf_counter() - started, 3)
                 repeats = self._repeat(train, count(2), _TRAINING)
-                return Rounds(first_s, repeats, trainer.train(job(1)).peak_rss_mb, len(first.body))
+                sent = sum(4 * each.size for each in unpack(first.body).values())
+                return Rounds(first_s, repeats, trainer.train(job(1)).peak_rss_mb, sent)
             except CannotTrain as error:
                 return Rounds(note=str(error))
 

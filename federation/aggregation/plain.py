@@ -82,6 +82,10 @@ class Aggregation:
 
     # What it asks of a schedule.
 
+    def planned_cohort(self, drawn: int) -> int:
+        """How many devices a phase's steps are sized for."""
+        return drawn
+
     def least_updates(self) -> int:
         """The fewest that a head may come from. Whoever has two heads can take one from the other."""
         return self.settings.min_updates or self.settings.min_devices

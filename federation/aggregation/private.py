@@ -26,6 +26,10 @@ class PrivateAggregation(Aggregation):
         noise = self.settings.dp_noise * self.settings.clip_norm * normal(size)
         return (total + noise) / self._expected_cohort, self._expected_cohort
 
+    def planned_cohort(self, drawn: int) -> int:
+        """Tasks and steps must not tell how many were drawn."""
+        return self._expected_cohort
+
     def least_updates(self) -> int:
         """None at all: the noise hides each one, and waiting for more would tell how many there were."""
         return 0

@@ -3,7 +3,7 @@
 To add one, write a file like `survey.py` here and in the browser, and list it in both.
 """
 
-from ..kinds import query_for
+from ..kinds import queries_for
 from ..run import Run
 from .interface import Query
 from .survey import Survey
@@ -16,5 +16,4 @@ QUERIES: dict[str, Query] = {query.kind: query for query in (Survey(), Validatin
 
 def due_query(run: Run, devices: int) -> Query:
     """What to ask first in the next round, when so many devices are there to be asked."""
-    queries = (query_for(kind, run.settings) for kind in QUERIES)
-    return next(query for query in queries if query.is_due(run, devices))
+    return next(query for query in queries_for(run.settings).values() if query.is_due(run, devices))

@@ -134,9 +134,7 @@ def _started(run: Run, head: Head, pooled: LabelMeans) -> tuple[Run, Head]:
     assert run.tuning and run.tuning.findings
     settings, findings = run.settings, run.tuning.findings
     balanced = is_automatic(settings, "balancing") and settings.balancing == "weights"
-    starts = not head.tensors["weight"].any() and (
-        is_automatic(settings, "start") or settings.start == "label_means"
-    )
+    starts = head.is_untrained and (is_automatic(settings, "start") or settings.start == "label_means")
     if starts:
         run = with_tuning(run, replace(run.tuning, started_from_means=True))
         head = nearest_mean_head(head, pooled, findings, balanced)

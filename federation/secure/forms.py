@@ -105,7 +105,7 @@ class Form:
             sums[name] = part * bound
         return sums
 
-    def spreads(self, devices: int) -> dict[str, float]:
+    def spreads(self, total: np.ndarray, devices: int) -> dict[str, float]:
         """By part, the spread of the noise on each of its sums."""
         spread = self._spread * math.sqrt(devices) / self._unit
         return {name: spread * part.bound for name, part in self.parts.items()}
@@ -117,9 +117,14 @@ class NoisedForm(Form):
 
     A sum of such rounded draws is, to a double's precision, what rounding one Gaussian's draw would tell.
     An input is cut to the `longest` length as a whole, which makes no text's part in it longer.
+    The word before the last counts the devices that have added all of the noise.
     """
 
     longest: float = 1.0
+
+    @cached_property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts.values()) + 2
 
     @cached_property
     def _unit(self) -> float:
@@ -134,7 +139,7 @@ class NoisedForm(Form):
         values = np.concatenate([np.ravel(figures[name]) for name in self.parts]).astype(np.float64)
         values *= self._unit * self.longest / max(float(np.linalg.norm(values)), self.longest)
         values += (self._unit if noise.is_whole else GRID) * noise.draw(len(values))
-        return np.append(np.rint(values), 1).astype(np.int64)
+        return np.append(np.rint(values), [noise.is_whole, 1]).astype(np.int64)
 
     def noised(self, words: np.ndarray, devices: int = 1) -> np.ndarray:
         return words
@@ -142,16 +147,14 @@ class NoisedForm(Form):
     def decode(self, total: np.ndarray, devices: int) -> dict[str, np.ndarray]:
         if total[-1] != devices:
             raise EdgewitError(_UNCANCELLED)
-        values = total[:-1] / self._unit
-        if np.linalg.norm(values) > devices * self.longest + math.sqrt(devices) * (
-            math.sqrt(self.size) + _TAIL
-        ):
+        values, noise = total[:-2] / self._unit, math.sqrt(devices) * (math.sqrt(self.size) + _TAIL)
+        if np.linalg.norm(values) > devices * self.longest + noise or not 0 <= total[-2] <= devices:
             raise EdgewitError(_OUT_OF_RANGE)
         ends = np.cumsum([part.size for part in self.parts.values()])
         return dict(zip(self.parts, np.split(values, ends[:-1]), strict=True))
 
-    def spreads(self, devices: int) -> dict[str, float]:
-        return dict.fromkeys(self.parts, math.sqrt(devices / self.sum.least))
+    def spreads(self, total: np.ndarray, devices: int) -> dict[str, float]:
+        return dict.fromkeys(self.parts, math.sqrt(total[-2] + (devices - total[-2]) / self.sum.least))
 
 
 def form_for(told: Sum, settings: Settings, head: Head) -> Form:

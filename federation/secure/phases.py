@@ -116,7 +116,7 @@ def _conclude(batch: Batch, asked: int, present: Sequence[str], total: np.ndarra
     """A sum that is opened and cannot be used is not tried again, since a second would be much like it."""
     form, phase, note = _form(batch), replace(batch.phase, invited=asked), ""
     try:
-        sums = Sums(present, form.decode(total, len(present)), form.spreads(len(present)))
+        sums = Sums(present, form.decode(total, len(present)), form.spreads(total, len(present)))
     except EdgewitError as error:
         sums, note = Sums(present), f"{named(phase)} was not used, because {error}."
     batch = replace(batch, run=with_aggregation_state(batch.run, retry=None), phase=phase)

@@ -31,6 +31,9 @@ _STABLE, _STABLE_BY_LABELS = 43.0, 0.55
 _GUESSED_EXAMPLES, _GUESSED_WIDTH = 100, 384
 """A device's examples and the features' width, in a run that may make no survey."""
 
+_UNCOUNTED_WORTH = 0.2
+"""A run that may make no survey cannot know of new texts, so it always takes some to be there."""
+
 _LEAST_WORTH = 0.05
 _SHARED_WITH_TRAINING = 0.1
 
@@ -128,7 +131,7 @@ def worth(run: "Run") -> np.ndarray:
     """
     census, labels = run.tuning and run.tuning.census, len(run.labels)
     if census is None:
-        shares = np.full(labels, math.sqrt(1 - PERIOD_SHARE) ** run.rests)
+        shares = np.full(labels, max(math.sqrt(1 - PERIOD_SHARE) ** run.rests, _UNCOUNTED_WORTH))
     else:
         counts = np.array(census.counts)
         shares = np.divide(census.unspent, counts, out=np.zeros(labels), where=counts > 0)

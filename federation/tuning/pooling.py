@@ -186,4 +186,4 @@ def nearest_mean_head(blank: Head, pooled: LabelMeans, findings: Findings, balan
     bias[~seen] = bias[seen].min()
     bias -= pooled.centre @ weight
     tensors = {"weight": weight.astype(np.float32), "bias": (bias - bias.mean()).astype(np.float32)}
-    return replace(blank, tensors={**blank.tensors, **tensors})
+    return replace(blank, tensors={**blank.tensors, **tensors}, from_names=False)

@@ -84,7 +84,9 @@ def test_it_refuses_each_lie_as_python_does(js):
 
 @pytest.mark.parametrize("changes", [{}, {"rival": "3" * 64, "label_means": "4" * 64, "resets": 2}])
 def test_the_terms_are_the_same(js, changes):
-    task = replace(task_for(Sum(9, "train", 12, 7), Settings(clip_norm=0.3, taste_rank=2)), **changes)
+    task = replace(
+        task_for(Sum(9, "train", 12, 7), Settings(clip_norm=0.3, taste_rank=2, text_privacy="off")), **changes
+    )
     call = "async ({ load, task }) => (await load('federation/secure/seals.js')).termsOf(task)"
     assert js(call, task=msgspec.to_builtins(task)) == terms_of(task)
 
@@ -155,7 +157,10 @@ def cohort_with(given):
     ],
 )
 def test_each_query_gives_the_same_answer_and_the_same_words(js, purpose, cohort, changes):
-    told, settings = Sum(1, purpose, cohort, cohort - 2), Settings(automatic="none", clip_norm=0.5, **changes)
+    told, settings = (
+        Sum(1, purpose, cohort, cohort - 2),
+        Settings(automatic="none", text_privacy="off", clip_norm=0.5, **changes),
+    )
     task, query, cases = task_for(told, settings), query_for(purpose), cases_for(purpose)
     form, found = form_for(told, settings, HEAD), inputs_in(js, task, HEAD, [plain for plain, _ in cases])
     for (words, noised, body), (_, given) in zip(found, cases, strict=True):
@@ -173,7 +178,10 @@ def test_each_query_gives_the_same_answer_and_the_same_words(js, purpose, cohort
 
 
 def test_a_device_adds_its_share_of_gaussian_noise(js):
-    told, settings = Sum(1, "train", 90, 60), Settings(automatic="none", clip_norm=0.5, **NOISY)
+    told, settings = (
+        Sum(1, "train", 90, 60),
+        Settings(automatic="none", text_privacy="off", clip_norm=0.5, **NOISY),
+    )
     head = Head.blank(("a", "b"), "0" * 64, 20_000)
     form, tensors = form_for(told, settings, head), tensors_of(head.tensors)
     [[_, noised, _]] = inputs_in(js, task_for(told, settings), head, [{"examples": 1, "delta": tensors}])

@@ -78,8 +78,40 @@ def test_no_text_moves_the_figures_further_than_it_pays_for_or_changes_what_othe
     assert np.isfinite(figures).all()
     for text in range(6):
         without, others = answer(kind, features, head, shard[shard.rows != text], accounts, allowance)
-        assert np.linalg.norm(figures - without) <= math.sqrt(costs[text]) + 1e-4
+        assert np.linalg.norm(figures - without) <= math.sqrt(costs[text]) + 1e-6
         assert np.delete(others, text) == pytest.approx(np.delete(costs, text), rel=1e-3, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("value", [np.inf, np.nan, 1e20])
+def test_an_encoder_that_overflows_on_a_text_gets_nothing_of_it_for_free(kind, value):
+    features, head, shard = made_up(4)
+    features[::2, 3] = value
+    figures, costs = answer(kind, features, head, shard, Accounts.new(np.arange(25)), Allowance(share=0))
+    assert not figures.any() and not costs.any()
+
+
+def test_a_text_with_nothing_left_does_not_show_in_the_rounding_of_the_others():
+    random, labels = np.random.default_rng(0), tuple(map(str, range(77)))
+    features = random.normal(size=(1000, 384)).astype("f4")
+    weight = (1e6 * random.normal(size=(384, 1)) + random.normal(size=(384, 77)) / 20).astype("f4")
+    head = Head(labels, "f", {"weight": weight, "bias": np.zeros(77, "f4")})
+    shard = Shard("d", np.arange(1000), random.integers(77, size=1000), np.zeros(1000, bool))
+    accounts = Accounts.new(np.arange(1000))._replace(spent=np.r_[MU**2, np.zeros(999)])
+    present, absent = (
+        answer("train", features, head, each, accounts, Allowance(share=1, gain=1e6))[0]
+        for each in (shard, shard[1:])
+    )
+    assert np.linalg.norm(present - absent) < 1e-6 < np.linalg.norm(present)
+
+
+def test_a_taste_basis_whose_equations_cannot_be_solved_gives_a_step_of_zeros_that_is_paid_for():
+    features, head, shard = made_up(5)
+    head.tensors["basis"][:] = 1e6 * head.tensors["basis"][..., :1]
+    figures, costs = answer(
+        "basis", features, head, shard, Accounts.new(np.arange(25)), Allowance(share=1, whole=1)
+    )
+    assert not figures.any() and set(costs) == {0, 4}
 
 
 @given(st.lists(st.tuples(st.sampled_from(KINDS), ALLOWANCES, st.booleans()), min_size=1, max_size=8))
@@ -128,7 +160,7 @@ def test_the_fewest_devices_of_a_sum_or_one_that_trusts_no_other_add_up_to_all_o
     form = NoisedForm({"x": Part(100_000, math.inf)}, Sum(1, "train", 9, 6), longest=100)
     total = sum(form.encode({"x": np.zeros(100_000)}, Noise(normal, is_whole)) for _ in range(senders))
     noise = form.decode(total, senders)["x"]
-    assert noise.std() == pytest.approx(1, abs=0.015)
+    assert noise.std() == pytest.approx(1, abs=0.015) and form.spreads(total, senders) == {"x": 1}
     assert stats.kstest(noise, "norm").statistic < 0.02
 
 

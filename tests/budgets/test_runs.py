@@ -115,6 +115,26 @@ def test_wakes_without_news_keep_the_head_and_a_newcomer_is_learned_from():
     assert life.ledger.run.resting and life.recall(*ALL) > 0.7 and life.fleet.budgets.most_spent() < 6
 
 
+def test_ratings_that_trickle_in_are_each_surveyed_once_and_add_up_to_a_wake():
+    life = Life(dict.fromkeys("abc", ALL), text_privacy=6)
+    a, *others = life.shards()
+    held, rounds = len(a) - 60, []
+    for count in range(60):
+        life.shards = lambda count=count: [a[: held + count], *others]
+        rounds.append(len(life.wait(LEAST_REST_S, news="a")))
+        if count == 5:  # a survey has 35% of the 70% that a new text may spend
+            accounts, new = life.fleet.budgets.accounts["a"], a[held : held + 5]
+            assert accounts.spent[accounts.places(new.rows[~new.validation])] == pytest.approx(
+                0.35 * A_PERIOD**2
+            )
+    assert not any(rounds[1:6]) and any(rounds[6:])
+
+
+def test_the_tasks_of_a_run_with_dp_noise_do_not_tell_how_many_were_drawn(bundle):
+    life = Life(dict.fromkeys("abc", ALL), text_privacy=6, dp_noise=1, dp_population=1000, cohort_size=100)
+    assert len({repr(life.ledger.run.new_phase("train", n, n, 0).allowances) for n in (90, 100, 111)}) == 1
+
+
 def test_a_run_whose_texts_are_spent_keeps_its_head_says_so_and_still_ends():
     life, notes, heads = Life(dict.fromkeys("abc", ALL), text_privacy=6, rounds=5), [], []
     apply = life.ledger.apply

@@ -230,12 +230,9 @@ def test_a_task_is_not_carried_into_another_codec(fleet):
     assert visits.upload(unfinished, 1.0) == "late"
 
 
-@pytest.mark.parametrize(
-    ("chosen", "reason"), [({"secure_aggregation": True}, "online together"), ({"dp_noise": 1}, "at random")]
-)
-def test_it_is_refused_where_it_would_break_a_guarantee(chosen, reason):
-    with pytest.raises(EdgewitError, match=f"{reason}.*schedule=synchronous"):
-        make_settings({"schedule": "buffered", **chosen})
+def test_it_is_refused_where_it_would_break_a_guarantee():
+    with pytest.raises(EdgewitError, match=r"at random.*schedule=synchronous"):
+        make_settings({"schedule": "buffered", "dp_noise": 1})
 
 
 # A device either appears, or sends the delta of the task that it was last given.

@@ -34,7 +34,8 @@ def test_a_clock_changes_no_head_while_every_device_is_on_time(bundle):
     untimed = simulate(DATA, bundle, {"rounds": 3})
     timed = simulate(DATA, bundle, {"rounds": 3}, timetable=Timetable(train_s=10, speed_spread=0))
     assert (timed.head_sha256, untimed.simulated_s) == (untimed.head_sha256, None)
-    assert timed.simulated_s == 2 + 3 * (10 + 2)  # the survey, and each round's training and validation
+    # The survey, three rounds and a validation. Signing a sum's list and opening it take two more answers.
+    assert timed.simulated_s == (2 + 3 * 10 + 2) + 5 * 2 * 2
 
 
 def test_devices_that_are_never_together_learn_only_when_buffered(bundle):
@@ -42,9 +43,9 @@ def test_devices_that_are_never_together_learn_only_when_buffered(bundle):
         simulate(DATA, bundle, timetable=APART)
     result, steps = steps_of(DATA, bundle, {"schedule": "buffered"}, timetable=APART)
     assert result.chosen["start"] == "label_means" and result.round > 0
-    assert result.rounds == steps[-1].run.last_round and steps[-1].record.validation
+    assert result.rounds == steps[-1].run.last_round and steps[-1].run.best == steps[-1].run.head
     assert {name for step in steps for name in step.cohort} == {"easy", "middling", "hard"}
-    assert all(len(set(step.cohort)) == step.record.accepted == 2 for step in steps)
+    assert all(len(set(step.cohort)) == step.record.accepted == 3 for step in steps)
     assert result.simulated_s > 86_400 * result.rounds / 4  # three visits a day
 
 
@@ -78,7 +79,6 @@ def test_an_interrupted_run_resumes_to_the_same_head_and_time(bundle, tmp_path, 
         ({"timetable": Timetable(online=0)}, "online"),
         ({"timetable": Timetable(train_s=float("nan"))}, "train_s"),
         ({"timetable": APART, "mode": "central"}, "no rounds to time"),
-        ({"timetable": APART, "settings": {"secure_aggregation": True}}, "does not time"),
     ],
 )
 def test_a_timetable_that_cannot_be_played_names_its_cause(bundle, options, cause):

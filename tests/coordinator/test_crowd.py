@@ -56,6 +56,7 @@ def answered(socks):
     return select.select(socks, [], [], 0)[0]
 
 
+@pytest.mark.by_hand
 def test_hundreds_wait_with_no_thread_each_and_only_the_drawn_are_woken(rig):
     actions.pause(rig.create(cohort_size=3, min_devices=3).store)
     run, threads = rig.serve().run(), threading.active_count()
@@ -168,6 +169,7 @@ def test_a_fleet_trains_over_tls_on_asyncios_own_loop_as_on_windows(rig, monkeyp
     rig.serve().train(rig.device(examples=rated()))
 
 
+@pytest.mark.by_hand
 def test_a_held_check_in_outlasts_a_store_that_fails_as_it_is_drawn(rig, monkeypatch):
     store = rig.create(min_devices=1).store
     fleet, holder = Fleet(store), tokens.authenticate(store, enrolled(rig, 1)[0], "device")

@@ -293,7 +293,7 @@ def test_a_simulation_shows_how_to_resume_and_then_its_test_result(bundle, tmp_p
         headline = f"{result.pooled.macro_f1 if result.pooled else sum(met) / len(met):.2f}"
         reads(tile(page, "Macro F1, test split"), headline)
         reads(page.get_by_role("table", name="On the test split"), f"{result.test.macro_f1:.2f}")
-        reads(main(page), "Personal F1, validation", without=["interrupted"])
+        reads(main(page), "Shared F1, validation", without=["interrupted"])
         go(page, "Costs")
         reads(main(page), "Simulated devices have no costs")
     assert f"on the test split is {headline}." in edgewit("coordinator", "status", out).stdout

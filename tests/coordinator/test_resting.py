@@ -51,7 +51,8 @@ def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
 
     first.feedback("A text that no one has seen", "funny")
     until(lambda: rests(rig) == 2, 120)
-    assert status.round < rig.run().round
+    first.add(rated(start=400, count=40))  # one text does not stand out from the noise, but these do
+    until(lambda: rig.run().resting and status.round < rig.run().round, 120)
     rig.train(rig.device("c", rated(start=240)), ends="resting")
     assert rig.store.devices.statuses(0)[2].accepted
 
@@ -107,6 +108,6 @@ def test_a_device_that_left_as_the_run_rested_does_not_hold_up_its_next_survey(r
     rig.start(rounds=0, automatic=None, min_devices=1, deadline_s=3600)
     first, second = (rig.device(name, rated(start=start)) for name, start in (("a", 0), ("b", 120)))
     rig.train(first, second, ends="resting")
-    first.feedback("A text that no one has seen", "funny")
+    first.add(rated(start=400, count=40))
     rig.train(first, ends="resting")
     assert rig.store.rounds()[-1].accepted == 1

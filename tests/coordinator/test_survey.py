@@ -30,8 +30,11 @@ def answer(puppet, means):
     return puppet.client.upload(task.id, 100, means.data)
 
 
+@pytest.mark.by_hand
 def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig):
-    simulated, steps = steps_of(from_examples(SAID, test_share=0), rig.bundle, {"min_devices": 3})
+    simulated, steps = steps_of(
+        from_examples(SAID, test_share=0), rig.bundle, {"min_devices": 3, "text_privacy": "off"}
+    )
     rig.start(**SELF_SETTING, min_devices=3)
     rig.train(*(rig.device(name, pairs) for name, pairs in PEOPLE.items()))
 

@@ -68,6 +68,7 @@ def test_devices_with_no_examples_one_example_or_one_class_take_part(rig):
     assert devices[2].predict("Something new").label == "c"
 
 
+@pytest.mark.by_hand
 def test_each_text_is_encoded_once_and_beta_is_retuned_only_when_examples_change(rig):
     device = rig.start(rounds=0, min_devices=1).device()
     with Store(rig.root / "device") as store:

@@ -23,7 +23,7 @@ from tests.rig import Rig, edgewit, edgewit_json, rated, until
 @pytest.fixture
 def other(rig):
     (rig.root / "other").mkdir()
-    return rig.enter_context(Rig(rig.root / "other", rig.bundle))
+    return rig.enter_context(Rig(rig.root / "other", rig.bundle, by_hand=rig.by_hand))
 
 
 def rows(rig):
@@ -31,7 +31,7 @@ def rows(rig):
 
 
 def join(rig, home, url=None, **options):
-    return rig.enter_context(Device.join(url or rig.url, rig.keys.token, home=home, **options))
+    return rig.enter_context(Device.join(url or rig.url, rig.keys.token, home=home, **rig.consent | options))
 
 
 def test_leaving_frees_the_name_and_the_place_and_keeps_the_predictions(rig):
@@ -95,7 +95,7 @@ def test_a_second_coordinator_gets_nothing_of_the_first_and_each_request_names_i
     other.train(join(other, rig.root / "device", relay.url))
     sent = b"".join(block.data for block in relay.traffic if block.direction == "up")
     assert not any(secret.encode() in sent for secret in ("a delta for", "a" * 32, first.nonce, first.token))
-    assert device.status().uploads_to == {rig.url: 1, relay.url: 2}
+    assert device.status().uploads_to == {rig.url: 2, relay.url: 4}
     recipients = [each.recipient for each in device._store.sent.latest() if each.request.startswith("PUT")]
     assert recipients == [relay.url] * 4 + [rig.url] * 2  # each round has a delta and a validation
     assert join(rig, rig.root / "device").status().name == "device" and len(rows(rig)) == 1

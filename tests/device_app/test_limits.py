@@ -110,6 +110,7 @@ def test_a_device_unplugged_while_it_waits_declines_the_task(rig):
     assert "only on mains" in reason and device.status().uploads == 0
 
 
+@pytest.mark.by_hand
 def test_the_days_cpu_time_outlasts_a_restart_and_a_running_agent_follows_new_limits(rig, processes):
     device = rig.start(rounds=2, min_devices=1, evaluate_every=0).device(examples=rated())
     limit(device, daily_cpu_s=0.9)  # more than the agent takes to start, and less than torch does

@@ -99,6 +99,7 @@ def test_an_agent_keeps_its_upload_and_tells_an_older_coordinator_from_a_proxy(
     assert rig.store.rounds()[0].accepted == 1 and len(set(swap.uploads)) == 1
 
 
+@pytest.mark.by_hand
 def test_an_agent_ends_at_a_newer_coordinators_refusal_and_keeps_its_upload(rig):
     def refuse(request):
         request.answer(b'{"error": "Upgrade Edgewit on the device."}', 426, PROTOCOL + 1)

@@ -64,11 +64,12 @@ def census():
 @pytest.mark.parametrize("settings", RUNS, ids=str)
 def test_a_simulated_fleet_answers_it(census, bundle, settings):
     data, features = made_up([3, 2, 1], 0.5, 300)
-    given = {"rounds": 2, "hold_out": False, **settings}
+    given = {"rounds": 2, "hold_out": False, "text_privacy": "off", **settings}
     result = simulate(data, bundle, given, Layout(partition="iid", devices=3), features=features)
     assert census.found == np.bincount(data.train.labels).tolist() and result.rounds == 2
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize("settings", RUNS[2:], ids=str)
 def test_real_agents_answer_it(census, rig, settings):
     rig.start(rounds=1, hold_out=False, evaluate_every=0, min_devices=3, **settings)

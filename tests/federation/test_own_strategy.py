@@ -16,6 +16,7 @@ from edgewit.federation.strategies import strategy_for
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import make_settings
 from edgewit.simulation import from_examples, simulate, sweep
+from tests.federation.test_tuning import made_up
 from tests.plugins import EXAMPLE, path_with
 from tests.rig import Puppet, edgewit_json, until
 from tests.simulation.test_simulate import DATA, PEOPLE, SAID, Interrupted, assert_close, sheet, steps_of
@@ -26,7 +27,7 @@ FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2.", "automatic": "no
 def test_the_docs_feddyn_reaches_the_optimum_of_everyones_loss_where_fedavg_drifts(plugins, bundle):
     def last_head(**settings):
         plain = {"batch_size": 1000, "adaptation": "none", "clip_norm": 0, "evaluate_every": 0}
-        _, steps = steps_of(DATA, bundle, {**plain, "learning_rate": 0.1, **settings})
+        _, steps = steps_of(DATA, bundle, {**plain, "text_privacy": "off", "learning_rate": 0.1, **settings})
         return steps[-1].state.head.tensors["weight"]
 
     optimum = last_head(rounds=1500)  # one step a round is gradient descent on the mean of the losses
@@ -69,6 +70,7 @@ def test_a_sweep_varies_its_options(plugins, bundle, tmp_path):
     assert first == simulate(DATA, bundle, {**FEDDYN, "rounds": 2}).head_sha256 != second
 
 
+@pytest.mark.by_hand
 def test_a_live_fleet_gives_the_simulations_head_through_a_restart_of_everyone(plugins, rig, processes):
     _, steps = steps_of(from_examples(SAID, test_share=0), rig.bundle, {**FEDDYN, "rounds": 4})
     rig.start(**FEDDYN, rounds=2, min_devices=3)
@@ -206,3 +208,13 @@ def test_a_sweep_compares_it_with_a_baseline_and_runs_it_again_once_it_is_edited
     with Path(inspect.getfile(type(strategy_for(make_settings(FEDDYN))))).open("a") as source:
         source.write("# edited")
     assert runs_left() == 1
+
+
+def test_a_device_half_works_under_text_privacy(plugins, bundle):
+    data, features = made_up([1] * 6, 0.5, 1500)
+    fedavg, weak, strong = (
+        simulate(data, bundle, {"local_epochs": 3, **given}, features=features)
+        for given in ({}, *({"strategy": "feddyn", "strategy_options": f"alpha={each}"} for each in (0.3, 2)))
+    )
+    assert weak.head_sha256 != strong.head_sha256 and strong.text_privacy < 6
+    assert strong.pooled.macro_f1 > fedavg.pooled.macro_f1 - 4

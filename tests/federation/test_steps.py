@@ -18,7 +18,7 @@ from tests.federation.drivers import InMemory, InStore
 from tests.rig import Rig, metrics
 
 DEVICES = list("abcde")
-FIXED = {"automatic": "none", "rounds": 3, "deadline_s": 2, "clip_norm": 0}
+FIXED = {"automatic": "none", "rounds": 3, "deadline_s": 2, "clip_norm": 0, "text_privacy": "off"}
 
 CHOICES = st.fixed_dictionaries(
     {
@@ -111,7 +111,10 @@ def test_a_head_is_the_mean_of_the_first_timely_answers_and_the_run_always_ends(
 @given(st.permutations(range(5)), st.sampled_from(["fedavg", "fedadam"]))
 def test_the_order_of_answers_does_not_change_the_run(order, strategy):
     def run(order):
-        driver = InMemory(make_settings({"automatic": "none", "rounds": 2, "strategy": strategy}), DEVICES)
+        driver = InMemory(
+            make_settings({"automatic": "none", "text_privacy": "off", "rounds": 2, "strategy": strategy}),
+            DEVICES,
+        )
         while driver.tick() or not driver.run().done:
             for task in [driver.tasks[-1 - place] for place in order]:
                 value = 10.0 ** -DEVICES.index(task.device)
@@ -128,7 +131,7 @@ def test_with_no_one_to_ask_nothing_is_drawn_until_the_deadline(monkeypatch):
         def candidates(self, beside):
             return Candidates.of([])
 
-    chosen, draws = make_settings({}), []
+    chosen, draws = make_settings({"text_privacy": "off"}), []
     monkeypatch.setattr(synchronous, "first_drawn", lambda *arguments: draws.append(arguments) or [])
     phase = Phase(kind="train", round=1, settings=chosen, invited=2, wanted=2, started_at=0, deadline_at=120)
     run = Run(id="", settings=chosen, labels=("a", "b"), bundle="", head="", phase=phase)

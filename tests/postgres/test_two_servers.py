@@ -154,7 +154,9 @@ def test_behind_the_documented_proxy_a_run_outlives_a_frozen_leader_and_a_killed
         for puppet in (puppets[1], *puppets):
             puppet.train()
         until(lambda: rig.run().done)
-        with Device.join(url, rig.keys.token, home=rig.root / "late", fingerprint=pin) as device:
+        with Device.join(
+            url, rig.keys.token, home=rig.root / "late", fingerprint=pin, **rig.consent
+        ) as device:
             device.add(rated(count=5))
             assert device.status().head_sha256 == rig.run().served
     assert [each.accepted for each in rig.store.rounds()] == [2, 2, 2] and takeovers(first) == 1

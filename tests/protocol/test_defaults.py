@@ -21,7 +21,11 @@ USERS = (
 def upgrade(monkeypatch):
     def change_defaults():
         old = new_run_defaults()
-        new = replace(old, plain=old.plain | {"batch_size": 5}, with_taste=old.with_taste | {"batch_size": 7})
+        new = replace(
+            old,
+            plain=old.plain | {"batch_size": 5, "text_privacy": 4},
+            with_taste=old.with_taste | {"batch_size": 7},
+        )
         for module in USERS:
             monkeypatch.setattr(f"edgewit.{module}.new_run_defaults", lambda: new)
         assert make_settings({}).batch_size == 5

@@ -80,9 +80,9 @@ def test_a_simulation_gives_them_with_other_settings_too(assert_same_simulation,
     assert_same_simulation(**OTHER_SETTINGS[name])
 
 
-def train_live(code, folder, bundle, settings):
+def train_live(code, folder, bundle, settings, **more):
     """Each leg's heads, and the one that is served after it."""
-    run, legs, agents = code.init(folder / "run", bundle, **settings), {}, []
+    run, legs, agents = code.init(folder / "run", bundle, **settings | more), {}, []
     with Gateway() as gateway, ExitStack() as stack:
         with gateway.serve(code, run):
             homes = [
@@ -111,7 +111,8 @@ def live(release, today, once, old_bundle):
         # A trim of 0.4 drops a delta from each end of three, where the default would leave the plain mean.
         run = release.init(folder / "settings", old_bundle, seed=7, min_devices=3, deadline_s=600, trim=0.4)
         settings = release.json("coordinator", "status", run.folder)["settings"]
-        return [train_live(code, folder / code.name, old_bundle, settings) for code in (release, today)]
+        old = train_live(release, folder / "old", old_bundle, settings)
+        return old, train_live(today, folder / "new", old_bundle, settings, text_privacy="off")
 
     return once("live-heads", train_both)
 

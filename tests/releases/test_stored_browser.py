@@ -33,7 +33,7 @@ def look_at(phone):
 
 
 @since("4d24800")
-def test_todays_page_has_all_that_it_stored_and_delivers_its_upload_once(
+def test_todays_page_has_all_that_it_stored_and_keeps_back_its_upload_which_has_no_noise(
     release, today, old_bundle, tmp_path
 ):
     if not (chromium_program() and (ROOT / "node_modules").is_dir()):
@@ -63,7 +63,7 @@ def test_todays_page_has_all_that_it_stored_and_delivers_its_upload_once(
             # The page that the browser has kept opens instead, if the coordinator is slow to answer.
             wait_for(lambda: code_of(phone) != old_code or not phone.page.reload(), coordinator.process)
             wait_for(lambda: coordinator.get("status")["done"], coordinator.process)
-            assert heads_by_round(coordinator) == heads
+            assert len(heads_by_round(coordinator)) == 1 and heads_by_round(coordinator) != heads
             [record] = coordinator.get("devices")["items"]
             phone.wait_until_fitted(coordinator.get("status")["served_sha256"], 80)
             found = look_at(phone)
@@ -71,5 +71,5 @@ def test_todays_page_has_all_that_it_stored_and_delivers_its_upload_once(
 
     assert (left["status"]["examples"], left["status"]["toRate"], left["status"]["uploads"]) == (80, 1, 0)
     assert left["corrected"] == "funny" and CORRECTED in left["exported"]
-    assert found == {**left, "status": {**left["status"], "uploads": 1}}
+    assert found == {**left, "status": {**left["status"], "uploads": 3}}  # a survey, a round and its scores
     assert (record["name"], record["accepted"], phone.faults) == ("ann", 1, [])

@@ -116,7 +116,8 @@ def test_its_pending_upload_is_delivered_once(upgrade):
     assert (left["pending_uploads"], left["uploads"]) == (1, 0)
     assert upgrade["heads"] == [upgrade["head"]]
     assert upgrade["record"]["accepted"] == 1
-    assert (ended["pending_uploads"], ended["uploads"], ended["head_sha256"]) == (0, 1, upgrade["head"])
+    assert (ended["pending_uploads"], ended["head_sha256"]) == (0, upgrade["head"])
+    assert ended["uploads"] == 2  # the delta, and the validation of the head that it made
 
 
 def test_its_agent_is_refused_once_by_todays_coordinator_and_goes_on_predicting(upgrade):

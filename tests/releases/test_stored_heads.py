@@ -58,7 +58,7 @@ def test_a_run_rolls_back_to_its_head_and_trains_on_from_there(release, today, k
             assert status["head_sha256"] == status["served_sha256"] == head
         for name in ("ann", "bo", "cy"):  # or the next round could invite those who have only just left
             code.json("coordinator", "revoke", run.folder, name)
-        edit_config(run, rounds=4, min_devices=1)
+        edit_config(run, rounds=4, min_devices=1, **{"text_privacy": "off"} if code is today else {})
         with code.serve(run) as coordinator:
             (folder := tmp_path / f"devices-{code.name}").mkdir()
             homes = join_devices(code, folder, coordinator.url, run.token, ["di"], like=release)

@@ -1,11 +1,14 @@
 """A release's fleet, cut off at many moments, and taken to its end by today's coordinator and agents."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from benchmarks.harness.releases import Run
-from tests.releases.fleets import NAMES, Agents, allow_any_budget, copy_home
+from edgewit.protocol.tensors import unpack
+from tests.releases.fleets import NAMES, Agents, allow_any_budget, copy_home, join_devices
 from tests.releases.runs import copy_run, cut_to, edit_config
 from tests.releases.stories import Moment, Story, look_at, only, record, wake_if_resting
 
@@ -77,8 +80,14 @@ def assert_same_spend(new, old):
     assert cut_to(new, old) == (old and pytest.approx(old, rel=1e-9))
 
 
-def assert_opened_whole(found, left):
+def assert_opened_whole(found, left, is_secure):
     assert left["answers"]
+    if is_secure:  # a sum that was open had the release's masks, and is called off
+        assert found["answers"].items() <= left["answers"].items()
+        left = left | {
+            "answers": found["answers"],
+            "status": left["status"] | {"phase": found["status"]["phase"]},
+        }
     assert cut_to({**found, "privacy": None}, left) == {**left, "privacy": None}
     assert_same_spend(found["privacy"], left["privacy"])
 
@@ -105,7 +114,7 @@ def test_it_opens_whole_and_ends_as_it_would_have(
     edit_config(run, text_privacy="off")
 
     with today.serve(run) as coordinator:
-        assert_opened_whole(look_at(coordinator), left)
+        assert_opened_whole(look_at(coordinator), left, is_secure)
         homes = [
             copy_home(stored / name, tmp_path / name, recorded["url"], coordinator.url)
             for name in NAMES[: story.devices]
@@ -136,3 +145,31 @@ def test_it_opens_whole_and_ends_as_it_would_have(
     if not is_private and not (is_secure and moment.kind == "survey"):
         assert shared_results(new["rounds"]) == shared_results(old["rounds"])
         assert new["status"]["served_sha256"] == old["status"]["served_sha256"]
+
+
+def test_a_stored_run_gets_text_privacy_keeps_its_head_and_trains_on_with_masks(
+    release, today, old_bundle, tmp_path
+):
+    run = release.init(tmp_path / "run", old_bundle, rounds=2, min_devices=3)
+    with release.serve(run) as coordinator:
+        homes = join_devices(release, tmp_path, coordinator.url, run.token, NAMES[:3], like=release)
+        with Agents(release, homes) as agents:
+            agents.finish(coordinator)
+        before, url = coordinator.get("status"), coordinator.url
+
+    with today.serve(run) as coordinator:
+        after = coordinator.get("status")
+        assert (after["served_sha256"], after["settings"]["text_privacy"]) == (before["served_sha256"], 6)
+        with closing(sqlite3.connect(run.folder / "coordinator.sqlite3")) as store:
+            assert not any(
+                store.execute(f"SELECT * FROM {each}").fetchall() for each in ("label_means", "stand_ins")
+            )
+        homes = [copy_home(home, home.with_suffix(".new"), url, coordinator.url) for home in homes]
+        today.json("coordinator", "add-rounds", run.folder, 2)
+        with Agents(today, homes) as agents:
+            agents.finish(coordinator)
+        assert [closed["accepted"] for closed in coordinator.get("rounds")] == [3] * 4
+    assert 0 < today.json("device", "status", "--home", homes[0])["text_privacy"]["spent"] < 6
+    with closing(sqlite3.connect(homes[0] / "device.sqlite3")) as store:
+        [(last,)] = store.execute("SELECT body FROM sent WHERE request LIKE 'PUT%' ORDER BY id DESC LIMIT 1")
+    assert unpack(last).keys() <= {"masked", "seal", "sign", "unmask"}

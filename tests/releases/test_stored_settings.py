@@ -19,6 +19,7 @@ def served_settings(code, run):
 def test_a_run_keeps_every_setting_that_it_was_made_with(release, today, old_bundle, tmp_path, chosen):
     run = release.init(tmp_path / "run", old_bundle, **chosen)
     made_with = release.json("coordinator", "status", run.folder)["settings"]
+    edit_config(run, text_privacy="off")
     for _ in range(2):  # the first serve may rewrite the folder
         assert cut_to(served_settings(today, run), made_with) == made_with
 
@@ -30,6 +31,7 @@ def test_an_edit_to_config_counts_before_and_after_the_upgrade_as_it_would_have(
     with release.serve(run) as coordinator:
         play(coordinator, three_puppets(coordinator))
     not_upgraded = copy_run(run, tmp_path / "copy")
+    edit_config(run, text_privacy="off")
     for edits in ({"rounds": 7, "weight_decay": 0.05}, {"rounds": 9, "strategy": "fedavgm"}):
         edit_config(run, **edits)
         edit_config(not_upgraded, **edits)

@@ -81,7 +81,9 @@ def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, 
     assert unpack(until(lambda: mock.uploads)[0]).keys() == {"masked", "seal"}
 
 
-@pytest.mark.parametrize("told", [{"settings": {"weight_decay": 100}}, {"round": 2}, {"resets": 1}])
+@pytest.mark.parametrize(
+    "told", [{"settings": {"weight_decay": 100, "text_privacy": "off"}}, {"round": 2}, {"resets": 1}]
+)
 def test_a_device_that_is_told_other_terms_than_the_sum_has_stays_out_of_it(rig, mock, told):
     device = join(rig, mock, SECURE)
     device.add(rated(count=40))

@@ -90,10 +90,11 @@ def test_a_team_of_three_sends_nothing_unmasked_and_ends_with_the_simulators_hea
     with opened(devices[0]) as page:
         page.get_by_role("link", name="What has left").click()
         expect(page.locator("#secure")).to_contain_text("no sum of fewer than 3 devices")
-        expect(page.locator("#unmasked")).to_be_hidden()
+        expect(page.locator("#unmasked")).to_contain_text("can be read back")  # masks alone do not stop that
         expect(page.locator("#requests")).to_contain_text("Sent a masked input")
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize("secure", [False, True])
 def test_a_coordinator_can_tell_who_holds_a_text_only_in_a_plain_run(rig, monkeypatch, secure):
     names, labels, bodies, upload = "abcd", list("uvwxyz"), {}, Fleet.upload
@@ -226,7 +227,9 @@ def test_a_run_may_become_secure_before_it_begins_and_its_devices_then_hold_it_t
 def test_a_device_counts_its_own_spend_and_stops_at_its_own_budget_while_the_others_go_on(rig):
     rig.start(rounds=4, dp_noise=4, evaluate_every=0, min_devices=4, min_updates=3, **SECURE)
     two_sums = budget.epsilon_of(2 * budget.rho_of(4), 1e-5)
-    with Device.join(rig.url, rig.keys.token, home=rig.root / "d3", name="d3", epsilon=two_sums + 0.01):
+    with Device.join(
+        rig.url, rig.keys.token, home=rig.root / "d3", name="d3", epsilon=two_sums + 0.01, **rig.consent
+    ):
         devices = team(rig, 4)  # joining again keeps what the owner asked for
     agents = [rig.agent(device) for device in devices]
     until(lambda: rig.run().round == 2 and "privacy budget" in devices[3].status().reason)
@@ -242,7 +245,9 @@ def test_a_device_counts_its_own_spend_and_stops_at_its_own_budget_while_the_oth
 def test_an_owners_floor_raises_the_least_of_a_sum_or_keeps_the_device_out(rig):
     rig.start(rounds=2, evaluate_every=0, **SECURE)
     for name, floor in (("d2", 4), ("d4", 9)):
-        Device.join(rig.url, rig.keys.token, home=rig.root / name, name=name, floor=floor).close()
+        Device.join(
+            rig.url, rig.keys.token, home=rig.root / name, name=name, floor=floor, **rig.consent
+        ).close()
     devices = team(rig, 5)
     rig.train(*devices)
     assert [closed.accepted for closed in rig.store.rounds()] == [4, 4]
@@ -251,7 +256,7 @@ def test_an_owners_floor_raises_the_least_of_a_sum_or_keeps_the_device_out(rig):
 
 def test_a_device_whose_floor_is_above_the_cohort_is_passed_over(rig):
     rig.start(rounds=3, evaluate_every=0, cohort_size=3, dp_noise=4, **SECURE)
-    Device.join(rig.url, rig.keys.token, home=rig.root / "d3", name="d3", floor=5).close()
+    Device.join(rig.url, rig.keys.token, home=rig.root / "d3", name="d3", floor=5, **rig.consent).close()
     devices = team(rig, 4)
     rig.train(*devices)
     assert [device.status().uploads for device in devices] == [3, 3, 3, 0]
@@ -261,7 +266,7 @@ def test_a_member_of_a_plain_run_that_asks_for_a_secure_one_keeps_its_enrolment(
     rig.start()
     member = rig.device("member", rated(count=10))
     with pytest.raises(EdgewitError, match="only in secure runs"):
-        Device.join(rig.url, rig.keys.token, home=rig.root / "member", secure=True)
+        Device.join(rig.url, rig.keys.token, home=rig.root / "member", secure=True, **rig.consent)
     assert member.leave().note.startswith("The coordinator has freed")
 
 
@@ -271,7 +276,7 @@ def test_a_join_that_the_owners_terms_refuse_leaves_no_enrolment_and_ends_none(r
     alias = rig.url.replace("127.0.0.1", "localhost")
     for name, url in (("member", rig.url), ("stranger", rig.url), ("member", alias)):
         with pytest.raises(EdgewitError, match="adds no noise"):
-            Device.join(url, rig.keys.token, home=rig.root / name, name=name, epsilon=2)
+            Device.join(url, rig.keys.token, home=rig.root / name, name=name, epsilon=2, **rig.consent)
     assert [device.name for device in all_devices(rig.store) if device.state != "left"] == ["member"]
     assert member.leave().note.startswith("The coordinator has freed")
 

@@ -15,7 +15,7 @@ from edgewit.protocol.messages import Sum, Task
 from edgewit.protocol.settings import Settings, exactly
 from edgewit.protocol.tensors import sha256
 
-SETTINGS = Settings(automatic="none")
+SETTINGS = Settings(automatic="none", text_privacy="off")
 
 
 def task_of(kind, told, settings=SETTINGS):

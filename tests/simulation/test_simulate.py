@@ -287,7 +287,7 @@ def test_without_out_a_finished_run_is_run_again_by_the_trainer_as_it_is_now(com
         return json.loads(command(sheet(tmp_path, SAID), "--json")[1])
 
     first = result()
-    monkeypatch.setattr("edgewit.models.trainer.loss_gradient", lambda logits, *_: logits * 0)
+    monkeypatch.setattr("edgewit.models.bounded.loss_gradient", lambda logits, *_: logits * 0)
     second = result()
     assert second["head_sha256"] != first["head_sha256"] and second["folder"] == first["folder"]
     with serving(Path(second["folder"])):
@@ -319,10 +319,10 @@ def test_refused_updates_are_counted_as_refused_also_after_resuming(bundle, tmp_
     features = encode_texts(bundle, DATA.texts)
     only_hards = {text for text, _ in PEOPLE["hard"]} - {text for text, _ in PEOPLE["middling"]}
     features[[text in only_hards for text in DATA.texts]] = np.nan
-    options = {"features": features, "out": tmp_path / "run"}
+    settings, options = {"rounds": 5, "text_privacy": "off"}, {"features": features, "out": tmp_path / "run"}
     with pytest.raises(Interrupted):
-        simulate(DATA, bundle, {"rounds": 5}, **options, on_round=interrupt)
-    assert [simulate(DATA, bundle, {"rounds": 5}, **options).refused for _ in range(2)] == [5, 5]
+        simulate(DATA, bundle, settings, **options, on_round=interrupt)
+    assert [simulate(DATA, bundle, settings, **options).refused for _ in range(2)] == [5, 5]
     with Store(tmp_path / "run") as store:
         counts = {device.name: (device.accepted, device.refused) for device in all_devices(store)}
     assert counts == {"easy": (5, 0), "middling": (5, 0), "hard": (0, 5)}

@@ -30,7 +30,7 @@ def crowd(labels, people=600):
     ("labels", "settings"),
     [
         (HUMOR_LABELS, {}),
-        (("a", "b", "c"), {"codec": "int8", "aggregator": "trimmed_mean"}),
+        (("a", "b", "c"), {"codec": "int8", "aggregator": "trimmed_mean", "text_privacy": "off"}),
         (HUMOR_LABELS, {"dp_noise": 0.1, "dp_epsilon": 1e5, "clip_norm": 0.02}),
     ],
     ids=["plain", "three labels, defended", "private"],

@@ -2,7 +2,7 @@
 
 import { basisDelta, MAX_EXAMPLES } from "./basis.js";
 import { Purse } from "./budgets.js";
-import { outputsOfMany } from "./head.js";
+import { columnsOf } from "./head.js";
 import { argmax, clip, dot, plus, range, scaled, sum, sumOfRows } from "./matrices.js";
 import { softmax } from "./metrics.js";
 import { adaptationFor, descent } from "./objectives.js";
@@ -36,6 +36,10 @@ const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
 
 const finite = (/** @type {number} */ value) => (Number.isFinite(value) ? value : 0);
 
+/** With huge features or weights, a coordinator could make a text's presence show through an overflow. */
+const LARGEST = 1e3;
+const tamed = (/** @type {ArrayLike<number>} */ row) => Float64Array.from(row, (value) => clip(value || 0, -LARGEST, LARGEST));
+
 /** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
 export function labelSums({ shard, texts, room, lastSurveys }, { labels, width }, settings, { gain, survey }) {
   const isNew = (/** @type {number} */ place) => !lastSurveys[texts[place]] || lastSurveys[texts[place]] >= survey;
@@ -44,7 +48,7 @@ export function labelSums({ shard, texts, room, lastSurveys }, { labels, width }
   const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + 3 * SURVEY_SCALAR ** 2)), 1);
   let power = 0;
   places.forEach((place, each) => {
-    const [row, label, weight] = [shard.features[place], shard.labels[place], gain * shares[each]];
+    const [row, label, weight] = [tamed(shard.features[place]), shard.labels[place], gain * shares[each]];
     const squares = dot(row, row), scale = weight / Math.sqrt(Math.max(squares, 1e-30));
     row.forEach((value, column) => (features[label * width + column] += scale * value));
     counts[label] += SURVEY_SCALAR * weight;
@@ -59,7 +63,7 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
   const [purse, count] = [new Purse(texts, room), head.labels.length];
   const places = range(texts.length).filter((place) => shard.validation[place]);
   const shares = purse.release(places, places.map(() => gain * Math.hypot(...Object.values(SIZES))), 1);
-  const [ours, theirs] = [head, rival ?? head].map((each) => logitsOf(each, at(shard.features, places)));
+  const [ours, theirs] = [head, rival ?? head].map((each) => logitsOf(each, at(shard.features, places).map(tamed)));
   const [examples, loss, right, gained] = range(4).map(() => new Float64Array(1));
   const [hits, misses] = [new Float64Array(count), new Float64Array(count)];
   places.forEach((place, each) => {
@@ -81,8 +85,8 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
  */
 export function descend({ shard, texts, room }, head, means, { settings, allowance, round }, noise) {
   const [purse, places, count] = [new Purse(texts, room), trainedOn(shard, settings), head.labels.length];
-  const [features, labels, { gain, step, pull }] = [at(shard.features, places), at(shard.labels, places), allowance];
-  const centre = means ? centreOf(means) : new Float32Array(head.width);
+  const [features, labels, { gain, step, pull }] = [at(shard.features, places).map(tamed), at(shard.labels, places), allowance];
+  const centre = means ? tamed(centreOf(means)) : new Float64Array(head.width);
   const length = Math.sqrt(head.width * (means ? clip(means.power, 0.05, MOST_POWER) : 1));
   const centred = features.map((row) => Float64Array.of(...scaled(plus(row, centre, -1), 1 / length), BIAS_FEATURE));
   const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
@@ -114,12 +118,18 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
   if (!head.rank) return { figures: { descent: flat }, costs: purse.costs };
 
   const paying = purse.payWhole(places, BASIS_PART, (2 * allowance.whole) ** 2).slice(-MAX_EXAMPLES);
-  const basis = Float64Array.from(basisDelta(head, pick(shard, paying), settings, round).data, finite);
+  const basis = new Float64Array(head.width * count * head.rank);
+  try {
+    basis.set(basisDelta(head, pick(shard, paying), settings, round).data.map(finite));
+  } catch {
+    // Whether its equations can be solved depends on the texts, so a failure must not show.
+  }
   const longest = Math.max(Math.sqrt(dot(basis, basis)), BASIS_CLIP * settings.taste_learning_rate, 1e-30);
   return { figures: { descent: flat, basis: scaled(basis, allowance.whole / longest) }, costs: purse.costs };
 }
 
-/** @type {(head: Head, features: Float32Array[]) => Float64Array[]} */
+/** @type {(head: Head, features: Float64Array[]) => Float64Array[]} */
 function logitsOf(head, features) {
-  return features.length ? outputsOfMany(head, features).map((row) => Float64Array.from(row.slice(0, head.labels.length))) : [];
+  const [columns, bias] = [columnsOf(head).slice(0, head.labels.length).map(tamed), tamed(head.tensors.bias.data)];
+  return features.map((row) => bias.map((own, label) => own + dot(row, columns[label])));
 }

@@ -61,56 +61,72 @@ class BoundedSurvey(BoundedQuery):
         )
         devices = max(ledger.count_ready() + ledger.attendance().absent, len(sums.devices), tuning.devices)
         run = with_tuning(run, replace(tuning, devices=devices, is_stale=False))
-        unit = SURVEY_SCALAR * phase.allowances[self.kind].gain
-        if sums.totals is None or sums.totals["examples"][0] < CLEAR_OF_NOISE * sums.spreads["examples"]:
-            return _without_news(batch, run, head, has_answers=sums.totals is not None)
+        if sums.totals is None:
+            return _without_news(batch, run, head)
 
-        total, spread = sums.totals["examples"][0] / unit, sums.spreads["counts"] / unit
-        counts = likely_counts(sums.totals["counts"] / unit, total, spread)
-        doubt = (MOST_POWER * spread / 0.3) ** 2 / total  # as so many texts of the usual power, which is 1
-        power = float(
-            np.clip(
-                (MOST_POWER * sums.totals["power"][0] / unit + doubt) / (total + doubt), POWERS[0], MOST_POWER
-            )
+        nothing, unit = (0.0,) * len(run.labels), SURVEY_SCALAR * phase.allowances[self.kind].gain
+        census = tuning.census or Census(width=head.width, devices=1, counts=nothing, unspent=nothing)
+        census = replace(census, surveys=census.surveys + 1, devices=max(len(sums.devices), census.devices))
+        found, spread = (
+            np.append(sums.totals["counts"], sums.totals["examples"]) / unit,
+            sums.spreads["counts"] / unit,
         )
-        directions = sums.totals["features"].reshape(len(counts), -1) * SURVEY_SCALAR / unit
-        means = likely_means(
-            directions, counts, spread * SURVEY_SCALAR, head.tensors["weight"].T.astype(np.float64)
-        )
-        means *= math.sqrt(head.width * power)
+        gathered, variance = found + (census.unclear or 0), spread**2 + census.unclear_variance
+        if gathered[-1] < CLEAR_OF_NOISE * math.sqrt(variance):  # so ratings that trickle in add up
+            census = replace(census, unclear=tuple(gathered.tolist()), unclear_variance=variance)
+            return _without_news(batch, _with_census(run, census), head)
 
-        known = tuning.census
-        had = np.array(known.counts) if known else 0 * counts
-        if known and known.label_means:
-            earlier = ledger.label_means(head)
-            means = np.where((counts > had)[:, None], means, earlier.means)
-            power = power if total > had.sum() else earlier.power
-            if (counts > 2 * had + CLEAR_OF_NOISE * spread).any():
-                run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
+        had, counts = np.array(census.counts), likely_counts(gathered[:-1], gathered[-1], math.sqrt(variance))
+        pooled = earlier = ledger.label_means(head) if census.label_means else None
+        if found[-1] >= CLEAR_OF_NOISE * spread:
+            totals = {name: value / unit for name, value in sums.totals.items()}
+            pooled = _means(totals, spread, head, had, earlier)
+        if earlier and (counts > 2 * had + CLEAR_OF_NOISE * spread).any():
+            run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
         shares = ((had + counts) / (had + counts).sum()).astype(np.float32).astype(np.float64)
-        pooled = LabelMeans(means.astype(np.float32), shares, float(np.float32(power)))
-        census = Census(
-            label_means=pooled.sha256,
-            width=head.width,
-            surveys=known.surveys + 1 if known else 1,
-            devices=max(len(sums.devices), known.devices if known else 0),
+        pooled = pooled and LabelMeans(pooled.means, shares, pooled.power)
+        census = replace(
+            census,
+            label_means=pooled and pooled.sha256,
             counts=tuple((had + counts).tolist()),
-            unspent=tuple((counts + (known.unspent if known else 0)).tolist()),
+            unspent=tuple((counts + census.unspent).tolist()),
+            unclear=(),
+            unclear_variance=0.0,
         )
-        assert run.tuning
-        run, head = _started(with_tuning(run, replace(run.tuning, census=census)), head, pooled)
+        run = _with_census(run, census)
+        if pooled:
+            run, head = _started(run, head, pooled)
         if not run.last_round and not planning.worth(run).any():
             return replace(_at_rest(batch, run), label_means=pooled)
         return batch.ended(run, checkpoint=Checkpoint(run.round, head), label_means=pooled)
 
 
-def _without_news(batch: Batch, run: Run, head: Head, *, has_answers: bool) -> Step:
-    """The survey could not be told from its noise. Its texts go into the next one too."""
+def _with_census(run: Run, census: Census) -> Run:
     assert run.tuning
-    if run.tuning.census is None and has_answers:
-        nothing = (0.0,) * len(run.labels)
-        census = Census(width=head.width, devices=max(run.tuning.devices, 1), counts=nothing, unspent=nothing)
-        run = with_tuning(run, replace(run.tuning, census=census))
+    return with_tuning(run, replace(run.tuning, census=census))
+
+
+def _means(
+    totals: Mapping[str, np.ndarray], spread: float, head: Head, had: np.ndarray, earlier: LabelMeans | None
+) -> LabelMeans:
+    """From one survey's totals, in texts. A label keeps its earlier mean if that is of more texts."""
+    total = totals["examples"][0]
+    counts = likely_counts(totals["counts"], total, spread)
+    doubt = (MOST_POWER * spread / 0.3) ** 2 / total  # as so many texts of the usual power, which is 1
+    power = np.clip((MOST_POWER * totals["power"][0] + doubt) / (total + doubt), POWERS[0], MOST_POWER)
+    directions, guide = (
+        totals["features"].reshape(len(counts), -1),
+        head.tensors["weight"].T.astype(np.float64),
+    )
+    means = likely_means(directions * SURVEY_SCALAR, counts, spread * SURVEY_SCALAR, guide)
+    means *= math.sqrt(head.width * power)
+    if earlier:
+        means = np.where((counts > had)[:, None], means, earlier.means)
+        power = power if total > had.sum() else earlier.power
+    return LabelMeans(means.astype(np.float32), counts / counts.sum(), float(np.float32(power)))
+
+
+def _without_news(batch: Batch, run: Run, head: Head) -> Step:
     if not run.last_round and (run.period.is_brief or not planning.worth(run).any()):
         return _at_rest(batch, run)
     return batch.ended(run, checkpoint=Checkpoint(run.round, head))
@@ -126,8 +142,7 @@ def _started(run: Run, head: Head, pooled: LabelMeans) -> tuple[Run, Head]:
     """Give the head what follows from the label means."""
     assert run.tuning
     settings, is_balanced = run.settings, run.settings.balancing != "none"
-    is_untrained = head.from_names or not head.tensors["weight"].any()
-    starts = is_untrained and (is_automatic(settings, "start") or settings.start == "label_means")
+    starts = head.is_untrained and (is_automatic(settings, "start") or settings.start == "label_means")
     if starts:
         run = with_tuning(run, replace(run.tuning, started_from_means=True))
         head = head_of_means(head, pooled, is_balanced)

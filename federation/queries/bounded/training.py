@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from ....models.bounded import BASIS_CLIP, Space, Texts, basis_step, descent
 from ....models.head import Head
 from ....models.survey import LabelMeans
-from ....protocol.messages import Task
+from ....protocol.messages import Allowance, Task
+from ....protocol.settings import Settings
 from ....protocol.tensors import Tensors, flatten, unflatten
 from ... import resting
 from ...answers import Answer, Figures, Sums, Update
@@ -79,17 +80,42 @@ def descend(
     texts: Texts, head: Head, means: LabelMeans | None, task: Task, memory: Tensors
 ) -> tuple[Tensors, Tensors]:
     """One device's figures, and its strategy's next memory."""
-    strategy, allowance = strategy_for(task.settings), allowance_of(task)
-    steps = descent(texts, head, Space.of(head, means), task.settings, allowance, penalty_of(strategy))
+    strategy, allowance, space = strategy_for(task.settings), allowance_of(task), Space.of(head, means)
+    gradient = penalty_of(strategy)
+
+    def penalty(drift: Tensors) -> Tensors:
+        assert gradient
+        return {
+            name: gradient(value[None].astype(np.float32), memory.get(name, 0 * head.tensors[name])[None])[0]
+            for name, value in drift.items()
+        }
+
+    steps = descent(texts, head, space, task.settings, allowance, gradient and penalty)
     figures = {"descent": steps.ravel()}
     if head.rank:
         figures["basis"] = basis_step(texts, head, task.settings, allowance, task.round)
     if not overrides(type(strategy), "contribute"):
         return figures, {}
     # A device half may do anything with what it is given, so that has all of its noise already.
-    noised = {name: (value + texts.noise(len(value))) * allowance.step for name, value in figures.items()}
-    sent, memory = contribution(strategy, noised, memory)
-    return {name: np.nan_to_num(value) / allowance.step for name, value in sent.items()}, memory
+    noised = {name: value + texts.noise(len(value)) for name, value in figures.items()}
+    delta, unit = (
+        space.to_head(noised["descent"].reshape(steps.shape) * allowance.step),
+        _basis_unit(task.settings, allowance),
+    )
+    if head.rank:
+        delta["basis"] = noised["basis"].reshape(head.tensors["basis"].shape) * unit
+    sent, memory = contribution(
+        strategy, {name: value.astype(np.float32) for name, value in delta.items()}, memory
+    )
+    figures = {"descent": space.from_head(sent) / allowance.step} | (
+        {"basis": sent["basis"] / unit} if head.rank else {}
+    )
+    return {name: np.nan_to_num(value.ravel()) for name, value in figures.items()}, memory
+
+
+def _basis_unit(settings: Settings, allowance: Allowance) -> float:
+    """What takes the figures of a step on the taste basis to a change of the head."""
+    return max(BASIS_CLIP * settings.taste_learning_rate, 1e-30) / max(allowance.whole, 1e-9)
 
 
 def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, devices: int) -> Step:
@@ -109,8 +135,7 @@ def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, dev
         delta["weight"] = delta["weight"] - decayed
         delta["bias"] = delta["bias"] + (means.centre @ decayed if means else 0)
         if head.rank:
-            unit = BASIS_CLIP * phase.settings.taste_learning_rate / allowance.whole
-            delta["basis"] = totals["basis"] * unit / cohort * worth.max()
+            delta["basis"] = totals["basis"] * _basis_unit(phase.settings, allowance) / cohort * worth.max()
         after = stepped(before, flatten(delta) * max(fading, 0.1), devices, phase.settings, run.first_round)
     census = run.tuning and run.tuning.census
     examples = round(sum(census.counts) * len(trained) / census.devices) if census else 0

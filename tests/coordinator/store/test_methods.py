@@ -26,7 +26,7 @@ HERE = Presence(NOW, NOW, NOW + 10)
 
 @pytest.fixture
 def store(rig):
-    return rig.create(keep_rounds=2).store
+    return rig.create(keep_rounds=2, text_privacy="off").store
 
 
 def enrol(store, *names):

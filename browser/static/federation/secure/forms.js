@@ -78,7 +78,7 @@ export class NoisedForm {
   #names;
   #longest;
   #unit;
-  #spread;
+  #addsAllNoise;
 
   /**
    * @param {Record<string, Part>} parts
@@ -91,8 +91,8 @@ export class NoisedForm {
     this.noise = settings.dp_noise;
     this.#longest = this.noise ? 1 / this.noise : settings.max_examples * textMu(settings);
     this.#unit = GRID * Math.sqrt(sum.least);
-    this.#spread = addsAllNoise ? this.#unit : GRID;
-    this.size = Object.values(parts).reduce((size, part) => size + part.size, 1);
+    this.#addsAllNoise = addsAllNoise;
+    this.size = Object.values(parts).reduce((size, part) => size + part.size, 2);
     this.shape = [roomOf(sum) * (this.#longest + TAIL) * this.#unit <= 2 ** 30 ? 1 : 2, this.size];
   }
 
@@ -108,8 +108,11 @@ export class NoisedForm {
 
   /** @param {Float64Array} values */
   noised(values) {
-    const noise = normal(values.length);
-    return new Float64Array(this.size).map((_, at) => (at < values.length ? Math.round(values[at] + this.#spread * noise[at]) : 1));
+    const [noise, spread] = [normal(values.length), this.#addsAllNoise ? this.#unit : GRID];
+    const words = new Float64Array(this.size);
+    words.set(values.map((value, at) => Math.round(value + spread * noise[at])));
+    words.set([Number(this.#addsAllNoise), 1], values.length);
+    return words;
   }
 }
 
