@@ -193,7 +193,8 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
                     own = checked.personal_loss
                     personal = f", and {own.median:.3f} with each personal part" if own else ""
                     say(
-                        f"Round {told:>2}: validation loss {checked.loss.median:.3f} for the shared head{personal}"
+                        f"Round {told:>2}: validation loss {checked.loss.median:.3f} "
+                        f"for the shared head{personal}"
                     )
             if run.done and all(device.status().head_sha256 == run.served for device in devices):
                 served = store.head(run.served).round

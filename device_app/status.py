@@ -16,8 +16,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     `round` is the run's when the device last heard, and `head_round` the one that made its head.
     `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
     `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
-    secure aggregation, and `text_privacy` is None if the owner has let the run do without. `library` is what it trains with, torch or numpy, and `library_note` says why an
-    installed torch goes unused.
+    secure aggregation, and `text_privacy` is None if the owner has let the run do without. `library` is what
+    it trains with, torch or numpy, and `library_note` says why an installed torch goes unused.
     """
 
     name: str

@@ -24,7 +24,7 @@ class Validation(msgspec.Struct, frozen=True):
     """How a round's head did on the devices that hold examples out, as shared and as personalised.
 
     A secure run knows only means. It is `averaged`, and has the mean in all three places of each spread.
-    So is one with `text_privacy`, whose figures have noise. It has no personal ones, which no text can pay for alone.
+    So is one with `text_privacy`, whose figures have noise. It has no personal ones.
     """
 
     devices: int

@@ -83,9 +83,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     """Where the run stands. `round` is the last one closed, and `head` is the latest.
 
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
-    strategy has started afresh, and `rests` those that the run has rested or ended. `failure` is why the run paused itself, if it did. `settings` include
-    what `tuning` has chosen. `earlier_labels` has the labels before each change to them, and up to round
-    `afresh_until` each new head becomes the best. `descriptions` say what labels mean, by their ids.
+    strategy has started afresh, and `rests` those that the run has rested or ended. `failure` is why the run
+    paused itself, if it did. `settings` include what `tuning` has chosen. `earlier_labels` has the labels
+    before each change to them, and up to round `afresh_until` each new head becomes the best. `descriptions`
+    say what labels mean, by their ids.
     """
 
     id: str

@@ -42,8 +42,9 @@ PRIOR_PART = 0.05
 """The parts of a training answer's cost that go to the taste basis and to the device's own label prior."""
 
 _LARGEST = 1e3
-"""Features and weights are cut to this. A coordinator supplies the encoder and the head, and with huge figures
-it could make one text's presence show through an overflow, or through the rounding of the others' parts."""
+"""Features and weights are cut to this. A coordinator supplies the encoder and the head, and with huge
+figures it could make one text's presence show through an overflow, or through the rounding of the others'
+parts."""
 
 _AT_ONCE = 1024
 
@@ -87,7 +88,7 @@ def unsurveyed(texts: Texts, settings: Settings, allowance: Allowance) -> Shard:
 
 
 def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
-    """By label, the sum of the features' directions and their count. Also the whole count and mean squares."""
+    """By label, the sum of the features' directions and their count. Also the total and mean squares."""
     sums, counts, power = np.zeros((len(head.labels), head.width)), np.zeros(len(head.labels)), 0.0
     length = math.sqrt(1 + 3 * SURVEY_SCALAR**2)
     with texts.purse.release(shard.rows, 1) as limit:
@@ -107,7 +108,7 @@ def most_loss(head: Head) -> float:
 
 
 def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
-    """Over the held-out examples: the loss, how many are right, how many more than by the rival, and by label.
+    """Over the held-out examples: the loss, how many are right, and how many more than the rival's.
 
     `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it.
     """
@@ -190,7 +191,7 @@ def descent(
 def _adaptation(
     texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float
 ) -> tuple[np.ndarray, float]:
-    """FedHumor's emphasis and the adapted loss's factor, from the device's counts of labels with all their noise."""
+    """FedHumor's emphasis and the adapted loss's factor, from the device's noised counts of labels."""
     size, count = gain * math.sqrt(PRIOR_PART) / 2, len(head.labels)
     with texts.purse.release(shard.rows, PRIOR_PART) as limit:
         counts = np.bincount(shard.labels, limit(slice(None), np.full(len(shard), size)), count)

@@ -17,7 +17,7 @@ Limit = Callable[[slice, np.ndarray], np.ndarray]
 
 
 class Accounts(NamedTuple):
-    """For the texts with these sorted `rows`: what each has `spent`, and had by the time the run last `rested`.
+    """For the texts with these sorted `rows`: what each has `spent`, and had when the run last `rested`.
 
     `surveyed` has the number of the latest survey that a text went into, or 0.
     """
@@ -48,7 +48,7 @@ class Purse:
 
     @contextmanager
     def release(self, rows: np.ndarray, part: float) -> Iterator[Limit]:
-        """For one noised sum over examples with these rows, on which a text spends at most `part` of its room.
+        """For one noised sum over examples with these rows, where a text spends at most `part` of its room.
 
         A text's examples, one for each of its labels, share its length between them.
         """
@@ -63,7 +63,7 @@ class Purse:
         self.costs += np.bincount(texts, lengths_added, len(self.costs)) ** 2
 
     def pay_whole(self, rows: np.ndarray, part: float, cost: float) -> np.ndarray:
-        """Which examples can go into something that has one `cost` for every text in it. Those are charged."""
+        """Which examples can go into something with one `cost` for every text in it. Those are charged."""
         texts = self.accounts.places(rows)
         can_pay = part * self._room[texts] >= cost
         self.costs[np.unique(texts[can_pay])] += cost

@@ -214,10 +214,10 @@ class Sum(_Received, frozen=True):
 class Allowance(_Received, frozen=True):
     """How a task is to spend texts' budgets. Whatever it says, a device keeps within them.
 
-    A text spends at most this `share` of what it has left until the run's next rest, and the run has had so many
-    `rests`. Its figures are multiplied by `gain`, and then get noise with a deviation of one. `survey` is the
-    number of the run's next. In training, `step` takes figures to a change of the head, `pull` is the step
-    on a strategy's penalty, and `whole` is the length that the taste basis's step is clipped to.
+    A text spends at most this `share` of what it has left until the run's next rest, and the run has had so
+    many `rests`. Its figures are multiplied by `gain`, and then get noise with a deviation of one. `survey`
+    is the number of the run's next. In training, `step` takes figures to a change of the head, `pull` is the
+    step on a strategy's penalty, and `whole` is the length that the taste basis's step is clipped to.
     """
 
     rests: Count = 0

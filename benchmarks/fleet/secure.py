@@ -25,7 +25,7 @@ from benchmarks.live_round import SAME_WORK, time_edgewit, time_flower
 from edgewit.federation.secure import budget, masker, masks, phases
 from edgewit.federation.secure.keyring import Keyring
 from edgewit.models.bundle import Bundle
-from edgewit.protocol.messages import Sum, Task
+from edgewit.protocol.messages import Allowance, Sum, Task
 from edgewit.protocol.settings import make_settings
 from edgewit.protocol.tensors import sha256
 from edgewit.simulation import Layout, load_dataset
@@ -120,7 +120,7 @@ def one_sum(cohort: int) -> list[object]:
     )
 
     def ask(kind: str, told: Sum) -> list[np.ndarray]:
-        task = Task("", kind, "", 1, "", "", make_settings({}), sum=told)
+        task = Task("", kind, "", 1, "", "", make_settings({}), sum=told, allowance=Allowance())
         return [answer.tensors[kind] for answer in timed("members", masker.answers, task, own).values()]
 
     told = replace(told, inputs=sha256(listed))

@@ -29,8 +29,8 @@ def note_if_simulated(folder: Path) -> None:
     if is_simulated(folder):
         warn(
             [
-                f"The head in {folder} is a simulation's. Any noise in it came from the seed and protects nothing, "
-                "so whoever has the head may read words of the texts that it was trained on."
+                f"The head in {folder} is a simulation's. Any noise in it came from the seed and "
+                "protects nothing, so whoever has the head may read words of the texts that it was trained on."
             ]
         )
 

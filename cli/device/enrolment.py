@@ -30,7 +30,7 @@ from .status import describe_head, describe_other_labels, describe_protection
 @click.option(
     "--text-privacy/--no-text-privacy",
     default=True,
-    help="Without it, the run may give each text a larger budget than usual, or none. Texts can then be read back.",
+    help="Without it, the run may add less noise than usual, or none. Texts can then be read back.",
 )
 @click.option(
     "--own-noise/--shared-noise",

@@ -53,12 +53,14 @@ def describe_protection(state: "DeviceStatus") -> str:
     told = "The run has no text privacy, so words of your texts can be read back from what is sent."
     if texts:
         told = (
-            f"What is sent has noise{', all of it from this device' * texts.own_noise}, so a text cannot be read "
-            f"back, though topics show. The most that one has spent is mu {texts.spent:.2f} of {texts.budget:g}."
+            f"What is sent has noise{', all of it from this device' * texts.own_noise}, so a text "
+            "cannot be read back, though topics show. "
+            f"The most that one has spent is mu {texts.spent:.2f} of {texts.budget:g}."
         )
     if secure is None:
         return told if texts else f"{told} Its coordinator sees this device's own answers."
-    told += f" The run is secure: this device sends only masked inputs, to sums of {secure.floor} devices or more."
+    told += " The run is secure: this device sends only masked inputs, "
+    told += f"to sums of {secure.floor} devices or more."
     if secure.budget:
         told += f" It adds noise, and has spent epsilon {secure.spent:.2f} of {secure.budget:g}."
     return told

@@ -111,7 +111,7 @@ class Answers:
 
 @dataclass
 class _ThisDevice:
-    """A `federation.queries.interface.Cohort` of one. Its `facts` and `charges` count only if its answer leaves."""
+    """A `Cohort` of one. Its `facts` and `charges` count only if its answer leaves."""
 
     parts: Parts
     task: Task

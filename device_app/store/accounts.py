@@ -17,7 +17,7 @@ class TextAccounts:
         self._store = store
 
     def follow(self, task: Task) -> None:
-        """Note any rest since the last task. Joining another run counts as one, and a restored backup does not."""
+        """Note any rest since the last task. Another run counts as one, and a restored backup does not."""
         assert task.allowance
         store, now = self._store, Accounting(task.run, task.allowance.rests, task.bundle)
         before = store.fact(Accounting)
@@ -44,7 +44,8 @@ class TextAccounts:
 
     def charge(self, texts: np.ndarray, costs: np.ndarray) -> None:
         self._store.execute_many(
-            "INSERT INTO accounts (text, spent) VALUES (?, ?) ON CONFLICT DO UPDATE SET spent = spent + excluded.spent",
+            "INSERT INTO accounts (text, spent) VALUES (?, ?) "
+            "ON CONFLICT DO UPDATE SET spent = spent + excluded.spent",
             zip(texts[costs > 0].tolist(), costs[costs > 0].tolist(), strict=True),
         )
 

@@ -109,7 +109,7 @@ class Guard(Fact, frozen=True):
 
 
 class Consent(Fact, frozen=True):
-    """Whether the owner allows the present run `any_budget` for a text, or none, and wants all the `own_noise`.
+    """Whether the owner allows this run `any_budget` for a text, or none, and wants `own_noise`.
 
     `text_privacy` is the budget that the run last named.
     """

@@ -1,4 +1,4 @@
-"""The default under `text_privacy`: sums are masked where they can be, and else each device adds all the noise."""
+"""The default under `text_privacy`: sums are masked where they can be, or else have each device's noise."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ class PreferablyMasked(MaskedAggregation):
         return (MaskedAggregation if batch.phase.sum else Aggregation).close(self, batch)
 
     def advance(self, batch: Batch) -> Step | None:
-        """A sum that has waited in vain for its inputs gives way to plain answers, until the run next rests."""
+        """A sum that waits in vain for its inputs gives way to plain answers, until the run next rests."""
         phase = batch.phase
         if not phase.sum:
             return None

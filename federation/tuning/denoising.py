@@ -58,7 +58,7 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, guide: np.
 
 
 def head_of_means(head: Head, means: LabelMeans, is_balanced: bool) -> Head:
-    """The head that picks the nearest mean. All count as equally far out, or rare labels' would be too near."""
+    """The head that picks the nearest mean. All count as equally long, or rare labels would lose."""
     space = Space.of(head, means)
     centred = (means.means - means.centre) / space.length
     lengths = np.linalg.norm(centred, axis=1)

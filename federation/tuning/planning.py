@@ -1,4 +1,4 @@
-"""How a run spends its texts' budgets, from public figures and noised counts. docs/training.md has the reasons."""
+"""How a run spends its texts' budgets, from public figures and noised counts. See docs/training.md."""
 
 import math
 from typing import TYPE_CHECKING
@@ -26,7 +26,7 @@ _TRAVEL = 4.5
 """How far a text's gradient moves the head, over all the rounds of a period."""
 
 _STABLE, _STABLE_BY_LABELS = 43.0, 0.55
-"""The longest step on the fleet's mean gradient is the first of these, times the labels to the second's power."""
+"""The longest step on the fleet's mean gradient is `_STABLE * labels ** _STABLE_BY_LABELS`."""
 
 _GUESSED_EXAMPLES, _GUESSED_WIDTH = 100, 384
 """A device's examples and the features' width, in a run that may make no survey."""
@@ -46,7 +46,7 @@ def usual_rounds(settings: Settings, tuning: TuningState | None) -> int:
 
 
 def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]:
-    """By query, what texts are to spend if so many devices are asked now. The period ends with `last_round`."""
+    """By query, what texts are to spend if so many devices are asked, in a period up to `last_round`."""
     settings, mu = run.settings, run.settings.text_mu
     if mu is None:
         return {}

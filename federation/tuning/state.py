@@ -33,8 +33,8 @@ class Census(msgspec.Struct, frozen=True, kw_only=True):
     """What the `surveys` of a run with `text_privacy` have counted, on at most so many `devices` at a time.
 
     `counts` has each label's texts. `unspent` counts each for the least that it may still add to a sum, as a
-    share of what a new text may. `unclear` has the counts of the latest surveys, for as long as they cannot be
-    told from their noise, which has `unclear_variance`. The last of them is for all labels together.
+    share of what a new text may. `unclear` has the counts of the latest surveys, for as long as they cannot
+    be told from their noise, which has `unclear_variance`. The last of them is for all labels together.
     """
 
     label_means: str | None = None

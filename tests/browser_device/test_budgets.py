@@ -14,7 +14,8 @@ from tests.budgets.test_accounting import MU, made_up
 
 _FIGURES = """async ({ load, own, heads, means, task }) => {
   const [{ parseHead }, { parseMeans }] = [await load("models/head.js"), await load("models/survey.js")];
-  const [{ descend, labelSums, scores }, [head, rival]] = [await load("models/bounded.js"), heads.map(parseHead)];
+  const { descend, labelSums, scores } = await load("models/bounded.js");
+  const [head, rival] = heads.map(parseHead);
   return [
     labelSums(own, head, task.settings, task.allowance),
     scores(own, head, rival, task.allowance),
@@ -72,7 +73,8 @@ def test_its_share_of_the_noise_is_gaussian_and_so_is_all_of_it(js):
     shares = js(
         """async ({ load }) => {
           const { NoisedForm } = await load("federation/secure/forms.js");
-          const given = [{ x: { size: 40_000 } }, { cohort: 9, least: 4 }, { max_examples: 10, text_privacy: 6 }];
+          const settings = { max_examples: 10, text_privacy: 6 };
+          const given = [{ x: { size: 40_000 } }, { cohort: 9, least: 4 }, settings];
           const forms = [false, true].map((isWhole) => new NoisedForm(...given, isWhole));
           return forms.map((form) => form.noised(form.encode({ x: new Float64Array(40_000) })));
         }"""

@@ -90,7 +90,10 @@ def test_a_greedy_coordinator_gets_70_percent_for_each_rest_and_nothing_for_goin
 
 @pytest.mark.parametrize("own_noise", [False, True])
 def test_an_unmasked_answer_has_all_the_noise_and_an_input_has_its_share_unless_the_owner_says(
-    rig, mock, monkeypatch, own_noise
+    rig,
+    mock,  # noqa: F811
+    monkeypatch,
+    own_noise,
 ):
     numbers, masked = [], masker.masked
     monkeypatch.setattr(masker, "masked", lambda *given: numbers.append(given[0]) or masked(*given))

@@ -22,7 +22,7 @@ from edgewit.simulation.fleet import SimulatedFleet
 
 WORDS, WIDTH, LENGTH, GUESSES, SECRETS = 20_000, 384, 10, 15, 8
 LONE, RATED, UNHELD = (np.arange(SECRETS) + SECRETS * part for part in range(3))
-"""The texts that are their label's only one, those that are rated later and then erased, and those of no one."""
+"""Texts that are their label's only one, that are rated later and then erased, and that no one holds."""
 
 LABELS = 2 * SECRETS
 
@@ -113,7 +113,7 @@ def test_words_can_be_read_back_only_without_text_privacy(monkeypatch, devices, 
     first, rated, erased = (fleet.live(with_ratings) for with_ratings in (False, True, False))
     for _ in range(0 if text_privacy == "off" else 4):
         fleet.live(with_ratings=False)
-    # Under a budget, a survey has a text about 3 long in units of the noise, and a round has it about 0.5 long.
+    # In units of the noise, a text is about 3 long in a survey and 0.5 in a round, so that weighs them.
     lifelong = 3 * first + 0.5 * sum(fleet.seen["train"], 0 * first)
     handed_out = fleet.ledger.means.means, fleet.ledger.head(fleet.ledger.run.served).tensors["weight"].T
     shares = {

@@ -132,10 +132,12 @@ def test_an_owner_rates_by_keyboard_and_downloads_a_delta_and_hostile_text_stays
         page.reload()
         page.locator("summary", has_text="Joined the run").press("Enter")
         expect(page.locator("details[open] pre")).to_contain_text(SCRIPT)
-        page.locator("summary", has_text="Sent a delta").first.press("Enter")
+        page.locator("summary", has_text="Sent a validation, with noise").first.press("Enter")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download these bytes").press("Enter")
-        newest = next(item for item in api("/api/sent").json()["requests"] if "?examples=" in item["request"])
+        newest = next(
+            item for item in api("/api/sent").json()["requests"] if item["request"].startswith("PUT")
+        )
         assert download.value.path().read_bytes() == api(f"/api/sent/{newest['sha256']}").data
         assert not overflows(page)
 

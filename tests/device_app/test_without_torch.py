@@ -14,7 +14,7 @@ from edgewit.device_app.agent.worker_process import CannotTrain, Encode, Job, wi
 from edgewit.device_app.limits import Limits
 from edgewit.export import export_bundle
 from edgewit.models.bundle import GRAPH, Bundle
-from edgewit.protocol.messages import Task
+from edgewit.protocol.messages import Allowance, Task
 from edgewit.protocol.settings import Settings
 from tests.plugins import path_with
 from tests.rig import edgewit, edgewit_json, rated
@@ -88,7 +88,16 @@ def store(rig, layerless):
 
 def job_of(rig, **settings):
     return Job(
-        Task("0" * 32, "train", "0" * 32, 1, "0" * 64, "0" * 64, Settings(automatic="none", **settings)),
+        Task(
+            "0" * 32,
+            "train",
+            "0" * 32,
+            1,
+            "0" * 64,
+            "0" * 64,
+            Settings(**settings),
+            allowance=Allowance(share=0.1),
+        ),
         rig.head().data,
         1,
     )

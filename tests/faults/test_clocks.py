@@ -35,7 +35,9 @@ def test_a_token_that_has_truly_lapsed_admits_no_one_and_its_device_can_join_aga
         lapsed.check_in()
     with pytest.raises(Refused):
         revoked.check_in()
-    Device.join(rig.url, tokens.issue(rig.store, "enrol"), home=rig.root / "device", secure=True).close()
+    Device.join(
+        rig.url, tokens.issue(rig.store, "enrol"), home=rig.root / "device", secure=True, **rig.consent
+    ).close()
     assert rig.store.devices.count() == 3
 
 

@@ -50,6 +50,7 @@ def test_reading_works_and_writing_says_why_it_does_not(rig, on_disk, trouble, s
         with closing(sqlite3.connect(rig.root / "device" / "device.sqlite3")) as old:
             old.executescript(
                 "DROP TABLE backlog; DROP INDEX features_by_text; DROP INDEX feedback;"
+                "DROP TRIGGER labelled; DROP TABLE accounts;"
                 "ALTER TABLE sent DROP COLUMN recipient; PRAGMA user_version=1"
             )
     script = (

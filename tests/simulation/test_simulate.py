@@ -45,6 +45,7 @@ def assert_close(head, other):
         np.testing.assert_allclose(tensor, other.tensors[name], rtol=0, atol=1e-4 * np.abs(tensor).max())
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     "changes",
     [{}, {"strategy": "fedprox", "mu": 5.0, "balancing": "resample", "codec": "int8", "cohort_size": 2}],

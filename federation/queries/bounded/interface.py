@@ -22,7 +22,7 @@ CLEAR_OF_NOISE = 3
 
 
 class BoundedQuery(Query):
-    """Its figures are in units of the noise. In a masked sum devices share that, and else each adds it all."""
+    """Its figures are in units of the noise. Devices share that in a masked sum, or else each adds it all."""
 
     outlasts_new_labels = False
 

@@ -1,4 +1,4 @@
-"""The survey: devices send the sums of their new texts' features by label, and the run counts on from those."""
+"""The survey: devices send the sums of their new texts' features by label, which the run adds up."""
 
 import math
 from collections.abc import Iterator, Mapping

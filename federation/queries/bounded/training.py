@@ -24,7 +24,7 @@ from ..training import Training, closed_round, stepped
 from .interface import BoundedQuery, allowance_of, figures_in
 
 _LONGEST = 4
-"""No honest device's figures are longer than this many times what its noise and a usual device's texts give."""
+"""An answer is clipped to this many times the length that its noise and a usual device's texts give."""
 
 
 class BoundedTraining(BoundedQuery):

@@ -1,4 +1,4 @@
-"""Validation: devices count how a new head does on the examples they hold out, and the run judges the sums."""
+"""Validation: devices count how a new head does on their held-out examples, and the run judges the sums."""
 
 import math
 from collections.abc import Iterator, Mapping
