@@ -46,7 +46,7 @@ _LARGEST = 1e3
 figures it could make one text's presence show through an overflow, or through the rounding of the others'
 parts."""
 
-_AT_ONCE = 1024
+_AT_ONCE = 192
 
 Parts = dict[str, np.ndarray]
 
@@ -72,8 +72,8 @@ def _tamed(values: Array, like: Array | None = None) -> Array:
     """As finite doubles of a moderate size, in the library and on the device of `like`."""
     like = values if like is None else like
     xp = namespace_of(like)
-    values = xp.asarray(values, dtype=xp.float64, device=like.device)
-    return xp.clip(xp.nan_to_num(values), -_LARGEST, _LARGEST)
+    values = xp.asarray(values, device=like.device)
+    return xp.asarray(xp.nan_to_num(values).clip(-_LARGEST, _LARGEST), dtype=xp.float64)
 
 
 def _logits(head: Head, features: Array) -> Array:
@@ -222,11 +222,11 @@ def _step(
             if adaptation:
                 errors *= settings.plain_share
                 errors += loss_gradient(logits, targets, weight * adaptation[1], tensor(adaptation[0]))
-            centred = (features - _tamed(space.centre, features)) / space.length
+            centred = features - _tamed(space.centre, features)
             found = np.nan_to_num(to_numpy(errors), posinf=0, neginf=0)
-            squares = to_numpy(xp.sum(centred * centred, axis=1)) + BIAS_FEATURE**2
+            squares = to_numpy(xp.einsum("ni,ni->n", centred, centred)) / space.length**2 + BIAS_FEATURE**2
             found *= gain * limit(which, gain * np.sqrt(np.square(found).sum(axis=0) * squares))
-            total[:-1] -= to_numpy(tensor(found) @ centred).T
+            total[:-1] -= to_numpy(tensor(found) @ centred).T / space.length
             total[-1] -= BIAS_FEATURE * found.sum(axis=1)
     return total
 

@@ -30,7 +30,7 @@ def note_if_simulated(folder: Path) -> None:
         warn(
             [
                 f"The head in {folder} is a simulation's. Any noise in it came from the seed and "
-                "protects nothing, so whoever has the head may read words of the texts that it was trained on."
+                "protects nothing, so whoever has the head may read words of its texts."
             ]
         )
 

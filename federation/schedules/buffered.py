@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from ...protocol.messages import LEAST_FLOOR
 from ...protocol.settings import Settings
 from .. import resting
 from ..absence import StandIn
@@ -24,6 +25,8 @@ from .state import Buffer, ScheduleState
 
 _USUAL_BUFFER = 10
 """FedBuff's K, which Nguyen et al. found to need no tuning."""
+
+_MOST_MASKED = 200
 
 _MOST_ROUNDS_A_TURN = 50
 """A device's share of the updates is small enough by then, and a step need not look further back."""
@@ -100,8 +103,14 @@ class Buffered(Schedule):
         return [each for each in kept if each.device not in trained]
 
     def cohort_size(self, devices: int) -> int:
-        """Unless it is set, half of the fleet can be gone and still fill the buffer."""
+        """Unless it is set, half of the fleet can be gone and still fill the buffer.
+
+        A masked sum has the same noise however many are in it, and two thirds of them can open it. So it asks
+        all of a small fleet, and half of a larger one.
+        """
         usual = min(_USUAL_BUFFER, math.ceil(devices / 2))
+        if self.settings.text_mu and devices >= LEAST_FLOOR and aggregation_for(self.settings).stages:
+            usual = min(max(_USUAL_BUFFER, math.ceil(devices / 2)), _MOST_MASKED)
         return max(min(self.settings.cohort_size or usual, devices), self.least_votes())
 
     def most_rounds(self, devices: int) -> int:

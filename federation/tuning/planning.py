@@ -72,7 +72,7 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
         gain=max(gain, 1e-9),
         step=min(max(rate * cohort / gain / settings.local_epochs, 1e-30), 1e9),
-        pull=min(rate * _examples(run) * drawn / settings.local_epochs / 100, 1 / max(settings.mu, 1e-3)),
+        pull=min(rate * _examples(run) * drawn / settings.local_epochs / _width(run), 1 / max(settings.mu, 1e-3)),
         whole=math.sqrt(BASIS_PART * a_turn) / 2.5 * (quieter if settings.secure_aggregation else 1),
     )
 
@@ -103,6 +103,10 @@ def _examples(run: "Run") -> float:
     return max(sum(tuning.census.counts) * max(devices / tuning.census.devices, 1), 1)
 
 
+def _width(run: "Run") -> int:
+    return run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
+
+
 def _rate(run: "Run", cohort: int, drawn: float, rounds: int, quieter: float) -> float:
     """How far one text's gradient moves the head in a round, before any momentum."""
     settings, momentum = run.settings, run.settings.server_momentum
@@ -111,8 +115,7 @@ def _rate(run: "Run", cohort: int, drawn: float, rounds: int, quieter: float) ->
         carried = (1 - momentum * (1 - momentum**rounds) / (rounds * (1 - momentum))) / (1 - momentum)
     rate = _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
     if settings.learning_rate and "learning_rate" not in settings.automatic.split():
-        width = run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
-        rate = settings.learning_rate * width * settings.local_epochs / (settings.batch_size * cohort)
+        rate = settings.learning_rate * _width(run) * settings.local_epochs / (settings.batch_size * cohort)
     # A part of the fleet may be unlike the whole, so a step on its mean has to be shorter.
     stable = _STABLE * len(run.labels) ** _STABLE_BY_LABELS * math.sqrt(drawn)
     return min(quieter * rate, stable / (_examples(run) * drawn))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..shard import Shard
 from .calibration import Calibration
 from .kernel import Kernel, cautious_mean, similarities
 from .reach import Reach
@@ -22,6 +23,8 @@ _CLEAR_SKILL = 0.1
 
 _FEW = 32
 """Up to so many examples, a head may have learned them by heart. Beyond, the risk falls in proportion."""
+
+_LEAST_HELD_OUT = 10
 
 _BY_HEART = 0.17
 """At this product of a head's skill and its doubt, it may be no better than guessing on new texts."""
@@ -63,7 +66,7 @@ class Correction(NamedTuple):
 
 
 def fit_correction(
-    kernel: Kernel, reach: Reach, logits: np.ndarray, shared: np.ndarray, labels: np.ndarray
+    kernel: Kernel, reach: Reach, logits: np.ndarray, shared: np.ndarray, shard: Shard
 ) -> tuple[Correction, np.ndarray]:
     """The correction, and the logits that each example would get, with no offsets, if it were left out.
 
@@ -71,7 +74,7 @@ def fit_correction(
     the head gets wrong. With all of it, the person's labels decide alone. The `logits` include the taste
     vector, which was fitted to these very examples, so the head is judged by its `shared` ones.
     """
-    weights, count = kernel.weights, logits.shape[1]
+    weights, count, labels = kernel.weights, logits.shape[1], shard.labels
     calibration = Calibration.of(logits, labels, weights)
     probabilities, total = calibration.probabilities(logits).astype(np.float32), float(weights.sum())
     chosen = labels[:, None] == np.arange(count)
@@ -83,7 +86,7 @@ def fit_correction(
     errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
     # Where one label is nearly all there is, the few other examples are all the evidence.
     evidence = total * min(2 * variance, 1.0)
-    optimism = evidence * _optimism(calibration.probabilities(shared), chosen, weights, variance)
+    optimism = evidence * _optimism(calibration.probabilities(shared), chosen, weights, shard.held_out, variance)
     blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, evidence)
     discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
     coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
@@ -118,17 +121,21 @@ def _blend(errors: np.ndarray, optimism: float, evidence: float) -> np.ndarray:
     return (odds @ _HALVES / odds.sum()).astype(np.float32)
 
 
-def _optimism(probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray, variance: float) -> float:
+def _optimism(probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray, held: np.ndarray, variance: float) -> float:
     """How much lower the head's squared error is here than on new texts, for having been trained on these.
 
-    A head that has learned a few examples by heart gets them right while in doubt of them. One that learned
-    from many like them is right and sure, and one that faces noisy labels is in doubt and often wrong.
+    The examples that were `held` out of training show that, once there are enough. With few there are only
+    signs. A head that has learned a few examples by heart gets them right while in doubt of them. One that
+    learned from many like them is right and sure, and one that faces noisy labels is often wrong.
     """
-    total = float(weights.sum())
-    error = float(weights @ np.square(chosen - probabilities).sum(axis=1)) / total
+    total, errors = float(weights.sum()), np.square(chosen - probabilities).sum(axis=1)
+    error, shown = float(weights @ errors) / total, 0.0
+    if min(weights[held].sum(), weights[~held].sum()) >= _LEAST_HELD_OUT:
+        unseen, seen = (np.average(errors[side], weights=weights[side]) for side in (held, ~held))
+        shown = max(float(unseen - seen), 0.0)
     doubt = 1 - float(weights @ np.square(probabilities).sum(axis=1)) / total
     skill, scale = max(1 - error / variance, 0.0), max(variance, 0.5)
-    return min(_FEW / total, 1.0) * (skill**1.5 * max(doubt, 0.0) / _BY_HEART) ** 3 / scale**2
+    return shown + min(_FEW / total, 1.0) * (skill**1.5 * max(doubt, 0.0) / _BY_HEART) ** 3 / scale**2
 
 
 def _gently_moved(probabilities: np.ndarray, change: np.ndarray) -> np.ndarray:

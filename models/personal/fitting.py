@@ -100,7 +100,7 @@ def fit_to_sample(sample: Sample, outputs: np.ndarray, rank: int) -> Fit | None:
         taste = fit_taste(projections.astype(np.float64), residuals, weights)
     # The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
     logits = with_taste(outputs, taste)
-    correction, left_out = fit_correction(sample.kernel, sample.reach, logits, shared, labels)
+    correction, left_out = fit_correction(sample.kernel, sample.reach, logits, shared, sample.shard)
     start = correction.calibration.offsets
     if weights[held].sum() >= MIN_VALIDATION:
         ours = left_out[held] + fit_offsets(left_out[~held], labels[~held], weights[~held], start)

@@ -2,7 +2,7 @@
 
 import { dot, mean, plus, range, scaled, sum, sumOfRows, transposed } from "../matrices.js";
 import { normalised, residual } from "../metrics.js";
-import { labelCounts } from "../shard.js";
+import { at, labelCounts, sidesOf } from "../shard.js";
 import { calibrated, calibrationOf } from "./calibration.js";
 import { HALF_TRUST, coefficientsOf, fittedAt, regress } from "./kernel.js";
 import { shareWithin } from "./reach.js";
@@ -22,6 +22,7 @@ import { barsOf, keptShare } from "./unused.js";
 /** The last is as good as no correction. */
 export const RIDGES = [0.03, 0.1, 0.3, 1, 3, 10, 30, 300];
 
+const LEAST_HELD_OUT = 10;
 const DISCOUNTS = [0, 0.25, 0.5, 0.75, 1];
 /** A discount is fully allowed once a person's texts alone explain this share of their labels' variance. */
 const CLEAR_SKILL = 0.1;
@@ -58,7 +59,8 @@ export function corrected({ reach, calibration, coefficients, shares, discount, 
  * @param {Vector[]} shared Without it, so the head is judged by these.
  * @returns {{ correction: Correction, leftOut: Float64Array[] }}
  */
-export function fitCorrection({ shard: { labels }, kernel, reach }, logits, shared) {
+export function fitCorrection({ shard, kernel, reach }, logits, shared) {
+  const { labels } = shard;
   const [size, count] = [labels.length, logits[0].length];
   const calibration = calibrationOf(logits, labels);
   const probabilities = logits.map((row) => calibrated(calibration, row));
@@ -75,7 +77,7 @@ export function fitCorrection({ shard: { labels }, kernel, reach }, logits, shar
   // Where one label is nearly all there is, the few other examples are all the evidence.
   const variance = Math.max(1 - dot(shares, shares), LEAST);
   const evidence = size * Math.min(2 * variance, 1);
-  const optimism = evidence * optimismOf(shared.map((row) => calibrated(calibration, row)), labels, variance);
+  const optimism = evidence * optimismOf(shared.map((row) => calibrated(calibration, row)), shard, variance);
   const [plain, discounted] = blend(errors.map(lossesOf), optimism, evidence);
   const discount = sum(discounted);
 
@@ -138,14 +140,17 @@ function blend(losses, optimism, evidence) {
 /**
  * How much lower the head's squared error is here than on new texts, for having been trained on these.
  * @param {Float64Array[]} probabilities
- * @param {number[]} labels
+ * @param {import("../shard.js").Shard} shard
  * @param {number} variance
  */
-function optimismOf(probabilities, labels, variance) {
-  const error = mean(probabilities.map((row, i) => residual(row, labels[i])).map((row) => dot(row, row)));
+function optimismOf(probabilities, shard, variance) {
+  const [{ labels }, { held, rest }] = [shard, sidesOf(shard)];
+  const errors = probabilities.map((row, i) => residual(row, labels[i])).map((row) => dot(row, row));
+  const isShown = Math.min(held.length, rest.length) >= LEAST_HELD_OUT;
+  const [error, shown] = [mean(errors), isShown ? Math.max(mean(at(errors, held)) - mean(at(errors, rest)), 0) : 0];
   const doubt = Math.max(1 - mean(probabilities.map((row) => dot(row, row))), 0);
   const skill = Math.max(1 - error / variance, 0);
-  return (Math.min(FEW / labels.length, 1) * ((skill ** 1.5 * doubt) / BY_HEART) ** 3) / Math.max(variance, 0.5) ** 2;
+  return shown + (Math.min(FEW / labels.length, 1) * ((skill ** 1.5 * doubt) / BY_HEART) ** 3) / Math.max(variance, 0.5) ** 2;
 }
 
 /**
