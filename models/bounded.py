@@ -108,7 +108,7 @@ def most_loss(head: Head) -> float:
 
 
 def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
-    """Over the held-out examples: the loss, how many are right, and how many more than the rival's.
+    """Over the held-out examples: the loss, how many are right, and the gain in loss over the rival.
 
     `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it.
     """
@@ -120,12 +120,11 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
             features, labels = to_numpy(block), shard.labels[which]
             # An example's weight must not depend on how well it does, or the scores would be biased.
             weights = gain * limit(which, np.full(len(labels), gain * math.hypot(*sizes.values())))
-            probabilities = softmax(_logits(head, features))
-            said = probabilities.argmax(axis=1)
+            ours, theirs = (softmax(_logits(each, features)) for each in (head, rival or head))
+            loss, rivals = (-np.log(each[np.arange(len(labels)), labels] + 1e-30) for each in (ours, theirs))
+            said = ours.argmax(axis=1)
             right = said == labels
-            loss = -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30)) / most_loss(head)
-            rivals_right = _logits(rival, features).argmax(axis=1) == labels if rival else right
-            figures = 1.0, np.fmin(loss, 1), right, 1.0 * right - rivals_right
+            figures = 1.0, np.clip(loss / most_loss(head), 0, 1), right, np.clip(rivals - loss, -1, 1)
             for name, figure in zip(parts, figures, strict=False):
                 parts[name] += sizes[name] * np.sum(weights * figure)
             parts["hits"] += sizes["labels"] * np.bincount(labels, weights * right, count)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ...models.bounded import BASIS_PART, SCORE_SIZES, SURVEY_SCALAR
 from ...protocol.messages import PERIOD_SHARE, Allowance
+from ...protocol.seeds import generator
 from ...protocol.settings import Settings
 from ..kinds import schedule_for
 from .state import Census, TuningState
@@ -22,11 +23,19 @@ _USUAL_ROUNDS, _MOST_ROUNDS, _MOST_TURNS = 20, 60, 40
 _ERROR_CLIP = 0.5
 """A text whose gradient is longer than this, in every round, has it cut to about this."""
 
+_LOOSEST_CLIP = 3.0
+
 _TRAVEL = 4.5
 """How far a text's gradient moves the head, over all the rounds of a period."""
 
 _STABLE, _STABLE_BY_LABELS = 43.0, 0.55
 """The longest step on the fleet's mean gradient is `_STABLE * labels ** _STABLE_BY_LABELS`."""
+
+_PLENTY = 800
+"""Times the same power of the labels, this many texts are about where that limit starts to bind."""
+
+_SKETCH, _SWING, _MOST_HALVINGS = 64, 0.7, 3
+"""A gradient is remembered as so many sums. It has swung if the next one undoes this share of it."""
 
 _GUESSED_EXAMPLES, _GUESSED_WIDTH = 100, 384
 """A device's examples and the features' width, in a run that may make no survey."""
@@ -39,10 +48,12 @@ _SHARED_WITH_TRAINING = 0.1
 
 
 def usual_rounds(settings: Settings, tuning: TuningState | None) -> int:
-    """Of a period. Where devices take turns, a round has fewer texts, and so more rounds are needed."""
+    """Of a period. More are needed where devices take turns, and where many texts allow only short steps."""
     devices = max(tuning.devices, 1) if tuning else 1
     drawn = min(schedule_for(settings).cohort_size(devices) / devices, 1)
-    return min(round(_USUAL_ROUNDS / math.sqrt(drawn)), _MOST_ROUNDS)
+    counts = tuning.census.counts if tuning and tuning.census else (0.0,)
+    plenty = min(max(sum(counts) / (_PLENTY * len(counts) ** _STABLE_BY_LABELS), 1), 4)
+    return min(round(_USUAL_ROUNDS * math.sqrt(plenty / drawn)), _MOST_ROUNDS)
 
 
 def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]:
@@ -65,14 +76,19 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         quieter = min(1 / (3 * settings.dp_noise * gain), 1)
     elif settings.dp_noise:  # the coordinator's noise is sized for a whole answer, with its own noise
         quieter = min(math.sqrt(cohort / len(run.labels) / _GUESSED_WIDTH) / settings.dp_noise, 1)
-    rate = _rate(run, cohort, drawn, rounds, quieter)
+    wanted = quieter * _rate(run, cohort, drawn, rounds)
+    rate = min(wanted, _steady_rate(run, drawn)) / 2 ** (run.tuning.halvings if run.tuning else 0)
+    # A shorter step takes in less noise, so texts can afford a looser clip, which biases gradients less.
+    gain *= max(rate / max(wanted, 1e-30), _ERROR_CLIP / _LOOSEST_CLIP)
     gain *= quieter if settings.secure_aggregation else 1
     training = replace(
         common,
         share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
         gain=max(gain, 1e-9),
         step=min(max(rate * cohort / gain / settings.local_epochs, 1e-30), 1e9),
-        pull=min(rate * _examples(run) * drawn / settings.local_epochs / _width(run), 1 / max(settings.mu, 1e-3)),
+        pull=min(
+            rate * _examples(run) * drawn / settings.local_epochs / _width(run), 1 / max(settings.mu, 1e-3)
+        ),
         whole=math.sqrt(BASIS_PART * a_turn) / 2.5 * (quieter if settings.secure_aggregation else 1),
     )
 
@@ -107,7 +123,7 @@ def _width(run: "Run") -> int:
     return run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
 
 
-def _rate(run: "Run", cohort: int, drawn: float, rounds: int, quieter: float) -> float:
+def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
     """How far one text's gradient moves the head in a round, before any momentum."""
     settings, momentum = run.settings, run.settings.server_momentum
     carried, turns = 1.0, min(rounds * drawn, _MOST_TURNS)
@@ -116,15 +132,30 @@ def _rate(run: "Run", cohort: int, drawn: float, rounds: int, quieter: float) ->
     rate = _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
     if settings.learning_rate and "learning_rate" not in settings.automatic.split():
         rate = settings.learning_rate * _width(run) * settings.local_epochs / (settings.batch_size * cohort)
-    # A part of the fleet may be unlike the whole, so a step on its mean has to be shorter.
+    return rate
+
+
+def _steady_rate(run: "Run", drawn: float) -> float:
+    """The longest that does not swing. A part of the fleet may be unlike the whole, so that takes less."""
     stable = _STABLE * len(run.labels) ** _STABLE_BY_LABELS * math.sqrt(drawn)
-    return min(quieter * rate, stable / (_examples(run) * drawn))
+    return stable / (_examples(run) * drawn)
 
 
-def decay_of(run: "Run", allowance: Allowance, cohort: int, width: int) -> float:
-    """The share of the weights that `weight_decay` takes in a round."""
+def after_round(tuning: TuningState, descent: np.ndarray) -> TuningState:
+    """Steps are halved when the fleet's noised gradient turns right round, since they are then too long."""
+    signs = generator("sketch", 0).choice((-1, 1), len(descent))
+    sketch = np.bincount(np.arange(len(descent)) % _SKETCH, signs * descent, _SKETCH)
+    before = np.array(tuning.last_descent or 0 * sketch)
+    swings = sketch @ before < -_SWING * max(before @ before, np.linalg.norm(before) * np.linalg.norm(sketch))
+    if swings and tuning.halvings < _MOST_HALVINGS:
+        return replace(tuning, halvings=tuning.halvings + 1, last_descent=())
+    return replace(tuning, last_descent=tuple(float(f"{each:.3g}") for each in sketch))
+
+
+def decay_of(run: "Run", allowance: Allowance, cohort: int, length: float) -> float:
+    """The share of the weights that `weight_decay` takes in a round, if features have this length."""
     rate = allowance.step * allowance.gain * run.settings.local_epochs / max(cohort, 1)
-    return min(run.settings.weight_decay * rate * _examples(run) * drawn_share(run, cohort) / width, 0.5)
+    return min(run.settings.weight_decay * rate * _examples(run) * drawn_share(run, cohort) / length**2, 0.5)
 
 
 def worth(run: "Run") -> np.ndarray:

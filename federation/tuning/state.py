@@ -49,7 +49,8 @@ class Census(msgspec.Struct, frozen=True, kw_only=True):
 
 class TuningState(msgspec.Struct, frozen=True, kw_only=True):
     """`devices` were ready at the last survey, which has no `findings` if too few could answer.
-    Under `text_privacy` it has a `census` in their place.
+    Under `text_privacy` it has a `census` in their place, and steps have had so many `halvings`, each after a
+    swing away from the `last_descent`.
 
     `excess_loss` is the share by which the best head's loss is over the lowest that any has had.
     `stalls` counts the validations in a row that brought no progress, and `slowdowns` and `decay_cuts` the
@@ -64,6 +65,8 @@ class TuningState(msgspec.Struct, frozen=True, kw_only=True):
     devices: int
     findings: Findings | None = None
     census: Census | None = None
+    halvings: int = 0
+    last_descent: tuple[float, ...] = ()
     started_from_means: bool = False
     clip_norm: float | None = None
     excess_loss: float = 0.0

@@ -86,7 +86,9 @@ def fit_correction(
     errors = kernel.left_out_errors(targets).reshape(len(RIDGES), 2, count, len(labels))
     # Where one label is nearly all there is, the few other examples are all the evidence.
     evidence = total * min(2 * variance, 1.0)
-    optimism = evidence * _optimism(calibration.probabilities(shared), chosen, weights, shard.held_out, variance)
+    optimism = evidence * _optimism(
+        calibration.probabilities(shared), chosen, weights, shard.held_out, variance
+    )
     blend = _blend((errors * np.sqrt(weights)).reshape(len(RIDGES), 2, -1), optimism, evidence)
     discount, (residuals, leanings) = float(blend[:, 1].sum()), targets.reshape(2, count, -1)
     coefficients = kernel.coefficients(residuals, blend[:, 0]) + kernel.coefficients(leanings, blend[:, 1])
@@ -121,7 +123,9 @@ def _blend(errors: np.ndarray, optimism: float, evidence: float) -> np.ndarray:
     return (odds @ _HALVES / odds.sum()).astype(np.float32)
 
 
-def _optimism(probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray, held: np.ndarray, variance: float) -> float:
+def _optimism(
+    probabilities: np.ndarray, chosen: np.ndarray, weights: np.ndarray, held: np.ndarray, variance: float
+) -> float:
     """How much lower the head's squared error is here than on new texts, for having been trained on these.
 
     The examples that were `held` out of training show that, once there are enough. With few there are only

@@ -11,8 +11,9 @@ from edgewit.federation.tuning.denoising import likely_means
 from edgewit.protocol.settings import make_settings
 from edgewit.simulation import Layout, Timetable, simulate
 from tests.federation.test_resting import ALL, Life
-from tests.federation.test_tuning import made_up
+from tests.federation.test_tuning import in_one_place, made_up
 from tests.secure.test_rounds import Visited
+from tests.simulation.test_simulate import steps_of
 
 A_PERIOD = 6 * 0.7**0.5
 
@@ -45,6 +46,30 @@ def test_it_learns_about_as_well_as_without_and_no_text_overspends(bundle, setti
     private, plain = run(bundle, **settings), run(bundle, **settings | {"text_privacy": "off"})
     assert private.pooled.macro_f1 > plain.pooled.macro_f1 - 4
     assert 0.8 * A_PERIOD < private.text_privacy <= A_PERIOD + 1e-3 and plain.text_privacy is None
+
+
+@pytest.mark.parametrize(
+    ("shares", "spread", "layout", "margin"),
+    [
+        ([1, 1], 0.1, Layout(devices=10), 2.5),
+        ([1, 1], 0.3, Layout(partition="shards", devices=10), 2.5),
+        ([1] * 30, 0.7, Layout(partition="shards", devices=30), 2.5),
+        ([97, 3], 0.35, Layout(devices=10), 7),  # half of that score rests on some 70 rare examples
+    ],
+    ids=["noisy", "one-label-each", "two-labels-each", "rare"],
+)
+def test_with_no_settings_a_fleet_is_about_as_good_as_one_place(bundle, shares, spread, layout, margin):
+    data, features = made_up(shares, spread, 6000)
+    result = simulate(data, bundle, {}, layout, features=features)
+    assert result.pooled.macro_f1 > in_one_place(data, features) - margin
+    assert min(label.recall for label in result.by_label.values()) > 30
+
+
+def test_steps_that_swing_are_halved(bundle):
+    data, features = made_up([1, 1], 0.2, 6000)
+    features[:, :16] = features[:, :1]  # so that the loss curves sharply in one direction
+    result, steps = steps_of(data, bundle, {"evaluate_every": 0}, Layout(devices=4), features=features)
+    assert steps[-1].run.tuning.halvings and result.pooled.macro_f1 > in_one_place(data, features) - 4
 
 
 def test_the_noise_follows_from_the_seed_and_masks_change_no_head(bundle):

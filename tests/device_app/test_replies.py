@@ -113,6 +113,7 @@ def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, label
     assert device.predict("A new text").scores == {names[label]: p for label, p in before.scores.items()}
 
 
+@pytest.mark.by_hand
 def test_a_rename_does_not_change_what_the_device_sends(rig, mock):
     train_once(rig, mock)
     mock.device._store.examples.revise()

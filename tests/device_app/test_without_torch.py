@@ -30,6 +30,7 @@ def no_torch(tmp_path):
     return path_with(folder)
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     "settings",
     [{"strategy": "fedprox", "taste_rank": 2}, {"secure_aggregation": True, "automatic": None}],

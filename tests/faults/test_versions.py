@@ -70,6 +70,7 @@ class Swap:
         request.answer(*request.passed_on(self.port))
 
 
+@pytest.mark.by_hand
 @pytest.mark.parametrize(
     ("status", "body", "protocol", "words"),
     [

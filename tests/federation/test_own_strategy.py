@@ -211,10 +211,13 @@ def test_a_sweep_compares_it_with_a_baseline_and_runs_it_again_once_it_is_edited
 
 
 def test_a_device_half_works_under_text_privacy(plugins, bundle):
+    """FedDyn adds up all of its steps, and so all of their noise. With little of that it matches FedAvg."""
     data, features = made_up([1] * 6, 0.5, 1500)
-    fedavg, weak, strong = (
-        simulate(data, bundle, {"local_epochs": 3, **given}, features=features)
-        for given in ({}, *({"strategy": "feddyn", "strategy_options": f"alpha={each}"} for each in (0.3, 2)))
+    feddyn = {"strategy": "feddyn", "strategy_options": "alpha=0.03"}
+    fedavg, quiet, default, stronger = (
+        simulate(data, bundle, given, features=features)
+        for given in ({}, feddyn | {"text_privacy": 1000}, feddyn, feddyn | {"strategy_options": "alpha=1"})
     )
-    assert weak.head_sha256 != strong.head_sha256 and strong.text_privacy < 6
-    assert strong.pooled.macro_f1 > fedavg.pooled.macro_f1 - 4
+    assert quiet.pooled.macro_f1 > fedavg.pooled.macro_f1 - 2
+    assert default.pooled.macro_f1 > 60 and default.text_privacy < 6
+    assert default.head_sha256 != stronger.head_sha256

@@ -25,6 +25,8 @@ from tests.rig import metrics
 from tests.simulation.test_simulate import Interrupted, steps_of
 from tests.tiny_model import WIDTH
 
+OFF = {"text_privacy": "off"}
+
 
 def made_up(shares, spread, size=3000, offset=1.0):
     """Gaussian labels around a common offset, with correlated noise. `spread` is how far their means part."""
@@ -57,9 +59,9 @@ def in_one_place(data, features):
     ],
     ids=["noisy", "far-from-the-origin", "two-labels-each", "rare"],
 )
-def test_with_no_settings_a_fleet_is_about_as_good_as_one_place(bundle, shares, spread, offset, layout):
+def test_without_text_privacy_a_fleet_is_about_as_good_as_one_place(bundle, shares, spread, offset, layout):
     data, features = made_up(shares, spread, 6000, offset)
-    result = simulate(data, bundle, {}, layout, features=features)
+    result = simulate(data, bundle, OFF, layout, features=features)
     margin = 2.5 if len(set(shares)) == 1 else 4  # half of that score rests on some 70 rare examples
     assert result.pooled.macro_f1 > in_one_place(data, features) - margin
     assert min(label.recall for label in result.by_label.values()) > 30
@@ -78,7 +80,7 @@ def test_clean_labels_that_each_span_many_topics_have_their_decay_cut():
     shards = [
         Shard(s.device, s.rows, s.labels % 4, s.validation) for s in deal(data, Layout(devices=4)).devices
     ]
-    fleet = SimulatedFleet(np.tile(features / features.std(), 12), shards, make_settings({}))
+    fleet = SimulatedFleet(np.tile(features / features.std(), 12), shards, make_settings(OFF))
     first, *_, last = fleet.run(Checkpoint(0, Head.blank("abcd", "f", 12 * WIDTH)))
     assert last.run.settings.weight_decay < first.run.settings.weight_decay / 3
 
@@ -87,7 +89,11 @@ def test_a_private_run_with_many_labels_does_far_better_than_on_fixed_settings(b
     data, features = made_up([1] * 30, 0.7, 9000)
     ours, fixed = (
         simulate(
-            data, bundle, {"dp_noise": 3, "evaluate_every": 0, **more}, Layout(devices=300), features=features
+            data,
+            bundle,
+            {"dp_noise": 3, "evaluate_every": 0, **OFF, **more},
+            Layout(devices=300),
+            features=features,
         )
         for more in ({}, {"automatic": "none"})
     )
@@ -96,7 +102,7 @@ def test_a_private_run_with_many_labels_does_far_better_than_on_fixed_settings(b
 
 def test_noisy_labels_get_more_decay_and_a_run_that_stops_by_itself(bundle):
     noisy, clean = (
-        simulate(data, bundle, {}, Layout(devices=10), features=features)
+        simulate(data, bundle, OFF, Layout(devices=10), features=features)
         for data, features in (made_up([1, 1], 0.03), made_up([1] * 30, 0.7))
     )
     assert noisy.chosen["weight_decay"] > 10 * clean.chosen["weight_decay"]
@@ -111,6 +117,7 @@ def test_what_is_set_wins_and_the_rest_is_chosen_to_fit_it(bundle):
         "rounds": 3,
         "start": "first_head",
         "balancing": "none",
+        **OFF,
     }
     result, steps = steps_of(data, bundle, given, Layout(devices=3), features=features)
     assert given.items() <= values_of(result.settings).items() and not given.keys() & result.chosen.keys()
@@ -149,14 +156,18 @@ def test_an_interrupted_run_resumes_with_what_it_had_chosen(bundle, tmp_path):
         )
 
 
-def test_a_private_run_chooses_from_public_figures_alone(bundle):
+@pytest.mark.parametrize("text_privacy", [6, "off"])
+def test_a_private_run_chooses_from_public_figures_alone(bundle, text_privacy):
     def run(spread):
         data, features = made_up([1] * 4, spread, 600)
-        return steps_of(data, bundle, {"dp_noise": 5}, Layout(devices=5), features=features)
+        return steps_of(
+            data, bundle, {"dp_noise": 5, "text_privacy": text_privacy}, Layout(devices=5), features=features
+        )
 
     (noisy, steps), (clean, _) = run(0.0), run(3.0)
     assert (noisy.settings, noisy.rounds, noisy.round) == (clean.settings, clean.rounds, clean.rounds)
-    assert {"rounds", "clip_norm", "learning_rate"} < noisy.chosen.keys() and steps[-1].label_means is None
+    assert "rounds" in noisy.chosen and steps[-1].label_means is None
+    assert ({"clip_norm", "learning_rate"} < noisy.chosen.keys()) == (text_privacy == "off")
     with pytest.raises(EdgewitError, match="would void"):
         make_settings({"dp_noise": 1, "start": "label_means"})
 
@@ -225,7 +236,7 @@ def test_texts_unlike_every_label_are_unfamiliar():
 
 def test_without_validation_the_last_head_is_served_and_its_last_steps_are_short(bundle):
     data, features = made_up([1, 1], 0.1, 600)
-    result = simulate(data, bundle, {"evaluate_every": 0}, Layout(devices=3), features=features)
+    result = simulate(data, bundle, {"evaluate_every": 0, **OFF}, Layout(devices=3), features=features)
     assert (result.round, result.chosen["server_learning_rate"]) == (40, 0.09)
 
 

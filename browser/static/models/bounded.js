@@ -68,11 +68,11 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
   const [hits, misses] = [new Float64Array(count), new Float64Array(count)];
   places.forEach((place, each) => {
     const [label, said, weight] = [shard.labels[place], argmax(ours[each]), gain * shares[each]];
-    const own = -Math.log(Math.max(softmax(ours[each])[label], 1e-30)) / (2 * Math.log(count) + 1);
+    const [own, rivals] = [ours, theirs].map((logits) => -Math.log(softmax(logits[each])[label] + 1e-30));
     examples[0] += SIZES.examples * weight;
-    loss[0] += SIZES.loss * weight * (own < 1 ? own : 1);
+    loss[0] += SIZES.loss * weight * clip(own / (2 * Math.log(count) + 1), 0, 1);
     right[0] += SIZES.right * weight * Number(said === label);
-    gained[0] += SIZES.gain * weight * (Number(said === label) - Number(argmax(theirs[each]) === label));
+    gained[0] += SIZES.gain * weight * clip(rivals - own, -1, 1);
     if (said === label) hits[label] += SIZES.labels * weight;
     else for (const wrong of [label, said]) misses[wrong] += (SIZES.labels / Math.SQRT2) * weight;
   });

@@ -129,13 +129,16 @@ def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, dev
         last, cohort = resting.last_round_of_period(run), max(phase.cohort, devices, 1)
         fading = min(2 * (last - run.round) / max(last - run.period.after_round, 2), 1)
         steps = totals["descent"].reshape(head.width + 1, -1) * allowance.step / cohort
-        means = batch.ledger.label_means(head) if run.label_means else None
-        delta = Space.of(head, means).to_head((steps - steps.mean(axis=1, keepdims=True)) * worth)
-        decayed = planning.decay_of(run, allowance, cohort, head.width) * worth * head.tensors["weight"]
+        space = Space.of(head, batch.ledger.label_means(head) if run.label_means else None)
+        delta = space.to_head((steps - steps.mean(axis=1, keepdims=True)) * worth)
+        decayed = planning.decay_of(run, allowance, cohort, space.length) * worth * head.tensors["weight"]
         delta["weight"] = delta["weight"] - decayed
-        delta["bias"] = delta["bias"] + (means.centre @ decayed if means else 0)
+        delta["bias"] = delta["bias"] + space.centre @ decayed
         if head.rank:
             delta["basis"] = totals["basis"] * _basis_unit(phase.settings, allowance) / cohort * worth.max()
+        if run.tuning:
+            tuning = planning.after_round(run.tuning, totals["descent"] / allowance.gain / max(devices, 1))
+            batch = replace(batch, run=replace(run, tuning=tuning))
         after = stepped(before, flatten(delta) * max(fading, 0.1), devices, phase.settings, run.first_round)
     census = run.tuning and run.tuning.census
     examples = round(sum(census.counts) * len(trained) / census.devices) if census else 0

@@ -16,8 +16,8 @@ from ..interface import Cohort
 from ..validation import Validating, gone_back
 from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
 
-_CHANGED_ANSWERS = 0.2
-"""About what share of its answers a new head changes, which sets how far chance can move its gain."""
+_GAIN_VARIANCE = 0.2
+"""About how much one example's gain varies, which sets how far chance can move the total."""
 
 
 class BoundedValidation(BoundedQuery):
@@ -44,7 +44,7 @@ class BoundedValidation(BoundedQuery):
             for name, value in sums.totals.items()
         }
         spread, examples = sums.spreads["examples"] / gain, found["examples"][0]
-        doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _CHANGED_ANSWERS * max(examples, 0))
+        doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _GAIN_VARIANCE * max(examples, 0))
         is_worse = found["gain"][0] < -CLEAR_OF_NOISE * doubt and run.round > run.afresh_until
         if not (is_worse and run.best and run.settings.keep_best):
             run = replace(run, best=run.head)
