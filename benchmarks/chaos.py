@@ -1,6 +1,9 @@
-"""Kill a live fleet's processes and cut its link, and then audit the run against a replay.
+"""Kill a live fleet's processes and cut its link, and then audit the run.
 
-    python -m benchmarks.chaos --bundle humor [--secure] [--postgres] [--set schedule=buffered]
+    python -m benchmarks.chaos --bundle humor [--secure] [--postgres] [--set text_privacy=off]
+
+By default every input on the wire must have been charged to its texts. With text_privacy=off there is no
+noise, so the run has fixed settings, and its head must be that of a replay.
 
 The seed fixes who is killed, after how many more uploads, and the link's cuts and delays. The system's
 scheduler decides the rest, so each run has other cohorts, and the replay follows those.
@@ -8,7 +11,6 @@ scheduler decides the rest, so each run has other cohorts, and the replay follow
 
 import argparse
 import json
-import re
 import tempfile
 import time
 from collections import Counter
@@ -22,14 +24,15 @@ import torch
 
 from benchmarks.harness.postgres_server import PostgresServer
 from benchmarks.harness.proxy import proxy
-from edgewit.coordinator.folder import create_run, first_head
+from benchmarks.harness.wiretap import Wiretap
+from edgewit.coordinator.folder import create_run, first_head, starting_head
 from edgewit.coordinator.moving import attach
 from edgewit.coordinator.store import Store
-from edgewit.demo.links import Carried, LinkQuality, Relay
+from edgewit.demo.links import LinkQuality, Relay
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
 from edgewit.device_app.store import Store as DeviceStore
-from edgewit.device_app.store.facts import Guard
+from edgewit.device_app.store.facts import Guard, Link
 from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Checkpoint
 from edgewit.federation.queries.training import answer_of, apply_updates, figures_of, mean_update, update_of
@@ -38,9 +41,9 @@ from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard, is_validation
-from edgewit.protocol.messages import Sum
+from edgewit.protocol.messages import PERIOD_SHARE, Sum
 from edgewit.protocol.seeds import generator
-from edgewit.protocol.settings import Settings, checked_values, parse_assignments
+from edgewit.protocol.settings import Settings, make_settings, parse_assignments
 from edgewit.protocol.tensors import pack
 from edgewit.simulation.fleet import SimulatedFleet
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label
@@ -49,40 +52,11 @@ from edgewit.texts.text import tidy_text
 
 People = Mapping[str, Sequence[tuple[str, str]]]
 
-_UPLOAD = re.compile(rb"PUT /v1/answers/([0-9a-f]{32})")
 _COORDINATOR_SHARE = 0.6
 _HEADS_BETWEEN_CUTS = 60
 _STALL_S = 300
 _FAULTS = (((0,), False), ((1,), False), ((0, 1), False), ((), True), ((), True), ((0, 1), True))
 """On PostgreSQL: which processes are killed at once, and whether the database is."""
-
-
-class Wiretap:
-    """The uploads and receipts that crossed the link, so that the audit does not take the store's word."""
-
-    def __init__(self, traffic: list[Carried]) -> None:
-        self._traffic = traffic
-        self._asked: dict[int, tuple[str, bytes]] = {}  # by connection: the task, and the answer so far
-        self.sent: Counter[str] = Counter()
-        self.acknowledged: set[str] = set()
-
-    def uploads(self) -> int:
-        """Read what is new, and return how many uploads have begun."""
-        while self._traffic:
-            _, connection, direction, data = self._traffic.pop(0)
-            if direction == "up":
-                if found := _UPLOAD.match(data):
-                    self._asked[connection] = found[1].decode(), b""
-                    self.sent[found[1].decode()] += 1
-                elif data.startswith((b"GET /", b"POST /")):  # the upload's answer was a proxy's own page
-                    self._asked.pop(connection, None)
-            elif connection in self._asked:
-                task, answer = self._asked.pop(connection)
-                if b"}" not in (answer := answer + data):
-                    self._asked[connection] = task, answer
-                elif b'"accepted"' in answer:
-                    self.acknowledged.add(task)
-        return self.sent.total()
 
 
 def people(devices: int) -> People:
@@ -133,19 +107,11 @@ def run_with_faults(
     postgres: PostgresServer | None = None,
 ) -> tuple[Wiretap, dict]:
     """Run the fleet in `root` through the kills and a few more rounds. `changes` are to its settings."""
-    settings = Settings(
-        automatic="none",
-        rounds=10**9,
-        seed=seed,
-        strategy="fedavgm",
-        weighting="examples",
-        deadline_s=1,
-        keep_rounds=10**9,
-        secure_aggregation=secure,
-        text_privacy="off",
-    )
-    settings = msgspec.structs.replace(settings, **checked_values(changes or {}))
-    folder, head = root / "run", first_head(bundle, HUMOR_LABELS)
+    given = {"rounds": 10**9, "seed": seed, "deadline_s": 1, "keep_rounds": 10**9, **(changes or {})}
+    if given.get("text_privacy") == "off":
+        given = {"automatic": "none", "strategy": "fedavgm", "weighting": "examples"} | given
+    settings = make_settings(given | {"secure_aggregation": secure})
+    folder, head = root / "run", starting_head(bundle, HUMOR_LABELS, settings)
     database, random = postgres and postgres.new_database(), generator("chaos", seed)
     token = create_run(folder, bundle, head, settings, database=database).token
     with Processes(root) as processes, Coordinators(processes, folder, database) as coordinators:
@@ -154,9 +120,12 @@ def run_with_faults(
             for name, examples in fleet.items():
                 with Device.join(relay.url, token, home=root / name, name=name, text_privacy=False) as device:
                     device.add(examples)
+                count_charges(root / name)
             agents = {name: processes.agent(root / name) for name in fleet}
             tap, killed = Wiretap(relay.traffic), Counter[str]()
-            a_turn = len(fleet) * (3 if secure else 2)  # uploads in a sum, or in a round with its validation
+            a_turn = len(fleet) * (
+                3 if secure or settings.text_mu else 2
+            )  # uploads in a sum, or in a round with its validation
 
             def await_uploads(count: int) -> None:
                 wanted, give_up_at = tap.uploads() + count, time.monotonic() + _STALL_S
@@ -260,6 +229,28 @@ def secret_of(home: Path) -> str:
         return store.fact(Guard).secret
 
 
+def count_charges(home: Path) -> None:
+    """From now on, the device's store notes each time that it charges a text."""
+    with DeviceStore(home) as store:
+        store.execute("CREATE TABLE charges (text)")
+        for name, event in (("first", "INSERT"), ("later", "UPDATE OF spent")):
+            note = "INSERT INTO charges VALUES (new.text)"
+            store.execute(f"CREATE TRIGGER {name}_charge AFTER {event} ON accounts BEGIN {note}; END")
+
+
+def spending_of(home: Path, tap: Wiretap) -> tuple[int, float]:
+    """How many more inputs the device sent than it charged its texts for, and the most that one has spent."""
+    with DeviceStore(home) as store:
+        rows = store.rows(
+            "SELECT texts.text, count(*) FROM charges JOIN texts ON id = charges.text GROUP BY id"
+        )
+        sent, spent = tap.inputs[store.fact(Link).token], store.accounts.most_spent()
+    charged = (
+        max((count for text, count in rows if is_validation(text) == side), default=0) for side in (0, 1)
+    )
+    return max(len(sent) - sum(charged), 0), spent
+
+
 def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
     with Store(folder) as store:
         store.check()
@@ -290,14 +281,26 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         {name: stale for _, number, name, stale in accepted if number == n} for n in range(1, run.round + 1)
     ]
     counted = waiting | {task for task, number, *_ in accepted if number <= run.round}
-    if run.settings.secure_aggregation:
+    if run.aggregation.stages:
         unused |= {task for task, number, *_ in accepted if number > run.round}
         unused |= tap.acknowledged - issued  # the committee's tasks are deleted with their phase
         counted, waiting = counted - unused, set()
     distinct = sum(map(len, cohorts)) + len(waiting)
     in_history = sum(closed.accepted for closed in history) + len(waiting)
-    secrets = {name: secret_of(folder.parent / name) for name in fleet}
-    again = replay(bundle, fleet, run.settings, cohorts, went_back, secrets)
+    if run.settings.text_mu:
+        spending = [spending_of(folder.parent / name, tap) for name in fleet]
+        verdict = {
+            "uncharged": sum(uncharged for uncharged, _ in spending),
+            "most_spent": round(max(spent for _, spent in spending), 3),
+            "within_budget": all(spent**2 <= PERIOD_SHARE * run.settings.text_mu**2 for _, spent in spending),
+        }
+    else:
+        secrets = {name: secret_of(folder.parent / name) for name in fleet}
+        again = replay(bundle, fleet, run.settings, cohorts, went_back, secrets)
+        verdict = {
+            "same_head": again.head.sha256 == run.head,
+            "same_strategy_state": pack(again.strategy_state) == pack(live.strategy_state),
+        }
     return {
         "rounds": run.round,
         "short_rounds": sum(len(cohort) < len(fleet) for cohort in cohorts),
@@ -308,15 +311,13 @@ def audit(folder: Path, bundle: Bundle, fleet: People, tap: Wiretap) -> dict:
         "went_back": len(went_back),
         "lost": len(tap.acknowledged - counted - unused),
         "miscounted": max(abs(count - distinct) for count in (len(counted), credited, in_history)),
-        "same_head": again.head.sha256 == run.head,
-        "same_strategy_state": pack(again.strategy_state) == pack(live.strategy_state),
+        **verdict,
     }
 
 
 def is_sound(result: Mapping[str, int]) -> bool:
-    return bool(
-        result["same_head"] and result["same_strategy_state"] and not result["lost"] + result["miscounted"]
-    )
+    held = all(result.get(name, True) for name in ("same_head", "same_strategy_state", "within_budget"))
+    return held and not result["lost"] + result["miscounted"] + result.get("uncharged", 0)
 
 
 def main() -> None:

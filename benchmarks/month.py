@@ -109,7 +109,7 @@ class MeteredLedger(MemoryLedger):
 def start(
     banking: Encoded, people: People, spent: Spent, **given: object
 ) -> tuple[SimulatedFleet, MeteredLedger]:
-    fleet = SimulatedFleet(banking.features, people.shards(), make_settings(given))
+    fleet = SimulatedFleet(banking.features, people.shards(), make_settings({"text_privacy": "off"} | given))
     first = Checkpoint(0, first_head(banking.bundle, people.labels))
     ledger = MeteredLedger(fleet.run_at(first, None), first, people.names)
     ledger.spent = spent

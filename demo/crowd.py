@@ -22,7 +22,10 @@ FANS = {"likes-puns": "pun", "likes-dry-wit": "dry", "likes-nonsense": "absurd"}
 """Each device's name, and the kind of text that its owner likes."""
 
 _CROWD, _CROWD_RATINGS, _FAN_RATINGS = 2000, 30, 60
-_SETTINGS = {"taste_rank": 8, "rounds": 200, "cohort_size": 50, "server_learning_rate": 0.001}
+_SETTINGS = {"taste_rank": 8}
+_OF_THE_CROWD = {"rounds": 200, "cohort_size": 50, "server_learning_rate": 0.001, "text_privacy": "off"}
+"""Its people are made up, so their texts need no protection."""
+
 _SHOWN = 3
 
 
@@ -53,7 +56,12 @@ def show_orders(bundle: Bundle, folder: Path, say: Callable[[str], None]) -> lis
     data = from_examples(crowd, name="crowd", test_share=0)
     # Encoded here and not through the cache, so that the demo leaves only its bundle behind.
     simulate(
-        data, bundle, settings, out=folder / "crowd", features=Encoder(bundle).encode(data.texts), cuda=False
+        data,
+        bundle,
+        _SETTINGS | _OF_THE_CROWD,
+        out=folder / "crowd",
+        features=Encoder(bundle).encode(data.texts),
+        cuda=False,
     )
 
     say(f"Three real devices join with the crowd's head, and each owner rates {_FAN_RATINGS} texts.")

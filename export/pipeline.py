@@ -111,7 +111,7 @@ def export_bundle(
         import numpy as np
         from safetensors.numpy import save
 
-        from ..models.accelerator import choose_processor
+        from ..models.arrays.accelerator import choose_processor
         from ..models.encoder import OnnxGraph
         from ..models.tokens import TextReader
         from .graph import write_graph

@@ -11,7 +11,7 @@ class Defaults(msgspec.Struct, frozen=True):
     """Values by a setting's name. Taste, privacy and the two together each bring some of their own.
 
     So does privacy with secure aggregation, where validating spends from the budget. So do an explicit
-    `automatic=none`, and else `text_privacy`.
+    `automatic=none`, and else `text_privacy`, alone and with taste.
     """
 
     plain: dict[str, Any]
@@ -20,6 +20,7 @@ class Defaults(msgspec.Struct, frozen=True):
     with_both: dict[str, Any]
     with_noisy_sums: dict[str, Any] = {}
     with_text_privacy: dict[str, Any] = {}
+    with_noisy_taste: dict[str, Any] = {}
     with_nothing_automatic: dict[str, Any] = {}
 
     def beside(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,11 @@ class Defaults(msgspec.Struct, frozen=True):
             values |= self.with_noisy_sums
         if taste:
             values |= self.with_taste
+            if not private and given.get("text_privacy", values.get("text_privacy", "off")) not in (
+                "off",
+                "live",
+            ):
+                values |= self.with_noisy_taste
             values["cohort_size"] = max(values["cohort_size"], given.get("min_devices", 0))
         if private:
             values |= self.with_privacy

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..models.budgets import Accounts, Purse
+from ..models.privacy.budgets import Accounts, Purse
 from ..models.shard import Shard
 from ..protocol.messages import Task
 from ..protocol.tensors import Tensors

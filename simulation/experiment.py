@@ -18,7 +18,7 @@ from ..federation.ledger import Checkpoint
 from ..federation.privacy import Spend
 from ..federation.run import Run
 from ..federation.tuning.choosing import chosen, tuned
-from ..models.accelerator import choose_processor
+from ..models.arrays.accelerator import choose_processor
 from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.shard import Shard

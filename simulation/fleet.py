@@ -30,9 +30,9 @@ from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
 from ..federation.tuning.state import TuningState
 from ..models.arrays import Array
-from ..models.bounded import Texts
 from ..models.head import Head
 from ..models.personal.validation import Validations
+from ..models.privacy.bounded import Texts
 from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta
@@ -118,7 +118,7 @@ class SimulatedFleet:
         self.keyrings = defaultdict[str, Keyring](Keyring.new)
         self.budgets = SimulatedAccounts()
         # Masks change no head, so only a run that asks for them by name pays for them here.
-        self._cryptography, self._log = cryptography and settings.secure_aggregation, _Log()
+        self._cryptography, self._log = cryptography and aggregation_for(settings).insists_on_masks, _Log()
         self.replace_examples(devices)
 
     def replace_examples(self, devices: Sequence[Shard]) -> None:

@@ -10,9 +10,9 @@ from ..coordinator.store import STORE, Store
 from ..coordinator.store.scores import FinalScores
 from ..federation.ledger import Checkpoint
 from ..federation.run import with_settings, with_tuning
-from ..models.budgets import Accounts
 from ..models.bundle import Bundle
 from ..models.head import Head
+from ..models.privacy.budgets import Accounts
 from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings

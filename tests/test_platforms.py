@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from benchmarks.device import wheels
 from edgewit.coordinator.dashboard import dashboard
 from edgewit.export import export_bundle
-from edgewit.models.accelerator import Processor, choose_processor
+from edgewit.models.arrays.accelerator import Processor, choose_processor
 from edgewit.protocol.errors import EdgewitError
 from edgewit.simulation import Example, from_examples, simulate
 from edgewit.storage import folders
@@ -38,7 +38,7 @@ def unsupported_gpu(monkeypatch):
 
     gpu = SimpleNamespace(is_available=lambda: True, DeferredCudaCallError=torch.cuda.DeferredCudaCallError)
     stand_in = SimpleNamespace(cuda=gpu, ones=ones, __version__=torch.__version__)
-    monkeypatch.setattr("edgewit.models.accelerator.torch", stand_in)
+    monkeypatch.setattr("edgewit.models.arrays.accelerator.torch", stand_in)
     return stand_in
 
 

@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness.live_fleet import wait_until
 from benchmarks.harness.reproduction import Encoded, print_table
-from edgewit.coordinator.folder import create_run, first_head
+from edgewit.coordinator.folder import create_run, starting_head
 from edgewit.coordinator.store import Store
 from edgewit.demo.processes import Processes
 from edgewit.device_app import Device
@@ -134,7 +134,7 @@ def sets(text: Bundle, humor: Bundle, multilingual: Bundle, only: tuple[str, ...
 @main.command()
 @bundle_argument("text")
 def partitions(text: Bundle) -> None:
-    """Banking77's train.csv as a user's own file, however it is dealt, and what it costs."""
+    """Banking77's train.csv as a user's own file, however it is dealt."""
     examples = read_examples(path_of("banking77", "train.csv"), columns=Columns(label="category"))
     validation, test = (
         Encoded.of(text, from_examples(examples, split=side)) for side in ("validation", "test")
@@ -142,15 +142,14 @@ def partitions(text: Bundle) -> None:
 
     def row(name: str) -> list[object]:
         layout, given = PARTITIONS[name]
-        ours, fixed = (test.run(make_settings(given | more), layout) for more in ({}, {"automatic": "none"}))
-        assert ours.pooled and fixed.pooled
+        ways = {}, {"text_privacy": "off"}, {"automatic": "none"}
+        ours, off, fixed = (test.run(make_settings(given | more), layout) for more in ways)
+        assert ours.pooled and off.pooled and fixed.pooled
         theirs, _ = rival(validation, test, layout if layout.examples else Layout(devices=2))
-        figures = cells(
-            ours.pooled.macro_f1, theirs, fixed.pooled.macro_f1, ours.training_s / fixed.training_s
-        )
+        figures = cells(ours.pooled.macro_f1, off.pooled.macro_f1, theirs, fixed.pooled.macro_f1)
         return [name, ours.rounds, *figures]
 
-    columns = ("Fleet", "Rounds", "Edgewit", "scikit-learn", "automatic=none", "Time over that")
+    columns = ("Fleet", "Rounds", "Edgewit", "text_privacy=off", "scikit-learn", "automatic=none")
     print_table("Pooled macro F1", columns, map(row, PARTITIONS))
 
 
@@ -164,7 +163,7 @@ def live(text: Bundle) -> None:
     simulated = banking.run(settings, layout).pooled
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
         root = Path(scratch)
-        token = create_run(root / "run", text, first_head(text, data.labels), settings).token
+        token = create_run(root / "run", text, starting_head(text, data.labels, settings), settings).token
         _, url = processes.coordinator(root / "run")
         for shard in population.devices:
             with Device.join(url, token, home=root / shard.device, name=shard.device) as device:

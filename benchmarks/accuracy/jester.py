@@ -26,7 +26,7 @@ from edgewit.simulation import Layout, load_dataset
 from edgewit.simulation.partitions import Trial, deal
 from edgewit.simulation.scoring import mean_of, score_trials
 
-TASTE = {"taste_rank": 8, "evaluate_every": 0}
+TASTE = {"taste_rank": 8, "evaluate_every": 0, "text_privacy": "off"}
 GIVEN = (0, 5, 10, 20, 40)
 UNSEEN_JOKES = 20
 

@@ -57,7 +57,10 @@ def topics(banking: Encoded) -> None:
     def row(labels_each: int) -> list[object]:
         figures = []
         for seed in range(FLEETS):
-            people, settings = topics_people(banking, labels_each, seed), make_settings({"seed": seed})
+            people, settings = (
+                topics_people(banking, labels_each, seed),
+                make_settings({"seed": seed, "text_privacy": "off"}),
+            )
             fleet, alone = people.run(settings, Layout()), people.run(settings, Layout(), mode="alone")
             figures.append([each.macro_f1 for each in (fleet.shared, alone.test, fleet.test)])
         return [labels_each, *map(spread, zip(*figures, strict=True))]
@@ -69,7 +72,9 @@ def topics(banking: Encoded) -> None:
 def corrections(banking: Encoded) -> None:
     """A person files one intent under another label, and says so for a few of its texts."""
     data, steps = banking.data, []
-    banking.run(make_settings({}), Layout(partition="iid", devices=10), on_round=steps.append)
+    banking.run(
+        make_settings({"text_privacy": "off"}), Layout(partition="iid", devices=10), on_round=steps.append
+    )
     head = steps[-1].best or steps[-1].state.head
 
     def trial(others: int, seed: int) -> Iterator[tuple[float, float, float]]:

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 from benchmarks.accuracy.defaults import FLEETS, bundle_argument, macro_f1
-from benchmarks.accuracy.jester import TASTE
 from benchmarks.harness.reproduction import SEEDS, Encoded, print_table
 from edgewit.coordinator.folder import starting_head
 from edgewit.models.bundle import Bundle
@@ -25,6 +24,7 @@ from edgewit.simulation import Layout, Result, Timetable, load_dataset
 from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.timed.timetable import Hours
 
+TASTE = {"taste_rank": 8, "evaluate_every": 0}
 EPSILON_8 = 1.666
 """The mu that is epsilon 8 at a delta of 1e-5."""
 

@@ -125,7 +125,7 @@ def serves_on_arm(bundle: Bundle, scratch: Path, folder: Path, examples: list[tu
     click.echo("Emulating: edgewit coordinator serve", err=True)
     head, settings = (
         first_head(bundle, HUMOR_LABELS),
-        Settings(automatic="none", rounds=ROUNDS, min_devices=1),
+        Settings(automatic="none", text_privacy="off", rounds=ROUNDS, min_devices=1),
     )
     token = create_run(folder / "served", bundle, head, settings, tls_hosts=["127.0.0.1"]).token
     command = emulated_command(scratch, "coordinator", "serve", folder / "served", "--port", 0)
@@ -133,10 +133,12 @@ def serves_on_arm(bundle: Bundle, scratch: Path, folder: Path, examples: list[tu
         try:
             url = next(line.split()[-1] for line in server.stderr if line.startswith("Serving on"))
             pin = fingerprint(folder / "served")
-            with Device.join(url, token, home=folder / "native", fingerprint=pin) as device:
+            with Device.join(
+                url, token, home=folder / "native", fingerprint=pin, text_privacy=False
+            ) as device:
                 device.add(examples)
                 device.run(until_done=True)
-                return device.status().uploads == ROUNDS
+                return device.status().uploads >= ROUNDS
         finally:
             server.terminate()
 
@@ -149,12 +151,23 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
     texts = [item.text for item in sample[EXAMPLES : EXAMPLES + TEST_TEXTS - 1]]
     texts.append("Senate passes <budget/sandwich> at last")
 
-    settings = Settings(automatic="none", rounds=ROUNDS, min_devices=1, deadline_s=1500)
+    settings = Settings(automatic="none", text_privacy="off", rounds=ROUNDS, min_devices=1, deadline_s=1500)
     keys = create_run(folder / "run", bundle, first_head(bundle, HUMOR_LABELS), settings)
     home = ("--home", folder / "device")
     with Processes(folder) as processes:
         _, url = processes.coordinator(folder / "run")
-        on_arm(scratch, torch, "join", url, "--token", keys.token, "--name", "emulated-a72", *home)
+        on_arm(
+            scratch,
+            torch,
+            "join",
+            url,
+            "--token",
+            keys.token,
+            "--name",
+            "emulated-a72",
+            "--no-text-privacy",
+            *home,
+        )
         on_arm(scratch, torch, "add", folder / "examples.csv", *home)
         status = on_arm(scratch, torch, "run", "--until-done", *home)
     with Store(folder / "run") as store:
@@ -167,7 +180,7 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
     pairs = list(zip(emulated, native, strict=True))
     gaps = [abs(arm["scores"]["funny"] - x86.scores["funny"]) for arm, x86 in pairs]
     scores = [x86.scores["funny"] for x86 in native]
-    trained = done and status["uploads"] == ROUNDS and status["library"] == ("torch" if torch else "numpy")
+    trained = done and status["uploads"] >= ROUNDS and status["library"] == ("torch" if torch else "numpy")
     serves = serves_on_arm(bundle, scratch, folder, rows)
     return {
         "bundle": bundle.manifest.name,

@@ -97,7 +97,7 @@ def run_fleet(
     tables = [[(example.text, example.label) for example in share] for share in shares]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        settings = make_settings({"min_devices": 3, "secure_aggregation": secure})
+        settings = make_settings({"min_devices": 3, "secure_aggregation": secure, "text_privacy": "off"})
         token = create_run(folder / "run", bundle, first_head(bundle, labels), settings).token
         processes, store = stack.enter_context(Processes(folder)), stack.enter_context(Store(folder / "run"))
         coordinator, url = processes.coordinator(folder / "run")
@@ -106,11 +106,17 @@ def run_fleet(
         with slowed(times):
             for name, table in zip(NAMES[:browsers], tables, strict=False):
                 phones.append(
-                    Phone(browser.new_context(**PHONE), join_link(relay.url, token), 600).join(name)
+                    Phone(browser.new_context(**PHONE), join_link(relay.url, token), 600).join(
+                        name, any_budget=True
+                    )
                 )
                 phones[-1].add_file(as_table(table))
             for name, table in zip(NAMES[browsers:], tables[browsers:], strict=True):
-                devices.append(stack.enter_context(Device.join(url, token, home=folder / name, name=name)))
+                devices.append(
+                    stack.enter_context(
+                        Device.join(url, token, home=folder / name, name=name, text_privacy=False)
+                    )
+                )
                 devices[-1].add(table)
                 processes.agent(folder / name)
             wait_until(lambda: store.run().done, processes.children, 3000)

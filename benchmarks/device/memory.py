@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
-import msgspec
 import psutil
 
 from edgewit.cli.output import table
@@ -29,7 +28,6 @@ from edgewit.device_app import Device
 from edgewit.device_app.agent.worker_process import IDLE_S
 from edgewit.device_app.limits import Limits
 from edgewit.models.bundle import Bundle
-from edgewit.protocol.messages import Cost
 from edgewit.protocol.settings import make_settings
 from edgewit.texts.datasets.humor import HUMOR_LABELS, implicit_label, load_humicroedit
 
@@ -97,7 +95,6 @@ def measure(bundle: Bundle, python: Path, secure: bool, root: Path) -> bool:
             raise click.ClickException(log.read_text(errors="replace"))
         time.sleep(IDLE_S + 2)
         found["device run, idle"] = idle = memory_of(agent)
-        cost = store.value("SELECT cost FROM devices WHERE name = 'measured'")
         start("status", "--json").wait()
     library = "numpy" if b'"numpy"' in log.read_bytes() else "torch"
 
@@ -106,8 +103,6 @@ def measure(bundle: Bundle, python: Path, secure: bool, root: Path) -> bool:
     rows = [(name, f"{rss_mb:.0f}", f"{pss_mb:.0f}") for name, (rss_mb, pss_mb) in found.items()]
     print(f"{len(examples):,} examples, {bundle.manifest.name}, trained with {library}")
     print(table(("", "RSS, MB", "PSS, MB"), rows))
-    bound_mb = msgspec.json.decode(cost, type=Cost).peak_rss_mb
-    print(f"The kernel's own peaks of RSS for the agent and any worker add up to {bound_mb:.0f} MB")
     print(f"RSS at the peak: at most {most_mb}. Idle: at most {MOST_IDLE_MB}")
     return idle.rss_mb <= MOST_IDLE_MB and peak_mb <= most_mb
 

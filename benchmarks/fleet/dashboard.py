@@ -122,7 +122,7 @@ def fill(folder: Path, bundle: Bundle) -> tuple[str, str]:
     rng, now, settings = (
         random.Random(0),
         time.time(),
-        Settings(automatic="none", rounds=ROUNDS, cohort_size=COHORT),
+        Settings(automatic="none", text_privacy="off", rounds=ROUNDS, cohort_size=COHORT),
     )
     head = first_head(bundle, ("not_funny", "funny"))
     keys = create_run(folder, bundle, head, settings)

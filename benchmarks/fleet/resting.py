@@ -43,14 +43,24 @@ def main(bundle: Bundle) -> None:
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
         root = Path(scratch)
         folder = root / "run"
-        keys = create_run(folder, bundle, first_head(bundle, HUMOR_LABELS), make_settings({"rounds": 0}))
+        keys = create_run(
+            folder,
+            bundle,
+            first_head(bundle, HUMOR_LABELS),
+            make_settings({"rounds": 0, "text_privacy": "off"}),
+        )
         make_certificate(folder, ["127.0.0.1"])
         _, url = processes.coordinator(folder)
         with Relay(url, record=True) as relay, Store(folder) as store:
             for place, address in enumerate((relay.url, url)):
                 home = root / f"device-{place}"
                 with Device.join(
-                    address, keys.token, home=home, name=home.name, fingerprint=fingerprint(folder)
+                    address,
+                    keys.token,
+                    home=home,
+                    name=home.name,
+                    fingerprint=fingerprint(folder),
+                    text_privacy=False,
                 ) as device:
                     device.add(examples[place::2])
             started = time.monotonic()

@@ -1,7 +1,6 @@
-"""What secure aggregation costs in accuracy, time and bytes.
+"""What masks cost in time and bytes, and noise from the devices in accuracy.
 
-Usage: python -m benchmarks.fleet.secure accuracy TEXT_SMALL HUMOR_SMALL [--split validation]
-       python -m benchmarks.fleet.secure live TEXT_SMALL [--flower VENV]
+Usage: python -m benchmarks.fleet.secure live TEXT_SMALL [--flower VENV]
        python -m benchmarks.fleet.secure cohorts
        python -m benchmarks.fleet.secure jester TEXT_SMALL [--split validation]
 """
@@ -18,9 +17,9 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from benchmarks.accuracy.defaults import FLEETS, bundle_argument
+from benchmarks.accuracy.defaults import bundle_argument
 from benchmarks.accuracy.jester import PRIVATE
-from benchmarks.harness.reproduction import SEEDS, Encoded, print_table, spread
+from benchmarks.harness.reproduction import Encoded, print_table
 from benchmarks.live_round import SAME_WORK, time_edgewit, time_flower
 from edgewit.federation.secure import budget, masker, masks, phases
 from edgewit.federation.secure.keyring import Keyring
@@ -46,39 +45,14 @@ def main() -> None:
 
 @main.command()
 @bundle_argument("text")
-@bundle_argument("humor")
-@split_option
-def accuracy(text: Bundle, humor: Bundle, split: str) -> None:
-    """Default settings, with and without it."""
-
-    def row(name: str, bundle: Bundle) -> list[str]:
-        encoded, cells = Encoded.of(bundle, load_dataset(name, split)), []
-        for given in ({}, SECURE):
-            runs = [
-                encoded.run(make_settings({"seed": s, **given}), FLEETS[name], cryptography=False)
-                for s in SEEDS
-            ]
-            cells += [
-                spread((each.pooled or each.shared).macro_f1 for each in runs),
-                spread(each.test.macro_f1 for each in runs),
-            ]
-        return [name, *cells]
-
-    columns = ("Set", "Plain: shared head", "Personal", "Secure: shared head", "Personal")
-    print_table("Macro F1", columns, (row(*each) for each in (("banking77", text), ("humicroedit", humor))))
-
-
-@main.command()
-@bundle_argument("text")
 @click.option("--flower", type=click.Path(exists=True, path_type=Path), help="A venv that has Flower.")
 @click.option("--rounds", type=click.IntRange(10), default=40)
 def live(text: Bundle, flower: Path | None, rounds: int) -> None:
     """A round of 20 device processes on loopback, with the workload of benchmarks.live_round."""
     fleets = {
         "Plain": lambda: time_edgewit(text, rounds, DEVICES, **SAME_WORK),
-        "Secure": lambda: time_edgewit(text, rounds, DEVICES, **SAME_WORK, **SECURE),
-        "Plain, with validation": lambda: time_edgewit(text, rounds, DEVICES),
-        "Secure, with validation": lambda: time_edgewit(text, rounds, DEVICES, **SECURE),
+        "Masks": lambda: time_edgewit(text, rounds, DEVICES, **SAME_WORK, **SECURE),
+        "Masks and text_privacy": lambda: time_edgewit(text, rounds, DEVICES, **SAME_WORK, text_privacy=6),
     }
     if flower:
         fleets["Flower's SecAgg+"] = lambda: time_flower(flower, "secure", FLOWER_ROUNDS, DEVICES)

@@ -80,7 +80,9 @@ class Phone:
         self.page.get_by_label("A name for this device").fill(name)
         self.page.get_by_role("button", name="Agree and join").click()
 
-    def join(self, name: str = "") -> "Phone":
+    def join(self, name: str = "", any_budget: bool = False) -> "Phone":
+        if any_budget:
+            self.allows_any_budget = lambda: True
         self.agree(name)
         self.page.locator("#consent").wait_for(state="hidden")
         self.page.locator("#views").wait_for()

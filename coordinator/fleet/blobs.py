@@ -26,7 +26,7 @@ class Blobs:
         run = store.run()
         if digest == run.label_list.sha256:
             return run.label_list.data
-        if run.phase and run.phase.sum and digest == run.phase.sum.inputs:
+        if run.phase and run.phase.kind in run.phase.aggregation.stages:
             transcript = store.sums.transcript()  # the sum may have closed since the run was read
             if transcript and sha256(listed_in(transcript)) == digest:
                 return listed_in(transcript)

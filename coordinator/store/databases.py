@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ...storage.database import Database
 from ...storage.folders import replace_file
 from ...storage.sql import Migration, Sql
-from . import version_13, version_15
+from .migrations import version_13, version_15
 
 if TYPE_CHECKING:
     from ...storage.postgres.database import Postgres
@@ -22,7 +22,7 @@ WRITE_FAILED = "write.failed"
 
 def _script(name: str, dialect: str = "") -> str:
     """One text serves both databases, unless there is another for the dialect."""
-    shared, own = (Path(__file__).with_name(f"{name}{each}.sql") for each in ("", dialect))
+    shared, own = (Path(__file__).parent / "migrations" / f"{name}{each}.sql" for each in ("", dialect))
     return (own if own.exists() else shared).read_text(encoding="utf-8")
 
 
@@ -37,7 +37,7 @@ _VERSIONS: tuple[Migration, ...] = (
     "version_14",
     version_15.migrate,
 )
-"""Each is the name of a script in this folder, or a function. A new run is made by taking them all."""
+"""Each is the name of a script in `migrations`, or a function. A new run is made by taking them all."""
 MIGRATIONS = _migrations()
 
 

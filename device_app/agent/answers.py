@@ -13,9 +13,9 @@ from ...federation.answers import Figures, Update
 from ...federation.privacy import normal
 from ...federation.queries.interface import OwnExamples
 from ...federation.secure.keyring import Keyring
-from ...models.bounded import Texts
-from ...models.budgets import Purse
 from ...models.head import Head
+from ...models.privacy.bounded import Texts
+from ...models.privacy.budgets import Purse
 from ...protocol.messages import Metrics, Report, Task, is_owed
 from ...protocol.tensors import pack, unpack
 from ..client import Client, Refused

@@ -16,9 +16,9 @@ from ...federation.queries.training import Learner, train_locally
 from ...federation.strategies import strategy_for
 from ...federation.strategies.calls import penalty_of
 from ...models.arrays import Array
-from ...models.bounded import Texts
-from ...models.budgets import Purse
 from ...models.head import Head
+from ...models.privacy.bounded import Texts
+from ...models.privacy.budgets import Purse
 from ...models.shard import Shard
 from ...models.trainer import choose_beta
 from ...protocol.messages import Task

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...models.budgets import Accounts
+from ...models.privacy.budgets import Accounts
 from ...protocol.messages import Task
 from .facts import Accounting
 
 if TYPE_CHECKING:
     from . import Store
+
+_FIRST_VERSION = 5
 
 
 class TextAccounts:
@@ -54,5 +56,7 @@ class TextAccounts:
         self._store.execute_many(sql, ((survey, text) for text in texts.tolist()))
 
     def most_spent(self) -> float:
-        """As mu, by the text that has spent the most."""
+        """As mu. A store on a full disk may not have been migrated, and then has no accounts."""
+        if self._store.version() < _FIRST_VERSION:
+            return 0.0
         return (self._store.value("SELECT max(spent) FROM accounts") or 0.0) ** 0.5

@@ -2,7 +2,7 @@
 
 from ...storage.database import StoreError
 from . import Store
-from .facts import Activity, Erasure, Revision, StrategyMemory, Tuning
+from .facts import Activity, Consent, Erasure, FleetMeans, FleetMeansName, Revision, StrategyMemory, Tuning
 
 
 def delete_text(store: Store, text: str) -> int:
@@ -56,6 +56,9 @@ def _delete_what_follows(store: Store) -> None:
     store.save_personal(b"")
     store.save(Tuning())
     store.save(StrategyMemory())
+    if not store.fact(Consent).text_privacy:  # with no noise, a rare label's mean is one text's features
+        store.save(FleetMeans())
+        store.save(FleetMeansName())
     store.save(store.fact(Activity), reason="")  # a failed worker's last words could quote a text
     revision = store.fact(Revision)
     store.save(Revision(revision.examples + 1, revision.erasures + 1))

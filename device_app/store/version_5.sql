@@ -1,4 +1,4 @@
--- What each text has spent of its privacy budget, as in models.budgets.Accounts. With no row it has spent nothing.
+-- What each text has spent of its privacy budget, as in models.privacy.budgets. With no row it has spent nothing.
 CREATE TABLE accounts (
     text INTEGER PRIMARY KEY REFERENCES texts ON DELETE CASCADE,
     spent REAL NOT NULL,

@@ -82,6 +82,10 @@ class Aggregation:
 
     # What it asks of a schedule.
 
+    @property
+    def insists_on_masks(self) -> bool:
+        return self.settings.secure_aggregation
+
     def planned_cohort(self, drawn: int) -> int:
         """How many devices a phase's steps are sized for."""
         return drawn

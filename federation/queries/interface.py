@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from ...models.bounded import Texts
 from ...models.head import Head
+from ...models.privacy.bounded import Texts
 from ...models.shard import Shard
 from ...protocol.messages import Metrics, Task
 from ...protocol.settings import Settings

@@ -77,7 +77,8 @@ class Schedule(ABC):
         return phase
 
     def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
-        return phase.kind == phase.purpose and phase.query.is_dispensable(run)
+        is_unmasked_survey = phase.query.precedes_training and not phase.sum and run.label_means is not None
+        return is_unmasked_survey or (phase.kind == phase.purpose and phase.query.is_dispensable(run))
 
     def fewest_for_another(self, phase: Phase) -> int:
         """How many ready devices could close the phase, if it were begun again with those alone."""

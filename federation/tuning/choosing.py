@@ -18,6 +18,7 @@ from .planning import usual_rounds
 from .state import Findings, TuningState
 
 _DECAYS, _DECAY_CUT = (0.002, 0.5), 4
+_BOUNDED_DECAY = 0.3
 _DIRECTIONS = 48
 """About how many texts vary in. Wider features repeat each other, and need smaller weights for it."""
 
@@ -75,8 +76,13 @@ def tuned(settings: Settings, tuning: TuningState | None) -> Settings:
 
 
 def _under_budgets(settings: Settings, tuning: TuningState) -> Settings:
-    """Steps follow from each task's allowance, and stopping early takes the place of decay."""
-    counts = tuning.census.counts if tuning.census else (1.0,)
+    """Steps follow from each task's allowance. Noise hides whether less decay would help, so it is low."""
+    census, decay = tuning.census, 0.0
+    counts = census.counts if census else (1.0,)
+    if census and census.separation:
+        decay = min(
+            _BOUNDED_DECAY * census.width / _DIRECTIONS / (census.separation * sum(counts)), _DECAYS[1]
+        )
     return _with(
         settings,
         strategy="nesterov",
@@ -84,7 +90,7 @@ def _under_budgets(settings: Settings, tuning: TuningState) -> Settings:
         rounds=tuning.last_round or usual_rounds(settings, tuning),
         start="label_means" if tuning.started_from_means else "first_head",
         balancing="weights" if max(counts) > _UNEVEN * min(counts) else "none",
-        weight_decay=0.0,
+        weight_decay=_rounded(decay),
     )
 
 

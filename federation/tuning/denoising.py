@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...models.bounded import Space
 from ...models.head import Head
+from ...models.privacy.bounded import Space
 from ...models.survey import LabelMeans
+from .pooling import tempered
 
 _WITHIN = 0.7
 """About what share of a text's squared length is its own, and not its label's."""
@@ -55,6 +56,14 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, guide: np.
 
     centre_noise = width * labels * (spread / counts.sum()) ** 2
     return guided + kept + centre * max(1 - centre_noise / max(centre @ centre, 1e-30), 0)
+
+
+def separation_of(means: LabelMeans) -> float:
+    """The features' variance between labels, weighted as they are in training, over that within them."""
+    shares = tempered(means.shares)
+    between = shares @ np.mean(np.square(means.means - shares @ means.means), axis=1)
+    within = means.power - means.shares @ np.mean(np.square(means.means), axis=1)
+    return max(float(between), 1e-9) / max(float(within), 0.05)
 
 
 def head_of_means(head: Head, means: LabelMeans, is_balanced: bool) -> Head:

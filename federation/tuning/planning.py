@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from ...models.bounded import BASIS_PART, SCORE_SIZES, SURVEY_SCALAR
+from ...models.privacy.bounded import BASIS_PART, SCORE_SIZES, SURVEY_SCALAR
 from ...protocol.messages import PERIOD_SHARE, Allowance
 from ...protocol.seeds import generator
 from ...protocol.settings import Settings
@@ -23,10 +23,13 @@ _USUAL_ROUNDS, _MOST_ROUNDS, _MOST_TURNS = 20, 60, 40
 _ERROR_CLIP = 0.5
 """A text whose gradient is longer than this, in every round, has it cut to about this."""
 
-_LOOSEST_CLIP = 3.0
+_LONGEST_GRADIENT = 1.5
 
 _TRAVEL = 4.5
 """How far a text's gradient moves the head, over all the rounds of a period."""
+
+_MEMORIES = 5
+"""Over a period, decay may shrink the weights by at most this power of e."""
 
 _STABLE, _STABLE_BY_LABELS = 43.0, 0.55
 """The longest step on the fleet's mean gradient is `_STABLE * labels ** _STABLE_BY_LABELS`."""
@@ -71,16 +74,15 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
     gain = (
         math.sqrt(a_turn * (1 - BASIS_PART * bool(settings.taste_rank)) / settings.local_epochs) / _ERROR_CLIP
     )
-    quieter = 1.0
-    if settings.dp_noise and settings.secure_aggregation:  # a whole input is cut to the noise over dp_noise
+    quieter, is_masked = 1.0, run.aggregation.insists_on_masks
+    if settings.dp_noise and is_masked:  # a whole input is cut to the noise over dp_noise
         quieter = min(1 / (3 * settings.dp_noise * gain), 1)
     elif settings.dp_noise:  # the coordinator's noise is sized for a whole answer, with its own noise
         quieter = min(math.sqrt(cohort / len(run.labels) / _GUESSED_WIDTH) / settings.dp_noise, 1)
-    wanted = quieter * _rate(run, cohort, drawn, rounds)
+    wanted = quieter * _rate(run, cohort, drawn, rounds) * _unforgotten(run)
     rate = min(wanted, _steady_rate(run, drawn)) / 2 ** (run.tuning.halvings if run.tuning else 0)
-    # A shorter step takes in less noise, so texts can afford a looser clip, which biases gradients less.
-    gain *= max(rate / max(wanted, 1e-30), _ERROR_CLIP / _LOOSEST_CLIP)
-    gain *= quieter if settings.secure_aggregation else 1
+    gain /= _looseness(run, wanted / max(rate, 1e-30))
+    gain *= quieter if is_masked else 1
     training = replace(
         common,
         share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
@@ -89,7 +91,7 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         pull=min(
             rate * _examples(run) * drawn / settings.local_epochs / _width(run), 1 / max(settings.mu, 1e-3)
         ),
-        whole=math.sqrt(BASIS_PART * a_turn) / 2.5 * (quieter if settings.secure_aggregation else 1),
+        whole=math.sqrt(BASIS_PART * a_turn) / 2.3 * (quieter if is_masked else 1),
     )
 
     every, part = settings.evaluate_every or rounds, 1 if settings.hold_out else _SHARED_WITH_TRAINING
@@ -133,6 +135,22 @@ def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
     if settings.learning_rate and "learning_rate" not in settings.automatic.split():
         rate = settings.learning_rate * _width(run) * settings.local_epochs / (settings.batch_size * cohort)
     return rate
+
+
+def _unforgotten(run: "Run") -> float:
+    """The share of the usual step at which decay leaves enough rounds for their noise to average out."""
+    return min(_MEMORIES * _width(run) / max(_TRAVEL * run.settings.weight_decay * _examples(run), 1e-30), 1)
+
+
+def _looseness(run: "Run", shortening: float) -> float:
+    """How many times the usual clip a gradient may have, which then biases it less and leaves more noise.
+
+    A step that had to be shortened takes in less noise, and can afford that. Where one label leads, a tight
+    clip would undo the others' weights.
+    """
+    counts = run.tuning.census.counts if run.tuning and run.tuning.census else ()
+    lead = max(counts) / sum(counts) - 1 / len(counts) if any(counts) else 0
+    return min(max(shortening, 1), _LONGEST_GRADIENT / _ERROR_CLIP) * (1 + 12 * lead**2)
 
 
 def _steady_rate(run: "Run", drawn: float) -> float:

@@ -32,6 +32,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
 class Census(msgspec.Struct, frozen=True, kw_only=True):
     """What the `surveys` of a run with `text_privacy` have counted, on at most so many `devices` at a time.
 
+    `separation` is the features' variance between labels over that within them, once there are `label_means`.
     `counts` has each label's texts. `unspent` counts each for the least that it may still add to a sum, as a
     share of what a new text may. `unclear` has the counts of the latest surveys, for as long as they cannot
     be told from their noise, which has `unclear_variance`. The last of them is for all labels together.
@@ -43,6 +44,7 @@ class Census(msgspec.Struct, frozen=True, kw_only=True):
     devices: int
     counts: tuple[float, ...]
     unspent: tuple[float, ...]
+    separation: float = 0.0
     unclear: tuple[float, ...] = ()
     unclear_variance: float = 0.0
 

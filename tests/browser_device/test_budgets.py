@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import asdict
 
 from edgewit.federation.queries.bounded.training import descend
-from edgewit.models import bounded
-from edgewit.models.budgets import Accounts, Purse
+from edgewit.models.privacy import bounded
+from edgewit.models.privacy.budgets import Accounts, Purse
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.messages import Allowance, Task
 from edgewit.protocol.settings import Settings

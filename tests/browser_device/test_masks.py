@@ -161,7 +161,7 @@ def test_each_query_gives_the_same_answer_and_the_same_words(js, purpose, cohort
         Sum(1, purpose, cohort, cohort - 2),
         Settings(automatic="none", text_privacy="off", clip_norm=0.5, **changes),
     )
-    task, query, cases = task_for(told, settings), query_for(purpose), cases_for(purpose)
+    task, query, cases = task_for(told, settings), query_for(purpose, settings), cases_for(purpose)
     form, found = form_for(told, settings, HEAD), inputs_in(js, task, HEAD, [plain for plain, _ in cases])
     for (words, noised, body), (_, given) in zip(found, cases, strict=True):
         [answer], [(_, figures)] = (

@@ -12,10 +12,10 @@ from scipy import stats
 from edgewit.federation.answers import Part
 from edgewit.federation.privacy import normal
 from edgewit.federation.secure.forms import Noise, NoisedForm
-from edgewit.models import bounded
-from edgewit.models.bounded import Space, Texts
-from edgewit.models.budgets import Accounts, Purse
 from edgewit.models.head import Head
+from edgewit.models.privacy import bounded
+from edgewit.models.privacy.bounded import Space, Texts
+from edgewit.models.privacy.budgets import Accounts, Purse
 from edgewit.models.shard import Shard
 from edgewit.protocol.messages import Allowance, Sum
 from edgewit.protocol.settings import Settings

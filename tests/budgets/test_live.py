@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from edgewit.coordinator.reconfigure import change_settings
 from edgewit.coordinator.reports.status import all_devices
 from edgewit.device_app import Device
+from edgewit.device_app.limits import Limits
+from edgewit.device_app.store.facts import FleetMeans
 from edgewit.device_app.store.outbox import PendingUpload
 from edgewit.federation.secure import masker
 from edgewit.protocol.errors import EdgewitError
@@ -99,7 +101,7 @@ def test_an_unmasked_answer_has_all_the_noise_and_an_input_has_its_share_unless_
     monkeypatch.setattr(masker, "masked", lambda *given: numbers.append(given[0]) or masked(*given))
     device = join(rig, mock, {}, own_noise=own_noise)
     device.add(rated(count=30))
-    device.set_limits(torch=False)
+    device._store.save(Limits(torch=False))
     rig.agent(device, until_done=False)
     answers = [ask(mock, number, allowance={"share": 0})["features"] for number in range(2)]
     assert np.std(answers) == pytest.approx(1, abs=0.35) and (answers[0] != answers[1]).any()
@@ -128,3 +130,12 @@ def test_a_larger_budget_or_none_needs_the_owners_leave_at_join_and_at_any_later
     rig.agent(device)
     until(lambda: reason in device.status().reason)
     assert not any(each.request.startswith("PUT") for each in device._store.sent.latest())
+
+
+@pytest.mark.by_hand
+def test_erasing_takes_the_label_means_with_it_where_those_have_no_noise(rig):
+    device = rig.start(automatic=None, rounds=1, min_devices=1).device(examples=rated(count=30))
+    rig.train(device)
+    means = device._store.fact(FleetMeans).data
+    device.remove(rated()[0][0])
+    assert means and not device._store.fact(FleetMeans).data and device.predict("A text").label

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import psutil
 import pytest
 
@@ -113,12 +114,13 @@ def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, label
     assert device.predict("A new text").scores == {names[label]: p for label, p in before.scores.items()}
 
 
-@pytest.mark.by_hand
-def test_a_rename_does_not_change_what_the_device_sends(rig, mock):
-    train_once(rig, mock)
+def test_a_rename_does_not_change_what_the_device_sends(rig, mock, monkeypatch):
+    monkeypatch.setattr("edgewit.device_app.agent.answers.normal", np.zeros)
+    unclipped = {"allowance": {"share": 0.1, "gain": 0.3}}
+    train_once(rig, mock, **unclipped)
     mock.device._store.examples.revise()
     serve(mock, "funny", "not_funny")
-    train_once(rig, mock)
+    train_once(rig, mock, **unclipped)
     assert mock.uploads == [mock.uploads[0]] * 2 and mock.device.labels == ("funny", "not_funny")
 
 

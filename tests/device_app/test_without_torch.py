@@ -96,7 +96,7 @@ def job_of(rig, **settings):
             1,
             "0" * 64,
             "0" * 64,
-            Settings(**settings),
+            Settings(**{"adaptation": "none", **settings}),
             allowance=Allowance(share=0.1),
         ),
         rig.head().data,

@@ -7,7 +7,7 @@ import zipfile
 
 import urllib3
 
-from benchmarks.harness.releases import TIMEOUT_S, assignments, wait_for
+from benchmarks.harness.releases import RELEASES, TIMEOUT_S, assignments, wait_for
 from tests.releases.fleets import join_devices
 from tests.rig import rated
 
@@ -36,6 +36,7 @@ class Tour:
     """`commands` has the answers of each command, and `routes` the media type and content of each route."""
 
     def __init__(self, code, folder):
+        self.plain = {} if code.name in RELEASES else {"text_privacy": "off"}  # as the changelog says
         self.code, self.folder = code, folder
         self.commands, self.routes = {}, {}
 
@@ -48,7 +49,7 @@ class Tour:
 
     def visit_offline(self, bundle, model, ratings):
         """Returns a bundle with another encoder."""
-        folder, quickly = self.folder, assignments({"rounds": 2})
+        folder, quickly = self.folder, assignments({"rounds": 2, **self.plain})
         other = self.ask("export", model, "--out", folder / "bundle", "--layers", 1, "--cpu")["path"]
         candidates = ("--model", model, "--layers", 1, "--precisions", "fp32")
         self.ask("choose", ratings, *candidates, *quickly, "--out", folder / "candidates")
@@ -70,10 +71,12 @@ class Tour:
     def visit_live(self, bundle, other_bundle, routes):
         code, folder = self.code, self.folder
         self.ask("coordinator init", folder / "unused", "--bundle", bundle, "--labels", "a,b")
-        private = code.init(folder / "private", bundle, dp_noise=3, dp_population=10)
+        private = code.init(folder / "private", bundle, dp_noise=3, dp_population=10, **self.plain)
         self.ask("coordinator status", private.folder)
 
-        run = code.init(folder / "run", bundle, rounds=2, min_devices=1, deadline_s=600, evaluate_every=1)
+        run = code.init(
+            folder / "run", bundle, rounds=2, min_devices=1, deadline_s=600, evaluate_every=1, **self.plain
+        )
         home = ("--home", folder / "device")
         with code.serve(run) as coordinator:
             self.ask("device join", coordinator.url, "--token", run.token, "--name", "ann", *home)

@@ -82,7 +82,7 @@ def test_a_device_declines_a_sum_under_its_floor_and_is_ready_for_the_next(rig, 
 
 
 @pytest.mark.parametrize(
-    "told", [{"settings": {"weight_decay": 100, "text_privacy": "off"}}, {"round": 2}, {"resets": 1}]
+    "told", [{"settings": {"weight_decay": 100, "text_privacy": 6}}, {"round": 2}, {"resets": 1}]
 )
 def test_a_device_that_is_told_other_terms_than_the_sum_has_stays_out_of_it(rig, mock, told):
     device = join(rig, mock, SECURE)

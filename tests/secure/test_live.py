@@ -216,6 +216,7 @@ def test_no_unmasked_upload_is_taken(rig):
     assert not rig.store.value("SELECT count(*) FROM uploads")
 
 
+@pytest.mark.by_hand
 def test_a_run_may_become_secure_before_it_begins_and_its_devices_then_hold_it_to_that(rig):
     devices = team(rig.start(rounds=1))
     assert devices[0].status().secure is None

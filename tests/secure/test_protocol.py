@@ -11,7 +11,7 @@ from edgewit.federation.secure import masker, masks, phases
 from edgewit.federation.secure.keyring import Keyring
 from edgewit.federation.secure.seals import Committee, SumError, terms_of
 from edgewit.protocol.errors import EdgewitError
-from edgewit.protocol.messages import Sum, Task
+from edgewit.protocol.messages import Allowance, Sum, Task
 from edgewit.protocol.settings import Settings, exactly
 from edgewit.protocol.tensors import sha256
 
@@ -206,18 +206,23 @@ def test_a_sealing_key_serves_through_one_renewal_and_is_gone_after_two():
 
 
 def test_the_terms_bind_every_field_of_a_task_and_every_setting_that_could_shape_an_input():
-    task = task_of("train", Sum(1, "train", 5, 3))
+    task = replace(task_of("train", Sum(1, "train", 5, 3)), allowance=Allowance())
 
     def changed(value):
         return value + "x" if isinstance(value, str) else "3" * 64 if value is None else value + 1
 
     of_task = {field.name for field in fields(Task)} - {"id", "kind", "settings", "sum"}
-    others = [replace(task, **{name: changed(getattr(task, name))}) for name in of_task]
+    others = [replace(task, **{name: changed(getattr(task, name))}) for name in of_task - {"allowance"}]
+    others += [
+        replace(task, allowance=Allowance(**{field.name: 1 + (field.name in ("survey", "gain", "step"))}))
+        for field in fields(Allowance)
+    ]
     others.append(replace(task, sum=replace(task.sum, purpose="survey")))
     unbound = set()
     for field in fields(Settings):
         settings = exactly({})
-        value = "fedprox" if field.name == "strategy" else changed(getattr(settings, field.name))
+        valid = {"strategy": "fedprox", "text_privacy": 6}
+        value = valid.get(field.name) or changed(getattr(settings, field.name))
         msgspec.structs.force_setattr(settings, field.name, value)
         if terms_of(replace(task, settings=settings)) == terms_of(replace(task, settings=exactly({}))):
             unbound.add(field.name)

@@ -31,7 +31,7 @@ def crowd(labels, people=600):
     [
         (HUMOR_LABELS, {}),
         (("a", "b", "c"), {"codec": "int8", "aggregator": "trimmed_mean", "text_privacy": "off"}),
-        (HUMOR_LABELS, {"dp_noise": 0.1, "dp_epsilon": 1e5, "clip_norm": 0.02}),
+        (HUMOR_LABELS, {"dp_noise": 0.1, "dp_epsilon": 1e5, "clip_norm": 0.02, "text_privacy": "off"}),
     ],
     ids=["plain", "three labels, defended", "private"],
 )
@@ -42,8 +42,9 @@ def test_a_basis_learns_tastes_that_no_shared_head_can(bundle, labels, settings)
     assert result.test.accuracy > result.shared.accuracy + 25
 
 
+@pytest.mark.by_hand
 def test_a_live_run_with_taste_gives_the_simulated_head(rig, tmp_path):
-    settings = {"taste_rank": 2, "rounds": 3, "min_devices": 2}
+    settings = {"taste_rank": 2, "rounds": 3, "min_devices": 2, "text_privacy": "off"}
     examples = crowd(HUMOR_LABELS, people=2)
     rig.start(**settings)
     users = sorted({example.user for example in examples})

@@ -1,4 +1,4 @@
-// Follows models/bounded.py: sums in which each text's part is bounded and charged, in units of the noise to come.
+// Follows models/privacy/bounded.py: sums in which each text's part is bounded and charged, in units of the noise to come.
 
 import { basisDelta, MAX_EXAMPLES } from "./basis.js";
 import { Purse } from "./budgets.js";
@@ -28,7 +28,7 @@ import { DEFAULT_BETA, labelWeights } from "./trainer.js";
 
 const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER] = [0.3, 0.25, 4];
 const SIZES = { examples: 0.5, loss: 0.4, right: 0.4, gain: 0.4, labels: 0.55 };
-const [BASIS_CLIP, BASIS_PART, PRIOR_PART] = [0.5, 0.5, 0.05];
+const [BASIS_PART, PRIOR_PART] = [0.75, 0.05];
 
 /** @type {(shard: Shard, settings: any) => number[]} */
 const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
@@ -124,7 +124,7 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
   } catch {
     // Whether its equations can be solved depends on the texts, so a failure must not show.
   }
-  const longest = Math.max(Math.sqrt(dot(basis, basis)), BASIS_CLIP * settings.taste_learning_rate, 1e-30);
+  const longest = Math.max(Math.sqrt(dot(basis, basis)), 1e-30);
   return { figures: { descent: flat, basis: scaled(basis, allowance.whole / longest) }, costs: purse.costs };
 }
 

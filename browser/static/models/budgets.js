@@ -1,4 +1,4 @@
-// Follows models/budgets.py: each text's lifetime budget, in Gaussian differential privacy.
+// Follows models/privacy/budgets.py: each text's lifetime budget, in Gaussian differential privacy.
 
 /** @typedef {{ spent: number, rested: number, surveyed: number }} Account */
 

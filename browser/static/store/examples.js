@@ -73,6 +73,9 @@ export async function erase(change, text) {
     await change.features.delete([(await change.fact("served"))?.head.featureId ?? "", text]);
   }
   await change.reset("fitted", "outbox");
+  const [served, { textPrivacy }] = [await change.fact("served"), await change.fact("consent")];
+  // With no noise, a rare label's mean is one text's features.
+  if (served && !textPrivacy) await change.save("served", { ...served, means: null, meansDigest: null });
   await revise(change, 1);
 }
 

@@ -7,8 +7,8 @@ from dataclasses import replace as changed
 import numpy as np
 from msgspec.structs import replace
 
-from ....models.bounded import MOST_POWER, SURVEY_SCALAR, label_sums, unsurveyed
 from ....models.head import Head
+from ....models.privacy.bounded import MOST_POWER, SURVEY_SCALAR, label_sums, unsurveyed
 from ....models.survey import LabelMeans
 from ....protocol.messages import Task
 from ....protocol.settings import Settings
@@ -18,7 +18,7 @@ from ...ledger import Batch, Checkpoint, Step
 from ...run import ROUNDS_AFRESH, Run, with_tuning
 from ...tuning import planning
 from ...tuning.choosing import is_automatic
-from ...tuning.denoising import head_of_means, likely_counts, likely_means
+from ...tuning.denoising import head_of_means, likely_counts, likely_means, separation_of
 from ...tuning.pooling import POWERS, tempered
 from ...tuning.state import GROWTH, Census, TuningState
 from ..interface import Cohort
@@ -88,6 +88,7 @@ class BoundedSurvey(BoundedQuery):
         census = replace(
             census,
             label_means=pooled and pooled.sha256,
+            separation=separation_of(pooled) if pooled else 0.0,
             counts=tuple((had + counts).tolist()),
             unspent=tuple((counts + census.unspent).tolist()),
             unclear=(),

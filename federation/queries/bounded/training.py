@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace as changed
 
 import numpy as np
 from msgspec.structs import replace
 
-from ....models.bounded import BASIS_CLIP, Space, Texts, basis_step, descent
 from ....models.head import Head
+from ....models.privacy.bounded import Space, Texts, basis_step, descent
 from ....models.survey import LabelMeans
 from ....protocol.messages import Allowance, Task
 from ....protocol.settings import Settings
@@ -25,6 +26,9 @@ from .interface import BoundedQuery, allowance_of, figures_in
 
 _LONGEST = 4
 """An answer is clipped to this many times the length that its noise and a usual device's texts give."""
+
+_BASIS_STEP = 0.5
+"""As a multiple of `taste_learning_rate`, this is near the length of a usual step on the basis."""
 
 
 class BoundedTraining(BoundedQuery):
@@ -115,7 +119,7 @@ def descend(
 
 def _basis_unit(settings: Settings, allowance: Allowance) -> float:
     """What takes the figures of a step on the taste basis to a change of the head."""
-    return max(BASIS_CLIP * settings.taste_learning_rate, 1e-30) / max(allowance.whole, 1e-9)
+    return max(_BASIS_STEP * settings.taste_learning_rate, 1e-30) / max(allowance.whole, 1e-9)
 
 
 def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, devices: int) -> Step:
@@ -130,16 +134,22 @@ def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, dev
         fading = min(2 * (last - run.round) / max(last - run.period.after_round, 2), 1)
         steps = totals["descent"].reshape(head.width + 1, -1) * allowance.step / cohort
         space = Space.of(head, batch.ledger.label_means(head) if run.label_means else None)
-        delta = space.to_head((steps - steps.mean(axis=1, keepdims=True)) * worth)
-        decayed = planning.decay_of(run, allowance, cohort, space.length) * worth * head.tensors["weight"]
-        delta["weight"] = delta["weight"] - decayed
-        delta["bias"] = delta["bias"] + space.centre @ decayed
+        # The strategy steps as if the features were centred, or Adam would part the bias from the weight.
+        delta = space._replace(centre=0 * space.centre).to_head(
+            (steps - steps.mean(axis=1, keepdims=True)) * worth
+        )
+        delta["weight"] -= (
+            planning.decay_of(run, allowance, cohort, space.length) * worth * head.tensors["weight"]
+        )
         if head.rank:
             delta["basis"] = totals["basis"] * _basis_unit(phase.settings, allowance) / cohort * worth.max()
         if run.tuning:
             tuning = planning.after_round(run.tuning, totals["descent"] / allowance.gain / max(devices, 1))
             batch = replace(batch, run=replace(run, tuning=tuning))
         after = stepped(before, flatten(delta) * max(fading, 0.1), devices, phase.settings, run.first_round)
+        moved = after.head.tensors
+        bias = moved["bias"] - space.centre @ (moved["weight"] - head.tensors["weight"])
+        after = changed(after, head=changed(after.head, tensors={**moved, "bias": bias.astype(np.float32)}))
     census = run.tuning and run.tuning.census
     examples = round(sum(census.counts) * len(trained) / census.devices) if census else 0
     step = closed_round(batch, after, trained, len(trained), examples)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from ....models.bounded import SCORE_SIZES, most_loss, scores
 from ....models.head import Head
+from ....models.privacy.bounded import SCORE_SIZES, most_loss, scores
 from ....protocol.messages import Task
 from ...answers import Figures, Sums
 from ...history import Spread, Validation

@@ -185,7 +185,9 @@ def test_after_a_secure_run_a_browser_sends_no_unmasked_answer_unless_its_owner_
     rig.folder = rig.root / "plain"
     rig.start(min_devices=1, rounds=1)
     phone.page.goto(f"{rig.url}/join/#token={rig.keys.token}")
-    phone.join().wait_for_state("Sitting out")
+    phone.agree()
+    phone.page.get_by_role("button", name="Join this run").click()
+    phone.wait_for_state("Sitting out")
     assert "only in secure runs" in rig.store.devices.status(1, 0).reason and rig.run().round == 0
 
     phone.call("leave")

@@ -26,7 +26,7 @@ HERE = Presence(NOW, NOW, NOW + 10)
 
 @pytest.fixture
 def store(rig):
-    return rig.create(keep_rounds=2, text_privacy="off").store
+    return rig.create(keep_rounds=2).store
 
 
 def enrol(store, *names):
@@ -40,7 +40,7 @@ def ask(store, *names):
         kind="train", round=1, settings=settings, invited=3, wanted=3, started_at=NOW, deadline_at=NOW + 9
     )
     store.tasks.issue(Invitation(phase, names), NOW)
-    return phase, [store.tasks.pending_for(device, 0)["train"].id for device in devices]
+    return phase, [store.tasks.pending_for(device, 0)["train"] for device in devices]
 
 
 def closed(number, validation=None):

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from ...protocol.defaults import first_defaults
-from ...storage.sql import Sql
+from ....protocol.defaults import first_defaults
+from ....storage.sql import Sql
 
 
 def migrate(database: Sql) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..protocol.messages import PERIOD_SHARE
+from ...protocol.messages import PERIOD_SHARE
 
 Limit = Callable[[slice, np.ndarray], np.ndarray]
 """From some examples and the lengths of what they would add, to the share of that which each may add."""

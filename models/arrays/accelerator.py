@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import torch
 
-from ..protocol.errors import EdgewitError
+from ...protocol.errors import EdgewitError
 
 
 class Processor(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...protocol.tensors import pack
-from ...storage.sql import Sql
+from ....protocol.tensors import pack
+from ....storage.sql import Sql
 
 
 def migrate(database: Sql) -> None:

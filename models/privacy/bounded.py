@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..protocol.messages import Allowance
-from ..protocol.settings import Settings
-from .arrays import Array, namespace_of, to_numpy
-from .basis import MAX_EXAMPLES, basis_deltas
+from ...protocol.messages import Allowance
+from ...protocol.settings import Settings
+from ..arrays import Array, namespace_of, to_numpy
+from ..basis import MAX_EXAMPLES, basis_deltas
+from ..head import Head
+from ..metrics import softmax
+from ..objectives import loss_gradient, step_scale
+from ..shard import Shard
+from ..survey import LabelMeans
+from ..trainer import DEFAULT_BETA, label_weights
 from .budgets import Purse
-from .head import Head
-from .metrics import softmax
-from .objectives import loss_gradient, step_scale
-from .shard import Shard
-from .survey import LabelMeans
-from .trainer import DEFAULT_BETA, label_weights
 
 BIAS_FEATURE = 0.3
 """The bias is the weight of a constant feature of this size, beside features of about unit length."""
@@ -34,10 +34,7 @@ SURVEY_SCALAR, MOST_POWER = 0.25, 4.0
 SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
 """The most that one example adds to each part of a validation. Together they are about one long."""
 
-BASIS_CLIP = 0.5
-"""As a multiple of `taste_learning_rate`, this is near the length of a usual step on the basis."""
-
-BASIS_PART = 0.5
+BASIS_PART = 0.75
 PRIOR_PART = 0.05
 """The parts of a training answer's cost that go to the taste basis and to the device's own label prior."""
 
@@ -231,7 +228,7 @@ def _step(
 
 
 def basis_step(texts: Texts, head: Head, settings: Settings, allowance: Allowance, round: int) -> np.ndarray:
-    """A step on the taste basis follows from all its texts together. So it is clipped whole, and all pay.
+    """A step on the taste basis follows from all its texts together. So it has one length, and all pay.
 
     One text can turn it round, and so move it by twice its length.
     """
@@ -244,4 +241,4 @@ def basis_step(texts: Texts, head: Head, settings: Settings, allowance: Allowanc
         if len(shard):
             [step] = basis_deltas(texts.read(shard.rows), head, [own], settings, round)
     step = np.nan_to_num(step.astype(np.float64).ravel(), posinf=0, neginf=0)
-    return step * longest / max(float(np.linalg.norm(step)), BASIS_CLIP * settings.taste_learning_rate, 1e-30)
+    return step * longest / max(float(np.linalg.norm(step)), 1e-30)
