@@ -69,7 +69,7 @@ def test_the_docs_show_the_settings_as_they_are_declared():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
     for row in declared():
         default = f"{'chosen, else ' * (row.name in AUTOMATIC)}{str(row.default).lower()}"
-        default = "all that it can" if row.name == "automatic" else default
+        default = {"automatic": "all that it can", "text_privacy": Settings().text_mu}.get(row.name, default)
         assert f"| `{row.name}` | {default} | {row.allowed} | {row.help} |" in page
 
 
