@@ -114,10 +114,10 @@ class MaskedAggregation(Aggregation):
         is_hopeless = has_heard_all and not tally.accepted
         return self.close(batch) if is_hopeless or retries.can_begin_again(batch) else None
 
-    def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step:
+    def shortcut(self, batch: Batch, cohort: Cohort, task: Task) -> Step | None:
         return phases.without_cryptography(batch, cohort, task)
 
-    def interrupt(self, batch: Batch, cause: str) -> Step:
+    def interrupt(self, batch: Batch, cause: str) -> Step | None:
         return retries.dropped(batch, cause)
 
     def clipped(self, update: Update) -> np.ndarray:
@@ -222,7 +222,7 @@ class MaskedAggregation(Aggregation):
         rho = run.aggregation_state.most * budget.rho_of(settings.dp_noise)
         return Spend(budget.epsilon_of(rho, settings.dp_delta), settings.dp_epsilon, settings.dp_delta)
 
-    def terms(self, run: Run) -> PrivacyTerms:
+    def terms(self, run: Run) -> PrivacyTerms | None:
         settings = self.settings
         return (
             PrivacyTerms(run.id, settings.dp_epsilon, settings.dp_delta)

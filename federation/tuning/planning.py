@@ -79,9 +79,10 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         quieter = min(1 / (3 * settings.dp_noise * gain), 1)
     elif settings.dp_noise:  # the coordinator's noise is sized for a whole answer, with its own noise
         quieter = min(math.sqrt(cohort / len(run.labels) / _GUESSED_WIDTH) / settings.dp_noise, 1)
-    wanted = quieter * _rate(run, cohort, drawn, rounds) * _unforgotten(run)
-    rate = min(wanted, _steady_rate(run, drawn)) / 2 ** (run.tuning.halvings if run.tuning else 0)
-    gain /= _looseness(run, wanted / max(rate, 1e-30))
+    wanted, steady = quieter * _rate(run, drawn, rounds) * _unforgotten(run), _steady_rate(run, drawn)
+    damping = 2 ** (run.tuning.halvings if run.tuning else 0)
+    rate = min(quieter * _given_rate(run, cohort) or wanted, steady) / damping
+    gain /= _looseness(run, damping * max(wanted / steady, 1))
     gain *= quieter if is_masked else 1
     training = replace(
         common,
@@ -125,16 +126,20 @@ def _width(run: "Run") -> int:
     return run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
 
 
-def _rate(run: "Run", cohort: int, drawn: float, rounds: int) -> float:
+def _rate(run: "Run", drawn: float, rounds: int) -> float:
     """How far one text's gradient moves the head in a round, before any momentum."""
     settings, momentum = run.settings, run.settings.server_momentum
     carried, turns = 1.0, min(rounds * drawn, _MOST_TURNS)
     if settings.strategy in ("nesterov", "fedavgm") and momentum:
         carried = (1 - momentum * (1 - momentum**rounds) / (rounds * (1 - momentum))) / (1 - momentum)
-    rate = _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
-    if settings.learning_rate and "learning_rate" not in settings.automatic.split():
-        rate = settings.learning_rate * _width(run) * settings.local_epochs / (settings.batch_size * cohort)
-    return rate
+    return _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
+
+
+def _given_rate(run: "Run", cohort: int) -> float:
+    """The same as the operator's `learning_rate` has it, or 0 if there is none."""
+    settings = run.settings
+    rate = 0 if "learning_rate" in settings.automatic.split() else settings.learning_rate
+    return rate * _width(run) * settings.local_epochs / (settings.batch_size * cohort)
 
 
 def _unforgotten(run: "Run") -> float:
@@ -150,7 +155,7 @@ def _looseness(run: "Run", shortening: float) -> float:
     """
     counts = run.tuning.census.counts if run.tuning and run.tuning.census else ()
     lead = max(counts) / sum(counts) - 1 / len(counts) if any(counts) else 0
-    return min(max(shortening, 1), _LONGEST_GRADIENT / _ERROR_CLIP) * (1 + 12 * lead**2)
+    return min(shortening, _LONGEST_GRADIENT / _ERROR_CLIP) * (1 + 12 * lead**2)
 
 
 def _steady_rate(run: "Run", drawn: float) -> float:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...protocol.messages import Allowance
 from ...protocol.settings import Settings
+from ...protocol.tensors import Tensors
 from ..arrays import Array, namespace_of, to_numpy
 from ..basis import MAX_EXAMPLES, basis_deltas
 from ..head import Head
@@ -59,15 +60,15 @@ class Texts(NamedTuple):
     def blocks(self, shard: Shard) -> Iterator[tuple[slice, Array]]:
         for start in range(0, len(shard), _AT_ONCE):
             which = slice(start, start + _AT_ONCE)
-            yield which, _tamed(self.read(shard.rows[which]))
+            features = self.read(shard.rows[which])
+            yield which, _tamed(features, features)
 
     def trained_on(self, settings: Settings) -> Shard:
         return self.shard[~self.shard.validation] if settings.hold_out else self.shard
 
 
-def _tamed(values: Array, like: Array | None = None) -> Array:
+def _tamed(values: Array, like: Array) -> Array:
     """As finite doubles of a moderate size, in the library and on the device of `like`."""
-    like = values if like is None else like
     xp = namespace_of(like)
     values = xp.asarray(values, device=like.device)
     return xp.asarray(xp.nan_to_num(values).clip(-_LARGEST, _LARGEST), dtype=xp.float64)
@@ -149,7 +150,7 @@ class Space(NamedTuple):
         weight = step[:-1] / self.length
         return {"weight": weight, "bias": BIAS_FEATURE * step[-1] - self.centre @ weight}
 
-    def from_head(self, change: Parts) -> np.ndarray:
+    def from_head(self, change: Tensors) -> np.ndarray:
         weight = change["weight"].astype(np.float64)
         return np.vstack([weight * self.length, (change["bias"] + self.centre @ weight) / BIAS_FEATURE])
 
@@ -160,7 +161,7 @@ def descent(
     space: Space,
     settings: Settings,
     allowance: Allowance,
-    penalty: Callable[[Parts], Parts] | None,
+    penalty: Callable[[Tensors], Tensors] | None,
 ) -> np.ndarray:
     """The sum of a device's local steps, [width + 1, labels]. Each step is over all of its examples.
 

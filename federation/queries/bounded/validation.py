@@ -25,8 +25,8 @@ class BoundedValidation(BoundedQuery):
     if_given_up, precedes_training = Validating.if_given_up, False
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        scalars = dict.fromkeys(("examples", "loss", "right", "gain"), 1)
-        return scalars | dict.fromkeys(("hits", "misses"), len(head.labels))
+        labels = len(head.labels)
+        return {"examples": 1, "loss": 1, "right": 1, "gain": 1, "hits": labels, "misses": labels}
 
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
         for texts in cohort.texts():
