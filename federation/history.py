@@ -30,8 +30,8 @@ class Validation(msgspec.Struct, frozen=True):
     devices: int
     loss: Spread
     f1: Spread
-    personal_loss: Spread | None = None
-    personal_f1: Spread | None = None
+    personal_loss: Spread | None
+    personal_f1: Spread | None
     averaged: bool = False
 
     @property

@@ -114,7 +114,11 @@ def test_the_base_install_trains_predicts_and_learns_without_torch(source, tmp_p
     device("join", rig.url, "--token", rig.keys.token)
     assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0, "warnings": []}
     trained = device("run", "--until-done")
-    assert (trained["library"], trained["uploads"]) == ("numpy", 2) and rig.head().tensors["weight"].any()
+    assert (trained["library"], trained["uploads"]) == (
+        "numpy",
+        1 + 2 * 2,
+    )  # a survey, and two validated rounds
+    assert rig.head().tensors["weight"].any()
     rig.halt()
     [before] = device("predict", "A new text")
     device("feedback", "A new text", "funny")

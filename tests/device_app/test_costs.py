@@ -26,7 +26,8 @@ def costs_of(rig, limits, examples=120):
 def test_without_a_sensor_a_round_reports_everything_but_energy(rig):
     (first, second), today = costs_of(rig, Limits(), examples=300)
     assert "energy" not in first and today.energy_j is None
-    assert all(value > 0 for value in first.values()) and len(first) == 7
+    assert first.pop("peak_rss_mb") is None  # it would tell the number of examples
+    assert all(value > 0 for value in first.values()) and len(first) == 6
     assert second["encode_s"] == 0 and second["bytes_up"] > len(rig.head().data) / 2
     assert 0 < second["cpu_s"] < first["cpu_s"] / 2  # the worker's start is counted, and only once
 

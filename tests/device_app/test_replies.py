@@ -116,7 +116,7 @@ def test_labels_are_renamed_with_the_pins_and_the_personal_part(rig, mock, label
 
 def test_a_rename_does_not_change_what_the_device_sends(rig, mock, monkeypatch):
     monkeypatch.setattr("edgewit.device_app.agent.answers.normal", np.zeros)
-    unclipped = {"allowance": {"share": 0.1, "gain": 0.3}}
+    unclipped = {"allowance": {"share": 0.1, "gain": 0.3}, "settings": {"adaptation": "none"}}
     train_once(rig, mock, **unclipped)
     mock.device._store.examples.revise()
     serve(mock, "funny", "not_funny")

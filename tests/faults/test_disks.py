@@ -43,8 +43,8 @@ def test_a_coordinator_with_a_full_disk_acknowledges_nothing_and_goes_on_when_th
     task = second.task()
     with no_room(server), pytest.raises(Unreachable, match="cannot use its store just now"):
         second.train(0.03, task=task)
-    assert "The disk is full" in server.output() and "Traceback" not in server.output()
-    assert rig.run().round == 0
+    until(lambda: "The disk is full" in server.output())  # it is logged after the request has its answer
+    assert "Traceback" not in server.output() and rig.run().round == 0
     assert run_status(rig.store).why.startswith(f"The disk that holds {rig.folder / STORE} was full")
     assert second.train(0.03, task=task).status == "accepted"
     assert "disk" not in run_status(rig.store).why

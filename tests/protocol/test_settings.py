@@ -59,10 +59,11 @@ def test_there_is_one_set_of_defaults_and_a_copy_keeps_what_the_run_chose(given)
 
 
 def test_taste_rank_alone_brings_its_defaults_and_what_is_given_still_wins():
-    implied = make_settings({"taste_rank": "8"})
+    noisy, implied = (make_settings({"taste_rank": "8", **more}) for more in ({}, {"text_privacy": "off"}))
+    assert (noisy.strategy, noisy.rounds, noisy.cohort_size) == ("fedadam", 60, 2000)
     assert (implied.strategy, implied.rounds, implied.cohort_size) == ("fedadam", 1000, 100)
-    given = make_settings({"taste_rank": 8, "rounds": 5, "min_devices": 300})
-    assert (given.rounds, given.cohort_size) == (5, 300)
+    given = make_settings({"taste_rank": 8, "rounds": 5, "min_devices": 3000})
+    assert (given.rounds, given.cohort_size) == (5, 3000)
 
 
 def test_the_docs_show_the_settings_as_they_are_declared():

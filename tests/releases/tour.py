@@ -79,7 +79,8 @@ class Tour:
         )
         home = ("--home", folder / "device")
         with code.serve(run) as coordinator:
-            self.ask("device join", coordinator.url, "--token", run.token, "--name", "ann", *home)
+            leave = ["--no-text-privacy"] if self.plain else []
+            self.ask("device join", coordinator.url, "--token", run.token, "--name", "ann", *home, *leave)
             self.note("device add", code.add(home[1], rated()))
             self.ask("device limits", "--watts", 3, "--no-torch", *home)
             self.ask("device bench", "--seconds", 0.1, "--send", *home)

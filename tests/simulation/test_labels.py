@@ -77,8 +77,7 @@ def test_random_labels_are_warned_of(bundle):
     data = from_examples(
         [Example(item.text, label) for item, label in zip(load_sample(), labels, strict=False)]
     )
-    (warning,) = simulate(data, bundle, {"rounds": 5}, Layout(devices=2)).warnings
-    assert "no better than chance" in warning
+    assert "no better than chance" in simulate(data, bundle, {"rounds": 5}, Layout(devices=2)).warnings[-1]
 
 
 def test_with_no_pooled_split_the_mean_over_devices_leads_too(bundle, tmp_path):

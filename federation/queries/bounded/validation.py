@@ -55,7 +55,7 @@ class BoundedValidation(BoundedQuery):
         loss = np.clip(found["loss"][0] / examples, 0, 1) * most_loss(batch.ledger.head(run.head))
         f1 = 100 * _macro_f1(found, spread / SCORE_SIZES["labels"])
         loss, f1 = (Spread(*[round(float(each), 4)] * 3) for each in (loss, f1))
-        validation = Validation(len(sums.devices), loss, f1, averaged=True)
+        validation = Validation(len(sums.devices), loss, f1, None, None, averaged=True)
         return batch.ended(run, record=replace(batch.ledger.record(batch.phase.round), validation=validation))
 
 
