@@ -179,7 +179,8 @@ def _describe(result: "Result") -> str:
     if result.text_privacy is not None:
         lines.append(
             f"No text spent more than mu {result.text_privacy:.2f} of its {result.settings.text_mu:g}. "
-            "The noise came from the seed, so this head itself protects no one."
+            "The noise came from the seed, so this head itself protects no one. "
+            "To see what the noise costs in accuracy, run again with --set text_privacy=off."
         )
     if result.privacy:
         lines.append(

@@ -116,6 +116,8 @@ def _save(store: Store, run: Run, changed: Run, verb: str) -> str:
         changed = store.forget_answers(
             replace(changed, period=replace(changed.period, after_round=run.round))
         )
+    elif changed.settings.text_mu != run.settings.text_mu:  # devices may refuse the open phase's budget
+        changed = store.cancel_phase(changed)
     store.save_run(woken(changed) if told and (run.done or not changed.last_round) else changed)
     return told
 

@@ -32,12 +32,14 @@ class Protection(msgspec.Struct, frozen=True):
 class TextPrivacy(msgspec.Struct, frozen=True):
     """Each text has a lifetime `budget`, as mu. The text that has spent the most has `spent` so much.
 
-    With `own_noise`, the device adds all of the noise to a masked answer too.
+    With `own_noise`, the device adds all of the noise to a masked answer too. With `any_budget`, the owner
+    lets the run take less noise or none, so texts may be read back from what it has sent or will send.
     """
 
     budget: float
     spent: float
     own_noise: bool
+    any_budget: bool
 
 
 def why_exposed(consent: Consent, mu: float | None) -> str:
@@ -56,7 +58,7 @@ def text_privacy_of(store: Store) -> TextPrivacy | None:
     mu = consent.text_privacy
     if not consent.any_budget:
         mu = min(mu or TEXT_PRIVACY, TEXT_PRIVACY)
-    return TextPrivacy(mu, store.accounts.most_spent(), consent.own_noise) if mu else None
+    return TextPrivacy(mu, store.accounts.most_spent(), consent.own_noise, consent.any_budget) if mu else None
 
 
 def follow_budget(store: Store, mu: float | None) -> None:

@@ -213,7 +213,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
     text_privacy: Annotated[
         Annotated[float, Meta(ge=0.01, le=1000)] | Literal["off", "live"],
         Meta(
-            description="Each text's lifetime budget, as mu. With live, it is 6, but off in a simulation.",
+            description="Each text's lifetime budget, as mu. The word live means 6, or off if simulated.",
             title="0.01 to 1,000, off, live",
         ),
     ] = "off"

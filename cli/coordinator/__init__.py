@@ -15,7 +15,7 @@ from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
 from .links import present_link
-from .operator import commands, folder_argument, note_if_simulated, open_store
+from .operator import commands, folder_argument, note_if_exposed, note_if_simulated, open_store
 from .settings import history, set_settings
 
 DEFAULT_PORT = 8470
@@ -88,6 +88,7 @@ def init(
                 opened, head, read_examples(warm_start, head.labels, columns), settings, progress
             )
     keys = create_run(folder, opened, head, settings, tls_hosts=hosts, database=database)
+    note_if_exposed(settings)
     pin = fingerprint(folder)
     scheme, host = ("https", hosts[0]) if hosts else ("http", "127.0.0.1")
     address = web_address(scheme, host, DEFAULT_PORT)

@@ -17,6 +17,7 @@ from .links import present_link
 if TYPE_CHECKING:
     from ...coordinator.reports.downloads import Table
     from ...coordinator.store import Store
+    from ...protocol.settings import Settings
 
 folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 
@@ -33,6 +34,16 @@ def note_if_simulated(folder: Path) -> None:
                 "protects nothing, so whoever has the head may read words of its texts."
             ]
         )
+
+
+def note_if_exposed(settings: "Settings") -> None:
+    from ...protocol.settings import TEXT_PRIVACY
+
+    if not settings.text_mu or settings.text_mu > TEXT_PRIVACY:
+        told = (
+            f"With text_privacy off or over {TEXT_PRIVACY:g}, texts can be read back from what devices send."
+        )
+        warn([f"{told} Devices sit out unless their owners join with --no-text-privacy."])
 
 
 def open_store(folder: Path) -> "Store":

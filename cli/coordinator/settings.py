@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from ..output import json_option, say, show, table
-from .operator import folder_argument, local_time, open_store
+from .operator import folder_argument, local_time, note_if_exposed, open_store
 
 
 @click.command("set", epilog="Example: edgewit coordinator set fleet deadline_s=300 codec=int8")
@@ -25,6 +25,8 @@ def set_settings(folder: Path, assignments: tuple[str, ...], as_json: bool) -> N
     with open_store(folder) as store:
         changed = change_settings(store, parse_assignments(assignments))
         status = run_status(store)
+    if "text_privacy" in changed:
+        note_if_exposed(status.settings)
     told = f"{changed} That counts from the next round." if changed else "The run has those settings already."
     show(
         as_json,

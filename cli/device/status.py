@@ -52,11 +52,12 @@ def describe_protection(state: "DeviceStatus") -> str:
     secure, texts = state.secure, state.text_privacy
     told = "The run has no text privacy, so words of your texts can be read back from what is sent."
     if texts:
-        told = (
-            f"What is sent has noise{', all of it from this device' * texts.own_noise}, so a text "
-            "cannot be read back, though topics show. "
-            f"The most that one has spent is mu {texts.spent:.2f} of {texts.budget:g}."
-        )
+        told = f"What is sent has noise{', all of it from this device' * texts.own_noise}"
+        if texts.any_budget:
+            told += ", but with --no-text-privacy the run may use less, and then texts can be read back."
+        else:
+            told += ", so a text cannot be read back, though topics show."
+        told += f" The budget for each is mu {texts.budget:g}, and the most that one has spent is {texts.spent:.2f}."
     if secure is None:
         return told if texts else f"{told} Its coordinator sees this device's own answers."
     told += " The run is secure: this device sends only masked inputs, "

@@ -9,6 +9,7 @@ from ...federation.ledger import Batch
 from ...federation.privacy import Spend
 from ...federation.resting import what_wakes
 from ...federation.run import Run
+from ...federation.tuning import planning
 from ...federation.tuning.choosing import chosen, is_automatic
 from ...protocol.settings import Settings
 from ..runner import StoreLedger
@@ -146,8 +147,13 @@ def _untrained_devices(store: Store, run: Run) -> str:
     return f" The examples of the device {names[0]}{others} have trained nothing."
 
 
+def _if_spent(run: Run) -> str:
+    is_spent = run.round and run.settings.text_mu and not planning.worth(run).any()
+    return " Its texts have too little budget left, so only new ones can change the head." if is_spent else ""
+
+
 def _at_rest(run: Run, ledger: StoreLedger) -> str:
-    told = f"The run is resting after round {run.round}. {what_wakes(run)}"
+    told = f"The run is resting after round {run.round}.{_if_spent(run)} {what_wakes(run)}"
     if run.aggregation.is_private:
         return told
     if (ready := ledger.count_ready()) < run.schedule.least_ready():
@@ -177,7 +183,7 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
                 f"The run ended after round {run.round}, since more rounds had stopped helping.{paused}",
             )
         rounds = "The one round is" if run.round == 1 else f"All {run.round:,} rounds are"
-        return "done", f"{rounds} done.{paused}"
+        return "done", f"{rounds} done.{_if_spent(run)}{paused}"
     if run.simulated:
         return "simulating", ""
     if run.failure:

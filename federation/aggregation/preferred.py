@@ -70,4 +70,11 @@ class PreferablyMasked(MaskedAggregation):
         return None
 
     def describe(self, batch: Batch) -> str:
-        return super().describe(batch) if batch.phase.sum else ""
+        phase = batch.phase
+        if not phase.sum:
+            return ""
+        if phase.kind in self.stages or batch.tally.accepted >= phase.sum.least:
+            return super().describe(batch)
+        days = (phase.started_at + retries.LONGEST_WAIT_S - batch.now) / 86_400
+        advice = "To end the wait sooner, revoke any device that is gone for good."
+        return f"{super().describe(batch)} In {days:.1f} days it goes on without masks. {advice}"

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from edgewit.coordinator.reconfigure import change_settings
-from edgewit.coordinator.reports.status import all_devices
+from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app import Device
 from edgewit.device_app.limits import Limits
 from edgewit.device_app.store.facts import FleetMeans
@@ -113,7 +114,7 @@ def test_an_unmasked_answer_has_all_the_noise_and_an_input_has_its_share_unless_
 def test_a_larger_budget_or_none_needs_the_owners_leave_at_join_and_at_any_later_time(rig, budget, reason):
     device = rig.start(rounds=1, min_devices=1).device(examples=rated(count=30))
     device._store.outbox.add(PendingUpload("a" * 32, 1, b"a delta without noise"))
-    change_settings(rig.store, {"text_privacy": budget})
+    assert "sit out" in edgewit("coordinator", "set", rig.folder, f"text_privacy={budget}").stderr
     with pytest.raises(EdgewitError, match=reason):
         Device.join(rig.url, rig.keys.token, home=rig.root / "other")
     agent = edgewit(
@@ -126,7 +127,7 @@ def test_a_larger_budget_or_none_needs_the_owners_leave_at_join_and_at_any_later
         rig.root / "other",
         "--no-text-privacy",
     )
-    assert agent.returncode == 0 and ("can be read back" in agent.stdout) == (budget == "off")
+    assert agent.returncode == 0 and "can be read back" in agent.stdout and "cannot" not in agent.stdout
     rig.agent(device)
     until(lambda: reason in device.status().reason)
     assert not any(each.request.startswith("PUT") for each in device._store.sent.latest())
@@ -139,3 +140,22 @@ def test_erasing_takes_the_label_means_with_it_where_those_have_no_noise(rig):
     means = device._store.fact(FleetMeans).data
     device.remove(rated()[0][0])
     assert means and not device._store.fact(FleetMeans).data and device.predict("A text").label
+
+
+def test_a_new_budget_calls_off_a_sum_that_is_open_under_the_old_one(rig):
+    rig.start(text_privacy=100, min_devices=3).puppets(*"abc")
+    until(lambda: rig.run().phase)
+    change_settings(rig.store, {"text_privacy": 6})
+    until(lambda: (phase := rig.run().phase) and phase.settings.text_mu == 6 and phase.sum)
+    assert "goes on without masks" in run_status(rig.store).why
+
+
+def test_status_says_when_the_texts_have_too_little_budget_left(rig):
+    rig.train(rig.start(automatic=None, rounds=1, min_devices=1).device(examples=rated()))
+    assert "budget" not in run_status(rig.store).why
+    tuning = rig.run().tuning
+    with rig.store.transaction():
+        rig.store.save_run(
+            rig.run(), tuning=replace(tuning, census=replace(tuning.census, unspent=(1.0, 1.0)))
+        )
+    assert "too little budget left" in run_status(rig.store).why

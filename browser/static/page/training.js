@@ -52,6 +52,7 @@ export function showState({ isEnrolled, bundle, limits, activity: { state, reaso
 /** @param {Status} status */
 export function showTraining({ name, isEnrolled, limits, activity, uploads, spentS, predictMs, secure, consent, mostSpent }) {
   const mu = consent.anyBudget ? consent.textPrivacy : Math.min(consent.textPrivacy || TEXT_PRIVACY, TEXT_PRIVACY);
+  const leave = consent.anyBudget ? ". You let the run use less noise or none, and then words can be read back" : "";
   isPaused = limits.paused;
   part("pause").textContent = isPaused ? "Resume" : "Pause";
   part("pause").disabled = part("leave").disabled = !isEnrolled;
@@ -64,7 +65,7 @@ export function showTraining({ name, isEnrolled, limits, activity, uploads, spen
     Sent: plural(uploads, "answer"),
     "The coordinator sees": secure ? `Only sums over three devices or more${budget}` : mu ? "Sums, or in a small fleet this device's answers, always with noise" : "This device's own updates",
     "Text privacy": mu
-      ? `No text has spent more than ${mostSpent.toFixed(1)} of its budget of ${mu}`
+      ? `No text has spent more than ${mostSpent.toFixed(1)} of its budget of ${mu}${leave}`
       : "None, so words of your texts can be read back from what is sent",
     "Work today": `${Math.round(spentS)} s`,
     "A prediction": predictMs ? `${predictMs.toFixed(1)} ms` : "Not measured yet",

@@ -11,8 +11,9 @@ export async function drawSent(device) {
   redraw(byId("recipients"), [device.uploads_to, device.uploads], () => recipients(device));
   byId("secure").hidden = !device.secure;
   const texts = device.text_privacy;
-  byId("unmasked").hidden = Boolean(texts);
-  byId("noised").hidden = !texts;
+  const isProtected = Boolean(texts) && !texts.any_budget;
+  byId("unmasked").hidden = isProtected;
+  byId("noised").hidden = !isProtected;
   if (texts) byId("budget").textContent = `No text has spent more than ${texts.spent.toFixed(1)} of its budget of ${texts.budget}. ${texts.own_noise ? "This device adds all of the noise itself." : "In a masked sum, it relies on the other devices for their shares of the noise."}`;
   if (device.secure) redraw(byId("promises"), device.secure, () => promises(device.secure).map((text) => element("p", {}, text)));
   byId("uploads").textContent = device.uploads.toLocaleString("en");
