@@ -57,7 +57,7 @@ def describe_protection(state: "DeviceStatus") -> str:
             told += ", but with --no-text-privacy the run may use less, and then texts can be read back."
         else:
             told += ", so a text cannot be read back, though topics show."
-        told += f" The budget for each is mu {texts.budget:g}, and the most that one has spent is {texts.spent:.2f}."
+        told += f" Each has a budget of mu {texts.budget:g}, and the most spent is {texts.spent:.2f}."
     if secure is None:
         return told if texts else f"{told} Its coordinator sees this device's own answers."
     told += " The run is secure: this device sends only masked inputs, "
