@@ -91,15 +91,15 @@ def label_warnings(never_predicted: Mapping[str, int], by: str) -> list[str]:
 
 
 def chance_warnings(scorings: Sequence[Sequence[np.ndarray]], where: str) -> list[str]:
-    """A warning unless some way of scoring beats chance. It gives the figures of the first that can be told.
+    """A warning unless some way of scoring beats chance. It gives the figures of the first.
 
     Each has a tally for each group that it scores. Chance is what a group's own predictions get when they
     are shuffled, so it allows for uneven labels.
     """
-    found = [each for each in map(_against_chance, scorings) if each]
-    if not found or any(beats_chance for beats_chance, _, _ in found):
+    first, *others = map(_against_chance, scorings)
+    if first is None or any(found and found[0] for found in (first, *others)):
         return []
-    _, right, by_chance = found[0]
+    _, right, by_chance = first
     return [
         f"The model is no better than chance {where}: it gets {right:.0%} right, and guessing would get "
         f"{by_chance:.0%}. Check that the labels belong to their texts, add examples, or try another bundle."

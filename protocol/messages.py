@@ -50,7 +50,9 @@ Sharing = Literal["original", "copy"]
 TaskKind = Annotated[str, Meta(pattern=rf"^[a-z_]{{1,32}}{_END}")]
 """That of a query, such as "survey", "train" or "evaluate", or of a sum's "sign" or "unmask"."""
 
-PublicKeys = Annotated[bytes, Meta(min_length=64, max_length=64)]
+PublicKeys = Annotated[
+    bytes, Meta(min_length=64, max_length=64, extra_json_schema={"pattern": "^[A-Za-z0-9+/]{85}[AQgw]==$"})
+]
 """A device's Ed25519 key, which it signs with, and then its X25519 key, which seeds are sealed to."""
 
 
