@@ -28,6 +28,7 @@ class _About(msgspec.Struct):
     parent: Sha256 | None
     prior: tuple[Annotated[float, msgspec.Meta(ge=1e-9, le=1)], ...] | None = None
     from_names: bool | msgspec.UnsetType = msgspec.UNSET
+    is_lone: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class Head:
     """Each label's share of the public text, if the head was warm-started."""
     from_names: bool = False
     """Whether it follows from the labels' names alone."""
+    is_lone: bool = False
+    """Whether it was trained under noise, in a fleet that has only ever had one device."""
 
     @classmethod
     def blank(
@@ -86,6 +89,7 @@ class Head:
             about.parent,
             about.prior,
             about.from_names is True,
+            about.is_lone is True,
         )
 
     @cached_property
@@ -99,6 +103,7 @@ class Head:
             self.parent,
             self.prior,
             self.from_names or msgspec.UNSET,
+            self.is_lone or msgspec.UNSET,
         )
         return pack({**self.tensors, "about": np.frombuffer(msgspec.json.encode(about), np.uint8)})
 
@@ -133,7 +138,9 @@ class Head:
     def moved(self, step: Tensors, round: int) -> "Head":
         """This head's child, one step on."""
         tensors = {name: (value + step[name]).astype(np.float32) for name, value in self.tensors.items()}
-        return replace(self, tensors=tensors, round=round, parent=self.sha256, from_names=False)
+        return replace(
+            self, tensors=tensors, round=round, parent=self.sha256, from_names=False, is_lone=False
+        )
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """[texts, features] to [texts, labels]."""

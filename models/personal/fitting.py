@@ -12,10 +12,11 @@ from ..shard import MIN_VALIDATION, Shard
 from ..taste import Taste, fit_taste
 from .correction import RIDGES, Correction, fit_correction
 from .feedback import LEAST_TO_JUDGE, fit_feedback
-from .kernel import Anchors, Kernel, Read, blocks, cautious_mean, evenly
+from .kernel import Anchors, Kernel, Read, blocks, cautious_mean, evenly, unit
 from .offsets import fit_offsets
 from .part import Anchored, Personal, split, with_taste
 from .reach import Reach
+from .training_on import trained_on
 
 LATEST_FEEDBACK = 128
 """So many of the newest labels given by feedback get a correction of their own."""
@@ -84,10 +85,15 @@ def fit_personal(head: Head, shard: Shard, read: Read, weights: np.ndarray | Non
     if not len(places):
         return Personal.blank(len(head.labels), head.rank)
     sample, anchors = prepare(shard[places], read, weights[places], FULL.anchors)
-    fit = fit_to_sample(sample, in_blocks(head.outputs, read, sample.shard.rows), head.rank)
+    outputs, change = in_blocks(head.outputs, read, sample.shard.rows), None
+    if head.is_lone and not head.rank:
+        directions = in_blocks(lambda block: unit(block - anchors.centre), read, sample.shard.rows)
+        change = trained_on(outputs, directions, sample.shard, weights[places])
+        outputs = outputs if change is None else outputs + directions @ change
+    fit = fit_to_sample(sample, outputs, head.rank)
     if fit is None:
         return replace(Personal.blank(len(head.labels), head.rank), examples=len(places))
-    return Personal(fit.offsets, fit.taste, Anchored(anchors, fit.correction), examples=len(places))
+    return Personal(fit.offsets, fit.taste, Anchored(anchors, fit.correction, change), examples=len(places))
 
 
 def fit_to_sample(sample: Sample, outputs: np.ndarray, rank: int) -> Fit | None:

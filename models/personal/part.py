@@ -18,10 +18,11 @@ from .unused import Unused
 
 
 class Anchored(NamedTuple):
-    """A correction, with the texts that it was fitted around."""
+    """A correction, with the texts that it was fitted around, and any earlier `change` to the head."""
 
     anchors: Anchors
     correction: Correction
+    change: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class Personal:
             return softmax(logits + self.offsets)
         direction = unit(features - first.anchors.centre)  # the two corrections have one centre
         if self.learned:
-            anchors, correction = self.learned
+            anchors, correction, change = self.learned
+            logits = logits if change is None else logits + direction @ change
             probabilities = correction.apply(logits, direction @ anchors.directions.T, self.offsets)
         else:
             probabilities = softmax(logits + self.offsets)
@@ -120,9 +122,10 @@ def _tensors(name: str, anchors: Anchors, coefficients: np.ndarray) -> Tensors:
 
 
 def _learned_tensors(learned: Anchored) -> Tensors:
-    anchors, (reach, calibration, coefficients, shares, discount, unused) = learned
+    anchors, (reach, calibration, coefficients, shares, discount, unused), change = learned
     return {
         **_tensors("learned", anchors, coefficients),
+        **({} if change is None else {"learned.change": change}),
         "learned.shares": shares,
         "learned.bars": unused.bars,
         "learned.offsets": calibration.offsets,
@@ -147,7 +150,7 @@ def _parsed_learned(tensors: Tensors, read: Read) -> Anchored | None:
         discount,
         Unused(tensors["learned.bars"]),
     )
-    return Anchored(_parsed_anchors("learned", tensors, read), correction)
+    return Anchored(_parsed_anchors("learned", tensors, read), correction, tensors.get("learned.change"))
 
 
 def _parsed_feedback(tensors: Tensors, read: Read) -> Feedback | None:

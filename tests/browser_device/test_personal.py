@@ -10,6 +10,7 @@ import pytest
 from edgewit.models.head import Head
 from edgewit.models.personal.fitting import FULL, LATEST_FEEDBACK, fit_personal, with_feedback
 from edgewit.models.personal.offsets import fit_offsets
+from edgewit.models.personal.part import Personal
 from edgewit.models.personal.validation import PreparedValidation
 from edgewit.models.personal.verdict import is_unsure, pinned
 from edgewit.models.shard import Shard
@@ -115,6 +116,16 @@ def test_predictions_are_pythons(js, seed):
     choices = [2, 3, 12, 30], [0, 0, 1, 4], [0, 0.5, 3, 12], [0, 0.3, 1], [0, 0.3], [1, 4, 10]
     person = Person.of(size, *(each[random.integers(len(each))] for each in choices), seed=seed)
     agreed(js, person, feedback=min(size, random.choice([0, 3, LATEST_FEEDBACK])))
+
+
+@pytest.mark.parametrize(("noise", "own", "sureness", "helps"), [(0, 0.3, 1, True), (0.5, 0, 1.5, False)])
+def test_a_fleet_of_one_trains_on_where_its_held_out_examples_bear_that_out(js, noise, own, sureness, helps):
+    person = Person.of(100, 6, sureness=sureness, own=own, noise=noise)
+    lone = person._replace(head=replace(person.head, is_lone=True))
+    personal = agreed(js, lone, feedback=3)
+    assert (personal.learned.change is not None) == helps and agreed(js, person).learned.change is None
+    stored, outputs = Personal.parse(personal.data, lone.head, lone.read), lone.head.outputs(lone.features)
+    assert np.array_equal(stored.apply(outputs, lone.features), personal.apply(outputs, lone.features))
 
 
 def test_beyond_the_budgets_it_keeps_the_same_examples_and_anchors(js):

@@ -8,9 +8,10 @@ import { clip, product, rowsOf, transposed } from "./matrices.js";
 /**
  * Never changed. `tensors` has `weight` [width, labels], `bias` [labels] and, with a rank, `basis`
  * [width, labels, rank]. `prior` is each label's share of the public text, if the head was warm-started.
+ * It `isLone` if it was trained under noise, in a fleet of one.
  * @typedef {{
  *   labels: string[], featureId: string, round: number, prior: number[] | null, width: number, rank: number,
- *   tensors: import("../protocol/tensors.js").Tensors,
+ *   tensors: import("../protocol/tensors.js").Tensors, isLone?: boolean,
  * }} Head
  */
 
@@ -40,12 +41,12 @@ const knownColumns = new WeakMap();
 export function parseHead(bytes) {
   try {
     const { about, ...found } = unpack(bytes);
-    const { labels, feature_id: featureId, round, prior } = parseAbout(new Uint8Array(about?.data.buffer ?? []));
+    const { labels, feature_id: featureId, round, prior, is_lone: isLone } = parseAbout(new Uint8Array(about?.data.buffer ?? []));
     const width = found.weight?.shape[0] ?? 0;
     const rank = found.basis ? clip(found.basis.shape[2] ?? 1, 1, MAX_TASTE_RANK) : 0;
     const shapes = { weight: [width, labels.length], bias: [labels.length] };
     const tensors = checked(found, rank ? { ...shapes, basis: [...shapes.weight, rank] } : shapes, MAX_VALUE);
-    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors };
+    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors, isLone: isLone === true };
   } catch (error) {
     throw error instanceof EdgewitError ? new EdgewitError(`The head cannot be used: ${error.message}`) : error;
   }

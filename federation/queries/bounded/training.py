@@ -147,9 +147,11 @@ def _next_head(batch: Batch, trained: Sequence[str], totals: Tensors | None, dev
             tuning = planning.after_round(run.tuning, totals["descent"] / allowance.gain / max(devices, 1))
             batch = replace(batch, run=replace(run, tuning=tuning))
         after = stepped(before, flatten(delta) * max(fading, 0.1), devices, phase.settings, run.first_round)
-        moved = after.head.tensors
-        bias = moved["bias"] - space.centre @ (moved["weight"] - head.tensors["weight"])
-        after = changed(after, head=changed(after.head, tensors={**moved, "bias": bias.astype(np.float32)}))
+        tensors = after.head.tensors
+        bias = tensors["bias"] - space.centre @ (tensors["weight"] - head.tensors["weight"])
+        is_lone = run.tuning is not None and run.tuning.devices == 1
+        moved = changed(after.head, tensors={**tensors, "bias": bias.astype(np.float32)}, is_lone=is_lone)
+        after = changed(after, head=moved)
     census = run.tuning and run.tuning.census
     examples = round(sum(census.counts) * len(trained) / census.devices) if census else 0
     step = closed_round(batch, after, trained, len(trained), examples)

@@ -11,6 +11,7 @@ import { HALF_TRUST, anchorsAt, cosinesTo, evenly, kernelOf } from "./kernel.js"
 import { fitOffsets } from "./offsets.js";
 import { blankPersonal, probabilities } from "./part.js";
 import { reachOf } from "./reach.js";
+import { changed, trainedOn } from "./training_on.js";
 
 /** @typedef {import("../head.js").Head} Head */
 /** @typedef {import("../shard.js").Shard} Shard */
@@ -66,7 +67,10 @@ export function fitPersonal(head, sample) {
   if (!sample) return blankPersonal(head);
   const { features, labels } = sample.shard;
   const blank = { ...blankPersonal(head), examples: labels.length };
-  const outputs = outputsOfMany(head, features);
+  const directions = head.isLone && !head.rank ? anchorsAt(features, sample.anchors.centre).directions : null;
+  const given = outputsOfMany(head, features);
+  const change = directions && trainedOn(given, directions, sample.shard);
+  const outputs = change && directions ? given.map((row, i) => Float32Array.from(changed(row, change, directions[i]))) : given;
   const shared = outputs.map((row) => row.subarray(0, head.labels.length));
   const taste = head.rank ? fitTaste(outputs, labels, head.rank) : blank.taste;
   // The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
@@ -78,7 +82,7 @@ export function fitPersonal(head, sample) {
     const ours = held.map((place) => plus(leftOut[place], offsets));
     if (macroF1(ours, at(labels, held)) < macroF1(at(shared, held), at(labels, held)) - F1_MARGIN) return blank;
   }
-  const learned = { anchors: sample.anchors, correction };
+  const learned = { anchors: sample.anchors, correction, change };
   return { ...blank, offsets: fitOffsets(leftOut, labels, start), taste, learned };
 }
 

@@ -6,7 +6,8 @@ import { softmax } from "../metrics.js";
 import { withTaste } from "../taste.js";
 import { corrected } from "./correction.js";
 import { afterFeedback } from "./feedback.js";
-import { cosinesTo } from "./kernel.js";
+import { anchorsAt, cosinesTo } from "./kernel.js";
+import { changed } from "./training_on.js";
 
 /** @typedef {import("../head.js").Head} Head */
 /**
@@ -15,7 +16,10 @@ import { cosinesTo } from "./kernel.js";
  * @typedef {{
  *   offsets: Float64Array,
  *   taste: Float64Array,
- *   learned: { anchors: import("./kernel.js").Anchors, correction: import("./correction.js").Correction } | null,
+ *   learned: {
+ *     anchors: import("./kernel.js").Anchors, correction: import("./correction.js").Correction,
+ *     change?: Float64Array[] | null,
+ *   } | null,
  *   feedback: import("./feedback.js").Feedback | null,
  *   examples: number,
  * }} Personal
@@ -39,7 +43,8 @@ export function blankPersonal({ labels, rank }) {
  * @returns {Float64Array}
  */
 export function probabilities({ offsets, taste, learned, feedback }, head, features) {
-  const logits = withTaste(outputs(head, features), taste);
+  let logits = withTaste(outputs(head, features), taste);
+  if (learned?.change) logits = changed(logits, learned.change, anchorsAt([features], learned.anchors.centre).directions[0]);
   const own = learned
     ? corrected(learned.correction, logits, cosinesTo(learned.anchors, [features])[0], offsets)
     : softmax(plus(logits, offsets));
