@@ -3,13 +3,11 @@
 import numpy as np
 
 from ..metrics import cross_entropy, softmax
-from ..shard import Shard
+from ..shard import MIN_VALIDATION, Shard
 
 _STEPS, _MOMENTUM, _LONGEST_STEP = 7, 0.8, 0.3
 _STEADY = 15
 """Times the labels and over the examples, this is about the longest step that does not swing."""
-
-_LEAST_HELD_OUT = 10
 
 
 def trained_on(
@@ -20,7 +18,7 @@ def trained_on(
     The held-out examples judge the first half of the steps, and if those help, they join in the second.
     """
     held, count = shard.held_out, logits.shape[1]
-    if held.sum() < _LEAST_HELD_OUT:
+    if held.sum() < MIN_VALIDATION:
         return None
     chosen, step = shard.labels[:, None] == np.arange(count), min(_LONGEST_STEP, _STEADY * count / len(shard))
     change, velocity = np.zeros((2, directions.shape[1], count), np.float32)

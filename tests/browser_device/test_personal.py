@@ -120,7 +120,7 @@ def test_predictions_are_pythons(js, seed):
 
 @pytest.mark.parametrize(("noise", "own", "sureness", "helps"), [(0, 0.3, 1, True), (0.5, 0, 1.5, False)])
 def test_a_fleet_of_one_trains_on_where_its_held_out_examples_bear_that_out(js, noise, own, sureness, helps):
-    person = Person.of(100, 6, sureness=sureness, own=own, noise=noise)
+    person = Person.of(260, 6, sureness=sureness, own=own, noise=noise)
     lone = person._replace(head=replace(person.head, is_lone=True))
     personal = agreed(js, lone, feedback=3)
     assert (personal.learned.change is not None) == helps and agreed(js, person).learned.change is None

@@ -2,11 +2,11 @@
 
 import { dot, plus, range, scaled, sumOfRows } from "../matrices.js";
 import { crossEntropy, residual, softmax } from "../metrics.js";
-import { at, sidesOf } from "../shard.js";
+import { MIN_VALIDATION, at, sidesOf } from "../shard.js";
 
 /** @typedef {import("../matrices.js").Vector} Vector */
 
-const [STEPS, MOMENTUM, LONGEST_STEP, STEADY, LEAST_HELD_OUT] = [7, 0.8, 0.3, 15, 10];
+const [STEPS, MOMENTUM, LONGEST_STEP, STEADY] = [7, 0.8, 0.3, 15];
 
 /**
  * The change [labels, width] to the logits for a text's direction. The held-out examples judge the first half of the
@@ -15,7 +15,7 @@ const [STEPS, MOMENTUM, LONGEST_STEP, STEADY, LEAST_HELD_OUT] = [7, 0.8, 0.3, 15
  */
 export function trainedOn(logits, directions, shard) {
   const [{ held, rest }, count] = [sidesOf(shard), logits[0].length];
-  if (held.length < LEAST_HELD_OUT) return null;
+  if (held.length < MIN_VALIDATION) return null;
   const step = Math.min(LONGEST_STEP, (STEADY * count) / logits.length), labels = at(shard.labels, held);
   let change = range(count).map(() => new Float64Array(directions[0].length));
   let velocity = change;
