@@ -3,11 +3,20 @@
 import msgspec
 import pytest
 
-from edgewit.protocol.messages import CheckInReply, PrivacyTerms, Sum, Task
+from edgewit.protocol.messages import Allowance, CheckInReply, PrivacyTerms, Sum, Task
 from edgewit.protocol.settings import Settings
 
 TASK = Task(
-    "a" * 32, "keys", "b" * 32, 1, "c" * 64, "d" * 64, Settings(automatic="none"), sum=Sum(1, "train", 3, 3)
+    "a" * 32,
+    "keys",
+    "b" * 32,
+    1,
+    "c" * 64,
+    "d" * 64,
+    Settings(automatic="none"),
+    sum=Sum(1, "train", 3, 3),
+    label_list="e" * 64,
+    allowance=Allowance(),
 )
 REPLY = CheckInReply("c" * 64, "d" * 64, "e" * 64, task=TASK, secure=PrivacyTerms("b" * 32, 2.0, 1e-6))
 ACCEPTS = """async ({ load, text }) => {

@@ -47,7 +47,7 @@ def train_simulated(code, out, table, bundle, settings, online):
     """Each round's head, and the result without what the personal part shapes or each time changes."""
     result = code.call(simulate_table, table, bundle, settings, out, online)
     for key in ("training_s", "folder", "operator_token", "test", "warnings"):
-        del result[key]
+        result.pop(key, None)
     return {"heads": [closed["head"] for closed in stored_rounds(code, out)], "result": result}
 
 
