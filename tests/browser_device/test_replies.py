@@ -14,7 +14,7 @@ TASK = Task(
     "c" * 64,
     "d" * 64,
     Settings(automatic="none"),
-    sum=Sum(1, "train", 3, 3),
+    sum=Sum(1, "train", 3, 3, shape=(1, 8)),
     label_list="e" * 64,
     allowance=Allowance(),
 )
