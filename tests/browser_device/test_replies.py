@@ -8,7 +8,7 @@ from edgewit.protocol.settings import Settings
 
 TASK = Task(
     "a" * 32,
-    "keys",
+    "train",
     "b" * 32,
     1,
     "c" * 64,
@@ -32,7 +32,7 @@ ACCEPTS = """async ({ load, text }) => {
         ('"delta":1e-6', '"delta":1e300'),
         ('"secure":{"run"', '"secure":{"other"'),
         ('"purpose":"train"', '"purpose":["train"]'),
-        ('"kind":"keys"', '"kind":"Other"'),
+        ('"kind":"train"', '"kind":"Other"'),
         ('"dp_noise":0.0', '"dp_noise":"1"'),
         ('{"bundle":"c', '{"bundle":"e'),
     ],
