@@ -7,7 +7,8 @@ sees 15 of them. They start with 60 examples and add about 4 a day. Each is ther
 then for half of its 4 periods. On day 10 a ninth label is added, and 6 intents move to it. Every third day
 one more intent moves to another label, and half of the old examples of a moved intent are corrected.
 
-The rival trains from nothing each night, with no settings, on all devices whether they are there or not.
+The run has no settings. Its rival trains from nothing each night, with text_privacy=off, on all devices
+whether they are there or not.
 Accuracy is the served head's, on the scored split under that day's filing. CPU time is the simulator's, for
 the devices' work and the coordinator's together, and bytes are those of heads, deltas and label means.
 """
@@ -16,29 +17,30 @@ import argparse
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
 import numpy as np
 import torch
 
+from benchmarks.harness.lives import DAY_S, Encoding, Life
 from benchmarks.harness.reproduction import Encoded, print_table
+from benchmarks.lives import encoding_of
 from edgewit.coordinator.folder import first_head
-from edgewit.federation.labels import change_labels
 from edgewit.federation.ledger import Checkpoint, Step
 from edgewit.federation.memory_ledger import MemoryLedger
+from edgewit.federation.run import Run
 from edgewit.models.bundle import Bundle
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
 from edgewit.protocol.seeds import generator
-from edgewit.protocol.settings import make_settings
 from edgewit.simulation import load_dataset
-from edgewit.simulation.fleet import SimulatedFleet
 
 DAYS, PERIODS, PEOPLE, INTENTS_SEEN, LABELS = 30, 4, 20, 15, 8
 FIRST_EXAMPLES, DAILY_EXAMPLES = 60, 4
 NEW_LABELS_DAY, NEW_LABELS_INTENTS = 10, 6
-DAY_S = 86_400
+SMALL_TASK_BYTES = 2000
 
 
 class People:
@@ -89,7 +91,7 @@ class People:
 
 @dataclass
 class Spent:
-    """Over all devices. A task moves about a head's bytes: label means or a delta up, or a head down."""
+    """Over all devices. A task moves about a head's bytes, or for a count or a validation far fewer."""
 
     rounds: int = 0
     bytes: int = 0
@@ -100,53 +102,59 @@ class MeteredLedger(MemoryLedger):
     spent: Spent
 
     def apply(self, step: Step, now: float = 0.0) -> None:
+        before = self.latest.head.sha256
         super().apply(step, now)
-        self.spent.bytes += sum(len(each.devices) for each in step.asked) * len(self.latest.head.data)
-        if step.label_means:
-            self.spent.bytes += self.count_ready() * len(step.label_means.data)
+        size, is_new = len(self.latest.head.data), self.latest.head.sha256 != before
+        for phase, devices, _ in step.asked:
+            uploads = phase.kind in ("survey", "train")
+            self.spent.bytes += len(devices) * (SMALL_TASK_BYTES + size * uploads)
+        self.spent.bytes += self.count_ready() * (
+            size * is_new + len(step.label_means.data if step.label_means else "")
+        )
 
 
-def start(
-    banking: Encoded, people: People, spent: Spent, **given: object
-) -> tuple[SimulatedFleet, MeteredLedger]:
-    fleet = SimulatedFleet(banking.features, people.shards(), make_settings({"text_privacy": "off"} | given))
-    first = Checkpoint(0, first_head(banking.bundle, people.labels))
-    ledger = MeteredLedger(fleet.run_at(first, None), first, people.names)
-    ledger.spent = spent
-    return fleet, ledger
+class MeteredLife(Life):
+    def __init__(self, encoding: Encoding, people: People, spent: Spent, **given: object) -> None:
+        self._spent = spent
+        super().__init__([encoding], people.labels, **given)
+        self.hold(*people.shards())
 
+    def new_ledger(self, run: Run, first: Checkpoint) -> MemoryLedger:
+        ledger = MeteredLedger(run, first, [])
+        ledger.spent = self._spent
+        return ledger
 
-def play(fleet: SimulatedFleet, ledger: MeteredLedger, now: float) -> Head:
-    """Until the run rests or ends. Returns the served head."""
-    started = time.process_time()
-    ledger.spent.rounds += sum(1 for _ in fleet.play(ledger, lambda: now))
-    ledger.spent.cpu_s += time.process_time() - started
-    return ledger.head(ledger.run.served)
+    def live(self, here: list[str] | None = None) -> Head:
+        """For a part of a day. Returns the served head."""
+        started = time.process_time()
+        self._spent.rounds += len(self.wait(DAY_S / PERIODS, here))
+        self._spent.cpu_s += time.process_time() - started
+        return self.served[-1][0]
 
 
 def days(banking: Encoded, seed: int, ours: Spent, theirs: Spent) -> Iterator[tuple[float, float]]:
     people = People(banking, seed)
-    fleet, ledger = start(banking, people, ours, rounds=0, seed=seed)
-    random, intents = people.random, len(people.filing)
-    served = play(fleet, ledger, 0)
+    encoding = encoding_of(banking.bundle, banking.data, {})
+    life, random, intents = MeteredLife(encoding, people, ours, seed=seed), people.random, len(people.filing)
+    served, blank = life.live(), encoding._replace(first_head=partial(first_head, banking.bundle))
     for day in range(1, DAYS + 1):
+        changed: set[str] = set()
         if day == NEW_LABELS_DAY:
             people.labels.append("the new label")
-            ledger.apply(change_labels(ledger.run, ledger, people.labels))
-            ledger.news |= people.move(random.choice(intents, NEW_LABELS_INTENTS, replace=False), LABELS)
+            life.add_labels(people.labels)
+            changed = people.move(random.choice(intents, NEW_LABELS_INTENTS, replace=False), LABELS)
         elif day % 3 == 0:
-            ledger.news |= people.move(random.choice(intents, 1), int(random.integers(LABELS)))
+            changed = people.move(random.choice(intents, 1), int(random.integers(LABELS)))
         today = [name for name in people.names if random.random() < 2 / 3]
-        for period in range(PERIODS):
-            here, now = [name for name in today if random.random() < 1 / 2], (day + period / PERIODS) * DAY_S
+        for _ in range(PERIODS):
+            here = [name for name in today if random.random() < 1 / 2]
             for name in here:
                 if count := random.poisson(DAILY_EXAMPLES * 3 / PERIODS):
                     people.add(name, count)
-                    ledger.news.add(name)
-            fleet.replace_examples(people.shards())
-            ledger.attend(here)
-            served = play(fleet, ledger, now)
-        retrained = play(*start(banking, people, theirs, seed=seed), 0)
+                    changed.add(name)
+            life.hold(*(shard for shard in people.shards() if shard.device in changed))
+            served, changed = life.live(here), set()
+        retrained = MeteredLife(blank, people, theirs, seed=seed, text_privacy="off").live()
         yield people.accuracy(served, banking.features), people.accuracy(retrained, banking.features)
 
 

@@ -4,9 +4,9 @@ import time
 
 from msgspec.structs import replace
 
-from ..federation.absence import stand_in_tensors
+from ..federation.changes import rolled_back
 from ..federation.relabelling import relabelled
-from ..federation.resting import woken
+from ..federation.resting import last_round_of_period, woken
 from ..federation.run import Run, restarted
 from . import tokens
 from .errors import Conflict, NotFound
@@ -43,22 +43,31 @@ def add_rounds(store: Store, count: int) -> None:
             raise Conflict(
                 "The privacy budget is spent. To go on, raise it: `edgewit coordinator set DIR dp_epsilon=N`."
             )
-        if not run.last_round:
-            raise Conflict("This run has no last round, so there is nothing to add to.")
         if not 1 <= count <= MOST_ADDED:
             raise Conflict(f"Add from 1 to {MOST_ADDED:,} rounds.")
-        last = adds_from(run) + count
-        if run.tuning and not run.tuning.last_round:  # so that a new survey does not move the plan
-            run = replace(run, tuning=replace(run.tuning, last_round=run.settings.rounds))
-        run = woken(run, brief=True) if run.done else run
-        store.save_run(run, extra_rounds=last - run.settings.rounds, stopped=False)
-        told = f"Set the last round to {last:,} (was {run.last_round:,})."
+        last, is_idle = adds_from(run) + count, _is_idle(run)
+        if is_idle:  # the operator asks for more than the new texts
+            run = woken(replace(run, memory=run.memory.back_to(0)), brief=True)
+        if run.last_round:
+            told = f"Set the last round to {last:,} (was {run.last_round:,})."
+            if run.tuning and not run.tuning.last_round:  # so that a new survey does not move the plan
+                run = replace(run, tuning=replace(run.tuning, last_round=run.settings.rounds))
+            run = replace(run, extra_rounds=last - run.settings.rounds)
+        else:
+            told = f"Had the run train up to round {last:,}."
+            run = replace(run, period=replace(run.period, rounds=last - run.period.after_round))
+        store.save_run(run, stopped=False)
         store.events.add("settings", run.round, told, time.time())
 
 
 def adds_from(run: Run) -> int:
     """The round after which added rounds come."""
-    return run.round if run.done else run.last_round
+    return run.round if _is_idle(run) else last_round_of_period(run)
+
+
+def _is_idle(run: Run) -> bool:
+    """A paused run may be at rest too."""
+    return run.done or (run.period.rested_at is not None and not run.last_round)
 
 
 def roll_back(store: Store, head: str) -> str:
@@ -69,9 +78,7 @@ def roll_back(store: Store, head: str) -> str:
         run = store.reset_strategy(store.cancel_phase(run))
         bundle, chosen = store.bundle_of(digest), relabelled(store.head(digest), run.labels)
         store.add_head(chosen, bundle)
-        store.attendance.replace_stand_ins(stand_in_tensors(chosen))
-        digest, tuning = chosen.sha256, run.tuning if bundle == run.bundle else None
-        store.save_run(woken(replace(run, head=digest, best=digest, bundle=bundle, tuning=tuning)))
+        digest = store.save_run(rolled_back(run, chosen, bundle)).head
         number = store.round_of(digest)
         which = f"of round {number:,}" if number else "from before training"
         told = f"Rolled back to the head {which}, {digest[:12]}."
@@ -87,9 +94,6 @@ def revoke_device(store: Store, name: str) -> None:
             raise NotFound(f"No device is named {name!r}. `edgewit coordinator status` lists them.")
         store.tokens.delete_of_device(device)
         store.tasks.withdraw(device, "It was revoked.")
-        store.attendance.drop_stand_in(device)
-        if store.run().resting:
-            store.save_run(woken(store.run()))
 
 
 def revoke_token(store: Store, token: str) -> None:

@@ -38,5 +38,4 @@ def leave(store: Store, device: int) -> Receipt:
         store.devices.note_departure(device)
         store.tokens.delete_of_device(device)
         store.tasks.withdraw(device, "It left the run.")
-        store.attendance.drop_stand_in(device)
     return Receipt("accepted")

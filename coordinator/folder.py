@@ -46,11 +46,15 @@ def starting_head(bundle: Bundle, labels: Sequence[str], settings: Settings) -> 
     return named_head(blank, bundle, labels) if settings.text_mu and is_replaced else blank
 
 
-def head_of_meanings(run: Run, bundle: Bundle, labels: Sequence[str]) -> Head:
-    """From the descriptions of a run's labels, or else from these names, which may end with new ones."""
+def meanings_of(run: Run, labels: Sequence[str]) -> list[str]:
+    """The descriptions of a run's labels, or else these names, which may end with new ones."""
     described = {place: run.descriptions.get(label.id) for place, label in enumerate(run.label_list.labels)}
-    meanings = [described.get(place) or name for place, name in enumerate(labels)]
-    return replace(named_head(first_head(bundle, labels, run.settings), bundle, meanings), round=run.round)
+    return [described.get(place) or name for place, name in enumerate(labels)]
+
+
+def head_of_meanings(run: Run, bundle: Bundle, labels: Sequence[str]) -> Head:
+    blank = first_head(bundle, labels, run.settings)
+    return replace(named_head(blank, bundle, meanings_of(run, labels)), round=run.round)
 
 
 def is_simulated(folder: Path) -> bool:

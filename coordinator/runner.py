@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..federation.absence import StandIn, most_kept
 from ..federation.answers import Answer
 from ..federation.history import Round
 from ..federation.ledger import Arrivals, Attendance, Candidates, Checkpoint, Members, Step, Tally, Turn
@@ -42,7 +41,9 @@ class Runner:
             silence_s = 0.0 if self._called_at is None else now - self._called_at
             if abs(silence_s) > _LONGEST_SILENCE_S:  # no device could answer meanwhile
                 run = store.save_run(postponed(run, silence_s))
-            if run.phase and run.phase.schedule.can_spare_the_gone(run, run.phase):
+            if run.phase and run.phase.schedule.can_spare_the_gone(
+                run, run.phase, StoreLedger(store, run, now)
+            ):
                 store.tasks.decline_for_the_gone(run.phase, now)
             try:
                 while step := next_step(run, StoreLedger(store, run, now), now):
@@ -72,27 +73,22 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
     store.sums.charge(Counter(step.charged))
     if step.note:
         store.events.add("sum", run.round, step.note, now)
-    if step.best:
-        store.add_head(step.best, run.bundle)
+    for head in step.heads:
+        store.add_head(head, run.bundle)
     if step.checkpoint:
         store.add_head(step.checkpoint.head, run.bundle)
         store.save_strategy_state(
             (step.ended.phase if step.ended else run).settings.strategy, step.checkpoint.strategy_state
         )
-        store.attendance.save_stand_ins(
-            step.stand_ins, 0 if run.last_round else most_kept(step.checkpoint.head), now
-        )
         store.prune(run)
-    if step.stand_in_tensors:
-        store.attendance.replace_stand_ins(step.stand_in_tensors)
     if step.label_means:
         store.save_label_means(step.label_means)
     if step.record:
         store.save_round(step.record)
     for invitation in step.asked:
         store.tasks.issue(invitation, now)
-        if invitation.phase.kind == "train":
-            store.attendance.note_asked(invitation.phase.round)
+        if invitation.phase.kind in ("count", "train"):
+            store.devices.note_asked(invitation.phase)
     if run.resting != before.resting:
         kind, told = ("rest", "The run went to rest.") if run.resting else ("wake", "The run woke.")
         store.events.add(kind, run.round, told, now)
@@ -131,12 +127,6 @@ class StoreLedger:
     def turns(self, phase: Phase) -> list[Turn]:
         return self.store.tasks.turns(phase)
 
-    def stand_ins(self) -> list[StandIn]:
-        return self.store.attendance.stand_ins(self.run, self.now)
-
-    def old_stand_ins(self, round: int, most: int) -> list[StandIn]:
-        return self.store.attendance.old_stand_ins(round, most)
-
     def head(self, digest: str) -> Head:
         return self.store.head(digest)
 
@@ -148,6 +138,9 @@ class StoreLedger:
 
     def any_pending(self, phase: Phase) -> bool:
         return self.store.tasks.any_pending(phase)
+
+    def awaits_anyone_here(self, phase: Phase) -> bool:
+        return self.tally(phase).pending > self.store.tasks.count_awaited_but_away(phase, self.now)
 
     def checkpoint(self, phase: Phase) -> Checkpoint:
         return self.store.checkpoint(self.run, phase.settings.strategy)

@@ -89,7 +89,7 @@ def _keep_time(fleet: Fleet, due: threading.Event, stopping: threading.Event) ->
             for closed in fleet.store.rounds(told_round + 1, finished):
                 told_round = closed.number
                 log.info("%s", _outcome(closed))
-            if (now := (run.done, run.paused, run.phase is None)) != told:
+            if (now := (run.done, run.resting, run.paused, run.phase is None)) != told:
                 told = now
                 log.info("%s", run_status(fleet.store).why)
         except Exception as error:  # the clock must outlive any one failure, such as a full disk

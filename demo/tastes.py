@@ -196,7 +196,7 @@ def _follow(folder: Path, devices: Sequence[Device], children: Sequence[Child], 
                         f"Round {told:>2}: validation loss {checked.loss.median:.3f} "
                         f"for the shared head{personal}"
                     )
-            if run.done and all(device.status().head_sha256 == run.served for device in devices):
+            if run.reports_done and all(device.status().head_sha256 == run.served for device in devices):
                 served = store.head(run.served).round
                 say(f"The devices keep round {served}'s head.")
                 return run.round

@@ -18,6 +18,7 @@ from ..texts.reading.tables import Columns
 from ..texts.text import match_label, quoted, tidy_text
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
+from .holding import overrule
 from .model import Model, Prediction
 from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
@@ -167,6 +168,10 @@ class Device:
             raise EdgewitError(f"A half-life is more than 0 days, and at most {_LONGEST_HALF_LIFE_DAYS:,}.")
         self._model.fade(half_life_days)
 
+    def share(self, anyway: bool = True) -> None:
+        """Let this device's labels train the fleet even where they contradict it wholesale, or no longer."""
+        overrule(self._store, anyway)
+
     def add(
         self,
         examples: Iterable[tuple[str, str]],
@@ -290,7 +295,8 @@ class Device:
     ) -> None:
         """Be the agent: train with the fleet until `stop` is set, or the device leaves.
 
-        With `until_done` it also returns when the run ends, or rests with nothing to learn from this device.
+        With `until_done` it also returns when the run ends, or rests with nothing to learn from this device,
+        or has waited a deadline for absent devices alone. `status` then says which.
         With `whole_process`, all of this process's CPU time counts towards the daily limit, and light work
         that needs no torch is done in it too.
         """

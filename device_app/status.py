@@ -7,7 +7,7 @@ from .agent.library import library_of
 from .model import Model
 from .protection import Protection, TextPrivacy, protection_of, text_privacy_of
 from .store import Store
-from .store.facts import Activity, Fading, Link, Traffic, Tuning
+from .store.facts import Activity, Fading, Holding, Link, Traffic, Tuning
 
 
 class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,7 +17,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     `other_labels` counts the examples whose labels the run lacks, which are kept but not used.
     `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
     secure aggregation, and `text_privacy` is None if the owner has let the run do without. `library` is what
-    it trains with, torch or numpy, and `library_note` says why an installed torch goes unused.
+    it trains with, torch or numpy, and `library_note` says why an installed torch goes unused. Its
+    labels are `held_back` while they contradict the fleet's wholesale.
     """
 
     name: str
@@ -32,6 +33,7 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     examples_by_label: dict[str, int]
     other_labels: int
     news: bool
+    held_back: bool
     encoded_texts: int
     beta: float | None
     offsets: dict[str, float]
@@ -78,6 +80,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             examples_by_label=dict.fromkeys(head.labels, 0) | counts,
             other_labels=sum(count for label, count in counts.items() if label not in head.labels),
             news=store.examples.has_news(),
+            held_back=store.fact(Holding).is_held,
             encoded_texts=store.features.count(head.feature_id),
             beta=store.fact(Tuning).beta,
             offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),

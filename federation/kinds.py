@@ -47,9 +47,12 @@ def aggregation_for(settings: Settings) -> "Aggregation":
     return Kind(settings)
 
 
-def schedule_for(settings: Settings) -> "Schedule":
-    if settings.schedule == "buffered":
+def schedule_for(settings: Settings, name: str | None = None) -> "Schedule":
+    name = name or settings.schedule
+    if name == "buffered":
         from .schedules.buffered import Buffered as Kind
+    elif name == "automatic":
+        from .schedules.automatic import Automatic as Kind
     else:
         from .schedules.synchronous import Synchronous as Kind
     return Kind(settings)

@@ -48,10 +48,11 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
             )
             findings = findings and replace(findings, label_means=means.sha256)
         if census:
-            counts, unspent = (each + (0.0,) * added for each in (census.counts, census.unspent))
-            unclear = census.unclear and (*census.unclear[:-1], *(0.0,) * added, census.unclear[-1])
-            census = replace(
-                census, label_means=means and means.sha256, counts=counts, unspent=unspent, unclear=unclear
-            )
-        run = replace(run, tuning=replace(run.tuning, labels=len(labels), findings=findings, census=census))
-    return Step(woken(run), checkpoint=Checkpoint(run.round, head), best=best or None, label_means=means)
+            counts, unsurveyed = (each + (0.0,) * added for each in (census.counts, census.unsurveyed))
+            census = replace(census, label_means=means and means.sha256, counts=counts, unsurveyed=unsurveyed)
+        run = replace(
+            run, tuning=replace(run.tuning, labels=len(labels), present=(), findings=findings, census=census)
+        )
+    return Step(
+        woken(run), checkpoint=Checkpoint(run.round, head), heads=[best] if best else (), label_means=means
+    )

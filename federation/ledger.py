@@ -12,7 +12,6 @@ from ..models.head import Head
 from ..models.survey import LabelMeans
 from ..protocol.seeds import stable_hash
 from ..protocol.tensors import Tensors
-from .absence import StandIn
 from .answers import Answer
 from .history import Round
 from .run import Phase, Run
@@ -57,13 +56,15 @@ class Arrivals(NamedTuple):
 class Attendance(NamedTuple):
     """`contributors` have trained before, and `absent` of them are not ready now.
 
-    The others count ready devices: those that have never trained, and those with news.
+    `newcomers` are ready and have never trained. Those that are `gone` have trained, and have since left,
+    been revoked or erased their examples.
     """
 
     contributors: int = 0
     absent: int = 0
     newcomers: int = 0
     with_news: int = 0
+    gone: int = 0
 
 
 def key_of(name: str) -> int:
@@ -124,8 +125,8 @@ class Ending(msgspec.Struct, frozen=True):
 class Step(msgspec.Struct, frozen=True, eq=False):
     """A change to a run, to be applied whole.
 
-    `record` takes the place of any earlier one of its round. `best` is given when it is a new head other than
-    the checkpoint's. `stand_in_tensors` take the place of every stand-in's. `credited` devices had an update
+    `record` takes the place of any earlier one of its round. `heads` are any new ones but the
+    checkpoint's. `credited` devices had an update
     accepted inside a sum, and `charged` ones are in one more noisy sum. `note` tells the operator of trouble.
     """
 
@@ -133,11 +134,9 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     ended: Ending | None = None
     asked: Sequence[Invitation] = ()
     checkpoint: Checkpoint | None = None
-    best: Head | None = None
+    heads: Sequence[Head] = ()
     record: Round | None = None
     label_means: LabelMeans | None = None
-    stand_ins: Sequence[StandIn] = ()
-    stand_in_tensors: Tensors | None = None
     credited: Sequence[str] = ()
     charged: Sequence[str] = ()
     note: str = ""
@@ -197,16 +196,8 @@ class Ledger(Protocol):
         """Its tasks, but for those that were called off."""
         ...
 
-    def stand_ins(self) -> Sequence[StandIn]:
-        """Those of the devices that are not ready, from the latest."""
-        ...
-
-    def old_stand_ins(self, round: int, most: int) -> Sequence[StandIn]:
-        """Up to `most` of those from that round or before, from the latest."""
-        ...
-
     def head(self, digest: str) -> Head:
-        """The latest one, or the best."""
+        """The latest one, the best, or the period's start."""
         ...
 
     def label_means(self, head: Head) -> LabelMeans: ...
@@ -214,6 +205,10 @@ class Ledger(Protocol):
     def tally(self, phase: Phase) -> Tally: ...
 
     def any_pending(self, phase: Phase) -> bool: ...
+
+    def awaits_anyone_here(self, phase: Phase) -> bool:
+        """Whether a device that is not away has one of its tasks in hand."""
+        ...
 
     def checkpoint(self, phase: Phase) -> Checkpoint:
         """What the phase started from. Another strategy's state is left out."""

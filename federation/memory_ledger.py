@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ..models.head import Head
 from ..models.survey import LabelMeans
-from .absence import StandIn
 from .answers import Answer
 from .history import Round
 from .ledger import Arrivals, Attendance, Candidates, Checkpoint, Members, Step, Tally, TaskStatus, Turn
@@ -26,6 +25,7 @@ class MemoryLedger:
         self.best: Head | None = None
         self.means: LabelMeans | None = None
         self.news: set[str] = set()
+        self.gone: set[str] = set()
         self.charges = Counter[str]()
         self.heard: set[str] = set()
         self.public_keys: Callable[[str], bytes] | None = None
@@ -33,7 +33,7 @@ class MemoryLedger:
         self._devices = self._enrolled = Candidates.of(devices)
         self._contributors: set[str] = set()
         self._transcript = b""
-        self._stand_ins: dict[str, StandIn] = {}
+        self._start: Head | None = None
         self._tasks: dict[str, dict[str, Turn]] = defaultdict(dict)  # by kind, and then by device
         self._answers: dict[str, list[Answer]] = defaultdict(list)
         self._records: dict[int, Round] = {}
@@ -51,13 +51,12 @@ class MemoryLedger:
         self.charges.update(step.charged)
         if step.record:
             self._records = {step.record.number: step.record}
+        known = [*step.heads, self.latest.head, self.best, self._start]
         self.run, self.latest = step.run, step.checkpoint or self.latest
+        heads = {head.sha256: head for head in [*known, self.latest.head] if head}
+        self.best, self._start = heads.get(self.run.best or ""), heads.get(self.run.period.start or "")
         self.means = step.label_means or self.means
-        self.best = self.latest.head if self.run.best == self.run.head else step.best or self.best
-        self._stand_ins |= {each.device: each for each in step.stand_ins}
-        self._contributors.update(self._stand_ins, step.credited)
-        if tensors := step.stand_in_tensors:
-            self._stand_ins = {name: replace(each, tensors=tensors) for name, each in self._stand_ins.items()}
+        self._contributors.update(step.credited)
 
     def take(self, kind: str, device: str, answer: Answer | TaskStatus) -> None:
         """Take an answer that has been accepted, or else what became of the task. Only the first counts."""
@@ -67,8 +66,8 @@ class MemoryLedger:
         self._tasks[kind][device] = turn._replace(status="accepted" if isinstance(answer, Answer) else answer)
         if isinstance(answer, Answer):
             self._answers[kind].append(replace(answer, staleness=turn.staleness))
-        if kind == "train" or self.run.settings.text_mu:
-            self.news.discard(device)
+        if kind == "train" and isinstance(answer, Answer) and not self.run.last_round:
+            self._contributors.add(device)
         if kind == "train":
             self.last_turns[device] = self.run.round + 1
 
@@ -101,8 +100,9 @@ class MemoryLedger:
         return Candidates.of([name for name in self._devices.names if name in self.news])
 
     def attendance(self) -> Attendance:
-        known, ready = self._contributors, set(self._devices.names)
-        return Attendance(len(known), len(known - ready), len(ready - known), len(ready & self.news))
+        known, ready = self._contributors - self.gone, set(self._devices.names)
+        counted = known, known - ready, ready - known, ready & self.news, self._contributors & self.gone
+        return Attendance(*map(len, counted))
 
     def members(self) -> Members:
         heard = self.heard.union(self._devices.names)
@@ -117,16 +117,9 @@ class MemoryLedger:
     def turns(self, phase: Phase) -> list[Turn]:
         return list(self._tasks[phase.kind].values())
 
-    def stand_ins(self) -> list[StandIn]:
-        absent = self._stand_ins.keys() - set(self._devices.names)
-        return sorted(map(self._stand_ins.__getitem__, absent), key=lambda each: (-each.round, each.device))
-
-    def old_stand_ins(self, round: int, most: int) -> list[StandIn]:
-        old = (each for each in self._stand_ins.values() if each.round <= round)
-        return sorted(old, key=lambda each: (-each.round, each.device))[:most]
-
     def head(self, digest: str) -> Head:
-        return self.best if self.best and self.best.sha256 == digest else self.latest.head
+        kept = (head for head in (self.best, self._start) if head and head.sha256 == digest)
+        return next(kept, self.latest.head)
 
     def label_means(self, head: Head) -> LabelMeans:
         assert self.means
@@ -138,6 +131,9 @@ class MemoryLedger:
     def any_pending(self, phase: Phase) -> bool:
         return self.tally(phase).pending > 0
 
+    def awaits_anyone_here(self, phase: Phase) -> bool:
+        return any(turn.device in self._devices.names for turn in self.in_hand())
+
     def checkpoint(self, phase: Phase) -> Checkpoint:
         return self.latest
 
@@ -148,7 +144,8 @@ class MemoryLedger:
         return self._transcript
 
     def keys(self, first: Sequence[str], most: int) -> dict[str, bytes]:
-        names = dict.fromkeys([*first[:most], *self._devices.names[:most], *self._enrolled.names[:most]])
+        known = self._enrolled.names or sorted(self.heard - self.gone)
+        names = dict.fromkeys([*first[:most], *self._devices.names[:most], *known[:most]])
         return {name: self.public_keys(name) for name in list(names)[:most]} if self.public_keys else {}
 
     def floors(self) -> dict[str, int]:

@@ -2,18 +2,20 @@
 
 import math
 
+import numpy as np
 from msgspec.structs import replace
 
-from .ledger import Checkpoint, Ledger, Step
+from .ledger import Attendance, Checkpoint, Ledger, Step
 from .run import Period, Run, with_tuning
 from .tuning.choosing import most_rounds
-from .tuning.planning import after_period, usual_rounds
+from .tuning.planning import usual_rounds
 from .tuning.progress import PATIENCE, has_converged
-from .tuning.state import GROWTH
+from .tuning.state import GROWTH, TuningState
 
 LEAST_REST_S = 30.0
 """So that someone who rates text after text does not start a round with each."""
 
+_NOTICEABLE_LOSS = 0.1
 _BRIEF_PATIENCE = 2
 _LEAST_VALIDATIONS = 20
 
@@ -25,10 +27,15 @@ def last_round_of_period(run: Run) -> int:
     start, settings = run.period.after_round, run.settings
     length = max(most_rounds(settings, run.tuning), _LEAST_VALIDATIONS * settings.evaluate_every)
     if settings.text_mu:
-        length = usual_rounds(settings, run.tuning) // (2 if run.period.is_brief else 1)
+        length = usual_rounds(settings, run.tuning)
+    length = run.period.rounds or length
     if run.affordable_rounds is not None:  # each period leaves half of the budget for later ones
         length = min(length, math.ceil((run.affordable_rounds - start) / 2))
     return start + max(length, 1)
+
+
+def is_past_halfway(run: Run) -> bool:
+    return 2 * run.round >= run.period.after_round + last_round_of_period(run)
 
 
 def is_due(run: Run) -> bool:
@@ -36,7 +43,9 @@ def is_due(run: Run) -> bool:
         return False
     if run.round >= last_round_of_period(run):
         return True
-    if run.aggregation.is_private or run.settings.text_mu:  # noise hides whether a round has helped
+    if (
+        run.period.rounds or run.settings.dp_noise or run.settings.text_mu
+    ):  # noise hides whether one has helped
         return False
     if run.period.is_brief:
         return run.period.stalls >= _BRIEF_PATIENCE
@@ -52,37 +61,83 @@ def rest(run: Run, ledger: Ledger, now: float) -> Step:
     return Step(replace(run, head=run.served, resets=run.resets + 1), checkpoint=checkpoint)
 
 
+def unanswered(run: Run) -> Run:
+    """After a query that came to nothing. Devices find that they have missed a period, and wake the run."""
+    memory = replace(run.memory, latest=run.memory.next_id(is_simulated=run.simulated))
+    return run if run.last_round else replace(run, memory=memory, period=replace(run.period, has_failed=True))
+
+
 def counting_rests(before: Run, step: Step) -> Step:
-    """Each rest or end lets texts spend more of their budgets, and leaves them less."""
+    """Each rest or end lets texts spend more of their budgets. Those of the period now count as learned."""
     run = step.run
     if not (run.done or run.resting) or before.resting:
         return step
-    tuning = run.tuning
-    if tuning and tuning.census and run.round > run.period.after_round:
-        tuning = replace(tuning, census=after_period(tuning.census))
-    return replace(step, run=replace(run, rests=run.rests + 1, tuning=tuning))
+    has_learned = run.round > run.period.after_round and not run.period.has_failed
+    memory = run.memory.after_period(run.round) if has_learned else run.memory
+    return replace(step, run=replace(run, rests=run.rests + 1, memory=memory))
 
 
 def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     rested_s, settings = abs(now - (run.period.rested_at or 0)), run.settings  # a clock may be set back
     if run.aggregation.is_private:
         return Step(woken(run)) if rested_s >= settings.rest_s else None
-    if rested_s < min(LEAST_REST_S, settings.rest_s):
-        return None
     here = ledger.attendance()
-    if not here.with_news or ledger.count_ready() < run.schedule.least_ready():
+    if here.gone < run.memory.gone:
+        return Step(replace(run, memory=replace(run.memory, gone=here.gone)))
+    if _has_lost_many(run, here) and ledger.count_ready() >= run.aggregation.least_together(run, ledger):
+        return Step(woken(_without_the_gone(run, here)))
+    is_for_newcomer = here.newcomers and run.round > run.period.after_round
+    if rested_s < min(LEAST_REST_S, settings.rest_s) and not is_for_newcomer:
         return None
-    return Step(woken(run, brief=here.newcomers < (GROWTH - 1) * here.contributors))
+    if not here.with_news or not run.schedule.may_start(ledger):
+        return None
+    cohort = int(np.bitwise_xor.reduce(ledger.candidates().keys)) >> 1
+    awake = woken(run, brief=here.newcomers < (GROWTH - 1) * here.contributors)
+    # Without budgets the same texts train again and again, and would wear the absent's away step by step.
+    start = run.period.start if cohort == run.period.cohort and not settings.text_mu else None
+    return Step(
+        replace(awake, period=replace(awake.period, cohort=cohort, start=start or awake.period.start))
+    )
+
+
+def is_kept_waiting(run: Run, ledger: Ledger) -> bool:
+    """Whether a resting run would wake if more devices were there."""
+    return bool(ledger.attendance().with_news) and not run.schedule.may_start(ledger)
+
+
+def _has_lost_many(run: Run, here: Attendance) -> bool:
+    """What one of a great many devices has taught is not worth the others' budgets to undo."""
+    lost = here.gone - run.memory.gone
+    return lost > _NOTICEABLE_LOSS * (here.contributors + lost)
+
+
+def _without_the_gone(run: Run, here: Attendance) -> Run:
+    """Their part cannot be taken out of the means or the head, so all is surveyed and learned again.
+
+    The counts keep only the share of the devices that are absent, since nothing else holds their labels.
+    """
+    share = here.absent / (here.contributors + here.gone - run.memory.gone)
+    if run.tuning and (census := run.tuning.census):
+        counts = tuple(max(share * count, 1e-3) for count in census.counts)
+        census = replace(census, counts=counts, unsurveyed=(0.0,) * len(counts))
+        run = replace(run, tuning=replace(run.tuning, census=census))
+    return replace(run, memory=replace(run.memory.back_to(0), surveyed=(), gone=here.gone))
 
 
 def woken(run: Run, *, brief: bool = False) -> Run:
     """The run at the start of a new period of training, as after anything that the operator changes."""
-    run = replace(run, period=Period(after_round=run.round, is_brief=brief))
+    start = run.served if run.round or run.rests else None
+    run = replace(run, period=Period(after_round=run.round, is_brief=brief, start=start))
+    if run.last_round:  # it goes on only for its operator, who asks for more than the new texts
+        run = replace(run, memory=replace(run.memory, learned={}))
+    if not run.settings.text_mu:  # with it, a period gets its id from its survey
+        run = replace(run, memory=replace(run.memory, latest=run.memory.next_id()))
+    elif start and run.tuning is None:
+        run = replace(run, tuning=TuningState(labels=len(run.labels), devices=0))
     if run.tuning is None:
         return run
-    return with_tuning(
-        run, replace(run.tuning, is_stale=True, stalls=0, trial_gain=None, slowdowns=int(brief))
-    )
+    tuning = replace(run.tuning, is_stale=True, count=None, stalls=0, trial_gain=None, slowdowns=int(brief))
+    return with_tuning(run, replace(tuning, last_descent=()))
 
 
 def what_wakes(run: Run) -> str:

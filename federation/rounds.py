@@ -4,6 +4,8 @@ Each round has the query "train", and often "evaluate" after it. A run that sets
 its first round, and one with no last round may rest between two.
 """
 
+from msgspec.structs import replace
+
 from . import resting
 from .ledger import Batch, Ledger, Step
 from .run import Run
@@ -11,7 +13,7 @@ from .run import Run
 
 def next_step(run: Run, ledger: Ledger, now: float) -> Step | None:
     """What is due now, or None while the run has to wait."""
-    step = _due(run, ledger, now)
+    step = _due(run, ledger, now) or _noting_a_stall(run, ledger, now)
     return step and completed(run, step, ledger)
 
 
@@ -34,3 +36,20 @@ def _due(run: Run, ledger: Ledger, now: float) -> Step | None:
     if run.aggregation.why_pausing(run, ledger, now):
         return None
     return run.schedule.open_round(run, ledger, now)
+
+
+def _noting_a_stall(run: Run, ledger: Ledger, now: float) -> Step | None:
+    """While no step is due: whether the run has waited a deadline for nothing but absent devices."""
+    state, phase = run.schedule_state, run.phase
+    if run.simulated or run.paused or run.done:
+        return None
+    is_short = not phase and (
+        resting.is_kept_waiting(run, ledger) if run.resting else not ledger.arrivals().preparing
+    )
+    since = min(now if state.waiting_since is None else state.waiting_since, now) if is_short else None
+    began = phase.started_at if phase else since
+    stalled = began is not None and now >= began + (phase or run).settings.deadline_s
+    stalled = stalled and not (phase and ledger.awaits_anyone_here(phase))
+    if (since, stalled) == (state.waiting_since, state.stalled):
+        return None
+    return Step(replace(run, schedule_state=replace(state, waiting_since=since, stalled=stalled)))

@@ -11,12 +11,13 @@ from ..protocol.messages import Allowance, Sum, Task
 from ..protocol.settings import Settings, as_simulated
 from .aggregation.state import AggregationState
 from .kinds import aggregation_for, query_for, schedule_for
+from .memory import Memory
 from .privacy import Spend
 from .schedules.state import Buffer, ScheduleState
 from .strategies import BUILT_IN, strategy_for
-from .tuning.choosing import MOST_ROUNDS, tuned
+from .tuning.choosing import MOST_ROUNDS, is_automatic, tuned
 from .tuning.planning import allowances
-from .tuning.state import TuningState
+from .tuning.state import Census, TuningState
 
 if TYPE_CHECKING:
     from .aggregation.plain import Aggregation
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 ROUNDS_AFRESH = 10
 """While a new label is learned, those who do not use it would find each head worse than the last."""
 
+_ROUNDS_TO_BE_SURER = 3
+
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a round that is under way. It keeps the settings that it began with.
@@ -33,7 +36,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
     present deadline began, so it leaves out pauses and times when the coordinator was down. The `sum` is the
     aggregation's own, and the `buffer` is the schedule's. Under `text_privacy` it has `allowances` by query,
-    which are planned for a `cohort` of that size.
+    which are planned for a `cohort` of that size, and that share is `drawn` of the devices that take turns.
+    A sum keeps the run's `markers` that it was `sealed` with, whatever the operator changes meanwhile.
     """
 
     kind: str
@@ -48,6 +52,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     buffer: Buffer | None = None
     allowances: dict[str, Allowance] = {}
     cohort: int = 0
+    drawn: float = 1.0
+    sealed: tuple[int, int, int] | None = None
 
     @property
     def purpose(self) -> str:
@@ -64,19 +70,26 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def schedule(self) -> "Schedule":
-        return schedule_for(self.settings)
+        return schedule_for(self.settings, "buffered" if self.buffer else "synchronous")
 
 
 class Period(msgspec.Struct, frozen=True, kw_only=True):
     """A period of training, from the start or a wake until the run rests or ends.
 
     A brief one handles a few new examples. `stalls` counts its latest rounds in a row without progress.
+    After a wake, the run holds on to what the head `start` knew. `cohort` is a hash of the devices that were
+    ready then. The operator may have asked for a number of `rounds`. If its last head was found worse than
+    the served one, the period `has_failed`.
     """
 
     after_round: int = 0
     is_brief: bool = False
     stalls: int = 0
     rested_at: float | None = None
+    start: str | None = None
+    cohort: int = 0
+    rounds: int = 0
+    has_failed: bool = False
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,6 +117,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     rests: int = 0
     tuning: TuningState | None = None
     period: Period = msgspec.field(default=Period(), name="spell")
+    memory: Memory = Memory()
     earlier_labels: tuple[tuple[str, ...], ...] = ()
     label_list: LabelList = LabelList()
     descriptions: dict[str, str] = {}
@@ -125,11 +139,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def schedule(self) -> "Schedule":
-        return schedule_for(self.settings)
+        is_fixed = self.settings.schedule == "automatic" and (self.last_round or self.settings.dp_noise)
+        return schedule_for(self.settings, "synchronous" if is_fixed else None)
 
     @property
     def last_round(self) -> int:
-        """0 when there is none."""
+        """0 when there is none. A run that chooses its rounds has one only if it is simulated or private."""
+        if is_automatic(self.settings, "rounds") and not (self.simulated or self.settings.dp_noise):
+            return 0
         return self.settings.rounds and max(1, self.settings.rounds + self.extra_rounds)
 
     @property
@@ -140,6 +157,20 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def resting(self) -> bool:
         return self.period.rested_at is not None and not (self.last_round or self.paused or self.done)
+
+    @property
+    def reports_done(self) -> bool:
+        """Programs wait for this. A run that was asked to go on for ever, with `rounds=0`, never does."""
+        return self.done or (self.resting and is_automatic(self.settings, "rounds"))
+
+    def has_missed(self, period: int | None) -> bool:
+        """Whether a device that last had its say in that period may hold something that the run has not seen.
+
+        Under `text_privacy` it is counted again after any later period, since its texts may be waiting.
+        """
+        if period is None or period == self.memory.latest:
+            return False
+        return bool(self.settings.text_mu) or period not in self.memory.learned
 
     @property
     def exhausted(self) -> bool:
@@ -176,10 +207,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         """The round that an open task of this kind is in. A validation is in the one that made its head."""
         return self.round if kind == "evaluate" else self.round + 1
 
-    def new_phase(self, kind: str, invited: int, wanted: int, now: float) -> Phase:
+    def new_phase(self, kind: str, invited: int, wanted: int, available: int, now: float) -> Phase:
+        """It wants so many answers, of the devices that are `available` to take turns."""
         from .resting import last_round_of_period  # which builds on this class
 
         cohort = self.aggregation.planned_cohort(wanted)
+        drawn = min(max(cohort, 1) / max(self.settings.dp_population or available, 1), 1)
         return Phase(
             kind=kind,
             round=self.round_of(kind),
@@ -188,11 +221,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             wanted=wanted,
             started_at=now,
             deadline_at=now + self.settings.deadline_s,
-            allowances=allowances(self, cohort, last_round_of_period(self)),
+            allowances=allowances(self, cohort, drawn, last_round_of_period(self)),
             cohort=cohort,
+            drawn=drawn,
         )
 
     def task(self, id: str, phase: Phase) -> Task:
+        resets, period, check = phase.sealed or self.markers(phase)
         return Task(
             id=id,
             kind=phase.kind,
@@ -202,11 +237,28 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             head=self.head,
             settings=phase.settings,
             rival=self.rival if phase.purpose == "evaluate" else None,
-            resets=self.resets,
+            resets=resets,
             sum=phase.sum,
             label_list=self.label_list.sha256 if phase.sum else None,
             label_means=self.label_means if phase.sum else None,
             allowance=phase.allowances.get(phase.purpose),
+            period=period,
+            check=check,
+        )
+
+    def markers(self, phase: Phase) -> tuple[int, int, int]:
+        """The `resets`, `period` and `check` of a task in the phase."""
+        return self.resets, self.memory.latest * phase.query.is_last_say(self, phase), self._check(phase)
+
+    def _check(self, phase: Phase) -> int:
+        """Devices check their labels before a period's survey, at its start, and once the head is surer."""
+        if not self.label_means or (self.last_round and not self.settings.text_mu):
+            return 0
+        if self.period.start and not self.settings.text_mu and phase.purpose == "train":
+            return 0  # the means now have a newcomer's labels, and the head has yet to learn them
+        is_later = self.round - self.period.after_round >= _ROUNDS_TO_BE_SURER
+        return {"survey": self.memory.latest + 1, "train": self.memory.latest + 2 + is_later}.get(
+            phase.purpose, 0
         )
 
 
@@ -233,7 +285,15 @@ def with_settings(run: Run, settings: Settings) -> Run:
     )
     if tuning and bool(settings.text_mu) != bool(run.settings.text_mu):  # its surveys were of the other kind
         last_round = tuning.last_round or (run.round and run.settings.rounds) or None
-        tuning = replace(tuning, findings=None, census=None, is_stale=True, last_round=last_round)
+        census, known = None, tuning.findings
+        if known and run.round:  # the head stands for those texts, whether or not they come again
+            census = Census.carried(
+                [known.examples / len(run.labels)] * len(run.labels), known.width, tuning.devices
+            )
+        tuning = replace(
+            tuning, findings=None, census=census, present=(), is_stale=True, last_round=last_round
+        )
+        run = replace(run, memory=replace(run.memory.back_to(0), surveyed=()))
     if affordable is not None:  # a private run may go by what is public alone
         tuning = TuningState(
             labels=len(run.labels),

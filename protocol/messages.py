@@ -28,6 +28,9 @@ LEAST_FLOOR, MOST_FLOOR = 3, 64
 PERIOD_SHARE = 0.7
 """The most that a text spends between two rests of a run, as a share of what is left of its budget."""
 
+MOST_PERIODS = 64
+"""A task lists so many of a run's latest periods. If the list is full, all earlier ones count as in it."""
+
 COMMITTEE_SIZES = (3, 5)
 """So many devices hold the keys to a sum. Any two of three can open it, or any three of five."""
 
@@ -44,11 +47,12 @@ Count = Annotated[int, Meta(ge=0, le=10**15)]
 Loss = Annotated[float, Meta(ge=0, le=20)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Devices = Annotated[int, Meta(ge=0, le=10**9)]
+Periods = Annotated[tuple[Count, ...], Meta(max_length=MOST_PERIODS)]
 
 DeviceState = Literal["enrolled", "ready", "preparing", "no_examples", "sitting_out"]
 Sharing = Literal["original", "copy"]
 TaskKind = Annotated[str, Meta(pattern=rf"^[a-z_]{{1,32}}{_END}")]
-"""That of a query, such as "survey", "train" or "evaluate", or of a sum's "sign" or "unmask"."""
+"""That of a query, such as "count", "survey", "train" or "evaluate", or of a sum's "sign" or "unmask"."""
 
 PublicKeys = Annotated[
     bytes, Meta(min_length=64, max_length=64, extra_json_schema={"pattern": "^[A-Za-z0-9+/]{85}[AQgw]==$"})
@@ -144,9 +148,10 @@ class CheckIn(_Sent, frozen=True):
     """A device's state, and what it already holds. With `hold`, the answer may wait for news.
 
     `strategies` are those that the device's owner has installed, beside the built-in ones.
-    `news` says that it has not trained since it joined or its examples changed. `resting`, like `done`, is
-    what it last heard. `agent` is drawn when the agent starts, and `moved` marks a home that is a copy.
-    `keys` and `floor` are for sums.
+    `news` says that it has joined, or that its examples have changed, since it last answered for them.
+    `period` is the one that it answered in, or None if the run is not to wake for it. `resting` and
+    `waiting`, like `done`, are what it last heard. `agent` is drawn when the agent starts, and `moved` marks
+    a home that is a copy. `keys` and `floor` are for sums.
     """
 
     state: DeviceState
@@ -159,7 +164,9 @@ class CheckIn(_Sent, frozen=True):
     hardware: Hardware | None = None
     strategies: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
     news: bool = False
+    period: Count | None = None
     resting: bool = False
+    waiting: bool = False
     agent: Id | None = None
     moved: bool = False
     keys: PublicKeys | None = None
@@ -217,25 +224,36 @@ class Allowance(_Received, frozen=True):
     """How a task is to spend texts' budgets. Whatever it says, a device keeps within them.
 
     A text spends at most this `share` of what it has left until the run's next rest, and the run has had so
-    many `rests`. Its figures are multiplied by `gain`, and then get noise with a deviation of one. `survey`
-    is the number of the run's next. In training, `step` takes figures to a change of the head, `pull` is the
-    step on a strategy's penalty, and `whole` is the length that the taste basis's step is clipped to.
+    many `rests`. Its figures are multiplied by `gain`, and then get noise with a deviation of one.
+
+    The run has counted the texts of the periods in `surveyed`, and has `learned` those of some. A `survey`
+    has the id of the period that it begins.
+
+    In training, `step` takes figures to a change of the head, `pull` is the step on a strategy's penalty, and
+    `whole` is the length that the taste basis's step is clipped to. Each text adds `presence` to the count of
+    its label. With `surveyed_only`, a text waits until it has been surveyed.
     """
 
     rests: Count = 0
-    survey: Count = 1
+    survey: Count = 0
     share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     gain: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
     step: Annotated[float, Meta(ge=1e-30, le=1e9)] = 1.0
     pull: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
     whole: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    presence: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    surveyed_only: bool = False
+    surveyed: Periods = ()
+    learned: Periods = ()
 
 
 class Task(_Received, frozen=True):
     """Work on the head `head`. The codec is among the settings. With a `sum`, the answer is masked.
 
     `resets` counts the times that the run's strategy has started afresh, which a device's half does too.
-    `label_list` and `label_means` are those of the reply that the task comes in.
+    `label_list` and `label_means` are those of the reply that the task comes in. Whoever answers a task
+    with a `period` has had its say in that period. A device compares its labels with the head's once for each
+    `check` that is not 0.
     """
 
     id: Id
@@ -251,6 +269,8 @@ class Task(_Received, frozen=True):
     label_list: Sha256 | None = None
     label_means: Sha256 | None = None
     allowance: Allowance | None = None
+    period: Count = 0
+    check: Count = 0
 
     def __post_init__(self) -> None:
         if self.settings.text_mu and self.allowance is None and not is_owed(self.kind):
@@ -272,7 +292,8 @@ class CheckInReply(_Received, frozen=True):
     fleet's, once a survey has found them. While the run rests, `resting` says so, and what would wake it.
     `sharing` is set while several agents use one enrolment. A copy gets no tasks. `secure` is set in a run
     with secure aggregation. `label_list` is the hash of the head's labels with their lasting ids.
-    `text_privacy` is each text's budget, or None if the run has none.
+    `text_privacy` is each text's budget, or None if the run has none. `waiting` is set once the run has
+    waited a whole deadline for nothing but absent devices.
     """
 
     bundle: Sha256
@@ -285,6 +306,7 @@ class CheckInReply(_Received, frozen=True):
     unable: Line = ""
     label_means: Sha256 | None = None
     resting: Line = ""
+    waiting: Line = ""
     sharing: Sharing | None = None
     secure: PrivacyTerms | None = None
     text_privacy: Annotated[float, Meta(gt=0)] | None = None

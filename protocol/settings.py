@@ -88,7 +88,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
             pattern=rf"^(none|(({'|'.join(AUTOMATIC)}) ?)*)(?![\s\S])",
         ),
     ] = ""
-    rounds: Annotated[int, _about("Rounds to run. With 0 it rests and wakes, and never ends.", 0, 10**9)] = 20
+    rounds: Annotated[
+        int, _about("Rounds to run. With 0, or if it is not set, a live run rests and wakes.", 0, 10**9)
+    ] = 20
     rest_s: Annotated[
         float,
         _about("How long a private run rests before it trains again.", 0, 10**9),
@@ -105,8 +107,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
     deadline_s: Annotated[float, _about("Seconds that a cohort has to answer.", 0.1, 604_800)] = 120.0
     quorum: Annotated[float, _about("The share of a cohort that closes a round at its deadline.", 0, 1)] = 0.5
     schedule: Annotated[
-        Literal["synchronous", "buffered"],
-        _about("With buffered, devices train as they appear, and need never be online together."),
+        Literal["automatic", "synchronous", "buffered"],
+        _about(
+            "With buffered, devices train as they appear. With automatic, they do when too few are there."
+        ),
     ] = "synchronous"
     concurrency: Annotated[
         int, _about("When buffered, the most devices asked at a time. With 0, twice the buffer.", 0, 10**6)
@@ -330,6 +334,7 @@ def starting_values() -> dict[str, Any]:
 def new_run_defaults() -> Defaults:
     # Each clip_norm is near the length of a usual delta.
     plain = starting_values() | {"automatic": " ".join(AUTOMATIC), "text_privacy": TEXT_PRIVACY}
+    plain["schedule"] = "automatic"
     by_public_figures = [name for name in AUTOMATIC if name not in {*_PRIVATE, "strategy", "even_batches"}]
     private = _PRIVATE | {"clip_norm": 0.1, "automatic": " ".join(by_public_figures)}
     return Defaults(
@@ -362,8 +367,11 @@ def make_settings(values: Mapping[str, object], defaults: Defaults | None = None
 
 
 def as_simulated(settings: Settings) -> Settings:
-    return (
-        msgspec.structs.replace(settings, text_privacy="off") if settings.text_privacy == "live" else settings
+    """A simulation has a last round, and so no call to change its schedule."""
+    return msgspec.structs.replace(
+        settings,
+        text_privacy="off" if settings.text_privacy == "live" else settings.text_privacy,
+        schedule="synchronous" if settings.schedule == "automatic" else settings.schedule,
     )
 
 

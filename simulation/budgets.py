@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..models.head import MAX_LABELS
 from ..models.privacy.budgets import Accounts, Purse
 from ..models.shard import Shard
 from ..protocol.messages import Task
@@ -14,31 +15,52 @@ class SimulatedAccounts:
     def __init__(self) -> None:
         self.accounts: dict[str, Accounts] = {}
         self.changed: dict[str, Tensors] = {}
+        self.verdicts: dict[str, tuple[int, bool]] = {}
+        """Each device's last check of its labels, and whether it has held them back since."""
         self._rests = 0
 
-    def purse(self, shard: Shard, task: Task) -> Purse:
-        assert task.allowance and task.settings.text_mu
-        if task.allowance.rests > self._rests:
+    def restore(self, device: str, stored: Tensors) -> None:
+        self.accounts[device] = Accounts(*(stored[name] for name in Accounts._fields))
+        self.verdicts[device] = int(stored["verdict"][0]), bool(stored["verdict"][1])
+
+    def of(self, shard: Shard, task: Task) -> Accounts:
+        rests = task.allowance.rests if task.allowance else self._rests
+        if rests > self._rests:
             self.accounts = {name: each._replace(rested=each.spent) for name, each in self.accounts.items()}
-        self._rests = task.allowance.rests
-        known = self.accounts.get(shard.device) or Accounts.new(np.unique(shard.rows))
-        return Purse(known, task.settings.text_mu, task.allowance.share)
+        self._rests = rests
+        return self.accounts.get(shard.device) or Accounts.new(np.unique(shard.rows))
 
-    def charge(self, device: str, purse: Purse, surveyed: np.ndarray | None = None, survey: int = 0) -> None:
-        accounts = purse.accounts._replace(spent=purse.accounts.spent + purse.costs)
-        if surveyed is not None:
-            accounts = accounts._replace(
-                surveyed=np.where(np.isin(accounts.rows, surveyed), survey, accounts.surveyed)
-            )
-        self.accounts[device], self.changed[device] = accounts, accounts._asdict()
+    def charge(self, device: str, purse: Purse) -> None:
+        self._keep(device, purse.accounts._replace(spent=purse.accounts.spent + purse.costs))
 
-    def follow(self, shard: Shard) -> None:
-        """The device now has these examples. A text that has gone takes its account with it."""
+    def mark(self, device: str, column: str, rows: np.ndarray, period: int) -> None:
+        """Those texts have been `surveyed`, or `learned`, in that period."""
+        accounts = self.accounts[device]
+        is_marked, first = np.isin(accounts.rows, rows), getattr(accounts, f"first_{column}")
+        marks = {
+            column: np.where(is_marked, period, getattr(accounts, column)),
+            f"first_{column}": np.where(is_marked & ((first == 0) | (period == 0)), period, first),
+        }
+        self._keep(device, accounts._replace(**marks))
+
+    def _keep(self, device: str, accounts: Accounts) -> None:
+        verdict = np.array(self.verdicts.get(device, (0, False)), np.int64)
+        self.accounts[device], self.changed[device] = accounts, accounts._asdict() | {"verdict": verdict}
+
+    def follow(self, before: Shard, shard: Shard) -> None:
+        """A text that has gone takes its account with it, and one with another label is new to the run."""
+        if self.verdicts.get(shard.device, (0, False))[1]:
+            del self.verdicts[shard.device]
         if known := self.accounts.get(shard.device):
             accounts = self.accounts[shard.device] = Accounts.new(np.unique(shard.rows))
             kept = np.isin(known.rows, accounts.rows)
             for column, values in zip(accounts[1:], known[1:], strict=True):
                 column[accounts.places(known.rows[kept])] = values[kept]
+            is_new = ~np.isin(
+                shard.rows * MAX_LABELS + shard.labels, before.rows * MAX_LABELS + before.labels
+            )
+            for column in ("surveyed", "learned"):
+                self.mark(shard.device, column, shard.rows[is_new], 0)
 
     def most_spent(self) -> float:
         """As mu, by the text that has spent the most."""

@@ -17,6 +17,7 @@ from ..federation.answers import Answer, Figures, Update
 from ..federation.history import Round
 from ..federation.kinds import aggregation_for
 from ..federation.ledger import Batch, Checkpoint, Invitation, Step, TaskStatus
+from ..federation.memory import Memory
 from ..federation.memory_ledger import MemoryLedger
 from ..federation.queries.bounded.training import descend
 from ..federation.queries.interface import OwnExamples
@@ -33,11 +34,13 @@ from ..models.arrays import Array
 from ..models.head import Head
 from ..models.personal.validation import Validations
 from ..models.privacy.bounded import Texts
+from ..models.privacy.budgets import Purse
+from ..models.privacy.holding import contradicts, purse_for_check
 from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import LEAST_FLOOR, Metrics, Task
+from ..protocol.messages import LEAST_FLOOR, Metrics, Task, is_owed
 from ..protocol.seeds import generator
 from ..protocol.settings import Settings, as_simulated
 from ..protocol.tensors import Tensors
@@ -89,7 +92,7 @@ def check_fleet(settings: Settings, devices: int | None, *, rests: bool = False)
 
 
 class SimulatedFleet:
-    """Devices that are always there and always on time."""
+    """Devices that answer at once, whenever the ledger has them ready."""
 
     def __init__(
         self,
@@ -103,7 +106,8 @@ class SimulatedFleet:
         check_fleet(settings, len(devices), rests=True)
         if settings.dp_noise and not settings.dp_population:
             settings = replace(settings, dp_population=len(devices))
-        self.features, self.tensor = features, torch.from_numpy(features).to(torch_device)
+        self._torch_device = torch_device
+        self.use_features(features)
         self.settings = settings
         self.penalty = penalty_of(strategy_for(settings))
         self.memories: dict[str, Tensors] = {}
@@ -116,15 +120,24 @@ class SimulatedFleet:
         self.surveying: dict[str, int] = {}
         """The same, once the open sum has been used."""
         self.keyrings = defaultdict[str, Keyring](Keyring.new)
-        self.budgets = SimulatedAccounts()
+        self.budgets, self.memory = SimulatedAccounts(), Memory()
+        self.devices: dict[str, Shard] = {}
+        self.periods: dict[str, int] = {}
+        """The last in which each device had its say."""
         # Masks change no head, so only a run that asks for them by name pays for them here.
         self._cryptography, self._log = cryptography and aggregation_for(settings).insists_on_masks, _Log()
         self.replace_examples(devices)
 
+    def use_features(self, features: np.ndarray) -> None:
+        self.features, self.tensor = features, torch.from_numpy(features).to(self._torch_device)
+        self._validations = Validations(self.features.__getitem__)
+
     def replace_examples(self, devices: Sequence[Shard]) -> None:
-        self.devices = {device.device: device for device in devices}
         for device in devices:
-            self.budgets.follow(device)
+            before = self.devices.get(device.device, device)
+            if before is not device:
+                self.budgets.follow(before, device)
+        self.devices = {device.device: device for device in devices}
         self._betas: dict[str, float] = {}
         self._validations = Validations(self.features.__getitem__)
 
@@ -137,19 +150,26 @@ class SimulatedFleet:
     def play(self, ledger: MemoryLedger, clock: Callable[[], float]) -> Iterator[RoundResult]:
         """Take steps and answer their tasks, until the run has to wait."""
         shortcut, ledger.public_keys = None, self.public_keys
+        if phase := ledger.run.phase:  # devices that have come back have tasks in hand
+            self._answer(
+                Invitation(phase, [turn.device for turn in ledger.turns(phase) if turn.status == "pending"]),
+                ledger,
+            )
         while step := shortcut or next_step(ledger.run, ledger, clock()):
             shortcut = None
-            if result := self.apply(step, ledger):
+            if result := self.apply(step, ledger, clock()):
                 yield result
             for invitation in step.asked:
-                if (
-                    invitation.devices
-                    and not self._cryptography
-                    and (shortcut := self._shortcut(invitation, ledger, clock()))
-                ):
-                    continue
-                for name, answer in self.answers(invitation, ledger).items():
-                    self.deliver(invitation.phase.kind, name, answer, ledger)
+                if invitation.devices and not (self._cryptography or invitation.phase.schedule.needs_clock):
+                    shortcut = self._shortcut(invitation, ledger, clock())
+                if not shortcut:
+                    self._answer(invitation, ledger)
+
+    def _answer(self, invitation: Invitation, ledger: MemoryLedger) -> None:
+        ready = set(ledger.candidates().names) if ledger.heard else None
+        if here := [name for name in invitation.devices if ready is None or name in ready]:
+            for name, answer in self.answers(invitation._replace(devices=here), ledger).items():
+                self.deliver(invitation.phase.kind, name, answer, ledger)
 
     def apply(self, step: Step, ledger: MemoryLedger, now: float = 0.0) -> RoundResult | None:
         """Take a step, and follow what the run has chosen, as devices do. Returns any round that it ends."""
@@ -167,7 +187,7 @@ class SimulatedFleet:
         self.settings = tuned(self.settings, self.tuning)
         log.charged += step.charged
         log.cohort += step.credited
-        ledger.news -= set(step.credited)
+        self.memory = run.memory
         if step.record and run.phase and step.record.number < run.phase.round:
             log.earlier.append(step.record)
         log.record = record = step.record or log.record
@@ -191,7 +211,7 @@ class SimulatedFleet:
             except EdgewitError:
                 return "refused"
 
-        return {name: checked(made.get(name)) for name in cohort.names}
+        return {name: checked(made.get(name)) for name in invitation.devices}
 
     def deliver(self, kind: str, name: str, answer: Answer | TaskStatus, ledger: MemoryLedger) -> None:
         ledger.take(kind, name, answer)
@@ -210,7 +230,15 @@ class SimulatedFleet:
 
     def _cohort(self, invitation: Invitation, ledger: MemoryLedger) -> "_Cohort":
         task = ledger.run.task("", invitation.phase)
-        return _Cohort(self, task, invitation.devices, ledger)
+        if task.period and not is_owed(task.kind):
+            self.periods |= dict.fromkeys(invitation.devices, task.period)
+            ledger.news -= set(invitation.devices)
+        cohort = _Cohort(self, task, invitation.devices, ledger)
+        if not (
+            task.allowance or is_owed(task.kind)
+        ):  # with no noise to add, a device that holds back declines
+            cohort.names = [name for name in cohort.names if not cohort.holds_back(name)]
+        return cohort
 
     def public_keys(self, name: str) -> bytes:
         return self.keyrings[name].public
@@ -227,7 +255,9 @@ class SimulatedFleet:
             best=best and best.sha256,
             round=start.round,
             tuning=self.tuning,
+            memory=self.memory,
             aggregation_state=self.aggregation_state,
+            simulated=True,
         )
         return with_settings(run, settings)
 
@@ -309,15 +339,38 @@ class _Cohort:
         return self._draws[name].standard_normal(count, np.float32)
 
     def texts(self, read: Callable[[np.ndarray], Array] | None = None) -> Iterator[Texts]:
+        allowance, mu = self.task.allowance, self.task.settings.text_mu
+        assert allowance and mu
         for name in self.names:
-            shard = self.fleet.devices[name]
-            purse = self.fleet.budgets.purse(shard, self.task)
-            yield Texts(shard, read or self.fleet.features.__getitem__, purse, partial(self.noise, name))
+            share = 0 if self.holds_back(name) else allowance.share
+            yield self._texts(
+                name, Purse(self.fleet.budgets.of(self.fleet.devices[name], self.task), mu, share), read
+            )
+
+    def _texts(self, name: str, purse: Purse, read: Callable[[np.ndarray], Array] | None = None) -> Texts:
+        return Texts(
+            self.fleet.devices[name],
+            read or self.fleet.features.__getitem__,
+            purse,
+            partial(self.noise, name),
+        )
+
+    def holds_back(self, name: str) -> bool:
+        budgets, task, means = self.fleet.budgets, self.task, self.ledger.means
+        checked, is_held = budgets.verdicts.get(name, (0, False))
+        if means and task.check not in (0, checked):
+            purse = purse_for_check(budgets.of(self.fleet.devices[name], task), task)
+            is_held = contradicts(self._texts(name, purse), self.head, means, task)
+            budgets.verdicts[name] = task.check, is_held
+            if task.allowance:
+                budgets.charge(name, purse)
+        return is_held
 
     def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
         assert self.task.allowance
-        self.fleet.budgets.charge(texts.shard.device, texts.purse, surveyed, self.task.allowance.survey)
-        self.ledger.news.discard(texts.shard.device)
+        self.fleet.budgets.charge(texts.shard.device, texts.purse)
+        if surveyed is not None:
+            self.fleet.budgets.mark(texts.shard.device, "surveyed", surveyed, self.task.allowance.survey)
 
     def descend(self) -> Iterator[tuple[str, Figures]]:
         fleet, means = self.fleet, self.ledger.means if self.ledger.run.label_means else None
@@ -326,6 +379,9 @@ class _Cohort:
             figures, memory = descend(texts, self.head, means, self.task, fleet.memories.get(name, {}))
             fleet.remember(name, memory)
             self.spend(texts)
+            if self.task.period and self.task.allowance:
+                rows = texts.completed(self.task.settings, self.task.allowance)
+                fleet.budgets.mark(name, "learned", rows, self.task.period)
             yield name, figures
 
     def charge(self, noise: float) -> None:

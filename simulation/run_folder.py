@@ -12,7 +12,6 @@ from ..federation.ledger import Checkpoint
 from ..federation.run import with_settings, with_tuning
 from ..models.bundle import Bundle
 from ..models.head import Head
-from ..models.privacy.budgets import Accounts
 from ..models.survey import LabelMeans
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings
@@ -61,12 +60,12 @@ class RunFolder:
         store, run = self._store, self._store.run()
         for name, tensors in store.devices.simulated_memories().items():
             if name.startswith(_ACCOUNTS):
-                fleet.budgets.accounts[name.removeprefix(_ACCOUNTS)] = Accounts(**tensors)
+                fleet.budgets.restore(name.removeprefix(_ACCOUNTS), tensors)
             else:
                 fleet.memories[name] = tensors
         best = store.head(run.best) if run.best else None
         latest = store.checkpoint(run, run.settings.strategy)
-        fleet.tuning, fleet.settings = run.tuning, run.settings
+        fleet.tuning, fleet.settings, fleet.memory = run.tuning, run.settings, run.memory
         fleet.aggregation_state, fleet.charges = run.aggregation_state, Counter(store.roster.charges())
         if data := store.label_means_data(run.label_means):
             fleet.label_means = LabelMeans.parse(data, latest.head)
@@ -103,6 +102,7 @@ class RunFolder:
                 round=state.round,
                 head=state.head.sha256,
                 best=best and best.sha256,
+                memory=rounds[-1].run.memory,
                 aggregation_state=rounds[-1].run.aggregation_state,
             )
             store.sums.charge(Counter(name for each in rounds for name in each.charged))

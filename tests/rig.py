@@ -109,7 +109,7 @@ class Rig(ExitStack):
         self.callback(stop.set)
         return thread
 
-    def train(self, *devices, ends="done"):
+    def train(self, *devices, ends="reports_done"):
         for thread in [self.agent(device) for device in devices]:
             until(lambda thread=thread: not thread.is_alive(), 120)
         assert getattr(self.run(), ends)

@@ -28,7 +28,7 @@ ALLOWED_FIELDS = {
     "POST /v1/heartbeat": {"task"},
     "POST /v1/check-in": {
         *("state", "reason", "bundle", "head", "done", "hold", "report.task"),
-        *("news", "resting", "agent", "moved", "keys", "floor"),
+        *("news", "period", "waiting", "resting", "agent", "moved", "keys", "floor"),
         *(f"hardware.{name}" for name in ("system", "machine", "processor", "cores", "memory_mb")),
         *(f"report.cost.{name}" for name in ("encode_s", "train_s", "transfer_s", "cpu_s")),
         *(f"report.cost.{name}" for name in ("bytes_up", "bytes_down", "peak_rss_mb")),
@@ -129,7 +129,7 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
             assert leaves(json.loads(body)) <= ALLOWED_FIELDS[line]
     survey = {"features": 2 * 32, "counts": 2, "examples": 1, "power": 1}
     scores = {"examples": 1, "loss": 1, "right": 1, "gain": 1, "hits": 2, "misses": 2}
-    assert sorted(uploads, key=len) == [{"descent": 33 * 2}] * 6 + [survey] * 2 + [scores] * 2
+    assert sorted(uploads, key=len) == [{"descent": 33 * 2, "present": 2}] * 6 + [survey] * 2 + [scores] * 2
     assert [device["cost"]["peak_rss_mb"] for device in status["devices"]] == [None] * 2
 
     traffic = b"".join(recorder.streams)

@@ -173,7 +173,7 @@ def live(text: Bundle) -> None:
                 )
             processes.agent(root / shard.device)
         with Store(root / "run") as store:
-            wait_until(lambda: store.run().done, processes.children, 1200)
+            wait_until(lambda: store.run().reports_done, processes.children, 1200)
         with Device.join(url, token, home=root / "new", name="new") as device:
             own = [device.predict(data.texts[row]) for row in data.scored.rows]
             unsure = {"banking77": statistics.mean(each.unsure for each in own)}

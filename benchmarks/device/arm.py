@@ -171,7 +171,7 @@ def measure(bundle: Bundle, scratch: Path, torch: bool, folder: Path) -> dict[st
         on_arm(scratch, torch, "add", folder / "examples.csv", *home)
         status = on_arm(scratch, torch, "run", "--until-done", *home)
     with Store(folder / "run") as store:
-        done = store.run().done
+        done = store.run().reports_done
         moved = float(np.abs(store.head(store.run().head).tensors["weight"]).max())
 
     emulated = on_arm(scratch, torch, "predict", *texts, *home)

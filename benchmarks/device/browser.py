@@ -119,7 +119,7 @@ def run_fleet(
                 )
                 devices[-1].add(table)
                 processes.agent(folder / name)
-            wait_until(lambda: store.run().done, processes.children, 3000)
+            wait_until(lambda: store.run().reports_done, processes.children, 3000)
         seconds, head = time.monotonic() - started, store.head(store.run().served)
         for phone, table in zip(phones, tables, strict=False):
             phone.wait_until_fitted(head.sha256, len(set(table)))

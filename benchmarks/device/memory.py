@@ -90,8 +90,10 @@ def measure(bundle: Bundle, python: Path, secure: bool, root: Path) -> bool:
             "device add": peak_of(start("add", root / "examples.csv")),
         }
         agent = start("run")
-        found["device run"] = peak_of(agent, lambda: store.run().done or b"Sitting out" in log.read_bytes())
-        if not store.run().done:
+        found["device run"] = peak_of(
+            agent, lambda: store.run().reports_done or b"Sitting out" in log.read_bytes()
+        )
+        if not store.run().reports_done:
             raise click.ClickException(log.read_text(errors="replace"))
         time.sleep(IDLE_S + 2)
         found["device run, idle"] = idle = memory_of(agent)

@@ -81,7 +81,9 @@ def add(file: Path, dry_run: bool, columns: Columns, home: Path | None, as_json:
 
 
 @device.command(epilog="Example: edgewit device run --until-done")
-@click.option("--until-done", is_flag=True, help="Exit when the run ends or rests, with its head fetched.")
+@click.option(
+    "--until-done", is_flag=True, help="Exit when the run ends, rests, or waits for absent devices."
+)
 @home_option
 @json_option
 def run(until_done: bool, home: Path | None, as_json: bool) -> None:
@@ -163,6 +165,22 @@ def fade(days: str, home: Path | None, as_json: bool) -> None:
         f"Labels now fade by half every {half_life_days:g} days." if half_life_days else "Labels do not fade."
     )
     show(as_json, {"half_life_days": half_life_days}, told)
+
+
+@device.command(epilog="Example: edgewit device share")
+@click.option("--undo", is_flag=True, help="Hold such labels back again.")
+@home_option
+@json_option
+def share(undo: bool, home: Path | None, as_json: bool) -> None:
+    """Let this device's labels train the fleet, although they contradict the others' wholesale."""
+    with open_device(home) as opened:
+        opened.share(not undo)
+    told = (
+        "Labels that contradict the fleet's are held back."
+        if undo
+        else "Its labels now take part in any case."
+    )
+    show(as_json, {"shares_anyway": not undo}, told)
 
 
 @device.command(epilog="Example: edgewit device backup ~/edgewit-backup")

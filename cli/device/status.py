@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 @json_option
 def status(home: Path | None, as_json: bool) -> None:
     """Show what this device stores and what it has sent."""
+    from ...device_app.holding import HELD_BACK
+
     with open_device(home) as opened:
         state = opened.status()
     by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
@@ -30,6 +32,7 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Trains with", f"{state.library}. {state.library_note}"),
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
+        *([("Held back", HELD_BACK)] if state.held_back and HELD_BACK not in state.reason else []),
         ("Privacy", describe_protection(state)),
         ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all"),
         ("To send", f"{state.pending_uploads} answers"),

@@ -91,7 +91,15 @@ class Dispatcher:
 
 def _what_all_hear(run: Run) -> object:
     settings = run.phase.settings if run.phase else run.settings
-    return run.served, run.bundle, run.done, run.resting, run.earlier_labels, settings
+    return (
+        run.served,
+        run.bundle,
+        run.done,
+        run.resting,
+        run.schedule_state.stalled,
+        run.earlier_labels,
+        settings,
+    )
 
 
 def _is_worth_telling(reply: CheckInReply, arrival: Arrival) -> bool:

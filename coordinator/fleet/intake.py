@@ -2,6 +2,8 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from ...federation.run import Run
 from ...models.head import Head
 from ...protocol.messages import MAX_WAIT_S, Receipt
@@ -11,7 +13,7 @@ from ..store import Store
 from ..store.devices import Presence
 from .answers import GRACE_S, take_check_in, take_upload
 from .dispatch import SILENCE_S, Dispatcher
-from .replies import pace_s, pause_s, why_left_out
+from .replies import has_news, pace_s, pause_s, why_left_out
 from .requests import Arrival, Beat, Outcomes, Request, Upload
 
 log = logging.getLogger(__name__)
@@ -56,7 +58,7 @@ class Intake:
         room = self.most_held - len(dispatcher.holds)
         enrolled = store.devices.count() if room < len(arrivals) else 0
         for arrival in arrivals:
-            device, message = arrival.device, arrival.message
+            device, message = arrival.device, replace(arrival.message, news=has_news(run, arrival.message))
             tokens.renew(store, arrival.holder)
             arrival.unable = why_left_out(run, message)
             if message.hold and room > 0:
@@ -79,8 +81,6 @@ class Intake:
         known = arrival.unable and store.devices.status(arrival.device, now)
         if known and known.reason != arrival.unable:
             log.warning("The device %s is left out. %s", known.name, arrival.unable)
-        if arrival.message.state == "no_examples":
-            store.attendance.drop_stand_in(arrival.device)
 
 
 def _presence(arrival: Arrival, now: float) -> Presence:

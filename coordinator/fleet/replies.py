@@ -13,6 +13,8 @@ _COHORT_CHECK_INS_PER_S = 200
 _FLEET_CHECK_INS_PER_S = 160
 """A large fleet is spread out to this, if the deadline allows. Most check-ins also lead to a download."""
 
+_WAITING = "The run has waited a whole deadline for devices that are away, and goes on when they come."
+
 _LONGEST_PAUSE_S, _PAUSE_A_REST = 60.0, 0.1
 
 
@@ -20,21 +22,29 @@ def reply_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> 
     device, message = arrival.device, arrival.message
     unable = why_left_out(run, message)
     task = _task_for(store, run, device, message, unable) if may_have_task else None
+    could_train = message.state == "ready" and not unable and arrival.sharing != "copy"
+    is_resting = run.resting and not (could_train and has_news(run, message))
     return CheckInReply(
         bundle=run.bundle,
         head=run.served,
         label_list=run.label_list.sha256,
         round=run.round,
-        done=run.done,
+        done=run.done or (is_resting and run.reports_done),
         task=task,
         wait_s=0.0 if task else arrival.wait_s,
         unable=unable,
         label_means=run.label_means,
-        resting=as_line(f"The run is resting. {what_wakes(run)}") if run.resting else "",
+        resting=as_line(f"The run is resting. {what_wakes(run)}") if is_resting else "",
+        waiting=_WAITING if run.schedule_state.stalled and not (task or run.paused or run.done) else "",
         sharing=arrival.sharing,
         secure=run.aggregation.terms(run),
         text_privacy=run.settings.text_mu,
     )
+
+
+def has_news(run: Run, message: CheckIn) -> bool:
+    """Whether it may hold something that the run has not seen. A private run goes by the clock alone."""
+    return (message.news or run.has_missed(message.period)) and not run.settings.dp_noise
 
 
 def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str) -> Task | None:
@@ -52,7 +62,7 @@ def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str
 
 
 def is_news(reply: CheckInReply, message: CheckIn) -> bool:
-    if bool(reply.resting) != message.resting:
+    if (bool(reply.resting), bool(reply.waiting)) != (message.resting, message.waiting):
         return True
     return (reply.bundle, reply.head, reply.done) != (message.bundle, message.head, message.done)
 

@@ -25,7 +25,7 @@ def plan_of(run: Run) -> Plan:
     start, room = adds_from(run), MOST_ADDED
     if run.affordable_rounds is not None:
         room = min(room, max(0, run.affordable_rounds - start))
-    return Plan(_text(run), start, room if run.last_round and not run.simulated else 0)
+    return Plan(_text(run), start, 0 if run.simulated else room)
 
 
 def _text(run: Run) -> str:
@@ -34,7 +34,7 @@ def _text(run: Run) -> str:
         return ""
     start = "If it is resumed, the run" if run.stopped else "The run"
     if not last:
-        return f"{start} has no last round, and rests whenever training stops helping."
+        return f"{start} has no last round, and rests whenever there is nothing new to learn."
     if last == run.affordable_rounds:
         return f"{start} ends after round {last:,}, since its privacy budget allows no more."
     if is_automatic(run.settings, "rounds") and run.extra_rounds == run.first_round:

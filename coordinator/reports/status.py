@@ -40,7 +40,7 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
 
     `chosen` has those of the `settings` that the run has chosen for itself. `open_round` is the one that
     devices are training for. `devices_needed` more must join before a round can start. `wakes_on` is empty
-    unless the run is resting.
+    unless the run is `resting`. One that was given no number of rounds is also `done` while it rests.
     """
 
     phase: RunPhase
@@ -72,6 +72,7 @@ def run_status(store: Store) -> RunStatus:
         run = store.run()
         counts = store.roster.count_by_state(now)
         phase, why = _explain(store, run, counts, now)
+        done = run.done or phase == "done"
         if (retry := run.aggregation_state.retry) and not run.done:
             why += f" {retry.reason} It is tried again."
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
@@ -87,7 +88,7 @@ def run_status(store: Store) -> RunStatus:
         why=why,
         round=run.round,
         last_round=last_round(run),
-        done=run.done,
+        done=done,
         simulated=run.simulated,
         head_sha256=run.head,
         best_sha256=run.rival,
@@ -147,19 +148,27 @@ def _untrained_devices(store: Store, run: Run) -> str:
     return f" The examples of the device {names[0]}{others} have trained nothing."
 
 
-def _if_spent(run: Run) -> str:
-    is_spent = run.round and run.settings.text_mu and not planning.worth(run).any()
-    return " Its texts have too little budget left, so only new ones can change the head." if is_spent else ""
+def _if_waiting(run: Run) -> str:
+    """Why the texts that were last counted have not been learned, if they have not."""
+    count = run.tuning and run.tuning.count
+    if run.round and run.settings.text_mu and not planning.strength(run):
+        return " Its texts have too little budget left, so only new ones can change the head."
+    if count and run.round == run.period.after_round:
+        return " Any new texts are too few, or have too little budget left, to stand out from the noise."
+    return ""
 
 
-def _at_rest(run: Run, ledger: StoreLedger) -> str:
-    told = f"The run is resting after round {run.round}.{_if_spent(run)} {what_wakes(run)}"
+def _at_rest(run: Run, ledger: StoreLedger) -> tuple[RunPhase, str]:
+    told = f"The run is resting after round {run.round}.{_if_waiting(run)} {what_wakes(run)}"
+    phase = "done" if run.reports_done else "resting"
     if run.aggregation.is_private:
-        return told
-    if (ready := ledger.count_ready()) < run.schedule.least_ready():
+        return phase, told
+    if not run.schedule.may_start(ledger):
         needed, setting = run.aggregation.least_ready()
-        return f"{told} That needs {needed} devices to be ready ({setting}), not {ready}."
-    return f"{told} A device has news, so it is about to." if ledger.attendance().with_news else told
+        return phase, f"{told} That needs {needed} devices ({setting}), not {ledger.count_ready()}."
+    if ledger.attendance().with_news:
+        return "resting", f"{told} A device has news, so it is about to."
+    return phase, told
 
 
 def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tuple[RunPhase, str]:
@@ -172,18 +181,12 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         )
     if run.done:
         paused = " It is also paused, so any more would wait until it is resumed." if run.paused else ""
-        if (
-            run.tuning
-            and run.tuning.last_round
-            and is_automatic(run.settings, "rounds")
-            and run.extra_rounds == run.first_round
-        ):
-            return (
-                "done",
-                f"The run ended after round {run.round}, since more rounds had stopped helping.{paused}",
-            )
+        is_chosen = is_automatic(run.settings, "rounds") and run.extra_rounds == run.first_round
+        if is_chosen and run.tuning and run.tuning.last_round:
+            told = f"The run ended after round {run.round}, since more rounds had stopped helping."
+            return "done", told + paused
         rounds = "The one round is" if run.round == 1 else f"All {run.round:,} rounds are"
-        return "done", f"{rounds} done.{_if_spent(run)}{paused}"
+        return "done", f"{rounds} done.{_if_waiting(run)}{paused}"
     if run.simulated:
         return "simulating", ""
     if run.failure:
@@ -192,7 +195,7 @@ def _explain(store: Store, run: Run, counts: dict[str, int], now: float) -> tupl
         return "paused", "The operator paused the run. No tasks go out until it is resumed."
     ledger = StoreLedger(store, run, now)
     if run.resting:
-        return "resting", _at_rest(run, ledger)
+        return _at_rest(run, ledger)
     if phase := run.phase:
         away = store.tasks.count_awaited_but_away(phase, now)
         batch = Batch.of(run, ledger, now)

@@ -18,7 +18,6 @@ from ...protocol.tensors import Tensors, pack, sha256, unpack
 from ...storage.database import Database
 from ...storage.peers import Peers, alone
 from ...storage.sql import StoreError, as_json, sole_row
-from .attendance import Attendances
 from .costs import CostsByRound
 from .databases import MIGRATIONS, STORE, has_run, open_database
 from .devices import Devices
@@ -57,7 +56,7 @@ class Store:
         self._last_run: tuple[bytes, Run] | None = None
         self.shared = None if isinstance(database, Database) else Shared(database)
         self.roster, self.figures = Roster(database), Figures(database)
-        self.devices, self.attendance = Devices(database, self.roster), Attendances(database, self.roster)
+        self.devices = Devices(database, self.roster)
         self.tasks, self.tokens, self.events = Tasks(database), StoredTokens(database), Events(database)
         self.costs, self.scores = CostsByRound(database), SimulationScores(database)
         self.sums = SecureSums(database)
@@ -193,13 +192,12 @@ class Store:
 
     def forget_answers(self, run: Run) -> Run:
         """Call off the open phase, and delete what is kept of devices' answers beside the heads."""
-        for table in ("label_means", "stand_ins"):
-            self.execute(f"DELETE FROM {table}")
+        self.execute("DELETE FROM label_means")
         return self.cancel_phase(run)
 
     def prune(self, run: Run) -> None:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""
         oldest = run.round - run.settings.keep_rounds
         self.execute("DELETE FROM tasks WHERE round <= ?", oldest)
-        sql = "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?)"
-        self.execute(sql, oldest, run.head, run.best or "")
+        sql = "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?, ?)"
+        self.execute(sql, oldest, run.head, run.best or "", run.period.start or "")

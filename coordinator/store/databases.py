@@ -36,6 +36,7 @@ _VERSIONS: tuple[Migration, ...] = (
     version_13.migrate,
     "version_14",
     version_15.migrate,
+    "version_16",
 )
 """Each is the name of a script in `migrations`, or a function. A new run is made by taking them all."""
 MIGRATIONS = _migrations()

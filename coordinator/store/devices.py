@@ -107,6 +107,13 @@ class Devices:
             [values(*row) for row in rows],
         )
 
+    def note_asked(self, phase: Phase) -> None:
+        """Whoever is asked has had the chance to pass their news on."""
+        asked = "SELECT device FROM tasks WHERE round = ? AND kind = ?"
+        self._database.execute(
+            f"UPDATE devices SET news = 0 WHERE news = 1 AND id IN ({asked})", phase.round, phase.kind
+        )
+
     def note_presence(self, device: int, presence: Presence) -> None:
         sql = "UPDATE devices SET seen_at = ?, due_at = ?, gone_at = ?, training_until = 0 WHERE id = ?"
         self._database.execute(sql, *presence, device)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...federation.absence import KEPT_S
 from ...federation.ledger import Arrivals, Attendance, Candidates, Members, key_of
 from ...federation.run import Phase, Run
 from ...storage.sql import Sql
@@ -15,6 +14,9 @@ from .mirror import Mirror, code_of
 
 MEMBER_S = 7 * 86_400
 """A device that has been away for longer is no longer waited for."""
+
+_CONTRIBUTOR_S = 90 * 86_400
+"""One that has been away for longer no longer counts as absent."""
 
 _STATES = (
     "",
@@ -139,12 +141,6 @@ class Roster:
                 ids = ids[np.argpartition(silence_s, most)[:most]]
             return fleet.name[ids].tolist()
 
-    def absent(self, run: Run, now: float, ids: list[int]) -> list[int]:
-        """Those of these devices that are not ready, and have not been away so long as to count as gone."""
-        with self._look() as fleet:
-            some = fleet.of(ids)
-        return np.array(ids)[~some.ready(run, now) & (some.seen_at > now - KEPT_S)].tolist()
-
     def shown_states(self, ids: list[int], now: float) -> list[str]:
         with self._look() as fleet:
             return [_STATES[code] for code in fleet.of(ids).shown_states(now)]
@@ -172,8 +168,8 @@ class Roster:
     def attendance(self, run: Run, now: float) -> Attendance:
         with self._look() as fleet:
             ready, out = fleet.ready(run, now), fleet.in_state("left", "revoked", "no_examples")
-            known = (fleet.accepted > 0) & (fleet.seen_at > now - KEPT_S) & ~out
-            counted = known, known & ~ready, ready & ~known, ready & fleet.news
+            known = (fleet.accepted > 0) & (fleet.seen_at > now - _CONTRIBUTOR_S) & ~out
+            counted = known, known & ~ready, ready & ~known, ready & fleet.news, out & (fleet.accepted > 0)
             return Attendance(*map(_count, counted))
 
     def charges(self) -> dict[str, int]:

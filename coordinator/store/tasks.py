@@ -9,6 +9,7 @@ import msgspec
 from ...federation.answers import Answer
 from ...federation.ledger import Invitation, Tally, TaskStatus, Turn
 from ...federation.queries import QUERIES
+from ...federation.queries.bounded import BOUNDED
 from ...federation.run import Phase, Run
 from ...protocol.messages import Cost, Metrics, Receipt, TaskKind
 from ...protocol.tensors import unpack
@@ -81,7 +82,7 @@ class Tasks:
         return self._database.value(f"{sql}, kind DESC LIMIT 1", device)
 
     def pending_devices(self, run: Run) -> list[int]:
-        kinds = [*QUERIES, *run.aggregation.stages]  # naming them lets the whole of the index be used
+        kinds = [*BOUNDED | QUERIES, *run.aggregation.stages]  # naming them lets all of the index be used
         sql = f"SELECT device FROM tasks WHERE {_OPEN} AND kind IN ({', '.join('?' * len(kinds))})"
         return [row[0] for row in self._database.rows(sql, run.round, run.round + 1, *kinds)]
 
@@ -96,7 +97,7 @@ class Tasks:
     def devices_asked(self, kind: TaskKind, since: int) -> list[int]:
         """Those that hold or have answered such a task from round `since` on. A survey is not put twice."""
         statuses = "'pending', 'accepted', 'refused'"
-        if QUERIES[kind].precedes_training:
+        if (BOUNDED | QUERIES)[kind].precedes_training:
             statuses += ", 'declined'"
         sql = f"SELECT device FROM tasks WHERE round >= ? AND kind = ? AND status IN ({statuses})"
         return [row[0] for row in self._database.rows(sql, since, kind)]

@@ -4,8 +4,9 @@ import logging
 
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import CheckInReply, DeviceState
+from ..holding import HELD_BACK
 from ..store import Store
-from ..store.facts import Activity, Contribution
+from ..store.facts import Activity, Contribution, Holding
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,17 @@ def explain(store: Store, reply: CheckInReply, state: DeviceState, reason: str) 
         return "copy", _IS_COPY
     if reply.unable:
         return "unable", reply.unable
-    shown, sentences = state, [reason, _HAS_COPY if reply.sharing else ""]
-    if reply.done:
-        shown, sentences = "done", [_unused(store) if state != "no_examples" else "", *sentences]
-    elif reply.resting and state != "preparing":
-        shown, sentences = "resting", [reply.resting, *sentences]
+    sentences = [
+        reason,
+        HELD_BACK * store.fact(Holding).is_held,
+        reply.waiting,
+        _HAS_COPY if reply.sharing else "",
+    ]
+    shown = "done" if reply.done else "resting" if reply.resting and state != "preparing" else state
+    if reply.resting and state != "preparing":
+        sentences.insert(0, reply.resting)
+    elif reply.done and state != "no_examples":
+        sentences.insert(0, _unused(store))
     return shown, " ".join(filter(None, sentences))
 
 

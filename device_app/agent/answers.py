@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...federation.aggregation.sender import answers_to
 from ...federation.answers import Figures, Update
@@ -16,10 +17,11 @@ from ...federation.secure.keyring import Keyring
 from ...models.head import Head
 from ...models.privacy.bounded import Texts
 from ...models.privacy.budgets import Purse
-from ...protocol.messages import Metrics, Report, Task, is_owed
+from ...protocol.messages import Allowance, Metrics, Report, Task, is_owed
 from ...protocol.tensors import pack, unpack
 from ..client import Client, Refused
 from ..downloads import fetch_blob
+from ..holding import holds_back
 from ..label_means import unsurveyed as unsurveyed_examples
 from ..model import Model
 from ..protection import charge, public_keys
@@ -63,6 +65,13 @@ class Answers:
         if task.allowance and not is_owed(task.kind):
             store.accounts.follow(task)
         own = _ThisDevice(self._parts, task, [name])
+        if not is_owed(task.kind) and holds_back(store, task, own.head):
+            if not task.allowance:
+                store.save(self._parts.work.contribution(task))
+                return Report(
+                    task.id, declined="It holds its labels back, because they contradict the fleet's."
+                )
+            own.is_held = True  # it still adds its noise, so no sum is kept waiting and no one else is told
         answer = answers_to(task, own).get(name)
         if answer is None or isinstance(answer, str):
             return Report(task.id, declined=answer) if answer else None
@@ -118,6 +127,7 @@ class _ThisDevice:
     names: list[str]
     facts: list[Fact] = field(default_factory=list)
     charges: list[Callable[[], None]] = field(default_factory=list)
+    is_held: bool = False
     _surveyed: tuple[Fact, ...] = ()
 
     @property
@@ -152,14 +162,22 @@ class _ThisDevice:
 
     def descend(self) -> Iterator[tuple[str, Figures]]:
         for trained in self._trained():
-            self.charges.append(partial(self.parts.store.accounts.charge, **unpack(trained.costs)))
+            accounts, costs = self.parts.store.accounts, unpack(trained.costs)
+            self.charges.append(partial(accounts.charge, costs["texts"], costs["costs"]))
+            if self.task.period:
+                self.charges.append(partial(accounts.mark, "learned", costs["completed"], self.task.period))
             yield self.names[0], unpack(trained.body)
 
     def _trained(self) -> list[Trained]:
         with self.parts.heartbeats.during(self.task.id):
-            done = self.parts.work.train(self.task, self.head)
+            done = self.parts.work.train(replace(self.task, allowance=self._allowance), self.head)
         self.facts += done[1] if done else []
         return [done[0]] if done else []
+
+    @property
+    def _allowance(self) -> Allowance | None:
+        allowance = self.task.allowance
+        return replace(allowance, share=0.0) if allowance and self.is_held else allowance
 
     @property
     def rival(self) -> Head | None:
@@ -178,7 +196,7 @@ class _ThisDevice:
             self.head,
             self.rival,
             self.task.settings.text_mu,
-            self.task.allowance,
+            self._allowance,
         )
         assert mu and allowance
         with store.snapshot():  # the heads have been fetched, so nothing in it waits for the network
@@ -189,9 +207,10 @@ class _ThisDevice:
     def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
         accounts, allowance = self.parts.store.accounts, self.task.allowance
         self.charges.append(partial(accounts.charge, texts.purse.accounts.rows, texts.purse.costs))
-        if surveyed is not None and allowance:  # the run may now rest again without any training
-            self.charges.append(partial(accounts.note_surveyed, surveyed, allowance.survey))
-            self.facts.append(self.parts.work.contribution())
+        if surveyed is not None and allowance:
+            self.charges.append(partial(accounts.mark, "surveyed", surveyed, allowance.survey))
+        if self.task.kind != "evaluate":
+            self.facts.append(self.parts.work.contribution(self.task))
 
     def validate(self) -> list[tuple[str, Metrics | None]]:
         return [(self.names[0], self.parts.model.evaluate(self.head, self.rival))]

@@ -30,7 +30,7 @@ from ..protection import (
     why_too_few,
 )
 from ..store import Store
-from ..store.facts import Consent, Guard, Link, Revision
+from ..store.facts import Consent, Contribution, Guard, Link, Revision
 from .activity import explain, note
 from .answers import Answers, Parts
 from .costs import Costs
@@ -52,6 +52,9 @@ _NO_EXAMPLES = "It has no examples with this run's labels."
 """The owner's own reason may count examples of other runs, which are not this coordinator's business."""
 
 _SPENT_CPU_SHARE, _LONGEST_THRIFT_S = 0.001, 3600.0
+_PATIENCE = 3
+"""With `until_done`, it hears so many times in a row that the run waits for others, before it believes it."""
+
 _REPEAT_S = 1.0
 """The least time between answers that tell the device nothing new."""
 
@@ -80,7 +83,7 @@ class Agent:
         self._report: Report | None = None
         self._told: tuple[str, str] | None = None
         self._done, self._resting, self._sit_out_reason = False, False, ""
-        self._too_few, self._declined_at = "", Revision()
+        self._too_few, self._declined_at, self._times_told_to_wait = "", Revision(), 0
 
     def close(self) -> None:
         self._work.close()
@@ -124,13 +127,16 @@ class Agent:
     def _is_over(self, reply: CheckInReply, state: DeviceState) -> bool:
         if state == "preparing" or reply.task:  # it has texts to encode, or a report to send
             return False
-        could_train = state != "no_examples" and not reply.unable and reply.sharing != "copy"
-        return reply.done or (bool(reply.resting) and not (could_train and self._has_news()))
+        if not reply.resting:  # a device that has only just come may be the one that the run waits for
+            return reply.done or self._times_told_to_wait > _PATIENCE
+        return not (state == "ready" and not reply.unable and reply.sharing != "copy" and self._has_news())
 
     def _has_news(self) -> bool:
+        return not self._stays_out() and self._store.examples.has_news()
+
+    def _stays_out(self) -> bool:
         """News must not wake a run again and again for sums that the device stays out of."""
-        is_told = bool(self._too_few) and self._declined_at == self._store.fact(Revision)
-        return not is_told and self._store.examples.has_news()
+        return bool(self._too_few) and self._declined_at == self._store.fact(Revision)
 
     def _thrift_s(self, reply: CheckInReply, state: DeviceState, cpu_s: float) -> float:
         """How long to stay away after a new head, since fitting to each would go on past the day's budget."""
@@ -181,7 +187,9 @@ class Agent:
             hardware=self._hardware,
             strategies=self._strategies,
             news=self._has_news(),
+            period=None if self._stays_out() else store.fact(Contribution).period,
             resting=self._resting,
+            waiting=bool(self._times_told_to_wait) and not until_done,
             agent=self._id,
             moved=self._has_moved,
             keys=public_keys(store) if state != "no_examples" else None,
@@ -194,6 +202,9 @@ class Agent:
         self._told = state, reason
         self._report, self._hardware = None, None
         self._done, self._resting = reply.done, bool(reply.resting)
+        self._times_told_to_wait = (self._times_told_to_wait + 1) * bool(
+            reply.waiting and state != "preparing"
+        )
         if reply.resting:
             self._work.close()
         if reply.sharing == "copy" and not message.moved:

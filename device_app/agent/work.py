@@ -101,14 +101,23 @@ class Work:
         trained = self._do("train", limits, lambda: self._worker.train(job))
         if trained is None or not trained.examples:
             return None
-        facts: list[Fact] = [self.contribution()]
+        facts: list[Fact] = [self.contribution(task)]
         if trained.memory or memory.tensors:
             facts.append(StrategyMemory(key, trained.memory, task.round, job.memory))
         return trained, facts
 
-    def contribution(self) -> Contribution:
-        """Examples that came after `prepare` may have had no features yet, so they stay news."""
-        return Contribution(self._prepared[0].examples if self._prepared else None)
+    def contribution(self, task: Task) -> Contribution:
+        """Examples that came after `prepare` may have had no features yet, so they stay news.
+
+        Under `text_privacy`, those that have changed since they were counted have yet to have their say.
+        """
+        before, revision = (
+            self._store.fact(Contribution),
+            self._prepared[0].examples if self._prepared else None,
+        )
+        counted = before.counted if task.allowance and task.kind == "train" else revision
+        period = (task.period or before.period) if counted == revision else 0
+        return Contribution(revision, before.never and task.kind != "train", counted, period)
 
     def try_out(self, bundle: str) -> None:
         """Raise unless this device can run the bundle."""

@@ -76,7 +76,8 @@ class Worker:
             shard, features.__getitem__, Purse(accounts, task.settings.text_mu, task.allowance.share), normal
         )
         figures, memory = descend(texts, head, fleet_means(self._store, head), task, memory)
-        costs = pack({"texts": self._text_ids, "costs": texts.purse.costs})
+        completed = self._text_ids[texts.completed(task.settings, task.allowance)]
+        costs = pack({"texts": self._text_ids, "costs": texts.purse.costs, "completed": completed})
         return Trained(len(shard), pack(figures), memory=pack(memory) if memory else b"", costs=costs)
 
     def _examples(self, head: Head) -> tuple[Revision, np.ndarray, Shard]:

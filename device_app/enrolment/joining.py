@@ -33,6 +33,7 @@ from ..store.facts import (
     Consent,
     Contribution,
     Guard,
+    Holding,
     Identity,
     Insistence,
     Keys,
@@ -124,6 +125,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consen
         store.drop_run_state()
         if not is_same:
             store.save(Keys())
+            store.save(Holding())
         if not reply.secure or reply.secure.run != store.fact(Guard).run:
             store.save(Surveyed())
         pin(store, asked, reply.secure)

@@ -121,6 +121,11 @@ def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
         query = read_query(ExampleQuery)
         return Response(as_file(device.examples(query.search, query.label)), mimetype="text/csv")
 
+    @app.post("/api/share")
+    def share() -> Response:
+        device.share()
+        return answer({})
+
     @app.post("/api/leave")
     def leave() -> Response:
         return answer(device.leave())

@@ -1,6 +1,6 @@
 """What each text has spent of its privacy budget. Erasing a text erases its account."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -21,24 +21,26 @@ class TextAccounts:
     def follow(self, task: Task) -> None:
         """Note any rest since the last task. Another run counts as one, and a restored backup does not."""
         assert task.allowance
-        store, now = self._store, Accounting(task.run, task.allowance.rests, task.bundle)
+        store, now = self._store, Accounting(task.run, task.allowance.rests)
         before = store.fact(Accounting)
         if now == before:
             return
         with store.transaction():
             if now.run != before.run or now.rests > before.rests:
                 store.execute("UPDATE accounts SET rested = spent")
-            if (now.run, now.bundle) != (before.run, before.bundle):
-                store.execute("UPDATE accounts SET surveyed = 0")
+            if now.run != before.run:
+                store.execute(
+                    "UPDATE accounts SET surveyed = 0, learned = 0, first_surveyed = 0, first_learned = 0"
+                )
             store.save(now)
 
     def of(self, texts: np.ndarray) -> Accounts:
         """For these sorted ids."""
         accounts, rows = (
             Accounts.new(texts),
-            self._store.rows("SELECT text, spent, rested, surveyed FROM accounts"),
+            self._store.rows(f"SELECT text, {', '.join(Accounts._fields[1:])} FROM accounts"),
         )
-        ids, *columns = np.array([tuple(row) for row in rows], np.float64).reshape(-1, 4).T
+        ids, *columns = np.array([tuple(row) for row in rows], np.float64).reshape(-1, len(accounts)).T
         wanted = np.isin(ids, texts)
         for column, values in zip(accounts[1:], columns, strict=True):
             column[accounts.places(ids[wanted])] = values[wanted]
@@ -51,9 +53,12 @@ class TextAccounts:
             zip(texts[costs > 0].tolist(), costs[costs > 0].tolist(), strict=True),
         )
 
-    def note_surveyed(self, texts: np.ndarray, survey: int) -> None:
-        sql = "UPDATE accounts SET surveyed = ? WHERE text = ?"
-        self._store.execute_many(sql, ((survey, text) for text in texts.tolist()))
+    def mark(self, column: Literal["surveyed", "learned"], texts: np.ndarray, period: int) -> None:
+        """A text that has got another label meanwhile is no longer surveyed, and so is not learned."""
+        first = f"first_{column} = coalesce(nullif(first_{column}, 0), ?)"
+        where = "text = ? AND surveyed > 0" if column == "learned" else "text = ?"
+        rows = ((period, period, text) for text in texts.tolist())
+        self._store.execute_many(f"UPDATE accounts SET {column} = ?, {first} WHERE {where}", rows)
 
     def most_spent(self) -> float:
         """As mu. A store on a full disk may not have been migrated, and then has no accounts."""

@@ -2,7 +2,17 @@
 
 from ...storage.database import StoreError
 from . import Store
-from .facts import Activity, Consent, Erasure, FleetMeans, FleetMeansName, Revision, StrategyMemory, Tuning
+from .facts import (
+    Activity,
+    Consent,
+    Erasure,
+    FleetMeans,
+    FleetMeansName,
+    Holding,
+    Revision,
+    StrategyMemory,
+    Tuning,
+)
 
 
 def delete_text(store: Store, text: str) -> int:
@@ -34,6 +44,7 @@ def _delete_all(store: Store) -> int:
     count = store.execute("DELETE FROM examples")
     for table in ("features", "backlog", "texts"):
         store.execute(f"DELETE FROM {table}")
+    store.save(Holding())
     _delete_what_follows(store)
     return count
 

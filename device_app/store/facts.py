@@ -40,10 +40,28 @@ class UntoldDeparture(Fact, frozen=True):
 
 
 class Contribution(Fact, frozen=True):
-    """The revision of the examples that it last trained on, and whether it has `never` trained in its run."""
+    """The revision of the examples that it last answered for, and whether it has `never` trained in its run.
+
+    The run last counted or surveyed the revision `counted`, and the device last had its say in `period`.
+    """
 
     revision: int | None = None
     never: bool = False
+    counted: int | None = None
+    period: int = 0
+
+
+class Holding(Fact, frozen=True):
+    """Whether its labels contradicted the fleet's at the last `check`, and its owner `overruled` that."""
+
+    check: int = 0
+    revision: int = 0
+    contradicts: bool = False
+    overruled: bool = False
+
+    @property
+    def is_held(self) -> bool:
+        return self.contradicts and not self.overruled
 
 
 class Revision(Fact, frozen=True):
@@ -120,11 +138,10 @@ class Consent(Fact, frozen=True):
 
 
 class Accounting(Fact, frozen=True):
-    """The run, its count of rests and its bundle, as of the last task that texts' accounts were used for."""
+    """The run and its count of rests, as of the last task that texts' accounts were used for."""
 
     run: str = ""
     rests: int = 0
-    bundle: str = ""
 
 
 class Keys(Fact, frozen=True):

@@ -25,9 +25,6 @@ from .state import Retry
 
 _GATHERED = {"sign": "signatures", "unmask": "shares"}
 
-_PATIENCE = 3
-"""A sum that is short of inputs waits for so many deadlines, before a smaller one may take its place."""
-
 
 class MaskedAggregation(Aggregation):
     fixed_settings = ("secure_aggregation", "dp_noise", "dp_delta")
@@ -53,7 +50,7 @@ class MaskedAggregation(Aggregation):
         # Members sign only rising numbers. With the time in them, they rise through a restored backup too.
         number = state.begun + 1 + int(1000 * phase.started_at)
         told = Sum(number, phase.kind, cohort, least, committee=tuple(each for _, each in keys))
-        phase = replace(phase, sum=told, wanted=cohort, settings=run.settings)
+        phase = replace(phase, sum=told, wanted=cohort, settings=run.settings, sealed=run.markers(phase))
         shape = form_for(told, run.settings, ledger.checkpoint(phase).head).shape
         told = replace(told, shape=shape, terms=terms_of(run.task("", phase)))
         committee, noisy = tuple(name for name, _ in keys), state.noisy + self.is_private
@@ -107,7 +104,7 @@ class MaskedAggregation(Aggregation):
         is_unneeded = phase.query.is_dispensable(batch.run) and (has_heard_all or not batch.left_s)
         if is_unneeded or batch.now >= phase.started_at + retries.LONGEST_WAIT_S:
             return self.close(batch)
-        if not has_heard_all and batch.now < phase.started_at + _PATIENCE * phase.schedule.span_s():
+        if not has_heard_all and batch.now < phase.started_at + phase.schedule.patience_s():
             return None
         if batch.ledger.candidates(beside=phase).without(retries.unwilling(batch) | self.barred(batch)).names:
             return None

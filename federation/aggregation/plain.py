@@ -68,10 +68,17 @@ class Aggregation:
 
     def combine(self, updates: Sequence[Update], size: int) -> tuple[np.ndarray, int]:
         """The cohort's one delta, as a vector of `size` values, and the number of devices it stands for."""
-        by_examples = self.settings.weighting == "examples"
-        weights = [update.examples if by_examples else update.devices for update in updates]
+        weights = [self._say(update) for update in updates]
         total = sum(weight * self.clipped(update) for weight, update in zip(weights, updates, strict=True))
         return np.asarray(total) / sum(weights), sum(update.devices for update in updates)
+
+    def _say(self, update: Update) -> float:
+        """A step on less than a batch is as long as any, so a run that sets itself counts it for less."""
+        settings = self.settings
+        if settings.weighting == "examples":
+            return update.examples
+        is_weighed = settings.even_batches and not settings.text_mu and update.examples
+        return min(update.devices, update.examples / settings.batch_size) if is_weighed else update.devices
 
     def clipped(self, update: Update) -> np.ndarray:
         """A delta as one vector, no longer than `clip_norm`, and weighed down for staleness as in FedBuff."""
@@ -97,6 +104,10 @@ class Aggregation:
     def least_ready(self) -> tuple[int, str]:
         """The ready devices that a round needs to start, and the setting that asks for so many."""
         return self.settings.min_devices, "min_devices"
+
+    def least_together(self, run: Run, ledger: Ledger) -> int:
+        """How many devices a round needs in this fleet, if it is not to wait for more."""
+        return self.least_updates()
 
     def willing(self, candidates: Candidates, run: Run, ledger: Ledger) -> Candidates:
         return candidates

@@ -26,10 +26,12 @@ class PreferablyMasked(MaskedAggregation):
     )
 
     def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:
-        is_given_up = run.aggregation_state.unmasked_until > run.rests
-        if is_given_up or len(ledger.keys(devices, LEAST_FLOOR)) < LEAST_FLOOR:
+        if not _masks(run, devices, ledger):
             return with_aggregation_state(run, retry=None), phase
         return super().begin(run, phase, devices, ledger)
+
+    def least_together(self, run: Run, ledger: Ledger) -> int:
+        return max(self.least_updates(), LEAST_FLOOR * _masks(run, (), ledger))
 
     def accept(self, answer: Answer, run: Run, phase: Phase, head: Head) -> Answer:
         return (MaskedAggregation if phase.sum else Aggregation).accept(self, answer, run, phase, head)
@@ -78,3 +80,8 @@ class PreferablyMasked(MaskedAggregation):
         days = (phase.started_at + retries.LONGEST_WAIT_S - batch.now) / 86_400
         advice = "To end the wait sooner, revoke any device that is gone for good."
         return f"{super().describe(batch)} In {days:.1f} days it goes on without masks. {advice}"
+
+
+def _masks(run: Run, devices: Sequence[str], ledger: Ledger) -> bool:
+    is_given_up = run.aggregation_state.unmasked_until > run.rests
+    return not is_given_up and len(ledger.keys(devices, LEAST_FLOOR)) >= LEAST_FLOOR

@@ -13,7 +13,7 @@ from ...protocol.messages import Metrics, Task
 from ...protocol.settings import Settings
 from ..answers import Addends, Answer, Figures, Sums, Update
 from ..ledger import Batch, Step
-from ..run import Run
+from ..run import Phase, Run
 from ..secure.keyring import Keyring
 
 
@@ -72,7 +72,7 @@ class Cohort(Protocol):
         ...
 
     def texts(self) -> Iterator[Texts]:
-        """Each device's examples, with a purse for this task."""
+        """Each device's examples, with a purse for this task. It is empty if they are being held back."""
         ...
 
     def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
@@ -135,6 +135,10 @@ class Query(ABC):
     def size(self, settings: Settings, labels: int) -> int:
         """How many devices to ask, when it comes before training."""
         return settings.max_devices
+
+    def is_last_say(self, run: Run, phase: Phase) -> bool:
+        """Whether a device that answers it has told the run all that it has to, for now."""
+        return False
 
     def is_dispensable(self, run: Run) -> bool:
         """Whether the run loses nothing if too few devices are there to answer."""

@@ -112,8 +112,7 @@ def _adopt(batch: Batch, found: tuple[LabelMeans, Findings] | None, *, is_cumula
             return batch.ended(with_tuning(run, tuning))
         if not is_cumulative and (absent or phase.schedule.may_have_missed(phase, devices)):
             pooled, findings = merged(earlier, tuning.findings, pooled, findings)
-        new = {int(label): phase.round for label in np.flatnonzero(has > 2 * had + 0.5)}
-        tuning = replace(tuning, new_since=tuning.new_since | new)
+        new = np.flatnonzero(has > 2 * had + 0.5).tolist()
         if run.earlier_labels and max(new, default=0) >= len(run.earlier_labels[0]):  # the operator added it
             run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
     tuning = replace(tuning, findings=findings, excess_loss=0.0, stalls=0, trial_gain=None, slowdowns=0)

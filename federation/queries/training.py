@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...models.arrays import Array
 from ...models.head import Head
+from ...models.privacy.bounded import Space
 from ...models.shard import Shard
 from ...models.trainer import train
 from ...protocol.errors import EdgewitError
@@ -17,13 +18,13 @@ from ...protocol.seeds import generator
 from ...protocol.settings import Settings
 from ...protocol.tensors import MAX_MAGNITUDE, Tensors, check_delta, decoded, encoded, flatten, unflatten
 from .. import resting
-from ..absence import StandIn, stand_in_tensors, updates_of
 from ..answers import Addends, Answer, Figures, Part, Sums, Update, credited_examples, rough
 from ..history import Round
 from ..kinds import aggregation_for
 from ..ledger import Batch, Checkpoint, Step, Tally
-from ..relabelling import resized
-from ..run import Run, with_tuning
+from ..rehearsal import Rehearsal
+from ..relabelling import along_labels, resized
+from ..run import Phase, Run, with_tuning
 from ..secure.repeats import drawn_for
 from ..strategies import strategy_for
 from ..strategies.calls import contribution, penalty_of, server_step
@@ -32,6 +33,9 @@ from ..tuning import choosing, progress
 from .interface import Cohort, Query
 
 _LEAST_STEP = 0.02  # so that rounds added after the last still learn
+
+_PULL, _STEP = 0.1, 10.0
+"""For the absent: the share of the way back to the period's first head, and the step on made-up texts."""
 
 _LENGTHS = 2.0 ** np.arange(-6, 14)
 """The tops of the bins that a sum counts deltas' lengths in."""
@@ -57,6 +61,9 @@ class Training(Query):
     def is_due(self, run: Run, devices: int) -> bool:
         return True
 
+    def is_last_say(self, run: Run, phase: Phase) -> bool:
+        return True
+
     def accept(self, answer: Answer, run: Run, settings: Settings, head: Head) -> Answer:
         """Labels may have been added since the delta was begun."""
         answer = replace(answer, examples=credited_examples(answer.examples, settings))
@@ -69,31 +76,27 @@ class Training(Query):
 
     def conclude(self, batch: Batch, answers: Sequence[Answer]) -> Step:
         run, phase, before = batch.run, batch.phase, batch.ledger.checkpoint(batch.phase)
-        updates, stand_ins = [update_of(answer, before.head) for answer in answers], []
+        updates = [update_of(answer, before.head) for answer in answers]
         if updates and run.tuning and run.tuning.findings and _chooses_clip(phase.settings):
+            usual = [each for each in updates if each.examples >= phase.settings.batch_size] or updates
             run = with_tuning(
-                run, choosing.with_clipping(run.tuning, updates, run.tuning.findings.concentration)
+                run, choosing.with_clipping(run.tuning, usual, run.tuning.findings.concentration)
             )
             phase = replace(phase, settings=replace(phase.settings, clip_norm=run.settings.clip_norm))
         batch = replace(batch, run=run, phase=phase)
-        if len(updates) >= phase.aggregation.least_updates():
-            stand_ins = _stand_ins(batch, before.head, updates)
-        return _next_head(batch, before, [update.device for update in updates], updates, stand_ins)
+        return _next_head(batch, before, [update.device for update in updates], updates)
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
         run, phase, before = batch.run, batch.phase, batch.ledger.checkpoint(batch.phase)
-        totals, present, stand_ins = sums.totals, len(sums.devices), []
+        totals, present = sums.totals, len(sums.devices)
         mean = mean_update(totals, present, phase.settings, before.head) if totals else None
         usable = mean.devices if mean else 0
-        if totals and mean and usable >= phase.aggregation.least_updates():
-            if run.tuning and run.tuning.findings and _chooses_clip(phase.settings):
-                longest = float(_LENGTHS[totals["lengths"] > 0.5].max(initial=0))
-                run = with_tuning(run, choosing.with_room_for(run.tuning, longest))
-            usual = Update("", max(mean.examples // usable, 1), mean.delta)  # no one's own delta is known
-            for shared in _stand_ins(batch, before.head, [usual]):
-                stand_ins = [replace(shared, device=name) for name in sums.devices]
+        is_used = usable >= phase.aggregation.least_updates()
+        if totals and is_used and run.tuning and run.tuning.findings and _chooses_clip(phase.settings):
+            longest = float(_LENGTHS[totals["lengths"] > 0.5].max(initial=0))
+            run = with_tuning(run, choosing.with_room_for(run.tuning, longest))
         batch = replace(batch, run=run, tally=Tally(refused=present - usable, late=phase.invited - present))
-        step = _next_head(batch, before, sums.devices, [mean] if mean else [], stand_ins)
+        step = _next_head(batch, before, sums.devices, [mean] if mean else [])
         if totals and usable < present:
             note = f"In round {phase.round}, {present - usable} deltas blew up. Lower learning_rate."
             step = replace(step, note=step.note or note)
@@ -199,28 +202,13 @@ def _chooses_clip(settings: Settings) -> bool:
     return choosing.is_automatic(settings, "clip_norm")
 
 
-def _stand_ins(batch: Batch, head: Head, updates: Sequence[Update]) -> list[StandIn]:
-    """A private run keeps none, since its noise is sized for one round's deltas."""
-    run, aggregation = batch.run, batch.phase.aggregation
-    if run.last_round or run.aggregation.is_private:
-        return []
-    means = batch.ledger.label_means(head) if run.label_means else None
-    tensors = stand_in_tensors(head, means, aggregation.reveals_answers)
-    return [StandIn.of(each, aggregation.clipped(each), tensors, batch.phase.round) for each in updates]
-
-
-def _next_head(
-    batch: Batch,
-    before: Checkpoint,
-    trained: Sequence[str],
-    updates: Sequence[Update],
-    stand_ins: Sequence[StandIn],
-) -> Step:
-    """The `updates` and `stand_ins` are those of the devices that have `trained`."""
-    absent = _for_the_absent(batch, trained, before.head) if stand_ins else []
-    after = apply_updates(before, [*updates, *absent], batch.phase.settings, batch.run.first_round)
+def _next_head(batch: Batch, before: Checkpoint, trained: Sequence[str], updates: Sequence[Update]) -> Step:
+    """The `updates` are those of the devices that have `trained`."""
     accepted, examples = sum(each.devices for each in updates), sum(each.examples for each in updates)
-    return replace(closed_round(batch, after, trained, accepted, examples), stand_ins=stand_ins)
+    if accepted >= max(batch.phase.aggregation.least_updates(), 1):
+        updates = [*updates, *_for_the_absent(batch, before.head, updates)]
+    after = apply_updates(before, updates, batch.phase.settings, batch.run.first_round)
+    return closed_round(batch, after, trained, accepted, examples)
 
 
 def closed_round(
@@ -247,8 +235,24 @@ def closed_round(
     return phase.schedule.after_training(batch, step, trained)
 
 
-def _for_the_absent(batch: Batch, trained: Sequence[str], head: Head) -> list[Update]:
-    run, absent = batch.run, batch.phase.schedule.stand_ins(batch, set(trained))
-    means = batch.ledger.label_means(head) if absent and run.label_means else None
-    new_since = run.tuning.new_since if run.tuning else {}
-    return updates_of(absent, head, new_since, means, run.aggregation.reveals_answers)
+def _for_the_absent(batch: Batch, head: Head, updates: Sequence[Update]) -> list[Update]:
+    """One update for all absent devices, which holds on to the head that the period began with."""
+    run, absent = batch.run, batch.phase.schedule.count_left_out(batch.ledger)
+    if not absent or run.last_round or run.settings.dp_noise or not (start := run.period.start or run.best):
+        return []
+    earlier, found = batch.ledger.head(start), run.tuning and run.tuning.findings
+    delta = {name: earlier.tensors[name] - value for name, value in head.tensors.items()}
+    devices, examples = sum(each.devices for each in updates), sum(each.examples for each in updates)
+    missing = round(max(examples * absent / devices, (found.examples - examples) if found else 0))
+    if not (found and run.label_means):
+        return [Update("", 3 * missing, delta, 3 * absent)]  # with no means, only the whole head can be held
+    means = batch.ledger.label_means(head)
+    is_known = earlier.logits(means.means).argmax(axis=1) == np.arange(len(head.labels))
+    space, shares = Space.of(head, means), means.shares * is_known
+    descent = Rehearsal.of(earlier, means, shares, 0 * shares, run.round).descent(head, space)
+    step = space.to_head(descent * _STEP * len(shares) ** 0.55)
+    delta = {
+        name: _PULL * along_labels(is_known, value) * value + step.get(name, 0)
+        for name, value in delta.items()
+    }
+    return [Update("", missing, delta, absent)]

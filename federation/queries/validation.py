@@ -13,7 +13,6 @@ from ...protocol.messages import Metrics, Task
 from ...protocol.settings import Settings
 from ...protocol.tensors import Tensors, check_layout
 from .. import resting
-from ..absence import stand_in_tensors
 from ..answers import Addends, Answer, Figures, Part, Sums, rough
 from ..history import Spread, Validation
 from ..ledger import Batch, Checkpoint, Ledger, Step
@@ -113,6 +112,8 @@ def is_wanted(run: Run) -> bool:
     """Whether the head of the round that has just closed is to be validated."""
     every = run.settings.evaluate_every
     is_last = run.round in (resting.last_round_of_period(run), run.affordable_rounds)
+    if run.settings.text_mu and run.period.start and not run.last_round:
+        return every > 0 and is_last
     return every > 0 and (run.round % every == 0 or is_last or (run.period.is_brief and not run.last_round))
 
 
@@ -146,16 +147,15 @@ def _judged(run: Run, gain: Gain | None, wins_vote: bool, asked: int, ledger: Le
         run = with_tuning(run, tuning)
     if run.round <= run.afresh_until:
         run, won = replace(run, tuning=run.tuning and replace(run.tuning, excess_loss=0.0)), True
+    run = replace(run, period=replace(run.period, has_failed=run.period.has_failed and not won))
     return replace(after_round(run, gain), best=run.head if won else run.best)
 
 
 def gone_back(batch: Batch, run: Run, served: Head) -> Step:
-    """The stand-ins go back too, since they hold the delta that did the harm."""
-    means = batch.ledger.label_means(served) if run.label_means else None
+    run = replace(run, period=replace(run.period, has_failed=True))
     return batch.ended(
         replace(run, head=served.sha256, best=served.sha256, resets=run.resets + 1),
         checkpoint=Checkpoint(run.round, served),
-        stand_in_tensors=stand_in_tensors(served, means, run.aggregation.reveals_answers),
         note=f"Round {run.round}'s head validated far worse, so the run went back to the served one.",
     )
 

@@ -6,18 +6,17 @@ But all inputs of a masked sum are for one query and one head, so there each pha
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from ...protocol.messages import LEAST_FLOOR
 from ...protocol.settings import Settings
 from .. import resting
-from ..absence import StandIn
 from ..history import counted
-from ..kinds import aggregation_for
+from ..kinds import aggregation_for, queries_for, query_for
 from ..ledger import Batch, Invitation, Ledger, Step, Turn
-from ..queries import QUERIES, due_query, validation
+from ..queries import due_query, validation
 from ..run import Phase, Run, with_tuning
 from ..tuning.state import TuningState
 from .interface import Schedule
@@ -42,6 +41,11 @@ _BUFFERS_A_SURVEY = 5
 
 class Buffered(Schedule):
     needs_clock = True
+
+    @property
+    def _is_stopgap(self) -> bool:
+        """Whether the run chose it for this round alone, and would rather have a synchronous one."""
+        return self.settings.schedule == "automatic"
 
     def open_round(self, run: Run, ledger: Ledger, now: float) -> Step | None:
         """Only the first waits, for any one device, so that its patience is not spent on an empty fleet."""
@@ -72,7 +76,7 @@ class Buffered(Schedule):
         assert step.ended and step.record
         run, has_moved, carried = step.run, step.run.head != batch.run.head, []
         is_last = run.done or resting.is_due(run) or run.settings.schedule != self.settings.schedule
-        members, is_alone = _buffer(batch.phase).members, batch.phase.sum is not None
+        members, is_alone = _buffer(batch.phase).members, batch.phase.sum is not None or self._is_stopgap
         if (
             is_alone
             and has_moved
@@ -91,16 +95,6 @@ class Buffered(Schedule):
         record = step.record
         record = replace(record, invited=record.invited - len(carried), late=record.late - len(carried))
         return replace(step, run=run, record=record, ended=replace(step.ended, carried=carried))
-
-    def stand_ins(self, batch: Batch, trained: Collection[str]) -> Sequence[StandIn]:
-        """Nearly all devices are always absent, and their stale deltas would hold training back.
-
-        So only those count who have let three turns pass, or had none since the run woke: a buffer's worth.
-        """
-        members = _buffer(batch.phase).members
-        missed = batch.phase.round - math.ceil(3 * members / self.cohort_size(members))
-        kept = batch.ledger.old_stand_ins(max(missed, batch.run.period.after_round), len(trained))
-        return [each for each in kept if each.device not in trained]
 
     def cohort_size(self, devices: int) -> int:
         """Unless it is set, half of the fleet can be gone and still fill the buffer.
@@ -143,7 +137,13 @@ class Buffered(Schedule):
 
     def span_s(self) -> float:
         """Its deadline is the end of its patience."""
-        return self.settings.patience_s or _PATIENCE_DEADLINES * self.settings.deadline_s
+        return (
+            self.settings.patience_s
+            or (1 if self._is_stopgap else _PATIENCE_DEADLINES) * self.settings.deadline_s
+        )
+
+    def patience_s(self) -> float:
+        return self.span_s() if self._is_stopgap else super().patience_s()
 
     def alarms(self, phase: Phase, in_hand: Sequence[Turn]) -> list[float]:
         began = [phase.started_at, *(turn.issued_at for turn in in_hand)]
@@ -152,7 +152,9 @@ class Buffered(Schedule):
     def parts(self, run: Run, phase: Phase) -> dict[str, Phase]:
         if phase.sum:
             return {phase.kind: phase}
-        return {kind: replace(phase, kind=kind, round=run.round_of(kind)) for kind in QUERIES}
+        return {
+            kind: replace(phase, kind=kind, round=run.round_of(kind)) for kind in queries_for(phase.settings)
+        }
 
     def amended(self, phase: Phase, settings: Settings) -> Phase:
         """A shorter patience or a smaller buffer holds at once."""
@@ -162,13 +164,15 @@ class Buffered(Schedule):
         wanted = phase.wanted if phase.sum else min(phase.wanted, new.cohort_size(_buffer(phase).members))
         return replace(phase, wanted=wanted, deadline_at=phase.deadline_at - sooner_s)
 
-    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
+    def can_spare_the_gone(self, run: Run, phase: Phase, ledger: Ledger) -> bool:
         """It waits for no one, and they may yet come back."""
         return False
 
     def fewest_for_another(self, phase: Phase) -> int:
         """A buffer's size follows from the whole fleet, so another would need as many."""
-        return phase.aggregation.least_answers(phase)
+        return (
+            super().fewest_for_another(phase) if self._is_stopgap else phase.aggregation.least_answers(phase)
+        )
 
     def least_votes(self) -> int:
         """Silence means only absence here, so it has no vote."""
@@ -189,12 +193,12 @@ class Buffered(Schedule):
         size = self.cohort_size(members)
         rounds_a_turn = max(min(members // (2 * size), _MOST_ROUNDS_A_TURN, self.settings.keep_rounds), 1)
         buffer = Buffer(members, max(run.round + 2 - rounds_a_turn, run.period.after_round + 1))
-        if kind == "survey" and run.aggregation.stages:
+        if query_for(kind, run.settings).precedes_training and run.aggregation.stages:
             run, size = _knowing_members(run, ledger), min(_BUFFERS_A_SURVEY * size, max(members, size))
-        phase = run.new_phase(kind, 0, size, now)
+        phase = run.new_phase(kind, 0, size, members, now)
         phase = replace(phase, settings=self.settings, deadline_at=now + self.span_s(), buffer=buffer)
         run, phase = run.aggregation.begin(run, phase, (), ledger)
-        state = ScheduleState(gathered=True, unjudged=run.schedule_state.unjudged)
+        state = ScheduleState(gathered=True, unjudged=run.schedule_state.unjudged, is_apart=self._is_stopgap)
         return replace(run, phase=phase, schedule_state=state)
 
 
@@ -302,7 +306,8 @@ def _close_before_training(batch: Batch) -> Step:
     if step.run.resting:
         return step
     settings = replace(step.run.settings, schedule=phase.settings.schedule, codec=phase.settings.codec)
-    run = Buffered(settings)._opened(step.run, "train", ledger.members().expected, ledger, batch.now)
+    kind = "survey" if phase.kind == "count" else "train"
+    run = Buffered(settings)._opened(step.run, kind, ledger.members().expected, ledger, batch.now)
     return replace(step, run=run)
 
 

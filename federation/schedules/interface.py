@@ -1,12 +1,11 @@
 """What a schedule is. Only it opens and closes phases, and it leaves their answers to the aggregation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ...protocol.settings import Settings
-from ..absence import StandIn
 from ..ledger import Batch, Ledger, Step, Turn
 from ..run import Phase, Run
 
@@ -37,10 +36,6 @@ class Schedule(ABC):
         """The `step` that closes a round's training, with whatever is to follow it."""
 
     @abstractmethod
-    def stand_ins(self, batch: Batch, trained: Collection[str]) -> Sequence[StandIn]:
-        """Those of the absent devices that count in this round."""
-
-    @abstractmethod
     def cohort_size(self, devices: int) -> int:
         """How many updates a round has, in a fleet of this size."""
 
@@ -60,6 +55,14 @@ class Schedule(ABC):
     def why_waiting(self, run: Run, ledger: Ledger) -> str:
         """Why no phase is open, for people."""
 
+    def may_start(self, ledger: Ledger) -> bool:
+        """Whether there are enough devices for a resting run to wake."""
+        return ledger.count_ready() >= self.least_ready()
+
+    def patience_s(self) -> float:
+        """How long a sum that is short of inputs waits, before a smaller one may take its place."""
+        return 3 * self.span_s()
+
     def span_s(self) -> float:
         """How long a phase has until its deadline."""
         return self.settings.deadline_s
@@ -76,7 +79,15 @@ class Schedule(ABC):
         """The open phase, once the operator has given the run these settings."""
         return phase
 
-    def can_spare_the_gone(self, run: Run, phase: Phase) -> bool:
+    def can_spare_the_gone(self, run: Run, phase: Phase, ledger: Ledger) -> bool:
+        is_before_training = phase.kind == phase.purpose and phase.query.precedes_training
+        if (
+            is_before_training
+            and phase.sum
+            and run.period.start
+            and ledger.tally(phase).accepted >= phase.sum.least
+        ):
+            return True
         is_unmasked_survey = phase.query.precedes_training and not phase.sum and run.label_means is not None
         return is_unmasked_survey or (phase.kind == phase.purpose and phase.query.is_dispensable(run))
 

@@ -1,11 +1,10 @@
 """Synchronous rounds (Bonawitz et al. 2019): a cohort is drawn, and has until a deadline to answer."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..absence import StandIn
 from ..history import counted
 from ..kinds import aggregation_for
 from ..ledger import Arrivals, Batch, Invitation, Ledger, Step
@@ -63,7 +62,7 @@ class Synchronous(Schedule):
 
     def advance(self, batch: Batch) -> Step | None:
         phase, tally, now = batch.phase, batch.tally, batch.now
-        has_quorum = tally.accepted + tally.refused >= _quorum(phase)  # a refused device has had its say
+        has_quorum = tally.accepted + tally.refused >= _quorum(batch)  # a refused device has had its say
         has_quorum &= tally.accepted >= phase.aggregation.least_answers(phase)
         is_waiting = tally.pending and now < phase.deadline_at
         if tally.accepted < phase.wanted and (is_waiting or not has_quorum):
@@ -87,12 +86,6 @@ class Synchronous(Schedule):
         following = _validate(step.run, trained, batch.ledger, batch.now)
         return replace(step, run=following.run, asked=following.asked, note=following.note)
 
-    def stand_ins(self, batch: Batch, trained: Collection[str]) -> Sequence[StandIn]:
-        """Where the cohort is a part of those who are ready, the same part of those who are not."""
-        absent = [each for each in batch.ledger.stand_ins() if each.device not in trained]
-        share = len(trained) / max(batch.ledger.count_ready(), 1) if batch.run.settings.cohort_size else 1
-        return absent[: math.ceil(share * len(absent))]
-
     def cohort_size(self, devices: int) -> int:
         return min(self.settings.cohort_size or devices, devices)
 
@@ -103,7 +96,7 @@ class Synchronous(Schedule):
         return aggregation_for(self.settings).least_ready()[0]
 
     def describe(self, batch: Batch, away: int) -> str:
-        phase, tally, needed = batch.phase, batch.tally, _quorum(batch.phase)
+        phase, tally, needed = batch.phase, batch.tally, _quorum(batch)
         query, left = phase.query, f"{batch.left_s:.0f} s"
         told = (
             f"{query.title.format(phase.round)} has {tally.accepted} of {counted(phase.wanted, query.noun)}"
@@ -139,7 +132,8 @@ class Synchronous(Schedule):
 
 
 def _opened(run: Run, kind: str, devices: Sequence[str], wanted: int, ledger: Ledger, now: float) -> Step:
-    run, phase = run.aggregation.begin(run, run.new_phase(kind, len(devices), wanted, now), devices, ledger)
+    phase = run.new_phase(kind, len(devices), wanted, ledger.count_ready(), now)
+    run, phase = run.aggregation.begin(run, phase, devices, ledger)
     run = replace(run, phase=phase, schedule_state=ScheduleState(gathered=True))
     return Step(run, asked=[Invitation(phase, devices, afresh=True)])
 
@@ -167,11 +161,13 @@ def _validate_again(run: Run, ledger: Ledger, now: float) -> Step | None:
     return None if step.run == run else step
 
 
-def _quorum(phase: Phase) -> int:
+def _quorum(batch: Batch) -> int:
     """The answers that let a phase end at its deadline."""
+    phase, run = batch.phase, batch.run
     settings, aggregation = phase.settings, phase.aggregation
-    if phase.kind != "train":
-        return 0
+    if phase.kind != "train":  # texts have paid for what it is to decide, so a run that has time waits
+        waits = settings.text_mu and run.period.start and batch.tally.pending and not run.last_round
+        return aggregation.least_updates() if waits else 0
     share = math.ceil(phase.wanted * settings.quorum - 1e-9)
     if phase.waited_s / settings.deadline_s > QUORUM_PATIENCE - 1.001:  # this is the last of them
         share = min(share, settings.min_devices)

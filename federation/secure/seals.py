@@ -38,7 +38,9 @@ def terms_of(task: Task) -> str:
     assert task.sum
     named = msgspec.structs.asdict(shaping_settings(task.settings))
     values = [task.run, task.round, task.sum.purpose, task.bundle, task.head, task.rival, task.resets]
-    values += [task.label_list, task.label_means, *msgspec.structs.astuple(task.allowance or Allowance())]
+    values += [task.period, task.check]
+    *numbers, surveyed, learned = msgspec.structs.astuple(task.allowance or Allowance())
+    values += [task.label_list, task.label_means, *numbers, len(surveyed), *surveyed, len(learned), *learned]
     for name in sorted(named.keys() - _MAY_CHANGE):
         values += [name, named[name]]
     return hashlib.sha256(b"".join(map(_as_bytes, values))).hexdigest()

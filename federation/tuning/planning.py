@@ -11,7 +11,7 @@ from ...protocol.messages import PERIOD_SHARE, Allowance
 from ...protocol.seeds import generator
 from ...protocol.settings import Settings
 from ..kinds import schedule_for
-from .state import Census, TuningState
+from .state import TuningState
 
 if TYPE_CHECKING:
     from ..run import Run
@@ -28,6 +28,9 @@ _LONGEST_GRADIENT = 1.5
 _TRAVEL = 4.5
 """How far a text's gradient moves the head, over all the rounds of a period."""
 
+_TANGLED, _FURTHEST = 0.12, 3
+"""Several labels' means that are less far apart than this are a poor start, so the head goes further."""
+
 _MEMORIES = 5
 """Over a period, decay may shrink the weights by at most this power of e."""
 
@@ -43,30 +46,49 @@ _SKETCH, _SWING, _MOST_HALVINGS = 64, 0.7, 3
 _GUESSED_EXAMPLES, _GUESSED_WIDTH = 100, 384
 """A device's examples and the features' width, in a run that may make no survey."""
 
-_UNCOUNTED_WORTH = 0.2
+_UNCOUNTED_STRENGTH = 0.2
 """A run that may make no survey cannot know of new texts, so it always takes some to be there."""
 
-_LEAST_WORTH = 0.05
+_LEAST_STRENGTH = 0.05
+_BRIEF = 0.25
+"""A period whose new texts are under this share of all has half the rounds."""
+
+_COUNT_SHARE, _COUNT_PART = 0.1, 0.005
+"""A count takes this part of what a new text may spend, and at most this share of what any text has left."""
+
+_MOST_IDLE_COUNTS = 200
+
+_PRESENCE, _LATER_VALIDATION = 0.04, 0.3
 _SHARED_WITH_TRAINING = 0.1
 
 
 def usual_rounds(settings: Settings, tuning: TuningState | None) -> int:
     """Of a period. More are needed where devices take turns, and where many texts allow only short steps."""
-    devices = max(tuning.devices, 1) if tuning else 1
-    drawn = min(schedule_for(settings).cohort_size(devices) / devices, 1)
+    drawn = _usually_drawn(settings, tuning)
     counts = tuning.census.counts if tuning and tuning.census else (0.0,)
     plenty = min(max(sum(counts) / (_PLENTY * len(counts) ** _STABLE_BY_LABELS), 1), 4)
-    return min(round(_USUAL_ROUNDS * math.sqrt(plenty / drawn)), _MOST_ROUNDS)
+    rounds = min(round(_USUAL_ROUNDS * math.sqrt(plenty / drawn)), _MOST_ROUNDS)
+    return rounds // 2 if _is_brief(tuning) else rounds
 
 
-def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]:
-    """By query, what texts are to spend if so many devices are asked, in a period up to `last_round`."""
-    settings, mu = run.settings, run.settings.text_mu
+def _usually_drawn(settings: Settings, tuning: TuningState | None) -> float:
+    devices = max(tuning.devices, 1) if tuning else 1
+    return min(schedule_for(settings).cohort_size(devices) / devices, 1)
+
+
+def _is_brief(tuning: TuningState | None) -> bool:
+    count, census = tuning and tuning.count, tuning and tuning.census
+    return bool(count and census and count.texts < _BRIEF * sum(census.counts))
+
+
+def allowances(run: "Run", cohort: int, drawn: float, last_round: int) -> dict[str, Allowance]:
+    """By query, what texts are to spend in a period up to `last_round`, if this share of them is `drawn`."""
+    settings, mu, memory, tuning = run.settings, run.settings.text_mu, run.memory, run.tuning
     if mu is None:
         return {}
-    census, budget = run.tuning and run.tuning.census, PERIOD_SHARE * mu**2
-    common = Allowance(rests=run.rests, survey=census.surveys + 1 if census else 1)
-    drawn, cohort = drawn_share(run, cohort), max(cohort, 1)
+    whole, cohort = PERIOD_SHARE * mu**2, max(cohort, 1)
+    budget = whole * max(strength(run), _LEAST_STRENGTH) ** 2
+    common = Allowance(rests=run.rests, surveyed=memory.surveyed, learned=tuple(memory.learned))
     rounds, to_come = max(last_round - run.period.after_round, 1), max(last_round - run.round - 1, 0)
 
     turns = min(1 + (rounds - 1) * drawn, _MOST_TURNS)
@@ -79,15 +101,19 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
         quieter = min(1 / (3 * settings.dp_noise * gain), 1)
     elif settings.dp_noise:  # the coordinator's noise is sized for a whole answer, with its own noise
         quieter = min(math.sqrt(cohort / len(run.labels) / _GUESSED_WIDTH) / settings.dp_noise, 1)
-    wanted, steady = quieter * _rate(run, drawn, rounds) * _unforgotten(run), _steady_rate(run, drawn)
+    worth = math.sqrt(max(strength(run), _LEAST_STRENGTH))
+    wanted, steady = worth * quieter * _rate(run, drawn, rounds) * _unforgotten(run), _steady_rate(run, drawn)
     damping = 2 ** (run.tuning.halvings if run.tuning else 0)
-    rate = min(quieter * _given_rate(run, cohort) or wanted, steady) / damping
+    rate = min(worth * quieter * _given_rate(run, cohort) or wanted, steady) / damping
     gain /= _looseness(run, damping * max(wanted / steady, 1))
     gain *= quieter if is_masked else 1
     training = replace(
         common,
-        share=1 / min(1 + to_come * drawn, _MOST_TURNS) if worth(run).any() else 0.0,
+        share=1 / min(1 + to_come * drawn, _MOST_TURNS) if strength(run) else 0.0,
+        presence=math.sqrt(_PRESENCE * a_turn) if _may_lack_texts(run, cohort, drawn) else 0.0,
+        surveyed_only=bool(tuning and tuning.asked_all) and not run.last_round,
         gain=max(gain, 1e-9),
+        learned=(),  # old texts take part too, and cost little while the head gets them right
         step=min(max(rate * cohort / gain / settings.local_epochs, 1e-30), 1e9),
         pull=min(
             rate * _examples(run) * drawn / settings.local_epochs / _width(run), 1 / max(settings.mu, 1e-3)
@@ -96,21 +122,31 @@ def allowances(run: "Run", cohort: int, last_round: int) -> dict[str, Allowance]
     )
 
     every, part = settings.evaluate_every or rounds, 1 if settings.hold_out else _SHARED_WITH_TRAINING
+    if run.period.start and not run.last_round:  # only its last head is validated, and more periods follow
+        every, part = rounds + 2, min(part, _LATER_VALIDATION)
     checks, checks_to_come = (1 + (math.ceil(count / every) - 1) * drawn for count in (rounds, to_come + 2))
     validation = replace(
         common,
         share=part / min(checks_to_come, _MOST_TURNS) if run.round < last_round else part,
         gain=math.sqrt(part * budget / min(checks, _MOST_TURNS)) / math.hypot(*SCORE_SIZES.values()),
     )
-    survey = replace(
-        common, share=SURVEY_PART, gain=math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2))
+    period = memory.next_id(is_simulated=run.simulated)
+    gain = math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2))
+    survey = replace(common, share=SURVEY_PART, gain=gain, survey=period)
+    # Waiting texts are counted at each wake, so each count in a row takes less than the last.
+    idle = min(tuning.idle_counts if tuning else 0, _MOST_IDLE_COUNTS)
+    count = replace(common, share=_COUNT_SHARE, gain=math.sqrt(_COUNT_PART * whole / (1 + idle / 8)))
+    return {"count": count, "survey": survey, "train": training, "evaluate": validation}
+
+
+def _may_lack_texts(run: "Run", cohort: int, drawn: float) -> bool:
+    """Whether some texts that have been counted may take no part, because they are learned or away."""
+    census = run.tuning and run.tuning.census
+    return bool(
+        census
+        and census.label_means
+        and (run.period.start or any(census.unsurveyed) or cohort / drawn < census.devices - 0.5)
     )
-    return {"survey": survey, "train": training, "evaluate": validation}
-
-
-def drawn_share(run: "Run", cohort: int) -> float:
-    devices = run.settings.dp_population or (run.tuning.devices if run.tuning else 0)
-    return min(max(cohort, 1) / max(devices, 1), 1)
 
 
 def _examples(run: "Run") -> float:
@@ -126,13 +162,21 @@ def _width(run: "Run") -> int:
     return run.tuning.census.width if run.tuning and run.tuning.census else _GUESSED_WIDTH
 
 
+def _travel(run: "Run") -> float:
+    census = run.tuning and run.tuning.census
+    if not census or not census.separation or len(run.labels) == 2 or _is_brief(run.tuning):
+        return _TRAVEL
+    further = min(max(_TANGLED / census.separation, 1), _FURTHEST)
+    return _TRAVEL * (math.sqrt(further) if run.period.start else further)
+
+
 def _rate(run: "Run", drawn: float, rounds: int) -> float:
     """How far one text's gradient moves the head in a round, before any momentum."""
     settings, momentum = run.settings, run.settings.server_momentum
     carried, turns = 1.0, min(rounds * drawn, _MOST_TURNS)
     if settings.strategy in ("nesterov", "fedavgm") and momentum:
         carried = (1 - momentum * (1 - momentum**rounds) / (rounds * (1 - momentum))) / (1 - momentum)
-    return _TRAVEL / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
+    return _travel(run) / (carried * max(turns, _USUAL_ROUNDS * drawn / 2))
 
 
 def _given_rate(run: "Run", cohort: int) -> float:
@@ -144,7 +188,9 @@ def _given_rate(run: "Run", cohort: int) -> float:
 
 def _unforgotten(run: "Run") -> float:
     """The share of the usual step at which decay leaves enough rounds for their noise to average out."""
-    return min(_MEMORIES * _width(run) / max(_TRAVEL * run.settings.weight_decay * _examples(run), 1e-30), 1)
+    return min(
+        _MEMORIES * _width(run) / max(_travel(run) * run.settings.weight_decay * _examples(run), 1e-30), 1
+    )
 
 
 def _looseness(run: "Run", shortening: float) -> float:
@@ -175,30 +221,20 @@ def after_round(tuning: TuningState, descent: np.ndarray) -> TuningState:
     return replace(tuning, last_descent=tuple(float(f"{each:.3g}") for each in sketch))
 
 
-def decay_of(run: "Run", allowance: Allowance, cohort: int, length: float) -> float:
+def rate_of(run: "Run", allowance: Allowance, cohort: int, drawn: float) -> float:
+    """How far one text's gradient moves the head in this round, counting the chance that it is drawn."""
+    return allowance.step * allowance.gain * run.settings.local_epochs / max(cohort, 1) * drawn
+
+
+def decay_of(run: "Run", rate: float, length: float) -> float:
     """The share of the weights that `weight_decay` takes in a round, if features have this length."""
-    rate = allowance.step * allowance.gain * run.settings.local_epochs / max(cohort, 1)
-    return min(run.settings.weight_decay * rate * _examples(run) * drawn_share(run, cohort) / length**2, 0.5)
+    return min(run.settings.weight_decay * rate * _examples(run) / length**2, 0.5)
 
 
-def worth(run: "Run") -> np.ndarray:
-    """By label, the share of a whole step that is worth its noise: what is left of its texts' budgets.
-
-    It goes by the most that they can have spent, since what they did spend never leaves a device.
-    """
-    census, labels = run.tuning and run.tuning.census, len(run.labels)
-    if census is None:
-        shares = np.full(labels, max(math.sqrt(1 - PERIOD_SHARE) ** run.rests, _UNCOUNTED_WORTH))
-    else:
-        counts = np.array(census.counts)
-        shares = np.divide(census.unspent, counts, out=np.zeros(labels), where=counts > 0)
-        shares[counts == 0] = shares.max()
-    beyond = (run.round - run.period.after_round) * drawn_share(
-        run, run.schedule.cohort_size(10**9)
-    ) - _MOST_TURNS
-    shares = shares * (1 - 1 / _MOST_TURNS) ** (max(beyond, 0) / 2)
-    return shares if shares.max() >= _LEAST_WORTH else 0 * shares
-
-
-def after_period(census: Census) -> Census:
-    return replace(census, unspent=tuple(math.sqrt(1 - PERIOD_SHARE) * each for each in census.unspent))
+def strength(run: "Run") -> float:
+    """How long the period's texts' parts may be, as a share of a new text's. With 0, they are spent."""
+    count = run.tuning and run.tuning.count
+    share = count.strength if count else max(math.sqrt(1 - PERIOD_SHARE) ** run.rests, _UNCOUNTED_STRENGTH)
+    drawn = _usually_drawn(run.settings, run.tuning)
+    share *= (1 - 1 / _MOST_TURNS) ** (max((run.round - run.period.after_round) * drawn - _MOST_TURNS, 0) / 2)
+    return share if share >= _LEAST_STRENGTH else 0.0

@@ -15,6 +15,9 @@ POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is out
 _LEAST_SHARE = 0.05
 """Of what was measured, the least that is taken for signal, or for noise."""
 
+_FEW = 32
+"""A device with fewer examples sets no limit on what larger ones count for."""
+
 _START_SCALE = 24.0
 """Features are correlated, so naive Bayes is far too sure of itself. A mild start also trains better."""
 
@@ -33,7 +36,8 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
     answers = sorted(answers, key=lambda answer: answer.device)
     sizes = np.array([answer.examples for answer in answers], float)
     counts = sizes[:, None] * [answer.means.shares for answer in answers]  # [devices, labels]
-    credited = np.minimum(sizes, np.sort(sizes)[-2:][0] * (2 if len(sizes) > 2 else 1))
+    larger = np.sort(sizes[sizes >= _FEW] if sizes.max() >= _FEW else sizes)
+    credited = np.minimum(sizes, larger[-2:][0] * (2 if len(larger) > 2 else 1))
     weights = counts * (credited / sizes)[:, None]
     power = float(np.clip(statistics.median_low(answer.means.power for answer in answers), *POWERS))
 

@@ -35,9 +35,11 @@ SURVEY_SCALAR, MOST_POWER = 0.25, 4.0
 SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
 """The most that one example adds to each part of a validation. Together they are about one long."""
 
-BASIS_PART = 0.75
-PRIOR_PART = 0.05
-"""The parts of a training answer's cost that go to the taste basis and to the device's own label prior."""
+COUNT_SIZES = {"texts": 0.4, "budgets": 0.4, "errors": 0.4, "by_label": 0.72}
+"""The same for a count. Only a text that the head gets wrong adds to the last two."""
+
+BASIS_PART, PRIOR_PART, PRESENCE_PART = 0.75, 0.05, 0.1
+"""The most of a training answer's cost that goes to the taste basis, the label prior and the counts."""
 
 _LARGEST = 1e3
 """Features and weights are cut to this. A coordinator supplies the encoder and the head, and with huge
@@ -66,6 +68,22 @@ class Texts(NamedTuple):
     def trained_on(self, settings: Settings) -> Shard:
         return self.shard[~self.shard.validation] if settings.hold_out else self.shard
 
+    def unlearned(self, settings: Settings, allowance: Allowance, *, surveyed_only: bool) -> Shard:
+        """Those that none of the allowance's learned periods stands for."""
+        shard, accounts = self.trained_on(settings), self.purse.accounts
+        wanted = ~accounts.is_learned(allowance)
+        if surveyed_only:
+            wanted &= accounts.is_surveyed(allowance)
+        return shard[wanted[accounts.places(shard.rows)]]
+
+    def completed(self, settings: Settings, allowance: Allowance) -> np.ndarray:
+        """The rows that count as learned, once they have had their say in a period."""
+        return (
+            self.unlearned(settings, allowance, surveyed_only=True).rows
+            if self.purse.share
+            else self.shard.rows[:0]
+        )
+
 
 def _tamed(values: Array, like: Array) -> Array:
     """As finite doubles of a moderate size, in the library and on the device of `like`."""
@@ -74,15 +92,46 @@ def _tamed(values: Array, like: Array) -> Array:
     return xp.asarray(xp.nan_to_num(values).clip(-_LARGEST, _LARGEST), dtype=xp.float64)
 
 
-def _logits(head: Head, features: Array) -> Array:
+def tamed_logits(head: Head, features: Array) -> Array:
     return features @ _tamed(head.tensors["weight"], features) + _tamed(head.tensors["bias"], features)
 
 
 def unsurveyed(texts: Texts, settings: Settings, allowance: Allowance) -> Shard:
     """A text goes into one survey, or again if the run has not counted that one."""
     shard, accounts = texts.trained_on(settings), texts.purse.accounts
-    last = accounts.surveyed[accounts.places(shard.rows)]
-    return shard[(last == 0) | (last >= allowance.survey)]
+    is_new = ~accounts.is_surveyed(allowance)[accounts.places(shard.rows)]
+    return shard[is_new & bool(texts.purse.share)]
+
+
+def counts(texts: Texts, head: Head, settings: Settings, allowance: Allowance) -> Parts:
+    """Of the unlearned texts: their number, their budgets left, and how many the head gets wrong."""
+    shard, sizes = texts.unlearned(settings, allowance, surveyed_only=False), COUNT_SIZES
+    strengths = texts.purse.strengths[texts.purse.accounts.places(shard.rows)]
+    parts = {name: np.zeros(len(head.labels) if name == "by_label" else 1) for name in sizes}
+    with texts.purse.release(shard.rows, 1) as limit:
+        for which, block in texts.blocks(shard):
+            labels = shard.labels[which]
+            is_wrong = tamed_logits(head, to_numpy(block)).argmax(axis=1) != labels
+            figures = {
+                "texts": np.ones(len(labels)),
+                "budgets": strengths[which],
+                "errors": is_wrong,
+                "by_label": is_wrong,
+            }
+            figures = {name: allowance.gain * sizes[name] * value for name, value in figures.items()}
+            shares = limit(which, np.linalg.norm(list(figures.values()), axis=0))
+            for name, value in figures.items():
+                parts[name] += np.bincount(labels * (name == "by_label"), shares * value, len(parts[name]))
+    return parts
+
+
+def presence(texts: Texts, head: Head, settings: Settings, allowance: Allowance) -> np.ndarray:
+    """By label, the texts that take part in a round. The run rehearses the others."""
+    shard = texts.unlearned(settings, allowance, surveyed_only=allowance.surveyed_only)
+    with texts.purse.release(shard.rows, PRESENCE_PART) as limit:
+        weights = allowance.presence * limit(slice(None), np.full(len(shard), allowance.presence))
+    texts.purse.settle()
+    return np.bincount(shard.labels, weights, len(head.labels)).astype(np.float64)
 
 
 def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
@@ -118,7 +167,7 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
             features, labels = to_numpy(block), shard.labels[which]
             # An example's weight must not depend on how well it does, or the scores would be biased.
             weights = gain * limit(which, np.full(len(labels), gain * math.hypot(*sizes.values())))
-            ours, theirs = (softmax(_logits(each, features)) for each in (head, rival or head))
+            ours, theirs = (softmax(tamed_logits(each, features)) for each in (head, rival or head))
             loss, rivals = (-np.log(each[np.arange(len(labels)), labels] + 1e-30) for each in (ours, theirs))
             said = ours.argmax(axis=1)
             right = said == labels
@@ -168,7 +217,8 @@ def descent(
     Every step but the last gets all of its noise here, since the next one builds on it. A strategy's
     `penalty` is a gradient, given the drift from the shared head.
     """
-    shard, total = texts.trained_on(settings), np.zeros((head.width + 1, len(head.labels)))
+    shard = texts.unlearned(settings, allowance, surveyed_only=allowance.surveyed_only)
+    total = np.zeros((head.width + 1, len(head.labels)))
     part = 1 - (BASIS_PART if head.rank else 0)
     adaptation = None
     if settings.adaptation == "fedhumor":
@@ -212,7 +262,7 @@ def _step(
     weights = label_weights(shard.labels, head) if is_balanced else np.ones(count)
     with texts.purse.release(shard.rows, part / settings.local_epochs) as limit:
         for which, features in texts.blocks(shard):
-            xp, labels, logits = namespace_of(features), shard.labels[which], _logits(head, features).mT
+            xp, labels, logits = namespace_of(features), shard.labels[which], tamed_logits(head, features).mT
             tensor = partial(xp.asarray, dtype=xp.float64, device=features.device)
             targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[labels])
             errors = loss_gradient(logits, targets, weight, None)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...protocol.messages import PERIOD_SHARE
+from ...protocol.messages import MOST_PERIODS, PERIOD_SHARE, Allowance
 
 Limit = Callable[[slice, np.ndarray], np.ndarray]
 """From some examples and the lengths of what they would add, to the share of that which each may add."""
@@ -19,17 +19,21 @@ Limit = Callable[[slice, np.ndarray], np.ndarray]
 class Accounts(NamedTuple):
     """For the texts with these sorted `rows`: what each has `spent`, and had when the run last `rested`.
 
-    `surveyed` has the number of the latest survey that a text went into, or 0.
+    `surveyed` and `learned` have the latest periods that a text was surveyed in and trained through, or 0.
+    The first such periods are kept too, since a restored backup may know only those.
     """
 
     rows: np.ndarray
     spent: np.ndarray
     rested: np.ndarray
     surveyed: np.ndarray
+    learned: np.ndarray
+    first_surveyed: np.ndarray
+    first_learned: np.ndarray
 
     @classmethod
     def new(cls, rows: np.ndarray) -> "Accounts":
-        return cls(rows, np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows), np.int64))
+        return cls(rows, *np.zeros((2, len(rows))), *np.zeros((4, len(rows)), np.int64))
 
     def left(self, mu: float) -> np.ndarray:
         """What each text may still spend before the run's next rest."""
@@ -38,13 +42,33 @@ class Accounts(NamedTuple):
     def places(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.rows, rows)
 
+    def is_surveyed(self, allowance: Allowance) -> np.ndarray:
+        return _is_among(self.surveyed, allowance.surveyed) | _is_among(
+            self.first_surveyed, allowance.surveyed
+        )
+
+    def is_learned(self, allowance: Allowance) -> np.ndarray:
+        return _is_among(self.learned, allowance.learned) | _is_among(self.first_learned, allowance.learned)
+
+
+def _is_among(marks: np.ndarray, periods: tuple[int, ...]) -> np.ndarray:
+    """Which of some texts' marks are those of a task's list of periods."""
+    is_earlier = (marks > 0) & (marks < periods[0]) if len(periods) == MOST_PERIODS else False
+    return np.isin(marks, periods) | is_earlier
+
 
 class Purse:
     """What a device's texts may spend on one answer, and the `costs` that they have run up in it."""
 
     def __init__(self, accounts: Accounts, mu: float, share: float) -> None:
-        self.accounts, self._room = accounts, share * accounts.left(mu)
+        self.accounts, self.share, self._room = accounts, share, share * accounts.left(mu)
         self.costs = np.zeros(len(self._room))
+        self.strengths = np.sqrt(accounts.left(mu) / (PERIOD_SHARE * mu**2))
+        """How long each text's part may be, as a share of a new text's."""
+
+    def settle(self) -> None:
+        """From here on, parts are of what the costs so far have left. Call it once at most."""
+        self._room = np.maximum(self._room - self.costs, 0)
 
     @contextmanager
     def release(self, rows: np.ndarray, part: float) -> Iterator[Limit]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from edgewit.federation.queries.bounded.training import descend
-from edgewit.models.privacy import bounded
+from edgewit.models.privacy import bounded, holding
 from edgewit.models.privacy.budgets import Accounts, Purse
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.messages import Allowance, Task
@@ -14,12 +14,16 @@ from tests.budgets.test_accounting import MU, made_up
 
 _FIGURES = """async ({ load, own, heads, means, task }) => {
   const [{ parseHead }, { parseMeans }] = [await load("models/head.js"), await load("models/survey.js")];
-  const { descend, labelSums, scores } = await load("models/bounded.js");
+  const { contradicts } = await load("models/holding.js");
+  const { countTexts, descend, labelSums, scores } = await load("models/bounded.js");
   const [head, rival] = heads.map(parseHead);
+  const noise = (count) => new Float64Array(count).fill(0.5);
   return [
     labelSums(own, head, task.settings, task.allowance),
     scores(own, head, rival, task.allowance),
-    descend(own, head, parseMeans(means, head), task, (count) => new Float64Array(count).fill(0.5)),
+    descend(own, head, parseMeans(means, head), task, noise),
+    countTexts(own, head, task.settings, task.allowance),
+    contradicts(own, head, parseMeans(means, head), task, noise),
   ];
 }"""
 
@@ -36,17 +40,21 @@ _FIGURES = """async ({ load, own, heads, means, task }) => {
 def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
     (features, head, shard), random = made_up(0, rank=rank), np.random.default_rng(0)
     rival, means = made_up(1, rank=rank)[1], LabelMeans(features[:3], np.array([0.5, 0.25, 0.25]), 1.5)
-    accounts = Accounts(np.arange(25), random.uniform(0, 30, 25), np.zeros(25), random.integers(0, 4, 25))
+    accounts = Accounts(
+        np.arange(25), random.uniform(0, 30, 25), np.zeros(25), *random.integers(0, 5, (4, 25))
+    )
     allowance = Allowance(survey=2, share=0.5, gain=2, step=0.05, pull=0.1, whole=0.7)
+    allowance = replace(allowance, presence=0.4, surveyed=(1, 3), learned=(1,), surveyed_only=bool(rank))
     task = Task("", "train", "", 4, "", "", Settings(automatic="none", **changes), allowance=allowance)
     ours = [
         bounded.Texts(shard, features.__getitem__, Purse(accounts, MU, 0.5), lambda n: np.full(n, 0.5))
-        for _ in range(3)
+        for _ in range(5)
     ]
     expected = [
         bounded.label_sums(ours[0], bounded.unsurveyed(ours[0], task.settings, allowance), head, 2),
         bounded.scores(ours[1], head, rival, 2),
         descend(ours[2], head, means, task, {})[0],
+        bounded.counts(ours[3], head, task.settings, allowance),
     ]
     plain = {
         "device": "d",
@@ -55,15 +63,19 @@ def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
         "validation": shard.validation,
     }
     own = {"shard": plain, "texts": shard.rows.tolist(), "room": (0.5 * accounts.left(MU)).tolist()}
-    found = js(
+    names = "spent", "rested", "surveyed", "learned", "firstSurveyed", "firstLearned"
+    rows = [dict(zip(names, row, strict=True)) for row in np.transpose(accounts[1:]).tolist()]
+    *found, checked = js(
         _FIGURES,
-        own=own | {"lastSurveys": accounts.surveyed.tolist()},
+        own=own | {"accounts": rows},
         heads=[head.data, rival.data],
         means=means.data,
         task={"round": 4, "settings": asdict(task.settings), "allowance": asdict(allowance)},
     )
-    for theirs, figures, texts in zip(found, expected, ours, strict=True):
-        assert list(theirs["figures"]) == list(figures) and texts.purse.costs.any()
+    assert checked["verdict"] == holding.contradicts(ours[4], head, means, task)
+    assert checked["costs"] == pytest.approx(ours[4].purse.costs, abs=1e-4)
+    for theirs, figures, texts in zip(found, expected, ours[:4], strict=True):
+        assert theirs["figures"].keys() == figures.keys() and texts.purse.costs.any()
         assert theirs["costs"] == pytest.approx(texts.purse.costs, abs=1e-4)
         for name, value in figures.items():
             assert theirs["figures"][name] == pytest.approx(value, abs=1e-4)

@@ -12,6 +12,7 @@ from edgewit.device_app.limits import Limits
 from edgewit.device_app.store.facts import FleetMeans
 from edgewit.device_app.store.outbox import PendingUpload
 from edgewit.federation.secure import masker
+from edgewit.federation.tuning.state import Count
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.tensors import unpack
 from tests.coordinator.test_dashboard import go
@@ -155,7 +156,5 @@ def test_status_says_when_the_texts_have_too_little_budget_left(rig):
     assert "budget" not in run_status(rig.store).why
     tuning = rig.run().tuning
     with rig.store.transaction():
-        rig.store.save_run(
-            rig.run(), tuning=replace(tuning, census=replace(tuning.census, unspent=(1.0, 1.0)))
-        )
+        rig.store.save_run(rig.run(), tuning=replace(tuning, count=Count(texts=100, strength=0.01)))
     assert "too little budget left" in run_status(rig.store).why

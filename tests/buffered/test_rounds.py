@@ -159,17 +159,6 @@ def test_a_device_too_slow_to_validate_in_time_still_gets_to_train(fleet):
     assert (validating.kind, following.kind, following.round) == ("evaluate", "train", 3)
 
 
-@pytest.mark.both_databases
-def test_a_run_that_rests_answers_for_a_device_that_has_missed_three_turns(fleet):
-    visits, steps = fleet(rounds=0), []
-    visits.visit("c", 9.0), visits.visit("a", 0.0)
-    for _ in range(5):
-        before = visits.weight()
-        visits.visit("a", 0.0), visits.visit("b", 0.0)
-        steps.append(visits.weight() - before)
-    assert steps == pytest.approx([0, 0, 0, 0, (9 - 0.1 * 4.5) / 3])  # less the pull back to its own head
-
-
 def test_a_revoked_devices_update_leaves_the_buffer(fleet):
     visits = fleet()
     visits.visit("a", 100.0)

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from edgewit.coordinator import actions
 from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.rollout import roll_out
 from edgewit.coordinator.runner import Runner
@@ -223,7 +222,7 @@ def test_adding_rounds_says_where_the_run_will_end(rig):
     assert "at 109" in " ".join(command(rig, "add-rounds", "--help").decode().split())
 
 
-def test_a_chosen_number_of_rounds_goes_once_it_is_overtaken(rig):
+def test_a_run_that_rests_shows_no_chosen_number_of_rounds(rig):
     found = Findings(
         label_means="0" * 64,
         examples_each=9,
@@ -241,11 +240,8 @@ def test_a_chosen_number_of_rounds_goes_once_it_is_overtaken(rig):
     rig.serve()
     with dashboard(rig) as page:
         chosen = page.locator("section", has_text="Chosen by the run")
-        reads(chosen, "rounds", "19")
-        assert "rounds=19" in status_text(rig)
-        actions.add_rounds(rig.store, 40)
         reads(chosen, "balancing", without=["19"])
-        assert "rounds=19" not in status_text(rig) and "ends after round 59" in status_text(rig)
+        assert "rounds=19" not in status_text(rig) and "has no last round" in status_text(rig)
 
 
 @pytest.mark.by_hand

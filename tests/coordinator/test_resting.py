@@ -51,7 +51,7 @@ def test_real_agents_rest_say_so_and_wake_for_feedback_and_for_a_joiner(rig):
 
     first.feedback("A text that no one has seen", "funny")
     until(lambda: rests(rig) == 2, 120)
-    first.add(rated(start=400, count=40))  # one text does not stand out from the noise, but these do
+    first.add(rated(start=400, count=100))  # one text does not stand out from the noise, but these do
     until(lambda: rig.run().resting and status.round < rig.run().round, 120)
     rig.train(rig.device("c", rated(start=240)), ends="resting")
     assert rig.store.devices.statuses(0)[2].accepted
@@ -67,7 +67,7 @@ def test_news_wakes_it_and_the_clock_does_not(rig):
     rig.serve()
     until(lambda: b.check_in().resting and time.time() > rig.run().period.rested_at + 1)
     assert rig.run().round == 40
-    until(lambda: not a.check_in(news=True).resting)
+    until(lambda: a.check_in(news=True).task)
     train_until_rest(rig, a, b)
     assert rig.run().round == 42
 
@@ -83,31 +83,11 @@ def test_the_operator_wakes_it(rig, change):
     assert a.task().round == 41
 
 
-@pytest.mark.by_hand
-@pytest.mark.both_databases
-def test_a_devices_last_delta_stands_in_for_it_until_it_is_revoked_or_has_no_examples(rig):
-    def stand_ins():
-        return [each.device for each in rig.store.attendance.stand_ins(rig.run(), time.time())]
-
-    a, b = resting_with(rig, min_devices=1, clip_norm=0)
-    b.check_in("sitting_out")
-    assert stand_ins() == ["b"]
-    before = rig.head().tensors["bias"]
-    a.train(0.03, task=until(lambda: a.check_in(news=True).task))
-    # b sent 0.01 for the head before, from which this one has since moved by 0.01.
-    assert rig.head().tensors["bias"] - before == pytest.approx((0.03 + 0.01 - 0.1 * 0.01) / 2, abs=1e-6)
-    b.check_in("no_examples")
-    a.check_in("sitting_out")
-    assert stand_ins() == ["a"]
-    actions.revoke_device(rig.store, "a")
-    assert not stand_ins()
-
-
 def test_a_device_that_left_as_the_run_rested_does_not_hold_up_its_next_survey(rig, monkeypatch):
     monkeypatch.setattr("edgewit.coordinator.fleet.intake.MAX_WAIT_S", 1)
     rig.start(rounds=0, automatic=None, min_devices=1, deadline_s=3600)
     first, second = (rig.device(name, rated(start=start)) for name, start in (("a", 0), ("b", 120)))
     rig.train(first, second, ends="resting")
-    first.add(rated(start=400, count=40))
+    first.add(rated(start=400, count=120))
     rig.train(first, ends="resting")
     assert rig.store.rounds()[-1].accepted == 1

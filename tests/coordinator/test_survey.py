@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from edgewit.coordinator import actions
 from edgewit.coordinator.reports.status import all_devices, run_status
 from edgewit.device_app.store import Store as DeviceStore
+from edgewit.federation.resting import last_round_of_period
 from edgewit.models.encoder import Encoder
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.settings import AUTOMATIC
@@ -39,7 +40,9 @@ def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig)
     rig.train(*(rig.device(name, pairs) for name, pairs in PEOPLE.items()))
 
     status = run_status(rig.store)
-    assert status.chosen == simulated.chosen and status.round == simulated.rounds
+    assert (
+        status.chosen | {"rounds": simulated.rounds} == simulated.chosen and status.round == simulated.rounds
+    )
     np.testing.assert_allclose(
         rig.head().tensors["weight"], steps[-1].state.head.tensors["weight"], atol=1e-4
     )
@@ -56,7 +59,7 @@ def test_a_live_fleet_chooses_and_trains_as_its_simulation_does_and_says_so(rig)
 
     actions.add_rounds(rig.store, 3)
     rig.halt()
-    assert rig.serve().run().last_round == status.round + 3
+    assert last_round_of_period(rig.serve().run()) == status.round + 3
     assert run_status(rig.store).chosen == status.chosen | {"server_learning_rate": 0.3}
 
 

@@ -127,7 +127,7 @@ def test_a_private_run_goes_by_the_clock_alone_and_keeps_budget_for_later():
     assert life.ledger.run.affordable_rounds == 22 and len(life.wait(0)) == 11
     assert not life.wait(999, news="ab") and life.ledger.run.served == life.ledger.run.head
     life.ledger.attend(["a", "b"])
-    assert len(life.wait(1)) == 6 and not life.ledger.attendance().contributors
+    assert len(life.wait(1)) == 6
 
 
 @pytest.mark.parametrize("present", ["ab", "abc"])

@@ -70,7 +70,8 @@ def test_the_docs_show_the_settings_as_they_are_declared():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
     for row in declared():
         default = f"{'chosen, else ' * (row.name in AUTOMATIC)}{str(row.default).lower()}"
-        default = {"automatic": "all that it can", "text_privacy": Settings().text_mu}.get(row.name, default)
+        of_new_runs = {"automatic": "all that it can", "text_privacy": Settings().text_mu}
+        default = (of_new_runs | {"schedule": Settings().schedule}).get(row.name, default)
         assert f"| `{row.name}` | {default} | {row.allowed} | {row.help} |" in page
 
 

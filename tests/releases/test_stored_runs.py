@@ -161,9 +161,8 @@ def test_a_stored_run_gets_text_privacy_keeps_its_head_and_trains_on_with_masks(
         after = coordinator.get("status")
         assert (after["served_sha256"], after["settings"]["text_privacy"]) == (before["served_sha256"], 6)
         with closing(sqlite3.connect(run.folder / "coordinator.sqlite3")) as store:
-            assert not any(
-                store.execute(f"SELECT * FROM {each}").fetchall() for each in ("label_means", "stand_ins")
-            )
+            assert not store.execute("SELECT * FROM label_means").fetchall()
+            assert not store.execute("SELECT * FROM sqlite_master WHERE name = 'stand_ins'").fetchall()
         homes = [copy_home(home, home.with_suffix(".new"), url, coordinator.url) for home in homes]
         today.json("coordinator", "add-rounds", run.folder, 2)
         with Agents(today, homes) as agents:

@@ -214,7 +214,7 @@ def test_the_terms_bind_every_field_of_a_task_and_every_setting_that_could_shape
     of_task = {field.name for field in fields(Task)} - {"id", "kind", "settings", "sum"}
     others = [replace(task, **{name: changed(getattr(task, name))}) for name in of_task - {"allowance"}]
     others += [
-        replace(task, allowance=Allowance(**{field.name: 1 + (field.name in ("survey", "gain", "step"))}))
+        replace(task, allowance=Allowance(**{field.name: (1,) if field.default == () else field.default + 1}))
         for field in fields(Allowance)
     ]
     others.append(replace(task, sum=replace(task.sum, purpose="survey")))

@@ -63,12 +63,13 @@ def test_every_mode_counts_each_scored_example_once(bundle, mode):
 
 
 def test_a_label_that_is_never_predicted_leads_and_is_warned_of(bundle, tmp_path):
-    done = run(bundle, tmp_path, RARE, "--json")
+    uneven = "--set", "balancing=none"
+    done = run(bundle, tmp_path, RARE, *uneven, "--json")
     result = json.loads(done.stdout)
     urgent, (warning,) = result["by_label"]["urgent"], result["warnings"]
     assert urgent["count"] > 0 and urgent["recall"] == urgent["f1"] == 0
     assert "never predicted" in warning and "'urgent'" in warning and warning in done.stderr
-    first, second, *_ = run(bundle, tmp_path, RARE).stdout.splitlines()
+    first, second, *_ = run(bundle, tmp_path, RARE, *uneven).stdout.splitlines()
     assert first.startswith(f"Macro F1 {result['pooled']['macro_f1']:.2f}") and "urgent (F1 0.0" in second
 
 

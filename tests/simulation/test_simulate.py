@@ -232,7 +232,7 @@ def test_the_command_matches_the_api_and_its_settings_deploy(bundle, tmp_path):
         config,
     )
     with Store(tmp_path / "live") as store:
-        assert values_of(store.run().settings) == values_of(result.settings)
+        assert values_of(store.run().settings) == values_of(result.settings) | {"schedule": "automatic"}
 
 
 @pytest.mark.parametrize("partition", ["iid", "shards", "dirichlet"])

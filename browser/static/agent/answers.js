@@ -50,6 +50,11 @@ export class Answers {
     if (this.#last?.upload.task !== task.id || (holdsExamples && this.#last.erasures !== erasures)) {
       this.#last = null;
       const own = new ThisDevice(this.#tools, task, link.name);
+      own.isHeld = holdsExamples && (await this.#tools.work.holdsBack(task, await own.head()));
+      if (own.isHeld && !task.allowance) {
+        await store.change(async (change) => noteContribution(change, task, (await change.fact("revision")).examples));
+        return { task: task.id, declined: "It holds its labels back, because they contradict the fleet's." };
+      }
       const answer = await answerTo(task, own);
       if (typeof answer === "string") return { task: task.id, declined: answer };
       if (!answer) return null;
@@ -97,10 +102,22 @@ export class Answers {
   }
 }
 
+/**
+ * Under `text_privacy`, examples that have changed since they were counted have yet to have their say.
+ * @type {(change: Change, task: Task, revision: number) => Promise<unknown>}
+ */
+async function noteContribution(change, { allowance, kind, period }, revision) {
+  const before = await change.fact("contribution");
+  const counted = allowance && kind === "train" ? before.counted : revision;
+  return change.amend("contribution", { revision, counted, period: counted === revision ? period || before.period : 0 });
+}
+
 /** What a query may ask of the device. Its `changes` are made only if the answer leaves. */
 class ThisDevice {
   /** @type {((change: Change) => Promise<unknown>)[]} */
   changes = [];
+  /** While its labels are held back it adds only its noise, so no sum is kept waiting and no one else is told. */
+  isHeld = false;
   #surveyed = FACTS.surveyed;
   #tools;
   #task;
@@ -152,11 +169,11 @@ class ThisDevice {
   async spend() {
     const [{ heads, work }, { allowance, rival, bundle, kind }, head] = [this.#tools, this.#task, await this.head()];
     if (!allowance) return null;
-    const task = { ...this.#task, allowance };
+    const task = { ...this.#task, allowance: this.isHeld ? { ...allowance, share: 0 } : allowance };
     const spent = await this.#withHeartbeats(work.spend(task, head, rival ? await heads.head(rival, bundle) : null));
     if (!spent) return null;
     this.changes.push((change) => chargeTexts(change, task, spent));
-    if (kind !== "evaluate") this.changes.push((change) => change.amend("contribution", { revision: spent.revision }));
+    if (kind !== "evaluate") this.changes.push((change) => noteContribution(change, task, spent.revision));
     return spent.figures;
   }
 
@@ -166,7 +183,7 @@ class ThisDevice {
 
   async train() {
     const trained = await this.#withHeartbeats(this.#tools.work.train(this.#task, await this.head()));
-    if (trained) this.changes.push((change) => change.amend("contribution", { revision: trained.revision }));
+    if (trained) this.changes.push((change) => noteContribution(change, this.#task, trained.revision));
     return trained;
   }
 

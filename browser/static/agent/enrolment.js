@@ -37,7 +37,7 @@ export async function join(store, enrolmentToken, wantedName, insists, agreed) {
   if (participation && participation.digest !== agreed) return { ...participation, token };
   await store.change(async (change) => {
     await change.save("link", { name, nonce, token, refusal: "" });
-    await change.reset("outbox", "contribution", "activity", "bench", "departure", "keys");
+    await change.reset("outbox", "contribution", "holding", "activity", "bench", "departure", "keys");
     await change.amend("guard", { run: "", epsilon: 0, lastRho: 0, insists });
     await change.amend("limits", { paused: false });
     const served = await change.fact("served");

@@ -1,6 +1,6 @@
 // Follows device_app/agent/loop.py: check in, keep the model current, answer tasks.
 
-import { QUERIES } from "../federation/queries/all.js";
+import { KINDS } from "../federation/queries/all.js";
 import { checkedReply, OWED, textMu } from "../protocol/messages.js";
 import { explained, WorkerEnded } from "../workers/calls.js";
 import { Answers } from "./answers.js";
@@ -124,6 +124,7 @@ export class Agent {
   async #checkIn(state, reason, hold, signal) {
     const { store, client } = this.#tools;
     const [served, { examples }] = [await store.fact("served"), await store.fact("revision")];
+    const { revision, period } = await store.fact("contribution");
     const message = {
       state,
       reason,
@@ -133,12 +134,14 @@ export class Agent {
       hold,
       report: this.#report,
       hardware: this.#hasDescribed ? null : describeHardware(),
-      news: (await store.fact("contribution")).revision !== examples,
+      news: revision !== examples,
+      period,
       resting: Boolean(this.#heard.resting),
+      waiting: Boolean(this.#heard.waiting),
       keys: state === "no_examples" ? null : btoa(String.fromCharCode(...(await keyringOf(store)).public)),
     };
     this.#told = "";
-    this.#heard = checkedReply(await client.post("check-in", message, signal), Object.keys(QUERIES));
+    this.#heard = checkedReply(await client.post("check-in", message, signal), KINDS);
     [this.#told, this.#report, this.#hasDescribed] = [`${state} ${reason}`, null, true];
     return /** @type {CheckInReply} */ (this.#heard);
   }
@@ -205,8 +208,8 @@ export class Agent {
 /** @type {(reply: CheckInReply, state: DeviceState, reason: string) => [string, string]} */
 function explain(reply, state, reason) {
   if (reply.unable) return ["unable", "This run needs a strategy that only the Python agent can run."];
-  if (reply.done) return ["done", ""];
-  return reply.resting && state === "ready" ? ["resting", ""] : [state, reason];
+  if (reply.resting) return state === "ready" ? ["resting", ""] : [state, reason];
+  return reply.done ? ["done", ""] : [state, reason];
 }
 
 /** @type {(ms: number, signal: AbortSignal) => Promise<void>} */

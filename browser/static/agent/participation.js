@@ -1,6 +1,6 @@
 // Which of the stored examples would take part in another run, found out before the device changes to it.
 
-import { QUERIES } from "../federation/queries/all.js";
+import { KINDS } from "../federation/queries/all.js";
 import { checkedReply, MAX_HEAD_BYTES } from "../protocol/messages.js";
 import { followLabels, knownLabels } from "../store/labels.js";
 
@@ -25,7 +25,7 @@ export async function participationInAnotherRun(store, client) {
   const examples = await (await store.open()).getAll("examples");
   const stored = examples.filter(({ label }) => label).length;
   if (!stored) return null;
-  const reply = checkedReply(await client.post("check-in", { state: "enrolled" }), Object.keys(QUERIES));
+  const reply = checkedReply(await client.post("check-in", { state: "enrolled" }), KINDS);
   const [digest, known] = [reply.label_list, await knownLabels(store)];
   if (digest === known.digest) return null;
   /** @type {LabelList} */

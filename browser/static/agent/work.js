@@ -2,10 +2,11 @@
 
 import { isRepeat, redrawn } from "../federation/secure/repeats.js";
 import { leftOf, NEW_ACCOUNT } from "../models/budgets.js";
+import { CHECK_SHARE } from "../models/holding.js";
 import { trainedOn } from "../models/shard.js";
 import { centreOf } from "../models/survey.js";
-import { textMu } from "../protocol/messages.js";
-import { followed } from "../store/accounts.js";
+import { NO_ALLOWANCE, textMu } from "../protocol/messages.js";
+import { charge, followed } from "../store/accounts.js";
 import { spentTodayS } from "./costs.js";
 import { whySpent, whyUnsafe } from "./protection.js";
 
@@ -138,24 +139,53 @@ export class Work {
    * @param {Head | null} rival
    */
   async spend(task, head, rival) {
-    const [{ store, model, learner }, { rows, shard, revision, unencoded }] = [this.#parts, await this.examples()];
-    if (!rows.length) return null;
-    const [{ settings, allowance }, mu, texts] = [task, textMu(task.settings), [...new Set(rows.map(({ text }) => text))]];
-    const { byText } = followed(await store.fact("accounts"), task, allowance);
-    const [accounts, places] = [texts.map((text) => byText.get(text) ?? NEW_ACCOUNT), new Map(texts.map((text, at) => [text, at]))];
-    const own = {
-      shard,
-      texts: rows.map(({ text }) => places.get(text) ?? 0),
-      room: accounts.map((account) => allowance.share * leftOf(account, mu)),
-      lastSurveys: accounts.map(({ surveyed }) => surveyed),
-    };
-    const { means } = await model.served();
-    const spending = await this.#costs.spend(task.kind === "train" ? "train" : "other", () => {
-      if (task.kind === "survey") return learner.call("labelSums", own, head, settings, allowance);
-      if (task.kind === "evaluate") return learner.call("scores", own, head, rival, allowance);
-      return learner.call("descend", own, head, means?.shares.length === head.labels.length ? means : null, task);
+    const [{ learner }, { settings, allowance, kind }] = [this.#parts, task];
+    const { own, means, ...about } = await this.#texts(task, head, allowance.share);
+    if (!own.texts.length) return null;
+    const spending = await this.#costs.spend(kind === "train" ? "train" : "other", () => {
+      if (kind === "count") return learner.call("countTexts", own, head, settings, allowance);
+      if (kind === "survey") return learner.call("labelSums", own, head, settings, allowance);
+      if (kind === "evaluate") return learner.call("scores", own, head, rival, allowance);
+      return learner.call("descend", own, head, means, task);
     });
-    return { ...spending, texts, mu, revision: unencoded.length ? -1 : revision };
+    return { ...spending, ...about };
+  }
+
+  /**
+   * Follows device_app/holding.py: compare the labels with the head's if that is due, and count what it costs.
+   * @param {Task} task
+   * @param {Head} head
+   */
+  async holdsBack(task, head) {
+    const [{ store, learner }, { allowance, check = 0 }] = [this.#parts, task];
+    const [known, { examples, erasures }] = [await store.fact("holding"), await store.fact("revision")];
+    if (known.overruled) return false;
+    if ([0, known.check].includes(check) && !(known.contradicts && known.revision !== examples)) return known.contradicts;
+    const { own, means, texts, mu } = await this.#texts(task, head, CHECK_SHARE);
+    if (!means) return known.contradicts;
+    const { verdict, costs } = await this.#costs.spend("other", () => learner.call("contradicts", own, head, means, task));
+    return store.change(async (change) => {
+      if ((await change.fact("revision")).erasures !== erasures) return known.contradicts;
+      if (allowance) await charge(change, { ...task, allowance }, { texts, mu, costs });
+      await change.amend("holding", { check, revision: examples, contradicts: verdict });
+      return verdict;
+    });
+  }
+
+  /**
+   * The examples, of whose budgets this `share` may be spent, and the fleet's label means if they fit the head.
+   * @param {Task} task
+   * @param {Head} head
+   * @param {number} share
+   */
+  async #texts(task, head, share) {
+    const [{ store, model }, { rows, shard, revision, unencoded }] = [this.#parts, await this.examples()];
+    const [mu, texts, { means }] = [textMu(task.settings), [...new Set(rows.map(({ text }) => text))], await model.served()];
+    const { byText } = followed(await store.fact("accounts"), task, task.allowance ?? NO_ALLOWANCE);
+    const [accounts, places] = [texts.map((text) => byText.get(text) ?? NEW_ACCOUNT), new Map(texts.map((text, at) => [text, at]))];
+    const room = accounts.map((account) => (mu ? share * leftOf(account, mu) : Infinity));
+    const own = { shard, texts: rows.map(({ text }) => places.get(text) ?? 0), room, accounts };
+    return { own, texts, mu, means: means?.shares.length === head.labels.length ? means : null, revision: unencoded.length ? -1 : revision };
   }
 
   /**

@@ -1,7 +1,8 @@
 // Follows models/privacy/bounded.py: sums in which each text's part is bounded and charged, in units of the noise to come.
 
+import { textMu } from "../protocol/messages.js";
 import { basisDelta, MAX_EXAMPLES } from "./basis.js";
-import { Purse } from "./budgets.js";
+import { isLearned, isSurveyed, Purse, strengthOf } from "./budgets.js";
 import { columnsOf } from "./head.js";
 import { argmax, clip, dot, plus, range, scaled, sum, sumOfRows } from "./matrices.js";
 import { softmax } from "./metrics.js";
@@ -20,29 +21,56 @@ import { DEFAULT_BETA, labelWeights } from "./trainer.js";
  * @property {Shard} shard
  * @property {number[]} texts
  * @property {number[]} room
- * @property {number[]} lastSurveys
+ * @property {import("./budgets.js").Account[]} accounts
  */
 
-/** @typedef {{ figures: Record<string, Float64Array>, costs: Float64Array, surveyed?: number[] }} Spending */
+/** @typedef {{ figures: Record<string, Float64Array>, costs: Float64Array, surveyed?: number[], learned?: number[] }} Spending */
 /** @typedef {(count: number) => Float64Array} Noise */
 
 const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER] = [0.3, 0.25, 4];
 const SIZES = { examples: 0.5, loss: 0.4, right: 0.4, gain: 0.4, labels: 0.55 };
-const [BASIS_PART, PRIOR_PART] = [0.75, 0.05];
+const COUNT_SIZES = { texts: 0.4, budgets: 0.4, errors: 0.4, by_label: 0.72 };
+const [BASIS_PART, PRIOR_PART, PRESENCE_PART] = [0.75, 0.05, 0.1];
 
 /** @type {(shard: Shard, settings: any) => number[]} */
 const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
   range(validation.length).filter((place) => !(holdsOut && validation[place]));
 
+/**
+ * The places of the examples that none of the allowance's learned periods stands for.
+ * @type {(own: Texts, settings: any, allowance: Allowance, surveyedOnly: boolean) => number[]}
+ */
+export const unlearned = ({ shard, texts, accounts }, settings, allowance, surveyedOnly) =>
+  trainedOn(shard, settings).filter((place) => {
+    const account = accounts[texts[place]];
+    return !isLearned(account, allowance) && (!surveyedOnly || isSurveyed(account, allowance));
+  });
+
 const finite = (/** @type {number} */ value) => (Number.isFinite(value) ? value : 0);
 
 /** With huge features or weights, a coordinator could make a text's presence show through an overflow. */
 const LARGEST = 1e3;
-const tamed = (/** @type {ArrayLike<number>} */ row) => Float64Array.from(row, (value) => clip(value || 0, -LARGEST, LARGEST));
+export const tamed = (/** @type {ArrayLike<number>} */ row) => Float64Array.from(row, (value) => clip(value || 0, -LARGEST, LARGEST));
 
 /** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
-export function labelSums({ shard, texts, room, lastSurveys }, { labels, width }, settings, { gain, survey }) {
-  const isNew = (/** @type {number} */ place) => !lastSurveys[texts[place]] || lastSurveys[texts[place]] >= survey;
+export function countTexts(own, head, settings, allowance) {
+  const [{ shard, texts, room, accounts }, places] = [own, unlearned(own, settings, allowance, false)];
+  const [purse, logits] = [new Purse(texts, room), logitsOf(head, at(shard.features, places).map(tamed))];
+  const parts = places.map((place, each) => {
+    const isWrong = Number(argmax(logits[each]) !== shard.labels[place]);
+    const values = [1, strengthOf(accounts[texts[place]], textMu(settings)), isWrong, isWrong];
+    return Object.values(COUNT_SIZES).map((size, part) => allowance.gain * size * values[part]);
+  });
+  const sums = [1, 1, 1, head.labels.length].map((size) => new Float64Array(size));
+  purse.release(places, parts.map((values) => Math.hypot(...values)), 1).forEach((share, each) => {
+    parts[each].forEach((value, part) => (sums[part][part === 3 ? shard.labels[places[each]] : 0] += share * value));
+  });
+  return { figures: Object.fromEntries(Object.keys(COUNT_SIZES).map((name, part) => [name, sums[part]])), costs: purse.costs };
+}
+
+/** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
+export function labelSums({ shard, texts, room, accounts }, { labels, width }, settings, { gain, share, surveyed }) {
+  const isNew = (/** @type {number} */ place) => share > 0 && !isSurveyed(accounts[texts[place]], { surveyed });
   const [purse, places] = [new Purse(texts, room), trainedOn(shard, settings).filter(isNew)];
   const [features, counts] = [new Float64Array(labels.length * width), new Float64Array(labels.length)];
   const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + 3 * SURVEY_SCALAR ** 2)), 1);
@@ -83,8 +111,14 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
  * The sum of the device's local steps, and any step on the taste basis. Every step but the last gets all its noise.
  * @type {(own: Texts, head: Head, means: LabelMeans | null, task: any, noise: Noise) => Spending}
  */
-export function descend({ shard, texts, room }, head, means, { settings, allowance, round }, noise) {
-  const [purse, places, count] = [new Purse(texts, room), trainedOn(shard, settings), head.labels.length];
+export function descend(own, head, means, { settings, allowance, round }, noise) {
+  const [{ shard, texts, room }, count] = [own, head.labels.length];
+  const [purse, places] = [new Purse(texts, room), unlearned(own, settings, allowance, allowance.surveyed_only)];
+  const [present, learned] = [new Float64Array(count), allowance.share ? at(texts, unlearned(own, settings, allowance, true)) : []];
+  purse.release(places, places.map(() => allowance.presence), PRESENCE_PART).forEach((share, each) => {
+    present[shard.labels[places[each]]] += allowance.presence * share;
+  });
+  purse.settle();
   const [features, labels, { gain, step, pull }] = [at(shard.features, places).map(tamed), at(shard.labels, places), allowance];
   const centre = means ? tamed(centreOf(means)) : new Float64Array(head.width);
   const length = Math.sqrt(head.width * (means ? clip(means.power, 0.05, MOST_POWER) : 1));
@@ -92,9 +126,9 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
   const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
   let [part, adaptation] = [head.rank ? 1 - BASIS_PART : 1, /** @type {any} */ (null)];
   if (settings.adaptation === "fedhumor") {
-    const size = (gain * Math.sqrt(PRIOR_PART)) / 2, counts = scaled(noise(count), 1 / size);
-    purse.release(places, places.map(() => size), PRIOR_PART).forEach((share, each) => (counts[labels[each]] += share));
-    const smoothed = counts.map((each) => Math.max(each, 0) + 1 + 1 / size);
+    const size = (gain * Math.sqrt(PRIOR_PART)) / 2, found = scaled(noise(count), 1 / size);
+    purse.release(places, places.map(() => size), PRIOR_PART).forEach((share, each) => (found[labels[each]] += share));
+    const smoothed = found.map((each) => Math.max(each, 0) + 1 + 1 / size);
     const beta = settings.beta >= 0 ? settings.beta : DEFAULT_BETA;
     adaptation = adaptationFor(scaled(smoothed, 1 / sum(smoothed)), beta, settings.plain_share);
     part -= PRIOR_PART;
@@ -104,10 +138,10 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
   let total = range(count).map(() => new Float64Array(head.width + 1));
   for (let epoch = 0; epoch < settings.local_epochs; epoch++) {
     if (epoch) total = total.map((row) => plus(row, noise(row.length)));
-    const logits = shared.map((own, each) => (epoch ? plus(own, total.map((row) => dot(row, centred[each])), step) : own));
+    const logits = shared.map((before, each) => (epoch ? plus(before, total.map((row) => dot(row, centred[each])), step) : before));
     if (settings.strategy === "fedprox") total = total.map((row) => scaled(row, 1 - pull * settings.mu));
-    const ways = logits.map((own, each) =>
-      scaled(descent(own, labels[each], adaptation), gain * (importance?.[labels[each]] ?? 1)).map(finite),
+    const ways = logits.map((values, each) =>
+      scaled(descent(values, labels[each], adaptation), gain * (importance?.[labels[each]] ?? 1)).map(finite),
     );
     const lengths = ways.map((way, each) => Math.sqrt(dot(way, way) * dot(centred[each], centred[each])));
     const shares = purse.release(places, lengths, part / settings.local_epochs);
@@ -115,9 +149,9 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
     if (places.length) total = total.map((row, label) => plus(row, sumOfRows(centred, wayOf(label))));
   }
   const flat = new Float64Array(count * (head.width + 1)).map((_, place) => total[place % count][Math.floor(place / count)]);
-  if (!head.rank) return { figures: { descent: flat }, costs: purse.costs };
+  if (!head.rank) return { figures: { descent: flat, present }, costs: purse.costs, learned };
 
-  const paying = purse.payWhole(places, BASIS_PART, (2 * allowance.whole) ** 2).slice(-MAX_EXAMPLES);
+  const paying = purse.payWhole(trainedOn(shard, settings), BASIS_PART, (2 * allowance.whole) ** 2).slice(-MAX_EXAMPLES);
   const basis = new Float64Array(head.width * count * head.rank);
   try {
     basis.set(basisDelta(head, pick(shard, paying), settings, round).data.map(finite));
@@ -125,11 +159,11 @@ export function descend({ shard, texts, room }, head, means, { settings, allowan
     // Whether its equations can be solved depends on the texts, so a failure must not show.
   }
   const longest = Math.max(Math.sqrt(dot(basis, basis)), 1e-30);
-  return { figures: { descent: flat, basis: scaled(basis, allowance.whole / longest) }, costs: purse.costs };
+  return { figures: { descent: flat, present, basis: scaled(basis, allowance.whole / longest) }, costs: purse.costs, learned };
 }
 
 /** @type {(head: Head, features: Float64Array[]) => Float64Array[]} */
-function logitsOf(head, features) {
+export function logitsOf(head, features) {
   const [columns, bias] = [columnsOf(head).slice(0, head.labels.length).map(tamed), tamed(head.tensors.bias.data)];
   return features.map((row) => bias.map((own, label) => own + dot(row, columns[label])));
 }

@@ -1,17 +1,39 @@
 // Follows models/privacy/budgets.py: each text's lifetime budget, in Gaussian differential privacy.
 
-/** @typedef {{ spent: number, rested: number, surveyed: number }} Account */
+import { MOST_PERIODS } from "../protocol/messages.js";
+
+/** @typedef {{ spent: number, rested: number, surveyed: number, learned: number, firstSurveyed: number, firstLearned: number }} Account */
 
 const PERIOD_SHARE = 0.7;
 
+export const UNMARKED = { surveyed: 0, learned: 0, firstSurveyed: 0, firstLearned: 0 };
+
 /** @type {Account} */
-export const NEW_ACCOUNT = { spent: 0, rested: 0, surveyed: 0 };
+export const NEW_ACCOUNT = { spent: 0, rested: 0, ...UNMARKED };
 
 /**
  * What a text may still spend before the run's next rest.
  * @type {(account: Account, mu: number) => number}
  */
 export const leftOf = ({ spent, rested }, mu) => Math.max(rested + PERIOD_SHARE * (mu ** 2 - rested) - spent, 0);
+
+/**
+ * How long a text's part may be, as a share of a new text's.
+ * @type {(account: Account, mu: number) => number}
+ */
+export const strengthOf = (account, mu) => Math.sqrt(leftOf(account, mu) / (PERIOD_SHARE * mu ** 2));
+
+/**
+ * Whether a text's mark is that of a task's list of periods.
+ * @type {(mark: number, periods: number[]) => boolean}
+ */
+const isAmong = (mark, periods) => periods.includes(mark) || (periods.length === MOST_PERIODS && mark > 0 && mark < periods[0]);
+
+/** @type {(account: Account, allowance: { surveyed: number[] }) => boolean} */
+export const isSurveyed = (account, { surveyed }) => isAmong(account.surveyed, surveyed) || isAmong(account.firstSurveyed, surveyed);
+
+/** @type {(account: Account, allowance: { learned: number[] }) => boolean} */
+export const isLearned = (account, { learned }) => isAmong(account.learned, learned) || isAmong(account.firstLearned, learned);
 
 /** What a device's texts may spend on one answer, and the `costs` that they have run up in it. */
 export class Purse {
@@ -26,6 +48,11 @@ export class Purse {
     this.#texts = texts;
     this.#room = room;
     this.costs = new Float64Array(room.length);
+  }
+
+  /** From here on, parts are of what the costs so far have left. Call it once at most. */
+  settle() {
+    this.#room = this.#room.map((room, text) => Math.max(room - this.costs[text], 0));
   }
 
   /**

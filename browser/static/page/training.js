@@ -33,6 +33,7 @@ part("awake").onchange = acting(keepAwake);
 part("minutes").onchange = acting(async () => {
   if (part("minutes").reportValidity()) await device.call("limit", { dailyMinutes: part("minutes").valueAsNumber });
 });
+part("share").onclick = acting(() => device.call("share"));
 part("cancel").onclick = acting(() => device.call("leave"));
 part("leave").onclick = acting(async () => {
   const body = "This device stops training with the others. It keeps your examples, and goes on predicting.";
@@ -40,8 +41,9 @@ part("leave").onclick = acting(async () => {
 });
 
 /** @param {Status} status */
-export function showState({ isEnrolled, bundle, limits, activity: { state, reason, progress } }) {
+export function showState({ isEnrolled, isHeldBack, bundle, limits, activity: { state, reason, progress } }) {
   const shown = !isEnrolled ? "left" : limits.paused ? "paused" : state;
+  part("held").hidden = !(isEnrolled && isHeldBack);
   part("cancel").hidden = bundle !== "";
   const [word, tone, words] = STATES[shown];
   Object.assign(part("state-word"), { textContent: word, className: `badge ${tone}` });

@@ -31,7 +31,21 @@ export const OWED = ["sign", "unmask"];
 /** @typedef {typeof NO_ALLOWANCE} Allowance */
 
 /** Its fields are in Python's order. */
-export const NO_ALLOWANCE = { rests: 0, survey: 1, share: 0, gain: 1, step: 1, pull: 0, whole: 0 };
+export const NO_ALLOWANCE = {
+  rests: 0,
+  survey: 0,
+  share: 0,
+  gain: 1,
+  step: 1,
+  pull: 0,
+  whole: 0,
+  presence: 0,
+  surveyed_only: false,
+  surveyed: /** @type {number[]} */ ([]),
+  learned: /** @type {number[]} */ ([]),
+};
+/** A task lists so many of a run's latest periods. If the list is full, all earlier ones count as in it. */
+export const MOST_PERIODS = 64;
 /** Each text's budget by default, and the most that a device allows without its owner's leave. */
 export const TEXT_PRIVACY = 6;
 
@@ -54,6 +68,8 @@ export const textMu = ({ text_privacy: mu }) => (mu === "live" ? TEXT_PRIVACY : 
  * @property {Sum} [sum]
  * @property {number} [resets]
  * @property {Allowance} [allowance]
+ * @property {number} [period]
+ * @property {number} [check]
  * @property {string} [label_list]
  * @property {string} [label_means]
  */
@@ -70,6 +86,7 @@ export const textMu = ({ text_privacy: mu }) => (mu === "live" ? TEXT_PRIVACY : 
  * @property {string} [unable]
  * @property {string} [label_means]
  * @property {string} [resting]
+ * @property {string} [waiting]
  * @property {PrivacyTerms} [secure]
  * @property {number} [text_privacy]
  */
@@ -119,6 +136,7 @@ export function checkedReply(reply, purposes) {
     !task?.sum || (purposes.includes(task.sum.purpose) && [task.sum.purpose, ...OWED].includes(task.kind)),
     !task?.sum || (task.label_list === reply.label_list && task.label_means === reply.label_means),
     !task?.sum || isSum(task.sum),
+    !task || [task.period, task.check].every((each) => Number.isInteger(each ?? 0) && isWithin(each ?? 0, 0, 1e15)),
     isWithin(reply.text_privacy ?? 1, 0.01, 1000),
     !task || !textMu(task.settings ?? {}) || OWED.includes(task.kind) || isBounded(task),
   ];
@@ -134,9 +152,11 @@ export const roomOf = ({ cohort }) => Math.max(cohort, 64);
 
 /** @param {Task} task */
 function isBounded({ allowance, settings }) {
-  if (!allowance || !Object.values(allowance).every((value) => typeof value === "number" && value >= 0 && value <= 1e15)) {
-    return false;
-  }
+  if (!allowance) return false;
+  const { surveyed_only: waits, surveyed, learned, ...numbers } = allowance;
+  const hasPeriods = [surveyed, learned].every((each) => Array.isArray(each) && each.length <= MOST_PERIODS);
+  const isAmount = (/** @type {unknown} */ value) => typeof value === "number" && value >= 0 && value <= 1e15;
+  if (!hasPeriods || typeof waits !== "boolean" || ![...Object.values(numbers), ...surveyed, ...learned].every(isAmount)) return false;
   const { local_epochs: epochs, max_examples: most, beta, plain_share: plain, mu } = settings;
   const hasSettings = Number.isInteger(epochs) && epochs >= 1 && most >= 1 && [most, beta, plain, mu].every(Number.isFinite);
   return hasSettings && textMu(settings) >= 0.01 && allowance.share <= 1 && allowance.gain > 0 && allowance.gain <= 1e6;

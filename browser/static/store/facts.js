@@ -42,8 +42,11 @@ export const FACTS = {
 
   revision: { examples: 0, erasures: 0 },
 
-  /** The revision of the examples that the device last trained on. */
-  contribution: { revision: -1, uploads: 0 },
+  /** As `Contribution` in device_app/store/facts.py, with a count of the answers that were sent. */
+  contribution: { revision: -1, counted: -1, period: 0, uploads: 0 },
+
+  /** As `Holding` there. */
+  holding: { check: 0, revision: 0, contradicts: false, overruled: false },
 
   /** A delta waits here until the coordinator has answered it. */
   outbox: /** @type {{ task: string, examples: number | null, body: Uint8Array } | null} */ (null),
@@ -70,7 +73,6 @@ export const FACTS = {
   accounts: {
     run: "",
     rests: 0,
-    bundle: "",
     byText: /** @type {Map<string, import("../models/budgets.js").Account>} */ (new Map()),
   },
 

@@ -7,7 +7,7 @@ import { Agent } from "../agent/loop.js";
 import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
 import { Store } from "../store/database.js";
-import { addExamples, setLabel } from "../store/examples.js";
+import { addExamples, revise, setLabel } from "../store/examples.js";
 import { knownLabels, renamedSince } from "../store/labels.js";
 import { Library } from "../store/library.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
@@ -83,6 +83,7 @@ export const functions = {
       await library.examples(),
       await store.fact("fitted"),
     ];
+    const holding = await store.fact("holding");
     return {
       name: link.name,
       isEnrolled: link.token !== "",
@@ -99,6 +100,7 @@ export const functions = {
       limits: await store.fact("limits"),
       spentS: await spentTodayS(store),
       uploads: (await store.fact("contribution")).uploads,
+      isHeldBack: holding.contradicts && !holding.overruled,
       predictMs: (await store.fact("bench")).predictMs,
       wasSecure: guard.insists || guard.run !== "",
       secure: guard.run ? { budget: guard.epsilon, spent: spentEpsilon(guard) } : null,
@@ -113,6 +115,12 @@ export const functions = {
   consent: (/** @type {Partial<Facts["consent"]>} */ given) => store.change((change) => change.amend("consent", given)),
   decline: (/** @type {string} */ token) => decline(store, token),
   leave: () => leave(store),
+  /** Let the labels take part although they contradict the fleet's, and have the run hear of them. */
+  share: () =>
+    store.change(async (change) => {
+      await change.amend("holding", { overruled: true });
+      await revise(change);
+    }),
 
   warmUp: () => model.warmUp().then(() => learner.call("forget")),
 

@@ -1,7 +1,8 @@
 // The worker that trains, validates and fits, so that none of those holds up a prediction.
 
 import { normal } from "../federation/secure/noise.js";
-import { descend, labelSums, scores } from "../models/bounded.js";
+import { countTexts, descend, labelSums, scores } from "../models/bounded.js";
+import { contradicts } from "../models/holding.js";
 import { fitPersonal, sampleOf } from "../models/personal/fitting.js";
 import { metricsOf, validationOf } from "../models/personal/validation.js";
 import { chooseBeta, train } from "../models/trainer.js";
@@ -28,11 +29,15 @@ function remember(name, key, make) {
 
 export const functions = {
   train,
+  countTexts,
   labelSums,
   scores,
 
   /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof descend>[2], any]) => ReturnType<typeof descend>} */
   descend: (...given) => descend(...given, normal),
+
+  /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof contradicts>[2], any]) => ReturnType<typeof contradicts>} */
+  contradicts: (...given) => contradicts(...given, normal),
 
   /** Drop all that was made from examples. */
   forget: () => remembered.clear(),

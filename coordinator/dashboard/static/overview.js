@@ -27,7 +27,8 @@ const askToStop = () =>
   });
 
 function Controls({ status }) {
-  const { phase, done, plan } = status;
+  const { phase, plan } = status;
+  const done = status.done && !status.resting;
   const halted = phase === "paused" || phase === "stopped";
   return html`
     <div class="row">

@@ -21,7 +21,7 @@ function MoreRounds({ status: { phase, round, last_round, privacy, plan } }) {
       <input name="count" type="number" min="1" max=${plan.can_add} defaultValue=${usual} onInput=${follow} required />
     </label>
     <p role="status">
-      ${sound ? `The run will end after round ${format.count(plan.adds_from + count)}.` : `Give from 1 to ${format.count(plan.can_add)}.`}
+      ${sound ? `The run will ${last_round ? "end" : "rest"} after round ${format.count(plan.adds_from + count)}.` : `Give from 1 to ${format.count(plan.can_add)}.`}
       ${privacy && ` Its privacy budget allows up to ${format.count(plan.can_add)} more.`}
     </p>
     ${phase === "stopped" && round < last_round && html`

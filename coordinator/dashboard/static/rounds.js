@@ -52,7 +52,7 @@ export function Rounds({ status, query, change }) {
     <${Heading} title="Rounds" about="${aboutScores(status)}${cut}">
       <${Download} path="rounds.csv">Download CSV<//>
     <//>
-    ${!status.simulated && !status.done && html`
+    ${!status.simulated && (!status.done || status.resting) && html`
       <p class="notice accent">${prose(status.why)} ${status.open_round && html`<a href="#/rounds/${status.open_round}">Watch it</a>`}</p>`}
     <${Card}>
       ${data.length

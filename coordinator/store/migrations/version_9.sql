@@ -5,7 +5,6 @@ ALTER TABLE devices ADD COLUMN silent INTEGER NOT NULL DEFAULT 1;
 -- How many of the changes to the run's labels a device knows of.
 ALTER TABLE devices ADD COLUMN label_changes INTEGER NOT NULL DEFAULT 0;
 
--- Each is a federation.absence.StandIn. Only a run that rests has any.
 CREATE TABLE stand_ins (
     device INTEGER PRIMARY KEY REFERENCES devices,
     round INTEGER NOT NULL,

@@ -1,4 +1,4 @@
-// Giving up the enrolment.
+// Taking part in the run: sharing labels that are held back, and giving up the enrolment.
 
 import { askFirst } from "./dialog.js";
 import { ask, byId, element, prose, redraw } from "./page.js";
@@ -16,6 +16,8 @@ let left = null;
  */
 export function drawEnrolment({ device, untold }, refresh) {
   const enrolled = device.state !== "left";
+  Object.assign(byId("held") ?? {}, { hidden: !(enrolled && device.held_back) });
+  Object.assign(byId("share") ?? {}, { onclick: () => share(refresh) });
   if (enrolled || left?.told === untold) left = null;
   redraw(card, [enrolled, device.coordinator, untold, left], () => {
     if (enrolled) {
@@ -30,6 +32,12 @@ export function drawEnrolment({ device, untold }, refresh) {
       element("p", { className: untold ? "notice warn" : "notice good" }, ...prose(note).filter(Boolean)),
     ];
   });
+}
+
+/** @param {() => Promise<void>} refresh */
+async function share(refresh) {
+  const body = [element("p", {}, "They will train the shared head. If they are wrong, it gets worse for everyone.")];
+  if (await askFirst({ title: "Share these labels?", body, verb: "Share", act: () => ask("share", {}) })) await refresh();
 }
 
 /** @param {() => Promise<void>} refresh */

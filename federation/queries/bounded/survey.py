@@ -15,10 +15,10 @@ from ....protocol.settings import Settings
 from ... import resting
 from ...answers import Figures, Sums
 from ...ledger import Batch, Checkpoint, Step
-from ...run import ROUNDS_AFRESH, Run, with_tuning
+from ...run import Run, with_tuning
 from ...tuning import planning
 from ...tuning.choosing import is_automatic
-from ...tuning.denoising import head_of_means, likely_counts, likely_means, separation_of
+from ...tuning.denoising import Counted, following, likely_counts, likely_means, means_of_head, separation_of
 from ...tuning.pooling import POWERS, tempered
 from ...tuning.state import GROWTH, Census, TuningState
 from ..interface import Cohort
@@ -46,107 +46,114 @@ class BoundedSurvey(BoundedQuery):
             yield texts.shard.device, figures
 
     def is_due(self, run: Run, devices: int) -> bool:
+        """Devices that come late in a period wait for one of their own, if the run will have another."""
         tuning = run.tuning
-        is_outdated = not tuning or tuning.is_stale or devices >= GROWTH * tuning.devices
-        return is_outdated and not run.settings.dp_noise
+        has_grown = tuning and devices >= GROWTH * tuning.devices
+        is_early = run.last_round or not resting.is_past_halfway(run)
+        return bool(not tuning or tuning.is_stale or (has_grown and is_early)) and not run.settings.dp_noise
 
     def size(self, settings: Settings, labels: int) -> int:
         return Survey().size(settings, labels)
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
         run, phase, ledger = batch.run, batch.phase, batch.ledger
-        head, tuning = (
-            ledger.checkpoint(phase).head,
-            run.tuning or TuningState(labels=len(run.labels), devices=0),
-        )
+        head, allowance = ledger.checkpoint(phase).head, phase.allowances[self.kind]
+        tuning = run.tuning or TuningState(labels=len(run.labels), devices=0)
         devices = max(ledger.count_ready() + ledger.attendance().absent, len(sums.devices), tuning.devices)
-        run = with_tuning(run, replace(tuning, devices=devices, is_stale=False))
+        asked_all = sums.totals is not None and devices <= self.size(run.settings, len(run.labels))
+        tuning = replace(tuning, devices=devices, is_stale=False, asked_all=asked_all)
         if sums.totals is None:
-            return _without_news(batch, run, head)
+            if run.period.start and not (run.last_round or run.period.rounds):
+                step = resting.rest(resting.unanswered(with_tuning(run, tuning)), ledger, batch.now)
+                return batch.ended(step.run, checkpoint=step.checkpoint)
+            return batch.ended(with_tuning(run, tuning), checkpoint=Checkpoint(run.round, head))
 
-        nothing, unit = (0.0,) * len(run.labels), SURVEY_SCALAR * phase.allowances[self.kind].gain
-        census = tuning.census or Census(width=head.width, devices=1, counts=nothing, unspent=nothing)
-        census = replace(census, surveys=census.surveys + 1, devices=max(len(sums.devices), census.devices))
-        found, spread = (
-            np.append(sums.totals["counts"], sums.totals["examples"]) / unit,
-            sums.spreads["counts"] / unit,
+        unit = SURVEY_SCALAR * allowance.gain
+        totals = {name: value / unit for name, value in sums.totals.items()}
+        spread = sums.spreads["counts"] / unit
+        census = tuning.census or Census.carried([0.0] * len(run.labels), head.width, 0)
+        earlier = ledger.label_means(head) if census.label_means else None
+        had, again = np.array(census.counts), np.array(census.unsurveyed)
+        found, pooled = 0 * had, earlier
+        if totals["examples"][0] >= CLEAR_OF_NOISE * spread:
+            found = likely_counts(totals["counts"], totals["examples"][0], spread)
+            pooled = _means(totals, found, spread, head, had - again, earlier)
+        elif not (earlier or run.last_round or run.period.rounds):
+            return _at_rest(batch, with_tuning(run, tuning))
+        counts = had + np.maximum(found - again, 0)
+        pooled = pooled and changed(
+            pooled, shares=(counts / counts.sum()).astype(np.float32).astype(np.float64)
         )
-        gathered, variance = found + (census.unclear or 0), spread**2 + census.unclear_variance
-        if gathered[-1] < CLEAR_OF_NOISE * math.sqrt(variance):  # so ratings that trickle in add up
-            census = replace(census, unclear=tuple(gathered.tolist()), unclear_variance=variance)
-            return _without_news(batch, _with_census(run, census), head)
-
-        had, counts = np.array(census.counts), likely_counts(gathered[:-1], gathered[-1], math.sqrt(variance))
-        pooled = earlier = ledger.label_means(head) if census.label_means else None
-        if found[-1] >= CLEAR_OF_NOISE * spread:
-            totals = {name: value / unit for name, value in sums.totals.items()}
-            pooled = _means(totals, spread, head, had, earlier)
-        if earlier and (counts > 2 * had + CLEAR_OF_NOISE * spread).any():
-            run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
-        shares = ((had + counts) / (had + counts).sum()).astype(np.float32).astype(np.float64)
-        pooled = pooled and LabelMeans(pooled.means, shares, pooled.power)
         census = replace(
             census,
             label_means=pooled and pooled.sha256,
+            devices=devices if asked_all else min(census.devices + len(sums.devices), devices),
             separation=separation_of(pooled) if pooled else 0.0,
-            counts=tuple((had + counts).tolist()),
-            unspent=tuple((counts + census.unspent).tolist()),
-            unclear=(),
-            unclear_variance=0.0,
+            counts=tuple(counts.tolist()),
+            unsurveyed=tuple(np.maximum(again - found, 0).tolist()),
         )
-        run = _with_census(run, census)
+        # Texts that an earlier survey has counted may be unlearned too.
+        others = max(tuning.count.texts - found.sum(), 0) if tuning.count else had.sum() - again.sum()
+        present = np.minimum(found + others * counts / max(counts.sum(), 1), counts)
+        run = with_tuning(run, replace(tuning, census=census, present=tuple(present.tolist())))
+        run = replace(run, memory=run.memory.after_survey(allowance.survey))
         if pooled:
-            run, head = _started(run, head, pooled)
-        if not run.last_round and not planning.worth(run).any():
-            return replace(_at_rest(batch, run), label_means=pooled)
+            before = Counted(
+                earlier or means_of_head(head), had if had.any() else counts, _is_balanced(batch.run)
+            )
+            now = Counted(pooled, counts, _is_balanced(run))
+            run, head = _started(run, head, before, now, found / np.maximum(found + had, 1), spread)
         return batch.ended(run, checkpoint=Checkpoint(run.round, head), label_means=pooled)
 
 
-def _with_census(run: Run, census: Census) -> Run:
-    assert run.tuning
-    return with_tuning(run, replace(run.tuning, census=census))
-
-
 def _means(
-    totals: Mapping[str, np.ndarray], spread: float, head: Head, had: np.ndarray, earlier: LabelMeans | None
+    totals: Mapping[str, np.ndarray],
+    counts: np.ndarray,
+    spread: float,
+    head: Head,
+    had: np.ndarray,
+    earlier: LabelMeans | None,
 ) -> LabelMeans:
-    """From one survey's totals, in texts. A label keeps its earlier mean if that is of more texts."""
+    """From one survey's totals, in texts, and the `earlier` means of the texts that labels `had`."""
     total = totals["examples"][0]
-    counts = likely_counts(totals["counts"], total, spread)
     doubt = (MOST_POWER * spread / 0.3) ** 2 / total  # as so many texts of the usual power, which is 1
     power = np.clip((MOST_POWER * totals["power"][0] + doubt) / (total + doubt), POWERS[0], MOST_POWER)
-    directions, guide = (
-        totals["features"].reshape(len(counts), -1),
-        head.tensors["weight"].T.astype(np.float64),
+    known = earlier or means_of_head(head)
+    prior = np.where(known.shares[:, None] > 0, known.means, known.centre) / math.sqrt(
+        head.width * known.power
     )
-    means = likely_means(directions * SURVEY_SCALAR, counts, spread * SURVEY_SCALAR, guide)
+    directions = totals["features"].reshape(len(counts), -1) * SURVEY_SCALAR
+    means = likely_means(directions, counts, spread * SURVEY_SCALAR, prior)
     means *= math.sqrt(head.width * power)
     if earlier:
-        means = np.where((counts > had)[:, None], means, earlier.means)
-        power = power if total > had.sum() else earlier.power
+        means = (counts[:, None] * means + had[:, None] * earlier.means) / (counts + had)[:, None]
+        power = (total * power + had.sum() * earlier.power) / (total + had.sum())
     return LabelMeans(means.astype(np.float32), counts / counts.sum(), float(np.float32(power)))
-
-
-def _without_news(batch: Batch, run: Run, head: Head) -> Step:
-    if not run.last_round and (run.period.is_brief or not planning.worth(run).any()):
-        return _at_rest(batch, run)
-    return batch.ended(run, checkpoint=Checkpoint(run.round, head))
 
 
 def _at_rest(batch: Batch, run: Run) -> Step:
     step = resting.rest(run, batch.ledger, batch.now)
-    note = "Too few texts are new, or have budget left, to stand out from the noise. The run keeps its head."
+    note = "There are too few texts to stand out from the noise, so the run keeps its head."
     return batch.ended(step.run, checkpoint=step.checkpoint, note=note)
 
 
-def _started(run: Run, head: Head, pooled: LabelMeans) -> tuple[Run, Head]:
-    """Give the head what follows from the label means."""
+def _is_balanced(run: Run) -> bool:
+    return run.settings.balancing != "none"
+
+
+def _started(
+    run: Run, head: Head, before: Counted, now: Counted, new: np.ndarray, spread: float
+) -> tuple[Run, Head]:
+    """Give the head what follows from the label means. A trained one is not served until it is validated."""
     assert run.tuning
-    settings, is_balanced = run.settings, run.settings.balancing != "none"
-    starts = head.is_untrained and (is_automatic(settings, "start") or settings.start == "label_means")
+    settings = run.settings
+    follows = is_automatic(settings, "start") or settings.start == "label_means"
+    starts = follows and head.is_untrained
     if starts:
         run = with_tuning(run, replace(run.tuning, started_from_means=True))
-        head = head_of_means(head, pooled, is_balanced)
-    if is_balanced:  # every device weighs labels by the head's prior
-        head = changed(head, prior=tuple(tempered(pooled.shares).round(9).tolist()))
-    return replace(run, head=head.sha256, best=head.sha256 if starts else run.best), head
+    if starts or (follows and run.period.start and planning.strength(run)):
+        head = following(head, None if starts else before, now, new, spread)
+    if now.is_balanced:  # every device weighs labels by the head's prior
+        head = changed(head, prior=tuple(tempered(now.means.shares).round(9).tolist()))
+    period = replace(run.period, start=run.period.start and head.sha256)
+    return replace(run, head=head.sha256, best=head.sha256 if starts else run.best, period=period), head

@@ -8,16 +8,22 @@ from msgspec.structs import replace
 
 from ....models.head import Head
 from ....models.privacy.bounded import SCORE_SIZES, most_loss, scores
+from ....models.shard import VALIDATION_PERCENT
 from ....protocol.messages import Task
+from ... import resting
 from ...answers import Figures, Sums
 from ...history import Spread, Validation
 from ...ledger import Batch, Step
 from ..interface import Cohort
 from ..validation import Validating, gone_back
 from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
+from .training import rehearsal_for
 
 _GAIN_VARIANCE = 0.2
 """About how much one example's gain varies, which sets how far chance can move the total."""
+
+_BY_CHANCE = 2
+"""A head is no worse if its gain is below zero by no more than so many spreads of the noise and of chance."""
 
 
 class BoundedValidation(BoundedQuery):
@@ -35,19 +41,20 @@ class BoundedValidation(BoundedQuery):
             yield texts.shard.device, figures
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
-        """A head is served unless it is clearly worse. Scores that the noise would drown are not shown."""
+        """A head is served if it is no worse, for absent texts too. Scores that noise drowns are hidden."""
         run, gain = batch.run, batch.phase.allowances[self.kind].gain
         if sums.totals is None:
-            return batch.ended(run)
+            is_last = run.round >= resting.last_round_of_period(run)
+            return batch.ended(resting.unanswered(run) if is_last else run)
         found = {
             name: value / gain / SCORE_SIZES.get(name, SCORE_SIZES["labels"])
             for name, value in sums.totals.items()
         }
         spread, examples = sums.spreads["examples"] / gain, found["examples"][0]
         doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _GAIN_VARIANCE * max(examples, 0))
-        is_worse = found["gain"][0] < -CLEAR_OF_NOISE * doubt and run.round > run.afresh_until
+        is_worse = found["gain"][0] + _gain_of_the_absent(batch) < -_BY_CHANCE * doubt
         if not (is_worse and run.best and run.settings.keep_best):
-            run = replace(run, best=run.head)
+            run = replace(run, best=run.head, period=replace(run.period, has_failed=False))
         elif run.phase and run.phase.purpose == self.kind:  # no training has been begun on it
             return gone_back(batch, run, batch.ledger.head(run.best))
         if examples < CLEAR_OF_NOISE * spread / SCORE_SIZES["examples"]:
@@ -57,6 +64,16 @@ class BoundedValidation(BoundedQuery):
         loss, f1 = (Spread(*[round(float(each), 4)] * 3) for each in (loss, f1))
         validation = Validation(len(sums.devices), loss, f1, None, None, averaged=True)
         return batch.ended(run, record=replace(batch.ledger.record(batch.phase.round), validation=validation))
+
+
+def _gain_of_the_absent(batch: Batch) -> float:
+    """What the texts that take no part would add to the gain, by the run's label means and counts."""
+    run, ledger = batch.run, batch.ledger
+    if not (run.best and run.label_means):
+        return 0.0
+    head, rival = ledger.head(run.head), ledger.head(run.best)
+    rehearsal = rehearsal_for(run, rival, ledger.label_means(head))
+    return rehearsal.gain(head) * VALIDATION_PERCENT / 100 if rehearsal else 0.0
 
 
 def _macro_f1(found: Mapping[str, np.ndarray], spread: float) -> float:

@@ -10,7 +10,6 @@ from edgewit.coordinator.store import Store
 from edgewit.coordinator.store.devices import Presence
 from edgewit.coordinator.store.scores import FinalScores
 from edgewit.coordinator.store.tokens import StoredToken
-from edgewit.federation.absence import StandIn
 from edgewit.federation.history import Round, Validation
 from edgewit.federation.ledger import Invitation, Tally
 from edgewit.federation.run import Phase
@@ -172,17 +171,6 @@ def test_a_table_of_one_row_keeps_the_latest(store):
         store.scores.save(FinalScores(data="d", split="test", round=number, **rows))
     assert store.checkpoint(store.run(), "fedavgm").strategy_state["velocity"].tolist() == [2, 2]
     assert not store.checkpoint(store.run(), "fedadam").strategy_state and store.scores.find().round == 2
-
-
-def test_only_the_latest_stand_ins_are_kept(store):
-    devices, tensors = enrol(store, "a", "b", "c"), {"bias": np.ones(2, np.float32)}
-    store.devices.note_check_ins([(device, CheckIn("sitting_out"), "", HERE) for device in devices])
-    for number, name in enumerate("abac", 1):
-        store.attendance.save_stand_ins([StandIn(name, 5, number, tensors)], 2, NOW)
-    assert [(each.device, each.round) for each in store.attendance.stand_ins(store.run(), NOW)] == [
-        ("c", 4),
-        ("a", 3),
-    ]
 
 
 def test_tokens_and_events_come_in_the_order_that_they_were_made(store):

@@ -15,13 +15,13 @@ from edgewit.coordinator.reports.hardware import hardware_groups
 from edgewit.coordinator.reports.views import PAGE_SIZE, find_devices
 from edgewit.coordinator.store import Store, mirror
 from edgewit.coordinator.store.devices import Presence
-from edgewit.federation.absence import KEPT_S
 from edgewit.federation.ledger import Candidates, Invitation
 from edgewit.federation.schedules.drawing import first_drawn
 from edgewit.protocol.messages import CheckIn, Cost, Energy, Hardware, Receipt
 from tests.rig import metrics
 
 NOW, DEADLINE_S = 1e9, 20
+KEPT_S = 90 * 86_400
 TIMES = (NOW - 2 * KEPT_S, NOW - 1, NOW, NOW + 1, NOW + 1, NOW + DEADLINE_S)
 ORDERS = {
     "name": "lower(name)",
@@ -35,7 +35,7 @@ def change(store, rng):
     """Any one of the things that happen to a device."""
     devices, run = store.devices, store.run()
     device, name = rng.randint(1, devices.count()), f"{rng.choice('dD')}{rng.randrange(30)}"
-    phase = run.new_phase("train", 1, 1, NOW)
+    phase = run.new_phase("train", 1, 1, 1, NOW)
     presence = Presence(*rng.choices(TIMES, k=3))
     message = CheckIn(
         rng.choice(("ready",) * 6 + ("enrolled", "preparing", "no_examples", "sitting_out")),
@@ -62,7 +62,7 @@ def change(store, rng):
         lambda: devices.revoke(name): 1,
         lambda: store.tasks.issue(Invitation(phase, [name]), NOW): 3,
         lambda: devices.note_missed_deadline(phase, NOW): 0.5,
-        lambda: store.attendance.note_asked(1): 1,
+        lambda: devices.note_asked(phase): 1,
         lambda: store.sums.charge({name: 1}): 2,
     }
     rng.choices(list(changes), list(changes.values()))[0]()
@@ -86,11 +86,13 @@ def check_roster(store):
     found = roster.ready(run, NOW)
     assert found.names == names(ready) and roster.count_ready(run, NOW) == len(found.names)
     assert found.keys.tolist() == Candidates.of(found.names).keys.tolist()
-    spare = roster.ready(run, NOW, beside=run.new_phase("train", 1, 1, NOW))
+    spare = roster.ready(run, NOW, beside=run.new_phase("train", 1, 1, 1, NOW))
     assert spare.names == names(f"{ready} AND id NOT IN (SELECT device FROM tasks)")
     assert roster.with_news(run, NOW).names == names(f"{ready} AND news = 1")
     assert roster.arrivals(run, NOW) == counts(preparing, "state = 'enrolled'")
-    assert roster.attendance(run, NOW) == counts(
+    gone = names("(revoked = 1 OR state = 'no_examples') AND accepted > 0")
+    assert roster.attendance(run, NOW).gone == len(gone)
+    assert roster.attendance(run, NOW)[:4] == counts(
         *(known, f"{known} AND NOT {ready}", f"{ready} AND NOT {known}"),
         f"{ready} AND news = 1",
     )

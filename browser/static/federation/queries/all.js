@@ -45,3 +45,6 @@ export const QUERIES = { survey, evaluate: validation, train: training };
  * @type {(kind: string, settings: any) => Query}
  */
 export const queryFor = (kind, settings) => (textMu(settings) ? BOUNDED : QUERIES)[kind];
+
+/** Those of all the queries, with or without `text_privacy`. */
+export const KINDS = Object.keys({ ...QUERIES, ...BOUNDED });

@@ -34,10 +34,12 @@ const bounded = (sizes) => ({
 
 /** @type {Record<string, Query>} */
 export const BOUNDED = {
+  count: bounded(({ labels }) => ({ texts: 1, budgets: 1, errors: 1, by_label: labels.length })),
   survey: bounded(({ labels, width }) => ({ features: labels.length * width, counts: labels.length, examples: 1, power: 1 })),
   evaluate: bounded(({ labels }) => ({ examples: 1, loss: 1, right: 1, gain: 1, hits: labels.length, misses: labels.length })),
   train: bounded(({ labels, width, rank }) => ({
     descent: (width + 1) * labels.length,
+    present: labels.length,
     ...(rank ? { basis: width * labels.length * rank } : {}),
   })),
 };

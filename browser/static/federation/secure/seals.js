@@ -25,10 +25,11 @@ export class SumError extends EdgewitError {}
  * A hash of all that shapes an input. If devices could be told it differently, some would send zeros.
  * @param {Task} task
  */
-export function termsOf({ run, round, sum, bundle, head, rival, resets, label_list, label_means, allowance, settings }) {
+export function termsOf({ run, round, sum, bundle, head, rival, resets, period, check, label_list, label_means, allowance, settings }) {
   const names = Object.keys(settings).filter((name) => !MAY_CHANGE.includes(name));
-  const values = [run, round, sum?.purpose, bundle, head, rival, resets ?? 0, label_list, label_means];
-  values.push(...Object.entries(NO_ALLOWANCE).map(([name, usual]) => Reflect.get(allowance ?? {}, name) ?? usual));
+  const values = [run, round, sum?.purpose, bundle, head, rival, resets ?? 0, period ?? 0, check ?? 0, label_list, label_means];
+  const allowed = Object.entries(NO_ALLOWANCE).map(([name, usual]) => Reflect.get(allowance ?? {}, name) ?? usual);
+  values.push(...allowed.flatMap((each) => (Array.isArray(each) ? [each.length, ...each] : each)));
   return bytesToHex(sha256(asBytes(...values, ...names.sort().flatMap((name) => [name, settings[name]]))));
 }
 

@@ -1,0 +1,57 @@
+"""Carrying a head and label means over to another encoder's features, by ridge regression on public texts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.head import Head
+from ..models.survey import LabelMeans
+from ..protocol.seeds import generator
+
+_RIDGE = 0.1
+_MADE_UP_A_LABEL, _MOST_MADE_UP = 40, 1200
+
+
+def with_meanings(texts: Sequence[str], meanings: Sequence[str]) -> list[str]:
+    """Pieces of the texts with labels' words put in, since public texts seldom touch on a run's topics."""
+    random, made = generator("meanings", 0), []
+    names = [each.replace("_", " ").split() for each in meanings]
+    for place in range(min(_MADE_UP_A_LABEL * len(names), _MOST_MADE_UP)):
+        words, length = texts[int(random.integers(len(texts)))].split(), random.integers(1, 8)
+        words = words[random.integers(max(len(words) - length, 1)) :][:length]
+        own = [word for word in names[place % len(names)] if random.random() < 0.8]
+        other = [word for word in names[random.integers(len(names))] if random.random() < 0.3]
+        split = random.integers(len(words) + 1)
+        made.append(" ".join([*words[:split], *own, *words[split:], *other]))
+    return made
+
+
+class Carrier(NamedTuple):
+    """The `old` and the `new` features of the same texts."""
+
+    old: np.ndarray
+    new: np.ndarray
+
+    def head(self, head: Head, blank: Head) -> Head:
+        """The head on new features that best repeats `head`'s outputs."""
+        count, (matrix, offset) = len(head.labels), _fit(self.new, head.outputs(self.old))
+        fitted = {"weight": matrix[:, :count], "bias": offset[:count]}
+        if head.rank:
+            fitted["basis"] = matrix[:, count:].reshape(len(matrix), count, head.rank)
+        tensors = {name: value.astype(np.float32) for name, value in fitted.items()}
+        return replace(blank, tensors=tensors, prior=head.prior, from_names=False)
+
+    def means(self, means: LabelMeans) -> LabelMeans:
+        matrix, offset = _fit(self.old, self.new)
+        power = np.float32(np.mean(np.square(self.new)))
+        return LabelMeans((means.means @ matrix + offset).astype(np.float32), means.shares, float(power))
+
+
+def _fit(inputs: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centre = inputs.mean(axis=0)
+    centred = (inputs - centre).astype(np.float64)
+    gram = centred.T @ centred + _RIDGE * len(centred) * np.eye(len(centre))
+    matrix = np.linalg.solve(gram, centred.T @ outputs)
+    return matrix, outputs.mean(axis=0) - centre @ matrix

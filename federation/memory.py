@@ -1,0 +1,43 @@
+"""Which training periods a run's head has learned from. Devices compare that with their own texts' marks.
+
+Nothing here is about any one device. It is stored with the run, so its fields' names are fixed.
+"""
+
+import secrets
+
+import msgspec
+from msgspec.structs import replace
+
+from ..protocol.messages import MOST_PERIODS
+
+_RANDOM_IDS = 2**20
+
+
+class Memory(msgspec.Struct, frozen=True, kw_only=True):
+    """`latest` is the id of the newest period. The run's counts include the surveys of those in `surveyed`.
+
+    `learned` has, by id, the last round of each period that the head stands for. `gone` is the number of
+    devices that had trained and then left or erased their examples, when the run last made up for them.
+    """
+
+    latest: int = 0
+    surveyed: tuple[int, ...] = ()
+    learned: dict[int, int] = {}
+    gone: int = 0
+
+    def next_id(self, *, is_simulated: bool = False) -> int:
+        """Ids rise. Their low bits are random, so a restored backup does not repeat one that it has lost."""
+        salt = 0 if is_simulated else secrets.randbelow(_RANDOM_IDS)
+        return (self.latest // _RANDOM_IDS + 1) * _RANDOM_IDS + salt
+
+    def after_survey(self, period: int) -> "Memory":
+        return replace(self, latest=period, surveyed=(*self.surveyed, period)[-MOST_PERIODS:])
+
+    def after_period(self, last_round: int) -> "Memory":
+        learned = self.learned | {self.latest: last_round}
+        return replace(self, learned=dict(list(learned.items())[-MOST_PERIODS:]))
+
+    def back_to(self, round: int) -> "Memory":
+        """What a head of that round knows. With 0, all texts are to be learned again."""
+        learned = {period: last for period, last in self.learned.items() if last <= round}
+        return replace(self, latest=self.next_id(), learned=learned)

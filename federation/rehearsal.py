@@ -1,0 +1,95 @@
+"""Holding on to what absent texts have taught, by practising on made-up ones (pseudo-rehearsal, Robins 1995).
+
+They are drawn around the fleet's label means, and the head is to go on answering them as it did before (Li
+and Hoiem 2016). So nothing is needed but that earlier head, the means, and the count of each label.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.head import Head
+from ..models.metrics import softmax
+from ..models.privacy.bounded import BIAS_FEATURE, Space
+from ..models.survey import LabelMeans
+from ..protocol.seeds import generator
+from .tuning.denoising import separation_of
+
+_DRAWN, _DRAWN_A_LABEL = 256, 8
+_ALONG_MEANS = 0.3
+"""Within a label, texts vary along the directions between labels by this share of what the means do."""
+
+_WELL_APART = 0.15
+"""Labels whose means are less far apart are not round clouds, so made-up texts count for less."""
+
+_PULL = 2
+"""Real texts vary in fewer directions than these do, and so hold the weights this much more firmly."""
+
+
+def realism_of(means: LabelMeans) -> float:
+    """From 0 to 1, how well the means describe their labels' texts."""
+    return min(separation_of(means) / _WELL_APART, 1)
+
+
+def as_sure_as(earlier: Head, head: Head) -> Head:
+    """The earlier head, scaled up by as much as training has scaled up the later one."""
+    old, new = earlier.tensors["weight"], head.tensors["weight"]
+    scale = max(float(np.sum(old * new) / max(np.sum(old * old), 1e-30)), 1)
+    scaled = {name: scale * earlier.tensors[name] for name in ("weight", "bias")}
+    return replace(earlier, tensors={**earlier.tensors, **scaled})
+
+
+class Rehearsal(NamedTuple):
+    """Made-up `features` for some `labels`. Each stands for as many texts as its weight."""
+
+    earlier: Head
+    features: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    targets: np.ndarray
+    share_new: np.ndarray
+    realism: float
+
+    @classmethod
+    def of(
+        cls, earlier: Head, means: LabelMeans, known: np.ndarray, new: np.ndarray, seed: int
+    ) -> "Rehearsal":
+        """By label, texts `known` to the earlier head get its answers, and `new` ones get their label."""
+        counts, random = known + new, generator("rehearsal", seed)
+        held = np.flatnonzero(counts > 0)
+        each = _DRAWN // max(len(held), 1) + _DRAWN_A_LABEL
+        labels = np.repeat(held, each)
+        between = ((means.means - means.centre) * np.sqrt(_ALONG_MEANS * means.shares)[:, None]).astype(
+            np.float32
+        )
+        within = means.power - means.shares @ np.mean(np.square(means.means), axis=1)
+        variance = max(within - np.square(between).sum() / earlier.width, 0.1 * means.power)
+        features = float(12 * variance) ** 0.5 * (
+            random.random((len(labels), earlier.width), np.float32) - 0.5
+        )
+        features += random.standard_normal((len(labels), len(between)), np.float32) @ between
+        features += means.means[labels]
+        share_new = (new[labels] / counts[labels])[:, None]
+        targets = (1 - share_new) * softmax(earlier.logits(features)) + share_new * np.eye(len(counts))[
+            labels
+        ]
+        realism = realism_of(means)
+        return cls(earlier, features, labels, counts[labels] / each, targets, share_new[:, 0], realism)
+
+    def descent(self, head: Head, space: Space) -> np.ndarray:
+        """What these texts would add to a round's sum of gradients, as [width + 1, labels] in that space."""
+        errors = (self.targets - softmax(head.logits(self.features))) * self.weights[:, None] * self.realism
+        total = errors.sum(axis=0)
+        weight = (self.features.T @ errors.astype(np.float32) - np.outer(space.centre, total)) / space.length
+        drift = (head.tensors["weight"] - self.earlier.tensors["weight"]) * space.length
+        firmness = self.weights @ (self.targets * (1 - self.targets))
+        return np.vstack([weight - _PULL * firmness * drift / head.width, BIAS_FEATURE * total])
+
+    def gain(self, head: Head) -> float:
+        """How many more it gets right than the earlier head. Known texts can only count against it."""
+        ours, theirs = (
+            each.logits(self.features).argmax(axis=1) == self.labels for each in (head, self.earlier)
+        )
+        changes = ours.astype(float) - theirs
+        return self.realism * float(self.weights @ np.minimum(changes, self.share_new * changes.clip(0)))
