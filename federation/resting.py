@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from .ledger import Attendance, Checkpoint, Ledger, Step
+from .ledger import Attendance, Batch, Checkpoint, Ledger, Step
 from .run import Period, Run, with_tuning
 from .tuning.choosing import most_rounds
 from .tuning.planning import usual_rounds
@@ -59,6 +59,12 @@ def rest(run: Run, ledger: Ledger, now: float) -> Step:
         return Step(run)
     checkpoint = Checkpoint(run.round, ledger.head(run.served))
     return Step(replace(run, head=run.served, resets=run.resets + 1), checkpoint=checkpoint)
+
+
+def ended_at_rest(batch: Batch, run: Run, note: str = "") -> Step:
+    """The step that closes a query, after which there is nothing to train on."""
+    step = rest(run, batch.ledger, batch.now)
+    return batch.ended(step.run, checkpoint=step.checkpoint, note=note)
 
 
 def unanswered(run: Run) -> Run:

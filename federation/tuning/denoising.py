@@ -8,7 +8,7 @@ import numpy as np
 from ...models.head import Head
 from ...models.privacy.bounded import BIAS_FEATURE, Space
 from ...models.survey import LabelMeans
-from .pooling import tempered
+from .pooling import START_SCALE, tempered
 
 _WITHIN = 0.7
 """About what share of a text's squared length is its own, and not its label's."""
@@ -21,9 +21,6 @@ _SUGGESTED = 0.35
 
 _FEW = 60
 """A label with many more texts than this needs no made-up ones."""
-
-_START_SCALE = 24.0
-"""Features are correlated, so naive Bayes is far too sure of itself. A mild start also trains better."""
 
 
 def likely_counts(counts: np.ndarray, total: float, spread: float) -> np.ndarray:
@@ -106,7 +103,7 @@ class Counted(NamedTuple):
         own = space._replace(centre=counts @ self.means.means / counts.sum())
         centred = (self.means.means - own.centre) / space.length
         lengths = np.linalg.norm(centred, axis=1)
-        weight = _START_SCALE * centred.T * (self.means.shares @ lengths) / np.maximum(lengths, 1e-9)
+        weight = START_SCALE * centred.T * (self.means.shares @ lengths) / np.maximum(lengths, 1e-9)
         bias = np.log(counts) / (2 if self.is_balanced else 1)
         return space.from_head(own.to_head(np.vstack([weight, (bias - bias.mean()) / BIAS_FEATURE])))
 

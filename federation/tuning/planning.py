@@ -140,7 +140,7 @@ def allowances(run: "Run", cohort: int, drawn: float, last_round: int) -> dict[s
 
 
 def _may_lack_texts(run: "Run", cohort: int, drawn: float) -> bool:
-    """Whether some texts that have been counted may take no part, because they are learned or away."""
+    """Whether some texts that have been counted may take no part, because they are away or spent."""
     census = run.tuning and run.tuning.census
     return bool(
         census

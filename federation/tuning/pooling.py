@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.05
 _FEW = 32
 """A device with fewer examples sets no limit on what larger ones count for."""
 
-_START_SCALE = 24.0
+START_SCALE = 24.0
 """Features are correlated, so naive Bayes is far too sure of itself. A mild start also trains better."""
 
 
@@ -184,7 +184,7 @@ def nearest_mean_head(blank: Head, pooled: LabelMeans, findings: Findings, balan
     centred = (pooled.means - pooled.centre) * seen[:, None]
     measured = float(pooled.shares @ _rms(centred) ** 2)
     centred = centred * min(findings.signal / max(measured, 1e-9), 1)
-    weight = centred.T * _START_SCALE / (findings.width * (findings.signal + findings.noise))
+    weight = centred.T * START_SCALE / (findings.width * (findings.signal + findings.noise))
     shares = np.where(seen, pooled.shares, pooled.shares[seen].min())
     bias = np.log(shares) / (2 if balanced else 1) - (centred * weight.T).sum(axis=1) / 2
     bias[~seen] = bias[seen].min()

@@ -65,8 +65,7 @@ class Counting(BoundedQuery):
         run = replace(run, tuning=replace(run.tuning, count=count, idle_counts=idle))
         if is_due or is_ordered:
             return batch.ended(run)
-        step = resting.rest(run if sums.totals else resting.unanswered(run), batch.ledger, batch.now)
-        return batch.ended(step.run, checkpoint=step.checkpoint)
+        return resting.ended_at_rest(batch, run if sums.totals else resting.unanswered(run))
 
 
 def _is_due(found: Mapping[str, np.ndarray], doubts: Mapping[str, float], had: np.ndarray) -> bool:

@@ -64,8 +64,7 @@ class BoundedSurvey(BoundedQuery):
         tuning = replace(tuning, devices=devices, is_stale=False, asked_all=asked_all)
         if sums.totals is None:
             if run.period.start and not (run.last_round or run.period.rounds):
-                step = resting.rest(resting.unanswered(with_tuning(run, tuning)), ledger, batch.now)
-                return batch.ended(step.run, checkpoint=step.checkpoint)
+                return resting.ended_at_rest(batch, resting.unanswered(with_tuning(run, tuning)))
             return batch.ended(with_tuning(run, tuning), checkpoint=Checkpoint(run.round, head))
 
         unit = SURVEY_SCALAR * allowance.gain
@@ -79,7 +78,8 @@ class BoundedSurvey(BoundedQuery):
             found = likely_counts(totals["counts"], totals["examples"][0], spread)
             pooled = _means(totals, found, spread, head, had - again, earlier)
         elif not (earlier or run.last_round or run.period.rounds):
-            return _at_rest(batch, with_tuning(run, tuning))
+            note = "There are too few texts to stand out from the noise, so the run keeps its head."
+            return resting.ended_at_rest(batch, with_tuning(run, tuning), note)
         counts = had + np.maximum(found - again, 0)
         pooled = pooled and changed(
             pooled, shares=(counts / counts.sum()).astype(np.float32).astype(np.float64)
@@ -129,12 +129,6 @@ def _means(
         means = (counts[:, None] * means + had[:, None] * earlier.means) / (counts + had)[:, None]
         power = (total * power + had.sum() * earlier.power) / (total + had.sum())
     return LabelMeans(means.astype(np.float32), counts / counts.sum(), float(np.float32(power)))
-
-
-def _at_rest(batch: Batch, run: Run) -> Step:
-    step = resting.rest(run, batch.ledger, batch.now)
-    note = "There are too few texts to stand out from the noise, so the run keeps its head."
-    return batch.ended(step.run, checkpoint=step.checkpoint, note=note)
 
 
 def _is_balanced(run: Run) -> bool:
