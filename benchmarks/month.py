@@ -1,6 +1,6 @@
 """A month in the life of a fleet that rests and wakes, on a fast clock, against retraining each day.
 
-Usage: python -m benchmarks.month TEXT_SMALL [--split validation] [--seed N]
+Usage: python -m benchmarks.month TEXT_SMALL [--split validation] [--seed N] [--text-privacy MU]
 
 The people are made up, over Banking77's texts. Its intents are filed under 8 labels, and each of 20 people
 sees 15 of them. They start with 60 examples and add about 4 a day. Each is there on two days in three, and
@@ -132,10 +132,16 @@ class MeteredLife(Life):
         return self.served[-1][0]
 
 
-def days(banking: Encoded, seed: int, ours: Spent, theirs: Spent) -> Iterator[tuple[float, float]]:
+def days(
+    banking: Encoded, seed: int, ours: Spent, theirs: Spent, **given: str
+) -> Iterator[tuple[float, float]]:
     people = People(banking, seed)
     encoding = encoding_of(banking.bundle, banking.data, {})
-    life, random, intents = MeteredLife(encoding, people, ours, seed=seed), people.random, len(people.filing)
+    life, random, intents = (
+        MeteredLife(encoding, people, ours, seed=seed, **given),
+        people.random,
+        len(people.filing),
+    )
     served, blank = life.live(), encoding._replace(first_head=partial(first_head, banking.bundle))
     for day in range(1, DAYS + 1):
         changed: set[str] = set()
@@ -163,11 +169,13 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--split", choices=("test", "validation"), default="test")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--text-privacy", help="another budget than the default, to see what the noise costs")
     options = parser.parse_args()
     torch.set_num_threads(1)
     banking = Encoded.of(Bundle.open(options.bundle), load_dataset("banking77", options.split))
     ours, theirs = Spent(), Spent()
-    scores = list(days(banking, options.seed, ours, theirs))
+    given = {"text_privacy": options.text_privacy} if options.text_privacy else {}
+    scores = list(days(banking, options.seed, ours, theirs, **given))
     rows = [*enumerate(scores, 1), ("Mean", map(mean, zip(*scores, strict=True)))]
     columns = ("Rests and wakes", "Retrained each day")
     print_table(

@@ -3,8 +3,6 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +11,12 @@ from msgspec.structs import replace
 
 from ..federation.aggregation.sender import answers_to
 from ..federation.aggregation.state import AggregationState
-from ..federation.answers import Answer, Figures, Update
+from ..federation.answers import Answer, Update
 from ..federation.history import Round
 from ..federation.kinds import aggregation_for
 from ..federation.ledger import Batch, Checkpoint, Invitation, Step, TaskStatus
 from ..federation.memory import Memory
 from ..federation.memory_ledger import MemoryLedger
-from ..federation.queries.bounded.training import descend
-from ..federation.queries.interface import OwnExamples
 from ..federation.queries.training import Learner, train_locally
 from ..federation.queries.validation import metrics_of
 from ..federation.rounds import completed, next_step
@@ -30,21 +26,17 @@ from ..federation.strategies import strategy_for
 from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
 from ..federation.tuning.state import TuningState
-from ..models.arrays import Array
 from ..models.head import Head
 from ..models.personal.validation import Validations
-from ..models.privacy.bounded import Texts
-from ..models.privacy.budgets import Purse
-from ..models.privacy.holding import contradicts, purse_for_check
 from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta
 from ..protocol.errors import EdgewitError
-from ..protocol.messages import LEAST_FLOOR, Metrics, Task, is_owed
-from ..protocol.seeds import generator
+from ..protocol.messages import Metrics, is_owed
 from ..protocol.settings import Settings, as_simulated
 from ..protocol.tensors import Tensors
 from .budgets import SimulatedAccounts
+from .cohort import SimulatedCohort
 
 
 class RoundResult(NamedTuple):
@@ -228,12 +220,12 @@ class SimulatedFleet:
         step = invitation.phase.aggregation.shortcut(Batch.of(ledger.run, ledger, now), cohort, cohort.task)
         return step and completed(ledger.run, step, ledger)
 
-    def _cohort(self, invitation: Invitation, ledger: MemoryLedger) -> "_Cohort":
+    def _cohort(self, invitation: Invitation, ledger: MemoryLedger) -> SimulatedCohort:
         task = ledger.run.task("", invitation.phase)
         if task.period and not is_owed(task.kind):
             self.periods |= dict.fromkeys(invitation.devices, task.period)
             ledger.news -= set(invitation.devices)
-        cohort = _Cohort(self, task, invitation.devices, ledger)
+        cohort = SimulatedCohort(self, task, invitation.devices, ledger)
         if not (
             task.allowance or is_owed(task.kind)
         ):  # with no noise to add, a device that holds back declines
@@ -293,110 +285,6 @@ class SimulatedFleet:
             shard.device: self._validations.metrics(shard, new, old, head.rank)
             for shard, new, old in zip(shards, ours, theirs, strict=True)
         }
-
-
-@dataclass
-class _Cohort:
-    """A `federation.queries.interface.Cohort` of simulated devices, which train together."""
-
-    fleet: SimulatedFleet
-    task: Task
-    names: Sequence[str]
-    ledger: MemoryLedger
-    floor: int = LEAST_FLOOR
-    adds_all_noise: bool = False
-    _draws: dict[str, np.random.Generator] = field(default_factory=dict)
-
-    @property
-    def head(self) -> Head:
-        return self.ledger.latest.head
-
-    def examples(self, *, unsurveyed: bool = False) -> Iterator[OwnExamples]:
-        for name in self.names:
-            first = self.fleet.surveyed[name] if unsurveyed else 0
-            if len(shard := self.fleet.devices[name][first:].trained_on(self.task.settings)):
-                yield OwnExamples(name, shard, [self.fleet.features[shard.rows]], not first)
-
-    def note_surveyed(self) -> None:
-        for name in self.names:
-            self.fleet.surveying[name] = len(self.fleet.devices[name])
-
-    def train(self) -> Iterator[Update]:
-        return self.fleet.updates(self.head, self.names, self.task.round)
-
-    def validate(self) -> list[tuple[str, Metrics | None]]:
-        return list(self.fleet.validate(self.names, self.head, self.rival).items())
-
-    @property
-    def rival(self) -> Head | None:
-        return self.ledger.best if self.task.rival else None
-
-    def noise(self, name: str, count: int) -> np.ndarray:
-        if name not in self._draws:
-            task = self.task
-            purpose = f"noise {task.kind} {task.allowance and task.allowance.rests}"
-            self._draws = {name: generator(purpose, task.settings.seed, task.round, name)}
-        return self._draws[name].standard_normal(count, np.float32)
-
-    def texts(self, read: Callable[[np.ndarray], Array] | None = None) -> Iterator[Texts]:
-        allowance, mu = self.task.allowance, self.task.settings.text_mu
-        assert allowance and mu
-        for name in self.names:
-            share = 0 if self.holds_back(name) else allowance.share
-            yield self._texts(
-                name, Purse(self.fleet.budgets.of(self.fleet.devices[name], self.task), mu, share), read
-            )
-
-    def _texts(self, name: str, purse: Purse, read: Callable[[np.ndarray], Array] | None = None) -> Texts:
-        return Texts(
-            self.fleet.devices[name],
-            read or self.fleet.features.__getitem__,
-            purse,
-            partial(self.noise, name),
-        )
-
-    def holds_back(self, name: str) -> bool:
-        budgets, task, means = self.fleet.budgets, self.task, self.ledger.means
-        checked, is_held = budgets.verdicts.get(name, (0, False))
-        if means and task.check not in (0, checked):
-            purse = purse_for_check(budgets.of(self.fleet.devices[name], task), task)
-            is_held = contradicts(self._texts(name, purse), self.head, means, task)
-            budgets.verdicts[name] = task.check, is_held
-            if task.allowance:
-                budgets.charge(name, purse)
-        return is_held
-
-    def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
-        assert self.task.allowance
-        self.fleet.budgets.charge(texts.shard.device, texts.purse)
-        if surveyed is not None:
-            self.fleet.budgets.mark(texts.shard.device, "surveyed", surveyed, self.task.allowance.survey)
-
-    def descend(self) -> Iterator[tuple[str, Figures]]:
-        fleet, means = self.fleet, self.ledger.means if self.ledger.run.label_means else None
-        for texts in self.texts(fleet.tensor.__getitem__):
-            name = texts.shard.device
-            figures, memory = descend(texts, self.head, means, self.task, fleet.memories.get(name, {}))
-            fleet.remember(name, memory)
-            self.spend(texts)
-            if self.task.period and self.task.allowance:
-                rows = texts.completed(self.task.settings, self.task.allowance)
-                fleet.budgets.mark(name, "learned", rows, self.task.period)
-            yield name, figures
-
-    def charge(self, noise: float) -> None:
-        """The ledger's count is the only one here."""
-
-    def keyring(self, name: str) -> Keyring:
-        return self.fleet.keyrings[name]
-
-    def keep(self, name: str, keyring: Keyring) -> None:
-        self.fleet.keyrings[name] = keyring
-
-    def fetch(self, digest: str, cap: int) -> bytes:
-        from ..federation.secure.phases import listed_in
-
-        return listed_in(self.ledger.transcript())
 
 
 def outputs_for(head: Head, features: np.ndarray, shards: Sequence[Shard]) -> Iterator[np.ndarray]:

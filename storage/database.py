@@ -116,6 +116,8 @@ class Database(Sql):
                     for statement in step.split(";\n"):
                         self._execute(statement)
             self._execute(f"PRAGMA user_version={len(migrations)}")
+        if version:  # what a migration has erased stays in the file until the log is copied over it
+            self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _known_version(self) -> int:
         version = self.version()

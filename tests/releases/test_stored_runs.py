@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks.harness.releases import Run
+from edgewit.coordinator.store import Store
 from edgewit.protocol.tensors import unpack
 from tests.releases.fleets import NAMES, Agents, allow_any_budget, copy_home, join_devices
+from tests.releases.history import latest_only
 from tests.releases.runs import copy_run, cut_to, edit_config
 from tests.releases.stories import Moment, Story, look_at, only, record, wake_if_resting
 
@@ -145,6 +147,24 @@ def test_it_opens_whole_and_ends_as_it_would_have(
     if not is_private and not (is_secure and moment.kind == "survey"):
         assert shared_results(new["rounds"]) == shared_results(old["rounds"])
         assert new["status"]["served_sha256"] == old["status"]["served_sha256"]
+
+
+@latest_only
+def test_the_deltas_that_it_kept_for_absent_devices_leave_the_disk(release, once, old_bundle, tmp_path):
+    [story] = [story for story in STORIES["4d24800"] if story.name == "resting"]
+    recorded = once("story-resting", lambda folder: record(release, story, old_bundle, folder))
+    stored = Run(Path(recorded["folder"], "at-rest/run"), *recorded["run"][1:])
+    folder = copy_run(stored, tmp_path / "run").folder
+    with closing(sqlite3.connect(folder / "coordinator.sqlite3")) as old:
+        deltas = [tensors[-64:] for (tensors,) in old.execute("SELECT tensors FROM stand_ins")]
+
+    def on_disk():
+        stored = b"".join(path.read_bytes() for path in folder.glob("coordinator.sqlite3*"))
+        return [delta for delta in deltas if delta in stored]
+
+    assert on_disk()
+    with Store(folder):
+        assert not on_disk()
 
 
 def test_a_stored_run_gets_text_privacy_keeps_its_head_and_trains_on_with_masks(

@@ -11,8 +11,10 @@ from edgewit.coordinator.reports.hardware import hardware_groups
 from edgewit.coordinator.rollout import roll_out
 from edgewit.demo.links import Relay
 from edgewit.export import export_bundle
+from edgewit.federation import resting
 from edgewit.protocol.tensors import flatten
 from edgewit.protocol.version import PROTOCOL, PROTOCOL_HEADER
+from tests.coordinator.test_lasting import TOPICS, about_topics, light
 from tests.rig import Rig, rated, until
 from tests.tiny_model import save_tiny_model
 
@@ -239,3 +241,22 @@ def test_a_browser_keeps_its_enrolment_and_upload_under_a_coordinator_of_another
     context.unroute("**/v1/answers/*")
     phone.page.reload()
     until(lambda: phone.call("status")["uploads"] == 1 and rig.run().done)
+
+
+def test_a_browser_whose_labels_are_shifted_holds_them_back_until_its_owner_shares_them(
+    rig, phones, monkeypatch
+):
+    monkeypatch.setattr(resting, "LEAST_REST_S", 0.2)
+    rig.start(TOPICS, automatic=None)
+    honest = [light(rig.device(name, about_topics(start, 150))) for name, start in (("a", 0), ("b", 150))]
+    rig.train(*honest)
+    for device in honest:
+        rig.agent(device, until_done=False)
+    phone = phones().join("c")
+    phone.add_file(as_table(about_topics(300, 150, shift=1)))
+    phone.page.locator("#held").wait_for()
+    until(lambda: rig.run().resting)
+    before = rig.run().round
+    phone.page.get_by_role("button", name="Share them anyway").click()
+    phone.page.locator("#held").wait_for(state="hidden")
+    until(lambda: rig.run().round > before)
