@@ -55,6 +55,18 @@ def _describe(result: "DemoResult") -> str:
             for d in result.devices
         ],
     )
+    adapted = table(
+        ("device", "finds funny", "the shared head would", "odds of funny in training"),
+        [
+            (
+                d.name,
+                f"{d.adaptation.own_share:.0%}",
+                f"{d.adaptation.head_share:.0%}",
+                f"x {d.adaptation.factor:g}",
+            )
+            for d in result.devices
+        ],
+    )
     picks = table(
         (*(device.name for device in result.devices), "text"),
         [(*item.labels.values(), item.text) for item in result.disagreements],
@@ -77,7 +89,9 @@ def _describe(result: "DemoResult") -> str:
         ]
     )
     return (
-        f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\nWhere they disagree:\n\n{picks}\n\n"
+        f"\nMacro F1 on texts that no device holds:\n\n{scores}\n\n"
+        "Diversity adaptation allows for how readily each laughs, so the shared head learns only their order:"
+        f"\n\n{adapted}\n\nWhere they disagree:\n\n{picks}\n\n"
         f"{corrected}\n\n"
         f"With the simulated crowd's taste basis, each person gets an order of their own:\n\n{orders}"
     )

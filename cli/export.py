@@ -27,9 +27,16 @@ from .output import json_option, say, show
     type=click.Choice(get_args(Pooling)),
     help="How tokens become features: the recipe's or the model's own way, or else mean.",
 )
+@click.option(
+    "--pooled-layer",
+    "pooled_layers",
+    type=click.IntRange(min=0),
+    multiple=True,
+    help="Take a block of features from this layer. Repeat it for more. Mean pooling has three by default.",
+)
 @click.option("--prompt", help="Put this before every text: the model's default prompt, if it has one.")
 @click.option("--precision", type=click.Choice(get_args(Precision)), default="int8", show_default=True)
-@click.option("--max-length", type=int, help="Cut each text to this many tokens: 128 by default.")
+@click.option("--max-length", type=int, help="Read this many tokens at once: 128 by default.")
 @click.option(
     "--cleaning",
     type=click.Choice(get_args(Cleaning)),
@@ -78,7 +85,7 @@ def export(
     """Make the frozen encoder that devices run.
 
     MODEL is a recipe (text-small by default), a Hugging Face hub name or a folder, of the BERT,
-    DistilBERT, RoBERTa or XLM-R family. The same command again resumes an interrupted warm start.
+    DistilBERT, MPNet, RoBERTa or XLM-R family. The same command again resumes an interrupted warm start.
     """
     from ..export.training_set import read_excluded, read_labelled
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..federation.run import Run, with_settings
 from ..federation.tuning.choosing import is_automatic
+from ..models.blocks import first_scales
 from ..models.bundle import MANIFEST, Bundle
 from ..models.head import Head
 from ..models.names import named_head
@@ -37,7 +38,8 @@ class FirstTokens(NamedTuple):
 
 def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None = None) -> Head:
     manifest, settings = bundle.manifest, settings or make_settings({})
-    return Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
+    blank = Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
+    return replace(blank, scales=first_scales(manifest, len(labels)))
 
 
 def starting_head(bundle: Bundle, labels: Sequence[str], settings: Settings) -> Head:

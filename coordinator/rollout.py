@@ -45,7 +45,8 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
         store.add_head(head, bundle_id)
         means = None
         if run.label_means and run.settings.text_mu:
-            means = carrier.means(StoreLedger(store, run, time.time()).label_means(store.head(run.head)))
+            known = StoreLedger(store, run, time.time()).label_means(store.head(run.head))
+            means = carrier.means(known, bundle.manifest.blocks)
             store.save_label_means(means)
         store.save_run(rolled_out(run, head, bundle_id, means))
         told = f"Rolled out the bundle {bundle_id[:12]}, and carried the served head over to it."

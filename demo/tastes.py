@@ -27,6 +27,7 @@ from ..simulation.feature_store import cache_folder
 from ..texts.datasets.downloads import is_present
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..texts.datasets.sample import load_sample
+from .adaptation import Adapted, adaptation_of
 from .correction import CorrectedMistake, correct
 from .crowd import TopTexts, show_orders
 from .links import Relay
@@ -52,6 +53,7 @@ class DeviceScore(msgspec.Struct, frozen=True):
     f1_before: float
     f1_after: float
     emulated: str | None
+    adaptation: Adapted
 
 
 class Disagreement(msgspec.Struct, frozen=True):
@@ -122,6 +124,7 @@ def run_demo(
                 _macro_f1(first, texts.test, alpha),
                 _macro_f1(predictions, texts.test, alpha),
                 profiles[name].name if profiles else None,
+                adaptation_of(folder / name),
             )
             for (name, alpha), device, first, predictions in zip(
                 TASTES.items(), devices, before, after, strict=True

@@ -1,6 +1,6 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,17 +10,17 @@ import numpy as np
 
 from ..models.bundle import Bundle
 from ..models.head import Head
+from ..models.personal.anchors import Source
 from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
-from ..models.personal.kernel import Read
 from ..models.personal.part import Personal
-from ..models.personal.validation import PreparedValidation
+from ..models.personal.validation import validate
 from ..models.personal.verdict import is_unsure, pinned
-from ..models.survey import LabelMeans
+from ..models.survey import Familiar
 from ..protocol.messages import Metrics
 from .label_means import fleet_means
 from .store import Store, StoredModel, not_joined
 from .store.erasing import delete_all
-from .store.facts import Fading, KnownLabels, Revision
+from .store.facts import Fading, KnownLabels
 from .store.labels import known_labels
 from .store.shards import Dated
 
@@ -50,9 +50,9 @@ class Current(NamedTuple):
     head: Head
     personal: Personal
 
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """This person's probabilities, for one text's features or for [texts, features]."""
-        return self.personal.probabilities(self.head.outputs(features), features)
+    def probabilities(self, features: np.ndarray, texts: str | Sequence[str]) -> np.ndarray:
+        """This person's probabilities, for one text and its features or for many."""
+        return self.personal.probabilities(self.head.outputs(features), features, texts)
 
 
 class Model:
@@ -62,8 +62,7 @@ class Model:
         self._store, self.threads = store, threads
         self._current: Current | None = None
         self._version: int | None = None
-        self._fleet_means: tuple[int | None, Head, LabelMeans | None] | None = None
-        self._validation: tuple[object, PreparedValidation, list[int]] | None = None
+        self._familiar: tuple[int | None, Head, Familiar | None] | None = None
         self._encoder: tuple[tuple[str, int], Encoder] | None = None
         self._known: tuple[StoredModel, Current] | None = None  # so that the same bytes are parsed once
 
@@ -79,17 +78,15 @@ class Model:
             stored = self._store.model()
             if stored is None:
                 raise not_joined(self._store.home)
-            if not stored.personal:  # another process may have erased the examples
-                self._validation = None
             if self._known is None or self._known[0] != stored:
                 same_head = self._known is not None and self._known[0].head == stored.head
                 head = self._known[1].head if self._known and same_head else Head.parse(stored.head)
-                personal = Personal.parse(stored.personal, head, self._reader(head))
+                personal = Personal.parse(stored.personal, head, self._source(head)) or self._fit(head)
                 self._known = stored, Current(stored.bundle, head, personal)
         return self._known[1]
 
-    def _reader(self, head: Head) -> Read:
-        return partial(self._store.features.table, head.feature_id)
+    def _source(self, head: Head) -> Source:
+        return Source(partial(self._store.features.table, head.feature_id), self._store.examples.texts)
 
     def encoder(self, bundle: str) -> "Encoder":
         loaded = self._encoder
@@ -107,7 +104,7 @@ class Model:
             label: given for label, given in self._store.examples.labels_of(text).items() if label in labels
         }
         features, is_legible = self.encoder(current.bundle).read(text)
-        probabilities = current.probabilities(features)
+        probabilities = current.probabilities(features, text)
         for label, given in own.items():
             if given:
                 probabilities = pinned(probabilities, labels.index(label))
@@ -117,9 +114,14 @@ class Model:
 
     def is_unsure(self, probabilities: np.ndarray, features: np.ndarray, current: Current) -> bool:
         with self._store.turn:
-            kept = self._fleet_means
+            kept = self._familiar
             if kept is None or kept[0] != self._version or kept[1] is not current.head:
-                kept = self._fleet_means = self._version, current.head, fleet_means(self._store, current.head)
+                means = fleet_means(self._store, current.head)
+                kept = self._familiar = (
+                    self._version,
+                    current.head,
+                    means and Familiar.of(means, current.head),
+                )
         return is_unsure(probabilities, features, current.personal, kept[2])
 
     def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
@@ -191,34 +193,26 @@ class Model:
         """Delete the examples and the personal part, from the store and from memory."""
         with self._store.turn:
             count = delete_all(self._store)
-            self._current, self._known, self._validation = None, None, None
+            self._current = self._known = None
         return count
 
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
-        store = self._store
-        with store.snapshot():
-            key = store.fact(Revision), store.features.count(head.feature_id), head.feature_id, head.labels
-            if self._validation is None or self._validation[0] != key:
-                self._validation, shard = None, store.shards.whole(head.feature_id, head.labels)
-                if not shard.held_out.any():
-                    return None
-                validation = PreparedValidation.of(shard, self._reader(head))
-                self._validation = key, validation, shard.rows[validation.places].tolist()
-            _, validation, rows = self._validation
-            ours, theirs = [], []
-            for block in store.features.blocks(head.feature_id, rows):
-                ours.append(head.outputs(block))
-                theirs += [rival.outputs(block)] if rival else []
-        return validation.metrics(np.concatenate(ours), np.concatenate(theirs) if rival else None, head.rank)
+        with self._store.snapshot():
+            shard, means = (
+                self._store.shards.whole(head.feature_id, head.labels),
+                fleet_means(self._store, head),
+            )
+            return validate(head, rival, shard, Source(self._source(head).features), means)
 
     def _fit(self, head: Head) -> Personal:
         examples = self._store.shards.dated(head.feature_id, head.labels)
-        personal = fit_personal(head, examples.shard, self._reader(head), self._weights(examples))
+        fleet = fleet_means(self._store, head)
+        personal = fit_personal(head, examples.shard, self._source(head), fleet, self._weights(examples))
         return self._with_feedback(personal, head)
 
     def _with_feedback(self, personal: Personal, head: Head) -> Personal:
         latest = self._store.shards.dated_feedback(head.feature_id, head.labels, LATEST_FEEDBACK)
-        return with_feedback(personal, head, latest.shard, self._reader(head), self._weights(latest))
+        return with_feedback(personal, head, latest.shard, self._source(head), self._weights(latest))
 
     def _weights(self, examples: Dated) -> np.ndarray | None:
         half_life_days = self._store.fact(Fading).half_life_days

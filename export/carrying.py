@@ -43,10 +43,15 @@ class Carrier(NamedTuple):
         tensors = {name: value.astype(np.float32) for name, value in fitted.items()}
         return replace(blank, tensors=tensors, prior=head.prior, from_names=False)
 
-    def means(self, means: LabelMeans) -> LabelMeans:
+    def means(self, means: LabelMeans, blocks: int) -> LabelMeans:
         matrix, offset = _fit(self.old, self.new)
-        power = np.float32(np.mean(np.square(self.new)))
-        return LabelMeans((means.means @ matrix + offset).astype(np.float32), means.shares, float(power))
+        powers = np.square(self.new).mean(axis=0).reshape(blocks, -1).mean(axis=1)
+        return LabelMeans(
+            (means.means @ matrix + offset).astype(np.float32),
+            means.shares,
+            powers.astype(np.float64),
+            means.examples,
+        )
 
 
 def _fit(inputs: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,10 @@
 """From a PyTorch encoder to a fused, and perhaps quantised, ONNX graph."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import onnx
 import torch
@@ -16,6 +19,7 @@ from ..protocol.errors import EdgewitError
 _OPSET = 18
 _ONNX_CONFIGS = {
     "bert": model_configs.BertOnnxConfig,
+    "mpnet": model_configs.MPNetOnnxConfig,
     "roberta": model_configs.RobertaOnnxConfig,
     "xlm-roberta": model_configs.XLMRobertaOnnxConfig,
 }
@@ -32,14 +36,14 @@ _BERT_NAMES = {
 }
 
 
-def write_graph(model: PreTrainedModel, precision: Precision, path: Path) -> None:
-    """Write a graph from token ids to `last_hidden_state`."""
+def write_graph(model: PreTrainedModel, layers: Sequence[int], precision: Precision, path: Path) -> None:
+    """Write a graph from token ids to `last_hidden_state`, which has those layers' states side by side."""
     if 4 * model.num_parameters() > MAX_FILE_BYTES[GRAPH]:
         raise EdgewitError("The model is over ONNX's limit of 2 GB in fp32. Keep fewer layers with --layers.")
     if model.config.model_type == "distilbert":
         model = _as_bert(model)
     config = model.config
-    with TemporaryDirectory(dir=path.parent) as scratch:
+    with TemporaryDirectory(dir=path.parent) as scratch, _side_by_side(model, layers):
         traced = Path(scratch, "traced.onnx")
         export(
             model,
@@ -65,6 +69,21 @@ def write_graph(model: PreTrainedModel, precision: Precision, path: Path) -> Non
             reduce_range=True,  # full-range weights saturate on x86 processors without VNNI
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
+
+
+@contextmanager
+def _side_by_side(model: Any, layers: Sequence[int]) -> Iterator[None]:
+    """Meanwhile, the model's last layer puts out the states of all these, where 0 is the embeddings."""
+    modules, states = [model.embeddings, *model.encoder.layer], {}
+
+    def keep(module: torch.nn.Module, _: object, output: Any) -> tuple[torch.Tensor] | None:
+        states[modules.index(module)] = output[0] if isinstance(output, tuple) else output
+        return (torch.cat([states[layer] for layer in layers], dim=2),) if module is modules[-1] else None
+
+    with ExitStack() as hooks:
+        for module in modules if list(layers) != [len(modules) - 1] else ():
+            hooks.enter_context(module.register_forward_hook(keep))
+        yield
 
 
 def _as_bert(model: PreTrainedModel) -> PreTrainedModel:

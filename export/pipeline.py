@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 
 from ..models.bundle import (
+    FORMAT,
     GRAPH,
     MANIFEST,
     MAX_FILE_BYTES,
     MAX_LENGTH,
+    MAX_POOLED_LAYERS,
     MAX_PROMPT_CHARS,
     MIN_LENGTH,
     SCALING,
@@ -37,8 +39,8 @@ from .folder import checkpoints_of, staged
 from .recipes import RECIPES, Recipe
 
 if TYPE_CHECKING:
-    from .sentence_config import SentenceConfig
     from .source import Source
+    from .source.sentence_config import SentenceConfig
     from .training_set import TrainingSet
 
 _MIN_TEXTS, _MAX_TEXTS = 20, 2000  # for scaling; more would only take longer
@@ -61,6 +63,7 @@ def export_bundle(
     *,
     layers: int | None = None,
     pooling: Pooling | None = None,
+    pooled_layers: Sequence[int] | None = None,
     prompt: str | None = None,
     precision: Precision = "int8",
     max_length: int | None = None,
@@ -112,12 +115,12 @@ def export_bundle(
         from safetensors.numpy import save
 
         from ..models.arrays.accelerator import choose_processor
-        from ..models.encoder import OnnxGraph
+        from ..models.encoder import OnnxGraph, pool_windows
         from ..models.tokens import TextReader
         from .graph import write_graph
         from .scaling import fit_scaling, with_edits
-        from .sentence_config import SentenceConfig, read_sentence_config
         from .source import load_source
+        from .source.sentence_config import SentenceConfig, read_sentence_config
         from .table import weigh_pieces, write_table
         from .tuning import WarmStartPlan, tune
         from .verify import verify_bundle
@@ -145,6 +148,7 @@ def export_bundle(
             progress(f"Keeping {source.tokenizer.get_vocab_size():,} of the vocabulary's {before:,} pieces")
         source.model.to(device)  # pyright: ignore[reportArgumentType]
         depth = source.model.config.num_hidden_layers
+        pooled = _pooled_layers(pooled_layers, depth, recipe.pooling)
         if training_set:
             larger = load_source(teacher, None) if teacher else None
             if larger:
@@ -159,7 +163,7 @@ def export_bundle(
         source.tokenizer.save(str(folder / TOKENIZER), pretty=False)
         metadata = None
         if depth:
-            write_graph(source.model, precision, folder / GRAPH)
+            write_graph(source.model, pooled, precision, folder / GRAPH)
         else:
             weigh_pieces(source.model)
             layout = write_table(source.model, precision, folder / GRAPH)
@@ -169,16 +173,17 @@ def export_bundle(
         scaled_on = with_edits(texts) if recipe.pooling == "edit" else texts
         reader = TextReader(folder / TOKENIZER, recipe.pooling, max_length, prefix)
         graph = OnnxGraph(folder / GRAPH)
-        scaling = fit_scaling(np.array([graph.pool(reader.read(text)) for text in scaled_on]))
+        scaling = fit_scaling(np.array([pool_windows(graph, reader.windows(text)) for text in scaled_on]))
         del graph  # an open graph would keep Windows from renaming the folder
         (folder / SCALING).write_bytes(save(scaling, metadata))
 
         manifest = Manifest(
-            format=2 if prefix else 1,
+            format=FORMAT,
             prompt=prefix or msgspec.UNSET,
             name=_public_name(model),
             layers=depth,
             pooling=recipe.pooling,
+            pooled_layers=pooled,
             precision=precision,
             cleaning=recipe.cleaning,
             max_length=max_length,
@@ -189,7 +194,7 @@ def export_bundle(
 
         progress("Checking the bundle against PyTorch")
         half = _CHECKED_TEXTS // 2
-        checked = [*scaled_on[:half], *texts[-half:], " ".join(texts[:max_length])]
+        checked = [*scaled_on[:half], *texts[-half:], " ".join(texts)[: 16 * max_length]]
         agreement = verify_bundle(Bundle.open(folder), source.model, checked)
     if training_set:
         shutil.rmtree(checkpoints, ignore_errors=True)
@@ -259,6 +264,16 @@ def _max_length(asked: int | None, recipe: Recipe, limit: int) -> int:
     if not MIN_LENGTH <= asked <= limit:
         raise EdgewitError(f"This model needs a --max-length from {MIN_LENGTH} to {limit}, not {asked}.")
     return asked
+
+
+def _pooled_layers(asked: Sequence[int] | None, depth: int, pooling: Pooling) -> tuple[int, ...]:
+    """The embeddings keep a text's words, a later layer its form and tone, and the last one its topic."""
+    layers = set(asked or ((0, 2 * depth // 3, depth) if pooling == "mean" else (depth,)))
+    if min(layers) < 0 or max(layers) != depth or len(layers) > MAX_POOLED_LAYERS:
+        raise EdgewitError(
+            f"--pooled-layer must name the last layer, {depth}, and under {MAX_POOLED_LAYERS} before it."
+        )
+    return tuple(sorted(layers))
 
 
 def _pooling_for(asked: "SentenceConfig", progress: Callable[[str], None]) -> Pooling:

@@ -82,6 +82,7 @@ def _joined(bundle: Bundle, head: Head) -> onnx.ModelProto:
         "labels": json.dumps(head.labels),
         "pooling": manifest.pooling,
         "max_length": str(manifest.max_length),
+        "whole_texts": json.dumps(manifest.reads_whole_texts),
         "encoder": manifest.name,
         "head_sha256": head.sha256,
     }

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from ..models.bundle import SCALING, Bundle, Precision
 from ..models.encoder import Encoder
-from ..models.tokens import TextReader
+from ..models.tokens import TextReader, Window
 from ..protocol.errors import EdgewitError
 from .source import pool_batch
 
@@ -31,7 +31,9 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
     reader = TextReader.of(bundle)
     scaling = load_file(bundle.path / SCALING)
     with torch.inference_mode():
-        pooled = torch.cat([pool_batch(model, [reader.read(text)]) for text in texts]).cpu().double().numpy()
+        pooled = np.array(
+            [_pooled(model, reader.windows(text), manifest.pooled_layers or (-1,)) for text in texts]
+        )
     expected = (pooled - scaling["mean"]) / scaling["deviation"]
     actual = Encoder(bundle).encode(texts).astype(np.float64)
     agreement = 2 * (expected * actual).sum(axis=1) / (expected**2 + actual**2).sum(axis=1)
@@ -44,3 +46,8 @@ def verify_bundle(bundle: Bundle, model: PreTrainedModel, texts: Sequence[str]) 
             f"at worst, and must reach {least_mean} and {least_worst}. Nothing was written. Try {remedy}."
         )
     return mean, worst
+
+
+def _pooled(model: PreTrainedModel, windows: Sequence[Window], layers: Sequence[int]) -> np.ndarray:
+    each = torch.cat([pool_batch(model, [window.tokens], layers) for window in windows])
+    return np.array([window.share for window in windows]) @ each.cpu().double().numpy()

@@ -44,7 +44,10 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
         if run.label_means:
             known = ledger.label_means(before)
             means = LabelMeans(
-                np.pad(known.means, ((0, added), (0, 0))), np.pad(known.shares, (0, added)), known.power
+                np.pad(known.means, ((0, added), (0, 0))),
+                np.pad(known.shares, (0, added)),
+                known.powers,
+                known.examples,
             )
             findings = findings and replace(findings, label_means=means.sha256)
         if census:

@@ -4,6 +4,7 @@ They are drawn around the fleet's label means, and the head is to go on answerin
 and Hoiem 2016). So nothing is needed but that earlier head, the means, and the count of each label.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +41,12 @@ def as_sure_as(earlier: Head, head: Head) -> Head:
     return replace(earlier, tensors={**earlier.tensors, **scaled})
 
 
+def _own_variance(means: LabelMeans) -> float:
+    """What is left of a feature's, beside that between labels and that along the directions between them."""
+    between = means.shares @ np.mean(np.square(means.means - means.centre), axis=1)
+    return max(means.variance - (1 + _ALONG_MEANS) * between, 0.1 * means.variance)
+
+
 class Rehearsal(NamedTuple):
     """Made-up `features` for some `labels`. Each stands for as many texts as its weight."""
 
@@ -60,29 +67,29 @@ class Rehearsal(NamedTuple):
         held = np.flatnonzero(counts > 0)
         each = _DRAWN // max(len(held), 1) + _DRAWN_A_LABEL
         labels = np.repeat(held, each)
-        between = ((means.means - means.centre) * np.sqrt(_ALONG_MEANS * means.shares)[:, None]).astype(
-            np.float32
-        )
-        within = means.power - means.shares @ np.mean(np.square(means.means), axis=1)
-        variance = max(within - np.square(between).sum() / earlier.width, 0.1 * means.power)
-        features = float(12 * variance) ** 0.5 * (
-            random.random((len(labels), earlier.width), np.float32) - 0.5
-        )
+        between = (means.means - means.centre) * np.sqrt(_ALONG_MEANS * means.shares, dtype=np.float32)[
+            :, None
+        ]
+        spans = [math.sqrt(12 * _own_variance(block)) for block in means.blocks()]
+        features = random.random((len(labels), earlier.width), np.float32) - 0.5
+        features *= np.repeat(np.array(spans, np.float32), earlier.width // len(spans))
         features += random.standard_normal((len(labels), len(between)), np.float32) @ between
         features += means.means[labels]
         share_new = (new[labels] / counts[labels])[:, None]
         targets = (1 - share_new) * softmax(earlier.logits(features)) + share_new * np.eye(len(counts))[
             labels
         ]
-        realism = realism_of(means)
+        realism = realism_of(means.scaled(earlier.scales))
         return cls(earlier, features, labels, counts[labels] / each, targets, share_new[:, 0], realism)
 
     def descent(self, head: Head, space: Space) -> np.ndarray:
         """What these texts would add to a round's sum of gradients, as [width + 1, labels] in that space."""
         errors = (self.targets - softmax(head.logits(self.features))) * self.weights[:, None] * self.realism
         total = errors.sum(axis=0)
-        weight = (self.features.T @ errors.astype(np.float32) - np.outer(space.centre, total)) / space.length
-        drift = (head.tensors["weight"] - self.earlier.tensors["weight"]) * space.length
+        factors = space.factors[:, None]
+        weight = (self.features.T @ errors.astype(np.float32) - np.outer(space.centre, total)) * factors
+        drift = (head.tensors["weight"] - self.earlier.tensors["weight"]) / factors
+        drift *= np.square(space.scales)[:, None] / np.mean(np.square(space.scales))
         firmness = self.weights @ (self.targets * (1 - self.targets))
         return np.vstack([weight - _PULL * firmness * drift / head.width, BIAS_FEATURE * total])
 

@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 
 from ..protocol.errors import EdgewitError
 
-FORMAT = 2
-"""The newest format, which only a bundle with a prompt has. The format is part of the feature id."""
+FORMAT = 3
+"""Formats 1 and 2 pool only the last layer, and read only the start of a long text."""
 
 MANIFEST = "manifest.json"
 GRAPH = "encoder.onnx"
@@ -23,6 +23,7 @@ TABLE = "table"
 
 MIN_LENGTH, MAX_LENGTH = 8, 8192
 MAX_PROMPT_CHARS = 1000
+MAX_POOLED_LAYERS = 8
 MAX_MANIFEST_BYTES = 64 * 1024
 # Devices take manifests from a coordinator, so a manifest chooses neither file names nor unbounded sizes.
 MAX_FILE_BYTES = {GRAPH: 2**31 - 1, TOKENIZER: 2**27, SCALING: 2**20}
@@ -30,6 +31,9 @@ MAX_FILE_BYTES = {GRAPH: 2**31 - 1, TOKENIZER: 2**27, SCALING: 2**20}
 Pooling = Literal["mean", "cls", "edit"]
 Precision = Literal["int8", "fp32"]
 Cleaning = Literal["none", "tweet"]
+
+SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
+"""How many means each kind of pooling takes of a text's tokens."""
 
 _REMEDY = "Export or download the bundle again."
 
@@ -61,7 +65,7 @@ class TableLayout(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     name: Annotated[str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)?\Z", max_length=200)]
     layers: Annotated[int, Meta(ge=0, le=128)]  # stored bundles may say 1 for none, so read `Bundle.depth`
     pooling: Pooling
@@ -70,16 +74,32 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     max_length: Annotated[int, Meta(ge=MIN_LENGTH, le=MAX_LENGTH)]
     width: Annotated[int, Meta(ge=1, le=32768)]
     files: dict[str, FileInfo]
-    prompt: Prompt | UnsetType = UNSET  # not null, which format 1 would refuse as an unknown field
+    prompt: Prompt | UnsetType = UNSET
+    pooled_layers: (
+        Annotated[tuple[int, ...], Meta(min_length=1, max_length=MAX_POOLED_LAYERS)] | UnsetType
+    ) = UNSET
 
     def __post_init__(self) -> None:
-        if (self.format == 1) != (self.prompt is UNSET):
+        if self.format < 3 and (self.format == 1) != (self.prompt is UNSET):
             raise ValueError("format 2 must have a prompt, and format 1 none")
+        if (self.format < 3) != (self.pooled_layers is UNSET):
+            raise ValueError("format 3 must have pooled_layers, and no earlier one may")
+        if self.width % self.blocks:
+            raise ValueError(f"{self.width} features do not make {self.blocks} equal blocks")
         if self.files.keys() != MAX_FILE_BYTES.keys():
             raise ValueError(f"the files must be exactly {', '.join(MAX_FILE_BYTES)}")
         for name, limit in MAX_FILE_BYTES.items():
             if self.files[name].bytes > limit:
                 raise ValueError(f"{name} is over its limit of {limit:,} bytes")
+
+    @property
+    def blocks(self) -> int:
+        """Into how many equal parts the features fall, each of which a run may weigh as a whole."""
+        return len(self.pooled_layers) * SPANS[self.pooling] if self.pooled_layers else 1
+
+    @property
+    def reads_whole_texts(self) -> bool:
+        return self.format >= 3
 
     @property
     def feature_id(self) -> str:

@@ -59,10 +59,10 @@ def text_warnings(reader: TextReader, manifest: Manifest, labelled: Mapping[str,
 
     warnings = []
     cut = sum(text.is_cut for text in texts)
-    if matters(cut):
+    if matters(cut) and not manifest.reads_whole_texts:
         warnings.append(
             f"The encoder reads only the start of long texts: {share(cut)} are cut at {manifest.max_length} "
-            "tokens. Put what matters first, or export the bundle with a larger --max-length."
+            "tokens. Export the bundle again and roll it out, to have whole texts read."
         )
     scripts, in_scripts = _poorly_read_scripts(reader, texts)
     symbols, with_symbols = _unknown_symbols_that_tell_the_label(reader, texts)

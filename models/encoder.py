@@ -12,7 +12,7 @@ from ..protocol.errors import EdgewitError
 from .bundle import GRAPH, SCALING, Bundle
 from .layerless.bag import BagReader
 from .layerless.table import MeanFeatures, Table
-from .tokens import TextReader, Tokens
+from .tokens import TextReader, Tokens, Window
 
 Features = NDArray[np.float32]
 
@@ -40,6 +40,15 @@ class OnnxGraph:
         return (tokens.weights @ hidden[0]).ravel()
 
 
+def pool_windows(graph: OnnxGraph | Table, windows: Sequence[Window]) -> Features:
+    """A whole text's features before scaling."""
+    first, *others = windows
+    pooled = graph.pool(first.tokens) * first.share
+    for tokens, share in others:
+        pooled += graph.pool(tokens) * share
+    return pooled
+
+
 class Encoder:
     """Gives a text's features. Threads may share it.
 
@@ -60,7 +69,7 @@ class Encoder:
             self._check()
             self._bag = None
             if isinstance(self._graph, Table) and manifest.pooling == "mean" and not manifest.prompt:
-                self._bag = BagReader.of(self.reader.tokenizer, manifest.max_length)
+                self._bag = BagReader.of(self.reader)
                 self._means = MeanFeatures(self._graph, self._mean, self._deviation)
         except Exception as error:  # onnxruntime's and tokenizers' errors have no narrower base
             raise EdgewitError(
@@ -84,11 +93,11 @@ class Encoder:
         """Return `[width]` features, and whether the text is legible."""
         if self._bag and (ids := self._bag.read(text)):
             return self._means.of(ids), True
-        tokens = self.reader.read(text)
-        features = self._graph.pool(tokens)
+        windows = self.reader.windows(text)
+        features = pool_windows(self._graph, windows)
         features -= self._mean
         features /= self._deviation
-        return features, tokens.is_legible
+        return features, sum(share for tokens, share in windows if tokens.is_legible) >= 0.5
 
     def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> Features:
         """Return `[texts, width]` features, calling `progress(done, total)` after each text."""

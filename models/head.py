@@ -28,7 +28,7 @@ class _About(msgspec.Struct):
     parent: Sha256 | None
     prior: tuple[Annotated[float, msgspec.Meta(ge=1e-9, le=1)], ...] | None = None
     from_names: bool | msgspec.UnsetType = msgspec.UNSET
-    is_lone: bool | msgspec.UnsetType = msgspec.UNSET
+    scales: tuple[Annotated[float, msgspec.Meta(ge=1e-2, le=1e2)], ...] | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,8 @@ class Head:
     """Each label's share of the public text, if the head was warm-started."""
     from_names: bool = False
     """Whether it follows from the labels' names alone."""
-    is_lone: bool = False
-    """Whether it was trained under noise, in a fleet that has only ever had one device."""
+    scales: tuple[float, ...] = (1.0,)
+    """What each block of features is multiplied by, in training and in comparing texts."""
 
     @classmethod
     def blank(
@@ -78,6 +78,8 @@ class Head:
             _check_layout(tensors, len(about.labels))
             if about.prior and len(about.prior) != len(about.labels):
                 raise EdgewitError("its prior does not fit its labels")
+            if about.scales and len(tensors["weight"]) % len(about.scales):
+                raise EdgewitError("its scales do not fit its features")
             check_values(tensors, limit=1e12)
         except EdgewitError as error:
             raise EdgewitError(f"The head cannot be used: {error}") from None
@@ -89,7 +91,7 @@ class Head:
             about.parent,
             about.prior,
             about.from_names is True,
-            about.is_lone is True,
+            about.scales or (1.0,),
         )
 
     @cached_property
@@ -103,7 +105,7 @@ class Head:
             self.parent,
             self.prior,
             self.from_names or msgspec.UNSET,
-            self.is_lone or msgspec.UNSET,
+            self.scales if len(self.scales) > 1 else msgspec.UNSET,
         )
         return pack({**self.tensors, "about": np.frombuffer(msgspec.json.encode(about), np.uint8)})
 
@@ -114,6 +116,11 @@ class Head:
     @property
     def width(self) -> int:
         return len(self.tensors["weight"])
+
+    @cached_property
+    def feature_scales(self) -> np.ndarray:
+        """The `scales`, as [width]."""
+        return np.repeat(np.array(self.scales, np.float32), self.width // len(self.scales))
 
     @property
     def is_untrained(self) -> bool:
@@ -138,9 +145,7 @@ class Head:
     def moved(self, step: Tensors, round: int) -> "Head":
         """This head's child, one step on."""
         tensors = {name: (value + step[name]).astype(np.float32) for name, value in self.tensors.items()}
-        return replace(
-            self, tensors=tensors, round=round, parent=self.sha256, from_names=False, is_lone=False
-        )
+        return replace(self, tensors=tensors, round=round, parent=self.sha256, from_names=False)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """[texts, features] to [texts, labels]."""

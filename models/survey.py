@@ -1,8 +1,9 @@
 """Label means: what a device says of its examples in a survey, and what all devices get back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from ..protocol.errors import EdgewitError
 from ..protocol.tensors import Tensors, check_layout, check_values, pack, sha256, unpack
 from .head import Head
 
-# A text is familiar when its cosine to some label's mean reaches this share of the usual one, less the slack.
-_FAMILIAR_SHARE, _FAMILIAR_SLACK = 0.7, 0.1
+_TIGHTEST, _SLACK = 0.77, 0.02
+"""The mean of a handful of examples lies close to them all, and would promise too much of the next."""
+
+_LEAST_VARIANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,23 +22,26 @@ class LabelMeans:
     """One device's examples, or a fleet's.
 
     `means` [labels, features] has each label's mean features, and `shares` [labels] its share of the
-    examples. `power` is the mean square of a feature.
+    examples. `powers` [blocks] has the mean square of a feature in each block. A fleet's also say
+    of about how many `examples` they are.
     """
 
     means: np.ndarray
     shares: np.ndarray
-    power: float
+    powers: np.ndarray
+    examples: int = 0
 
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray], labels: np.ndarray, head: Head) -> "LabelMeans":
         """From the examples' labels, and their features in blocks of any size."""
-        sums, squares, done = np.zeros((len(head.labels), head.width)), 0.0, 0
+        sums, squares, done = np.zeros((len(head.labels), head.width)), np.zeros(head.width), 0
         for block in blocks:
             np.add.at(sums, labels[done : done + len(block)], block.astype(np.float64))
-            squares += float(np.square(block, dtype=np.float64).sum())
+            squares += np.square(block, dtype=np.float64).sum(axis=0)
             done += len(block)
         counts = np.bincount(labels, minlength=len(sums))
-        return cls(sums / np.maximum(counts, 1)[:, None], counts / done, squares / (done * head.width))
+        powers = squares.reshape(len(head.scales), -1).mean(axis=1) / done
+        return cls(sums / np.maximum(counts, 1)[:, None], counts / done, powers)
 
     @classmethod
     def parse(cls, data: bytes, head: Head) -> "LabelMeans":
@@ -44,17 +50,21 @@ class LabelMeans:
     @classmethod
     def read(cls, found: Tensors, head: Head) -> "LabelMeans":
         """Read what the other side sent, and refuse it unless it is sane and fits the head."""
-        shapes = {"means": (len(head.labels), head.width), "shares": (len(head.labels),), "power": (1,)}
+        count = len(head.labels)
+        shapes = {"means": (count, head.width), "shares": (count,), "power": (len(head.scales),)}
+        shapes |= {"examples": (1,)} if "examples" in found else {}
         check_layout(found, {name: ("float32", shape) for name, shape in shapes.items()})
-        check_values(found)
-        shares, power = found["shares"].astype(np.float64), float(found["power"][0])
-        if shares.min() < 0 or abs(shares.sum() - 1) > 1e-3 or power < 0:
+        check_values({name: value for name, value in found.items() if name != "examples"})
+        shares, powers = found["shares"].astype(np.float64), found["power"].astype(np.float64)
+        if shares.min() < 0 or abs(shares.sum() - 1) > 1e-3 or powers.min() < 0:
             raise EdgewitError("its shares must add up to one, and neither they nor its power be negative")
-        return cls(found["means"], shares, power)
+        examples = np.nan_to_num(found.get("examples", np.zeros(1))).clip(0, 1e12)
+        return cls(found["means"], shares, powers, int(examples[0]))
 
     @property
     def tensors(self) -> Tensors:
-        tensors = {"means": self.means, "shares": self.shares, "power": np.array([self.power])}
+        tensors = {"means": self.means, "shares": self.shares, "power": self.powers}
+        tensors |= {"examples": np.array([self.examples])} if self.examples else {}
         return {name: value.astype(np.float32) for name, value in tensors.items()}
 
     @cached_property
@@ -70,18 +80,41 @@ class LabelMeans:
         """The mean of all the examples' features."""
         return (self.shares @ self.means).astype(np.float32)
 
-    def is_familiar(self, features: np.ndarray) -> bool:
-        """Whether a text is like the examples of some label."""
-        directions, least_cosines = self._bounds
-        margins = features.dot(directions) - least_cosines * float(features.dot(features)) ** 0.5
-        return bool(margins[margins.argmax()] >= 0)
+    @property
+    def power(self) -> float:
+        return float(self.powers.mean())
 
-    @cached_property
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        means = self.means[self.shares > 0]
+    @property
+    def variance(self) -> float:
+        """A feature's, about the centre."""
+        return max(self.power - float(np.mean(np.square(self.centre))), _LEAST_VARIANCE * self.power, 1e-9)
+
+    def blocks(self) -> list["LabelMeans"]:
+        parts = zip(np.split(self.means, len(self.powers), axis=1), self.powers[:, None], strict=True)
+        return [LabelMeans(means, self.shares, powers) for means, powers in parts]
+
+    def scaled(self, scales: Sequence[float] | np.ndarray) -> "LabelMeans":
+        """As if each block's features had been multiplied by its scale."""
+        factors = np.repeat(np.array(scales, np.float32), self.means.shape[1] // len(scales))
+        return LabelMeans(self.means * factors, self.shares, self.powers * np.square(scales))
+
+
+class Familiar(NamedTuple):
+    """A familiar text is as near to some label's mean as two texts of that label are to each other."""
+
+    directions: np.ndarray
+    least_cosines: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, fleet: LabelMeans, head: Head) -> "Familiar":
+        scaled = fleet.scaled(head.scales)
+        means = scaled.means[fleet.shares > 0]
         lengths = np.maximum(np.linalg.norm(means, axis=1), 1e-9)
-        # The mean of a handful of examples lies close to them all, and would promise too much of the next.
-        usual = np.minimum(lengths / np.sqrt(max(self.power, 1e-9) * means.shape[1]), 0.8)
-        return (means.T / lengths).astype(np.float32), (_FAMILIAR_SHARE * usual - _FAMILIAR_SLACK).astype(
-            np.float32
-        )
+        usual = np.minimum(lengths / np.sqrt(max(scaled.power, 1e-9) * head.width), _TIGHTEST)
+        return cls((means.T / lengths).astype(np.float32), usual**2 - _SLACK, head.feature_scales)
+
+    def has(self, features: np.ndarray) -> bool:
+        scaled = features * self.scales
+        margins = scaled.dot(self.directions) - self.least_cosines * float(scaled.dot(scaled)) ** 0.5
+        return bool(margins[margins.argmax()] >= 0)

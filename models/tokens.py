@@ -15,14 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from .bundle import TOKENIZER, Bundle, Pooling, Prompt
-
-SPANS: dict[Pooling, int] = {"mean": 1, "cls": 1, "edit": 3}
+from .bundle import SPANS, TOKENIZER, Bundle, Pooling, Prompt
 
 _EDIT = re.compile(r"<([^<>/]*)/([^<>/]*)>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Truncation follows tokenising, so without a cut in characters one huge text would cost seconds.
-MAX_CHARS_A_TOKEN = 32
+_CHARS_A_TOKEN, _CHARS_A_TOKEN_IF_CUT = 8, 32
+"""Truncation follows tokenising, so a window is first cut to so many characters for each of its tokens."""
 
 LEAST_PIECES = 200
 """Of several letters, in a vocabulary that was made for their script."""
@@ -35,6 +33,13 @@ class Tokens(NamedTuple):
     inputs: dict[str, NDArray[np.int64]]  # the model's inputs by name, each [1, tokens]
     weights: NDArray[np.float32]  # [spans, tokens]; each row sums to one
     is_legible: bool = True  # false when most of the text is unknown, or spelled out letter by letter
+
+
+class Window(NamedTuple):
+    """As much of a text as the model takes at once, and its share of the text's features."""
+
+    tokens: Tokens
+    share: float
 
 
 class Piece(NamedTuple):
@@ -68,34 +73,77 @@ class TextReader:
     """Turns one text at a time into `Tokens`. Threads may share it."""
 
     def __init__(
-        self, tokenizer_file: Path, pooling: Pooling, max_length: int, prompt: Prompt | None = None
+        self,
+        tokenizer_file: Path,
+        pooling: Pooling,
+        max_length: int,
+        prompt: Prompt | None = None,
+        reads_whole_texts: bool = True,
     ) -> None:
         self.tokenizer = Tokenizer.from_file(str(tokenizer_file))
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(max_length)
         self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" or "<pad>" stays text
         self._pooling: Pooling = pooling
-        self._max_chars = max_length * MAX_CHARS_A_TOKEN
+        self.max_length, self._reads_whole_texts = max_length, reads_whole_texts
+        self.max_chars = max_length * (_CHARS_A_TOKEN if reads_whole_texts else _CHARS_A_TOKEN_IF_CUT)
         added = self.tokenizer.get_added_tokens_decoder()
         self._special = {number for number, token in added.items() if token.special}
         self._legibility = _Legibility(self.tokenizer, self._special)
         self._prompt = prompt.text if prompt else ""
+        self._frame = len(self.tokenizer.encode(self._prompt))
         # As in sentence-transformers, the opening mark is left out with the prompt.
-        self._unpooled = len(self.tokenizer.encode(prompt.text)) - 1 if prompt and not prompt.pooled else 0
+        self._unpooled = self._frame - 1 if prompt and not prompt.pooled else 0
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
-        manifest = bundle.manifest
-        return cls(bundle.path / TOKENIZER, manifest.pooling, manifest.max_length, manifest.prompt or None)
+        manifest, file = bundle.manifest, bundle.path / TOKENIZER
+        prompt = manifest.prompt or None
+        return cls(file, manifest.pooling, manifest.max_length, prompt, manifest.reads_whole_texts)
+
+    def windows(self, text: str) -> list[Window]:
+        """The parts of a text, in order. Their shares add up to one.
+
+        Writers put what matters first, so the k-th counts a k-th. It also counts for its distinct tokens, and
+        less for those that earlier windows had, so that a long log or a quoted thread drowns nothing out.
+        """
+        found, start = [], 0
+        while not found or (self._reads_whole_texts and start < len(text)):
+            part = text[start : start + self.max_chars]
+            encoding, edit = self._encode(part)
+            if not found or len(encoding.ids) > self._frame:
+                found.append(self._tokens(part, encoding, edit))
+            start += self._length_read(part, encoding, edit)
+        if len(found) == 1:
+            return [Window(found[0], 1.0)]
+        seen, weights = Counter[int](), []
+        for place, tokens in enumerate(found, 1):
+            distinct = set(tokens.inputs["input_ids"][0].tolist())
+            seen.update(distinct)
+            weights.append(sum(1 / seen[number] for number in distinct) / place)
+        total = sum(weights)
+        return [Window(tokens, weight / total) for tokens, weight in zip(found, weights, strict=True)]
 
     def read(self, text: str) -> Tokens:
-        encoding, edit = self._encode(text)
+        """A text's first window."""
+        return self._tokens(text[: self.max_chars], *self._encode(text))
+
+    def _length_read(self, part: str, encoding: Encoding, edit: Edit | None) -> int:
+        if len(encoding.ids) < self.max_length:
+            return len(part)
+        places = zip(encoding.sequence_ids, encoding.offsets, strict=True)
+        end = max((end for side, (_, end) in places if side == 0), default=0)
+        if edit and end > edit.start:  # the mark is longer than the new word that stands in its place
+            return end + len(part) - len(edit.text)
+        return max(end - len(self._prompt), 1)
+
+    def _tokens(self, text: str, encoding: Encoding, edit: Edit | None) -> Tokens:
         rows = np.array([encoding.ids, encoding.attention_mask, encoding.type_ids], dtype=np.int64)
         inputs = {"input_ids": rows[0:1], "attention_mask": rows[1:2], "token_type_ids": rows[2:3]}
         return Tokens(inputs, self._weights(encoding, edit), text.isascii() or self._is_legible(encoding))
 
     def pieces(self, text: str) -> tuple[list[Piece], bool]:
-        """The tokens that `read` makes of a text, less marks and prompt, and whether it was cut."""
+        """The tokens that `read` makes of a text, less marks and prompt, and whether there is more of it."""
         encoding, edit = self._encode(text)
         sides = (edit.text, edit.old) if edit else (self._prompt + text,)
         words = list(zip(encoding.sequence_ids, encoding.word_ids, strict=True))
@@ -108,13 +156,13 @@ class TextReader:
             for number, (start, end), (side, word) in zip(encoding.ids, encoding.offsets, words, strict=True)
             if side is not None and not self._is_prompt(side, end)
         ]
-        return pieces, bool(encoding.overflowing) or len(text) > self._max_chars
+        return pieces, bool(encoding.overflowing) or len(text) > self.max_chars
 
     def vocabulary(self) -> list[str]:
         return list(self.tokenizer.get_vocab())
 
     def _encode(self, text: str) -> tuple[Encoding, Edit | None]:
-        text = text[: self._max_chars]
+        text = text[: self.max_chars]
         if not text.isascii():
             text = _SURROGATE.sub("\ufffd", text)
         edit = find_edit(text) if self._pooling == "edit" else None

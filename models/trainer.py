@@ -15,7 +15,7 @@ from .arrays.fused import affine, decay_and_step, subtract_scaled, take_rows
 from .basis import basis_deltas
 from .head import Head
 from .objectives import loss_gradient, step_scale
-from .personal.offsets import f1_with_offsets
+from .personal.calibration import f1_with_offsets
 from .shard import MIN_VALIDATION, Shard, label_prior
 
 BETA_GRID = (0.1, 0.5, 1.0)
@@ -55,6 +55,7 @@ def train(
 
     With `settings.centring`, steps are taken as if `centre` [width] were the features' origin. Features
     share a large mean, and would otherwise allow only steps that are short enough for that one direction.
+    They are then also taken as if the features had the head's scales.
     """
     centre = centre if settings.centring else None
     shards = [shard.trained_on(settings) for shard in shards]
@@ -113,7 +114,8 @@ def warm_start(features: Array, head: Head, public: Shard, settings: Settings) -
     [delta] = train(features, blank, [everything], [0.0], plain, round=0)
     check_values(delta)
     prior = tuple(label_prior(public.labels, len(head.labels)).round(9).tolist())
-    return Head(head.labels, head.feature_id, {**head.tensors, **blank.moved(delta, 0).tensors}, prior=prior)
+    tensors = {**head.tensors, **blank.moved(delta, 0).tensors}
+    return Head(head.labels, head.feature_id, tensors, prior=prior, scales=head.scales)
 
 
 def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
@@ -183,19 +185,22 @@ def _descend(
     if settings.adaptation == "fedhumor":
         priors = [(label_prior(each.shard.labels, count), each.beta) for each in work]
         emphasis = tensor(np.array([prior**-beta for prior, beta in priors], np.float32)[:, :, None])
-        scales = tensor(
+        factors = tensor(
             np.array([step_scale(prior, beta) for prior, beta in priors], np.float32)[:, None, None]
         )
-        adaptation = emphasis, scales * (1 - settings.plain_share)
+        adaptation = emphasis, factors * (1 - settings.plain_share)
 
     shared_weight = tensor(head.tensors["weight"].T.copy())
     shared_bias = tensor(head.tensors["bias"][:, None].copy())
-    origin, bias_rate = None, rate
+    origin, bias_rate, scales = None, rate, None
     if centre is not None:
         origin = tensor(centre.copy())
         shared_bias += shared_weight @ origin[:, None]
         # The mean moved all scores together, and quickly. The bias has to do that now.
         bias_rate = max(rate, min(rate * head.width * _BIAS_SHARE, 1.0))
+        if len(head.scales) > 1:
+            scales = tensor(head.feature_scales.copy())
+            shared_weight /= scales
     all_weight = xp.tile(shared_weight, (len(work), 1, 1))  # [devices, labels, width]
     all_bias = xp.tile(shared_bias, (len(work), 1, 1))  # [devices, labels, 1]
     memory = {name: _stacked([each.memory for each in work], name, head) for name in ("weight", "bias")}
@@ -209,6 +214,8 @@ def _descend(
         x = take_rows(features, step_rows[: active * batch], gathered[: active * batch])
         if origin is not None:
             x -= origin
+        if scales is not None:
+            x *= scales
         x = xp.reshape(x, (active, batch, -1))
         logits = affine(bias, weight, x.mT)
         targets, step_weights = xp.astype(step_labels[:active] == each_label, x.dtype), step_weights[:active]
@@ -231,6 +238,8 @@ def _descend(
 
     all_weight -= shared_weight
     all_bias -= shared_bias
+    if scales is not None:
+        all_weight *= scales
     if origin is not None:
         all_bias -= all_weight @ origin[:, None]
     weight_deltas, bias_deltas = to_numpy(all_weight.mT), to_numpy(all_bias[..., 0])

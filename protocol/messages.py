@@ -13,7 +13,7 @@ from .errors import EdgewitError
 from .settings import Settings
 
 MAX_MESSAGE_BYTES = 16 * 1024
-MAX_HEAD_BYTES = 4 * 1024 * 1024
+MAX_HEAD_BYTES = 12 * 1024 * 1024
 MAX_ANSWER_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024
 MAX_NESTING = 8
 MAX_WAIT_S = 30.0

@@ -12,8 +12,8 @@ import msgspec
 
 from ..export import export_bundle
 from ..export.recipes import DEFAULT_RECIPE, RECIPES, TINY_RECIPE, Recipe
-from ..export.sentence_config import SentenceConfig, read_sentence_config
 from ..export.source import depth_of
+from ..export.source.sentence_config import SentenceConfig, read_sentence_config
 from ..export.verify import DriftError
 from ..models.bundle import Bundle, Pooling, Precision
 from ..models.encoder import Encoder

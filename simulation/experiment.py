@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace as changed
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +22,9 @@ from ..federation.tuning.choosing import chosen, tuned
 from ..models.arrays.accelerator import choose_processor
 from ..models.bundle import Bundle
 from ..models.head import Head
+from ..models.personal.anchors import Source
 from ..models.shard import Shard
+from ..models.survey import LabelMeans
 from ..models.trainer import train, warm_start
 from ..protocol.errors import EdgewitError
 from ..protocol.settings import Settings, as_simulated, make_settings
@@ -145,8 +148,9 @@ def simulate(
     run, refused = None, 0
     if population.public:
         head = warm_start(fleet.tensor, head, population.public, settings)
+    source = Source(features.__getitem__, lambda rows: [data.texts[row] for row in rows])
     if mode == "alone":
-        served, outcomes = None, _alone(fleet, head, population)
+        served, outcomes = None, _alone(fleet, head, population, source)
         training_s = time.perf_counter() - started
     else:
         with ExitStack() as stack:
@@ -160,7 +164,7 @@ def simulate(
                 token = folder.operator_token()
             served, run, refused = _federate(fleet, timed, head, folder, on_round)
         training_s = time.perf_counter() - started
-        outcomes = list(score_trials(served, features, population.trials))
+        outcomes = list(score_trials(served, source, population.trials, fleet.label_means))
     logits, whole = served.logits(features) if served else None, population.pooled
     pooled = [outcome(logits[whole.rows], whole.labels)] if logits is not None and whole else []
     of_head, personal = pooled or [shared for _, shared in outcomes], [own for own, _ in outcomes]
@@ -253,10 +257,12 @@ def _pooled(devices: Sequence[Shard]) -> Shard:
     return Shard("central", *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _alone(fleet: SimulatedFleet, head: Head, population: Population) -> list[tuple[Outcome, Outcome]]:
+def _alone(
+    fleet: SimulatedFleet, head: Head, population: Population, source: Source
+) -> list[tuple[Outcome, Outcome]]:
     """Each person makes as many passes over their examples as they would in a run of everyone."""
     settings = replace(fleet.settings, local_epochs=fleet.settings.local_epochs * fleet.settings.rounds)
-    outcomes = list(score_trials(head, fleet.features, [t for t in population.trials if not len(t.own)]))
+    outcomes = list(score_trials(head, source, [t for t in population.trials if not len(t.own)]))
     trials = [trial for trial in population.trials if len(trial.own)]
     for start in range(0, len(trials), _ALONE_AT_ONCE):
         group = trials[start : start + _ALONE_AT_ONCE]
@@ -264,5 +270,7 @@ def _alone(fleet: SimulatedFleet, head: Head, population: Population) -> list[tu
         betas = [fleet.beta(head, shard) for shard in shards]
         deltas = train(fleet.tensor, head, shards, betas, settings, 1, fleet.penalty)
         for trial, delta in zip(group, deltas, strict=True):
-            outcomes += score_trials(head.moved(delta, 1), fleet.features, [trial])
+            own = LabelMeans.of([fleet.features[trial.own.rows]], trial.own.labels, head)
+            own = changed(own, examples=len(trial.own))
+            outcomes += score_trials(head.moved(delta, 1), source, [trial], own)
     return outcomes

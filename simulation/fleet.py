@@ -27,7 +27,8 @@ from ..federation.strategies.calls import penalty_of
 from ..federation.tuning.choosing import tuned
 from ..federation.tuning.state import TuningState
 from ..models.head import Head
-from ..models.personal.validation import Validations
+from ..models.personal.anchors import Source
+from ..models.personal.validation import validate
 from ..models.shard import Shard
 from ..models.survey import LabelMeans
 from ..models.trainer import choose_beta
@@ -122,7 +123,6 @@ class SimulatedFleet:
 
     def use_features(self, features: np.ndarray) -> None:
         self.features, self.tensor = features, torch.from_numpy(features).to(self._torch_device)
-        self._validations = Validations(self.features.__getitem__)
 
     def replace_examples(self, devices: Sequence[Shard]) -> None:
         for device in devices:
@@ -131,7 +131,6 @@ class SimulatedFleet:
                 self.budgets.follow(before, device)
         self.devices = {device.device: device for device in devices}
         self._betas: dict[str, float] = {}
-        self._validations = Validations(self.features.__getitem__)
 
     def run(self, start: Checkpoint, best: Head | None = None) -> Iterator[RoundResult]:
         """Every round after `start`'s."""
@@ -278,18 +277,5 @@ class SimulatedFleet:
         return self._betas[device.device]
 
     def validate(self, names: Sequence[str], head: Head, rival: Head | None) -> dict[str, Metrics | None]:
-        shards = [self.devices[name] for name in names]
-        ours = outputs_for(head, self.features, shards)
-        theirs = outputs_for(rival, self.features, shards) if rival else [None] * len(shards)
-        return {
-            shard.device: self._validations.metrics(shard, new, old, head.rank)
-            for shard, new, old in zip(shards, ours, theirs, strict=True)
-        }
-
-
-def outputs_for(head: Head, features: np.ndarray, shards: Sequence[Shard]) -> Iterator[np.ndarray]:
-    """The head's outputs for each shard's examples. Texts that many devices hold are scored once."""
-    if sum(map(len, shards)) < len(features):
-        return (head.outputs(features[shard.rows]) for shard in shards)
-    outputs = head.outputs(features)
-    return (outputs[shard.rows] for shard in shards)
+        source = Source(self.features.__getitem__)
+        return {name: validate(head, rival, self.devices[name], source, self.label_means) for name in names}

@@ -9,9 +9,10 @@ import numpy as np
 from ..models.data_warnings import chance_warnings, label_warnings
 from ..models.head import Head
 from ..models.metrics import Scores, auc, label_scores, score_tally, tally
+from ..models.personal.anchors import Source, blocks
 from ..models.personal.fitting import fit_personal
+from ..models.survey import LabelMeans
 from .data import Data
-from .fleet import outputs_for
 from .partitions import Trial
 
 
@@ -100,11 +101,15 @@ def mean_of(outcomes: Sequence[Outcome]) -> MeanScores | None:
 
 
 def score_trials(
-    head: Head, features: np.ndarray, trials: Sequence[Trial]
+    head: Head, source: Source, trials: Sequence[Trial], fleet: LabelMeans | None = None
 ) -> Iterable[tuple[Outcome, Outcome]]:
     """Each person's outcome with their personal part, and without it."""
-    scored_outputs = outputs_for(head, features, [trial.scored for trial in trials])
-    for trial, scored in zip(trials, scored_outputs, strict=True):
-        part = fit_personal(head, trial.own, features.__getitem__)
-        personal, shared = part.apply(scored, features[trial.scored.rows]), scored[:, : len(head.labels)]
-        yield outcome(personal, trial.scored.labels), outcome(shared, trial.scored.labels)
+    for own, scored in trials:
+        part, personal, shared = fit_personal(head, own, source, fleet), [], []
+        for block in blocks(len(scored)):
+            rows = scored.rows[block]
+            features = source.features(rows)
+            outputs = head.outputs(features)
+            personal.append(part.logits(outputs, features, source.texts and source.texts(rows)))
+            shared.append(outputs[:, : len(head.labels)])
+        yield outcome(np.concatenate(personal), scored.labels), outcome(np.concatenate(shared), scored.labels)

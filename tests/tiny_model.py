@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from edgewit.texts.datasets.sample import load_sample
 
-FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
+FAMILIES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 WIDTH = 32
 
 
@@ -18,7 +18,7 @@ def save_tiny_model(folder, family="bert"):
     from transformers import AutoConfig, AutoModel
 
     folder = Path(folder)
-    tokenizer = _roberta_tokenizer(family) if "roberta" in family else _bert_tokenizer()
+    tokenizer = _roberta_tokenizer(family) if family not in FAMILIES[:2] else _bert_tokenizer()
     config = AutoConfig.for_model(
         family,
         vocab_size=tokenizer.get_vocab_size(),

@@ -4,14 +4,17 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from .errors import InputError
 
-MAX_TEXT_CHARS = 10_000
+MAX_TEXT_CHARS = 100_000
 LITERAL_MARK = "\u200b"
 """Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it."""
 
 _INVISIBLE = re.compile("[\x00\ufeff\u200b]")
+_MOST_ACCENTS = 100
+_MAY_BE_ACCENTS = re.compile(f"[^\0-\u02ff]{{{_MOST_ACCENTS},}}")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 
 
@@ -42,8 +45,7 @@ def text_start(text: str) -> tuple[str, bool]:
     whole = unix_lines(_storable(text)).strip()
     if not whole:
         raise InputError("The text is empty. Fill it in or leave it out.")
-    # Composing shrinks a text at most fourfold, and is slow on a long run of accents.
-    text = unicodedata.normalize("NFC", whole[: 4 * MAX_TEXT_CHARS + 4])
+    text = _composed(whole[: 4 * MAX_TEXT_CHARS + 4])  # composing shrinks a text at most fourfold
     return text[:MAX_TEXT_CHARS].rstrip(), len(text) > MAX_TEXT_CHARS
 
 
@@ -63,7 +65,7 @@ def match_label(value: str, labels: Sequence[str]) -> str:
 
 def tidy_name(name: str) -> str:
     """A label, user or column name on one line, with single spaces. Exports write 1 as 1.0."""
-    name = " ".join(unicodedata.normalize("NFC", _storable(name)).split())
+    name = " ".join(_composed(_storable(name)).split())
     return _WHOLE_NUMBER.sub(r"\1", name)
 
 
@@ -84,6 +86,16 @@ def quoted(value: object) -> str:
 
 def listed(values: Sequence[object]) -> str:
     return ", ".join(map(quoted, values[:20])) + (", …" if len(values) > 20 else "")
+
+
+def _composed(text: str) -> str:
+    """NFC. It takes time in the square of a run of accents, so each run is first cut."""
+
+    def cut(match: re.Match[str]) -> str:
+        runs = groupby(match[0], lambda character: unicodedata.category(character)[0] == "M")
+        return "".join("".join(run)[: _MOST_ACCENTS if is_accent else None] for is_accent, run in runs)
+
+    return unicodedata.normalize("NFC", text if text.isascii() else _MAY_BE_ACCENTS.sub(cut, text))
 
 
 def _storable(text: str) -> str:

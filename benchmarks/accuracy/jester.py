@@ -42,7 +42,7 @@ def last_head(encoded: Encoded, values: dict[str, object]) -> Head:
 
 def areas(head: Head, encoded: Encoded, trials: list[Trial]) -> tuple[float, float, float]:
     """Mean AUC a person with and without their personal part, and the share whom it serves worse."""
-    outcomes = list(score_trials(head, encoded.features, trials))
+    outcomes = list(score_trials(head, encoded.source, trials))
     personal, shared = (mean_of(side).auc for side in zip(*outcomes, strict=True))
     return (
         personal,

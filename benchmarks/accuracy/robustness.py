@@ -66,7 +66,7 @@ def sparse_run(split: Encoded, settings: Settings, factor: float = 1.0) -> tuple
     population = deal(split.data, SPARSE, settings.seed)
     fleet = FaultyFleet(split.features, population.devices, settings, factor=factor)
     *_, last = fleet.run(Checkpoint(0, first_head(split.bundle, split.data.labels, settings)))
-    outcomes = score_trials(last.state.head, split.features, population.trials)
+    outcomes = score_trials(last.state.head, split.source, population.trials, last.label_means)
     return statistics.mean(personal.scores.macro_f1 for personal, _ in outcomes), fleet.honest_norms
 
 

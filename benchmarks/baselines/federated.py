@@ -13,7 +13,7 @@ from edgewit.federation.answers import Update
 from edgewit.federation.ledger import Candidates
 from edgewit.federation.schedules.drawing import draw_cohort
 from edgewit.models.metrics import Scores, score
-from edgewit.models.personal.offsets import fit_offsets
+from edgewit.models.personal.calibration import fit_offsets
 from edgewit.models.shard import label_prior
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import Settings

@@ -13,7 +13,8 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from edgewit.export.recipes import Recipe
-from edgewit.models.tokens import SPANS, TextReader
+from edgewit.models.bundle import SPANS
+from edgewit.models.tokens import TextReader
 
 from .data import edited
 from .training import Network

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgewit.models.bundle import Bundle
+from edgewit.models.personal.anchors import Source
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result, simulate
 from edgewit.simulation.data import Data
@@ -30,6 +31,10 @@ class Encoded:
     @classmethod
     def of(cls, bundle: Bundle, data: Data) -> "Encoded":
         return cls(bundle, data, encode_texts(bundle, data.texts))
+
+    @property
+    def source(self) -> Source:
+        return Source(self.features.__getitem__, lambda rows: [self.data.texts[row] for row in rows])
 
     def run(self, settings: Settings, layout: Layout, **options: Any) -> Result:
         return simulate(self.data, self.bundle, settings, layout, features=self.features, **options)

@@ -82,7 +82,7 @@ def tables(validation: Encoded, test: Encoded) -> None:
     user = Layout(alphas=(1.0,))
     trials = deal(test.data, user).trials
     heads = [step.best or step.state.head for step in last_steps["group2", "FED"].values()]
-    personal, shared = zip(*(o for h in heads for o in score_trials(h, test.features, trials)), strict=True)
+    personal, shared = zip(*(o for h in heads for o in score_trials(h, test.source, trials)), strict=True)
     rows = [
         *both_ways([test.run(each, user, mode="alone") for each in seeded(alone)], "Alone"),
         ("FED, in Group 2", "no", *spreads([mean_of([each]) for each in shared], *MACRO)),
@@ -126,7 +126,7 @@ def beta_map(test: Encoded) -> np.ndarray:
     scores = np.empty((2, len(ALPHAS), len(BETAS)))
     for row, trial in enumerate(deal(test.data, Layout(alphas=ALPHAS)).trials):
         for column, delta in enumerate(train(features, blank, [trial.own] * len(BETAS), BETAS, settings, 1)):
-            [outcomes] = score_trials(blank.moved(delta, 1), test.features, [trial])
+            [outcomes] = score_trials(blank.moved(delta, 1), test.source, [trial])
             scores[:, row, column] = [each.scores.macro_f1 for each in outcomes]
     return scores
 

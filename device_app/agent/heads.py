@@ -58,9 +58,9 @@ class Heads:
         with store.transaction(durable=reply.bundle != bundle):  # the old bundle's files are about to go
             if labels is not None:
                 follow_labels(store, labels, head.labels)
-            self._model.install(reply.bundle, served)
             if new_means:
                 save_fleet_means(store, means, served)
+            self._model.install(reply.bundle, served)
         self._installed_at = time.monotonic()
         drop_other_bundles(store.bundle_path(reply.bundle))
 

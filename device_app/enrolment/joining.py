@@ -131,8 +131,8 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consen
         pin(store, asked, reply.secure)
         store.save(consent, text_privacy=reply.text_privacy)
         follow_labels(store, labels, model.current().head.labels if store.bundle() else ())
-        model.install(reply.bundle, head)
         save_fleet_means(store, means, head)
+        model.install(reply.bundle, head)
     drop_other_bundles(folder)
 
 

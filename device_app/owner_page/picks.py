@@ -45,7 +45,7 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
     current, texts, features = unrated
     if not texts:
         return Picks(ranked_by=ranked_by)
-    (_, head, personal), scores = current, current.probabilities(features)
+    (_, head, personal), scores = current, current.probabilities(features, texts)
     column, chosen = head.labels.index(ranked_by), scores.argmax(axis=1)
     reader = model.encoder(current.bundle).reader
 
@@ -75,5 +75,5 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
 
 def predicted_labels(unrated: Unrated) -> dict[str, str]:
     current, texts, features = unrated
-    chosen = current.probabilities(features).argmax(axis=1) if texts else []
+    chosen = current.probabilities(features, texts).argmax(axis=1) if texts else []
     return {text: current.head.labels[place] for text, place in zip(texts, chosen, strict=True)}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
 from ...models.shard import is_validation
 from .facts import Contribution, Revision
@@ -86,6 +87,10 @@ class Examples:
             limit,
         )
         return [(row[0], row[1]) for row in rows]
+
+    def texts(self, ids: np.ndarray) -> list[str]:
+        sql = "SELECT text FROM json_each(?) JOIN texts ON texts.id = value ORDER BY key"
+        return [row[0] for row in self._store.rows(sql, msgspec.json.encode(ids.tolist()).decode())]
 
     def labels_of(self, text: str) -> dict[str, bool]:
         """Each label that a text has here, and whether it came by feedback."""

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this on import
@@ -22,40 +23,59 @@ folder = Path(__file__).parent
 session = onnxruntime.InferenceSession(str(folder / "classifier.onnx"), providers=["CPUExecutionProvider"])
 about = session.get_modelmeta().custom_metadata_map
 labels, max_length = json.loads(about["labels"]), int(about["max_length"])
+reads_whole_texts = json.loads(about["whole_texts"])
 
 tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 tokenizer.no_padding()
 tokenizer.enable_truncation(max_length)
 tokenizer.encode_special_tokens = True  # a typed "[SEP]" stays text
 prompt = about.get("prompt", "")
-prompt_tokens = len(tokenizer.encode(prompt)) - 1
+frame = len(tokenizer.encode(prompt))
 
 
-def classify(text: str) -> dict[str, float]:
-    """Each label's probability. Run one text at a time: in a batch, int8 makes each depend on the others."""
-    text = re.sub("[\ud800-\udfff]", "\ufffd", text[: 32 * max_length])
-    old, start, end = None, 0, 0
-    if (
-        about["pooling"] == "edit"
-    ):  # "Senate passes <budget/cake>" is the pair ("Senate passes cake", "budget")
-        for mark in re.finditer(r"<([^<>/]*)/([^<>/]*)>", text):
-            if mark[1].strip() and (new := mark[2].strip()):
-                old, start, end = mark[1].strip(), mark.start(), mark.start() + len(new)
-                text = text[:start] + new + text[mark.end() :]
-                break
-    tokens = tokenizer.encode(prompt + text, old)
-    start, end = (start + len(prompt), end + len(prompt)) if old else (0, 0)
-    places = zip(tokens.sequence_ids, tokens.offsets, strict=True)
+def read_window(text: str) -> tuple[dict[str, list], int]:
+    """The graph's inputs for as much of a text as it takes at once, and how many characters that is."""
+    text = re.sub("[\ud800-\udfff]", "\ufffd", text)
+    edited, old, start, end = prompt + text, None, 0, 0
+    # With edit pooling, "Senate passes <budget/cake>" is the pair ("Senate passes cake", "budget").
+    for mark in re.finditer(r"<([^<>/]*)/([^<>/]*)>", text) if about["pooling"] == "edit" else ():
+        if mark[1].strip() and (new := mark[2].strip()):
+            old, start = mark[1].strip(), len(prompt) + mark.start()
+            edited, end = edited[:start] + new + text[mark.end() :], start + len(new)
+            break
+    tokens = tokenizer.encode(edited, old)
+    places = list(zip(tokens.sequence_ids, tokens.offsets, strict=True))
     rows = {
         "input_ids": tokens.ids,
         "attention_mask": tokens.attention_mask,
         "token_type_ids": tokens.type_ids,
         "new_word_mask": [side == 0 and first < end and last > start for side, (first, last) in places],
-        "after_prompt_mask": [place >= min(prompt_tokens, len(tokens) - 1) for place in range(len(tokens))],
+        "after_prompt_mask": [place >= min(frame - 1, len(tokens) - 1) for place in range(len(tokens))],
         "old_word_mask": [side == 1 for side in tokens.sequence_ids],
     }
-    feed = {node.name: np.array([rows[node.name]], np.int64) for node in session.get_inputs()}
-    return dict(zip(labels, np.ravel(np.array(session.run(None, feed))).tolist(), strict=True))
+    if len(tokens) < max_length:
+        return rows, len(text)
+    reached = max((last for side, (_, last) in places if side == 0), default=0)
+    return rows, reached + len(text) - len(edited) if old and reached > start else max(
+        reached - len(prompt), 1
+    )
+
+
+def classify(text: str) -> dict[str, float]:
+    """Each label's probability. Windows run alone: in a batch, int8 makes each depend on the others."""
+    logits, weights, seen, start = [], [], Counter(), 0
+    while not logits or (reads_whole_texts and start < len(text)):
+        rows, length = read_window(text[start : start + max_length * (8 if reads_whole_texts else 32)])
+        start += length
+        if logits and len(rows["input_ids"]) <= frame:
+            continue
+        feed = {node.name: np.array([rows[node.name]], np.int64) for node in session.get_inputs()}
+        logits.append(np.log(np.ravel(np.array(session.run(None, feed), float)) + 1e-45))
+        distinct = set(rows["input_ids"])
+        seen.update(distinct)
+        weights.append(sum(1 / seen[number] for number in distinct) / len(logits))
+    odds = np.exp(np.average(logits, axis=0, weights=weights))
+    return dict(zip(labels, (odds / odds.sum()).tolist(), strict=True))
 
 
 if __name__ == "__main__":

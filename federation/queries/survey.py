@@ -37,7 +37,7 @@ class Survey(Query):
             figures = {
                 "features": count * means.shares[:, None] * means.means,
                 "examples": count * means.shares,
-                "power": count * means.power,
+                "power": count * means.powers,
                 "centre_power": count * float(np.mean(means.centre.astype(np.float64) ** 2)),
                 "newcomers": float(is_first),
             }
@@ -49,7 +49,7 @@ class Survey(Query):
         parts = {
             "features": Part(labels * head.width, most * math.sqrt(head.width * most_power)),
             "examples": Part(labels, most),
-            "power": Part(1, most * most_power),
+            "power": Part(len(head.scales), len(head.scales) * most * most_power),
             "centre_power": Part(1, most * most_power),
             "newcomers": Part(1, 1),
         }
@@ -132,6 +132,7 @@ def _started(run: Run, head: Head, pooled: LabelMeans) -> tuple[Run, Head]:
     """Give the head what follows from the label means."""
     assert run.tuning and run.tuning.findings
     settings, findings = run.settings, run.tuning.findings
+    head = changed(head, scales=findings.scales)
     balanced = is_automatic(settings, "balancing") and settings.balancing == "weights"
     starts = head.is_untrained and (is_automatic(settings, "start") or settings.start == "label_means")
     if starts:

@@ -86,7 +86,7 @@ def _under_budgets(settings: Settings, tuning: TuningState) -> Settings:
     return _with(
         settings,
         strategy="nesterov",
-        adaptation="none",
+        adaptation="fedhumor",
         rounds=tuning.last_round or usual_rounds(settings, tuning),
         start="label_means" if tuning.started_from_means else "first_head",
         balancing="weights" if max(counts) > _UNEVEN * min(counts) else "none",

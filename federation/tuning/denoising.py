@@ -10,8 +10,8 @@ from ...models.privacy.bounded import BIAS_FEATURE, Space
 from ...models.survey import LabelMeans
 from .pooling import START_SCALE, tempered
 
-_WITHIN = 0.7
-"""About what share of a text's squared length is its own, and not its label's."""
+_WITHIN = 0.85
+"""About what share of a text's squared distance from the centre is its own, and not its label's."""
 
 _DOUBT = 0.25
 """The share by which a prior's scale may be off."""
@@ -38,7 +38,9 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, prior: np.
     """
     (labels, width), shares = sums.shape, counts / counts.sum()
     centre, expected = sums.sum(axis=0) / counts.sum(), shares @ prior
-    measured, variances = sums / counts[:, None] - centre, (spread / counts) ** 2 + _WITHIN / width / counts
+    shift_noise = width * labels * (spread / counts.sum()) ** 2
+    own = _WITHIN * np.clip(1 - centre @ centre + shift_noise, 0.01, 1) / width
+    measured, variances = sums / counts[:, None] - centre, (spread / counts) ** 2 + own / counts
     weights = 1 / (variances + max(shares @ (np.mean(measured**2, axis=1) - variances), 1e-6))
     guide = prior - expected
     agreement, length = weights @ (measured * guide).sum(axis=1), weights @ (guide**2).sum(axis=1)
@@ -58,7 +60,7 @@ def likely_means(sums: np.ndarray, counts: np.ndarray, spread: float, prior: np.
         :, None
     ]
 
-    shift, shift_noise = centre - expected, width * labels * (spread / counts.sum()) ** 2
+    shift = centre - expected
     return guided + kept + expected + shift * max(1 - shift_noise / max(shift @ shift, 1e-30), 0)
 
 
@@ -67,7 +69,7 @@ def separation_of(means: LabelMeans) -> float:
     shares = tempered(means.shares)
     between = shares @ np.mean(np.square(means.means - shares @ means.means), axis=1)
     within = means.power - means.shares @ np.mean(np.square(means.means), axis=1)
-    return max(float(between), 1e-9) / max(float(within), 0.05)
+    return max(float(between), 1e-9) / max(float(within), 0.05 * means.variance, 0.01 * means.power)
 
 
 def made_up_for(means: LabelMeans, counts: np.ndarray) -> np.ndarray:
@@ -85,7 +87,7 @@ def means_of_head(head: Head) -> LabelMeans:
     rows = np.ascontiguousarray(head.tensors["weight"].T, np.float64)
     rows -= rows.mean(axis=0)
     rows = rows * _SUGGESTED * head.width**0.5 / max(np.linalg.norm(rows, axis=1).mean(), 1e-30)
-    return LabelMeans(rows.astype(np.float32), np.full(len(rows), 1 / len(rows)), 1.0)
+    return LabelMeans(rows.astype(np.float32), np.full(len(rows), 1 / len(rows)), np.ones(len(head.scales)))
 
 
 class Counted(NamedTuple):
@@ -101,7 +103,7 @@ class Counted(NamedTuple):
             self.counts + made_up_for(self.means, self.counts) * self.is_balanced, 1e-4 * self.counts.sum()
         )
         own = space._replace(centre=counts @ self.means.means / counts.sum())
-        centred = (self.means.means - own.centre) / space.length
+        centred = (self.means.means - own.centre) * space.factors
         lengths = np.linalg.norm(centred, axis=1)
         weight = START_SCALE * centred.T * (self.means.shares @ lengths) / np.maximum(lengths, 1e-9)
         bias = np.log(counts) / (2 if self.is_balanced else 1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from ...models.privacy.bounded import BASIS_PART, SCORE_SIZES, SURVEY_SCALAR
+from ...models.privacy.bounded import BASIS_PART, SCORE_SIZES, survey_length
 from ...protocol.messages import PERIOD_SHARE, Allowance
 from ...protocol.seeds import generator
 from ...protocol.settings import Settings
@@ -131,7 +131,7 @@ def allowances(run: "Run", cohort: int, drawn: float, last_round: int) -> dict[s
         gain=math.sqrt(part * budget / min(checks, _MOST_TURNS)) / math.hypot(*SCORE_SIZES.values()),
     )
     period = memory.next_id(is_simulated=run.simulated)
-    gain = math.sqrt(SURVEY_PART * budget / (1 + 3 * SURVEY_SCALAR**2))
+    gain = math.sqrt(SURVEY_PART * budget) / survey_length(1)
     survey = replace(common, share=SURVEY_PART, gain=gain, survey=period)
     # Waiting texts are counted at each wake, so each count in a row takes less than the last.
     idle = min(tuning.idle_counts if tuning else 0, _MOST_IDLE_COUNTS)
@@ -226,9 +226,9 @@ def rate_of(run: "Run", allowance: Allowance, cohort: int, drawn: float) -> floa
     return allowance.step * allowance.gain * run.settings.local_epochs / max(cohort, 1) * drawn
 
 
-def decay_of(run: "Run", rate: float, length: float) -> float:
-    """The share of the weights that `weight_decay` takes in a round, if features have this length."""
-    return min(run.settings.weight_decay * rate * _examples(run) / length**2, 0.5)
+def decay_of(run: "Run", rate: float) -> float:
+    """The share of the weights that `weight_decay` takes in a round."""
+    return min(run.settings.weight_decay * rate * _examples(run) / _width(run), 0.5)
 
 
 def strength(run: "Run") -> float:

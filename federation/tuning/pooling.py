@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
+from ...models.blocks import block_scales
 from ...models.head import Head
 from ...models.survey import LabelMeans
 from .state import Findings
@@ -39,7 +40,10 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
     larger = np.sort(sizes[sizes >= _FEW] if sizes.max() >= _FEW else sizes)
     credited = np.minimum(sizes, larger[-2:][0] * (2 if len(larger) > 2 else 1))
     weights = counts * (credited / sizes)[:, None]
-    power = float(np.clip(statistics.median_low(answer.means.power for answer in answers), *POWERS))
+    powers = np.sort([answer.means.powers for answer in answers], axis=0)[(len(answers) - 1) // 2].clip(
+        *POWERS
+    )
+    power = float(powers.mean())
 
     means = np.zeros(answers[0].means.means.shape)
     errors = np.zeros(len(means))  # each mean's variance, as a multiple of one example's
@@ -55,7 +59,9 @@ def pool(answers: Sequence[SurveyAnswer]) -> tuple[LabelMeans, Findings]:
         trusted /= trusted.sum()
         means[label], errors[label] = trusted @ reported, trusted**2 @ (1 / held)
 
-    pooled = LabelMeans(means.astype(np.float32), _as_sent(weights.sum(axis=0) / weights.sum()), power)
+    pooled = LabelMeans(
+        means.astype(np.float32), _as_sent(weights.sum(axis=0) / weights.sum()), powers, round(weights.sum())
+    )
     spreads = [answer.examples * _rms(answer.means.centre - pooled.centre) ** 2 for answer in answers]
     concentrations = (weights / np.maximum(weights.sum(axis=0), 1e-9)).sum(axis=1)
     findings = _findings(pooled, errors, float(weights.sum()), len(answers))
@@ -71,7 +77,7 @@ def pool_sums(
 ) -> tuple[LabelMeans, Findings]:
     """From a secure survey's sums. Each example is in one survey only, so they add to the `earlier` ones."""
     counts = np.where(sums["examples"] > 1e-4, sums["examples"], 0)
-    features, power = sums["features"].reshape(len(counts), -1), float(sums["power"][0])
+    features, power = sums["features"].reshape(len(counts), -1), sums["power"]
     latest = _from_sums(features, counts, power)
     spread = (sums["centre_power"][0] - counts.sum() * _rms(latest.centre) ** 2) / devices
     distinct, surveyed = _distinct_share(float(spread), devices, latest), devices
@@ -82,7 +88,7 @@ def pool_sums(
         features, counts, power = (
             features + had[:, None] * means.means,
             counts + had,
-            power + had.sum() * means.power,
+            power + had.sum() * means.powers,
         )
         surveyed = round(known.examples / known.examples_each + max(sums["newcomers"][0], 0))
     pooled = _from_sums(features, counts, power)
@@ -90,11 +96,11 @@ def pool_sums(
     return pooled, structs.replace(findings, distinct=distinct)
 
 
-def _from_sums(features: np.ndarray, counts: np.ndarray, power: float) -> LabelMeans:
-    power = float(np.float32(np.clip(power / counts.sum(), *POWERS)))
+def _from_sums(features: np.ndarray, counts: np.ndarray, power: np.ndarray) -> LabelMeans:
+    powers = np.clip(power / counts.sum(), *POWERS).astype(np.float32).astype(np.float64)
     means = features / np.where(counts, counts, np.inf)[:, None]
-    means /= np.maximum(_rms(means) / (2 * np.sqrt(power)), 1)[:, None]
-    return LabelMeans(means.astype(np.float32), _as_sent(counts / counts.sum()), power)
+    means /= np.maximum(_rms(means) / (2 * np.sqrt(powers.mean())), 1)[:, None]
+    return LabelMeans(means.astype(np.float32), _as_sent(counts / counts.sum()), powers, round(counts.sum()))
 
 
 def _rms(vectors: np.ndarray) -> np.ndarray:
@@ -115,21 +121,29 @@ def _variance(pooled: LabelMeans) -> float:
     return max(pooled.power - float(np.mean(pooled.centre**2)), _LEAST_SHARE * pooled.power)
 
 
-def _findings(pooled: LabelMeans, errors: np.ndarray, examples: float, devices: int) -> Findings:
-    shares, offset, variance = pooled.shares, float(np.mean(pooled.centre**2)), _variance(pooled)
+def _signal_and_noise(pooled: LabelMeans, errors: np.ndarray) -> tuple[float, float]:
+    shares, variance = pooled.shares, _variance(pooled)
     between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
     chance = min(float((shares * (1 - shares)) @ errors), 1 - _LEAST_SHARE)
     noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
+    return max(between - noise * chance, _LEAST_SHARE * between, 1e-9), noise
+
+
+def _findings(pooled: LabelMeans, errors: np.ndarray, examples: float, devices: int) -> Findings:
+    by_block = [_signal_and_noise(block, errors) for block in pooled.blocks()]
+    scales = block_scales(pooled, [signal / noise for signal, noise in by_block])
+    signal, noise = _signal_and_noise(pooled.scaled(scales), errors)
     return Findings(
         label_means=pooled.sha256,
         examples_each=examples / devices,
         distinct=1.0,
         width=pooled.means.shape[1],
-        signal=max(between - noise * chance, _LEAST_SHARE * between, 1e-9),
+        signal=signal,
         noise=noise,
-        offset=offset,
+        offset=float(np.mean(pooled.centre**2)),
         examples=examples,
-        **_balance(shares),
+        scales=scales,
+        **_balance(pooled.shares),
     )
 
 
@@ -146,7 +160,7 @@ def merged(
     """For a survey that some devices missed: each label as told by the survey that saw more of it."""
     had, has = earlier.shares * known.examples, latest.shares * found.examples
     counts, means = np.maximum(had, has), np.where((has >= had)[:, None], latest.means, earlier.means)
-    pooled = LabelMeans(means, _as_sent(counts / counts.sum()), latest.power)
+    pooled = LabelMeans(means, _as_sent(counts / counts.sum()), latest.powers, round(counts.sum()))
     fuller = max(found, known, key=lambda findings: findings.examples)
     fuller = structs.replace(fuller, label_means=pooled.sha256, examples=float(counts.sum()))
     return pooled, structs.replace(
@@ -181,13 +195,14 @@ def tempered(shares: np.ndarray) -> np.ndarray:
 def nearest_mean_head(blank: Head, pooled: LabelMeans, findings: Findings, balanced: bool) -> Head:
     """The head that picks the nearest label mean, with a lean towards common labels."""
     seen = pooled.shares > 0
-    centred = (pooled.means - pooled.centre) * seen[:, None]
+    centred = (pooled.means - pooled.centre) * blank.feature_scales * seen[:, None]
     measured = float(pooled.shares @ _rms(centred) ** 2)
     centred = centred * min(findings.signal / max(measured, 1e-9), 1)
     weight = centred.T * START_SCALE / (findings.width * (findings.signal + findings.noise))
     shares = np.where(seen, pooled.shares, pooled.shares[seen].min())
     bias = np.log(shares) / (2 if balanced else 1) - (centred * weight.T).sum(axis=1) / 2
     bias[~seen] = bias[seen].min()
+    weight *= blank.feature_scales[:, None]
     bias -= pooled.centre @ weight
     tensors = {"weight": weight.astype(np.float32), "bias": (bias - bias.mean()).astype(np.float32)}
     return replace(blank, tensors={**blank.tensors, **tensors}, from_names=False)

@@ -15,7 +15,8 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     them. `offset` is the mean square of the centre. `weight` is the mean that label weights would have, and
     `imbalance` is the commonest label's share over the rarest's. `distinct` is about what share of the
     examples have a text of their own. Each device's parts of all labels' examples add up to a figure, and
-    `concentration` is the greatest of those over their median.
+    `concentration` is the greatest of those over their median. `signal` and `noise` are of features with the
+    blocks' `scales`.
     """
 
     label_means: str
@@ -29,6 +30,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     weight: float
     examples: float = 0.0
     concentration: float = msgspec.field(default=1.0, name="burden")
+    scales: tuple[float, ...] = (1.0,)
 
 
 class Census(msgspec.Struct, frozen=True, kw_only=True):

@@ -6,9 +6,9 @@ The tokenizer spends most of its time on offsets, and that would be most of a pr
 import string
 from typing import Self
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
 
-from ..tokens import MAX_CHARS_A_TOKEN
+from ..tokens import TextReader
 
 _MARKS = string.punctuation.encode()
 _ALL_BUT_MARKS = bytes(code for code in range(128) if code not in _MARKS)
@@ -21,9 +21,9 @@ _TO_WORDS = bytes.maketrans(
 class BagReader:
     """Threads may share it."""
 
-    def __init__(self, tokenizer: Tokenizer, max_length: int) -> None:
-        self._spell, self._max_length = tokenizer.model.tokenize, max_length
-        self._max_chars = max_length * MAX_CHARS_A_TOKEN
+    def __init__(self, reader: TextReader) -> None:
+        tokenizer, self._max_length, self._max_chars = reader.tokenizer, reader.max_length, reader.max_chars
+        self._spell = tokenizer.model.tokenize
         self._frame = tokenizer.encode("").ids
         longest = tokenizer.model.max_input_chars_per_word
         # Piece by piece, since a copy of the whole vocabulary would leave megabytes behind.
@@ -36,9 +36,9 @@ class BagReader:
         self._marks = {code: self._spell(chr(code))[0].id for code in _MARKS}
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, max_length: int) -> Self | None:
+    def of(cls, reader: TextReader) -> Self | None:
         """None unless the tokenizer is uncased BERT's."""
-        normalizer = tokenizer.normalizer
+        tokenizer, normalizer = reader.tokenizer, reader.tokenizer.normalizer
         fits = (
             isinstance(tokenizer.model, models.WordPiece)
             and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
@@ -47,10 +47,10 @@ class BagReader:
             and normalizer.clean_text
             and all(token.special for token in tokenizer.get_added_tokens_decoder().values())
         )
-        return cls(tokenizer, max_length) if fits else None
+        return cls(reader) if fits else None
 
     def read(self, text: str) -> list[int] | None:
-        """None for a text that is not ASCII, or that must be cut."""
+        """None for a text that is not ASCII, or that takes several windows."""
         if not text.isascii() or len(text) > self._max_chars:
             return None
         data, ids, words = text.encode(), self._frame.copy(), self._words

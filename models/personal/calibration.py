@@ -1,34 +1,102 @@
-"""Calibration: the head's errors that a few numbers mend, so that a correction is not spent on them."""
-
-from typing import NamedTuple
+"""Calibration: how sure to be, and how readily a person chooses each label. It is linear in the labels."""
 
 import numpy as np
 
-from ..metrics import softmax
-from .offsets import gentle_offsets
+from ..metrics import score, softmax
+from ..shard import Shard
 
-_FLATTERY = 0.15
-"""Training on a text explains a head that is right this much more often than it expects, and no more."""
+_SHARPNESSES = 1.25 ** np.arange(-3, 8)
+_SLIPS = 1e-3
+"""The least probability that a label is scored with, so that one slip of the hand flattens nothing."""
 
-_STEP, _SHARPEST = 1.25, 30
+_HALF_TRUST = 10
+"""With this many examples for each free offset, they move half of the way to the cut that those suggest."""
+
+_LEAST_TRUST = 0.15
+"""Below this, the cut is not worth the time that it takes for many labels."""
+
+_HARDLY = 0.02
+"""A label with under this much of an even share is not in use."""
 
 
-class Calibration(NamedTuple):
-    """Logits are multiplied by `sharpness`, and then `offsets` [labels] are added."""
+def shares_in_use(labels: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """How often a person chooses each of so many labels, with none for those that they hardly do."""
+    counts = np.bincount(labels, weights, count)
+    counts = counts * (counts > _HARDLY * counts.mean())
+    return counts / max(counts.sum(), 1e-30)
 
-    sharpness: float
-    offsets: np.ndarray
 
-    @classmethod
-    def of(cls, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Calibration":
-        """A head under heavy decay is right but timid, and a small correction would overturn it."""
-        total, sharpness = float(weights.sum()), 1.0
-        right = float(weights @ (logits.argmax(axis=1) == labels)) / total
-        goal = right - _FLATTERY - (max(right * (1 - right), 0) / total) ** 0.5
-        while sharpness < _SHARPEST and weights @ softmax(sharpness * logits).max(axis=1) < goal * total:
-            sharpness *= _STEP
-        return cls(sharpness, gentle_offsets(sharpness * logits, labels, weights))
+def fit_sharpness(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The factor on the logits that makes the labels likeliest. With few examples it stays near to 1."""
+    logits, own = logits.astype(np.float32), (np.arange(len(labels)), labels)
+    losses = [-weights @ np.log(softmax(factor * logits)[own] + _SLIPS) for factor in _SHARPNESSES.tolist()]
+    return float(_SHARPNESSES[np.argmin(losses + 2 * np.log(_SHARPNESSES) ** 2)])
 
-    def probabilities(self, logits: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
-        """With this `share` of the offsets."""
-        return softmax(self.sharpness * logits + share * self.offsets)
+
+def fit_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Offsets under which each label in use is predicted about as often as this person chooses it.
+
+    That cut needs no held-out examples, and beats a search for the best F1 on a small validation share. It is
+    the one nearest to no offsets. Other labels get none: the person may just not have met such texts.
+    """
+    weights, offsets = np.ones(len(labels)) if weights is None else weights, np.zeros(logits.shape[1])
+    used, total = np.flatnonzero(shares_in_use(labels, weights, len(offsets))), float(weights.sum())
+    if len(used) < 2:
+        return offsets
+    trust = total / (total + _HALF_TRUST * (len(used) - 1.5))
+    if trust > _LEAST_TRUST and _has_order(logits):
+        wanted = [_tolerated(wins, len(labels)) for wins in _wanted(labels, weights, len(offsets))]
+        cut = _cut(logits[:, used], offsets[used], [wanted[label] for label in used], sweeps=2)
+        offsets[used] = trust * (cut - cut.mean())
+    return offsets
+
+
+def gentle_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """One cautious step towards probabilities that add up to how often each label is chosen."""
+    chosen = np.bincount(labels, weights, minlength=logits.shape[1])
+    return np.log((chosen + 2) / (weights @ softmax(logits) + 2))
+
+
+def f1_with_offsets(logits: np.ndarray, shard: Shard) -> float:
+    """The held-out macro F1 with offsets fitted to the rest. Beta is chosen by it, so heads depend on it."""
+    held, labels = shard.held_out, shard.training.labels
+    rest, weights = logits[~held], np.ones(len(labels))
+    offsets = gentle_offsets(rest, labels, weights)
+    if _has_order(rest):
+        wanted = [(wins, wins) for wins in _wanted(labels, weights, len(offsets))]
+        cut = _cut(rest, offsets, wanted, sweeps=4)
+        offsets = offsets + (cut - offsets) * len(labels) / (len(labels) + _HALF_TRUST)
+    return score(logits[held] + (offsets - offsets.mean()), shard.labels[held]).macro_f1
+
+
+def _has_order(logits: np.ndarray) -> bool:
+    """A blank head gives every text the same logits, so there is nothing to cut."""
+    return len(logits) == 1 or bool((logits != logits[:1]).any())
+
+
+def _wanted(labels: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    shares = np.bincount(labels, weights, minlength=count) / weights.sum()
+    return [round(each) for each in (shares * len(labels)).tolist()]
+
+
+def _tolerated(wins: int, size: int) -> tuple[int, int]:
+    """A rare label may win half a standard deviation too often, or one false alarm would cost it recall."""
+    slack = round((wins * (size - wins) / size) ** 0.5 / 2)
+    return (wins, wins + slack) if 2 * wins < size else (wins - slack, wins)
+
+
+def _cut(logits: np.ndarray, start: np.ndarray, wanted: list[tuple[int, int]], sweeps: int) -> np.ndarray:
+    """Move each offset in turn to the nearest value under which its label wins as often as `wanted`."""
+    cut, by_label = start.copy(), np.ascontiguousarray(logits.T)
+    for _ in range(1 if len(cut) == 2 else sweeps):
+        # A label's strongest rival is the best of those before it, which have moved, or of those after it.
+        from_here = np.maximum.accumulate((by_label + cut[:, None])[::-1])[::-1]
+        before = np.full(len(logits), -np.inf)
+        for label, (own, (fewest, most)) in enumerate(zip(by_label, wanted, strict=True)):
+            rival = np.maximum(before, from_here[label + 1]) if label + 1 < len(cut) else before
+            needed = np.sort(rival - own)
+            lowest = needed[fewest - 1] if fewest else -np.inf
+            highest = needed[most] if most < len(needed) else np.inf
+            cut[label] = min(max(cut[label], lowest), highest)
+            before = np.maximum(before, own + cut[label])
+    return cut

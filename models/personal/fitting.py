@@ -1,22 +1,20 @@
 """Fitting the personal part to a device's examples, within a budget."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..head import Head
-from ..metrics import score, softmax
-from ..shard import MIN_VALIDATION, Shard
-from ..taste import Taste, fit_taste
-from .correction import RIDGES, Correction, fit_correction
-from .feedback import LEAST_TO_JUDGE, fit_feedback
-from .kernel import Anchors, Kernel, Read, blocks, cautious_mean, evenly, unit
-from .offsets import fit_offsets
-from .part import Anchored, Personal, split, with_taste
-from .reach import Reach
-from .training_on import trained_on
+from ..metrics import softmax
+from ..shard import Shard
+from ..survey import LabelMeans
+from ..taste import fit_taste
+from .anchors import Source, evenly
+from .calibration import fit_offsets, fit_sharpness, shares_in_use
+from .correction import Kernel, Prior, Problem, fit_correction, moved
+from .part import Personal, split
 
 LATEST_FEEDBACK = 128
 """So many of the newest labels given by feedback get a correction of their own."""
@@ -25,8 +23,19 @@ _ALWAYS_REFITTED = 64
 _MOST_CELLS = 2**19
 """Of examples x labels, which bounds the memory that a fit takes."""
 
-_F1_MARGIN = 3.0
 _LEAST_WEIGHT = 1e-3
+
+_OWN_WORTH = 25
+"""An example of a person's own says as much about them as so many of the fleet's."""
+
+_USUAL_FLEET = 2000
+"""The examples that a trained head is taken to stand for, in a run that has not counted them."""
+
+
+_BROAD, _NEAR = 1.0, 2.0
+"""The sharpness of the kernel for all examples, and of that for feedback."""
+
+_FURTHER = 1.2
 
 
 class FitSize(NamedTuple):
@@ -39,99 +48,87 @@ class FitSize(NamedTuple):
 FULL = FitSize(examples=4096, anchors=512)
 
 
-class Sample(NamedTuple):
-    """The examples that a fit uses, and all that follows from them whatever the head."""
-
-    shard: Shard
-    kernel: Kernel
-    reach: Reach
-
-
-class Fit(NamedTuple):
-    taste: Taste | None
-    correction: Correction
-    offsets: np.ndarray
-
-
-def prepare(shard: Shard, read: Read, weights: np.ndarray, most: int) -> tuple[Sample, Anchors]:
-    """For examples with these weights, and so many anchors at most."""
-    places = evenly(len(shard), most)
-    features = in_blocks(np.asarray, read, shard.rows[places])
-    anchors = Anchors.at(
-        shard.rows[places], features, cautious_mean(features, weights[places].astype(np.float32))
-    )
-    del features
-    cosines = in_blocks(anchors.cosines, read, shard.rows)
-    reach = Reach.of(cosines[places])
-    return Sample(shard, Kernel.of(cosines, weights, RIDGES), reach), anchors
-
-
-def in_blocks(function: Callable[[np.ndarray], np.ndarray], read: Read, rows: np.ndarray) -> np.ndarray:
-    """A function of the rows' features, which are never all in memory."""
-    first, *others = blocks(len(rows))
-    start = function(read(rows[first]))
-    table = np.empty((len(rows), start.shape[1]), start.dtype)
-    table[first] = start
-    for block in others:
-        table[block] = function(read(rows[block]))
-    return table
-
-
-def fit_personal(head: Head, shard: Shard, read: Read, weights: np.ndarray | None = None) -> Personal:
+def fit_personal(
+    head: Head,
+    shard: Shard,
+    source: Source,
+    fleet: LabelMeans | None = None,
+    weights: np.ndarray | None = None,
+    size: FitSize = FULL,
+) -> Personal:
     """Fit to a device's examples. `weights` let some count for less than one."""
+    count, personal = len(head.labels), Personal.blank(head)
     weights = np.ones(len(shard)) if weights is None else weights
+    say = _own_say(float(weights.sum()), head, fleet)
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
-    places = places[evenly(len(places), min(FULL.examples, _MOST_CELLS // len(head.labels)))]
-    if not len(places):
-        return Personal.blank(len(head.labels), head.rank)
-    sample, anchors = prepare(shard[places], read, weights[places], FULL.anchors)
-    outputs, change = in_blocks(head.outputs, read, sample.shard.rows), None
-    if head.is_lone and not head.rank:
-        directions = in_blocks(lambda block: unit(block - anchors.centre), read, sample.shard.rows)
-        change = trained_on(outputs, directions, sample.shard, weights[places])
-        outputs = outputs if change is None else outputs + directions @ change
-    fit = fit_to_sample(sample, outputs, head.rank)
-    if fit is None:
-        return replace(Personal.blank(len(head.labels), head.rank), examples=len(places))
-    return Personal(fit.offsets, fit.taste, Anchored(anchors, fit.correction, change), examples=len(places))
+    places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]
+    rows, labels, weights = shard.rows[places], shard.labels[places], weights[places]
+    if fleet:
+        personal = replace(personal, metric=personal.metric._replace(centre=fleet.centre))
+    if not len(rows):
+        return personal
+    outputs, chosen = source.table(head.outputs, rows), labels[:, None] == np.arange(count)
+    shares = shares_in_use(labels, weights, count)
+    if not fleet:  # the mean of one label's texts is what marks them out, and must not be taken away
+        centre = (
+            source.features(rows[evenly(len(rows), 128)]).mean(axis=0)
+            * (1 - shares @ shares)
+            / (1 - 1 / count)
+        )
+        personal = replace(personal, metric=personal.metric._replace(centre=centre.astype(np.float32)))
+    if head.rank:
+        shared, projections = split(outputs.astype(np.float64), head.rank)
+        personal = replace(personal, taste=fit_taste(projections, chosen - softmax(shared), weights))
+    # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
+    boldness = max(fit_sharpness(outputs[:, :count], labels, weights), 1) ** (1 - say)
+    # With many labels a person has few examples of each, so the head keeps more of its say.
+    personal = replace(
+        personal,
+        shares=shares,
+        boldness=boldness,
+        discount=say * (0.9 - 0.12 * math.log(count)),
+        examples=len(rows),
+    )
+    before = personal.before_correction(outputs)
+    problem = Problem(source, personal.metric, rows, weights, chosen - before)
+    learned, changes = fit_correction(problem, Prior(_BROAD, say), size.anchors)
+    # The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
+    left_out = np.log(moved(before, changes))
+    sharpness = fit_sharpness(left_out, labels, weights)
+    offsets = fit_offsets(sharpness * left_out, labels, weights)
+    newest = softmax(sharpness * left_out[-LATEST_FEEDBACK:] + offsets).astype(np.float32)
+    by_row = dict(zip(rows[-LATEST_FEEDBACK:].tolist(), newest, strict=True))
+    return replace(personal, learned=learned, sharpness=sharpness, offsets=offsets, left_out=by_row)
 
 
-def fit_to_sample(sample: Sample, outputs: np.ndarray, rank: int) -> Fit | None:
-    """None where the held-out examples show the shared answer to be better."""
-    labels, held, weights = sample.shard.labels, sample.shard.held_out, sample.kernel.weights
-    shared, projections = split(outputs, rank)
-    count, taste = shared.shape[1], None
-    if rank:
-        residuals = (labels[:, None] == np.arange(count)) - softmax(shared.astype(np.float64))
-        taste = fit_taste(projections.astype(np.float64), residuals, weights)
-    # The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
-    logits = with_taste(outputs, taste)
-    correction, left_out = fit_correction(sample.kernel, sample.reach, logits, shared, sample.shard)
-    start = correction.calibration.offsets
-    if weights[held].sum() >= MIN_VALIDATION:
-        ours = left_out[held] + fit_offsets(left_out[~held], labels[~held], weights[~held], start)
-        if score(ours, labels[held]).macro_f1 < score(shared[held], labels[held]).macro_f1 - _F1_MARGIN:
-            return None
-    return Fit(taste, correction, fit_offsets(left_out, labels, weights, start))
+def _own_say(examples: float, head: Head, fleet: LabelMeans | None) -> float:
+    """From 0 to 1. Where it is high, the head has learned these very examples by heart, and few others."""
+    others = 0 if head.is_untrained else (fleet and fleet.examples) or _USUAL_FLEET
+    return examples / max(examples + others / _OWN_WORTH, _LEAST_WEIGHT)
 
 
 def with_feedback(
-    personal: Personal, head: Head, latest: Shard, read: Read, weights: np.ndarray | None = None
+    personal: Personal, head: Head, latest: Shard, source: Source, weights: np.ndarray | None = None
 ) -> Personal:
     """Refit the correction for the `latest` feedback, and leave the rest as it is."""
     weights = np.ones(len(latest)) if weights is None else weights
     counted, rest = weights >= _LEAST_WEIGHT, replace(personal, feedback=None)
     if not counted.any():
         return rest
-    latest, features = latest[counted], read(latest.rows[counted])
-    centre = rest.learned.anchors.centre if rest.learned else np.zeros(head.width, np.float32)
-    anchors, outputs = Anchors.at(latest.rows, features, centre), head.outputs(features)
-    shared, probabilities = softmax(split(outputs, head.rank)[0]), rest.probabilities(outputs, features)
-    feedback = fit_feedback(anchors, weights[counted], shared, probabilities, latest.labels)
-    if feedback is None:  # the very newest still count, or a noisy past would silence a new correction
-        newest = slice(1 - LEAST_TO_JUDGE, None)
-        return with_feedback(rest, head, latest[newest], read, weights[counted][newest])
-    return replace(rest, feedback=feedback)
+    rows, chosen = latest.rows[counted], latest.labels[counted, None] == np.arange(len(head.labels))
+    features = source.features(rows)
+    so_far = rest.probabilities(head.outputs(features), features, source.texts and source.texts(rows))
+    # The first correction may have learned these very texts and no more, where other examples held it back.
+    unseen = np.array([rest.left_out.get(row, seen) for row, seen in zip(rows.tolist(), so_far, strict=True)])
+    so_far += (unseen - so_far) * max(1 - len(rows) / max(rest.examples, 1), 0) ** 2
+    # Similar texts get only part of a lone correction, so it aims further.
+    directions = rest.metric.directions(features)
+    company = Kernel(_NEAR, 0).of(directions @ directions.T, 0).clip(0).sum(axis=1, keepdims=True)
+    targets = (chosen - so_far) * (1 + _FURTHER / np.maximum(company, 1) ** 2)
+    problem = Problem(source, rest.metric, rows, weights[counted], targets)
+    feedback, _ = fit_correction(problem, Prior(_NEAR, 1), LATEST_FEEDBACK)
+    # How often a label comes is the calibration's business.
+    return replace(rest, feedback=feedback._replace(constant=0 * feedback.constant))
 
 
 def is_due(personal: Personal) -> bool:

@@ -1,7 +1,7 @@
 """A fitted personal part: what it predicts, and its bytes."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,87 +9,116 @@ from ...protocol.tensors import Tensors, pack, unpack
 from ..head import Head
 from ..metrics import softmax
 from ..taste import Taste
-from .calibration import Calibration
-from .correction import Correction, as_logits
-from .feedback import Feedback
-from .kernel import Anchors, Read, unit
-from .reach import Reach
-from .unused import Unused
-
-
-class Anchored(NamedTuple):
-    """A correction, with the texts that it was fitted around, and any earlier `change` to the head."""
-
-    anchors: Anchors
-    correction: Correction
-    change: np.ndarray | None = None
+from .anchors import Anchors, Metric, Source
+from .correction import Correction, Kernel, moved
+from .words import words_of
 
 
 @dataclass(frozen=True, eq=False)
 class Personal:
-    """`offsets` [labels] move this person's threshold. The rest change their order of texts.
+    """`shares` [labels] say how often this person chose each.
 
-    It was fitted to so many `examples`, and `unfitted` labels have since reached only the `feedback`.
+    The head's logits are multiplied by the `boldness`, and the `discount` is how far to doubt its choice.
+    The `sharpness` and the `offsets` [labels] are the calibration. All was fitted to so many `examples`, and
+    `unfitted` labels have since reached only the `feedback`. By row, `left_out` has the probabilities that
+    the newest examples would have got without their own labels.
     """
 
+    metric: Metric
+    shares: np.ndarray
     offsets: np.ndarray
     taste: Taste | None = None
-    learned: Anchored | None = None
-    feedback: Feedback | None = None
+    boldness: float = 1.0
+    discount: float = 0.0
+    sharpness: float = 1.0
+    learned: Correction | None = None
+    feedback: Correction | None = None
+    left_out: Mapping[int, np.ndarray] = field(default_factory=dict)
     examples: int = 0
     unfitted: int = 0
 
     @classmethod
-    def blank(cls, labels: int, rank: int) -> "Personal":
-        return cls(np.zeros(labels), Taste(np.zeros(rank), np.eye(rank)) if rank else None)
+    def blank(cls, head: Head) -> "Personal":
+        metric, zeros = (
+            Metric(np.zeros(head.width, np.float32), head.feature_scales),
+            np.zeros(len(head.labels)),
+        )
+        return cls(metric, zeros, zeros, Taste(np.zeros(head.rank), np.eye(head.rank)) if head.rank else None)
 
     @classmethod
-    def parse(cls, data: bytes, head: Head, read: Read) -> "Personal":
-        """Read what `data` wrote. No bytes at all stand for a person of whom nothing is known."""
+    def parse(cls, data: bytes, head: Head, source: Source) -> "Personal | None":
+        """Read what `data` wrote. It is None if an earlier release wrote it, and must be fitted again."""
         if not data:
-            return cls.blank(len(head.labels), head.rank)
+            return cls.blank(head)
         tensors = unpack(data)
+        if "centre" not in tensors:
+            return None
+        metric, (boldness, discount, sharpness) = (
+            Metric(tensors["centre"], head.feature_scales),
+            tensors["scalars"].tolist(),
+        )
         return cls(
+            metric,
+            tensors["shares"],
             tensors["offsets"],
             Taste(tensors["vector"], tensors["uncertainty"]) if "vector" in tensors else None,
-            _parsed_learned(tensors, read),
-            _parsed_feedback(tensors, read),
-            *tensors.get("counts", np.empty(0)).tolist(),
+            boldness,
+            discount,
+            sharpness,
+            _parsed("learned", tensors, source, metric),
+            _parsed("feedback", tensors, source, metric),
+            dict(zip(tensors["left_out.rows"].tolist(), tensors["left_out"], strict=True)),
+            *tensors["counts"].tolist(),
         )
 
     @property
     def data(self) -> bytes:
-        """The anchors go by their rows, so this holds no text's features."""
-        return pack(
-            {
-                "offsets": self.offsets,
-                "counts": np.array([self.examples, self.unfitted], np.int64),
-                **(self.taste._asdict() if self.taste else {}),
-                **(_learned_tensors(self.learned) if self.learned else {}),
-                **(_tensors("feedback", *self.feedback) if self.feedback else {}),
-            }
-        )
+        """The anchors go by their rows, so this holds no text's features or words."""
+        tensors: Tensors = {
+            "centre": self.metric.centre,
+            "shares": self.shares,
+            "offsets": self.offsets,
+            "scalars": np.array([self.boldness, self.discount, self.sharpness]),
+            "left_out.rows": np.array(list(self.left_out), np.int64),
+            "left_out": np.array(list(self.left_out.values()), np.float32),
+            "counts": np.array([self.examples, self.unfitted], np.int64),
+        }
+        tensors |= self.taste._asdict() if self.taste else {}
+        return pack(tensors | _tensors("learned", self.learned) | _tensors("feedback", self.feedback))
 
-    def probabilities(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """This person's probabilities, for one text or for many."""
-        logits = with_taste(outputs, self.taste).astype(np.float64)
-        first = self.learned or self.feedback
-        if first is None:
-            return softmax(logits + self.offsets)
-        direction = unit(features - first.anchors.centre)  # the two corrections have one centre
+    def probabilities(
+        self, outputs: np.ndarray, features: np.ndarray, texts: str | Sequence[str] | None = None
+    ) -> np.ndarray:
+        """This person's probabilities, for one text or for many. Without `texts`, they have no words."""
+        odds = self.before_correction(outputs)
+        if not (self.learned or self.feedback):
+            return odds
+        directions = self.metric.directions(features)
+        texts = texts or ""
+        words = words_of(texts) if isinstance(texts, str) else list(map(words_of, texts))
         if self.learned:
-            anchors, correction, change = self.learned
-            logits = logits if change is None else logits + direction @ change
-            probabilities = correction.apply(logits, direction @ anchors.directions.T, self.offsets)
-        else:
-            probabilities = softmax(logits + self.offsets)
+            odds = moved(odds, self.learned.change(directions, words)) ** self.sharpness * np.exp(
+                self.offsets
+            )
+            odds /= odds.sum(axis=-1, keepdims=True)
         if self.feedback:
-            probabilities = self.feedback.apply(probabilities, direction @ self.feedback.anchors.directions.T)
-        return probabilities
+            odds = moved(odds, self.feedback.change(directions, words))
+            odds /= odds.sum(axis=-1, keepdims=True)
+        return odds
 
-    def apply(self, outputs: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """The same as logits."""
-        return as_logits(self.probabilities(outputs, features))
+    def before_correction(self, outputs: np.ndarray) -> np.ndarray:
+        """The discount is of the head's choice among the labels in use, so the others stay within reach."""
+        probabilities, is_used = (
+            softmax(self.boldness * with_taste(outputs, self.taste).astype(np.float64)),
+            np.sign(self.shares),
+        )
+        leaning = probabilities * is_used - (probabilities @ is_used)[..., None] * self.shares
+        return probabilities - self.discount * leaning
+
+    def logits(
+        self, outputs: np.ndarray, features: np.ndarray, texts: Sequence[str] | None = None
+    ) -> np.ndarray:
+        return np.log(self.probabilities(outputs, features, texts) + np.finfo(float).tiny)
 
     def informativeness(self, outputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
@@ -113,47 +142,15 @@ def with_taste(outputs: np.ndarray, taste: Taste | None) -> np.ndarray:
     return logits + projections @ taste.vector * logits.shape[-1]
 
 
-def _tensors(name: str, anchors: Anchors, coefficients: np.ndarray) -> Tensors:
-    return {
-        f"{name}.rows": anchors.rows.astype(np.int64),
-        f"{name}.centre": anchors.centre,
-        f"{name}.coefficients": coefficients,
-    }
+def _tensors(name: str, correction: Correction | None) -> Tensors:
+    if correction is None:
+        return {}
+    parts = correction.anchors.rows.astype(np.int64), *map(np.ascontiguousarray, correction[1:])
+    return {f"{name}.{key}": part for key, part in zip(Correction._fields, parts, strict=True)}
 
 
-def _learned_tensors(learned: Anchored) -> Tensors:
-    anchors, (reach, calibration, coefficients, shares, discount, unused), change = learned
-    return {
-        **_tensors("learned", anchors, coefficients),
-        **({} if change is None else {"learned.change": change}),
-        "learned.shares": shares,
-        "learned.bars": unused.bars,
-        "learned.offsets": calibration.offsets,
-        "learned.scalars": np.array([*reach, calibration.sharpness, discount]),
-    }
-
-
-def _parsed_anchors(name: str, tensors: Tensors, read: Read) -> Anchors:
-    rows = tensors[f"{name}.rows"]
-    return Anchors.at(rows, read(rows), tensors[f"{name}.centre"])
-
-
-def _parsed_learned(tensors: Tensors, read: Read) -> Anchored | None:
-    if "learned.bars" not in tensors:
+def _parsed(name: str, tensors: Tensors, source: Source, metric: Metric) -> Correction | None:
+    if f"{name}.anchors" not in tensors:
         return None
-    neighbours, level, least, sharpness, discount = tensors["learned.scalars"].tolist()
-    correction = Correction(
-        Reach(int(neighbours), level, least),
-        Calibration(sharpness, tensors["learned.offsets"]),
-        tensors["learned.coefficients"],
-        tensors["learned.shares"],
-        discount,
-        Unused(tensors["learned.bars"]),
-    )
-    return Anchored(_parsed_anchors("learned", tensors, read), correction, tensors.get("learned.change"))
-
-
-def _parsed_feedback(tensors: Tensors, read: Read) -> Feedback | None:
-    if "feedback.rows" not in tensors:
-        return None
-    return Feedback(_parsed_anchors("feedback", tensors, read), tensors["feedback.coefficients"])
+    rows, kernel, coefficients, constant = (tensors[f"{name}.{key}"] for key in Correction._fields)
+    return Correction(Anchors.at(rows, source, metric), Kernel(*kernel.tolist()), coefficients, constant)

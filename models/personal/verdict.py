@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..survey import LabelMeans
+from ..survey import Familiar
 from .part import Personal
 
 _PINNED = 0.99
@@ -19,12 +19,15 @@ def pinned(probabilities: np.ndarray, label: int) -> np.ndarray:
 
 
 def is_unsure(
-    probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: LabelMeans | None
+    probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: Familiar | None
 ) -> bool:
     """For a text that the owner has not labelled: whether two labels are close, or it is like no example."""
     if np.count_nonzero(_CLOSE * probabilities > probabilities[probabilities.argmax()]) > 1:
         return True
-    if fleet is None or fleet.is_familiar(features):
+    if fleet is None or fleet.has(features):
         return False
-    parts = filter(None, (personal.learned, personal.feedback))
-    return all(own.anchors.cosines(features).max() < _LIKE_OWN for own in parts)
+    parts, direction = (
+        filter(None, (personal.learned, personal.feedback)),
+        personal.metric.directions(features),
+    )
+    return all((own.anchors.directions @ direction).max() < _LIKE_OWN for own in parts)

@@ -20,10 +20,10 @@ from ..arrays import Array, namespace_of, to_numpy
 from ..basis import MAX_EXAMPLES, basis_deltas
 from ..head import Head
 from ..metrics import softmax
-from ..objectives import loss_gradient, step_scale
+from ..objectives import adapting_offsets, loss_gradient
 from ..shard import Shard
 from ..survey import LabelMeans
-from ..trainer import DEFAULT_BETA, label_weights
+from ..trainer import label_weights
 from .budgets import Purse
 
 BIAS_FEATURE = 0.3
@@ -31,6 +31,9 @@ BIAS_FEATURE = 0.3
 
 SURVEY_SCALAR, MOST_POWER = 0.25, 4.0
 """The size of each of a survey's other figures, beside features of unit length."""
+
+_ROOM = 1.25
+"""A usual text's squared length in a `Space` is one over this."""
 
 SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
 """The most that one example adds to each part of a validation. Together they are about one long."""
@@ -134,19 +137,30 @@ def presence(texts: Texts, head: Head, settings: Settings, allowance: Allowance)
     return np.bincount(shard.labels, weights, len(head.labels)).astype(np.float64)
 
 
+def survey_length(blocks: int) -> float:
+    """Of one example's part in a survey."""
+    return math.sqrt(1 + (3 + (blocks > 1)) * SURVEY_SCALAR**2)
+
+
 def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
-    """By label, the sum of the features' directions and their count. Also the total and mean squares."""
+    """By label, the sum of the scaled features' directions and their count. Also the total and mean squares.
+
+    With several blocks, `by_block` adds up each one's share of those squares.
+    """
     sums, counts, power = np.zeros((len(head.labels), head.width)), np.zeros(len(head.labels)), 0.0
-    length = math.sqrt(1 + 3 * SURVEY_SCALAR**2)
+    blocks, by_block = len(head.scales), np.zeros(len(head.scales))
     with texts.purse.release(shard.rows, 1) as limit:
         for which, block in texts.blocks(shard):
-            features, labels = to_numpy(block), shard.labels[which]
-            weights = gain * limit(which, np.full(len(labels), gain * length))
-            squares = np.square(features).sum(axis=1)
-            np.add.at(sums, labels, features * (weights / np.sqrt(np.maximum(squares, 1e-30)))[:, None])
+            features, labels = to_numpy(block) * head.feature_scales, shard.labels[which]
+            weights = gain * limit(which, np.full(len(labels), gain * survey_length(blocks)))
+            in_blocks = np.square(features).reshape(len(features), blocks, -1).sum(axis=2)
+            squares = np.maximum(in_blocks.sum(axis=1), 1e-30)
+            np.add.at(sums, labels, features * (weights / np.sqrt(squares))[:, None])
             counts += np.bincount(labels, weights, len(counts))
             power += weights @ np.minimum(squares / head.width / MOST_POWER, 1)
+            by_block += weights / squares @ in_blocks
     scalars = {"counts": counts, "examples": counts.sum(keepdims=True), "power": np.array([power])}
+    scalars |= {"by_block": by_block} if blocks > 1 else {}
     return {"features": sums.ravel()} | {name: SURVEY_SCALAR * value for name, value in scalars.items()}
 
 
@@ -183,25 +197,33 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
 
 
 class Space(NamedTuple):
-    """Steps are taken as if the fleet's features had a mean of zero and a length of about one."""
+    """Steps are taken as if the fleet's scaled features had a mean of zero and a length of about one."""
 
     centre: np.ndarray
+    scales: np.ndarray
     length: float
 
     @classmethod
     def of(cls, head: Head, means: LabelMeans | None) -> "Space":
         if means is None:
-            return cls(np.zeros(head.width, np.float32), math.sqrt(head.width))
-        return cls(means.centre, math.sqrt(head.width * min(max(means.power, 0.05), MOST_POWER)))
+            return cls(np.zeros(head.width, np.float32), head.feature_scales, math.sqrt(head.width))
+        variance = min(max(_ROOM * means.scaled(head.scales).variance, 0.01), MOST_POWER)
+        return cls(means.centre, head.feature_scales, math.sqrt(head.width * variance))
+
+    @property
+    def factors(self) -> np.ndarray:
+        """What centred features are multiplied by: [width]."""
+        return self.scales.astype(np.float64) / self.length
 
     def to_head(self, step: np.ndarray) -> Parts:
         """A step [width + 1, labels] in this space, as a change to a head's weight and bias."""
-        weight = step[:-1] / self.length
+        weight = step[:-1] * self.factors[:, None]
         return {"weight": weight, "bias": BIAS_FEATURE * step[-1] - self.centre @ weight}
 
     def from_head(self, change: Tensors) -> np.ndarray:
         weight = change["weight"].astype(np.float64)
-        return np.vstack([weight * self.length, (change["bias"] + self.centre @ weight) / BIAS_FEATURE])
+        bias = (change["bias"] + self.centre @ weight) / BIAS_FEATURE
+        return np.vstack([weight / self.factors[:, None], bias])
 
 
 def descent(
@@ -220,7 +242,7 @@ def descent(
     shard = texts.unlearned(settings, allowance, surveyed_only=allowance.surveyed_only)
     total = np.zeros((head.width + 1, len(head.labels)))
     part = 1 - (BASIS_PART if head.rank else 0)
-    adaptation = None
+    adaptation = np.zeros(len(head.labels))
     if settings.adaptation == "fedhumor":
         adaptation = _adaptation(texts, shard, head, settings, allowance.gain)
         part -= PRIOR_PART
@@ -228,23 +250,39 @@ def descent(
         if step:
             total += texts.noise(total.size).reshape(total.shape)
         drift = space.to_head(total * allowance.step)
-        local = replace(head, tensors={name: head.tensors[name] + value for name, value in drift.items()})
+        tensors = {name: head.tensors[name] + value for name, value in drift.items()}
+        local = replace(head, tensors=tensors | {"bias": tensors["bias"] + adaptation})
         if penalty:
             total -= space.from_head(penalty(drift)) * allowance.pull / allowance.step
-        total += _step(texts, shard, local, space, settings, allowance.gain, adaptation, part)
+        total += _step(texts, shard, local, space, settings, allowance.gain, part)
     return total
 
 
-def _adaptation(
-    texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float
-) -> tuple[np.ndarray, float]:
-    """FedHumor's emphasis and the adapted loss's factor, from the device's noised counts of labels."""
-    size, count = gain * math.sqrt(PRIOR_PART) / 2, len(head.labels)
+def _importance(shard: Shard, head: Head, settings: Settings) -> np.ndarray:
+    """Each example's weight."""
+    is_balanced = settings.balancing != "none" and head.prior is not None
+    return label_weights(shard.labels, head)[shard.labels] if is_balanced else np.ones(len(shard))
+
+
+def _adaptation(texts: Texts, shard: Shard, head: Head, settings: Settings, gain: float) -> np.ndarray:
+    """What is added to the logits, from noised counts of the labels that the owner and the head give."""
+    size, count, weights = (
+        gain * math.sqrt(PRIOR_PART) / 2,
+        len(head.labels),
+        _importance(shard, head, settings),
+    )
+    tallies = np.zeros(2 * count)
     with texts.purse.release(shard.rows, PRIOR_PART) as limit:
-        counts = np.bincount(shard.labels, limit(slice(None), np.full(len(shard), size)), count)
-    smoothed = np.maximum(counts + texts.noise(count) / size, 0) + 1 + 1 / size
-    prior, beta = smoothed / smoothed.sum(), settings.beta if settings.beta >= 0 else DEFAULT_BETA
-    return (prior**-beta)[:, None].astype(np.float32), step_scale(prior, beta) * (1 - settings.plain_share)
+        for which, block in texts.blocks(shard):
+            chosen, given = (
+                shard.labels[which, None] == np.arange(count),
+                softmax(tamed_logits(head, to_numpy(block))),
+            )
+            # The longest that a part can be, so that an example's weight does not depend on the head.
+            shares = limit(which, size * math.sqrt(2) * weights[which])
+            tallies += shares * weights[which] @ np.hstack([chosen, given])
+    chosen, given = np.split(tallies + texts.noise(2 * count) / size, 2)
+    return adapting_offsets(chosen, given, 1 / size, settings.beta)
 
 
 def _step(
@@ -254,26 +292,21 @@ def _step(
     space: Space,
     settings: Settings,
     gain: float,
-    adaptation: tuple[np.ndarray, float] | None,
     part: float,
 ) -> np.ndarray:
     count, total = len(head.labels), np.zeros((head.width + 1, len(head.labels)))
-    is_balanced = settings.balancing != "none" and head.prior is not None
-    weights = label_weights(shard.labels, head) if is_balanced else np.ones(count)
+    weights = _importance(shard, head, settings)
     with texts.purse.release(shard.rows, part / settings.local_epochs) as limit:
         for which, features in texts.blocks(shard):
             xp, labels, logits = namespace_of(features), shard.labels[which], tamed_logits(head, features).mT
             tensor = partial(xp.asarray, dtype=xp.float64, device=features.device)
-            targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[labels])
+            targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[which])
             errors = loss_gradient(logits, targets, weight, None)
-            if adaptation:
-                errors *= settings.plain_share
-                errors += loss_gradient(logits, targets, weight * adaptation[1], tensor(adaptation[0]))
-            centred = features - _tamed(space.centre, features)
+            centred = (features - _tamed(space.centre, features)) * tensor(space.factors)
             found = np.nan_to_num(to_numpy(errors), posinf=0, neginf=0)
-            squares = to_numpy(xp.einsum("ni,ni->n", centred, centred)) / space.length**2 + BIAS_FEATURE**2
+            squares = to_numpy(xp.einsum("ni,ni->n", centred, centred)) + BIAS_FEATURE**2
             found *= gain * limit(which, gain * np.sqrt(np.square(found).sum(axis=0) * squares))
-            total[:-1] -= to_numpy(tensor(found) @ centred).T / space.length
+            total[:-1] -= to_numpy(tensor(found) @ centred).T
             total[-1] -= BIAS_FEATURE * found.sum(axis=1)
     return total
 

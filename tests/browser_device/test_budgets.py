@@ -1,5 +1,7 @@
 """Under text_privacy, the browser gives Python's figures at Python's costs."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from msgspec.structs import asdict, replace
@@ -39,7 +41,9 @@ _FIGURES = """async ({ load, own, heads, means, task }) => {
 )
 def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
     (features, head, shard), random = made_up(0, rank=rank), np.random.default_rng(0)
-    rival, means = made_up(1, rank=rank)[1], LabelMeans(features[:3], np.array([0.5, 0.25, 0.25]), 1.5)
+    scales = (0.5, 1.2) if changes.get("adaptation") is None else (1.0,)
+    head, rival = dataclasses.replace(head, scales=scales), made_up(1, rank=rank)[1]
+    means = LabelMeans(features[:3], np.array([0.5, 0.25, 0.25]), np.full(len(scales), 1.5))
     accounts = Accounts(
         np.arange(25), random.uniform(0, 30, 25), np.zeros(25), *random.integers(0, 5, (4, 25))
     )

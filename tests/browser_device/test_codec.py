@@ -211,7 +211,9 @@ def test_label_means_are_refused_when_python_refuses_them(js):
     means, shares = np.ones((3, 5)), np.array([0.5, 0.5, 0])
     unsound = [(means[:2], shares, 1), (means * 1e5, shares, 1), (means, shares, -1), (means, shares, np.nan)]
     unsound += [(means, shares / 2, 1), (means, np.array([1, 1, -1]), 1)]
-    inputs = [LabelMeans(*parts).data for parts in [(means, shares, 1), *unsound]] + [HEAD.data]
+    inputs = [
+        LabelMeans(*parts, np.array([power])).data for *parts, power in [(means, shares, 1), *unsound]
+    ] + [HEAD.data]
     found = js(REFUSALS, module="models/survey.js", name="parseMeans", inputs=inputs, head=HEAD.data)
     assert found == [refuses(lambda data: LabelMeans.parse(data, HEAD), data) for data in inputs]
     assert found == [False] + [True] * 7

@@ -50,7 +50,7 @@ AWKWARD = [
 _READ = """async ({ load, file, manifest, texts }) => {
   const { TextReader } = await load("models/tokens.js");
   const reader = new TextReader(file, manifest);
-  return JSON.parse(texts).map((text) => reader.read(text));
+  return JSON.parse(texts).map((text) => reader.windows(text));
 }"""
 
 
@@ -66,20 +66,27 @@ def awkward_texts(count):
     return whole + [draws.choice(shapes).format(*(scrap() for _ in range(4))) for _ in range(count)]
 
 
-def differences(js, file, pooling, max_length, prompt, texts):
-    manifest = {"pooling": pooling, "max_length": max_length, "prompt": msgspec.to_builtins(prompt)}
+def differences(js, file, pooling, max_length, prompt, texts, format=3):
+    manifest = {
+        "format": format,
+        "pooling": pooling,
+        "max_length": max_length,
+        "prompt": msgspec.to_builtins(prompt),
+    }
     found = js(_READ, file=file.read_bytes(), manifest=manifest, texts=json.dumps(texts))
-    reader, wrong = TextReader(file, pooling, max_length, prompt), []
-    for text, theirs in zip(texts, found, strict=True):
-        ours = reader.read(text)
-        if [theirs["ids"], theirs["types"]] != [
-            ours.inputs[name][0].tolist() for name in ("input_ids", "token_type_ids")
-        ]:
-            wrong.append(("tokens", text))
-        elif not np.array_equal(theirs["weights"], ours.weights):
-            wrong.append(("weights", text))
-        elif theirs["isLegible"] != ours.is_legible:
-            wrong.append(("legibility", text))
+    reader, wrong = TextReader(file, pooling, max_length, prompt, format == 3), []
+    for text, windows in zip(texts, found, strict=True):
+        for window, (ours, share) in zip(windows, reader.windows(text), strict=True):
+            theirs, ids = (
+                window["tokens"],
+                [ours.inputs[name][0].tolist() for name in ("input_ids", "token_type_ids")],
+            )
+            if [theirs["ids"], theirs["types"]] != ids:
+                wrong.append(("tokens", text))
+            elif not np.array_equal(theirs["weights"], ours.weights) or abs(window["share"] - share) > 1e-9:
+                wrong.append(("weights", text))
+            elif theirs["isLegible"] != ours.is_legible:
+                wrong.append(("legibility", text))
     return wrong
 
 
@@ -125,8 +132,9 @@ def tokenizer_of(kind):
     "kind", ["bert", "tweets", "cased", "roberta", "spaced roberta", "unigram", "sentencepiece"]
 )
 def test_tokens_weights_and_legibility_are_the_same(js, tmp_path, kind):
-    # Python's offsets slip by one when a table of spellings deletes a text's very first character.
-    file, texts = tmp_path / "tokenizer.json", [text for text in awkward_texts(50) if text[:1] != "\x1c"]
+    # Python's offsets slip by one when a table of spellings deletes a window's very first character.
+    texts = [text for text in awkward_texts(50) if kind != "sentencepiece" or "\x1c" not in text]
+    file = tmp_path / "tokenizer.json"
     tokenizer_of(kind).save(str(file))
     for options in (
         ("mean", 16, Prompt("a 😀: ", pooled=False)),
@@ -134,7 +142,7 @@ def test_tokens_weights_and_legibility_are_the_same(js, tmp_path, kind):
         ("edit", 64, None),
         ("edit", 17, Prompt("the ")),
     ):
-        assert differences(js, file, *options, texts) == []
+        assert differences(js, file, *options, texts) == differences(js, file, *options, texts, 2) == []
 
 
 def test_a_script_is_legible_letter_by_letter_only_if_the_vocabulary_has_words_of_it(js, tmp_path):
@@ -147,7 +155,7 @@ def test_a_script_is_legible_letter_by_letter_only_if_the_vocabulary_has_words_o
     tokenizer.save(str(file))
     texts, manifest = ["α β", "а б", "字", "ש"], {"pooling": "mean", "max_length": 8, "prompt": None}
     found = js(_READ, file=file.read_bytes(), manifest=manifest, texts=json.dumps(texts))
-    assert [each["isLegible"] for each in found] == [False, True, True, False]
+    assert [each[0]["tokens"]["isLegible"] for each in found] == [False, True, True, False]
     assert differences(js, file, "mean", 8, None, texts) == []
 
 

@@ -9,7 +9,7 @@ import pytest
 from edgewit.federation.strategies import strategy_for
 from edgewit.federation.strategies.calls import penalty_of
 from edgewit.models.head import Head
-from edgewit.models.personal.offsets import f1_with_offsets
+from edgewit.models.personal.calibration import f1_with_offsets
 from edgewit.models.shard import Shard
 from edgewit.models.trainer import BETA_GRID, choose_beta, train
 from edgewit.protocol.settings import Settings
@@ -119,7 +119,7 @@ def test_the_score_that_chooses_beta_is_pythons(js, count):
     features, head, shard = device(np.random.default_rng(count), 500, count, held=0.4)
     found = js(
         """async ({ load, logits, shard }) =>
-          (await load("models/personal/offsets.js")).f1WithOffsets(logits, shard)""",
+          (await load("models/personal/calibration.js")).f1WithOffsets(logits, shard)""",
         logits=list(head.logits(features)),
         shard={"labels": shard.labels.tolist(), "validation": shard.validation},
     )

@@ -22,7 +22,7 @@ SELF_SETTING = {"automatic": " ".join(AUTOMATIC)}
 
 def means_of(rig, value=1.0, shares=(0.5, 0.5)):
     means = np.full((2, rig.bundle.manifest.width), value) * [[0.5], [-0.5]]
-    return LabelMeans(means, np.array(shares), 1.0)
+    return LabelMeans(means, np.array(shares), np.ones(3))
 
 
 def answer(puppet, means):
@@ -68,7 +68,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     known, strange = "The senate votes on the budget", "a a a a a a"
     features = Encoder(rig.bundle).encode([known, strange])
     apart = features[0] - features[1] * (features[0] @ features[1]) / (features[1] @ features[1])
-    means = LabelMeans(np.array([apart, -apart]), np.array([0.9, 0.1]), float(np.mean(features[0] ** 2)))
+    means = LabelMeans(np.array([apart, -apart]), np.array([0.9, 0.1]), np.full(3, np.mean(features[0] ** 2)))
     for puppet in rig.start(**SELF_SETTING).puppets("a", "b"):
         answer(puppet, means)
     device = rig.device()

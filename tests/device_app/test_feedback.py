@@ -10,7 +10,8 @@ from edgewit.device_app.model import Model
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
 from edgewit.models.metrics import cross_entropy, softmax
-from edgewit.models.personal.validation import Validations
+from edgewit.models.personal.anchors import Source
+from edgewit.models.personal.validation import validate
 from edgewit.models.shard import Shard, is_validation
 from edgewit.simulation import scoring
 from edgewit.simulation.partitions import Trial
@@ -88,12 +89,13 @@ def test_the_simulator_scores_and_validates_what_a_device_does(device, bundle, m
     labels = np.array([HUMOR_LABELS.index(label) for _, label in examples])
     own = Shard("a", np.arange(200), labels, np.array([is_validation(text) for text in texts]))
     scored = Shard("a", np.arange(200, 220), np.zeros(20, int), np.zeros(20, bool))
+    source = Source(features.__getitem__, lambda rows: [[*texts, *TEXTS][row] for row in rows])
     monkeypatch.setattr(scoring, "outcome", lambda logits, _: softmax(logits)[:, 1])
-    [(personal, shared)] = scoring.score_trials(head, features, [Trial(own, scored)])
+    [(personal, shared)] = scoring.score_trials(head, source, [Trial(own, scored)])
     assert funny(device) == approx(personal, abs=1e-4) and personal != approx(shared, abs=1e-2)
 
     outputs, live = head.outputs(features[:200]), device._model.evaluate(head, head)
-    simulated = Validations(features.__getitem__).metrics(own, outputs, outputs, 0)
+    simulated = validate(head, head, own, Source(features.__getitem__), None)
     assert live.loss == live.rival_loss == approx(cross_entropy(outputs[own.held_out], labels[own.held_out]))
     assert (live.personal_loss, live.personal_f1) == approx(
         (simulated.personal_loss, simulated.personal_f1), abs=1e-4

@@ -20,7 +20,7 @@ from edgewit.export import export_bundle
 from edgewit.export.recipes import RECIPES
 from edgewit.export.standalone import write_classifier
 from edgewit.models.bundle import GRAPH, SCALING, TABLE, TOKENIZER, Bundle
-from edgewit.models.encoder import Encoder, OnnxGraph
+from edgewit.models.encoder import Encoder, OnnxGraph, pool_windows
 from edgewit.models.layerless.bag import BagReader
 from edgewit.models.metrics import softmax
 from edgewit.protocol.errors import EdgewitError
@@ -54,7 +54,7 @@ def assert_same_as_onnxruntime(bundle, texts):
         OnnxGraph(bundle.path / GRAPH),
         load_file(bundle.path / SCALING),
     )
-    pooled = np.array([graph.pool(encoder.reader.read(text)) for text in texts])
+    pooled = np.array([pool_windows(graph, encoder.reader.windows(text)) for text in texts])
     np.testing.assert_allclose(
         encoder.encode(texts), (pooled - scaling["mean"]) / scaling["deviation"], atol=1e-4
     )
@@ -90,7 +90,7 @@ WORDS = st.sampled_from(
 @example(string.punctuation[:16])
 @example(string.punctuation[16:])
 def test_the_bag_has_the_tokenizers_tokens_unless_the_text_is_cut(encoder, text):
-    ids = BagReader(encoder.reader.tokenizer, MAX_LENGTH).read(text)
+    ids = BagReader(encoder.reader).read(text)
     if encoder.reader.pieces(text)[1]:
         assert ids is None
     else:

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel
 
 from edgewit.export import export_bundle
-from edgewit.export.sentence_config import SentenceConfig, read_sentence_config
+from edgewit.export.source.sentence_config import SentenceConfig, read_sentence_config
 from edgewit.models.bundle import MANIFEST, TOKENIZER, Prompt
 from edgewit.models.encoder import Encoder
 from edgewit.models.tokens import TextReader

@@ -21,6 +21,7 @@ from tests.tiny_model import WIDTH
 
 LABELS = ("no", 'so-so, "é"', "yes")
 TEXTS = [
+    "A long one. " * 50 + "Then <old/new> words come, " + "and more of them. " * 60,
     "",
     "The cat sat down",
     "Senate passes < budget / ham sandwich > at last",

@@ -198,7 +198,7 @@ def test_the_pooled_means_are_those_of_one_place_and_so_are_signal_and_noise(par
 def test_one_hostile_device_does_not_wreck_the_start(devices, scale):
     data, features = made_up([1] * 5, 0.7)
     head, honest = answers_of(data, features, Layout(devices=devices))
-    lie = LabelMeans(scale * honest[0].means.means[::-1], honest[0].means.shares, 1e4)
+    lie = LabelMeans(scale * honest[0].means.means[::-1], honest[0].means.shares, np.array([1e4]))
 
     def accuracy(answers):
         start = nearest_mean_head(head, *pool(answers), balanced=False)

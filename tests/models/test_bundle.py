@@ -70,8 +70,8 @@ def test_a_missing_file_is_named(folder, name):
 
 
 def test_a_newer_format_asks_for_an_upgrade_whatever_else_changed():
-    with pytest.raises(EdgewitError, match=r"format 3.*Upgrade"):
-        parse_manifest(b'{"format": 3, "layers": "many"}')
+    with pytest.raises(EdgewitError, match=r"format 4.*Upgrade"):
+        parse_manifest(b'{"format": 4, "layers": "many"}')
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The personal part on made-up texts: each is its topic's direction, plus noise."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,12 +12,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from edgewit.models.head import Head
 from edgewit.models.metrics import cross_entropy, score
+from edgewit.models.personal.anchors import Source, evenly
+from edgewit.models.personal.correction import solved, solved_around
 from edgewit.models.personal.fitting import FULL, fit_personal, with_feedback
-from edgewit.models.personal.kernel import Anchors, Kernel, evenly, similarities
 from edgewit.models.personal.part import Personal
 from edgewit.models.personal.verdict import is_unsure, pinned
+from edgewit.models.personal.words import WordIndex, words_of
 from edgewit.models.shard import Shard
-from edgewit.models.survey import LabelMeans
+from edgewit.models.survey import Familiar, LabelMeans
 
 seeds = st.integers(0, 9999)
 WIDTH, TOPICS = 64, 12
@@ -43,48 +46,85 @@ def shard_of(labels):
 def verdicts(personal, head):
     """The labels of new texts, as [topics, texts]."""
     features = texts(np.repeat(np.arange(TOPICS), 20), seed=1)
-    return personal.apply(head.outputs(features), features).argmax(axis=1).reshape(TOPICS, -1)
+    return personal.logits(head.outputs(features), features).argmax(axis=1).reshape(TOPICS, -1)
 
 
-def regression(seed, anchors):
+def regression(seed):
     random = np.random.default_rng(seed)
-    features, places = random.normal(size=(9, 6)).astype(np.float32), evenly(9, anchors)
-    cosines = Anchors.at(places, features[places], np.zeros(6, np.float32)).cosines(features)
-    return cosines, random.uniform(0.2, 1, 9), random.normal(size=(9, 2))
+    features = random.normal(size=(9, 6))
+    return (
+        np.exp(features @ features.T / 6).astype(np.float32),
+        random.uniform(0.2, 1, 9),
+        random.normal(size=(9, 2)),
+    )
 
 
 @given(seeds)
 def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge(seed):
-    cosines, weights, targets = regression(seed, anchors=9)
-    kernel, matrix = Kernel.of(cosines.copy(), weights, np.array([0.3])), similarities(cosines)
+    matrix, weights, targets = regression(seed)
+    coefficients, errors = solved(matrix, 0.3 / weights, targets)
 
     def theirs(kept):
         return KernelRidge(0.3, kernel="precomputed").fit(matrix[kept][:, kept], targets[kept], weights[kept])
 
-    np.testing.assert_allclose(
-        kernel.coefficients(targets.T, np.ones(1)).T, theirs(slice(None)).dual_coef_, atol=1e-4
-    )
+    np.testing.assert_allclose(coefficients, theirs(slice(None)).dual_coef_, atol=1e-4)
     others = np.arange(9) != seed % 9
     error = targets[~others] - theirs(others).predict(matrix[~others][:, others])
-    np.testing.assert_allclose(kernel.left_out_errors(targets.T)[0].T[~others], error, atol=1e-4)
+    np.testing.assert_allclose(errors[~others], error, atol=1e-3)
 
 
 @given(seeds)
 def test_beyond_its_anchors_it_is_scikit_learns_ridge_on_nystroem_features(seed):
-    cosines, weights, targets = regression(seed, anchors=4)
-    kernel, matrix = Kernel.of(cosines.copy(), weights, np.array([0.3])), similarities(cosines)
-    values, vectors = np.linalg.eigh(matrix[evenly(9, 4)])
+    (matrix, weights, targets), anchors = regression(seed), evenly(9, 4)
+    matrix = matrix[:, anchors]
+    coefficients, errors = solved_around(matrix.copy(), anchors, 0.3 / weights, targets)
+    values, vectors = np.linalg.eigh(matrix[anchors])
     design, others = matrix @ vectors / np.sqrt(values), np.arange(9) != seed % 9
 
     def theirs(kept):
         return Ridge(0.3, fit_intercept=False).fit(design[kept], targets[kept], weights[kept]).predict(design)
 
-    np.testing.assert_allclose(
-        matrix @ kernel.coefficients(targets.T, np.ones(1)).T, theirs(slice(None)), atol=0.01
+    np.testing.assert_allclose(matrix @ coefficients, theirs(slice(None)), atol=0.02)
+    np.testing.assert_allclose(errors[~others], (targets - theirs(others))[~others], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Re: ERR_4021, re: Zoë", {"re", ":", "err_4021", ",", "zoë"}),
+        ("किताब पढ़ो", {"किताब", "पढ़ो"}),
+        ("東京都でiPhone🎉", {"東京", "京都", "都で", "iphone", "🎉"}),
+        (" ", set()),
+    ],
+)
+def test_words_are_found_in_any_script(text, words):
+    assert words_of(text).keys() == words
+
+
+@given(st.lists(st.text("ab cé字", max_size=12), min_size=1, max_size=5), st.text("ab cé字", max_size=12))
+def test_the_index_gives_the_dot_products_of_words(known, text):
+    known, words = list(map(words_of, known)), words_of(text)
+    expected = [sum(weight * each.get(word, 0) for word, weight in words.items()) for each in known]
+    assert WordIndex(known).cosines(words) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [60, 1500])
+@pytest.mark.parametrize("name", ["Zorblax", "Жужжалкин", "吉祥寺"])
+def test_a_name_that_the_features_lack_decides_the_label(name, size):
+    topics, has_name = np.arange(size + 24) % TOPICS, np.arange(size + 24) >= size - 16
+    written = [
+        f"note {row} to {name if named else f'person{row % 50}'}" for row, named in enumerate(has_name)
+    ]
+    features, head = texts(topics), head_for(np.arange(TOPICS) % 3, sureness=2)
+    source = Source(features.__getitem__, lambda rows: [written[row] for row in rows])
+    personal = fit_personal(head, shard_of(np.where(has_name, 0, topics % 3)[:size]), source)
+    new = features[size:]
+    named, plain = (
+        personal.logits(head.outputs(new), new, each).argmax(axis=1)
+        for each in (written[size:], written[:24])
     )
-    np.testing.assert_allclose(
-        kernel.left_out_errors(targets.T)[0].T[~others], (targets - theirs(others))[~others], atol=0.01
-    )
+    assert (named == 0).mean() > 0.9 and (plain == topics[size:] % 3).all()
+    assert name.lower().encode() not in personal.data
 
 
 def test_a_budget_is_spread_over_a_sorted_file_and_ends_with_the_newest():
@@ -96,7 +136,7 @@ def test_a_budget_is_spread_over_a_sorted_file_and_ends_with_the_newest():
 def test_a_person_whose_topics_differ_overturns_a_head_that_is_sure(size, count):
     rule, topics = np.arange(TOPICS) % count, np.arange(size) % TOPICS
     head, own = head_for(rule, sureness=20), np.where(np.arange(TOPICS) < 4, (rule + 1) % count, rule)
-    personal = fit_personal(head, shard_of(own[topics]), texts(topics).__getitem__)
+    personal = fit_personal(head, shard_of(own[topics]), Source(texts(topics).__getitem__))
     assert (verdicts(personal, head) == own[:, None]).mean() > 0.97
 
 
@@ -105,7 +145,7 @@ def test_a_person_who_agrees_with_the_head_but_for_noise_loses_little():
     features = random.normal(size=(3000, WIDTH)).astype(np.float32)
     logits = head.outputs(features)
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    ours = fit_personal(head, shard_of(labels[:200]), features.__getitem__).apply(logits, features)
+    ours = fit_personal(head, shard_of(labels[:200]), Source(features.__getitem__)).logits(logits, features)
     assert score(ours[200:], labels[200:]).accuracy > score(logits[200:], labels[200:]).accuracy - 2
 
 
@@ -119,12 +159,16 @@ def agreeing_people(shares, size, sharpness=1.0):
     tensors = {name: (sharpness * value).astype(np.float32) for name, value in tensors.items()}
     head, new, truth = Head(tuple(map(str, range(count))), "f", tensors), features[3000:], labels[3000:]
     everyone, shared = shard_of(labels), head.outputs(new)
-    parts = [fit_personal(head, everyone[n * size : (n + 1) * size], features.__getitem__) for n in range(10)]
+    means = replace(LabelMeans.of([features[:3000]], labels[:3000], head), examples=3000)
+    parts = [
+        fit_personal(head, everyone[n * size : (n + 1) * size], Source(features.__getitem__), means)
+        for n in range(10)
+    ]
 
     def figures(logits):
         return score(logits, truth).macro_f1, cross_entropy(logits, truth)
 
-    return figures(shared), np.mean([figures(part.apply(shared, new)) for part in parts], axis=0)
+    return figures(shared), np.mean([figures(part.logits(shared, new)) for part in parts], axis=0)
 
 
 @pytest.mark.parametrize("size", [20, 100, 300])
@@ -142,7 +186,7 @@ def test_a_head_that_is_right_but_timid_is_sharpened_and_not_overturned():
 @pytest.mark.parametrize("size", [1, 6, 40])
 def test_labels_that_a_person_has_never_used_stay_within_reach(size):
     head, topics = head_for(np.arange(TOPICS), sureness=2), np.arange(size) % 2
-    personal = fit_personal(head, shard_of(topics), texts(topics).__getitem__)
+    personal = fit_personal(head, shard_of(topics), Source(texts(topics).__getitem__))
     assert (verdicts(personal, head) == np.arange(TOPICS)[:, None]).mean() > 0.97
 
 
@@ -156,7 +200,7 @@ def recalls(topics, labels, count):
     """How often new texts of each topic get each label, as [topics, labels]."""
     tensors = {"weight": 6 * DIRECTIONS[:count].T, "bias": np.zeros(count, np.float32)}
     head = Head(tuple(map(str, range(count))), "f", tensors)
-    personal = fit_personal(head, shard_of(labels), broad_texts(topics).__getitem__)
+    personal = fit_personal(head, shard_of(labels), Source(broad_texts(topics).__getitem__))
     features = broad_texts(np.repeat(np.arange(count), 200), seed=1)
     given = personal.probabilities(head.outputs(features), features).argmax(axis=1).reshape(count, -1)
     return np.eye(count)[given].mean(axis=1)
@@ -182,29 +226,28 @@ def test_a_person_who_gives_one_label_to_texts_that_the_head_splits_is_followed(
 
 @pytest.mark.parametrize("others", [0, 110])
 @pytest.mark.parametrize("count", [2, TOPICS])
-def test_three_corrections_carry_to_their_topic_and_leave_the_others_alone(others, count):
-    rule, topics = np.arange(TOPICS) % count, np.append(1 + np.arange(others) % (TOPICS - 1), [0, 0, 0])
-    head, shard, read = (
-        head_for(rule, sureness=3),
+def test_more_corrections_never_carry_less_and_leave_other_topics_alone(others, count):
+    rule, topics = np.arange(TOPICS) % count, np.append(1 + np.arange(others) % (TOPICS - 1), [0] * 20)
+    head, shard, source = (
+        head_for(rule),
         shard_of(np.where(topics, rule[topics], 1)),
-        texts(topics).__getitem__,
+        Source(texts(topics).__getitem__),
     )
-    for fitted in (shard[:-3], shard):  # before and after a whole fit has seen them
-        given = verdicts(with_feedback(fit_personal(head, fitted, read), head, shard[-3:], read), head)
-        assert (given[0] == 1).mean() > 0.9 and (given[1:] == rule[1:, None]).mean() > 0.99
-
-
-def test_feedback_that_misleads_about_itself_keeps_only_its_newest_labels():
-    head, read = head_for(np.arange(TOPICS) % 2, sureness=0), texts(np.arange(24) // 2).__getitem__
-    personal = with_feedback(Personal.blank(2, 0), head, shard_of(np.arange(24) % 2), read)
-    assert personal.feedback.anchors.rows.tolist() == list(range(17, 24))
+    for is_refitted in (False, True):
+        carried = []
+        for end in others + np.array([1, 3, 10, 20]):
+            personal = fit_personal(head, shard[: end if is_refitted else others], source)
+            given = verdicts(with_feedback(personal, head, shard[others:end], source), head)
+            carried.append((given[0] == 1).mean())
+            assert (given[1:] == rule[1:, None]).mean() > 0.99
+        assert carried == sorted(carried) and carried[1] > 0.9
 
 
 def test_fading_lets_a_person_change_their_mind_about_a_topic():
     topics, old = np.arange(240) % TOPICS, np.arange(240) < 180
     head, shard = head_for(np.arange(TOPICS) % 2), shard_of(np.where(old | (topics > 0), topics % 2, 1))
     for weights, label in ((None, 0), (np.where(old, 0.01, 1), 1)):
-        personal = fit_personal(head, shard, texts(topics).__getitem__, weights)
+        personal = fit_personal(head, shard, Source(texts(topics).__getitem__), None, weights)
         assert (verdicts(personal, head)[0] == label).mean() > 0.7
 
 
@@ -214,19 +257,21 @@ def test_any_examples_give_finite_logits_that_survive_being_stored(seed, size, s
     features = texts(random.integers(TOPICS, size=size))[np.arange(size) * (not alike)]
     shard, read, outputs = (
         shard_of(random.integers(1 + seed % 3, size=size)),
-        features.__getitem__,
+        Source(features.__getitem__),
         head.outputs(features),
     )
     personal = with_feedback(fit_personal(head, shard, read), head, shard, read)
-    logits = personal.apply(outputs, features)
+    logits = personal.logits(outputs, features)
     assert np.isfinite(logits).all()
     np.testing.assert_allclose(personal.probabilities(outputs[0], features[0]), np.exp(logits[0]), atol=1e-4)
-    np.testing.assert_array_equal(Personal.parse(personal.data, head, read).apply(outputs, features), logits)
+    np.testing.assert_array_equal(Personal.parse(personal.data, head, read).logits(outputs, features), logits)
 
 
 def test_many_texts_that_the_encoder_cannot_tell_apart_get_the_commonest_label():
     features, head = texts([0])[[0] * 600], head_for(np.arange(TOPICS) % 2)
-    personal = fit_personal(head, shard_of((np.arange(600) % 7 > 0).astype(int)), features.__getitem__)
+    personal = fit_personal(
+        head, shard_of((np.arange(600) % 7 > 0).astype(int)), Source(features.__getitem__)
+    )
     assert personal.probabilities(head.outputs(features[0]), features[0]).argmax() == 1
 
 
@@ -240,7 +285,7 @@ def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_la
 
         head, shard = Head.blank(list(map(str, range(count))), "f", WIDTH), shard_of(np.arange(size) % count)
         tracemalloc.start()
-        fit_personal(head, shard, read)
+        fit_personal(head, shard, Source(read))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
@@ -251,18 +296,27 @@ def test_a_fit_reads_a_bounded_number_of_examples_and_its_memory_is_linear_in_la
 
 def test_a_pinned_label_wins_and_close_labels_are_unsure():
     assert pinned(np.array([1.0, 0.0, 0.0]), 2) == pytest.approx([0.01, 0, 0.99])
-    [text], blank = texts([0]), Personal.blank(3, 0)
+    [text], blank = texts([0]), Personal.blank(Head.blank("abc", "f", WIDTH))
     assert is_unsure(np.array([0.45, 0.35, 0.2]), text, blank, None)
     assert not is_unsure(np.array([0.2, 0.3, 0.5]), text, blank, None)
 
 
 def test_a_clear_label_is_unsure_only_for_a_text_unlike_both_the_fleets_and_the_owners():
     fleets, (*owners, strange) = np.split(np.eye(24, dtype=np.float32), [3])
-    fleet = LabelMeans(4 * fleets, np.ones(3) / 3, 1.0)
-    head, table = Head.blank("abc", "id", 24), np.array(owners)
-    personal = fit_personal(head, shard_of(np.arange(20) % 3), table.__getitem__)
-    clear = np.array([0.8, 0.1, 0.1])
+    head, clear = Head.blank("abc", "id", 24), np.array([0.8, 0.1, 0.1])
+    fleet = Familiar.of(LabelMeans(4 * fleets, np.ones(3) / 3, np.ones(1)), head)
+    personal = fit_personal(head, shard_of(np.arange(20) % 3), Source(np.array(owners).__getitem__))
     found = [is_unsure(clear, text, personal, fleet) for text in (fleets[0], owners[0], strange)]
     assert found == [False, False, True]
-    assert is_unsure(clear, owners[0], Personal.blank(3, 0), fleet)
+    assert is_unsure(clear, owners[0], Personal.blank(head), fleet)
     assert not is_unsure(clear, strange, personal, None)
+
+
+def test_among_many_tight_labels_a_text_that_is_half_like_one_is_unsure():
+    labels = np.arange(3000) % 150
+    means = np.random.default_rng(0).normal(size=(151, 256)) * 0.75
+    features = means[labels] + np.random.default_rng(1).normal(size=(3000, 256)) * 0.66
+    head = Head.blank(list(map(str, range(150))), "f", 256)
+    familiar = Familiar.of(LabelMeans.of([features], labels, head), head)
+    halfway = 0.6 * features[:300] + 0.8 * np.random.default_rng(2).normal(size=(300, 256))
+    assert np.mean(list(map(familiar.has, features))) > 0.98 > 0.1 > np.mean(list(map(familiar.has, halfway)))

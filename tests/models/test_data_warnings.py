@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from msgspec import UNSET
 from msgspec.structs import replace
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
@@ -32,7 +33,8 @@ def warnings_of(bundle, tmp_path):
         if tokenizer:
             file = tmp_path / TOKENIZER
             tokenizer.save(str(file))
-        return text_warnings(TextReader(file, pooling, 128), replace(bundle.manifest, **manifest), labelled)
+        stored = replace(bundle.manifest, format=1, pooled_layers=UNSET, **manifest)
+        return text_warnings(TextReader(file, pooling, 128, reads_whole_texts=False), stored, labelled)
 
     return check
 
@@ -61,7 +63,7 @@ def test_plain_english_gets_none(warnings_of, pooling):
 
 def test_cut_texts_are_counted_and_are_not_blamed_on_the_script(warnings_of):
     (warning,) = warnings_of({f"{'the ' * 130}{text}": label for text, label in PLAIN.items()})
-    assert "48 of 48 texts are cut at 128 tokens" in warning and "--max-length" in warning
+    assert "48 of 48 texts are cut at 128 tokens" in warning and "roll it out" in warning
 
 
 def test_a_text_that_just_fits_is_not_cut_and_a_few_long_ones_pass(warnings_of):
@@ -207,7 +209,9 @@ def test_a_device_warns_in_python_and_in_the_shell(rig, tmp_path):
     result = device.add((text, "funny") for text in MESSAGES["Hindi"])
     assert (result.added, result.skipped) == (3, 0) and "Devanagari" in result.warnings[0]
 
-    (tmp_path / "mine.csv").write_text(f"text,label\n{'the ' * 200},funny\n")
+    (tmp_path / "mine.csv").write_text(
+        f"text,label\n{MESSAGES['Hindi'][0].replace(',', '')} और,funny\n", "utf-8"
+    )
     done = edgewit("device", "add", tmp_path / "mine.csv", "--home", rig.root / "device", "--json")
     (warning,) = json.loads(done.stdout)["warnings"]
-    assert "--max-length" in warning and warning in done.stderr
+    assert "Devanagari" in warning and warning in done.stderr

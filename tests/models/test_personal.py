@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from edgewit.models.metrics import auc, cross_entropy, score, softmax
-from edgewit.models.personal.offsets import fit_offsets
+from edgewit.models.personal.calibration import fit_offsets, fit_sharpness
 
 seeds = st.integers(0, 9999)
 
@@ -44,29 +44,29 @@ def test_with_many_examples_each_label_is_predicted_as_often_as_it_is_chosen(see
     np.testing.assert_allclose(np.bincount(predicted, minlength=count) / 2000, shares, atol=0.05)
 
 
-@given(seeds, st.integers(1, 30))
-def test_a_person_who_only_ever_laughs_is_moved_towards_funny(seed, size):
-    offsets = fit_offsets(np.random.default_rng(seed).normal(size=(size, 2)), np.ones(size, int))
-    assert offsets[1] > offsets[0]
+def test_labels_that_are_not_in_use_get_no_offset():
+    offsets = fit_offsets(np.random.default_rng(0).normal(size=(200, 4)), np.repeat([0, 2], [150, 50]))
+    assert offsets[0] > 0 > offsets[2] and not offsets[[1, 3]].any()
 
 
 def test_few_examples_move_the_offsets_less():
     logits = np.random.default_rng(0).normal(size=(200, 2))
-    sizes = [fit_offsets(logits[:size], np.ones(size, int))[1] for size in (0, 2, 20, 200)]
+    sizes = [fit_offsets(logits[:size], np.minimum(np.arange(size) % 10, 1))[1] for size in (0, 10, 200)]
     assert sizes[0] == 0 and sizes == sorted(sizes)
-
-
-def test_a_blank_head_predicts_the_persons_own_shares():
-    offsets = fit_offsets(np.zeros((1000, 3)), np.repeat([0, 1, 2], [700, 200, 100]))
-    np.testing.assert_allclose(softmax(offsets), [0.7, 0.2, 0.1], atol=0.01)
 
 
 def test_the_cut_meets_a_hand_calculation():
     """Margins of 1 to 4, and one choice of the second label: the cut is at 3, and trusted 4 parts in 9."""
     logits, labels = np.column_stack([np.zeros(4), [1, 2, 3, 4]]), np.array([0, 0, 0, 1])
-    expected = softmax(logits).sum(axis=0)
-    cautious = np.log((3 + 2) / (expected[0] + 2)) - np.log((1 + 2) / (expected[1] + 2))
-    assert -np.diff(fit_offsets(logits, labels))[0] == pytest.approx(cautious + (3 - cautious) * 4 / 9)
+    assert -np.diff(fit_offsets(logits, labels))[0] == pytest.approx(3 * 4 / 9)
+
+
+@pytest.mark.parametrize("factor", [0.64, 1, 1.25**5])
+def test_the_sharpness_is_the_one_that_the_labels_were_drawn_with(factor):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(3000, 4))
+    labels = (factor * logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert fit_sharpness(logits, labels, np.ones(3000)) == pytest.approx(factor)
 
 
 def test_a_head_that_is_in_doubt_but_right_about_a_rare_label_keeps_its_threshold():

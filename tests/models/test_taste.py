@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from edgewit.models.basis import basis_deltas
 from edgewit.models.head import Head
 from edgewit.models.metrics import softmax
+from edgewit.models.personal.anchors import Source
 from edgewit.models.personal.fitting import faded, fit_personal
 from edgewit.models.personal.part import Personal
 from edgewit.models.shard import Shard
@@ -34,7 +35,11 @@ def fit_to(outputs, shard, rank=0, weights=None):
     if rank:
         tensors["basis"] = identity[:, 2:].reshape(-1, 2, rank)
     return fit_personal(
-        Head(("no", "yes"), "f", tensors), shard, outputs.astype(np.float32).__getitem__, weights
+        Head(("no", "yes"), "f", tensors),
+        shard,
+        Source(outputs.astype(np.float32).__getitem__),
+        None,
+        weights,
     )
 
 
@@ -102,7 +107,7 @@ def test_the_basis_step_is_autograds_with_the_devices_own_vector_held_still(labe
 
 def test_with_no_labels_a_person_gets_the_shared_answer():
     head, features = head_of(3, 4, 0), np.random.default_rng(0).normal(size=(9, 5)).astype(np.float32)
-    outputs, read = head.outputs(features), features.__getitem__
+    outputs, read = head.outputs(features), Source(features.__getitem__)
     for personal in (fit_personal(head, shard_of(np.zeros(0, int)), read), Personal.parse(b"", head, read)):
         np.testing.assert_allclose(
             Personal.parse(personal.data, head, read).probabilities(outputs, features),
@@ -118,11 +123,10 @@ def test_a_vector_that_does_not_carry_over_between_a_persons_own_labels_is_dropp
     assert steady.taste.vector[0] > 0.3 and not fickle.taste.vector.any()
 
 
-def test_offsets_that_hurt_on_the_held_out_share_are_dropped():
+def test_a_person_who_seldom_laughs_gets_a_threshold_of_their_own():
     logits = np.column_stack([np.zeros(300), np.random.default_rng(0).normal(size=300)])
-    labels = np.where(np.arange(300) < 60, logits[:, 1] > 0, logits[:, 1] > 1.3).astype(int)
-    assert not fit_to(logits, shard_of(labels, held_out=60)).offsets.any()
-    assert fit_to(logits, shard_of(labels)).apply(logits, logits).argmax(axis=1).mean() < 0.25
+    labels = (logits[:, 1] > 1.3).astype(int)
+    assert (fit_to(logits, shard_of(labels)).logits(logits, logits).argmax(axis=1) == labels).mean() > 0.93
 
 
 def test_fading_lets_a_few_new_labels_overturn_many_old_ones():

@@ -193,7 +193,7 @@ export class Work {
    * @param {Head | null} rival
    */
   async evaluate(head, rival) {
-    const { key, shard } = await this.examples();
-    return this.#costs.spend("other", () => this.#parts.learner.call("evaluate", key, head, shard, rival));
+    const [{ shard }, { means }] = [await this.examples(), await this.#parts.model.served()];
+    return this.#costs.spend("other", () => this.#parts.learner.call("validate", head, rival, shard, means));
   }
 }

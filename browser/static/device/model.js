@@ -80,7 +80,7 @@ export class Model {
       this.#library.examplesOf(text),
     ]);
     const own = examples.filter(({ label }) => head.labels.includes(label));
-    let probabilities = probabilitiesOf(personal, head, features);
+    let probabilities = probabilitiesOf(personal, head, [features], [text])[0];
     for (const { label, given } of own) {
       if (given) probabilities = pinned(probabilities, head.labels.indexOf(label));
     }
@@ -144,9 +144,9 @@ export class Model {
   async refit() {
     const fit = async () => {
       if ((await this.#store.fact("fitted"))?.code === CODE && !(await this.isStale())) return;
-      const { digest, head } = await this.served();
-      const { key, shard, rows, erasures } = await this.#library.snapshot(head);
-      const personal = await this.#fitter.call("fit", key, head, shard);
+      const { digest, head, means } = await this.served();
+      const { shard, rows, erasures } = await this.#library.snapshot(head);
+      const personal = await this.#fitter.call("fitPersonal", head, shard, means);
       const fitted = {
         code: CODE,
         digest,

@@ -3,13 +3,13 @@
 import { textMu } from "../protocol/messages.js";
 import { basisDelta, MAX_EXAMPLES } from "./basis.js";
 import { isLearned, isSurveyed, Purse, strengthOf } from "./budgets.js";
-import { columnsOf } from "./head.js";
-import { argmax, clip, dot, plus, range, scaled, sum, sumOfRows } from "./matrices.js";
+import { blocksOf, columnsOf, featureScales } from "./head.js";
+import { argmax, clip, dot, plus, range, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
 import { softmax } from "./metrics.js";
-import { adaptationFor, descent } from "./objectives.js";
+import { adaptingOffsets, descent } from "./objectives.js";
 import { at, pick } from "./shard.js";
-import { centreOf } from "./survey.js";
-import { DEFAULT_BETA, labelWeights } from "./trainer.js";
+import { centreOf, varianceOf } from "./survey.js";
+import { labelWeights } from "./trainer.js";
 
 /** @import { Allowance } from "../protocol/messages.js" */
 /** @import { Head } from "./head.js" */
@@ -27,7 +27,7 @@ import { DEFAULT_BETA, labelWeights } from "./trainer.js";
 /** @typedef {{ figures: Record<string, Float64Array>, costs: Float64Array, surveyed?: number[], learned?: number[] }} Spending */
 /** @typedef {(count: number) => Float64Array} Noise */
 
-const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER] = [0.3, 0.25, 4];
+const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER, ROOM] = [0.3, 0.25, 4, 1.25];
 const SIZES = { examples: 0.5, loss: 0.4, right: 0.4, gain: 0.4, labels: 0.55 };
 const COUNT_SIZES = { texts: 0.4, budgets: 0.4, errors: 0.4, by_label: 0.72 };
 const [BASIS_PART, PRIOR_PART, PRESENCE_PART] = [0.75, 0.05, 0.1];
@@ -69,21 +69,23 @@ export function countTexts(own, head, settings, allowance) {
 }
 
 /** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
-export function labelSums({ shard, texts, room, accounts }, { labels, width }, settings, { gain, share, surveyed }) {
+export function labelSums({ shard, texts, room, accounts }, head, settings, { gain, share, surveyed }) {
+  const [{ labels, width }, scales, byBlock] = [head, featureScales(head), new Float64Array(blocksOf(head))];
   const isNew = (/** @type {number} */ place) => share > 0 && !isSurveyed(accounts[texts[place]], { surveyed });
   const [purse, places] = [new Purse(texts, room), trainedOn(shard, settings).filter(isNew)];
   const [features, counts] = [new Float64Array(labels.length * width), new Float64Array(labels.length)];
-  const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + 3 * SURVEY_SCALAR ** 2)), 1);
+  const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + (byBlock.length > 1 ? 4 : 3) * SURVEY_SCALAR ** 2)), 1);
   let power = 0;
   places.forEach((place, each) => {
-    const [row, label, weight] = [tamed(shard.features[place]), shard.labels[place], gain * shares[each]];
+    const [row, label, weight] = [tamed(shard.features[place]).map((value, at) => value * scales[at]), shard.labels[place], gain * shares[each]];
     const squares = dot(row, row), scale = weight / Math.sqrt(Math.max(squares, 1e-30));
     row.forEach((value, column) => (features[label * width + column] += scale * value));
     counts[label] += SURVEY_SCALAR * weight;
     power += SURVEY_SCALAR * weight * Math.min(squares / width / MOST_POWER, 1);
+    rowsOf(row, byBlock.length).forEach((block, at) => (byBlock[at] += (SURVEY_SCALAR * weight * dot(block, block)) / Math.max(squares, 1e-30)));
   });
   const figures = { features, counts, examples: Float64Array.of(sum(counts)), power: Float64Array.of(power) };
-  return { figures, costs: purse.costs, surveyed: at(texts, places) };
+  return { figures: byBlock.length > 1 ? { ...figures, by_block: byBlock } : figures, costs: purse.costs, surveyed: at(texts, places) };
 }
 
 /** @type {(own: Texts, head: Head, rival: Head | null, allowance: Allowance) => Spending} */
@@ -121,27 +123,30 @@ export function descend(own, head, means, { settings, allowance, round }, noise)
   purse.settle();
   const [features, labels, { gain, step, pull }] = [at(shard.features, places).map(tamed), at(shard.labels, places), allowance];
   const centre = means ? tamed(centreOf(means)) : new Float64Array(head.width);
-  const length = Math.sqrt(head.width * (means ? clip(means.power, 0.05, MOST_POWER) : 1));
-  const centred = features.map((row) => Float64Array.of(...scaled(plus(row, centre, -1), 1 / length), BIAS_FEATURE));
+  const scales = featureScales(head);
+  const length = Math.sqrt(head.width * (means ? clip(ROOM * varianceOf(means, scales), 0.01, MOST_POWER) : 1));
+  const centred = features.map((row) => Float64Array.of(...plus(row, centre, -1).map((value, at) => (value * scales[at]) / length), BIAS_FEATURE));
   const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
-  let [part, adaptation] = [head.rank ? 1 - BASIS_PART : 1, /** @type {any} */ (null)];
+  let [part, shared] = [head.rank ? 1 - BASIS_PART : 1, logitsOf(head, features)];
   if (settings.adaptation === "fedhumor") {
-    const size = (gain * Math.sqrt(PRIOR_PART)) / 2, found = scaled(noise(count), 1 / size);
-    purse.release(places, places.map(() => size), PRIOR_PART).forEach((share, each) => (found[labels[each]] += share));
-    const smoothed = found.map((each) => Math.max(each, 0) + 1 + 1 / size);
-    const beta = settings.beta >= 0 ? settings.beta : DEFAULT_BETA;
-    adaptation = adaptationFor(scaled(smoothed, 1 / sum(smoothed)), beta, settings.plain_share);
+    const [size, weights] = [(gain * Math.sqrt(PRIOR_PART)) / 2, labels.map((label) => importance?.[label] ?? 1)];
+    const [chosen, given] = rowsOf(scaled(noise(2 * count), 1 / size), 2);
+    purse.release(places, weights.map((weight) => size * Math.SQRT2 * weight), PRIOR_PART).forEach((share, each) => {
+      chosen[labels[each]] += share * weights[each];
+      softmax(shared[each]).forEach((probability, label) => (given[label] += share * weights[each] * probability));
+    });
+    const offsets = adaptingOffsets(chosen, given, 1 / size, settings.beta);
+    shared = shared.map((logits) => plus(logits, offsets));
     part -= PRIOR_PART;
   }
 
-  const shared = logitsOf(head, features);
   let total = range(count).map(() => new Float64Array(head.width + 1));
   for (let epoch = 0; epoch < settings.local_epochs; epoch++) {
     if (epoch) total = total.map((row) => plus(row, noise(row.length)));
     const logits = shared.map((before, each) => (epoch ? plus(before, total.map((row) => dot(row, centred[each])), step) : before));
     if (settings.strategy === "fedprox") total = total.map((row) => scaled(row, 1 - pull * settings.mu));
     const ways = logits.map((values, each) =>
-      scaled(descent(values, labels[each], adaptation), gain * (importance?.[labels[each]] ?? 1)).map(finite),
+      scaled(descent(values, labels[each], null), gain * (importance?.[labels[each]] ?? 1)).map(finite),
     );
     const lengths = ways.map((way, each) => Math.sqrt(dot(way, way) * dot(centred[each], centred[each])));
     const shares = purse.release(places, lengths, part / settings.local_epochs);

@@ -12,6 +12,7 @@ import { bytesToHex, utf8ToBytes } from "../runtime/@noble/hashes/utils.js";
  * @property {string} name
  * @property {number} layers
  * @property {"mean" | "cls" | "edit"} pooling
+ * @property {number[]} [pooled_layers] From format 3 on, which also reads whole texts.
  * @property {"int8" | "fp32"} precision
  * @property {"none" | "tweet"} cleaning
  * @property {number} max_length
@@ -22,7 +23,7 @@ import { bytesToHex, utf8ToBytes } from "../runtime/@noble/hashes/utils.js";
  * @typedef {(value: any) => boolean} Check
  */
 
-const FORMAT = 2;
+const FORMAT = 3;
 
 export const GRAPH = "encoder.onnx";
 export const TOKENIZER = "tokenizer.json";
@@ -49,6 +50,7 @@ const FIELDS = {
   name: like(/^[\p{L}\p{N}_.-]+(\/[\p{L}\p{N}_.-]+)?$/u, 200),
   layers: whole(0, 128),
   pooling: oneOf("mean", "cls", "edit"),
+  pooled_layers: (/** @type {unknown} */ value) => value === undefined || (Array.isArray(value) && value.length > 0),
   precision: oneOf("int8", "fp32"),
   cleaning: oneOf("none", "tweet"),
   max_length: whole(8, 8192),
@@ -78,7 +80,10 @@ export function parseManifest(bytes) {
     );
   }
   const manifest = checked({ cleaning: "none", ...found }, FIELDS, "");
-  if ((manifest.format === 1) !== (manifest.prompt === undefined)) {
+  if ((manifest.format < 3) !== (manifest.pooled_layers === undefined)) {
+    throw invalid("format 3 must have pooled_layers, and no earlier one may");
+  }
+  if (manifest.format < 3 && (manifest.format === 1) !== (manifest.prompt === undefined)) {
     throw invalid("format 2 must have a prompt, and format 1 none");
   }
   manifest.prompt = manifest.prompt ? checked({ pooled: true, ...manifest.prompt }, PROMPT_FIELDS, "prompt.") : null;

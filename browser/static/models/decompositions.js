@@ -36,23 +36,6 @@ export function inverseFactor(system) {
   return rounded;
 }
 
-/**
- * A symmetric matrix's eigenvalues, in no order, and its unit eigenvectors as rows.
- * @param {Vector[]} symmetric
- */
-export function eigenpairs(symmetric) {
-  const rows = symmetric.map((row) => new Float64Array(row));
-  const negligible = Number.EPSILON * Math.sqrt(rows.reduce((all, row) => all + dotWithin(row, row, 0, row.length), 0));
-  const { diagonal, beside, vectors } = tridiagonal(rows, negligible);
-  for (let last = rows.length - 1; last > 0; ) {
-    let first = last;
-    while (first > 0 && Math.abs(beside[first - 1]) > negligible) first--;
-    if (first === last) last--;
-    else shiftedStep(diagonal, beside, vectors, first, last);
-  }
-  return { values: diagonal, vectors };
-}
-
 /** @param {Vector[]} system */
 function cholesky(system) {
   const lower = system.map((row) => new Float64Array(row));
@@ -63,87 +46,6 @@ function cholesky(system) {
     row[i] = Math.sqrt(pivot);
   });
   return lower;
-}
-
-/**
- * Householder's reduction, which overwrites the rows. In the basis `vectors`, the matrix has only its `diagonal`
- * and the entries `beside` that.
- * @param {Float64Array[]} rows
- * @param {number} negligible
- */
-function tridiagonal(rows, negligible) {
-  const size = rows.length;
-  const beside = new Float64Array(size);
-  const pushed = new Float64Array(size);
-  const reflected = [];
-  for (let from = 1; from < size; from++) {
-    // The rest of the row becomes the normal of the mirror that clears it, at a squared length of two.
-    const normal = rows[from - 1];
-    const length = Math.sqrt(dotWithin(normal, normal, from, size));
-    if (length <= negligible) continue;
-    beside[from - 1] = normal[from] < 0 ? length : -length;
-    normal[from] -= beside[from - 1];
-    const scale = 1 / Math.sqrt(length * Math.abs(normal[from]));
-    for (let i = from; i < size; i++) normal[i] *= scale;
-    for (let i = from; i < size; i++) pushed[i] = dotWithin(rows[i], normal, from, size);
-    addWithin(pushed, normal, -dotWithin(pushed, normal, from, size) / 2, from, size);
-    for (let i = from; i < size; i++) {
-      const row = rows[i], along = normal[i], across = pushed[i];
-      for (let k = from; k < size; k++) row[k] -= along * pushed[k] + across * normal[k];
-    }
-    reflected.push(from);
-  }
-  const vectors = identity(size);
-  for (const from of reflected.reverse()) {
-    const normal = rows[from - 1];
-    for (const row of vectors.slice(from)) addWithin(row, normal, -dotWithin(row, normal, from, size), from, size);
-  }
-  return { diagonal: Float64Array.from(rows, (row, i) => row[i]), beside, vectors };
-}
-
-/**
- * One implicit QR step with Wilkinson's shift, on the block from `first` to `last`.
- * @param {Float64Array} diagonal
- * @param {Float64Array} beside
- * @param {Float64Array[]} vectors
- * @param {number} first
- * @param {number} last
- */
-function shiftedStep(diagonal, beside, vectors, first, last) {
-  const gap = (diagonal[last - 1] - diagonal[last]) / 2;
-  const radius = Math.hypot(gap, beside[last - 1]);
-  const shift = diagonal[last] - beside[last - 1] ** 2 / (gap < 0 ? gap - radius : gap + radius);
-  let lead = diagonal[first] - shift;
-  let bulge = beside[first];
-  for (let i = first; i < last; i++) {
-    const length = Math.hypot(lead, bulge);
-    const cos = length ? lead / length : 1, sin = length ? bulge / length : 0;
-    if (i > first) beside[i - 1] = length;
-    const difference = diagonal[i + 1] - diagonal[i];
-    const passed = sin * (sin * difference + 2 * cos * beside[i]);
-    diagonal[i] += passed;
-    diagonal[i + 1] -= passed;
-    lead = beside[i] = cos * sin * difference + (cos * cos - sin * sin) * beside[i];
-    if (i + 1 < last) {
-      bulge = sin * beside[i + 1];
-      beside[i + 1] *= cos;
-    }
-    rotate(vectors[i], vectors[i + 1], cos, sin);
-  }
-}
-
-/**
- * @param {Float64Array} one
- * @param {Float64Array} other
- * @param {number} cos
- * @param {number} sin
- */
-function rotate(one, other, cos, sin) {
-  for (let k = 0; k < one.length; k++) {
-    const x = one[k], y = other[k];
-    one[k] = cos * x + sin * y;
-    other[k] = cos * y - sin * x;
-  }
 }
 
 /**

@@ -67,7 +67,7 @@ export function openEncoder(manifest, files) {
  */
 async function encoderOf(graph, reader, scaling, width) {
   const [mean, deviation] = ["mean", "deviation"].map((name) => Float32Array.from(scaling[name]?.data ?? []));
-  const blank = await pool(graph, reader.read(""));
+  const blank = await pool(graph, reader.windows(""));
   if ([blank, mean, deviation].some((each) => each.length !== width)) {
     throw new Error(`its graph and scaling do not both have ${width} features`);
   }
@@ -79,11 +79,12 @@ async function encoderOf(graph, reader, scaling, width) {
     encode: (text) =>
       inTurn(async () => {
         if (!isOpen) throw new EdgewitError("The encoder was closed before it read the text. Try again.");
-        const tokens = reader.read(text);
-        const pooled = await pool(graph, tokens).catch((cause) => {
+        const windows = reader.windows(text);
+        const pooled = await pool(graph, windows).catch((cause) => {
           throw new EdgewitError(`The text could not be encoded (${causeOf(cause)}). Reload the page.`, { cause });
         });
-        return { features: pooled.map((value, at) => (value - mean[at]) / deviation[at]), isLegible: tokens.isLegible };
+        const legible = windows.reduce((sum, { tokens, share }) => sum + (tokens.isLegible ? share : 0), 0);
+        return { features: pooled.map((value, at) => (value - mean[at]) / deviation[at]), isLegible: legible >= 0.5 };
       }),
     close: () =>
       inTurn(async () => {
@@ -96,16 +97,19 @@ async function encoderOf(graph, reader, scaling, width) {
 /**
  * A text's features before scaling.
  * @param {Graph} graph
- * @param {Tokens} tokens
+ * @param {import("./tokens.js").Window[]} windows
  */
-async function pool(graph, tokens) {
-  const hidden = await graph.run(tokens), size = hidden.length / tokens.ids.length;
-  const pooled = new Float32Array(tokens.weights.length * size);
-  tokens.weights.forEach((row, span) => {
-    row.forEach((weight, token) => {
-      for (let at = 0; weight && at < size; at++) pooled[span * size + at] += weight * hidden[token * size + at];
+async function pool(graph, windows) {
+  let pooled = new Float32Array(0);
+  for (const { tokens, share } of windows) {
+    const hidden = await graph.run(tokens), size = hidden.length / tokens.ids.length;
+    if (!pooled.length) pooled = new Float32Array(tokens.weights.length * size);
+    tokens.weights.forEach((row, span) => {
+      row.forEach((weight, token) => {
+        for (let at = 0; weight && at < size; at++) pooled[span * size + at] += share * weight * hidden[token * size + at];
+      });
     });
-  });
+  }
   return pooled;
 }
 

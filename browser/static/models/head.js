@@ -8,10 +8,10 @@ import { clip, product, rowsOf, transposed } from "./matrices.js";
 /**
  * Never changed. `tensors` has `weight` [width, labels], `bias` [labels] and, with a rank, `basis`
  * [width, labels, rank]. `prior` is each label's share of the public text, if the head was warm-started.
- * It `isLone` if it was trained under noise, in a fleet of one.
+ * `scales` has a factor for each block of features. It `isUntrained` if it is blank, or from the labels' names.
  * @typedef {{
  *   labels: string[], featureId: string, round: number, prior: number[] | null, width: number, rank: number,
- *   tensors: import("../protocol/tensors.js").Tensors, isLone?: boolean,
+ *   tensors: import("../protocol/tensors.js").Tensors, scales?: number[], isUntrained?: boolean,
  * }} Head
  */
 
@@ -28,6 +28,7 @@ const ABOUT = {
   round: (value) => Number.isInteger(value) && value >= 0 && value <= 1e15,
   parent: (value) => value === null || matches(value, /^[0-9a-f]{64}$/),
   prior: (value) => value == null || (Array.isArray(value) && value.every(isShare)),
+  scales: (value) => value === undefined || (Array.isArray(value) && value.length > 0 && value.every(isScale)),
 };
 
 /** @type {WeakMap<Head, Matrix>} */
@@ -41,16 +42,28 @@ const knownColumns = new WeakMap();
 export function parseHead(bytes) {
   try {
     const { about, ...found } = unpack(bytes);
-    const { labels, feature_id: featureId, round, prior, is_lone: isLone } = parseAbout(new Uint8Array(about?.data.buffer ?? []));
+    const { labels, feature_id: featureId, round, prior, scales = [1], from_names: fromNames } = parseAbout(new Uint8Array(about?.data.buffer ?? []));
     const width = found.weight?.shape[0] ?? 0;
     const rank = found.basis ? clip(found.basis.shape[2] ?? 1, 1, MAX_TASTE_RANK) : 0;
     const shapes = { weight: [width, labels.length], bias: [labels.length] };
     const tensors = checked(found, rank ? { ...shapes, basis: [...shapes.weight, rank] } : shapes, MAX_VALUE);
-    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors, isLone: isLone === true };
+    if (width % scales.length) throw new EdgewitError("its scales do not fit its features");
+    const isUntrained = fromNames === true || !tensors.weight.data.some(Boolean);
+    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors, scales, isUntrained };
   } catch (error) {
     throw error instanceof EdgewitError ? new EdgewitError(`The head cannot be used: ${error.message}`) : error;
   }
 }
+
+/** @type {(head: Head) => number} */
+export const blocksOf = ({ scales }) => scales?.length ?? 1;
+
+/**
+ * The scales, as [width].
+ * @type {(head: Head) => Float32Array}
+ */
+export const featureScales = ({ width, scales = [1] }) =>
+  new Float32Array(width).map((_, at) => scales[Math.floor((at * scales.length) / width)]);
 
 /**
  * All that a personal part needs of a text: its logits, and then its projections [labels, rank] on the basis.
@@ -122,6 +135,11 @@ function parseAbout(bytes) {
  */
 function matches(value, pattern) {
   return typeof value === "string" && pattern.test(value);
+}
+
+/** @param {unknown} value */
+function isScale(value) {
+  return typeof value === "number" && value >= 1e-2 && value <= 1e2;
 }
 
 /** @param {unknown} value */

@@ -3,6 +3,8 @@
 import { sum } from "./matrices.js";
 import { residual, softmax } from "./metrics.js";
 
+const [BOUNDED_BETA, LEAST_RATIO] = [1, 0.05];
+
 /**
  * `emphasis` is the label prior to the power -beta. The plain loss and the adapted one each have their factor.
  * @typedef {{ emphasis: Float64Array, plainFactor: number, adaptedFactor: number }} Adaptation
@@ -38,3 +40,16 @@ export function descent(logits, label, adaptation) {
   const total = sum(pull);
   return lacking.map((lack, each) => plainFactor * lack + adaptedFactor * (pull[each] - plain[each] * total));
 }
+
+/**
+ * Diversity adaptation under a budget: what a device adds to the logits while it trains, from how often its owner has
+ * `chosen` each label and the head has `given` it. A gap that the `noise` and chance explain is left alone.
+ * @type {(chosen: Float64Array, given: Float64Array, noise: number, beta: number) => Float64Array}
+ */
+export const adaptingOffsets = (chosen, given, noise, beta) =>
+  given.map((found, label) => {
+    const expected = Math.max(found, 0) + noise, gap = chosen[label] + noise - expected;
+    const doubt = (1 + Math.sqrt(Math.log(given.length))) * Math.sqrt(2 * noise ** 2 + expected / 2);
+    const ratio = 1 + (Math.sign(gap) * Math.max(Math.abs(gap) - doubt, 0)) / expected;
+    return (beta >= 0 ? beta : BOUNDED_BETA) * Math.log(Math.max(ratio, LEAST_RATIO));
+  });

@@ -4,8 +4,8 @@ import { stableHash } from "../protocol/seeds.js";
 import { range } from "./matrices.js";
 
 /**
- * Examples, oldest first. Each has its features, a label's index and a side.
- * @typedef {{ device: string, features: Float32Array[], labels: number[], validation: boolean[] }} Shard
+ * Examples, oldest first. Each has its features, a label's index and a side, and perhaps its text.
+ * @typedef {{ device: string, features: Float32Array[], labels: number[], validation: boolean[], texts?: string[] }} Shard
  */
 
 const VALIDATION_PERCENT = 10n;
@@ -26,8 +26,9 @@ export function isValidation(text) {
  * @param {number[]} places
  * @returns {Shard}
  */
-export function pick({ device, features, labels, validation }, places) {
-  return { device, features: at(features, places), labels: at(labels, places), validation: at(validation, places) };
+export function pick({ device, features, labels, validation, texts }, places) {
+  const picked = { features: at(features, places), labels: at(labels, places), validation: at(validation, places) };
+  return { device, ...picked, texts: texts && at(texts, places) };
 }
 
 /**

@@ -2,19 +2,22 @@
 
 import { EdgewitError } from "../protocol/errors.js";
 import { checked, unpack } from "../protocol/tensors.js";
-import { dot, rowsOf, sum, sumOfRows } from "./matrices.js";
+import { blocksOf } from "./head.js";
+import { clip, dot, mean, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
 import { labelCounts } from "./shard.js";
 
 /** @typedef {import("./head.js").Head} Head */
+/** @typedef {import("./matrices.js").Vector} Vector */
 /**
  * `means` [labels x width] has each label's mean features, and `shares` [labels] its share of the examples.
- * `power` is the mean square of a feature.
- * @typedef {{ means: Float32Array | Float64Array, shares: Float32Array | Float64Array, power: number }} LabelMeans
+ * `power` [blocks] has the mean square of a feature in each block. A fleet's say of about how many `examples` they are.
+ * @typedef {{ means: Float32Array | Float64Array, shares: Float32Array | Float64Array,
+ *   power: Vector, examples?: number }} LabelMeans
  */
 
-// A text is familiar when its cosine to some label's mean reaches this share of the usual one, less the slack.
-const FAMILIAR_SHARE = 0.7;
-const FAMILIAR_SLACK = 0.1;
+// The mean of a handful of examples lies close to them all, and would promise too much of the next.
+const [TIGHTEST, SLACK] = [0.77, 0.02];
+const LEAST_VARIANCE = 0.02;
 
 /**
  * @param {import("./shard.js").Shard} shard With at least one example.
@@ -28,7 +31,8 @@ export function meansOf({ features, labels }, head) {
     const own = features.filter((_, place) => labels[place] === label);
     if (count) means.set(sumOfRows(own).map((total) => total / count), label * head.width);
   });
-  const power = sum(features.map((row) => dot(row, row))) / (labels.length * head.width);
+  const squares = features.map((row) => rowsOf(row, blocksOf(head)).map((block) => dot(block, block) / block.length));
+  const power = scaled(sumOfRows(squares), 1 / labels.length);
   return { means, shares: counts.map((count) => count / labels.length), power };
 }
 
@@ -41,7 +45,7 @@ export function tensorsOf({ means, shares, power }, head) {
   return {
     means: { shape: shapes.means, data: new Float32Array(means) },
     shares: { shape: shapes.shares, data: new Float32Array(shares) },
-    power: { shape: shapes.power, data: Float32Array.of(power) },
+    power: { shape: shapes.power, data: new Float32Array(power) },
   };
 }
 
@@ -52,12 +56,12 @@ export function tensorsOf({ means, shares, power }, head) {
  * @returns {LabelMeans}
  */
 export function readMeans(tensors, head) {
-  const found = checked(tensors, shapesFor(head));
-  const [shares, power] = [found.shares.data, found.power.data[0]];
-  if (shares.some((share) => share < 0) || Math.abs(sum(shares) - 1) > 1e-3 || power < 0) {
+  const { examples, ...others } = tensors, found = checked(others, shapesFor(head));
+  const [shares, power] = [found.shares.data, found.power.data];
+  if (shares.some((share) => share < 0) || Math.abs(sum(shares) - 1) > 1e-3 || power.some((each) => each < 0)) {
     throw new EdgewitError("its shares must add up to one, and neither they nor its power be negative");
   }
-  return { means: found.means.data, shares, power };
+  return { means: found.means.data, shares, power, examples: clip(Number(examples?.data[0]) || 0, 0, 1e12) };
 }
 
 /** @type {(bytes: Uint8Array, head: Head) => LabelMeans} */
@@ -72,23 +76,40 @@ export function centreOf({ means, shares }) {
 }
 
 /**
- * Whether a text is like the examples of some label.
- * @param {LabelMeans} means
+ * The mean square of a feature, once each is multiplied by its scale.
+ * @type {(means: LabelMeans, scales: Vector) => number}
+ */
+function scaledPower({ power }, scales) {
+  const powers = Array.from(typeof power === "number" ? [power] : power); // an earlier release stored a number
+  return mean(powers.map((each, block) => each * scales[(block * scales.length) / powers.length] ** 2));
+}
+
+/**
+ * Such a feature's variance about the centre.
+ * @type {(means: LabelMeans, scales: Vector) => number}
+ */
+export function varianceOf(means, scales) {
+  const [power, centre] = [scaledPower(means, scales), centreOf(means).map((value, at) => value * scales[at])];
+  return Math.max(power - dot(centre, centre) / centre.length, LEAST_VARIANCE * power, 1e-9);
+}
+
+/**
+ * Whether a text is as near to some label's mean as two texts of that label are to each other.
+ * @param {LabelMeans} fleet
+ * @param {Vector} scales [width]
  * @param {Float32Array} features
  */
-export function isFamiliar({ means, shares, power }, features) {
-  const usualLength = Math.sqrt(Math.max(power, 1e-9) * features.length);
-  const ownLength = Math.sqrt(dot(features, features));
-  return rowsOf(means, shares.length).some((mean, label) => {
-    if (!shares[label]) return false;
-    const length = Math.max(Math.sqrt(dot(mean, mean)), 1e-9);
-    // The mean of a handful of examples lies close to them all, and would promise too much of the next.
-    const usual = Math.min(length / usualLength, 0.8);
-    return dot(features, mean) / length >= (FAMILIAR_SHARE * usual - FAMILIAR_SLACK) * ownLength;
+export function isFamiliar(fleet, scales, features) {
+  const usualLength = Math.sqrt(Math.max(scaledPower(fleet, scales), 1e-9) * features.length);
+  const text = features.map((value, at) => value * scales[at]), ownLength = Math.sqrt(dot(text, text));
+  return rowsOf(fleet.means, fleet.shares.length).some((row, label) => {
+    if (!fleet.shares[label]) return false;
+    const own = row.map((value, at) => value * scales[at]), length = Math.max(Math.sqrt(dot(own, own)), 1e-9);
+    return dot(text, own) / length >= (Math.min(length / usualLength, TIGHTEST) ** 2 - SLACK) * ownLength;
   });
 }
 
 /** @param {Head} head */
-function shapesFor({ labels, width }) {
-  return { means: [labels.length, width], shares: [labels.length], power: [1] };
+function shapesFor(head) {
+  return { means: [head.labels.length, head.width], shares: [head.labels.length], power: [blocksOf(head)] };
 }

@@ -11,11 +11,13 @@ import { Tokenizer } from "./tokenizer/tokenizer.js";
  * @property {number[]} types
  * @property {Float32Array[]} weights A row for each span, which sums to one over the tokens.
  * @property {boolean} isLegible False when most of the text is unknown, or spelled out letter by letter.
+ * @property {number} length How much of the text they stand for, in UTF-16 units.
+ * @typedef {{ tokens: Tokens, share: number }} Window As much as the model takes at once, and its share of the features.
  */
 
 const EDIT = /<([^<>/]*)\/([^<>/]*)>/g;
 const ASCII = /^\p{ASCII}*$/u;
-const MAX_CHARS_A_TOKEN = 32;
+const CHARS_A_TOKEN = 8, CHARS_A_TOKEN_IF_CUT = 32;
 const LEAST_PIECES = 200;
 const LOST_LETTERS = 3;
 
@@ -30,27 +32,53 @@ const IDEOGRAPH = /[\p{Unified_Ideograph}\uf900-\ufaff\u{2f800}-\u{2fa1f}]/u;
 export class TextReader {
   #tokenizer;
   #pooling;
+  #maxLength;
   #maxChars;
+  #readsWholeTexts;
+  #frame;
   #prompt;
   #unpooled;
   #legibility;
 
   /**
    * @param {Uint8Array} tokenizerFile
-   * @param {Pick<import("./bundle.js").Manifest, "pooling" | "max_length" | "prompt">} manifest
+   * @param {Pick<import("./bundle.js").Manifest, "format" | "pooling" | "max_length" | "prompt">} manifest
    */
-  constructor(tokenizerFile, { pooling, max_length: maxLength, prompt }) {
+  constructor(tokenizerFile, { format, pooling, max_length: maxLength, prompt }) {
     this.#tokenizer = new Tokenizer(JSON.parse(new TextDecoder().decode(tokenizerFile)), maxLength);
     this.vocabularySize = this.#tokenizer.size;
     this.#pooling = pooling;
-    this.#maxChars = maxLength * MAX_CHARS_A_TOKEN;
+    this.#maxLength = maxLength;
+    this.#readsWholeTexts = format >= 3;
+    this.#maxChars = maxLength * (this.#readsWholeTexts ? CHARS_A_TOKEN : CHARS_A_TOKEN_IF_CUT);
     this.#prompt = prompt?.text ?? "";
+    this.#frame = this.#tokenizer.encode(this.#prompt).length;
     // As in sentence-transformers, the opening mark is left out with the prompt.
-    this.#unpooled = prompt && !prompt.pooled ? this.#tokenizer.encode(prompt.text).length - 1 : 0;
+    this.#unpooled = prompt && !prompt.pooled ? this.#frame - 1 : 0;
     this.#legibility = new Legibility(this.#tokenizer);
   }
 
   /**
+   * The parts of a text, in order. The k-th counts a k-th, and less for tokens that earlier ones had.
+   * @param {string} text
+   * @returns {Window[]}
+   */
+  windows(text) {
+    const found = [], seen = new Map();
+    for (let start = 0; !found.length || (this.#readsWholeTexts && start < text.length); ) {
+      const tokens = this.read(text.slice(start, start + 2 * this.#maxChars));
+      start += tokens.length;
+      if (found.length && tokens.ids.length <= this.#frame) continue;
+      let weight = 0;
+      for (const id of new Set(tokens.ids)) weight += 1 / seen.set(id, (seen.get(id) ?? 0) + 1).get(id);
+      found.push({ tokens, share: weight / (found.length + 1) });
+    }
+    const total = found.reduce((sum, { share }) => sum + share, 0);
+    return found.map(({ tokens, share }) => ({ tokens, share: share / total }));
+  }
+
+  /**
+   * A text's first window.
    * @param {string} text
    * @returns {Tokens}
    */
@@ -64,8 +92,21 @@ export class TextReader {
       ids: tokens.map((token) => token.id),
       types: tokens.map((token) => token.type),
       weights: this.#weights(tokens, edit),
-      isLegible: ASCII.test(text) || this.#legibility.isMostlyRead(typed.map((token) => token.id)),
+      isLegible: ASCII.test(cut) || this.#legibility.isMostlyRead(typed.map((token) => token.id)),
+      length: tokens.length < this.#maxLength ? cut.length : this.#lengthRead(cut, tokens, edit),
     };
+  }
+
+  /**
+   * @param {string} part
+   * @param {Token[]} tokens As many as fit.
+   * @param {Edit | null} edit
+   */
+  #lengthRead(part, tokens, edit) {
+    const end = Math.max(0, ...tokens.filter(({ side }) => side === 0).map((token) => token.end));
+    // The mark is longer than the new word that stands in its place.
+    if (edit && end > edit.start) return end + part.length - edit.text.length;
+    return Math.max(end - this.#prompt.length, firstCharacters(part, 1).length);
   }
 
   /**

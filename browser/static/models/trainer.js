@@ -2,10 +2,10 @@
 
 import { generator } from "../protocol/seeds.js";
 import { basisDelta } from "./basis.js";
-import { columnsOf, outputsOfMany } from "./head.js";
+import { columnsOf, featureScales, outputsOfMany } from "./head.js";
 import { argmax, dot, plus, product, range, scaled, sum, sumOfRows } from "./matrices.js";
 import { adaptationFor, descent } from "./objectives.js";
-import { f1WithOffsets } from "./personal/offsets.js";
+import { f1WithOffsets } from "./personal/calibration.js";
 import { MIN_VALIDATION, at, labelCounts, sidesOf, trainedOn } from "./shard.js";
 
 /** @typedef {import("../protocol/seeds.js").Generator} Generator */
@@ -90,6 +90,8 @@ function descend(head, shard, beta, settings, round, origin) {
   const sharedWeight = columnsOf(head).slice(0, count);
   const sharedBias = plus(head.tensors.bias.data, sharedWeight.map(atOrigin));
   const weight = sharedWeight.map((row) => row.slice());
+  // With an origin, steps are also taken as if the features had the head's scales.
+  const squares = featureScales(head).map((scale) => (origin ? scale ** 2 : 1));
   const bias = sharedBias.slice();
   for (const places of batches(shard, settings, round)) {
     const [x, labels] = [at(features, places), at(shard.labels, places)];
@@ -98,7 +100,7 @@ function descend(head, shard, beta, settings, round, origin) {
     for (let label = 0; label < count; label++) {
       const way = shares.map((share, i) => share * ways[i][label]);
       const own = weight[label], shared = sharedWeight[label], step = sumOfRows(x, way);
-      for (let k = 0; k < width; k++) own[k] = kept * own[k] + rate * step[k] - pull * (own[k] - shared[k]);
+      for (let k = 0; k < width; k++) own[k] = kept * own[k] + rate * squares[k] * step[k] - pull * (own[k] - shared[k]);
       bias[label] += biasRate * sum(way) - pull * (bias[label] - sharedBias[label]);
     }
   }

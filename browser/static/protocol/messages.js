@@ -2,7 +2,7 @@
 
 import { EdgewitError } from "./errors.js";
 
-export const MAX_HEAD_BYTES = 4 * 1024 * 1024;
+export const MAX_HEAD_BYTES = 12 * 1024 * 1024;
 export const MAX_ANSWER_BYTES = 2 * MAX_HEAD_BYTES + 64 * 1024;
 /** How long an answer may take: the longest that a check-in is held, and then some. */
 export const PATIENCE_MS = 45_000;

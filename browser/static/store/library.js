@@ -46,6 +46,7 @@ export class Library {
       features: rows.flatMap(({ text }) => [features.get(text) ?? new Float32Array()]),
       labels: rows.map(({ label }) => places.get(label) ?? 0),
       validation: rows.map(({ validation }) => validation),
+      texts: rows.map(({ text }) => text),
     };
     const unencoded = [...new Set(usable.map(({ text }) => text).filter((text) => !features.has(text)))];
     return { key: `${revision} ${rows.length} ${featureId} ${name}`, revision, erasures, rows, shard, unencoded };

@@ -2,13 +2,14 @@
 
 import { EdgewitError } from "../protocol/errors.js";
 
-export const MAX_TEXT_CHARS = 10_000;
+export const MAX_TEXT_CHARS = 100_000;
 /** Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it. */
 export const LITERAL_MARK = "\u200b";
 /** What Python takes for a space, to go in a pattern's class. */
 export const SPACE = "\\p{White_Space}\\x1c-\\x1f";
 
 const SPACES = new RegExp(`[${SPACE}]+`, "gu");
+const MANY_ACCENTS = /(?<!\p{M})(\p{M}{100})\p{M}+/gu;
 const FIRST_SPACES = new RegExp(`^[${SPACE}]+`, "u");
 const LAST_SPACES = new RegExp(`(?<![${SPACE}])[${SPACE}]+$`, "u");
 
@@ -33,8 +34,8 @@ export function tidyText(text) {
 export function textStart(text) {
   const whole = strip(unixLines(storable(text)));
   if (!whole) throw new EdgewitError("The text is empty. Fill it in or leave it out.");
-  // Composing shrinks a text at most fourfold, and is slow on a long run of accents.
-  const composed = firstCharacters(whole, 4 * MAX_TEXT_CHARS + 4).normalize("NFC");
+  // Composing shrinks a text at most fourfold, and takes time in the square of a run of accents.
+  const composed = firstCharacters(whole, 4 * MAX_TEXT_CHARS + 4).replace(MANY_ACCENTS, "$1").normalize("NFC");
   const start = firstCharacters(composed, MAX_TEXT_CHARS);
   return { start: start.replace(LAST_SPACES, ""), wasCut: start.length < composed.length };
 }

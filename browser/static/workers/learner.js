@@ -3,8 +3,8 @@
 import { normal } from "../federation/secure/noise.js";
 import { countTexts, descend, labelSums, scores } from "../models/bounded.js";
 import { contradicts } from "../models/holding.js";
-import { fitPersonal, sampleOf } from "../models/personal/fitting.js";
-import { metricsOf, validationOf } from "../models/personal/validation.js";
+import { fitPersonal } from "../models/personal/fitting.js";
+import { validate } from "../models/personal/validation.js";
 import { chooseBeta, train } from "../models/trainer.js";
 import { answerCalls } from "./calls.js";
 
@@ -32,6 +32,8 @@ export const functions = {
   countTexts,
   labelSums,
   scores,
+  fitPersonal,
+  validate,
 
   /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof descend>[2], any]) => ReturnType<typeof descend>} */
   descend: (...given) => descend(...given, normal),
@@ -47,19 +49,6 @@ export const functions = {
     remember("beta", `${key} ${head.labels.length} ${JSON.stringify(settings)}`, () =>
       chooseBeta(head, shard, settings),
     ),
-
-  /** @type {(key: string, head: Head, shard: Shard) => ReturnType<typeof fitPersonal>} */
-  fit: (key, head, shard) =>
-    fitPersonal(
-      head,
-      remember("sample", key, () => sampleOf(shard, head.labels.length)),
-    ),
-
-  /** @type {(key: string, head: Head, shard: Shard, rival: Head | null) => ReturnType<typeof metricsOf> | null} */
-  evaluate(key, head, shard, rival) {
-    const validation = remember("validation", key, () => validationOf(shard));
-    return validation && metricsOf(validation, head, rival);
-  },
 };
 
 answerCalls(functions);

@@ -7,6 +7,7 @@ from dataclasses import replace as changed
 import numpy as np
 from msgspec.structs import replace
 
+from ....models.blocks import block_scales
 from ....models.head import Head
 from ....models.privacy.bounded import MOST_POWER, SURVEY_SCALAR, label_sums, unsurveyed
 from ....models.survey import LabelMeans
@@ -30,12 +31,9 @@ class BoundedSurvey(BoundedQuery):
     kind, title = Survey.kind, Survey.title
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        return {
-            "features": len(head.labels) * head.width,
-            "counts": len(head.labels),
-            "examples": 1,
-            "power": 1,
-        }
+        count, blocks = len(head.labels), len(head.scales)
+        sizes = {"features": count * head.width, "counts": count, "examples": 1, "power": 1}
+        return sizes | {"by_block": blocks} if blocks > 1 else sizes
 
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
         """A device with nothing new answers like any other, or its silence would tell that."""
@@ -82,13 +80,17 @@ class BoundedSurvey(BoundedQuery):
             return resting.ended_at_rest(batch, with_tuning(run, tuning), note)
         counts = had + np.maximum(found - again, 0)
         pooled = pooled and changed(
-            pooled, shares=(counts / counts.sum()).astype(np.float32).astype(np.float64)
+            pooled,
+            shares=(counts / counts.sum()).astype(np.float32).astype(np.float64),
+            examples=round(counts.sum()),
         )
+        if pooled and found.sum() > (had - again).sum():
+            head = changed(head, scales=block_scales(pooled, list(map(separation_of, pooled.blocks()))))
         census = replace(
             census,
             label_means=pooled and pooled.sha256,
             devices=devices if asked_all else min(census.devices + len(sums.devices), devices),
-            separation=separation_of(pooled) if pooled else 0.0,
+            separation=separation_of(pooled.scaled(head.scales)) if pooled else 0.0,
             counts=tuple(counts.tolist()),
             unsurveyed=tuple(np.maximum(again - found, 0).tolist()),
         )
@@ -118,17 +120,32 @@ def _means(
     total = totals["examples"][0]
     doubt = (MOST_POWER * spread / 0.3) ** 2 / total  # as so many texts of the usual power, which is 1
     power = np.clip((MOST_POWER * totals["power"][0] + doubt) / (total + doubt), POWERS[0], MOST_POWER)
-    known = earlier or means_of_head(head)
+    blocks, known = len(head.scales), (earlier or means_of_head(head)).scaled(head.scales)
+    shares = np.maximum(
+        totals.get("by_block", np.ones(1)) + (spread / 0.1) ** 2 / total / blocks, 1e-3 * total
+    )
+    shares /= shares.sum()
     prior = np.where(known.shares[:, None] > 0, known.means, known.centre) / math.sqrt(
         head.width * known.power
     )
     directions = totals["features"].reshape(len(counts), -1) * SURVEY_SCALAR
-    means = likely_means(directions, counts, spread * SURVEY_SCALAR, prior)
-    means *= math.sqrt(head.width * power)
+    # Each block is steadied by itself, as if it were all of a text's length.
+    parts = zip(np.hsplit(directions, blocks), np.hsplit(prior, blocks), np.sqrt(shares), strict=True)
+    means = np.hstack(
+        [
+            size * likely_means(sums / size, counts, spread * SURVEY_SCALAR / size, guide / size)
+            for sums, guide, size in parts
+        ]
+    )
+    found = LabelMeans(means * math.sqrt(head.width * power), counts, power * blocks * shares)
+    found = found.scaled(1 / np.array(head.scales))
+    means, powers = found.means, found.powers
     if earlier:
         means = (counts[:, None] * means + had[:, None] * earlier.means) / (counts + had)[:, None]
-        power = (total * power + had.sum() * earlier.power) / (total + had.sum())
-    return LabelMeans(means.astype(np.float32), counts / counts.sum(), float(np.float32(power)))
+        powers = (total * powers + had.sum() * earlier.powers) / (total + had.sum())
+    return LabelMeans(
+        means.astype(np.float32), counts / counts.sum(), powers.astype(np.float32).astype(float)
+    )
 
 
 def _is_balanced(run: Run) -> bool:

@@ -196,10 +196,12 @@ def _moved(batch: Batch, before: Checkpoint, sums: Sums, devices: int) -> tuple[
         if rehearsal := rehearsal_for(run, earlier, means):
             steps += rate * rehearsal.descent(head, space)
         # Decay must not take what no text is there to restore. A first head is kept as far as it is sound.
-        decaying = decaying - earlier.tensors["weight"] * (1 if run.period.start else realism_of(means))
+        decaying = decaying - earlier.tensors["weight"] * (
+            1 if run.period.start else realism_of(means.scaled(head.scales))
+        )
     # The strategy steps as if the features were centred, or Adam would part the bias from the weight.
     delta = space._replace(centre=0 * space.centre).to_head(steps)
-    delta["weight"] -= planning.decay_of(run, rate, space.length) * decaying
+    delta["weight"] -= planning.decay_of(run, rate) * decaying
     if head.rank:
         delta["basis"] = totals["basis"] * _basis_unit(phase.settings, allowance) / cohort
         delta["basis"] *= planning.strength(run)
@@ -207,6 +209,5 @@ def _moved(batch: Batch, before: Checkpoint, sums: Sums, devices: int) -> tuple[
     after = stepped(before, flatten(delta) * fading, devices, phase.settings, run.first_round)
     tensors = after.head.tensors
     bias = tensors["bias"] - space.centre @ (tensors["weight"] - head.tensors["weight"])
-    is_lone = run.tuning is not None and run.tuning.devices == 1
-    moved = changed(after.head, tensors={**tensors, "bias": bias.astype(np.float32)}, is_lone=is_lone)
+    moved = changed(after.head, tensors={**tensors, "bias": bias.astype(np.float32)})
     return run, changed(after, head=moved)

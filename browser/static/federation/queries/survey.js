@@ -1,5 +1,6 @@
 // The device's half of federation/queries/survey.py: its label means.
 
+import { blocksOf } from "../../models/head.js";
 import { centreOf, meansOf, readMeans, tensorsOf } from "../../models/survey.js";
 import { lengthOf, one } from "../secure/forms.js";
 
@@ -23,17 +24,18 @@ export const survey = {
     return {
       features: Float64Array.from(means.means, (mean, at) => count * means.shares[Math.floor(at / head.width)] * mean),
       examples: Float64Array.from(means.shares, (share) => count * share),
-      power: count * means.power,
+      power: Float64Array.from(means.power, (each) => count * each),
       centre_power: (count * lengthOf(Float64Array.from(centreOf(means))) ** 2) / head.width,
       newcomers: Number(isFirst),
     };
   },
 
-  addends({ max_examples: most }, { labels, width }) {
+  addends({ max_examples: most }, head) {
+    const [{ labels, width }, blocks] = [head, blocksOf(head)];
     const parts = {
       features: { size: labels.length * width, bound: most * Math.sqrt(width * MOST_POWER) },
       examples: { size: labels.length, bound: most },
-      power: one(most * MOST_POWER),
+      power: { size: blocks, bound: blocks * most * MOST_POWER },
       centre_power: one(most * MOST_POWER),
       newcomers: one(1),
     };

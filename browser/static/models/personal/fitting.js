@@ -1,28 +1,20 @@
 // Follows models/personal/fitting.py: fitting the personal part to a device's examples, within a budget.
 
-import { outputsOfMany, split } from "../head.js";
-import { gram, plus, range, scaled, sumOfRows } from "../matrices.js";
-import { macroF1, softmax } from "../metrics.js";
-import { MIN_VALIDATION, at, pick, sidesOf } from "../shard.js";
-import { fitTaste, withTaste } from "../taste.js";
-import { RIDGES, fitCorrection } from "./correction.js";
-import { LEAST_TO_JUDGE, fitFeedback } from "./feedback.js";
-import { HALF_TRUST, anchorsAt, cosinesTo, evenly, kernelOf } from "./kernel.js";
-import { fitOffsets } from "./offsets.js";
-import { blankPersonal, probabilities } from "./part.js";
-import { reachOf } from "./reach.js";
-import { changed, trainedOn } from "./training_on.js";
+import { outputsOfMany } from "../head.js";
+import { dot, gram, plus, scaled, sum, sumOfRows } from "../matrices.js";
+import { residual, softmax } from "../metrics.js";
+import { at, pick } from "../shard.js";
+import { centreOf } from "../survey.js";
+import { fitTaste } from "../taste.js";
+import { compared, evenly } from "./anchors.js";
+import { fitOffsets, fitSharpness, sharesInUse } from "./calibration.js";
+import { fitCorrection, moved, similarities } from "./correction.js";
+import { beforeCorrection, blankPersonal, probabilities } from "./part.js";
 
-/** @typedef {import("../head.js").Head} Head */
-/** @typedef {import("../shard.js").Shard} Shard */
-/** @typedef {import("./part.js").Personal} Personal */
-/**
- * The examples that a fit uses, and all that follows from them whatever the head.
- * @typedef {{
- *   shard: Shard, anchors: import("./kernel.js").Anchors, kernel: import("./kernel.js").Kernel,
- *   reach: import("./reach.js").Reach,
- * }} Sample
- */
+/** @import { Head } from "../head.js" */
+/** @import { Shard } from "../shard.js" */
+/** @import { LabelMeans } from "../survey.js" */
+/** @import { Personal } from "./part.js" */
 
 /** So many of the newest labels given by feedback get a correction of their own. */
 export const LATEST_FEEDBACK = 128;
@@ -30,60 +22,40 @@ export const LATEST_FEEDBACK = 128;
 const FULL = { examples: 4096, anchors: 512 };
 /** Of examples x labels, which bounds the memory that a fit takes. */
 const MOST_CELLS = 2 ** 19;
-const F1_MARGIN = 3;
+const [OWN_WORTH, USUAL_FLEET] = [25, 2000];
+const [BROAD, NEAR, FURTHER] = [1, 2, 1.2];
 
 /**
- * Null for no examples.
- * @param {Shard} shard
- * @param {number} labelCount
- */
-export function sampleOf(shard, labelCount) {
-  const examples = Math.min(FULL.examples, Math.floor(MOST_CELLS / labelCount));
-  return shard.labels.length ? sampleWithin(shard, { ...FULL, examples }) : null;
-}
-
-/**
- * @param {Shard} all At least one example.
- * @param {{ examples: number, anchors: number }} budget
- * @returns {Sample}
- */
-export function sampleWithin(all, budget) {
-  const shard = pick(all, evenly(all.labels.length, budget.examples));
-  const places = evenly(shard.labels.length, budget.anchors);
-  const features = at(shard.features, places);
-  const anchors = anchorsAt(features, new Float32Array(scaled(sumOfRows(features), 1 / (places.length + HALF_TRUST))));
-  const cosines = places.length < shard.labels.length ? cosinesTo(anchors, shard.features) : gram(anchors.directions);
-  const reach = reachOf(at(cosines, places));
-  return { shard, anchors, reach, kernel: kernelOf(cosines, RIDGES) };
-}
-
-/**
- * It is blank where the held-out examples show the shared answer to be better.
  * @param {Head} head
- * @param {Sample | null} sample
+ * @param {Shard} all
+ * @param {LabelMeans | null} fleet
  * @returns {Personal}
  */
-export function fitPersonal(head, sample) {
-  if (!sample) return blankPersonal(head);
-  const { features, labels } = sample.shard;
-  const blank = { ...blankPersonal(head), examples: labels.length };
-  const directions = head.isLone && !head.rank ? anchorsAt(features, sample.anchors.centre).directions : null;
-  const given = outputsOfMany(head, features);
-  const change = directions && trainedOn(given, directions, sample.shard);
-  const outputs = change && directions ? given.map((row, i) => Float32Array.from(changed(row, change, directions[i]))) : given;
-  const shared = outputs.map((row) => row.subarray(0, head.labels.length));
-  const taste = head.rank ? fitTaste(outputs, labels, head.rank) : blank.taste;
-  // The offsets come last, and are fitted as if to new texts. Otherwise the correction would undo them.
-  const { correction, leftOut } = fitCorrection(sample, outputs.map((row) => withTaste(row, taste)), shared);
-  const start = correction.calibration.offsets;
-  const { held, rest } = sidesOf(sample.shard);
-  if (held.length >= MIN_VALIDATION) {
-    const offsets = fitOffsets(at(leftOut, rest), at(labels, rest), start);
-    const ours = held.map((place) => plus(leftOut[place], offsets));
-    if (macroF1(ours, at(labels, held)) < macroF1(at(shared, held), at(labels, held)) - F1_MARGIN) return blank;
+export function fitPersonal(head, all, fleet, size = FULL) {
+  const [count, personal] = [head.labels.length, blankPersonal(head)];
+  const { features, labels, texts } = pick(all, evenly(all.labels.length, Math.min(size.examples, Math.floor(MOST_CELLS / count))));
+  if (fleet) personal.metric.centre = centreOf(fleet);
+  if (!labels.length) return personal;
+  const outputs = outputsOfMany(head, features), shares = sharesInUse(labels, count);
+  if (!fleet) {
+    // The mean of one label's texts is what marks them out, and must not be taken away.
+    const some = at(features, evenly(labels.length, 128));
+    personal.metric.centre = scaled(sumOfRows(some), (1 - dot(shares, shares)) / (1 - 1 / count) / some.length);
   }
-  const learned = { anchors: sample.anchors, correction, change };
-  return { ...blank, offsets: fitOffsets(leftOut, labels, start), taste, learned };
+  if (head.rank) personal.taste = fitTaste(outputs, labels, head.rank);
+  const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
+  const say = all.labels.length / (all.labels.length + others / OWN_WORTH);
+  const boldness = Math.max(fitSharpness(outputs.map((row) => row.subarray(0, count)), labels), 1) ** (1 - say);
+  Object.assign(personal, { shares, boldness, discount: say * (0.9 - 0.12 * Math.log(count)), examples: labels.length });
+
+  const before = outputs.map((row) => beforeCorrection(personal, row)), targets = before.map((row, i) => residual(row, labels[i]));
+  const fit = fitCorrection(compared(personal.metric, features, texts), targets, { sharpness: BROAD, trust: say }, size.anchors);
+  // The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
+  const leftOut = before.map((row, i) => moved(row, fit.leftOut[i]).map(Math.log)), sharpness = fitSharpness(leftOut, labels);
+  const offsets = fitOffsets(leftOut.map((row) => scaled(row, sharpness)), labels);
+  const newest = leftOut.slice(-LATEST_FEEDBACK).map((row) => softmax(plus(offsets, row, sharpness)));
+  const byText = new Map(texts?.slice(-LATEST_FEEDBACK).map((text, i) => [text, newest[i]]));
+  return { ...personal, learned: fit.correction, sharpness, offsets, leftOut: byText };
 }
 
 /**
@@ -93,14 +65,19 @@ export function fitPersonal(head, sample) {
  * @param {Shard} latest
  * @returns {Personal}
  */
-export function withFeedback(personal, head, latest) {
+export function withFeedback(personal, head, { features, labels, texts }) {
   const rest = { ...personal, feedback: null };
-  const { features, labels } = latest;
   if (!labels.length) return rest;
-  const anchors = anchorsAt(features, rest.learned?.anchors.centre ?? new Float32Array(head.width));
-  const shared = outputsOfMany(head, features).map((row) => softmax(split(row, head.rank).logits));
-  const feedback = fitFeedback(anchors, shared, features.map((row) => probabilities(rest, head, row)), labels);
-  if (feedback) return { ...rest, feedback };
-  // The very newest still count, or a noisy past would silence a new correction.
-  return withFeedback(rest, head, pick(latest, range(labels.length).slice(1 - LEAST_TO_JUDGE)));
+  const seen = compared(rest.metric, features, texts), cosines = gram(seen.directions);
+  const company = similarities({ sharpness: NEAR, wordShare: 0 }, [cosines, cosines]).map((row) => sum(row.filter((each) => each > 0)));
+  // The first correction may have learned these very texts and no more, where other examples held it back.
+  const heldBack = Math.max(1 - labels.length / Math.max(rest.examples, 1), 0) ** 2;
+  const targets = probabilities(rest, head, features, texts).map((given, i) => {
+    const soFar = plus(given, plus(rest.leftOut.get(texts?.[i]) ?? given, given, -1), heldBack);
+    // Similar texts get only part of a lone correction, so it aims further.
+    return scaled(residual(soFar, labels[i]), 1 + FURTHER / Math.max(company[i], 1) ** 2);
+  });
+  const { correction } = fitCorrection(seen, targets, { sharpness: NEAR, trust: 1 }, LATEST_FEEDBACK);
+  // How often a label comes is the calibration's business.
+  return { ...rest, feedback: { ...correction, constant: correction.constant.map(() => 0) } };
 }

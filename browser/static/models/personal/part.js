@@ -1,27 +1,23 @@
 // Follows models/personal/part.py: a fitted personal part, and what it predicts.
 
-import { outputs } from "../head.js";
-import { plus } from "../matrices.js";
-import { softmax } from "../metrics.js";
+import { featureScales, outputsOfMany } from "../head.js";
+import { scaled, sum } from "../matrices.js";
+import { normalised, softmax } from "../metrics.js";
 import { withTaste } from "../taste.js";
-import { corrected } from "./correction.js";
-import { afterFeedback } from "./feedback.js";
-import { anchorsAt, cosinesTo } from "./kernel.js";
-import { changed } from "./training_on.js";
+import { compared } from "./anchors.js";
+import { changes, moved } from "./correction.js";
 
-/** @typedef {import("../head.js").Head} Head */
+/** @import { Head } from "../head.js" */
+/** @import { Correction } from "./correction.js" */
 /**
- * `offsets` [labels] move this person's threshold, and the rest change their order of texts. `taste` is [rank].
- * It was fitted to so many `examples`.
+ * `shares` [labels] say how often this person chose each. The head's logits are multiplied by the `boldness`, and the
+ * `discount` is how far to doubt its choice. The
+ * `sharpness` and the `offsets` [labels] are the calibration, and `taste` is [rank]. All was fitted to so many
+ * `examples`. By text, `leftOut` has the probabilities that the newest would have got without their own labels.
  * @typedef {{
- *   offsets: Float64Array,
- *   taste: Float64Array,
- *   learned: {
- *     anchors: import("./kernel.js").Anchors, correction: import("./correction.js").Correction,
- *     change?: Float64Array[] | null,
- *   } | null,
- *   feedback: import("./feedback.js").Feedback | null,
- *   examples: number,
+ *   metric: import("./anchors.js").Metric, shares: Float64Array, offsets: Float64Array, taste: Float64Array,
+ *   boldness: number, discount: number, sharpness: number, learned: Correction | null, feedback: Correction | null,
+ *   leftOut: Map<string | undefined, Float64Array>, examples: number,
  * }} Personal
  */
 
@@ -30,23 +26,38 @@ import { changed } from "./training_on.js";
  * @param {Head} head
  * @returns {Personal}
  */
-export function blankPersonal({ labels, rank }) {
-  const [offsets, taste] = [new Float64Array(labels.length), new Float64Array(rank)];
-  return { offsets, taste, learned: null, feedback: null, examples: 0 };
+export function blankPersonal(head) {
+  const [zeros, taste] = [new Float64Array(head.labels.length), new Float64Array(head.rank)];
+  const metric = { centre: new Float32Array(head.width), scales: featureScales(head) };
+  const nothing = { boldness: 1, discount: 0, sharpness: 1, learned: null, feedback: null, leftOut: new Map(), examples: 0 };
+  return { metric, shares: zeros, offsets: zeros, taste, ...nothing };
 }
 
 /**
- * This person's probabilities for one text.
+ * This person's probabilities for each text.
  * @param {Personal} personal
  * @param {Head} head
- * @param {Float32Array} features
+ * @param {Float32Array[]} features
+ * @param {string[]} [texts] Without them, no text has any words.
+ */
+export function probabilities(personal, head, features, texts) {
+  const [{ learned, feedback, sharpness, offsets }, seen] = [personal, compared(personal.metric, features, texts)];
+  const [first, second] = [learned && changes(learned, seen), feedback && changes(feedback, seen)];
+  return outputsOfMany(head, features).map((outputs, i) => {
+    let own = beforeCorrection(personal, outputs);
+    if (first) own = normalised(moved(own, first[i]).map((odds, label) => odds ** sharpness * Math.exp(offsets[label])));
+    return second ? normalised(moved(own, second[i])) : own;
+  });
+}
+
+/**
+ * The discount is of the head's choice among the labels in use, so the others stay within reach.
+ * @param {Personal} personal
+ * @param {Float32Array} outputs
  * @returns {Float64Array}
  */
-export function probabilities({ offsets, taste, learned, feedback }, head, features) {
-  let logits = withTaste(outputs(head, features), taste);
-  if (learned?.change) logits = changed(logits, learned.change, anchorsAt([features], learned.anchors.centre).directions[0]);
-  const own = learned
-    ? corrected(learned.correction, logits, cosinesTo(learned.anchors, [features])[0], offsets)
-    : softmax(plus(logits, offsets));
-  return feedback ? afterFeedback(feedback, own, cosinesTo(feedback.anchors, [features])[0]) : own;
+export function beforeCorrection({ taste, shares, boldness, discount }, outputs) {
+  const given = softmax(scaled(withTaste(outputs, taste), boldness)), inUse = given.map((each, label) => (shares[label] ? each : 0));
+  const total = sum(inUse);
+  return given.map((each, label) => each - discount * (inUse[label] - total * shares[label]));
 }

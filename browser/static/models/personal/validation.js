@@ -3,39 +3,27 @@
 import { outputsOfMany, split } from "../head.js";
 import { crossEntropy, macroF1 } from "../metrics.js";
 import { pick, sidesOf } from "../shard.js";
-import { fitPersonal, sampleWithin } from "./fitting.js";
+import { fitPersonal } from "./fitting.js";
 import { probabilities } from "./part.js";
 
-/** @typedef {import("../head.js").Head} Head */
-/** @typedef {import("../shard.js").Shard} Shard */
-/**
- * All that does not depend on the head: the `held` examples, and a `sample` of the rest.
- * @typedef {{ held: Shard, sample: import("./fitting.js").Sample }} Validation
- */
+/** @import { Head } from "../head.js" */
 
 /** Every device validates in every round, so this personal part has a smaller budget than the one that predicts. */
-const QUICK = { examples: 512, anchors: 128 };
+const QUICK = { examples: 512, anchors: 64 };
 
 /**
- * Null if nothing is held out.
- * @param {Shard} shard
- * @returns {Validation | null}
- */
-export function validationOf(shard) {
-  const { held, rest } = sidesOf(shard);
-  return held.length ? { held: pick(shard, held), sample: sampleWithin(pick(shard, rest), QUICK) } : null;
-}
-
-/**
- * The wire's Metrics.
- * @param {Validation} validation
+ * The wire's Metrics, or null if nothing is held out.
  * @param {Head} head
  * @param {Head | null} rival
+ * @param {import("../shard.js").Shard} shard
+ * @param {import("../survey.js").LabelMeans | null} fleet
  */
-export function metricsOf({ held: { features, labels }, sample }, head, rival) {
+export function validate(head, rival, shard, fleet) {
+  const { held, rest } = sidesOf(shard), { features, labels } = pick(shard, held);
+  if (!held.length) return null;
   const logitsOf = (/** @type {Head} */ one) => outputsOfMany(one, features).map((row) => split(row, one.rank).logits);
-  const personal = fitPersonal(head, sample);
-  const [shared, own] = [logitsOf(head), features.map((row) => probabilities(personal, head, row).map(Math.log))];
+  const personal = fitPersonal(head, pick({ ...shard, texts: undefined }, rest), fleet, QUICK);
+  const [shared, own] = [logitsOf(head), probabilities(personal, head, features).map((row) => row.map(Math.log))];
   return {
     examples: labels.length,
     loss: crossEntropy(shared, labels),

@@ -1,8 +1,8 @@
 // Follows models/personal/verdict.py: from a person's probabilities to what they are shown.
 
-import { largest } from "../matrices.js";
+import { dot } from "../matrices.js";
 import { isFamiliar } from "../survey.js";
-import { cosinesTo } from "./kernel.js";
+import { compared } from "./anchors.js";
 
 const PINNED = 0.99;
 /** Labels are close when the first is less than this many times as likely as the second. */
@@ -27,9 +27,10 @@ export function pinned(probabilities, label) {
  * @param {import("./part.js").Personal} personal
  * @param {import("../survey.js").LabelMeans | null} fleet
  */
-export function isUnsure(probabilities, features, { learned, feedback }, fleet) {
+export function isUnsure(probabilities, features, { metric, learned, feedback }, fleet) {
   const [second, first] = probabilities.slice().sort().subarray(-2);
   if (first < CLOSE * second) return true;
-  if (!fleet || isFamiliar(fleet, features)) return false;
-  return ![learned, feedback].some((own) => own && largest(cosinesTo(own.anchors, [features])[0]) >= LIKE_OWN);
+  if (!fleet || isFamiliar(fleet, metric.scales, features)) return false;
+  const [direction] = compared(metric, [features]).directions;
+  return ![learned, feedback].some((own) => own?.anchors.directions.some((each) => dot(each, direction) >= LIKE_OWN));
 }

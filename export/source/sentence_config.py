@@ -1,15 +1,13 @@
 """The pooling and the prompt that a model's sentence-transformers files ask for."""
 
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ..models.bundle import Pooling
-from ..protocol.errors import EdgewitError
-from .source import fetch_file
-
-_Settings = TypeVar("_Settings")
+from ...models.bundle import Pooling
+from ...protocol.errors import EdgewitError
+from .hub import read_settings
 
 _FLAGS = {
     "pooling_mode_cls_token": "cls",
@@ -51,12 +49,12 @@ class _Prompts(msgspec.Struct):
 
 def read_sentence_config(model: str) -> SentenceConfig:
     """Only the default prompt applies to every text. The others, such as a query's, are for other tasks."""
-    modules = _read(model, "modules.json", list[_Module]) or []
+    modules = read_settings(model, "modules.json", list[_Module]) or []
     folder = next((module.path for module in modules if module.type.endswith(".Pooling")), "1_Pooling")
     if PurePosixPath(folder).is_absolute() or ".." in folder:
         raise EdgewitError(f"{model}'s modules.json names {folder}, which is outside the model.")
-    pooling = _read(model, str(PurePosixPath(folder, "config.json")), dict[str, Any]) or {}
-    named = _read(model, "config_sentence_transformers.json", _Prompts) or _Prompts()
+    pooling = read_settings(model, str(PurePosixPath(folder, "config.json")), dict[str, Any]) or {}
+    named = read_settings(model, "config_sentence_transformers.json", _Prompts) or _Prompts()
     prompt = (named.prompts or {}).get(named.default_prompt_name or "")
     return SentenceConfig(_modes(pooling), prompt or "", pooling.get("include_prompt") is not False)
 
@@ -66,11 +64,3 @@ def _modes(settings: dict[str, Any]) -> tuple[str, ...]:
     if named := settings.get("pooling_mode"):
         return tuple(map(str, named)) if isinstance(named, list) else (str(named),)
     return tuple(mode for flag, mode in _FLAGS.items() if settings.get(flag)) or ("mean",)
-
-
-def _read(model: str, name: str, kind: type[_Settings]) -> _Settings | None:
-    file = fetch_file(model, name)
-    try:
-        return None if file is None else msgspec.json.decode(file.read_bytes(), type=kind)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise EdgewitError(f"{model}'s {name} cannot be read ({error}). Save or download it again.") from None

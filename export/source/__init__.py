@@ -9,21 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
-from ..models.tokens import Tokens
-from ..protocol.errors import EdgewitError
-from .recipes import RECIPES
+from ...models.tokens import Tokens
+from ...protocol.errors import EdgewitError
+from .hub import fetch_file
+from .tokenizing import load_tokenizer
 
-FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
+FAMILIES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
-_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
-_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model")
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,12 @@ class Source:
     @property
     def max_length(self) -> int:
         config = self.model.config
-        # RoBERTa numbers its positions from just after the padding id.
-        reserved = (config.pad_token_id or 0) + 1 if "roberta" in config.model_type else 0
+        # The other families number their positions from just after the padding id.
+        reserved = 0 if config.model_type in ("bert", "distilbert") else (config.pad_token_id or 0) + 1
         return config.max_position_embeddings - reserved
 
 
-def pool_batch(model: Any, batch: Sequence[Tokens]) -> torch.Tensor:
+def pool_batch(model: Any, batch: Sequence[Tokens], layers: Sequence[int] = (-1,)) -> torch.Tensor:
     """[texts, width] features before scaling, as a bundle of this model would give for each text alone."""
     longest = max(tokens.weights.shape[1] for tokens in batch)
 
@@ -51,7 +48,8 @@ def pool_batch(model: Any, batch: Sequence[Tokens]) -> torch.Tensor:
     if model.config.model_type != "bert":  # the other families were not trained with segments
         del inputs["token_type_ids"]
     if model.config.num_hidden_layers:
-        hidden = model(**inputs).last_hidden_state
+        states = model(**inputs, output_hidden_states=True).hidden_states
+        hidden = torch.cat([states[layer] for layer in layers], dim=2)
     else:
         hidden = model.get_input_embeddings()(inputs["input_ids"])
     return (padded([tokens.weights for tokens in batch]) @ hidden).flatten(1)
@@ -62,7 +60,7 @@ def load_source(model: str, layers: int | None) -> Source:
     with _loading(model) as file:
         config = _read_config(model, file, layers)
         _fetch_weights(model)
-        return Source(_load_model(model, file.parent, config), _load_tokenizer(model, file.parent, config))
+        return Source(_load_model(model, file.parent, config), _fitting_tokenizer(model, file.parent, config))
 
 
 def depth_of(model: str) -> int:
@@ -82,28 +80,6 @@ def _loading(model: str) -> Iterator[Path]:
     except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise EdgewitError(f"{model} cannot be loaded ({cause}). Save or download it again.") from error
-
-
-def fetch_file(model: str, name: str) -> Path | None:
-    """Return one of the model's files, downloaded if need be, or None when it has no such file."""
-    if Path(model).is_dir():
-        return Path(model, name) if Path(model, name).is_file() else None
-    try:
-        return Path(hf_hub_download(model, name))
-    except hub_errors.LocalEntryNotFoundError as error:
-        if name != "config.json":
-            return None  # offline, with a cached model that lacks this file
-        raise EdgewitError(
-            f"{model} is not a recipe ({', '.join(RECIPES)}) or a folder, and the hub did not supply it. "
-            "Check the name and the connection, or give a folder that holds the model."
-        ) from error
-    except hub_errors.EntryNotFoundError:
-        return None
-    except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError) as error:
-        raise EdgewitError(
-            f"{model} is not a recipe ({', '.join(RECIPES)}), a folder, or a model that the hub will "
-            "supply. Check the name; a private model needs `hf auth login`."
-        ) from error
 
 
 def _read_config(model: str, file: Path, layers: int | None) -> Any:
@@ -127,7 +103,7 @@ def _fetch_weights(model: str) -> None:
     if index is None:
         raise EdgewitError(
             f"{model} has no {_WEIGHTS}, and pickled weights are never loaded. "
-            "Save it with `save_pretrained`, or check the connection if it comes from the hub."
+            "Save it with `save_pretrained`."
         )
     for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
         fetch_file(model, shard)
@@ -150,18 +126,8 @@ def _load_model(model: str, folder: Path, config: Any) -> PreTrainedModel:
     return loaded.eval()
 
 
-def _load_tokenizer(model: str, folder: Path, config: Any) -> Tokenizer:
-    if file := fetch_file(model, "tokenizer.json"):
-        try:
-            tokenizer = Tokenizer.from_file(str(file))
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise ValueError(f"tokenizer.json: {error}") from error
-    elif [name for name in _VOCABULARIES if fetch_file(model, name)]:
-        for name in _TOKENIZER_SETTINGS:
-            fetch_file(model, name)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
-    else:
-        raise EdgewitError(f"{model} has no tokenizer. Save its tokenizer.json beside the weights.")
+def _fitting_tokenizer(model: str, folder: Path, config: Any) -> Tokenizer:
+    tokenizer = load_tokenizer(model, folder)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     # A token past the embedding table would otherwise fail on a device, on the first text that has it.
