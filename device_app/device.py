@@ -196,7 +196,7 @@ class Device:
             checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
             added = self._store.examples.add(checked, self.labels)
         if added:
-            self._model.encode_pending(_ENCODED_AT_ONCE, progress)
+            self._model.encode_pending(_ENCODED_AT_ONCE, progress, side_by_side=True)
             self._model.refit()
         return Added(added, len(checked) - added, self._warnings_about(checked) if checked else [])
 

@@ -124,14 +124,17 @@ class Model:
                 )
         return is_unsure(probabilities, features, current.personal, kept[2])
 
-    def encode_pending(self, limit: int, progress: Callable[[int, int], None] | None = None) -> int:
+    def encode_pending(
+        self, limit: int, progress: Callable[[int, int], None] | None = None, *, side_by_side: bool = False
+    ) -> int:
         """Encode up to `limit` of the texts that have no features, newest first. Returns how many."""
         bundle, head, _ = self.current()
         pending = self._store.features.unencoded(head.feature_id, limit)
         for start in range(0, len(pending), _SAVED_AT_ONCE):
             ids, texts = zip(*pending[start : start + _SAVED_AT_ONCE], strict=True)
             self._store.features.save(
-                head.feature_id, zip(ids, self.encoder(bundle).encode(texts), strict=True)
+                head.feature_id,
+                zip(ids, self.encoder(bundle).encode(texts, side_by_side=side_by_side), strict=True),
             )
             if progress:
                 progress(start + len(ids), len(pending))

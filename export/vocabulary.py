@@ -11,9 +11,9 @@ import torch
 from tokenizers import Tokenizer, normalizers
 
 from ..models.bundle import Cleaning
-from ..models.cleaning import cleaning_steps
 from ..protocol.errors import EdgewitError
 from ..texts.emoji import emoji_characters
+from .cleaning import cleaning_steps
 from .recipes import Recipe
 from .source import Source
 

@@ -1,6 +1,8 @@
 """The frozen encoder, from text to standardised features. onnxruntime runs any bundle that has layers."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
@@ -15,6 +17,8 @@ from .layerless.table import MeanFeatures, Table
 from .tokens import TextReader, Tokens, Window
 
 Features = NDArray[np.float32]
+
+_MOST_WORKERS = 4
 
 
 class OnnxGraph:
@@ -99,11 +103,24 @@ class Encoder:
         features /= self._deviation
         return features, sum(share for tokens, share in windows if tokens.is_legible) >= 0.5
 
-    def encode(self, texts: Sequence[str], progress: Callable[[int, int], None] | None = None) -> Features:
-        """Return `[texts, width]` features, calling `progress(done, total)` after each text."""
+    def encode(
+        self,
+        texts: Sequence[str],
+        progress: Callable[[int, int], None] | None = None,
+        *,
+        side_by_side: bool = False,
+    ) -> Features:
+        """Return `[texts, width]` features, calling `progress(done, total)` after each text.
+
+        `side_by_side` runs a text on each of several cores, for someone who is waiting.
+        """
         features = np.empty((len(texts), self.width), dtype=np.float32)
-        for row, text in enumerate(texts):
-            features[row] = self.encode_one(text)
-            if progress:
-                progress(row + 1, len(texts))
+        workers = min(os.cpu_count() or 1, _MOST_WORKERS) if side_by_side else 1
+        with ThreadPoolExecutor(workers) as pool:
+            # A table's work holds Python's lock throughout, so threads would only slow it.
+            each = pool.map if workers > 1 and isinstance(self._graph, OnnxGraph) else map
+            for row, found in enumerate(each(self.encode_one, texts)):
+                features[row] = found
+                if progress:
+                    progress(row + 1, len(texts))
         return features

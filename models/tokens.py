@@ -114,6 +114,8 @@ class TextReader:
             if not found or len(encoding.ids) > self._frame:
                 found.append(self._tokens(part, encoding, edit))
             start += self._length_read(part, encoding, edit)
+            while start < len(text) and unicodedata.category(text[start]) == "Mn":
+                start += 1  # an accent belongs to the letter before it
         if len(found) == 1:
             return [Window(found[0], 1.0)]
         seen, weights = Counter[int](), []

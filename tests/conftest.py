@@ -24,18 +24,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
+def exported(tmp_path_factory, name, **options):
     """A tiny real bundle, exported once however many workers there are."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     with FileLock(root / "bundle.lock"):
-        if not (root / "tiny-bundle").exists():
+        if not (root / name).exists():
             from edgewit.export import export_bundle
             from tests.tiny_model import save_tiny_model
 
-            export_bundle(str(save_tiny_model(root / "tiny-model")), root / "tiny-bundle", cuda=False)
-    return Bundle.open(root / "tiny-bundle")
+            export_bundle(str(save_tiny_model(root / "tiny-model")), root / name, cuda=False, **options)
+    return Bundle.open(root / name)
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    return exported(tmp_path_factory, "tiny-bundle")
+
+
+@pytest.fixture(scope="session")
+def one_block(tmp_path_factory):
+    """For made-up features, which are as wide as the tiny model."""
+    return exported(tmp_path_factory, "one-block", pooled_layers=[2])
 
 
 @pytest.fixture(autouse=True)

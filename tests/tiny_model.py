@@ -18,7 +18,7 @@ def save_tiny_model(folder, family="bert"):
     from transformers import AutoConfig, AutoModel
 
     folder = Path(folder)
-    tokenizer = _roberta_tokenizer(family) if family not in FAMILIES[:2] else _bert_tokenizer()
+    tokenizer = _roberta_tokenizer(family) if family in FAMILIES[2:] else _bert_tokenizer()
     config = AutoConfig.for_model(
         family,
         vocab_size=tokenizer.get_vocab_size(),

@@ -1,6 +1,6 @@
 """The personal part: people whose topics differ, how far corrections carry, and what feedback costs.
 
-Usage: python -m benchmarks.accuracy.personal topics|corrections|scaling TEXT_SMALL [--split validation]
+Usage: python -m benchmarks.accuracy.personal topics|corrections|ablation|scaling TEXT_SMALL [--split S]
 
 The people are made up, over Banking77's texts. Each sees 20 of its intents, and calls an intent urgent by a
 common rule, which is flipped for that person with probability 0.3.
@@ -10,30 +10,41 @@ import argparse
 import tempfile
 import time
 import tracemalloc
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from benchmarks.device.latency import bare_runtime, race
 from benchmarks.harness.reproduction import Encoded, print_table, spread
+from benchmarks.harness.text_sets import load_set
 from edgewit.device_app import Device
 from edgewit.device_app.bench.running import make_scratch_home
+from edgewit.device_app.label_means import save_fleet_means
 from edgewit.device_app.model import Model
 from edgewit.device_app.store import Store
 from edgewit.models.bundle import Bundle
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
+from edgewit.models.metrics import cross_entropy, score
+from edgewit.models.personal import fitting
+from edgewit.models.personal.anchors import Source
+from edgewit.models.personal.correction import Correction, fit_correction
+from edgewit.models.survey import LabelMeans
 from edgewit.protocol.seeds import generator
 from edgewit.protocol.settings import make_settings
 from edgewit.simulation import Layout, load_dataset
 from edgewit.simulation.data import Pool
+from edgewit.simulation.partitions import GROUPS, deal
 
 PEOPLE, INTENTS_SEEN, FLIPPED, FLEETS = 6, 20, 0.3, 5
-TOPICS_CORRECTED = 12
+TOPICS_CORRECTED, COUNTS = 12, (1, 3, 5, 10)
 FEEDBACKS = 70
 
 
@@ -69,55 +80,128 @@ def topics(banking: Encoded) -> None:
     print_table(f"Mean macro F1 a person, over {FLEETS} fleets", columns, map(row, (20, 100, 400)))
 
 
+def with_ten_intents(banking: Encoded) -> Encoded:
+    data, kept = (
+        banking.data,
+        np.sort(generator("ten intents", 0).choice(len(banking.data.labels), 10, replace=False)),
+    )
+    pools = (pool[np.isin(pool.labels, kept)] for pool in (data.train, data.scored))
+    train, scored = (replace(pool, labels=np.searchsorted(kept, pool.labels)) for pool in pools)
+    return replace(
+        banking,
+        data=replace(data, labels=tuple(data.labels[each] for each in kept), train=train, scored=scored),
+    )
+
+
+def last_round(encoded: Encoded, layout: Layout, seed: int = 0) -> tuple[Head, LabelMeans]:
+    """The served head and the label means of a run with no settings."""
+    steps = deque(maxlen=1)
+    encoded.run(make_settings({"seed": seed}), layout, on_round=steps.append)
+    return steps[0].best or steps[0].state.head, steps[0].label_means
+
+
 def corrections(banking: Encoded) -> None:
     """A person files one intent under another label, and says so for a few of its texts."""
-    data, steps = banking.data, []
-    banking.run(
-        make_settings({"text_privacy": "off"}), Layout(partition="iid", devices=10), on_round=steps.append
-    )
-    head = steps[-1].best or steps[-1].state.head
 
-    def trial(others: int, seed: int) -> Iterator[tuple[float, float, float]]:
-        random = generator("corrections", seed, data.split)
+    def trial(
+        run: Encoded, head: Head, means: LabelMeans, others: int, seed: int
+    ) -> Iterator[tuple[float, float]]:
+        data, random = run.data, generator("corrections", seed, run.data.split)
         intent, wanted = random.choice(len(data.labels), 2, replace=False)
         on_topic, own = data.scored.labels == intent, data.train[random.permutation(len(data.train))]
-        texts = [data.texts[row] for row in own.rows[others:][own.labels[others:] == intent][:5]]
+        texts = run.source.texts(own.rows[others:][own.labels[others:] == intent][: COUNTS[-1]])
+        scored = run.features[data.scored.rows], run.source.texts(data.scored.rows)
         with tempfile.TemporaryDirectory() as scratch:
-            home = filled_home(Path(scratch, "home"), banking, data.labels, own[:others], head)
+            home = filled_home(Path(scratch, "home"), run, data.labels, own[:others], head, means)
             with Device.open(home) as device:
-                scored = banking.features[data.scored.rows]
-                before = device._model.current().probabilities(scored).argmax(axis=1)
+                before = device._model.current().probabilities(*scored).argmax(axis=1)
                 for count, text in enumerate(texts, 1):
                     device.feedback(text, data.labels[wanted])
-                    after = device._model.current().probabilities(scored).argmax(axis=1)
-                    held = mean(device.predict(each).label == data.labels[wanted] for each in texts[:count])
-                    yield held, (after[on_topic] == wanted).mean(), (after != before)[~on_topic].mean()
+                    if count in COUNTS:
+                        after = device._model.current().probabilities(*scored).argmax(axis=1)
+                        yield (after[on_topic] == wanted).mean(), (after != before)[~on_topic].mean()
 
-    def rows(others: int) -> Iterator[list[object]]:
-        shares = np.mean([list(trial(others, seed)) for seed in range(TOPICS_CORRECTED)], axis=0)
-        for count in (1, 3, 5):
-            yield [others, count, *(f"{100 * share:.1f}%" for share in shares[count - 1])]
+    def rows(run: Encoded) -> Iterator[list[object]]:
+        served = last_round(run, Layout(partition="iid", devices=5))
+        for others in (0, 200):
+            shares = np.mean(
+                [list(trial(run, *served, others, seed)) for seed in range(TOPICS_CORRECTED)], axis=0
+            )
+            yield [
+                len(run.data.labels),
+                others,
+                *(f"{100 * carried:.0f}%, {100 * changed:.1f}%" for carried, changed in shares),
+            ]
 
-    columns = (
-        "Other examples",
-        "Corrections",
-        "They hold",
-        "New texts of the topic follow",
-        "Other texts change",
+    print_table(
+        f"New texts of the topic that follow, and other texts that change, over {TOPICS_CORRECTED} topics",
+        ("Labels", "Other examples", *(f"After {count}" for count in COUNTS)),
+        (row for run in (banking, with_ten_intents(banking)) for row in rows(run)),
     )
-    print_table(f"Means over {TOPICS_CORRECTED} topics", columns, (r for n in (0, 200) for r in rows(n)))
 
 
-def filled_home(home: Path, banking: Encoded, labels: tuple[str, ...], own: Pool, head: Head | None) -> Path:
+def ablation(banking: Encoded) -> None:
+    """Each stage is taken out in turn, for the person that it is meant for."""
+    split, bundle = banking.data.split, banking.bundle
+    fleets = {
+        "Topics, 100 labels each": (topics_people(banking, 100, 0), Layout()),
+        "Issues by repository": (Encoded.of(bundle, load_set("issues", split, by_user=True)), Layout()),
+        "Humicroedit, group 1": (
+            Encoded.of(bundle, load_dataset("humicroedit", split)),
+            Layout(alphas=GROUPS["group1"], examples=1000),
+        ),
+    }
+    served = {name: last_round(*fleet) for name, fleet in fleets.items()}
+
+    def figures(name: str, has_words: bool) -> str:
+        (encoded, layout), (head, means), found = fleets[name], served[name], []
+        source = encoded.source if has_words else Source(encoded.source.features)
+        for own, scored in deal(encoded.data, layout).trials:
+            features, personal = source.features(scored.rows), fitting.fit_personal(head, own, source, means)
+            logits = personal.logits(head.outputs(features), features, encoded.source.texts(scored.rows))
+            found.append((score(logits, scored.labels).macro_f1, cross_entropy(logits, scored.labels)))
+        return "{:.1f}, {:.2f}".format(*np.mean(found, axis=0))
+
+    left_out = {
+        "Nothing": {},
+        "Words": {},
+        "The discount": {"_own_say": lambda *_: 0.0},
+        "The correction": {"_own_say": lambda *_: 0.0, "fit_correction": no_correction},
+        "The calibration": {"fit_sharpness": lambda *_: 1.0, "fit_offsets": lambda logits, *_: 0 * logits[0]},
+    }
+
+    def row(stage: str) -> list[object]:
+        with patch.dict(vars(fitting), left_out[stage]):
+            return [stage, *(figures(name, stage != "Words") for name in fleets)]
+
+    print_table("A person's macro F1 and log loss", ("Left out", *fleets), map(row, left_out))
+
+
+def no_correction(*given: Any) -> tuple[Correction, np.ndarray]:
+    found, changes = fit_correction(*given)
+    return found._replace(coefficients=0 * found.coefficients, constant=0 * found.constant), 0 * changes
+
+
+def filled_home(
+    home: Path,
+    banking: Encoded,
+    labels: tuple[str, ...],
+    own: Pool,
+    head: Head | None,
+    means: LabelMeans | None = None,
+) -> Path:
     """A device that has encoded these examples. Their texts are numbered, so that rows may repeat."""
-    random_head = make_scratch_home(home, banking.bundle, labels)
+    random_head, texts = make_scratch_home(home, banking.bundle, labels), banking.source.texts(own.rows)
     with Store(home) as store:
-        store.examples.add([(f"example {number}", labels[label]) for number, label in enumerate(own.labels)])
+        store.examples.add(
+            [(f"{texts[place]} {place}", labels[label]) for place, label in enumerate(own.labels)]
+        )
         text_ids = sorted(
             text_id for text_id, _ in store.features.unencoded(random_head.feature_id, len(own))
         )
         vectors = (banking.features[row] for row in own.rows)
         store.features.save(random_head.feature_id, zip(text_ids, vectors, strict=True))
+        save_fleet_means(store, means, random_head)
         Model(store).install(store.bundle(), head or random_head)
     return home
 
@@ -188,7 +272,7 @@ def scaling(banking: Encoded) -> None:
 
 
 if __name__ == "__main__":
-    measures = {"topics": topics, "corrections": corrections, "scaling": scaling}
+    measures = {"topics": topics, "corrections": corrections, "ablation": ablation, "scaling": scaling}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=list(measures))
     parser.add_argument("bundle", type=Bundle.open)

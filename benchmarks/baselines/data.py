@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from tokenizers import normalizers
 
+from edgewit.export.cleaning import cleaning_steps
 from edgewit.models.bundle import Cleaning
-from edgewit.models.cleaning import cleaning_steps
 from edgewit.models.head import Head
 from edgewit.models.metrics import Scores, score
 from edgewit.models.tokens import find_edit

@@ -54,8 +54,8 @@ def install_run(home: Path, bundle: Bundle, data: Data) -> None:
     features = Encoder(bundle).encode([data.texts[row] for row in data.train.rows])
     with Store(home) as store:
         model = Model(store)
-        model.install(model.current().bundle, head)
         save_fleet_means(store, LabelMeans.of([features], data.train.labels, head), head)
+        model.install(model.current().bundle, head)
 
 
 def device_results(tiny: Bundle, small: Bundle, data: Data, texts: Sequence[str]) -> list[Result]:

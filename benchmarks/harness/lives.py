@@ -107,7 +107,7 @@ class Life:
             None,
         )
         if self.run.label_means and self.run.settings.text_mu:
-            means = self.ledger.means = carrier.means(self.ledger.label_means(served))
+            means = self.ledger.means = carrier.means(self.ledger.label_means(served), len(head.scales))
         self._jump(rolled_out(self._call_off(), head, str(place), means), head)
 
     def back_up(self) -> MemoryLedger:

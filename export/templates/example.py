@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -67,6 +68,8 @@ def classify(text: str) -> dict[str, float]:
     while not logits or (reads_whole_texts and start < len(text)):
         rows, length = read_window(text[start : start + max_length * (8 if reads_whole_texts else 32)])
         start += length
+        while start < len(text) and unicodedata.category(text[start]) == "Mn":
+            start += 1
         if logits and len(rows["input_ids"]) <= frame:
             continue
         feed = {node.name: np.array([rows[node.name]], np.int64) for node in session.get_inputs()}

@@ -33,7 +33,7 @@ SURVEY_SCALAR, MOST_POWER = 0.25, 4.0
 """The size of each of a survey's other figures, beside features of unit length."""
 
 _ROOM = 1.25
-"""A usual text's squared length in a `Space` is one over this."""
+"""A usual text's squared length in a `Space` is from one over this, to one."""
 
 SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
 """The most that one example adds to each part of a validation. Together they are about one long."""
@@ -207,7 +207,8 @@ class Space(NamedTuple):
     def of(cls, head: Head, means: LabelMeans | None) -> "Space":
         if means is None:
             return cls(np.zeros(head.width, np.float32), head.feature_scales, math.sqrt(head.width))
-        variance = min(max(_ROOM * means.scaled(head.scales).variance, 0.01), MOST_POWER)
+        scaled = means.scaled(head.scales)
+        variance = max(min(_ROOM * scaled.variance, scaled.power, MOST_POWER), 0.01)
         return cls(means.centre, head.feature_scales, math.sqrt(head.width * variance))
 
     @property

@@ -86,7 +86,9 @@ def test_whole_model_and_head_only_both_learn_and_upload_what_they_train(model, 
     weights = sum(parameter.numel() for parameter in network.parameters())
     assert whole["seeds"][0]["uploaded_bytes_a_device"] / 2 == pytest.approx(4 * weights, abs=5000)
     first = head["seeds"][0]
-    assert first["uploaded_bytes_a_device"] / first["rounds"] == pytest.approx(4 * 2 * (WIDTH + 1), abs=200)
+    assert first["uploaded_bytes_a_device"] / first["rounds"] == pytest.approx(
+        4 * 2 * (3 * WIDTH + 1), abs=200
+    )
 
 
 def test_a_text_gets_the_same_answer_alone_and_padded_in_a_batch(model):

@@ -117,8 +117,8 @@ def test_lines_and_single_columns_keep_their_commas_and_quotes(js):
 
 
 def test_a_long_text_is_cut_with_a_warning(js):
-    found = read(js, "a\n" + "b" * 10_001, "a.txt")
-    assert pairs(found) == [("a", None), ("b" * 10_000, None)]
+    found = read(js, "a\n" + "b" * 100_001, "a.txt")
+    assert pairs(found) == [("a", None), ("b" * 100_000, None)]
     assert "Line 2" in found["warnings"][0]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from edgewit.export.cleaning import cleaning_steps
 from edgewit.models.bundle import Prompt, parse_manifest
-from edgewit.models.cleaning import cleaning_steps
 from edgewit.models.tokens import TextReader
 from edgewit.protocol.errors import EdgewitError
 from edgewit.texts.datasets.sample import load_sample
@@ -76,7 +76,9 @@ def differences(js, file, pooling, max_length, prompt, texts, format=3):
     found = js(_READ, file=file.read_bytes(), manifest=manifest, texts=json.dumps(texts))
     reader, wrong = TextReader(file, pooling, max_length, prompt, format == 3), []
     for text, windows in zip(texts, found, strict=True):
-        for window, (ours, share) in zip(windows, reader.windows(text), strict=True):
+        if len(windows) != len(reader.windows(text)):
+            wrong.append(("windows", text))
+        for window, (ours, share) in zip(windows, reader.windows(text), strict=False):
             theirs, ids = (
                 window["tokens"],
                 [ours.inputs[name][0].tolist() for name in ("input_ids", "token_type_ids")],

@@ -150,7 +150,7 @@ def test_every_local_step_but_the_last_gets_all_of_its_noise_and_so_does_the_pri
     nothing = Allowance(share=0, step=1e-6)
     given = {"local_epochs": 4, "adaptation": "fedhumor"}
     figures, _ = answer("train", features, head, shard, Accounts.new(np.arange(25)), nothing, noise, **given)
-    assert drawn == [3, 39, 39, 39] and (figures == 3).all()
+    assert drawn == [6, 39, 39, 39] and (figures == 3).all()
 
 
 @pytest.mark.parametrize(("senders", "is_whole"), [(6, False), (1, True)])

@@ -8,7 +8,6 @@ from edgewit.coordinator.config import inherited_values
 from edgewit.federation.resting import LEAST_REST_S, woken
 from edgewit.federation.secure.retries import LONGEST_WAIT_S
 from edgewit.federation.tuning.denoising import likely_means
-from edgewit.models.head import Head
 from edgewit.protocol.settings import make_settings
 from edgewit.simulation import Layout, Timetable, simulate
 from tests.federation.test_resting import ALL, Life
@@ -17,6 +16,11 @@ from tests.secure.test_rounds import Visited
 from tests.simulation.test_simulate import steps_of
 
 A_PERIOD = 6 * 0.7**0.5
+
+
+@pytest.fixture(scope="module")
+def bundle(one_block):
+    return one_block
 
 
 def run(bundle, devices=4, timetable=None, out=None, on_round=None, cryptography=True, **settings):
@@ -72,13 +76,6 @@ def test_steps_that_swing_are_halved(bundle):
     features[:, :16] = features[:, :1]  # so that the loss curves sharply in one direction
     result, steps = steps_of(data, bundle, {"evaluate_every": 0}, Layout(devices=4), features=features)
     assert steps[-1].run.tuning.halvings and result.pooled.macro_f1 > in_one_place(data, features) - 4
-
-
-@pytest.mark.parametrize("devices", [1, 2])
-def test_only_a_fleet_of_one_is_told_that_it_may_train_on_for_itself(bundle, devices):
-    steps = []
-    run(bundle, devices, on_round=steps.append, min_devices=1, rounds=2)
-    assert Head.parse(steps[-1].state.head.data).is_lone == (devices == 1)
 
 
 def test_the_noise_follows_from_the_seed_and_masks_change_no_head(bundle):

@@ -39,7 +39,7 @@ def test_each_family_exports_with_fused_int8_attention(tmp_path, family):
     assert result.bundle.manifest.width == 3 * WIDTH
     assert 0.99 < result.worst_agreement <= result.agreement < 1
     operators = [node.op_type for node in onnx.load(tmp_path / "bundle" / GRAPH).graph.node]
-    assert operators.count("QAttention") == 2
+    assert operators.count("QAttention") == (0 if family == "mpnet" else 2)  # its positions are relative
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,12 @@ def test_features_are_the_first_layers_output_standardised(tmp_path, family, poo
     whole, tokenizer = AutoModel.from_pretrained(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
     with torch.no_grad():
         states = [
-            whole(torch.tensor([tokenizer.encode(text).ids]), output_hidden_states=True).hidden_states[1][0]
+            whole(torch.tensor([tokenizer.encode(text).ids]), output_hidden_states=True).hidden_states[:2]
             for text in PUBLIC
         ]
-    pooled = np.array([state[0] if pooling == "cls" else state.mean(0) for state in states])
+    pooled = np.array(
+        [each[1][0, 0] if pooling == "cls" else torch.cat(each, dim=2)[0].mean(0) for each in states]
+    )
     np.testing.assert_allclose(
         Encoder(bundle).encode(PUBLIC), (pooled - pooled.mean(0)) / pooled.std(0), atol=1e-3
     )
@@ -86,8 +88,8 @@ def test_a_damaged_graph_is_refused_and_the_old_bundle_stays(model, tmp_path, mo
     before = export(model, tmp_path / "bundle").bundle
     write_graph = graph.write_graph
 
-    def write_and_damage(model, precision, path):
-        write_graph(model, precision, path)
+    def write_and_damage(model, layers, precision, path):
+        write_graph(model, layers, precision, path)
         saved = onnx.load(path)
         attention = next(node for node in saved.graph.node if node.op_type.endswith("Attention"))
         weight = next(tensor for tensor in saved.graph.initializer if tensor.name == attention.input[1])

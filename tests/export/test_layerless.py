@@ -108,10 +108,10 @@ def test_the_bag_has_the_tokenizers_tokens_unless_the_text_is_cut(encoder, text)
     ],
 )
 def test_only_uncased_berts_tokenizer_has_a_bag(bundle, change):
-    tokenizer = Tokenizer.from_file(str(bundle.path / TOKENIZER))
-    assert BagReader.of(tokenizer, MAX_LENGTH)
-    change(tokenizer)
-    assert BagReader.of(tokenizer, MAX_LENGTH) is None
+    reader = Encoder(bundle).reader
+    assert BagReader.of(reader)
+    change(reader.tokenizer)
+    assert BagReader.of(reader) is None
 
 
 def test_text_in_a_script_that_it_lacks_is_illegible(encoder):
@@ -146,7 +146,7 @@ def test_the_recipe_trims_and_the_command_tells_its_true_depth(model, tmp_path, 
     assert "0-layer int8" in CliRunner().invoke(edgewit, command).stdout
     assert json.loads(CliRunner().invoke(edgewit, [*command, "--json"]).stdout)["layers"] == 0
     made = Bundle.open(tmp_path / "out")
-    assert (made.depth, made.manifest.layers, made.manifest.format) == (0, 0, 1)
+    assert (made.depth, made.manifest.layers, made.manifest.format) == (0, 0, 3)
     assert made.table.pieces < Tokenizer.from_file(str(model / TOKENIZER)).get_vocab_size() / 2
     assert_same_as_onnxruntime(made, TEXTS)
 

@@ -73,7 +73,7 @@ def test_a_broken_file_is_named(tmp_path):
 )
 def test_features_are_those_that_the_model_asks_for(tmp_path, pooling, prompts, prefix, pool):
     folder = save_tiny_model(tmp_path / "model")
-    bundle = export(configured(folder, pooling, prompts), tmp_path / "bundle")
+    bundle = export(configured(folder, pooling, prompts), tmp_path / "bundle", pooled_layers=[2])
     model, tokenizer = AutoModel.from_pretrained(folder), Tokenizer.from_file(str(folder / TOKENIZER))
     with torch.no_grad():
         ids = [torch.tensor([tokenizer.encode(prefix + text).ids]) for text in PUBLIC]
@@ -81,13 +81,13 @@ def test_features_are_those_that_the_model_asks_for(tmp_path, pooling, prompts, 
     expected = (pooled - pooled.mean(0)) / pooled.std(0)
     np.testing.assert_allclose(Encoder(bundle).encode(PUBLIC), expected, atol=1e-3)
     written = json.loads((bundle.path / MANIFEST).read_bytes())
-    assert (written["format"], "prompt" in written) == ((2, True) if prefix else (1, False))
+    assert ("prompt" in written) == bool(prefix)
 
 
 def test_options_win_over_the_models_files(tmp_path):
     model = configured(save_tiny_model(tmp_path / "model"), BGE, PROMPTED)
     manifest = export(model, tmp_path / "bundle", pooling="mean", prompt="").manifest
-    assert (manifest.format, manifest.pooling) == (1, "mean")
+    assert not manifest.prompt and manifest.pooling == "mean"
     with pytest.raises(EdgewitError, match="takes 5 of a text's 8 tokens"):
         export(model, tmp_path / "bundle", prompt="a b c d e", max_length=8)
 

@@ -43,7 +43,7 @@ print(json.dumps([classify(text) for text in json.load(sys.stdin)]))
 def pooled_by(pooling, bundle, folder, prompt=None):
     """The same graph as a bundle of another pooling, which spares an export."""
     shutil.copytree(bundle.path, folder)
-    width, rng = WIDTH * SPANS[pooling], np.random.default_rng(0)
+    width, rng = 3 * WIDTH * SPANS[pooling], np.random.default_rng(0)
     scaling = {
         name: np.resize(value, width) * rng.uniform(0.8, 1.2, width).astype(np.float32)
         for name, value in load_file(folder / SCALING).items()
@@ -52,7 +52,9 @@ def pooled_by(pooling, bundle, folder, prompt=None):
     files = {**bundle.manifest.files, SCALING: FileInfo.of(folder / SCALING)}
     manifest = msgspec.structs.replace(bundle.manifest, pooling=pooling, width=width, files=files)
     if prompt:
-        manifest = msgspec.structs.replace(manifest, format=2, prompt=prompt)
+        manifest = msgspec.structs.replace(manifest, prompt=prompt)
+    if prompt and pooling == "mean":  # as an earlier release would have it, which reads one window
+        manifest = msgspec.structs.replace(manifest, format=2, pooled_layers=msgspec.UNSET)
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
     return Bundle.open(folder)
 

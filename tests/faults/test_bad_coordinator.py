@@ -96,7 +96,7 @@ ORDERS = {
     "head-without-its-list": (lambda m: m.with_head(labels=("funny", "not_funny")), "differ in their labels"),
     "list-without-its-head": (lambda m: m.with_labels(("funny", "not_funny")), "does not fit its head"),
     "task-in-other-labels": (lambda m: m.with_task(**m.with_head(labels=("a", "b"))), "differ in their"),
-    "huge-head": (lambda m: {"head": m.blob(bytes(MAX_HEAD_BYTES + 1))}, "more than the 4,194,304 bytes"),
+    "huge-head": (lambda m: {"head": m.blob(bytes(MAX_HEAD_BYTES + 1))}, "more than the 12,582,912 bytes"),
     "path-for-a-hash": (lambda m: {"bundle": "../" * 21 + "x"}, "$.bundle"),
     "negative-wait": (lambda m: {"wait_s": -1}, "$.wait_s"),
     "endless-epochs": (lambda m: m.with_task(settings={"local_epochs": 10**9}), "local_epochs"),
@@ -106,7 +106,7 @@ ORDERS = {
     "file-outside": (lambda m: {"bundle": m.bundle({"../../device.sqlite3": b"x"})}, "must be exactly"),
     "huge-file": (lambda m: sized(m, 2**40), "over its limit"),
     "file-longer-than-said": (lambda m: sized(m, 100), "more than the 100 bytes"),
-    "newer-format": (lambda m: {"bundle": m.bundle(format=3)}, "Upgrade Edgewit"),
+    "newer-format": (lambda m: {"bundle": m.bundle(format=4)}, "Upgrade Edgewit"),
     "external-data": (lambda m: m.with_graph(external_graph(m, "../../device.sqlite3")), "reads other files"),
     "graph-that-does-not-run": (lambda m: m.with_graph(b"no graph"), "the old one stays"),
 }

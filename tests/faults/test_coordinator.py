@@ -68,7 +68,7 @@ def test_init_refuses_a_head_that_no_upload_could_carry(tmp_path, bundle):
     labels = ",".join(f"label{number}" for number in range(500))
     init = "coordinator", "init", tmp_path / "run", "--bundle", bundle.path, "--labels", labels
     done = edgewit(*init, "--set", "taste_rank=64")
-    assert done.returncode == 1 and "cap of 4,194,304 bytes. Use fewer labels" in done.stderr
+    assert done.returncode == 1 and "cap of 12,582,912 bytes. Use fewer labels" in done.stderr
     assert not list(tmp_path.iterdir())
 
 

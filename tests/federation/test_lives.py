@@ -154,7 +154,7 @@ def test_the_run_recovers_once_a_careless_owner_has_erased_everything(world):
     best = fleet.accuracy()
     fleet.fleet.budgets.verdicts.clear()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("edgewit.simulation.fleet.contradicts", lambda *_: False)  # its owner overrules that
+        patch.setattr("edgewit.simulation.cohort.contradicts", lambda *_: False)  # its owner overrules that
         fleet.give("e", 1500, shift=1)
         harmed = fleet.day()
     fleet.hold(fleet.fleet.devices["e"][:0])

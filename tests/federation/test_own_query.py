@@ -19,6 +19,11 @@ RUNS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def bundle(one_block):
+    return one_block
+
+
 class Census(Query):
     """Counts each label's examples, once, before the first round."""
 

@@ -24,6 +24,11 @@ from tests.simulation.test_simulate import DATA, PEOPLE, SAID, Interrupted, asse
 FEDDYN = {"strategy": "feddyn", "strategy_options": "alpha=2.", "automatic": "none"}
 
 
+@pytest.fixture(scope="module")
+def bundle(one_block):
+    return one_block
+
+
 def test_the_docs_feddyn_reaches_the_optimum_of_everyones_loss_where_fedavg_drifts(plugins, bundle):
     def last_head(**settings):
         plain = {"batch_size": 1000, "adaptation": "none", "clip_norm": 0, "evaluate_every": 0}

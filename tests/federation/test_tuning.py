@@ -28,6 +28,11 @@ from tests.tiny_model import WIDTH
 OFF = {"text_privacy": "off"}
 
 
+@pytest.fixture(scope="module")
+def bundle(one_block):
+    return one_block
+
+
 def made_up(shares, spread, size=3000, offset=1.0):
     """Gaussian labels around a common offset, with correlated noise. `spread` is how far their means part."""
     random = np.random.default_rng(0)

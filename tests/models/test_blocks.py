@@ -95,3 +95,8 @@ def test_by_default_what_marks_out_an_easily_amused_owners_texts_is_not_taken_fo
         for given in ({}, {"adaptation": "none"})
     )
     assert adapted > plain + 0.01
+
+
+def test_texts_that_run_side_by_side_get_the_same_features(bundle):
+    texts, encoder = [f"the cat {'sat ' * count}" for count in range(0, 200, 7)], Encoder(bundle)
+    assert np.array_equal(encoder.encode(texts, side_by_side=True), encoder.encode(texts))

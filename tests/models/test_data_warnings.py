@@ -8,9 +8,9 @@ from msgspec import UNSET
 from msgspec.structs import replace
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+from edgewit.export.cleaning import cleaning_steps
 from edgewit.export.recipes import RECIPES
 from edgewit.models.bundle import TOKENIZER
-from edgewit.models.cleaning import cleaning_steps
 from edgewit.models.data_warnings import (
     MULTILINGUAL_RECIPE,
     chance_warnings,

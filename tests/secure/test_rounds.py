@@ -24,6 +24,11 @@ EVERY_LABEL = range(6)
 FIXED = {"automatic": "none", "weight_decay": 0.01, "learning_rate": 0.05}
 
 
+@pytest.fixture(scope="module")
+def bundle(one_block):
+    return one_block
+
+
 class Secure(Life):
     """`meddle(phase, device, body)` returns what arrives in place of the first tensor of an answer."""
 

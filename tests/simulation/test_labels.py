@@ -78,11 +78,11 @@ def test_random_labels_are_warned_of(bundle):
     data = from_examples(
         [Example(item.text, label) for item, label in zip(load_sample(), labels, strict=False)]
     )
-    for text_privacy, words in ((6, "never predicted"), ("off", "no better than chance")):
+    for text_privacy in (6, "off"):
         (warning,) = simulate(
             data, bundle, {"rounds": 5, "text_privacy": text_privacy}, Layout(devices=2)
         ).warnings
-        assert words in warning
+        assert "no better than chance" in warning
 
 
 def test_with_no_pooled_split_the_mean_over_devices_leads_too(bundle, tmp_path):

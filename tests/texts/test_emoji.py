@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import normalizers
 
-from edgewit.models.cleaning import cleaning_steps
+from edgewit.export.cleaning import cleaning_steps
 from edgewit.texts.datasets import public
 from edgewit.texts.datasets.sample import load_sample
 from edgewit.texts.emoji import EMOJI_LABELS, emoji_characters, label_by_emoji

@@ -133,7 +133,7 @@ def test_a_long_text_is_cut_in_a_file_and_refused_on_its_own(save):
     path = save("a" * MAX_TEXT_CHARS + "\n" + "b" * (MAX_TEXT_CHARS + 1))
     with pytest.warns(InputWarning, match=r"cut to that length: 1 \(Line 2"):
         assert read_texts(path) == ["a" * MAX_TEXT_CHARS, "b" * MAX_TEXT_CHARS]
-    with pytest.raises(InputError, match="The text has 10,001 characters"):
+    with pytest.raises(InputError, match="The text has 100,001 characters"):
         tidy_text("a" * (MAX_TEXT_CHARS + 1))
 
 

@@ -8,7 +8,7 @@ import { argmax, clip, dot, plus, range, rowsOf, scaled, sum, sumOfRows } from "
 import { softmax } from "./metrics.js";
 import { adaptingOffsets, descent } from "./objectives.js";
 import { at, pick } from "./shard.js";
-import { centreOf, varianceOf } from "./survey.js";
+import { centreOf, scaledPower, varianceOf } from "./survey.js";
 import { labelWeights } from "./trainer.js";
 
 /** @import { Allowance } from "../protocol/messages.js" */
@@ -124,7 +124,7 @@ export function descend(own, head, means, { settings, allowance, round }, noise)
   const [features, labels, { gain, step, pull }] = [at(shard.features, places).map(tamed), at(shard.labels, places), allowance];
   const centre = means ? tamed(centreOf(means)) : new Float64Array(head.width);
   const scales = featureScales(head);
-  const length = Math.sqrt(head.width * (means ? clip(ROOM * varianceOf(means, scales), 0.01, MOST_POWER) : 1));
+  const length = Math.sqrt(head.width * (means ? clip(Math.min(ROOM * varianceOf(means, scales), scaledPower(means, scales)), 0.01, MOST_POWER) : 1));
   const centred = features.map((row) => Float64Array.of(...plus(row, centre, -1).map((value, at) => (value * scales[at]) / length), BIAS_FEATURE));
   const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
   let [part, shared] = [head.rank ? 1 - BASIS_PART : 1, logitsOf(head, features)];

@@ -79,7 +79,7 @@ export function centreOf({ means, shares }) {
  * The mean square of a feature, once each is multiplied by its scale.
  * @type {(means: LabelMeans, scales: Vector) => number}
  */
-function scaledPower({ power }, scales) {
+export function scaledPower({ power }, scales) {
   const powers = Array.from(typeof power === "number" ? [power] : power); // an earlier release stored a number
   return mean(powers.map((each, block) => each * scales[(block * scales.length) / powers.length] ** 2));
 }

@@ -16,6 +16,7 @@ import { Tokenizer } from "./tokenizer/tokenizer.js";
  */
 
 const EDIT = /<([^<>/]*)\/([^<>/]*)>/g;
+const ACCENTS = /^\p{Mn}+/u;
 const ASCII = /^\p{ASCII}*$/u;
 const CHARS_A_TOKEN = 8, CHARS_A_TOKEN_IF_CUT = 32;
 const LEAST_PIECES = 200;
@@ -68,6 +69,7 @@ export class TextReader {
     for (let start = 0; !found.length || (this.#readsWholeTexts && start < text.length); ) {
       const tokens = this.read(text.slice(start, start + 2 * this.#maxChars));
       start += tokens.length;
+      start += ACCENTS.exec(text.slice(start))?.[0].length ?? 0; // they belong to the last letter
       if (found.length && tokens.ids.length <= this.#frame) continue;
       let weight = 0;
       for (const id of new Set(tokens.ids)) weight += 1 / seen.set(id, (seen.get(id) ?? 0) + 1).get(id);

@@ -1,4 +1,4 @@
-// For models/tokens.py and models/cleaning.py: a tokenizer file's normaliser, keeping each character's place.
+// For models/tokens.py and export/cleaning.py: a tokenizer file's normaliser, keeping each character's place.
 
 import { ReplaceNormalizer } from "../../runtime/@huggingface/tokenizers/dist/tokenizers.min.mjs";
 import { prepend, replace, respell } from "./aligned.js";

@@ -5,7 +5,7 @@
 
 from tokenizers import Regex, normalizers
 
-from .bundle import Cleaning
+from ..models.bundle import Cleaning
 
 _NAME = r"[\p{L}\p{M}\p{N}_\x{200C}\x{200D}]+"
 # The stand-ins are plain words, because a frozen encoder has no embedding for a new token.
