@@ -275,9 +275,11 @@ class Device:
         Deltas that were already sent remain in the shared head.
         """
         with _as_our_error():
-            text = tidy_text(text)
+            tidy = tidy_text(text)
         with _on_store_error("The text was not erased."), self._store.transaction():
-            if count := erasing.delete_text(self._store, text):
+            # An earlier release did not cut long runs of accents.
+            as_given = text.encode(errors="replace").decode()
+            if count := erasing.delete_text(self._store, tidy) or erasing.delete_text(self._store, as_given):
                 self._model.refit()
         with _on_store_error(
             "The text is unused now, but may still be on the disk until you remove it again."

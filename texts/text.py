@@ -89,13 +89,18 @@ def listed(values: Sequence[object]) -> str:
 
 
 def _composed(text: str) -> str:
-    """NFC. It takes time in the square of a run of accents, so each run is first cut."""
+    """NFC. That takes time in the square of a run of accents, so a run is cut before, and again after."""
+    return (
+        text if text.isascii() else _with_few_accents(unicodedata.normalize("NFC", _with_few_accents(text)))
+    )
 
+
+def _with_few_accents(text: str) -> str:
     def cut(match: re.Match[str]) -> str:
         runs = groupby(match[0], lambda character: unicodedata.category(character)[0] == "M")
         return "".join("".join(run)[: _MOST_ACCENTS if is_accent else None] for is_accent, run in runs)
 
-    return unicodedata.normalize("NFC", text if text.isascii() else _MAY_BE_ACCENTS.sub(cut, text))
+    return _MAY_BE_ACCENTS.sub(cut, text)
 
 
 def _storable(text: str) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-_MOST_WORDS = 1000
+_MOST_CHARS = 10_000
 _LONG_WORD_BYTES = 8
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each pair of characters stands for a word."""
@@ -22,13 +22,10 @@ Words = dict[str, float]
 
 def words_of(text: str) -> Words:
     """A longer word weighs more, since it tends to be rarer. A symbol is a word too."""
-    found: Words = {}
-    for match in (_ASCII_WORD if text.isascii() else _any_word()).finditer(text.lower()):
-        run = match[1]
-        for word in (run[at : at + 2] for at in range(max(len(run) - 1, 1))) if run else (match[2],):
-            found[word] = min(len(word.encode(errors="replace")), _LONG_WORD_BYTES)
-        if len(found) >= _MOST_WORDS:
-            break
+    text, words = text[:_MOST_CHARS].lower(), []
+    for run, word in (_ASCII_WORD if text.isascii() else _any_word()).findall(text):
+        words += [run[at : at + 2] for at in range(max(len(run) - 1, 1))] if run else [word]
+    found = {word: min(len(word.encode(errors="replace")), _LONG_WORD_BYTES) for word in dict.fromkeys(words)}
     length = math.hypot(*found.values())
     return {word: weight / length for word, weight in found.items()}
 

@@ -58,7 +58,14 @@ def scrappy_texts(count):
 
 
 def test_texts_are_tidied_alike(js):
-    texts = [*scrappy_texts(500), "😀" * 10_000, "😀" * 10_001, "e\u0301" * 10_000, "a" + " " * 10**5 + "b"]
+    texts = [
+        *scrappy_texts(500),
+        "😀" * 100_000,
+        "😀" * 100_001,
+        "e\u0301" * 100_000,
+        "e" + "\u0344" * 300,
+        "a" + " " * 10**5 + "b",
+    ]
     assert each(js, "text", "tidyText", [[text] for text in texts]) == [
         in_python(tidy_text, t) for t in texts
     ]

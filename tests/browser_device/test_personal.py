@@ -146,7 +146,7 @@ def test_words_are_pythons(js):
         "किताब पढ़ो।",
         "東京都でiPhone🎉 字",
         "ไปโรงเรียน",
-        " ".join(map(str, range(1200))),
+        " ".join(map(str, range(3000))),
         "",
     ]
     found = js(

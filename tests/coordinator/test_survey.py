@@ -82,7 +82,7 @@ def test_a_new_device_with_no_examples_is_unsure_of_a_text_unlike_the_fleets(rig
     ("spoil", "cause"),
     [
         ({"means": np.float32([np.nan])}, "has shape"),
-        ({"power": np.float32([np.inf])}, "NaN or infinity"),
+        ({"power": np.float32([1, np.inf, 1])}, "NaN or infinity"),
         ({"shares": np.float32([2, -1])}, "negative"),
         ({"shares": np.float32([0, 0])}, "add up to one"),
     ],

@@ -106,7 +106,7 @@ def test_a_bad_request_is_explained_and_stores_nothing(device, api):
         ("predict", b'{"text": "\xff"}', 400, "not a valid"),
         ("predict", {"txt": "A cat"}, 400, "unknown field `txt`"),
         ("predict", {"text": " "}, 400, "empty"),
-        ("predict", {"text": "a" * 10_001}, 400, "Shorten"),
+        ("predict", {"text": "a" * 100_001}, 400, "Shorten"),
         ("predict", {"text": "a" * MAX_BODY_BYTES}, 413, "4,194,304 bytes"),
         ("predict", None, 405, "method"),
         ("rank", {"texts": ["A cat", ""]}, 400, "Text 2: The text is empty"),

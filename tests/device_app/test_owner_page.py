@@ -52,7 +52,7 @@ def test_a_bad_rating_is_explained_and_stores_nothing(rig):
         for text, label, status, words in [
             (" ", "funny", 400, "empty"),
             ("A cat", "hilarious", 400, "Use one of"),
-            ("a" * 10_001, "funny", 400, "Shorten"),
+            ("a" * 100_001, "funny", 400, "Shorten"),
             ("a" * 200_000, "funny", 413, "cap"),
         ]:
             response = api("/api/ratings", {"text": text, "label": label})

@@ -15,7 +15,7 @@ from edgewit.federation.tuning.progress import Gain, after_validation
 from edgewit.federation.tuning.state import TuningState
 from edgewit.models.head import Head
 from edgewit.models.shard import Shard
-from edgewit.models.survey import LabelMeans
+from edgewit.models.survey import Familiar, LabelMeans
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import AUTOMATIC, beyond_defaults, make_settings, values_of
 from edgewit.simulation import Example, Layout, from_examples, simulate
@@ -235,8 +235,9 @@ def test_texts_unlike_every_label_are_unfamiliar():
     data, features = made_up([1] * 5, 1.0)
     pooled, _ = pool(answers_of(data, features, Layout(devices=3))[1])
     strange = np.random.default_rng(1).normal(size=(500, WIDTH)).astype(np.float32)
-    assert np.mean([pooled.is_familiar(text) for text in features[data.scored.rows]]) > 0.95
-    assert np.mean([pooled.is_familiar(text) for text in strange]) < 0.1
+    familiar = Familiar.of(pooled, Head.blank(data.labels, "f", WIDTH))
+    assert np.mean([familiar.has(text) for text in features[data.scored.rows]]) > 0.95
+    assert np.mean([familiar.has(text) for text in strange]) < 0.1
 
 
 def test_without_validation_the_last_head_is_served_and_its_last_steps_are_short(bundle):

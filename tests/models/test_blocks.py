@@ -45,6 +45,8 @@ def test_the_last_word_of_the_longest_text_counts(bundle):
 
 def test_a_long_run_of_accents_is_cut():
     assert len(tidy_text("x" + "\u0301\u0323" * MAX_TEXT_CHARS)) <= 101
+    stored = tidy_text("x" + "\u0344" * 60)  # each becomes two
+    assert tidy_text(stored) == stored
 
 
 def test_scales_keep_the_variance_and_share_it_by_the_separations_squares():

@@ -95,9 +95,11 @@ def test_its_examples_limits_and_predictions_are_intact(upgrade):
     assert left["limits"]["daily_cpu_s"] == 5000
     assert len({each["scores"]["funny"] for each in left["predictions"]}) == len(TEXTS)
     found = cut_to(upgrade["found"], left)
-    assert (found["status"], found["limits"]) == (left["status"], left["limits"])
-    for now, before in zip(found["predictions"][1:], left["predictions"][1:], strict=True):
-        assert now == {**before, "scores": pytest.approx(before["scores"], abs=1e-12)}
+    refitted = {"offsets": pytest.approx(left["status"]["offsets"], abs=0.2)}
+    assert (found["status"], found["limits"]) == (left["status"] | refitted, left["limits"])
+    # The personal part is fitted again, by today's method, from the examples and features that were stored.
+    now, before = ([each["scores"]["funny"] for each in side["predictions"]] for side in (found, left))
+    assert len(set(now)) == len(TEXTS) and now[1:] == pytest.approx(before[1:], abs=0.2)
 
 
 def test_the_text_that_it_corrected_gets_that_label(upgrade):

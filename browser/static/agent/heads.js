@@ -48,8 +48,8 @@ export class Heads {
     const [before, known] = [await this.#store.fact("served"), await knownLabels(this.#store)];
     const manifest = await this.#fetchBundle(bundle);
     const hasSameLabels = before !== null && !before.isOfEarlierRun && known.digest === listDigest;
-    const hasSameMeans = hasSameLabels && before.meansDigest === (meansDigest ?? null);
-    if (hasSameMeans && before.bundle === bundle && before.digest === digest) return;
+    const hasSameMeans = hasSameLabels && before.bundle === bundle && before.meansDigest === (meansDigest ?? null);
+    if (hasSameMeans && before.digest === digest) return;
     const head = await this.#fetchHead(digest, bundle);
     const list = hasSameLabels ? null : await this.#fetchLabelList(listDigest, head);
     let means = hasSameMeans ? before.means : null;

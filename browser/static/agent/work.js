@@ -185,7 +185,9 @@ export class Work {
     const [accounts, places] = [texts.map((text) => byText.get(text) ?? NEW_ACCOUNT), new Map(texts.map((text, at) => [text, at]))];
     const room = accounts.map((account) => (mu ? share * leftOf(account, mu) : Infinity));
     const own = { shard, texts: rows.map(({ text }) => places.get(text) ?? 0), room, accounts };
-    return { own, texts, mu, means: means?.shares.length === head.labels.length ? means : null, revision: unencoded.length ? -1 : revision };
+    // Means of another shape would spoil the sums, and so show whether any text takes part.
+    const fits = means?.shares.length === head.labels.length && means.means.length === head.labels.length * head.width;
+    return { own, texts, mu, means: fits ? means : null, revision: unencoded.length ? -1 : revision };
   }
 
   /**

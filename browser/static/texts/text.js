@@ -35,7 +35,7 @@ export function textStart(text) {
   const whole = strip(unixLines(storable(text)));
   if (!whole) throw new EdgewitError("The text is empty. Fill it in or leave it out.");
   // Composing shrinks a text at most fourfold, and takes time in the square of a run of accents.
-  const composed = firstCharacters(whole, 4 * MAX_TEXT_CHARS + 4).replace(MANY_ACCENTS, "$1").normalize("NFC");
+  const composed = firstCharacters(whole, 4 * MAX_TEXT_CHARS + 4).replace(MANY_ACCENTS, "$1").normalize("NFC").replace(MANY_ACCENTS, "$1");
   const start = firstCharacters(composed, MAX_TEXT_CHARS);
   return { start: start.replace(LAST_SPACES, ""), wasCut: start.length < composed.length };
 }

@@ -1,11 +1,13 @@
 // Follows models/personal/words.py: comparing texts by the words that they share.
 
+import { firstCharacters } from "../../texts/text.js";
+
 /**
  * @typedef {Map<string, number>} Words A text's distinct words, with weights whose squares add up to one.
  * @typedef {Map<string, number[]>} WordIndex For each word, the place and the weight in each text that has it.
  */
 
-const MOST_WORDS = 1000;
+const MOST_CHARS = 10_000;
 const LONG_WORD_BYTES = 8;
 /** Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each pair of characters stands for a word. */
 const UNSPACED = String.raw`[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]`;
@@ -19,10 +21,9 @@ const UTF8 = new TextEncoder();
  */
 export function wordsOf(text) {
   const found = new Map();
-  for (const [, run, word] of text.toLowerCase().matchAll(WORD)) {
+  for (const [, run, word] of firstCharacters(text, MOST_CHARS).toLowerCase().matchAll(WORD)) {
     const words = run ? Array.from({ length: Math.max(run.length - 1, 1) }, (_, at) => run.slice(at, at + 2)) : [word];
     for (const each of words) found.set(each, Math.min(UTF8.encode(each).length, LONG_WORD_BYTES));
-    if (found.size >= MOST_WORDS) break;
   }
   const length = Math.sqrt([...found.values()].reduce((total, weight) => total + weight ** 2, 0));
   return new Map([...found].map(([word, weight]) => [word, weight / length]));
