@@ -25,8 +25,8 @@ _MOST_CELLS = 2**19
 
 _LEAST_WEIGHT = 1e-3
 
-_OWN_WORTH = 25
-"""An example of a person's own says as much about them as so many of the fleet's."""
+_OWN_WORTH, _LARGE_FLEET = 25, 1500
+"""A person's own example counts for so many of a small fleet's, and half as many of one with this many."""
 
 _USUAL_FLEET = 2000
 """The examples that a trained head is taken to stand for, in a run that has not counted them."""
@@ -104,7 +104,7 @@ def fit_personal(
 def _own_say(examples: float, head: Head, fleet: LabelMeans | None) -> float:
     """From 0 to 1. Where it is high, the head has learned these very examples by heart, and few others."""
     others = 0 if head.is_untrained else (fleet and fleet.examples) or _USUAL_FLEET
-    return examples / max(examples + others / _OWN_WORTH, _LEAST_WEIGHT)
+    return examples / max(examples + others * (1 + others / _LARGE_FLEET) / _OWN_WORTH, _LEAST_WEIGHT)
 
 
 def with_feedback(

@@ -22,7 +22,7 @@ export const LATEST_FEEDBACK = 128;
 const FULL = { examples: 4096, anchors: 512 };
 /** Of examples x labels, which bounds the memory that a fit takes. */
 const MOST_CELLS = 2 ** 19;
-const [OWN_WORTH, USUAL_FLEET] = [25, 2000];
+const [OWN_WORTH, LARGE_FLEET, USUAL_FLEET] = [25, 1500, 2000];
 const [BROAD, NEAR, FURTHER] = [1, 2, 1.2];
 
 /**
@@ -44,7 +44,7 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   }
   if (head.rank) personal.taste = fitTaste(outputs, labels, head.rank);
   const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
-  const say = all.labels.length / (all.labels.length + others / OWN_WORTH);
+  const say = all.labels.length / (all.labels.length + (others * (1 + others / LARGE_FLEET)) / OWN_WORTH);
   const boldness = Math.max(fitSharpness(outputs.map((row) => row.subarray(0, count)), labels), 1) ** (1 - say);
   Object.assign(personal, { shares, boldness, discount: say * (0.9 - 0.12 * Math.log(count)), examples: labels.length });
 
