@@ -24,7 +24,7 @@ _ALONG_MEANS = 0.3
 _WELL_APART = 0.15
 """Labels whose means are less far apart are not round clouds, so made-up texts count for less."""
 
-_PULL = 2
+_PULL = 1.4
 """Real texts vary in fewer directions than these do, and so hold the weights this much more firmly."""
 
 

@@ -66,7 +66,8 @@ def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig
     )
     actions.add_rounds(rig.store, 1)
     settle(7)
-    assert rig.head().parent == old.sha256 and all(agent.is_alive() for agent in agents)
+    parent = rig.store.head(rig.head().parent)  # the survey has weighed its blocks again
+    assert np.array_equal(parent.matrix, old.matrix) and all(agent.is_alive() for agent in agents)
 
 
 def test_a_resting_run_that_sets_itself_wakes_for_a_roll_out_and_keeps_its_new_labels(rig, successor):
