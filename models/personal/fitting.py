@@ -11,7 +11,7 @@ from ..metrics import softmax
 from ..shard import Shard
 from ..survey import LabelMeans
 from ..taste import fit_taste
-from .anchors import Source, evenly
+from .anchors import Metric, Source, evenly
 from .calibration import fit_offsets, fit_sharpness, shares_in_use
 from .correction import Kernel, Prior, Problem, fit_correction, moved
 from .part import Personal, split
@@ -36,6 +36,7 @@ _BROAD, _NEAR = 1.0, 2.0
 """The sharpness of the kernel for all examples, and of that for feedback."""
 
 _FURTHER = 1.2
+_COMPARED, _BESIDE_TOPIC, _CLEARLY = 192, 0.2, 0.98
 
 
 class FitSize(NamedTuple):
@@ -91,6 +92,9 @@ def fit_personal(
     )
     before = personal.before_correction(outputs)
     problem = Problem(source, personal.metric, rows, weights, chosen - before)
+    if len(head.scales) > 1 and size == FULL:
+        problem = _in_the_better_metric(problem, len(head.scales), Prior(_BROAD, say))
+        personal = replace(personal, metric=problem.metric)
     learned, changes = fit_correction(problem, Prior(_BROAD, say), size.anchors)
     # The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
     left_out = np.log(moved(before, changes))
@@ -99,6 +103,22 @@ def fit_personal(
     newest = softmax(sharpness * left_out[-LATEST_FEEDBACK:] + offsets).astype(np.float32)
     by_row = dict(zip(rows[-LATEST_FEEDBACK:].tolist(), newest, strict=True))
     return replace(personal, learned=learned, sharpness=sharpness, offsets=offsets, left_out=by_row)
+
+
+def _in_the_better_metric(problem: Problem, blocks: int, prior: Prior) -> Problem:
+    """The fleet's scales suit what people share. One person's labels may go by topic, which is the last block."""
+    width, some = len(problem.metric.scales), evenly(len(problem.rows), _COMPARED)
+    topical = np.where(np.arange(width) < width - width // blocks, _BESIDE_TOPIC, 1).astype(np.float32)
+    sample = problem._replace(
+        rows=problem.rows[some], weights=problem.weights[some], targets=problem.targets[some]
+    )
+
+    def loss(metric: Metric) -> float:
+        _, changes = fit_correction(sample._replace(metric=metric), prior, _COMPARED)
+        return float(sample.weights @ np.square(sample.targets - changes).sum(axis=1))
+
+    other = problem.metric._replace(scales=topical)
+    return problem._replace(metric=other) if loss(other) < _CLEARLY * loss(problem.metric) else problem
 
 
 def _own_say(examples: float, head: Head, fleet: LabelMeans | None) -> float:

@@ -51,10 +51,10 @@ class Personal:
         if not data:
             return cls.blank(head)
         tensors = unpack(data)
-        if "centre" not in tensors:
+        if "scales" not in tensors:
             return None
         metric, (boldness, discount, sharpness) = (
-            Metric(tensors["centre"], head.feature_scales),
+            Metric(tensors["centre"], tensors["scales"]),
             tensors["scalars"].tolist(),
         )
         return cls(
@@ -76,6 +76,7 @@ class Personal:
         """The anchors go by their rows, so this holds no text's features or words."""
         tensors: Tensors = {
             "centre": self.metric.centre,
+            "scales": self.metric.scales,
             "shares": self.shares,
             "offsets": self.offsets,
             "scalars": np.array([self.boldness, self.discount, self.sharpness]),

@@ -1,6 +1,6 @@
 // Follows models/personal/fitting.py: fitting the personal part to a device's examples, within a budget.
 
-import { outputsOfMany } from "../head.js";
+import { blocksOf, outputsOfMany } from "../head.js";
 import { dot, gram, plus, scaled, sum, sumOfRows } from "../matrices.js";
 import { residual, softmax } from "../metrics.js";
 import { at, pick } from "../shard.js";
@@ -24,6 +24,7 @@ const FULL = { examples: 4096, anchors: 512 };
 const MOST_CELLS = 2 ** 19;
 const [OWN_WORTH, LARGE_FLEET, USUAL_FLEET] = [25, 1500, 2000];
 const [BROAD, NEAR, FURTHER] = [1, 2, 1.2];
+const [COMPARED, BESIDE_TOPIC, CLEARLY] = [192, 0.2, 0.98];
 
 /**
  * @param {Head} head
@@ -49,7 +50,18 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   Object.assign(personal, { shares, boldness, discount: say * (0.9 - 0.12 * Math.log(count)), examples: labels.length });
 
   const before = outputs.map((row) => beforeCorrection(personal, row)), targets = before.map((row, i) => residual(row, labels[i]));
-  const fit = fitCorrection(compared(personal.metric, features, texts), targets, { sharpness: BROAD, trust: say }, size.anchors);
+  const prior = { sharpness: BROAD, trust: say };
+  if (blocksOf(head) > 1 && size === FULL) {
+    // The fleet's scales suit what people share. One person's labels may go by topic, which is the last block.
+    const some = evenly(labels.length, COMPARED), wanted = at(targets, some);
+    const loss = (/** @type {Personal["metric"]} */ metric) => {
+      const { leftOut } = fitCorrection(compared(metric, at(features, some), texts && at(texts, some)), wanted, prior, COMPARED);
+      return sum(wanted.map((row, i) => plus(row, leftOut[i], -1)).map((error) => dot(error, error)));
+    };
+    const scales = new Float32Array(head.width).fill(BESIDE_TOPIC).fill(1, -head.width / blocksOf(head));
+    if (loss({ ...personal.metric, scales }) < CLEARLY * loss(personal.metric)) personal.metric.scales = scales;
+  }
+  const fit = fitCorrection(compared(personal.metric, features, texts), targets, prior, size.anchors);
   // The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
   const leftOut = before.map((row, i) => moved(row, fit.leftOut[i]).map(Math.log)), sharpness = fitSharpness(leftOut, labels);
   const offsets = fitOffsets(leftOut.map((row) => scaled(row, sharpness)), labels);

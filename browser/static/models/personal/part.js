@@ -17,7 +17,7 @@ import { changes, moved } from "./correction.js";
  * @typedef {{
  *   metric: import("./anchors.js").Metric, shares: Float64Array, offsets: Float64Array, taste: Float64Array,
  *   boldness: number, discount: number, sharpness: number, learned: Correction | null, feedback: Correction | null,
- *   leftOut: Map<string | undefined, Float64Array>, examples: number,
+ *   fleetScales: Float32Array, leftOut: Map<string | undefined, Float64Array>, examples: number,
  * }} Personal
  */
 
@@ -30,7 +30,7 @@ export function blankPersonal(head) {
   const [zeros, taste] = [new Float64Array(head.labels.length), new Float64Array(head.rank)];
   const metric = { centre: new Float32Array(head.width), scales: featureScales(head) };
   const nothing = { boldness: 1, discount: 0, sharpness: 1, learned: null, feedback: null, leftOut: new Map(), examples: 0 };
-  return { metric, shares: zeros, offsets: zeros, taste, ...nothing };
+  return { metric, fleetScales: metric.scales, shares: zeros, offsets: zeros, taste, ...nothing };
 }
 
 /**

@@ -27,10 +27,10 @@ export function pinned(probabilities, label) {
  * @param {import("./part.js").Personal} personal
  * @param {import("../survey.js").LabelMeans | null} fleet
  */
-export function isUnsure(probabilities, features, { metric, learned, feedback }, fleet) {
+export function isUnsure(probabilities, features, { metric, fleetScales, learned, feedback }, fleet) {
   const [second, first] = probabilities.slice().sort().subarray(-2);
   if (first < CLOSE * second) return true;
-  if (!fleet || isFamiliar(fleet, metric.scales, features)) return false;
+  if (!fleet || isFamiliar(fleet, fleetScales, features)) return false;
   const [direction] = compared(metric, [features]).directions;
   return ![learned, feedback].some((own) => own?.anchors.directions.some((each) => dot(each, direction) >= LIKE_OWN));
 }
