@@ -106,7 +106,7 @@ def fit_personal(
 
 
 def _in_the_better_metric(problem: Problem, blocks: int, prior: Prior) -> Problem:
-    """The fleet's scales suit what people share. One person's labels may go by topic, which is the last block."""
+    """The fleet's scales suit what people share. One person's may go by topic, which is the last block."""
     width, some = len(problem.metric.scales), evenly(len(problem.rows), _COMPARED)
     topical = np.where(np.arange(width) < width - width // blocks, _BESIDE_TOPIC, 1).astype(np.float32)
     sample = problem._replace(

@@ -84,8 +84,8 @@ class Personal:
             "left_out": np.array(list(self.left_out.values()), np.float32),
             "counts": np.array([self.examples, self.unfitted], np.int64),
         }
-        tensors |= self.taste._asdict() if self.taste else {}
-        return pack(tensors | _tensors("learned", self.learned) | _tensors("feedback", self.feedback))
+        tensors.update(self.taste._asdict() if self.taste else {})
+        return pack({**tensors, **_tensors("learned", self.learned), **_tensors("feedback", self.feedback)})
 
     def probabilities(
         self, outputs: np.ndarray, features: np.ndarray, texts: str | Sequence[str] | None = None
