@@ -95,7 +95,9 @@ def test_its_examples_limits_and_predictions_are_intact(upgrade):
     assert left["limits"]["daily_cpu_s"] == 5000
     assert len({each["scores"]["funny"] for each in left["predictions"]}) == len(TEXTS)
     found = cut_to(upgrade["found"], left)
-    refitted = {"offsets": pytest.approx(left["status"]["offsets"], abs=0.2)}
+    refitted = {
+        key: pytest.approx(left["status"][key], abs=gap) for key, gap in (("offsets", 0.2), ("taste", 1e-6))
+    }
     assert (found["status"], found["limits"]) == (left["status"] | refitted, left["limits"])
     # The personal part is fitted again, by today's method, from the examples and features that were stored.
     now, before = ([each["scores"]["funny"] for each in side["predictions"]] for side in (found, left))

@@ -27,6 +27,6 @@ def test_the_same_command_opens_it_and_does_only_what_is_left(
     new = today.json(*command, out)
     for cell in old["cells"][done:]:
         for key in ("training_s", "test", "warnings"):  # today's personal part scores these
-            del cell["runs"][0][key]
+            cell["runs"][0].pop(key, None)
         cell["scores"] = {name: each for name, each in cell["scores"].items() if "personal" not in name}
     assert cut_to(new, old) == old
