@@ -8,7 +8,8 @@ then for half of its 4 periods. On day 10 a ninth label is added, and 6 intents 
 one more intent moves to another label, and half of the old examples of a moved intent are corrected.
 
 The run has no settings. Its rival trains from nothing each night, with text_privacy=off, on all devices
-whether they are there or not.
+whether they are there or not. A second rival does the same with the default privacy, and is given each text's
+whole budget again every night. No run may do that, so it shows what the noise alone costs.
 Accuracy is the served head's, on the scored split under that day's filing. CPU time is the simulator's, for
 the devices' work and the coordinator's together, and bytes are those of heads, deltas and label means.
 """
@@ -132,9 +133,7 @@ class MeteredLife(Life):
         return self.served[-1][0]
 
 
-def days(
-    banking: Encoded, seed: int, ours: Spent, theirs: Spent, **given: str
-) -> Iterator[tuple[float, float]]:
+def days(banking: Encoded, seed: int, ours: Spent, theirs: Spent, **given: str) -> Iterator[list[float]]:
     people = People(banking, seed)
     encoding = encoding_of(banking.bundle, banking.data, {})
     life, random, intents = (
@@ -161,7 +160,8 @@ def days(
             life.hold(*(shard for shard in people.shards() if shard.device in changed))
             served, changed = life.live(here), set()
         retrained = MeteredLife(blank, people, theirs, seed=seed, text_privacy="off").live()
-        yield people.accuracy(served, banking.features), people.accuracy(retrained, banking.features)
+        with_noise = MeteredLife(encoding, people, Spent(), seed=seed, **given).live()
+        yield [people.accuracy(head, banking.features) for head in (served, retrained, with_noise)]
 
 
 def main() -> None:
@@ -178,9 +178,8 @@ def main() -> None:
     scores = list(days(banking, options.seed, ours, theirs, **given))
     rows = [*enumerate(scores, 1), ("Mean", map(mean, zip(*scores, strict=True)))]
     columns = ("Rests and wakes", "Retrained each day")
-    print_table(
-        "Accuracy", ("Day", *columns), ([day, *(f"{each:.1f}" for each in pair)] for day, pair in rows)
-    )
+    cells = ([day, *(f"{each:.1f}" for each in figures)] for day, figures in rows)
+    print_table("Accuracy", ("Day", *columns, "The same with noise, and a new budget"), cells)
     costs = [
         ["Rounds", ours.rounds, theirs.rounds],
         ["MB a device", *(f"{each.bytes / PEOPLE / 1e6:.1f}" for each in (ours, theirs))],

@@ -165,8 +165,9 @@ def ablation(banking: Encoded) -> None:
     left_out = {
         "Nothing": {},
         "Words": {},
-        "The discount": {"_own_say": lambda *_: 0.0},
-        "The correction": {"_own_say": lambda *_: 0.0, "fit_correction": no_correction},
+        "The choice of topic": {"_by_topic": lambda *_: []},
+        "The discount": {"_discount": lambda *_: 0.0},
+        "The correction": {"_discount": lambda *_: 0.0, "fit_correction": no_correction},
         "The calibration": {"fit_sharpness": lambda *_: 1.0, "fit_offsets": lambda logits, *_: 0 * logits[0]},
     }
 

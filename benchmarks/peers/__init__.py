@@ -1,1 +1,1 @@
-"""Other federated learning libraries on Edgewit's workload. Each runs in its own venv, confined."""
+"""Other libraries on Edgewit's workloads. Each runs in its own venv, and Flower and pfl are confined."""

@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .anchors import Anchors, Metric, Source, blocks, evenly
-from .words import Words
+from .words import WordIndex, Words
 
-_WORD_SHARES, _RIDGES = np.array([0.1, 0.7]), np.array([0.05, 0.25, 1.5, 10, 100])
+_WORD_SHARES, _RIDGES = np.array([0.03, 0.7]), np.array([0.03, 0.25, 1.5, 10, 100])
 _TRIED = 256
 """The ridge and the words' share are chosen on so many of the examples."""
+
+_CLEARLY = 0.98
+"""Another metric must bring the squared errors under this share of the first one's."""
 
 _TRUSTING, _NOISY = 1.8, 10
 """A ridge's prior odds go by a power of it. Trust lowers that by so much, and so much squared error that no
@@ -67,38 +70,73 @@ class Problem(NamedTuple):
     """Examples' `rows`, their `weights`, and the `targets` [examples, labels] to be fitted."""
 
     source: Source
-    metric: Metric
     rows: np.ndarray
     weights: np.ndarray
     targets: np.ndarray
 
-    def cosines(self, anchors: Anchors, places: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.rows[places]
-        return anchors.cosines(self.metric.directions(self.source.features(rows)), self.source.words(rows))
+
+class Trial(NamedTuple):
+    """How to fit, as chosen on the examples at some `places`, which are its `anchors`.
+
+    `constant` is added to the kernel, and `inverse` is that of their kernel matrix with the ridge.
+    """
+
+    places: np.ndarray
+    metric: Metric
+    anchors: Anchors
+    kernel: Kernel
+    ridge: float
+    constant: float
+    inverse: np.ndarray
+
+    def errors(self, targets: np.ndarray) -> np.ndarray:
+        """The error that each of its examples would have if it were left out."""
+        return solved(self.inverse, targets[self.places])[1]
 
 
-def fit_correction(problem: Problem, prior: Prior, most_anchors: int) -> tuple[Correction, np.ndarray]:
+def best_trial(problem: Problem, metrics: Sequence[Metric], prior: Prior, most_anchors: int) -> Trial:
+    """The trial with the first of the `metrics`, unless another gives clearly smaller errors."""
+    places = evenly(len(problem.rows), min(_TRIED, most_anchors))
+    rows, weights, targets = problem.rows[places], problem.weights[places], problem.targets[places]
+    features, words = problem.source.features(rows), problem.source.words(rows)
+    by_word = WordIndex(words)
+    word_cosines = np.array([by_word.cosines(each) for each in words])
+
+    def trial_with(metric: Metric) -> Trial:
+        directions = metric.directions(features)
+        cosines = directions @ directions.T, word_cosines
+        breadth = _CONSTANT / (1 + (max(float(cosines[0].mean()), 0) / _ALIKE) ** 3)
+        kernel, ridge = _chosen(cosines, weights, targets, prior, breadth)
+        inverse = inverted(kernel.of(*cosines) + breadth * ridge, ridge / weights)
+        anchors = Anchors(rows, directions, by_word)
+        return Trial(places, metric, anchors, kernel, ridge, breadth * ridge, inverse)
+
+    trials = [trial_with(metric) for metric in metrics]
+    losses = [weights @ np.square(trial.errors(problem.targets)).sum(axis=1) for trial in trials]
+    losses[0] *= _CLEARLY
+    return trials[np.argmin(losses)]
+
+
+def fit_correction(problem: Problem, trial: Trial, most_anchors: int) -> tuple[Correction, np.ndarray]:
     """The correction, and the change that each example would get from all the others."""
-    size, tried = len(problem.rows), evenly(len(problem.rows), min(_TRIED, most_anchors))
-    anchors = Anchors.at(problem.rows[tried], problem.source, problem.metric)
-    cosines = problem.cosines(anchors, tried)
-    breadth = _CONSTANT / (1 + (max(float(cosines[0].mean()), 0) / _ALIKE) ** 3)
-    kernel, ridge = _chosen(cosines, problem.weights[tried], problem.targets[tried], prior, breadth)
-    places, noise, constant = _anchor_places(problem, most_anchors), ridge / problem.weights, breadth * ridge
-    if size > len(tried):
-        anchors = Anchors.at(problem.rows[places], problem.source, problem.metric)
-    table = np.empty((size, len(places)), np.float32)
-    for block in blocks(size):
-        found = (
-            problem.cosines(anchors, block) if size > len(tried) else (cosines[0][block], cosines[1][block])
-        )
-        table[block] = kernel.of(*found) + constant
-    if size == len(places):
-        coefficients, errors = solved(table, noise, problem.targets)
+    source, rows, weights, targets = problem
+    if len(rows) == len(trial.places):
+        anchors = trial.anchors
+        coefficients, errors = solved(trial.inverse, targets)
     else:
-        coefficients, errors = solved_around(table, places, noise, problem.targets)
-    fitted = Correction(anchors, kernel, coefficients.astype(np.float32), constant * coefficients.sum(axis=0))
-    return fitted, problem.targets - errors
+        places, noise = _anchor_places(problem, most_anchors), trial.ridge / weights
+        anchors = Anchors.at(rows[places], source, trial.metric)
+        table = np.empty((len(rows), len(places)), np.float32)
+        for block in blocks(len(rows)):
+            directions = trial.metric.directions(source.features(rows[block]))
+            cosines = anchors.cosines(directions, source.words(rows[block]))
+            table[block] = trial.kernel.of(*cosines) + trial.constant
+        if len(rows) == len(places):
+            coefficients, errors = solved(inverted(table, noise), targets)
+        else:
+            coefficients, errors = solved_around(table, places, noise, targets)
+    constant = trial.constant * coefficients.sum(axis=0)
+    return Correction(anchors, trial.kernel, coefficients.astype(np.float32), constant), targets - errors
 
 
 def _anchor_places(problem: Problem, most: int) -> np.ndarray:
@@ -121,7 +159,7 @@ def _chosen(
     for row, share in enumerate(shares.tolist()):
         among = Kernel(prior.sharpness, share).of(*cosines)
         for column, ridge in enumerate(_RIDGES.tolist()):
-            _, errors = solved(among + breadth * ridge, ridge / weights, targets)
+            _, errors = solved(inverted(among + breadth * ridge, ridge / weights), targets)
             losses[row, column] = weights @ np.square(errors).sum(axis=1) / total + _LEAST_LOSS
     power = min(losses.min() * total / _NOISY - _TRUSTING * prior.trust, 1)
     odds = (losses.min() / losses) ** (total / 2) * _RIDGES**power * (1 - shares[:, None])
@@ -130,9 +168,12 @@ def _chosen(
     return kernel, math.exp(odds.sum(axis=0) @ np.log(_RIDGES))
 
 
-def solved(among: np.ndarray, noise: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients for a kernel matrix, and each example's error if it were left out."""
-    inverse = np.linalg.inv(among + np.diag(noise))
+def inverted(among: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(among + np.diag(noise))
+
+
+def solved(inverse: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients for an `inverted` kernel matrix, and each example's error if it were left out."""
     coefficients = inverse @ targets
     return coefficients, coefficients / inverse.diagonal()[:, None]
 

@@ -13,7 +13,7 @@ from ..survey import LabelMeans
 from ..taste import fit_taste
 from .anchors import Metric, Source, evenly
 from .calibration import fit_offsets, fit_sharpness, shares_in_use
-from .correction import Kernel, Prior, Problem, fit_correction, moved
+from .correction import Kernel, Prior, Problem, Trial, best_trial, fit_correction, moved
 from .part import Personal, split
 
 LATEST_FEEDBACK = 128
@@ -32,11 +32,17 @@ _USUAL_FLEET = 2000
 """The examples that a trained head is taken to stand for, in a run that has not counted them."""
 
 
-_BROAD, _NEAR = 1.0, 2.0
+_BROAD, _NEAR = 1.3, 2.0
 """The sharpness of the kernel for all examples, and of that for feedback."""
 
 _FURTHER = 1.2
-_COMPARED, _BESIDE_TOPIC, _CLEARLY = 192, 0.2, 0.98
+"""How much further a correction that stands alone aims."""
+
+_DISCOUNT, _FEWER_EACH = 1.15, 0.12
+"""The discount of a head that has learned the examples by heart, and its fall with the log of the labels."""
+
+_MOST_DISCOUNT = 0.95
+"""What is left of the head tells which examples it gets most wrong, and those become anchors."""
 
 
 class FitSize(NamedTuple):
@@ -64,61 +70,65 @@ def fit_personal(
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
     places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]
     rows, labels, weights = shard.rows[places], shard.labels[places], weights[places]
-    if fleet:
-        personal = replace(personal, metric=personal.metric._replace(centre=fleet.centre))
+    shares = shares_in_use(labels, weights, count)
+    centre = fleet.centre if fleet else _own_centre(source, rows, shares, head.width)
+    personal = replace(personal, metric=personal.metric._replace(centre=centre))
     if not len(rows):
         return personal
+
     outputs, chosen = source.table(head.outputs, rows), labels[:, None] == np.arange(count)
-    shares = shares_in_use(labels, weights, count)
-    if not fleet:  # the mean of one label's texts is what marks them out, and must not be taken away
-        centre = (
-            source.features(rows[evenly(len(rows), 128)]).mean(axis=0)
-            * (1 - shares @ shares)
-            / (1 - 1 / count)
-        )
-        personal = replace(personal, metric=personal.metric._replace(centre=centre.astype(np.float32)))
     if head.rank:
         shared, projections = split(outputs.astype(np.float64), head.rank)
         personal = replace(personal, taste=fit_taste(projections, chosen - softmax(shared), weights))
     # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
     boldness = max(fit_sharpness(outputs[:, :count], labels, weights), 1) ** (1 - say)
-    # With many labels a person has few examples of each, so the head keeps more of its say.
-    personal = replace(
-        personal,
-        shares=shares,
-        boldness=boldness,
-        discount=say * (0.9 - 0.12 * math.log(count)),
-        examples=len(rows),
-    )
-    before = personal.before_correction(outputs)
-    problem = Problem(source, personal.metric, rows, weights, chosen - before)
-    if len(head.scales) > 1 and size == FULL:
-        problem = _in_the_better_metric(problem, len(head.scales), Prior(_BROAD, say))
-        personal = replace(personal, metric=problem.metric)
-    learned, changes = fit_correction(problem, Prior(_BROAD, say), size.anchors)
-    # The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
-    left_out = np.log(moved(before, changes))
+    personal = replace(personal, shares=shares, boldness=boldness, examples=len(rows))
+
+    given, leaning = personal.heads_verdict(outputs)
+    problem = Problem(source, rows, weights, chosen - given + _discount(say, count, 0) * leaning)
+    metrics = [personal.metric, *_by_topic(personal.metric, head)] if size == FULL else [personal.metric]
+    trial = best_trial(problem, metrics, Prior(_BROAD, say), size.anchors)
+    discount = _discount(say, count, _misleading(trial, weights, chosen - given, leaning))
+    before = given - discount * leaning
+    learned, changes = fit_correction(problem._replace(targets=chosen - before), trial, size.anchors)
+    personal = replace(personal, metric=trial.metric, discount=discount, learned=learned)
+    return _calibrated(personal, np.log(moved(before, changes)), rows, labels, weights)
+
+
+def _own_centre(source: Source, rows: np.ndarray, shares: np.ndarray, width: int) -> np.ndarray:
+    """The mean of one label's texts is what marks them out, so less is taken away the more that it leads."""
+    if not len(rows):
+        return np.zeros(width, np.float32)
+    variety = (1 - shares @ shares) / (1 - 1 / len(shares))
+    return (variety * source.features(rows[evenly(len(rows), 128)]).mean(axis=0)).astype(np.float32)
+
+
+def _by_topic(metric: Metric, head: Head) -> list[Metric]:
+    """The fleet's scales suit what people share. One person may go by topic, which is the last block."""
+    first = head.width - head.width // len(head.scales)
+    return [metric._replace(scales=(np.arange(head.width) >= first).astype(np.float32))] if first else []
+
+
+def _misleading(trial: Trial, weights: np.ndarray, targets: np.ndarray, leaning: np.ndarray) -> float:
+    """The discount with the smallest left-out errors. It is too low for a head that has seen the examples."""
+    errors, added, weights = trial.errors(targets), trial.errors(leaning), weights[trial.places]
+    return -float(weights @ (errors * added).sum(axis=1) / (weights @ np.square(added).sum(axis=1) + 1e-6))
+
+
+def _discount(say: float, labels: int, misleading: float) -> float:
+    """With many labels a person has few examples of each, so the head keeps more of its say."""
+    return min(max(say * (_DISCOUNT - _FEWER_EACH * math.log(labels) + misleading), 0), _MOST_DISCOUNT)
+
+
+def _calibrated(
+    personal: Personal, left_out: np.ndarray, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> Personal:
+    """It is fitted to the `left_out` logits, as if to new texts. Otherwise it would find nothing to mend."""
     sharpness = fit_sharpness(left_out, labels, weights)
     offsets = fit_offsets(sharpness * left_out, labels, weights)
     newest = softmax(sharpness * left_out[-LATEST_FEEDBACK:] + offsets).astype(np.float32)
     by_row = dict(zip(rows[-LATEST_FEEDBACK:].tolist(), newest, strict=True))
-    return replace(personal, learned=learned, sharpness=sharpness, offsets=offsets, left_out=by_row)
-
-
-def _in_the_better_metric(problem: Problem, blocks: int, prior: Prior) -> Problem:
-    """The fleet's scales suit what people share. One person's may go by topic, which is the last block."""
-    width, some = len(problem.metric.scales), evenly(len(problem.rows), _COMPARED)
-    topical = np.where(np.arange(width) < width - width // blocks, _BESIDE_TOPIC, 1).astype(np.float32)
-    sample = problem._replace(
-        rows=problem.rows[some], weights=problem.weights[some], targets=problem.targets[some]
-    )
-
-    def loss(metric: Metric) -> float:
-        _, changes = fit_correction(sample._replace(metric=metric), prior, _COMPARED)
-        return float(sample.weights @ np.square(sample.targets - changes).sum(axis=1))
-
-    other = problem.metric._replace(scales=topical)
-    return problem._replace(metric=other) if loss(other) < _CLEARLY * loss(problem.metric) else problem
+    return replace(personal, sharpness=sharpness, offsets=offsets, left_out=by_row)
 
 
 def _own_say(examples: float, head: Head, fleet: LabelMeans | None) -> float:
@@ -145,8 +155,9 @@ def with_feedback(
     directions = rest.metric.directions(features)
     company = Kernel(_NEAR, 0).of(directions @ directions.T, 0).clip(0).sum(axis=1, keepdims=True)
     targets = (chosen - so_far) * (1 + _FURTHER / np.maximum(company, 1) ** 2)
-    problem = Problem(source, rest.metric, rows, weights[counted], targets)
-    feedback, _ = fit_correction(problem, Prior(_NEAR, 1), LATEST_FEEDBACK)
+    problem = Problem(source, rows, weights[counted], targets)
+    trial = best_trial(problem, [rest.metric], Prior(_NEAR, 1), LATEST_FEEDBACK)
+    feedback, _ = fit_correction(problem, trial, LATEST_FEEDBACK)
     # How often a label comes is the calibration's business.
     return replace(rest, feedback=feedback._replace(constant=0 * feedback.constant))
 

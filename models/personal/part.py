@@ -91,7 +91,8 @@ class Personal:
         self, outputs: np.ndarray, features: np.ndarray, texts: str | Sequence[str] | None = None
     ) -> np.ndarray:
         """This person's probabilities, for one text or for many. Without `texts`, they have no words."""
-        odds = self.before_correction(outputs)
+        given, leaning = self.heads_verdict(outputs)
+        odds = given - self.discount * leaning
         if not (self.learned or self.feedback):
             return odds
         directions = self.metric.directions(features)
@@ -107,14 +108,14 @@ class Personal:
             odds /= odds.sum(axis=-1, keepdims=True)
         return odds
 
-    def before_correction(self, outputs: np.ndarray) -> np.ndarray:
-        """The discount is of the head's choice among the labels in use, so the others stay within reach."""
-        probabilities, is_used = (
-            softmax(self.boldness * with_taste(outputs, self.taste).astype(np.float64)),
-            np.sign(self.shares),
-        )
-        leaning = probabilities * is_used - (probabilities @ is_used)[..., None] * self.shares
-        return probabilities - self.discount * leaning
+    def heads_verdict(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The head's probabilities, and how they lean among the labels in use.
+
+        Only that leaning is discounted, so the other labels stay within reach.
+        """
+        given = softmax(self.boldness * with_taste(outputs, self.taste).astype(np.float64))
+        is_used = np.sign(self.shares)
+        return given, given * is_used - (given @ is_used)[..., None] * self.shares
 
     def logits(
         self, outputs: np.ndarray, features: np.ndarray, texts: Sequence[str] | None = None

@@ -174,10 +174,10 @@ def test_a_head_says_and_gives_what_pythons_does(js):
     features = random.normal(size=5).astype(np.float32)
     about, outputs = js(
         """async ({ load, bytes, features }) => {
-          const { parseHead, outputs } = await load("models/head.js");
+          const { parseHead, outputsOfMany } = await load("models/head.js");
           const head = structuredClone(parseHead(bytes));
           const { labels, featureId, round, prior, width, rank } = head;
-          return [[labels, featureId, round, prior, width, rank], outputs(head, features)];
+          return [[labels, featureId, round, prior, width, rank], outputsOfMany(head, [features])[0]];
         }""",
         bytes=head.data,
         features=features,

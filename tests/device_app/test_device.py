@@ -65,7 +65,7 @@ def test_devices_with_no_examples_one_example_or_one_class_take_part(rig):
     rig.train(*devices)
     assert [round.accepted for round in rig.store.rounds()] == [2, 2]
     assert [device.status().head_sha256 for device in devices] == [rig.run().served] * 3
-    assert devices[2].predict("Something new").label == "c"
+    assert {devices[2].predict(text).label for text, _ in rated(start=40, count=5)} == {"c"}
 
 
 @pytest.mark.by_hand

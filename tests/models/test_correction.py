@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from edgewit.models.head import Head
 from edgewit.models.metrics import cross_entropy, score
 from edgewit.models.personal.anchors import Source, evenly
-from edgewit.models.personal.correction import solved, solved_around
+from edgewit.models.personal.correction import inverted, solved, solved_around
 from edgewit.models.personal.fitting import FULL, fit_personal, with_feedback
 from edgewit.models.personal.part import Personal
 from edgewit.models.personal.verdict import is_unsure, pinned
@@ -62,7 +62,7 @@ def regression(seed):
 @given(seeds)
 def test_the_fit_and_its_left_out_errors_are_scikit_learns_weighted_kernel_ridge(seed):
     matrix, weights, targets = regression(seed)
-    coefficients, errors = solved(matrix, 0.3 / weights, targets)
+    coefficients, errors = solved(inverted(matrix, 0.3 / weights), targets)
 
     def theirs(kept):
         return KernelRidge(0.3, kernel="precomputed").fit(matrix[kept][:, kept], targets[kept], weights[kept])

@@ -68,14 +68,6 @@ export const featureScales = ({ width, scales = [1] }) =>
 /**
  * All that a personal part needs of a text: its logits, and then its projections [labels, rank] on the basis.
  * @param {Head} head
- * @param {Float32Array} features
- */
-export function outputs(head, features) {
-  return outputsOfMany(head, [features])[0];
-}
-
-/**
- * @param {Head} head
  * @param {Matrix} features [texts, width]
  */
 export function outputsOfMany(head, features) {

@@ -22,7 +22,7 @@ import { MIN_VALIDATION, at, labelCounts, sidesOf, trainedOn } from "./shard.js"
  */
 
 const BETA_GRID = [0.1, 0.5, 1];
-export const DEFAULT_BETA = 0.1;
+const DEFAULT_BETA = 0.1;
 const MAX_LABEL_WEIGHT = 50;
 const BIAS_SHARE = 0.09;
 

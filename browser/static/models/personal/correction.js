@@ -3,20 +3,24 @@
 import { inverseFactor } from "../decompositions.js";
 import { dot, gram, mean, plus, product, range, scaled, sum, transposed } from "../matrices.js";
 import { at } from "../shard.js";
-import { anchorsAt, cosinesTo, evenly } from "./anchors.js";
+import { anchorsAt, compared, cosinesTo, evenly } from "./anchors.js";
 
 /** @import { Matrix, Vector } from "../matrices.js" */
-/** @import { Anchors, Compared } from "./anchors.js" */
+/** @import { Anchors, Compared, Metric } from "./anchors.js" */
 /**
  * @typedef {{ sharpness: number, wordShare: number }} Kernel
  * @typedef {{ sharpness: number, trust: number }} Prior With a trust of 1 a close fit is expected, and with 0 a loose one.
  * @typedef {{ anchors: Anchors, kernel: Kernel, coefficients: Matrix, constant: number[] }} Correction
  *   Its coefficients are [labels, anchors].
+ * @typedef {{ features: Matrix, texts?: string[], targets: Vector[] }} Problem Its targets are [examples, labels].
+ * @typedef {{
+ *   places: number[], metric: Metric, anchors: Anchors, kernel: Kernel, ridge: number, constant: number, factor: Matrix,
+ * }} Trial How to fit, as chosen on the examples at some places. The factor is of the inverse of their kernel matrix.
  * @typedef {{ coefficients: Matrix, errors: Float64Array[] }} Solution With each example's error if it were left out.
  */
 
-const [WORD_SHARES, RIDGES] = [[0.1, 0.7], [0.05, 0.25, 1.5, 10, 100]];
-const TRIED = 256;
+const [WORD_SHARES, RIDGES] = [[0.03, 0.7], [0.03, 0.25, 1.5, 10, 100]];
+const [TRIED, CLEARLY] = [256, 0.98];
 const [TRUSTING, NOISY] = [1.8, 10];
 const [CONSTANT, ALIKE] = [0.5, 0.1];
 const JITTER = 1e-3;
@@ -43,23 +47,42 @@ export const changes = ({ anchors, kernel, coefficients, constant }, texts) =>
   product(similarities(kernel, cosinesTo(anchors, texts)), coefficients).map((row) => plus(row, constant));
 
 /**
- * The correction, and the change that each example would get from all the others.
- * @param {Compared} texts
- * @param {Vector[]} targets [examples, labels]
- * @param {Prior} prior
- * @param {number} mostAnchors
- * @returns {{ correction: Correction, leftOut: Float64Array[] }}
+ * The error that each of a trial's examples would have if it were left out.
+ * @type {(trial: Trial, targets: Vector[]) => Float64Array[]}
  */
-export function fitCorrection(texts, targets, prior, mostAnchors) {
-  const [size, tried] = [targets.length, evenly(targets.length, Math.min(TRIED, mostAnchors))];
-  const cosines = cosinesTo(anchorsAt(texts, tried), { directions: at(texts.directions, tried), words: at(texts.words, tried) });
-  const breadth = CONSTANT / (1 + (Math.max(mean(cosines[0].map(mean)), 0) / ALIKE) ** 3);
-  const { kernel, ridge } = chosen(cosines, at(targets, tried), prior, breadth);
-  const places = anchorPlaces(targets, mostAnchors), anchors = anchorsAt(texts, places);
-  const table = similarities(kernel, size > tried.length ? cosinesTo(anchors, texts) : cosines, breadth * ridge);
-  const { coefficients, errors } = size === places.length ? solved(table, ridge, targets) : solvedAround(table, places, ridge, targets);
-  const constant = coefficients.map((row) => breadth * ridge * sum(row));
-  return { correction: { anchors, kernel, coefficients, constant }, leftOut: targets.map((row, i) => plus(row, errors[i], -1)) };
+export const errorsOf = ({ factor, places }, targets) => solved(factor, at(targets, places)).errors;
+
+/**
+ * The trial with the first of the `metrics`, unless another gives clearly smaller errors.
+ * @type {(problem: Problem, metrics: Metric[], prior: Prior, mostAnchors: number) => Trial}
+ */
+export function bestTrial({ features, texts, targets }, metrics, prior, mostAnchors) {
+  const places = evenly(targets.length, Math.min(TRIED, mostAnchors));
+  const trials = metrics.map((metric) => {
+    const seen = compared(metric, at(features, places), texts && at(texts, places));
+    const anchors = anchorsAt(seen, range(places.length)), cosines = cosinesTo(anchors, seen);
+    const breadth = CONSTANT / (1 + (Math.max(mean(cosines[0].map(mean)), 0) / ALIKE) ** 3);
+    const { kernel, ridge } = chosen(cosines, at(targets, places), prior, breadth), constant = breadth * ridge;
+    return { places, metric, anchors, kernel, ridge, constant, factor: inverted(similarities(kernel, cosines, constant), ridge) };
+  });
+  const losses = trials.map((trial, i) => sum(errorsOf(trial, targets).map((row) => dot(row, row))) * (i ? 1 : CLEARLY));
+  return trials[losses.indexOf(Math.min(...losses))];
+}
+
+/**
+ * The correction, and the change that each example would get from all the others.
+ * @type {(problem: Problem, trial: Trial, mostAnchors: number) => { correction: Correction, leftOut: Float64Array[] }}
+ */
+export function fitCorrection({ features, texts, targets }, trial, mostAnchors) {
+  const { kernel, ridge } = trial;
+  const fitted = (/** @type {Anchors} */ anchors, /** @type {Solution} */ { coefficients, errors }) => ({
+    correction: { anchors, kernel, coefficients, constant: coefficients.map((row) => trial.constant * sum(row)) },
+    leftOut: targets.map((row, i) => plus(row, errors[i], -1)),
+  });
+  if (targets.length === trial.places.length) return fitted(trial.anchors, solved(trial.factor, targets));
+  const seen = compared(trial.metric, features, texts), places = anchorPlaces(targets, mostAnchors), anchors = anchorsAt(seen, places);
+  const table = similarities(kernel, cosinesTo(anchors, seen), trial.constant);
+  return fitted(anchors, targets.length === places.length ? solved(inverted(table, ridge), targets) : solvedAround(table, places, ridge, targets));
 }
 
 /**
@@ -85,7 +108,7 @@ function chosen(cosines, targets, { sharpness, trust }, breadth) {
   const shares = cosines[1].some((row) => row.some(Boolean)) ? WORD_SHARES : [0];
   const candidates = shares.flatMap((wordShare) => RIDGES.map((ridge) => ({ wordShare, ridge })));
   const losses = candidates.map(({ wordShare, ridge }) => {
-    const { errors } = solved(similarities({ sharpness, wordShare }, cosines, breadth * ridge), ridge, targets);
+    const { errors } = solved(inverted(similarities({ sharpness, wordShare }, cosines, breadth * ridge), ridge), targets);
     return mean(errors.map((row) => dot(row, row))) + LEAST_LOSS;
   });
   const least = Math.min(...losses), power = Math.min((least * targets.length) / NOISY - TRUSTING * trust, 1);
@@ -95,12 +118,15 @@ function chosen(cosines, targets, { sharpness, trust }, breadth) {
   return { kernel, ridge: Math.exp(meanOf(candidates.map(({ ridge }) => Math.log(ridge)))) };
 }
 
-/** @type {(square: Matrix, value: number) => Float64Array[]} */
-const withDiagonal = (square, value) => square.map((row, i) => Float64Array.from(row, (each, k) => each + (i === k ? value : 0)));
+/**
+ * The triangular factor of the inverse of a square matrix, with a value added to its diagonal.
+ * @type {(square: Matrix, value: number) => Matrix}
+ */
+const inverted = (square, value) => inverseFactor(square.map((row, i) => Float64Array.from(row, (each, k) => each + (i === k ? value : 0))));
 
-/** @type {(among: Matrix, ridge: number, targets: Vector[]) => Solution} */
-function solved(among, ridge, targets) {
-  const factor = inverseFactor(withDiagonal(among, ridge)), columns = transposed(factor);
+/** @type {(factor: Matrix, targets: Vector[]) => Solution} */
+function solved(factor, targets) {
+  const columns = transposed(factor);
   const coefficients = product(product(transposed(targets), factor, { triangular: true }), columns);
   return { coefficients, errors: transposed(coefficients).map((row, i) => scaled(row, 1 / dot(columns[i], columns[i]))) };
 }
@@ -110,9 +136,9 @@ function solved(among, ridge, targets) {
  * @type {(table: Matrix, anchors: number[], ridge: number, targets: Vector[]) => Solution}
  */
 function solvedAround(table, anchors, ridge, targets) {
-  const whiten = inverseFactor(withDiagonal(at(table, anchors), JITTER));
+  const whiten = inverted(at(table, anchors), JITTER);
   const whitened = product(table, whiten, { triangular: true });
-  const factor = inverseFactor(withDiagonal(gram(transposed(whitened)), ridge));
+  const factor = inverted(gram(transposed(whitened)), ridge);
   const basis = product(whitened, factor, { triangular: true });
   const parts = product(transposed(targets), transposed(basis)), fitted = product(basis, parts);
   return {

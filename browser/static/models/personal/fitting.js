@@ -8,12 +8,13 @@ import { centreOf } from "../survey.js";
 import { fitTaste } from "../taste.js";
 import { compared, evenly } from "./anchors.js";
 import { fitOffsets, fitSharpness, sharesInUse } from "./calibration.js";
-import { fitCorrection, moved, similarities } from "./correction.js";
-import { beforeCorrection, blankPersonal, probabilities } from "./part.js";
+import { bestTrial, errorsOf, fitCorrection, moved, similarities } from "./correction.js";
+import { blankPersonal, headsVerdict, probabilities } from "./part.js";
 
 /** @import { Head } from "../head.js" */
 /** @import { Shard } from "../shard.js" */
 /** @import { LabelMeans } from "../survey.js" */
+/** @import { Metric } from "./anchors.js" */
 /** @import { Personal } from "./part.js" */
 
 /** So many of the newest labels given by feedback get a correction of their own. */
@@ -23,8 +24,8 @@ const FULL = { examples: 4096, anchors: 512 };
 /** Of examples x labels, which bounds the memory that a fit takes. */
 const MOST_CELLS = 2 ** 19;
 const [OWN_WORTH, LARGE_FLEET, USUAL_FLEET] = [25, 1500, 2000];
-const [BROAD, NEAR, FURTHER] = [1, 2, 1.2];
-const [COMPARED, BESIDE_TOPIC, CLEARLY] = [192, 0.2, 0.98];
+const [BROAD, NEAR, FURTHER] = [1.3, 2, 1.2];
+const [DISCOUNT, FEWER_EACH, MOST_DISCOUNT] = [1.15, 0.12, 0.95];
 
 /**
  * @param {Head} head
@@ -47,27 +48,45 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
   const say = all.labels.length / (all.labels.length + (others * (1 + others / LARGE_FLEET)) / OWN_WORTH);
   const boldness = Math.max(fitSharpness(outputs.map((row) => row.subarray(0, count)), labels), 1) ** (1 - say);
-  Object.assign(personal, { shares, boldness, discount: say * (0.9 - 0.12 * Math.log(count)), examples: labels.length });
+  Object.assign(personal, { shares, boldness, examples: labels.length });
 
-  const before = outputs.map((row) => beforeCorrection(personal, row)), targets = before.map((row, i) => residual(row, labels[i]));
-  const prior = { sharpness: BROAD, trust: say };
-  if (blocksOf(head) > 1 && size === FULL) {
-    // The fleet's scales suit what people share. One person's labels may go by topic, which is the last block.
-    const some = evenly(labels.length, COMPARED), wanted = at(targets, some);
-    const loss = (/** @type {Personal["metric"]} */ metric) => {
-      const { leftOut } = fitCorrection(compared(metric, at(features, some), texts && at(texts, some)), wanted, prior, COMPARED);
-      return sum(wanted.map((row, i) => plus(row, leftOut[i], -1)).map((error) => dot(error, error)));
-    };
-    const scales = new Float32Array(head.width).fill(BESIDE_TOPIC).fill(1, -head.width / blocksOf(head));
-    if (loss({ ...personal.metric, scales }) < CLEARLY * loss(personal.metric)) personal.metric.scales = scales;
-  }
-  const fit = fitCorrection(compared(personal.metric, features, texts), targets, prior, size.anchors);
-  // The calibration is fitted as if to new texts. Otherwise it would find nothing to mend.
-  const leftOut = before.map((row, i) => moved(row, fit.leftOut[i]).map(Math.log)), sharpness = fitSharpness(leftOut, labels);
-  const offsets = fitOffsets(leftOut.map((row) => scaled(row, sharpness)), labels);
+  const verdicts = outputs.map((row) => headsVerdict(personal, row)), leanings = verdicts.map(({ leaning }) => leaning);
+  const discountFor = (/** @type {number} */ misled) => Math.min(Math.max(say * (DISCOUNT - FEWER_EACH * Math.log(count) + misled), 0), MOST_DISCOUNT);
+  const less = (/** @type {number} */ discount) => verdicts.map(({ given, leaning }) => plus(given, leaning, -discount));
+  const missing = (/** @type {number} */ discount) => less(discount).map((row, i) => residual(row, labels[i]));
+  const metrics = size === FULL ? [personal.metric, ...byTopic(personal.metric, head)] : [personal.metric];
+  const trial = bestTrial({ features, texts, targets: missing(discountFor(0)) }, metrics, { sharpness: BROAD, trust: say }, size.anchors);
+  const discount = discountFor(misleading(trial, missing(0), leanings));
+  const fit = fitCorrection({ features, texts, targets: missing(discount) }, trial, size.anchors);
+  const leftOut = less(discount).map((row, i) => moved(row, fit.leftOut[i]).map(Math.log));
+  return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, leftOut, labels, texts);
+}
+
+/**
+ * The fleet's scales suit what people share. One person may go by topic, which is the last block.
+ * @type {(metric: Metric, head: Head) => Metric[]}
+ */
+const byTopic = ({ centre }, head) =>
+  blocksOf(head) > 1 ? [{ centre, scales: new Float32Array(head.width).fill(1, -head.width / blocksOf(head)) }] : [];
+
+/**
+ * The discount with the smallest left-out errors. It is too low for a head that has seen the examples.
+ * @type {(trial: import("./correction.js").Trial, targets: Float64Array[], leanings: Float64Array[]) => number}
+ */
+function misleading(trial, targets, leanings) {
+  const [errors, added] = [errorsOf(trial, targets), errorsOf(trial, leanings)];
+  return -sum(added.map((row, i) => dot(row, errors[i]))) / (sum(added.map((row) => dot(row, row))) + 1e-6);
+}
+
+/**
+ * It is fitted to the `leftOut` logits, as if to new texts. Otherwise it would find nothing to mend.
+ * @type {(personal: Personal, leftOut: Float64Array[], labels: Shard["labels"], texts?: string[]) => Personal}
+ */
+function calibrated(personal, leftOut, labels, texts) {
+  const sharpness = fitSharpness(leftOut, labels), offsets = fitOffsets(leftOut.map((row) => scaled(row, sharpness)), labels);
   const newest = leftOut.slice(-LATEST_FEEDBACK).map((row) => softmax(plus(offsets, row, sharpness)));
   const byText = new Map(texts?.slice(-LATEST_FEEDBACK).map((text, i) => [text, newest[i]]));
-  return { ...personal, learned: fit.correction, sharpness, offsets, leftOut: byText };
+  return { ...personal, sharpness, offsets, leftOut: byText };
 }
 
 /**
@@ -80,7 +99,7 @@ export function fitPersonal(head, all, fleet, size = FULL) {
 export function withFeedback(personal, head, { features, labels, texts }) {
   const rest = { ...personal, feedback: null };
   if (!labels.length) return rest;
-  const seen = compared(rest.metric, features, texts), cosines = gram(seen.directions);
+  const cosines = gram(compared(rest.metric, features).directions);
   const company = similarities({ sharpness: NEAR, wordShare: 0 }, [cosines, cosines]).map((row) => sum(row.filter((each) => each > 0)));
   // The first correction may have learned these very texts and no more, where other examples held it back.
   const heldBack = Math.max(1 - labels.length / Math.max(rest.examples, 1), 0) ** 2;
@@ -89,7 +108,8 @@ export function withFeedback(personal, head, { features, labels, texts }) {
     // Similar texts get only part of a lone correction, so it aims further.
     return scaled(residual(soFar, labels[i]), 1 + FURTHER / Math.max(company[i], 1) ** 2);
   });
-  const { correction } = fitCorrection(seen, targets, { sharpness: NEAR, trust: 1 }, LATEST_FEEDBACK);
+  const problem = { features, texts, targets }, trial = bestTrial(problem, [rest.metric], { sharpness: NEAR, trust: 1 }, LATEST_FEEDBACK);
+  const { correction } = fitCorrection(problem, trial, LATEST_FEEDBACK);
   // How often a label comes is the calibration's business.
   return { ...rest, feedback: { ...correction, constant: correction.constant.map(() => 0) } };
 }

@@ -1,7 +1,7 @@
 // Follows models/personal/part.py: a fitted personal part, and what it predicts.
 
 import { featureScales, outputsOfMany } from "../head.js";
-import { scaled, sum } from "../matrices.js";
+import { plus, scaled, sum } from "../matrices.js";
 import { normalised, softmax } from "../metrics.js";
 import { withTaste } from "../taste.js";
 import { compared } from "./anchors.js";
@@ -44,20 +44,20 @@ export function probabilities(personal, head, features, texts) {
   const [{ learned, feedback, sharpness, offsets }, seen] = [personal, compared(personal.metric, features, texts)];
   const [first, second] = [learned && changes(learned, seen), feedback && changes(feedback, seen)];
   return outputsOfMany(head, features).map((outputs, i) => {
-    let own = beforeCorrection(personal, outputs);
+    const { given, leaning } = headsVerdict(personal, outputs);
+    /** @type {Float64Array} */
+    let own = plus(given, leaning, -personal.discount);
     if (first) own = normalised(moved(own, first[i]).map((odds, label) => odds ** sharpness * Math.exp(offsets[label])));
     return second ? normalised(moved(own, second[i])) : own;
   });
 }
 
 /**
- * The discount is of the head's choice among the labels in use, so the others stay within reach.
+ * The head's probabilities, and how they lean among the labels in use. Only that is discounted, so the others stay within reach.
  * @param {Personal} personal
  * @param {Float32Array} outputs
- * @returns {Float64Array}
  */
-export function beforeCorrection({ taste, shares, boldness, discount }, outputs) {
+export function headsVerdict({ taste, shares, boldness }, outputs) {
   const given = softmax(scaled(withTaste(outputs, taste), boldness)), inUse = given.map((each, label) => (shares[label] ? each : 0));
-  const total = sum(inUse);
-  return given.map((each, label) => each - discount * (inUse[label] - total * shares[label]));
+  return { given, leaning: plus(inUse, shares, -sum(inUse)) };
 }
