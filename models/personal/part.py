@@ -99,9 +99,8 @@ class Personal:
         texts = texts or ""
         words = words_of(texts) if isinstance(texts, str) else list(map(words_of, texts))
         if self.learned:
-            odds = moved(odds, self.learned.change(directions, words)) ** self.sharpness * np.exp(
-                self.offsets
-            )
+            odds = moved(odds, self.learned.change(directions, words)) ** self.sharpness
+            odds *= np.exp(self.offsets)
             odds /= odds.sum(axis=-1, keepdims=True)
         if self.feedback:
             odds = moved(odds, self.feedback.change(directions, words))

@@ -14,20 +14,20 @@ _LONG_WORD_BYTES = 8
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each pair of characters stands for a word."""
 
-_ASCII_WORD = re.compile(r"()(\w+|\S)")
+_ASCII_WORD = re.compile(r"\w+|\S")
 
-Words = dict[str, float]
-"""A text's distinct words, with weights whose squares add up to one."""
+Words = dict[str, int]
+"""A text's distinct words, with their weights."""
 
 
 def words_of(text: str) -> Words:
     """A longer word weighs more, since it tends to be rarer. A symbol is a word too."""
     text, words = text[:_MOST_CHARS].lower(), []
-    for run, word in (_ASCII_WORD if text.isascii() else _any_word()).findall(text):
+    if text.isascii():
+        return {word: min(len(word), _LONG_WORD_BYTES) for word in _ASCII_WORD.findall(text)}
+    for run, word in _any_word().findall(text):
         words += [run[at : at + 2] for at in range(max(len(run) - 1, 1))] if run else [word]
-    found = {word: min(len(word.encode(errors="replace")), _LONG_WORD_BYTES) for word in dict.fromkeys(words)}
-    length = math.hypot(*found.values())
-    return {word: weight / length for word, weight in found.items()}
+    return {word: min(len(word.encode(errors="replace")), _LONG_WORD_BYTES) for word in words}
 
 
 @cache
@@ -37,24 +37,26 @@ def _any_word() -> re.Pattern[str]:
     return re.compile(rf"([{_UNSPACED}]+)|((?:(?![{_UNSPACED}])[\w{marks}])+|\S)")
 
 
+_ENTRY = np.dtype([("place", np.intp), ("product", np.float64)])
+
+
 class WordIndex:
-    """Some texts, to be looked up by their words."""
+    """Some texts, to be looked up by their words.
+
+    A word has one weight in all texts, so an entry holds all of its product but the new text's length.
+    """
 
     def __init__(self, texts: Sequence[Words]) -> None:
         self._count, found = len(texts), defaultdict(list)
         for place, words in enumerate(texts):
+            length = math.hypot(*words.values())
             for word, weight in words.items():
-                found[word] += place, weight
-        table = np.array([each for pairs in found.values() for each in pairs]).reshape(-1, 2)
-        self._places, self._weights = table[:, 0].astype(np.intp), table[:, 1].copy()
-        ends = np.cumsum([len(pairs) // 2 for pairs in found.values()]).tolist()
-        self._spans = dict(zip(found, map(slice, [0, *ends], ends), strict=True))
+                found[word].append((place, weight**2 / length))
+        # Bytes are joined several times as quickly as short arrays are.
+        self._entries = {word: np.array(entries, _ENTRY).tobytes() for word, entries in found.items()}
 
     def cosines(self, words: Words) -> np.ndarray:
         """Of one text, to each of those."""
-        shared = [(self._spans[word], weight) for word, weight in words.items() if word in self._spans]
-        if not shared:
-            return np.zeros(self._count, np.float32)
-        places = np.concatenate([self._places[span] for span, _ in shared])
-        products = np.concatenate([self._weights[span] * weight for span, weight in shared])
-        return np.bincount(places, products, self._count).astype(np.float32)
+        shared = np.frombuffer(b"".join([self._entries.get(word, b"") for word in words]), _ENTRY)
+        products = np.bincount(shared["place"], shared["product"], self._count)
+        return np.divide(products, math.hypot(*words.values()) or 1, dtype=np.float32)

@@ -156,7 +156,7 @@ def test_words_are_pythons(js):
         }""",
         given=given,
     )
-    assert found == [pytest.approx(words_of(text)) for text in given]
+    assert found == list(map(words_of, given))
 
 
 def test_beyond_the_budgets_it_keeps_the_same_examples_and_anchors(js):

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics.pairwise import cosine_similarity
 
 from edgewit.models.head import Head
 from edgewit.models.metrics import cross_entropy, score
@@ -104,7 +106,8 @@ def test_words_are_found_in_any_script(text, words):
 @given(st.lists(st.text("ab cé字", max_size=12), min_size=1, max_size=5), st.text("ab cé字", max_size=12))
 def test_the_index_gives_the_dot_products_of_words(known, text):
     known, words = list(map(words_of, known)), words_of(text)
-    expected = [sum(weight * each.get(word, 0) for word, weight in words.items()) for each in known]
+    table = DictVectorizer(sparse=False).fit_transform([{"": 0}, words, *known])
+    expected = cosine_similarity(table[1:2], table[2:])[0]
     assert WordIndex(known).cosines(words) == pytest.approx(expected, abs=1e-6)
 
 

@@ -3,8 +3,8 @@
 import { firstCharacters } from "../../texts/text.js";
 
 /**
- * @typedef {Map<string, number>} Words A text's distinct words, with weights whose squares add up to one.
- * @typedef {Map<string, number[]>} WordIndex For each word, the place and the weight in each text that has it.
+ * @typedef {Map<string, number>} Words A text's distinct words, with their weights.
+ * @typedef {Map<string, number[]>} WordIndex For each word, the place and the weight at unit length in each text that has it.
  */
 
 const MOST_CHARS = 10_000;
@@ -25,9 +25,11 @@ export function wordsOf(text) {
     const words = run ? Array.from({ length: Math.max(run.length - 1, 1) }, (_, at) => run.slice(at, at + 2)) : [word];
     for (const each of words) found.set(each, Math.min(UTF8.encode(each).length, LONG_WORD_BYTES));
   }
-  const length = Math.sqrt([...found.values()].reduce((total, weight) => total + weight ** 2, 0));
-  return new Map([...found].map(([word, weight]) => [word, weight / length]));
+  return found;
 }
+
+/** @type {(words: Words) => number} */
+const lengthOf = (words) => Math.hypot(...words.values());
 
 /**
  * @param {Words[]} texts
@@ -36,7 +38,8 @@ export function wordsOf(text) {
 export function indexOf(texts) {
   const index = new Map();
   texts.forEach((words, place) => {
-    for (const [word, weight] of words) (index.get(word) ?? index.set(word, []).get(word)).push(place, weight);
+    const length = lengthOf(words);
+    for (const [word, weight] of words) (index.get(word) ?? index.set(word, []).get(word)).push(place, weight / length);
   });
   return index;
 }
@@ -48,10 +51,10 @@ export function indexOf(texts) {
  * @param {Words} words
  */
 export function wordCosines(index, count, words) {
-  const cosines = new Float32Array(count);
+  const cosines = new Float32Array(count), length = lengthOf(words);
   for (const [word, weight] of words) {
     const pairs = index.get(word) ?? [];
-    for (let at = 0; at < pairs.length; at += 2) cosines[pairs[at]] += weight * pairs[at + 1];
+    for (let at = 0; at < pairs.length; at += 2) cosines[pairs[at]] += (weight / length) * pairs[at + 1];
   }
   return cosines;
 }
