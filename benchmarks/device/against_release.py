@@ -71,9 +71,8 @@ def main(bundles: tuple[Path, Path]) -> None:
     old_ms, new_ms = map(median, zip(*turns, strict=True))
     print(f"{'':28}{release.name:>10}{'today':>10}{'ratio':>8}")
     print(f"{f'Importing {IMPORTED:,} texts, s':28}{old_s:10.2f}{new_s:10.2f}{new_s / old_s:8.2f}")
-    print(
-        f"{'A prediction, CPU ms':28}{old_ms:10.3f}{new_ms:10.3f}{median(new / old for old, new in turns):8.2f}"
-    )
+    ratio = median(new / old for old, new in turns)
+    print(f"{'A prediction, CPU ms':28}{old_ms:10.3f}{new_ms:10.3f}{ratio:8.2f}")
 
 
 if __name__ == "__main__":
