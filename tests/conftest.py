@@ -16,6 +16,7 @@ from edgewit.demo.processes import Processes
 from edgewit.models.bundle import Bundle
 from tests.plugins import forget_plugins, write_plugins
 from tests.rig import Rig
+from tests.warm_workers import SUBPROCESS
 
 NO_POSTGRES = "PostgreSQL's server programs are not installed (on Debian: apt install postgresql)."
 NO_POOLER = "PgBouncer is not installed (on Debian: apt install pgbouncer)."
@@ -54,6 +55,11 @@ def private_folders(tmp_path_factory, monkeypatch):
     root = tmp_path_factory.mktemp("user")
     for name in ("HOME", "DATA", "CACHE", "SYS"):
         monkeypatch.setenv(f"EDGEWIT_{name}", str(root / name.lower()))
+
+
+@pytest.fixture(autouse=True)
+def warm_workers(monkeypatch):
+    monkeypatch.setattr("edgewit.device_app.agent.worker_process.subprocess", SUBPROCESS)
 
 
 @pytest.fixture
