@@ -217,3 +217,18 @@ def test_label_means_are_refused_when_python_refuses_them(js):
     found = js(REFUSALS, module="models/survey.js", name="parseMeans", inputs=inputs, head=HEAD.data)
     assert found == [refuses(lambda data: LabelMeans.parse(data, HEAD), data) for data in inputs]
     assert found == [False] + [True] * 7
+
+
+def test_kept_label_means_are_not_used_with_a_head_of_another_shape(js):
+    heads = [HEAD, Head.blank(HEAD.labels, "wider", 6), Head.blank(HEAD.labels[:2], HEAD.feature_id, 5)]
+    found = js(
+        """async ({ load, heads, means }) => {
+          const { parseHead } = await load("models/head.js");
+          const { meansFor, parseMeans } = await load("models/survey.js");
+          const kept = parseMeans(means, parseHead(heads[0]));
+          return heads.map((head) => meansFor(parseHead(head), kept) === kept);
+        }""",
+        heads=[head.data for head in heads],
+        means=LabelMeans(np.ones((3, 5)), np.array([0.5, 0.5, 0]), np.ones(1)).data,
+    )
+    assert found == [True, False, False]

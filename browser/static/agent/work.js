@@ -4,7 +4,7 @@ import { isRepeat, redrawn } from "../federation/secure/repeats.js";
 import { leftOf, NEW_ACCOUNT } from "../models/budgets.js";
 import { CHECK_SHARE } from "../models/holding.js";
 import { trainedOn } from "../models/shard.js";
-import { centreOf } from "../models/survey.js";
+import { centreOf, meansFor } from "../models/survey.js";
 import { NO_ALLOWANCE, textMu } from "../protocol/messages.js";
 import { charge, followed } from "../store/accounts.js";
 import { spentTodayS } from "./costs.js";
@@ -121,7 +121,7 @@ export class Work {
       await this.#parts.model.served(),
     ];
     if (!shard.labels.length) return null;
-    const centre = means?.shares.length === head.labels.length ? centreOf(means) : null;
+    const fitting = meansFor(head, means), centre = fitting && centreOf(fitting);
     const own = trainedOn(shard, settings);
     const { secret } = await this.#parts.store.fact("guard");
     const drawn = isRepeat(head, round, settings) ? redrawn(own, secret, round) : own;
@@ -185,9 +185,7 @@ export class Work {
     const [accounts, places] = [texts.map((text) => byText.get(text) ?? NEW_ACCOUNT), new Map(texts.map((text, at) => [text, at]))];
     const room = accounts.map((account) => (mu ? share * leftOf(account, mu) : Infinity));
     const own = { shard, texts: rows.map(({ text }) => places.get(text) ?? 0), room, accounts };
-    // Means of another shape would spoil the sums, and so show whether any text takes part.
-    const fits = means?.shares.length === head.labels.length && means.means.length === head.labels.length * head.width;
-    return { own, texts, mu, means: fits ? means : null, revision: unencoded.length ? -1 : revision };
+    return { own, texts, mu, means: meansFor(head, means), revision: unencoded.length ? -1 : revision };
   }
 
   /**

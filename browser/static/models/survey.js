@@ -68,6 +68,13 @@ export function readMeans(tensors, head) {
 export const parseMeans = (bytes, head) => readMeans(unpack(bytes), head);
 
 /**
+ * The means, if they are of the head's shape. Others would spoil a sum, and so show whether any text takes part.
+ * @type {(head: Head, means: LabelMeans | null) => LabelMeans | null}
+ */
+export const meansFor = ({ labels, width }, means) =>
+  means?.shares.length === labels.length && means.means.length === labels.length * width ? means : null;
+
+/**
  * The mean of all the examples' features.
  * @param {LabelMeans} means
  */
