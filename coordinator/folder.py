@@ -14,6 +14,7 @@ from ..federation.run import Run, with_settings
 from ..federation.tuning.choosing import is_automatic
 from ..models.blocks import first_scales
 from ..models.bundle import MANIFEST, Bundle
+from ..models.encoder import Encoder
 from ..models.head import Head
 from ..models.names import named_head
 from ..models.shard import Shard
@@ -45,7 +46,7 @@ def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None 
 def starting_head(bundle: Bundle, labels: Sequence[str], settings: Settings) -> Head:
     """From the labels' names, if the run's survey is to replace it and has noise for them to steady."""
     blank, is_replaced = first_head(bundle, labels, settings), is_automatic(settings, "start")
-    return named_head(blank, bundle, labels) if settings.text_mu and is_replaced else blank
+    return named_head(blank, Encoder(bundle), labels) if settings.text_mu and is_replaced else blank
 
 
 def meanings_of(run: Run, labels: Sequence[str]) -> list[str]:
@@ -56,7 +57,7 @@ def meanings_of(run: Run, labels: Sequence[str]) -> list[str]:
 
 def head_of_meanings(run: Run, bundle: Bundle, labels: Sequence[str]) -> Head:
     blank = first_head(bundle, labels, run.settings)
-    return replace(named_head(blank, bundle, meanings_of(run, labels)), round=run.round)
+    return replace(named_head(blank, Encoder(bundle), meanings_of(run, labels)), round=run.round)
 
 
 def is_simulated(folder: Path) -> bool:

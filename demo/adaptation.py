@@ -8,7 +8,7 @@ import numpy as np
 from ..device_app.model import Model
 from ..device_app.store import Store
 from ..models.metrics import softmax
-from ..models.objectives import adapting_offsets
+from ..models.objectives.adaptation import adapting_offsets
 
 
 class Adapted(msgspec.Struct, frozen=True):

@@ -17,13 +17,12 @@ from ..coordinator.store import Store
 from ..device_app import Device, Prediction
 from ..device_app.limits import Limits
 from ..device_app.store import Store as DeviceStore
-from ..export import export_bundle
+from ..export.cached import bundle_named
 from ..models.bundle import Bundle
 from ..models.metrics import score
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
 from ..protocol.settings import make_settings
-from ..simulation.feature_store import cache_folder
 from ..texts.datasets.downloads import is_present
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, implicit_label, load_humicroedit
 from ..texts.datasets.sample import load_sample
@@ -84,7 +83,7 @@ def run_demo(
 ) -> Iterator[DemoResult]:
     """Train, and yield the result while the fleet is still up. Nothing but the bundle outlives the block."""
     texts = _choose_texts(say)
-    bundle = Bundle.open(bundle_path) if bundle_path else _cached_bundle(say)
+    bundle = Bundle.open(bundle_path) if bundle_path else bundle_named("humor-small", say)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgewit-demo-")))
         processes = stack.enter_context(Processes(folder))
@@ -164,15 +163,6 @@ def _choose_texts(say: Say) -> _Texts:
     return _Texts(
         "sample", [shuffled[cut + place :: len(TASTES)] for place in range(len(TASTES))], shuffled[:cut]
     )
-
-
-def _cached_bundle(say: Say) -> Bundle:
-    path = cache_folder() / "demo-bundle"
-    try:
-        return Bundle.open(path)
-    except EdgewitError:
-        say("Exporting the encoder, which happens only once.")
-        return export_bundle("humor-small", path, progress=say).bundle
 
 
 def _lift_limits(home: Path, threads: int) -> None:

@@ -115,7 +115,7 @@ class Encoder:
         `side_by_side` runs a text on each of several cores, for someone who is waiting.
         """
         features = np.empty((len(texts), self.width), dtype=np.float32)
-        workers = min(os.cpu_count() or 1, _MOST_WORKERS) if side_by_side else 1
+        workers = max(min(os.cpu_count() or 1, _MOST_WORKERS, len(texts)), 1) if side_by_side else 1
         with ThreadPoolExecutor(workers) as pool:
             # A table's work holds Python's lock throughout, so threads would only slow it.
             each = pool.map if workers > 1 and isinstance(self._graph, OnnxGraph) else map

@@ -13,6 +13,7 @@ from ..protocol.messages import MAX_HEAD_BYTES, Count, Name, Sha256, decode
 from ..protocol.seeds import generator
 from ..protocol.settings import MAX_TASTE_RANK
 from ..protocol.tensors import Tensors, check_values, pack, sha256, unpack
+from .objectives.choices import ANY_LABELS, ONE_LABEL, Objective
 
 FORMAT = 1
 MAX_LABELS = 1000
@@ -29,6 +30,7 @@ class _About(msgspec.Struct):
     prior: tuple[Annotated[float, msgspec.Meta(ge=1e-9, le=1)], ...] | None = None
     from_names: bool | msgspec.UnsetType = msgspec.UNSET
     scales: tuple[Annotated[float, msgspec.Meta(ge=1e-2, le=1e2)], ...] | msgspec.UnsetType = msgspec.UNSET
+    multi_label: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class Head:
     """Whether it follows from the labels' names alone."""
     scales: tuple[float, ...] = (1.0,)
     """What each block of features is multiplied by, in training and in comparing texts."""
+    multi_label: bool = False
 
     @classmethod
     def blank(
@@ -67,14 +70,17 @@ class Head:
         return cls(tuple(labels), feature_id, tensors)
 
     @classmethod
-    def parse(cls, data: bytes) -> "Head":
-        """Read a head, which may come from a coordinator that is not trusted."""
+    def parse(cls, data: bytes, *, is_own: bool = False) -> "Head":
+        """Read a head, which may come from a coordinator that is not trusted.
+
+        One that `is_own` may be a person's alone, and have fewer than two labels.
+        """
         try:
             tensors = unpack(data)
             about = decode(tensors.pop("about", np.empty(0)).tobytes(), _About)
             if about.format != FORMAT:
                 raise EdgewitError(f"it has format {about.format}, so upgrade Edgewit")
-            check_labels(about.labels)
+            check_labels(about.labels, least=0 if is_own else 2)
             _check_layout(tensors, len(about.labels))
             if about.prior and len(about.prior) != len(about.labels):
                 raise EdgewitError("its prior does not fit its labels")
@@ -92,6 +98,7 @@ class Head:
             about.prior,
             about.from_names is True,
             about.scales or (1.0,),
+            about.multi_label is True,
         )
 
     @cached_property
@@ -106,12 +113,17 @@ class Head:
             self.prior,
             self.from_names or msgspec.UNSET,
             self.scales if len(self.scales) > 1 else msgspec.UNSET,
+            self.multi_label or msgspec.UNSET,
         )
         return pack({**self.tensors, "about": np.frombuffer(msgspec.json.encode(about), np.uint8)})
 
     @cached_property
     def sha256(self) -> str:
         return sha256(self.data)
+
+    @property
+    def objective(self) -> Objective:
+        return ANY_LABELS if self.multi_label else ONE_LABEL
 
     @property
     def width(self) -> int:
@@ -134,7 +146,7 @@ class Head:
     def matrix(self) -> np.ndarray:
         """The weight and the basis side by side: [features, labels x (1 + rank)]."""
         parts = [self.tensors[name] for name in ("weight", "basis") if name in self.tensors]
-        return np.concatenate([part.reshape(self.width, -1) for part in parts], axis=1)
+        return np.concatenate([part.reshape(self.width, part.size // self.width) for part in parts], axis=1)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         """All that a personal part needs of texts: their logits, and then their projections on the basis."""
@@ -152,9 +164,10 @@ class Head:
         return features @ self.tensors["weight"] + self.tensors["bias"]
 
 
-def check_labels(labels: Sequence[str]) -> None:
-    if not 2 <= len(labels) <= MAX_LABELS:
-        raise EdgewitError(f"A run needs from 2 to {MAX_LABELS} labels, such as no,yes, not {len(labels)}.")
+def check_labels(labels: Sequence[str], least: int = 2) -> None:
+    if not least <= len(labels) <= MAX_LABELS:
+        wanted = f"A run needs from {least} to" if least else "There can be up to"
+        raise EdgewitError(f"{wanted} {MAX_LABELS} labels, such as no,yes, not {len(labels)}.")
     for label in labels:
         try:
             msgspec.convert(label, Name)

@@ -15,6 +15,8 @@ _TIGHTEST, _SLACK = 0.77, 0.02
 """The mean of a handful of examples lies close to them all, and would promise too much of the next."""
 
 _LEAST_VARIANCE = 0.02
+_LEAST_SHARE = 0.05
+"""Of what was measured, the least that is taken for signal, or for noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,18 @@ class LabelMeans:
     def variance(self) -> float:
         """A feature's, about the centre."""
         return max(self.power - float(np.mean(np.square(self.centre))), _LEAST_VARIANCE * self.power, 1e-9)
+
+    def signal_and_noise(self, errors: np.ndarray) -> tuple[float, float]:
+        """A feature's variance between labels, less what chance explains, and its variance within them.
+
+        `errors` [labels] has each mean's variance, as a multiple of one example's.
+        """
+        between = float(self.shares @ np.mean(np.square(self.means - self.centre), axis=1))
+        chance = min(float((self.shares * (1 - self.shares)) @ errors), 1 - _LEAST_SHARE)
+        noise = float(
+            np.clip((self.variance - between) / (1 - chance), _LEAST_SHARE * self.variance, self.variance)
+        )
+        return max(between - noise * chance, _LEAST_SHARE * between, 1e-9), noise
 
     def blocks(self) -> list["LabelMeans"]:
         parts = zip(np.split(self.means, len(self.powers), axis=1), self.powers[:, None], strict=True)

@@ -14,7 +14,7 @@ from .arrays import Array, namespace_of, to_numpy
 from .arrays.fused import affine, decay_and_step, subtract_scaled, take_rows
 from .basis import basis_deltas
 from .head import Head
-from .objectives import loss_gradient, step_scale
+from .objectives.adaptation import loss_gradient, step_scale
 from .personal.calibration import f1_with_offsets
 from .shard import MIN_VALIDATION, Shard, label_prior
 

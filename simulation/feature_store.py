@@ -1,20 +1,14 @@
 """The user's cache of features. It outlives runs, and holds hashes of texts, not texts."""
 
 import hashlib
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from ..storage.database import Database
+from ..storage.folders import cache_folder
 
 _SCHEMA = ("CREATE TABLE features (text_hash BLOB PRIMARY KEY, vector BLOB NOT NULL)",)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EDGEWIT_CACHE") or platformdirs.user_cache_path("edgewit")).expanduser()
 
 
 class FeatureStore(Database):

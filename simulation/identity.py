@@ -12,9 +12,8 @@ from ..federation.strategies import source_of
 from ..models.bundle import Bundle
 from ..protocol.defaults import Defaults
 from ..protocol.settings import Settings, identifying_values, new_run_defaults
-from ..storage.folders import is_in_use
+from ..storage.folders import cache_folder, is_in_use
 from .data import Data
-from .feature_store import cache_folder
 from .partitions import Layout
 from .timed.timetable import Timetable
 

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
+
 from ..protocol.errors import EdgewitError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EDGEWIT_CACHE") or platformdirs.user_cache_path("edgewit")).expanduser()
 
 
 def sync(path: Path) -> None:

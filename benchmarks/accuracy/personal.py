@@ -168,7 +168,10 @@ def ablation(banking: Encoded) -> None:
         "The choice of topic": {"_by_topic": lambda *_: []},
         "The discount": {"_discount": lambda *_: 0.0},
         "The correction": {"_discount": lambda *_: 0.0, "fit_correction": no_correction},
-        "The calibration": {"fit_sharpness": lambda *_: 1.0, "fit_offsets": lambda logits, *_: 0 * logits[0]},
+        "The calibration": {
+            "fit_sharpness": lambda *_: 1.0,
+            "fit_all_offsets": lambda logits, *_: 0 * logits[0],
+        },
     }
 
     def row(stage: str) -> list[object]:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from edgewit.models.metrics import score
-from edgewit.models.objectives import loss
+from edgewit.models.objectives.adaptation import loss
 from edgewit.protocol.seeds import generator
 
 from .data import Part, Result, Task

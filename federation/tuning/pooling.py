@@ -13,8 +13,6 @@ from ...models.survey import LabelMeans
 from .state import Findings
 
 POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is outside
-_LEAST_SHARE = 0.05
-"""Of what was measured, the least that is taken for signal, or for noise."""
 
 _FEW = 32
 """A device with fewer examples sets no limit on what larger ones count for."""
@@ -117,22 +115,10 @@ def _trust(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (usual / np.maximum(distances, usual)) ** 2
 
 
-def _variance(pooled: LabelMeans) -> float:
-    return max(pooled.power - float(np.mean(pooled.centre**2)), _LEAST_SHARE * pooled.power)
-
-
-def _signal_and_noise(pooled: LabelMeans, errors: np.ndarray) -> tuple[float, float]:
-    shares, variance = pooled.shares, _variance(pooled)
-    between = float(shares @ _rms(pooled.means - pooled.centre) ** 2)
-    chance = min(float((shares * (1 - shares)) @ errors), 1 - _LEAST_SHARE)
-    noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
-    return max(between - noise * chance, _LEAST_SHARE * between, 1e-9), noise
-
-
 def _findings(pooled: LabelMeans, errors: np.ndarray, examples: float, devices: int) -> Findings:
-    by_block = [_signal_and_noise(block, errors) for block in pooled.blocks()]
+    by_block = [block.signal_and_noise(errors) for block in pooled.blocks()]
     scales = block_scales(pooled, [signal / noise for signal, noise in by_block])
-    signal, noise = _signal_and_noise(pooled.scaled(scales), errors)
+    signal, noise = pooled.scaled(scales).signal_and_noise(errors)
     return Findings(
         label_means=pooled.sha256,
         examples_each=examples / devices,
@@ -179,7 +165,7 @@ def _distinct_share(spread: float, devices: int, pooled: LabelMeans) -> float:
     """
     if devices < 2:
         return 1.0
-    return float(np.clip(spread / (_variance(pooled) * (1 - 1 / devices)), 1 / devices, 1))
+    return float(np.clip(spread / (pooled.variance * (1 - 1 / devices)), 1 / devices, 1))
 
 
 def tempered(shares: np.ndarray) -> np.ndarray:

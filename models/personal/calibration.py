@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..metrics import score, softmax
+from ..objectives.choices import UNKNOWN
 from ..shard import Shard
 
 _SHARPNESSES = 1.25 ** np.arange(-3, 8)
@@ -20,17 +21,30 @@ _HARDLY = 0.02
 
 
 def shares_in_use(labels: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """How often a person chooses each of so many labels, with none for those that they hardly do."""
-    counts = np.bincount(labels, weights, count)
-    counts = counts * (counts > _HARDLY * counts.mean())
-    return counts / max(counts.sum(), 1e-30)
+    """How often a person chooses each of so many options, with none for those that they hardly do."""
+    counts = np.tensordot(weights, labels[..., None] == np.arange(count), 1)
+    counts = counts * (counts > _HARDLY * counts.mean(axis=-1, keepdims=True))
+    return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-30)
 
 
 def fit_sharpness(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    """The factor on the logits that makes the labels likeliest. With few examples it stays near to 1."""
-    logits, own = logits.astype(np.float32), (np.arange(len(labels)), labels)
-    losses = [-weights @ np.log(softmax(factor * logits)[own] + _SLIPS) for factor in _SHARPNESSES.tolist()]
+    """The factor on the options' logits that makes the labels likeliest. With few it stays near to 1."""
+    made = np.nonzero(labels != UNKNOWN)
+    by_option = np.ascontiguousarray(logits[made].T, np.float32)
+    own, weights = (labels[made], np.arange(len(made[0]))), weights[made[0]]
+    losses = [
+        -weights @ np.log(softmax(factor * by_option, 0)[own] + _SLIPS) for factor in _SHARPNESSES.tolist()
+    ]
     return float(_SHARPNESSES[np.argmin(losses + 2 * np.log(_SHARPNESSES) ** 2)])
+
+
+def fit_all_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For the options of each choice, from the examples in which that choice was made."""
+    offsets = np.zeros(logits.shape[1:])
+    for choice in np.ndindex(labels.shape[1:]):
+        made = np.flatnonzero(labels[:, *choice] != UNKNOWN), *choice
+        offsets[choice] = fit_offsets(logits[made], labels[made], weights[made[0]])
+    return offsets
 
 
 def fit_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

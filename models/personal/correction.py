@@ -53,7 +53,7 @@ class Prior(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """`coefficients` are [anchors, labels], and the `constant` is [labels]."""
+    """`coefficients` are [anchors, options], and the `constant` is [options], over all choices."""
 
     anchors: Anchors
     kernel: Kernel
@@ -67,7 +67,7 @@ class Correction(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Examples' `rows`, their `weights`, and the `targets` [examples, labels] to be fitted."""
+    """Examples' `rows`, their `weights`, and the `targets` [examples, options] to be fitted."""
 
     source: Source
     rows: np.ndarray
@@ -196,5 +196,6 @@ def solved_around(
 
 def moved(probabilities: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Odds in proportion to `probabilities + change`, rounded off at zero so that their order is kept."""
+    change = change.reshape(probabilities.shape)
     total = probabilities + change
     return total + np.hypot(total, _ROUNDING * change) + 1e-30

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..head import Head
 from ..metrics import softmax
+from ..objectives.choices import residuals
 from ..shard import Shard
 from ..survey import LabelMeans
 from ..taste import fit_taste
 from .anchors import Metric, Source, evenly
-from .calibration import fit_offsets, fit_sharpness, shares_in_use
+from .calibration import fit_all_offsets, fit_sharpness, shares_in_use
 from .correction import Kernel, Prior, Problem, Trial, best_trial, fit_correction, moved
 from .part import Personal, split
 
@@ -65,41 +66,55 @@ def fit_personal(
 ) -> Personal:
     """Fit to a device's examples. `weights` let some count for less than one."""
     count, personal = len(head.labels), Personal.blank(head)
+    if not count:
+        return personal
     weights = np.ones(len(shard)) if weights is None else weights
     say = _own_say(float(weights.sum()), head, fleet)
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
     places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]
     rows, labels, weights = shard.rows[places], shard.labels[places], weights[places]
-    shares = shares_in_use(labels, weights, count)
+    shares = shares_in_use(labels, weights, personal.shares.shape[-1])
     centre = fleet.centre if fleet else _own_centre(source, rows, shares, head.width)
     personal = replace(personal, metric=personal.metric._replace(centre=centre))
     if not len(rows):
         return personal
 
-    outputs, chosen = source.table(head.outputs, rows), labels[:, None] == np.arange(count)
+    outputs = source.table(head.outputs, rows)
     if head.rank:
         shared, projections = split(outputs.astype(np.float64), head.rank)
-        personal = replace(personal, taste=fit_taste(projections, chosen - softmax(shared), weights))
+        personal = replace(
+            personal, taste=fit_taste(projections, residuals(labels, softmax(shared)), weights)
+        )
     # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
-    boldness = max(fit_sharpness(outputs[:, :count], labels, weights), 1) ** (1 - say)
+    boldness = max(fit_sharpness(head.objective.by_option(outputs[:, :count]), labels, weights), 1) ** (
+        1 - say
+    )
     personal = replace(personal, shares=shares, boldness=boldness, examples=len(rows))
 
     given, leaning = personal.heads_verdict(outputs)
-    problem = Problem(source, rows, weights, chosen - given + _discount(say, count, 0) * leaning)
+    missing = _flat(residuals(labels, given))
+    added = _flat(residuals(labels, given - leaning)) - missing
+    problem = Problem(source, rows, weights, missing + _discount(say, count, 0) * added)
     metrics = [personal.metric, *_by_topic(personal.metric, head)] if size == FULL else [personal.metric]
     trial = best_trial(problem, metrics, Prior(_BROAD, say), size.anchors)
-    discount = _discount(say, count, _misleading(trial, weights, chosen - given, leaning))
+    discount = _discount(say, count, _misleading(trial, weights, missing, added))
     before = given - discount * leaning
-    learned, changes = fit_correction(problem._replace(targets=chosen - before), trial, size.anchors)
+    learned, changes = fit_correction(
+        problem._replace(targets=missing + discount * added), trial, size.anchors
+    )
     personal = replace(personal, metric=trial.metric, discount=discount, learned=learned)
     return _calibrated(personal, np.log(moved(before, changes)), rows, labels, weights)
+
+
+def _flat(by_option: np.ndarray) -> np.ndarray:
+    return by_option.reshape(len(by_option), -1)
 
 
 def _own_centre(source: Source, rows: np.ndarray, shares: np.ndarray, width: int) -> np.ndarray:
     """The mean of one label's texts is what marks them out, so less is taken away the more that it leads."""
     if not len(rows):
         return np.zeros(width, np.float32)
-    variety = (1 - shares @ shares) / (1 - 1 / len(shares))
+    variety = min(np.sum(shares * (1 - shares)) / (1 - 1 / max(shares.shape[-1], 2)), 1)
     return (variety * source.features(rows[evenly(len(rows), 128)]).mean(axis=0)).astype(np.float32)
 
 
@@ -125,7 +140,7 @@ def _calibrated(
 ) -> Personal:
     """It is fitted to the `left_out` logits, as if to new texts. Otherwise it would find nothing to mend."""
     sharpness = fit_sharpness(left_out, labels, weights)
-    offsets = fit_offsets(sharpness * left_out, labels, weights)
+    offsets = fit_all_offsets(sharpness * left_out, labels, weights)
     newest = softmax(sharpness * left_out[-LATEST_FEEDBACK:] + offsets).astype(np.float32)
     by_row = dict(zip(rows[-LATEST_FEEDBACK:].tolist(), newest, strict=True))
     return replace(personal, sharpness=sharpness, offsets=offsets, left_out=by_row)
@@ -145,16 +160,16 @@ def with_feedback(
     counted, rest = weights >= _LEAST_WEIGHT, replace(personal, feedback=None)
     if not counted.any():
         return rest
-    rows, chosen = latest.rows[counted], latest.labels[counted, None] == np.arange(len(head.labels))
+    rows, labels = latest.rows[counted], latest.labels[counted]
     features = source.features(rows)
-    so_far = rest.probabilities(head.outputs(features), features, source.texts and source.texts(rows))
+    so_far = rest.of_options(head.outputs(features), features, source.texts and source.texts(rows))
     # The first correction may have learned these very texts and no more, where other examples held it back.
     unseen = np.array([rest.left_out.get(row, seen) for row, seen in zip(rows.tolist(), so_far, strict=True)])
     so_far += (unseen - so_far) * max(1 - len(rows) / max(rest.examples, 1), 0) ** 2
     # Similar texts get only part of a lone correction, so it aims further.
     directions = rest.metric.directions(features)
     company = Kernel(_NEAR, 0).of(directions @ directions.T, 0).clip(0).sum(axis=1, keepdims=True)
-    targets = (chosen - so_far) * (1 + _FURTHER / np.maximum(company, 1) ** 2)
+    targets = _flat(residuals(labels, so_far)) * (1 + _FURTHER / np.maximum(company, 1) ** 2)
     problem = Problem(source, rows, weights[counted], targets)
     trial = best_trial(problem, [rest.metric], Prior(_NEAR, 1), LATEST_FEEDBACK)
     feedback, _ = fit_correction(problem, trial, LATEST_FEEDBACK)

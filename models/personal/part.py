@@ -8,6 +8,7 @@ import numpy as np
 from ...protocol.tensors import Tensors, pack, unpack
 from ..head import Head
 from ..metrics import softmax
+from ..objectives.choices import Objective
 from ..taste import Taste
 from .anchors import Anchors, Metric, Source
 from .correction import Correction, Kernel, moved
@@ -16,14 +17,15 @@ from .words import words_of
 
 @dataclass(frozen=True, eq=False)
 class Personal:
-    """`shares` [labels] say how often this person chose each.
+    """`shares` say how often this person chose each option, as the `objective` has those.
 
     The head's logits are multiplied by the `boldness`, and the `discount` is how far to doubt its choice.
-    The `sharpness` and the `offsets` [labels] are the calibration. All was fitted to so many `examples`, and
+    The `sharpness` and the options' `offsets` are the calibration. All was fitted to so many `examples`, and
     `unfitted` labels have since reached only the `feedback`. By row, `left_out` has the probabilities that
     the newest examples would have got without their own labels.
     """
 
+    objective: Objective
     metric: Metric
     shares: np.ndarray
     offsets: np.ndarray
@@ -39,11 +41,10 @@ class Personal:
 
     @classmethod
     def blank(cls, head: Head) -> "Personal":
-        metric, zeros = (
-            Metric(np.zeros(head.width, np.float32), head.feature_scales),
-            np.zeros(len(head.labels)),
-        )
-        return cls(metric, zeros, zeros, Taste(np.zeros(head.rank), np.eye(head.rank)) if head.rank else None)
+        metric = Metric(np.zeros(head.width, np.float32), head.feature_scales)
+        zeros = head.objective.by_option(np.zeros(len(head.labels)))
+        taste = Taste(np.zeros(head.rank), np.eye(head.rank)) if head.rank else None
+        return cls(head.objective, metric, zeros, zeros, taste)
 
     @classmethod
     def parse(cls, data: bytes, head: Head, source: Source) -> "Personal | None":
@@ -58,6 +59,7 @@ class Personal:
             tensors["scalars"].tolist(),
         )
         return cls(
+            head.objective,
             metric,
             tensors["shares"],
             tensors["offsets"],
@@ -91,6 +93,12 @@ class Personal:
         self, outputs: np.ndarray, features: np.ndarray, texts: str | Sequence[str] | None = None
     ) -> np.ndarray:
         """This person's probabilities, for one text or for many. Without `texts`, they have no words."""
+        return self.objective.by_label(self.of_options(outputs, features, texts))
+
+    def of_options(
+        self, outputs: np.ndarray, features: np.ndarray, texts: str | Sequence[str] | None
+    ) -> np.ndarray:
+        """The same, for the options of each choice."""
         given, leaning = self.heads_verdict(outputs)
         odds = given - self.discount * leaning
         if not (self.learned or self.feedback):
@@ -108,13 +116,14 @@ class Personal:
         return odds
 
     def heads_verdict(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The head's probabilities, and how they lean among the labels in use.
+        """The head's probabilities for the options, and how they lean among those in use.
 
-        Only that leaning is discounted, so the other labels stay within reach.
+        Only that leaning is discounted, so the other options stay within reach.
         """
-        given = softmax(self.boldness * with_taste(outputs, self.taste).astype(np.float64))
-        is_used = np.sign(self.shares)
-        return given, given * is_used - (given @ is_used)[..., None] * self.shares
+        logits = self.boldness * with_taste(outputs, self.taste).astype(np.float64)
+        given = softmax(self.objective.by_option(logits))
+        in_use = given * np.sign(self.shares)
+        return given, in_use - in_use.sum(axis=-1, keepdims=True) * self.shares
 
     def logits(
         self, outputs: np.ndarray, features: np.ndarray, texts: Sequence[str] | None = None

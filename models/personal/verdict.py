@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..objectives.choices import residuals
 from ..survey import Familiar
 from .part import Personal
 
@@ -13,9 +14,9 @@ _LIKE_OWN = 0.6
 """At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen."""
 
 
-def pinned(probabilities: np.ndarray, label: int) -> np.ndarray:
-    """The probabilities of a text to which the owner gave this label by feedback."""
-    return (1 - _PINNED) * probabilities + _PINNED * (np.arange(len(probabilities)) == label)
+def pinned(probabilities: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+    """The options' probabilities for a text to which the owner gave these labels by feedback."""
+    return probabilities + _PINNED * residuals(np.asarray(labels), probabilities)
 
 
 def is_unsure(

@@ -20,7 +20,7 @@ from ..arrays import Array, namespace_of, to_numpy
 from ..basis import MAX_EXAMPLES, basis_deltas
 from ..head import Head
 from ..metrics import softmax
-from ..objectives import adapting_offsets, loss_gradient
+from ..objectives.adaptation import adapting_offsets, loss_gradient
 from ..shard import Shard
 from ..survey import LabelMeans
 from ..trainer import label_weights

@@ -13,7 +13,7 @@ from edgewit.models.bundle import TOKENIZER
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
 from edgewit.models.metrics import auc
-from edgewit.models.objectives import adapting_offsets
+from edgewit.models.objectives.adaptation import adapting_offsets
 from edgewit.models.shard import Shard
 from edgewit.models.survey import LabelMeans
 from edgewit.models.tokens import TextReader

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from edgewit.federation.strategies import strategy_for
 from edgewit.federation.strategies.calls import penalty_of
-from edgewit.models import objectives
 from edgewit.models.head import Head
 from edgewit.models.metrics import softmax
+from edgewit.models.objectives import adaptation
 from edgewit.models.shard import Shard, label_prior
 from edgewit.models.trainer import BETA_GRID, choose_beta, train, warm_start
 from edgewit.protocol.seeds import generator
@@ -30,7 +30,7 @@ def head_of(labels=3):
 
 def test_the_adaptation_gives_the_papers_worked_example():
     logits, prior = torch.tensor([[0.1], [0.9]]).log(), torch.tensor([[0.3], [0.7]])
-    adapted = objectives.adapted_logits(logits, prior**-1.0).softmax(dim=0)
+    adapted = adaptation.adapted_logits(logits, prior**-1.0).softmax(dim=0)
     assert adapted[1].item() == pytest.approx(0.7216, abs=1e-4)
 
 
@@ -40,8 +40,8 @@ def test_the_closed_form_gradient_is_autograds(seed, labels, adapted):
     logits = torch.randn(2, labels, 5, dtype=torch.float64, requires_grad=True)
     targets = (torch.randint(labels, (2, 1, 5)) == torch.arange(labels)[:, None]).double()
     rest = targets, torch.rand(2, 1, 5), 1 + 4 * torch.rand(2, labels, 1) if adapted else None
-    objectives.loss(logits, *rest).backward()
-    torch.testing.assert_close(objectives.loss_gradient(logits.detach(), *rest), logits.grad)
+    adaptation.loss(logits, *rest).backward()
+    torch.testing.assert_close(adaptation.loss_gradient(logits.detach(), *rest), logits.grad)
 
 
 def train_with_torch_optim(head, shard, beta, settings, round):
@@ -63,7 +63,7 @@ def train_with_torch_optim(head, shard, beta, settings, round):
                     logits.softmax(dim=1) / torch.tensor(prior) ** beta, labels
                 )
                 share = settings.plain_share
-                loss = share * loss + (1 - share) * objectives.step_scale(prior, beta) * adapted
+                loss = share * loss + (1 - share) * adaptation.step_scale(prior, beta) * adapted
             if settings.strategy == "fedprox":
                 for local, name in ((weight, "weight"), (bias, "bias")):
                     loss = loss + settings.mu / 2 * (local - start[name]).square().sum()

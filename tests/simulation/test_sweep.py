@@ -13,9 +13,9 @@ from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Example, Layout, from_examples, simulate, sweep
 from edgewit.simulation.data import _from_graded
-from edgewit.simulation.feature_store import cache_folder
 from edgewit.simulation.partitions import GROUPS
 from edgewit.simulation.sweeps.grid import plan
+from edgewit.storage.folders import cache_folder
 from edgewit.texts.datasets.sample import load_sample
 from tests.rig import rated
 

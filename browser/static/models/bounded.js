@@ -6,7 +6,7 @@ import { isLearned, isSurveyed, Purse, strengthOf } from "./budgets.js";
 import { blocksOf, columnsOf, featureScales } from "./head.js";
 import { argmax, clip, dot, plus, range, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
 import { softmax } from "./metrics.js";
-import { adaptingOffsets, descent } from "./objectives.js";
+import { adaptingOffsets, descent } from "./adaptation.js";
 import { at, pick } from "./shard.js";
 import { centreOf, scaledPower, varianceOf } from "./survey.js";
 import { labelWeights } from "./trainer.js";

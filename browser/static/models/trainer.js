@@ -4,7 +4,7 @@ import { generator } from "../protocol/seeds.js";
 import { basisDelta } from "./basis.js";
 import { columnsOf, featureScales, outputsOfMany } from "./head.js";
 import { argmax, dot, plus, product, range, scaled, sum, sumOfRows } from "./matrices.js";
-import { adaptationFor, descent } from "./objectives.js";
+import { adaptationFor, descent } from "./adaptation.js";
 import { f1WithOffsets } from "./personal/calibration.js";
 import { MIN_VALIDATION, at, labelCounts, sidesOf, trainedOn } from "./shard.js";
 

@@ -1,4 +1,4 @@
-// Follows models/objectives.py: what a device minimises, cross-entropy and FedHumor's diversity adaptation.
+// Follows models/objectives/adaptation.py: what a device minimises, cross-entropy and FedHumor's diversity adaptation.
 
 import { sum } from "./matrices.js";
 import { residual, softmax } from "./metrics.js";

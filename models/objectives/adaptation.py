@@ -6,8 +6,8 @@ axis from the end, so that a softmax runs along memory over the examples: [devic
 
 import numpy as np
 
-from .arrays import Array, namespace_of
-from .arrays.fused import softmax, subtract_product
+from ..arrays import Array, namespace_of
+from ..arrays.fused import softmax, subtract_product
 
 _BOUNDED_BETA, _LEAST_RATIO = 1.0, 0.05
 

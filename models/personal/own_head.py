@@ -1,0 +1,145 @@
+"""A head that is fitted to one person's examples alone, where there is no fleet. It is never sent.
+
+It is a logistic regression with a Gaussian prior, whose mean is the head that the labels' names give, times a
+factor that is fitted too. So names that mislead come to count for nothing.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..blocks import block_scales
+from ..head import Head
+from ..metrics import softmax
+from ..objectives.choices import UNKNOWN, Objective, residuals
+from ..shard import Shard
+from ..survey import LabelMeans
+from .anchors import Source, blocks, evenly
+
+_SPREAD, _SPREADS = 16.0, (2.0, 8.0)
+"""The prior's deviation of a text's logits is this times the root of the labels' separation, within bounds.
+So noisy labels get a smooth head, and clean ones a close fit."""
+
+_BIAS_FEATURE = 0.3
+_NAMES_DOUBT = 0.5
+"""The prior's deviation of the factor on the names' head."""
+
+_UNSAID = 4.0
+"""Most tags apply to few texts. So all texts of which the person has not said count as so many noes."""
+
+_MOST_CELLS = 2**26
+"""Of examples x features, which bounds the memory that a fit takes."""
+
+_MOST_STEPS, _REMEMBERED, _SETTLED, _MOST_HALVINGS = 100, 8, 1e-3, 20
+
+
+def fit_own_head(
+    named: Head, shard: Shard, source: Source, weights: np.ndarray | None = None, looseness: float = 1.0
+) -> tuple[Head, LabelMeans | None]:
+    """The head, and the examples' label means. `looseness` multiplies the prior's variance."""
+    places = evenly(len(shard), _MOST_CELLS // named.width)
+    if not len(places):
+        return named, None
+    weights = (np.ones(len(shard)) if weights is None else weights)[places].astype(np.float32)
+    labels, table = shard.labels[places], np.ones((len(places), named.width + 1), np.float32)
+    features = table[:, :-1]
+    for block in blocks(len(places)):
+        features[block] = source.features(shard.rows[places[block]])
+    means, errors = _label_means(named, features, labels, weights)
+    guesses, head = features @ named.tensors["weight"], named
+    if np.count_nonzero(means.shares) > 1:
+        by_block = [block.signal_and_noise(errors) for block in means.blocks()]
+        head = replace(named, scales=block_scales(means, [signal / noise for signal, noise in by_block]))
+    signal, noise = means.scaled(head.scales).signal_and_noise(errors)
+    spread = math.sqrt(looseness) * float(np.clip(_SPREAD * math.sqrt(signal / noise), *_SPREADS))
+
+    # The mean of one label's texts is what marks them out, so less is taken away the more that it leads.
+    centre = means.centre * np.float32(min(2 * (1 - means.shares @ means.shares), 1))
+    features -= centre
+    features *= head.feature_scales
+    factor = spread / math.sqrt(float(np.einsum("ni,ni->", features, features)) / len(features) + 1e-9)
+    features *= factor
+    table[:, -1] = _BIAS_FEATURE * spread
+    found, trust = _regression(named.objective, table, labels, weights, guesses, named.tensors["bias"])
+    weight = found[:-1] * factor * head.feature_scales[:, None]
+    tensors = {
+        "weight": weight + trust * named.tensors["weight"],
+        "bias": _BIAS_FEATURE * spread * found[-1] - centre @ weight + named.tensors["bias"],
+    }
+    tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()}
+    return replace(head, tensors=tensors, from_names=False), means
+
+
+def _label_means(
+    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[LabelMeans, np.ndarray]:
+    """Also each mean's variance, as a multiple of one example's."""
+    groups = head.objective.groups(labels, len(head.labels)) * weights[:, None]
+    sizes = groups.sum(axis=0, dtype=np.float64)
+    groups /= np.maximum(sizes, 1e-30)
+    squares = np.einsum("n,ni,ni->i", weights, features, features) / sizes.sum()
+    powers = squares.reshape(len(head.scales), -1).mean(axis=1)
+    means = LabelMeans(groups.T @ features, sizes / sizes.sum(), powers, math.ceil(sizes.sum()))
+    return means, np.square(groups).sum(axis=0)
+
+
+def _regression(
+    objective: Objective,
+    table: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    guesses: np.ndarray,
+    bias: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """The coefficients of the `table`'s columns under a standard normal prior, and the `guesses`' factor."""
+    is_unsaid = labels == UNKNOWN
+    by_choice = np.where(is_unsaid, _UNSAID / (10 * _UNSAID + is_unsaid.sum(axis=0)), 1).astype(np.float32)
+    weights, labels = (by_choice.T * weights).T[..., None], labels.clip(0)
+
+    def parts(point: np.ndarray) -> tuple[np.ndarray, float]:
+        return point[:-1].reshape(table.shape[1], -1), 1 + _NAMES_DOUBT * float(point[-1])
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients, trust = parts(point)
+        logits = table @ coefficients + trust * guesses + bias
+        missing = residuals(labels, softmax(objective.by_option(logits)))
+        losses = -np.log(1 - np.take_along_axis(missing, labels[..., None], -1) + 1e-7)
+        errors = np.ascontiguousarray(objective.by_label(missing * weights))
+        descent = np.append((errors.T @ table).T, _NAMES_DOUBT * np.vdot(errors, guesses))
+        return float(point @ point / 2 + np.sum(weights * losses, dtype=np.float64)), point - descent
+
+    return parts(minimised(loss_and_gradient, np.zeros(table.shape[1] * len(bias) + 1, np.float32)))
+
+
+def minimised(
+    loss_and_gradient: Callable[[np.ndarray], tuple[float, np.ndarray]], point: np.ndarray
+) -> np.ndarray:
+    """L-BFGS (Liu and Nocedal 1989) for a convex loss that is positive. A device has no SciPy."""
+    loss, gradient = loss_and_gradient(point)
+    history: list[tuple[np.ndarray, np.ndarray, float]] = []
+    scale = min(loss / (float(gradient @ gradient) + 1e-30), 1)
+    for _ in range(_MOST_STEPS):
+        step, shares = -gradient, []
+        for moved, turned, curvature in reversed(history):
+            shares.append(moved @ step / curvature)
+            step -= shares[-1] * turned
+        step *= scale
+        for (moved, turned, curvature), share in zip(history, reversed(shares), strict=True):
+            step += (share - turned @ step / curvature) * moved
+        if history and -gradient @ step <= _SETTLED * loss:
+            break
+        after, next_gradient = loss_and_gradient(point + step)
+        for _ in range(_MOST_HALVINGS):
+            if after <= loss:
+                break
+            step /= 2
+            after, next_gradient = loss_and_gradient(point + step)
+        turned = next_gradient - gradient
+        curvature = float(step @ turned)
+        if not curvature > 0:
+            break
+        history = [*history[1 - _REMEMBERED :], (step, turned, curvature)]
+        point, loss, gradient, scale = point + step, after, next_gradient, curvature / float(turned @ turned)
+    return point
