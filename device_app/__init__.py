@@ -2,8 +2,9 @@
 
 from ..protocol.errors import EdgewitError
 from ..texts.reading.tables import Columns
-from .device import Added, Device
+from .device import Device
 from .enrolment.participation import Participation
+from .examples.adding import Added
 from .model import Prediction
 from .status import DeviceStatus, Left
 from .store.listing import Example

@@ -16,33 +16,21 @@ from ..storage.folders import new_folder
 from ..texts.errors import InputError
 from ..texts.reading.tables import Columns
 from ..texts.text import match_label, quoted, tidy_text
+from . import own_labels
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
+from .examples.adding import Added, add_examples, checked_label, has_fleet, known_label, learn_added
 from .holding import overrule
-from .model import Model, Prediction
+from .model import NO_LABELS, Model, Prediction
 from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
+from .store.facts import Alone
+from .store.labels import namesake
 from .store.listing import Example, count_examples, newest_examples
 
-_ENCODED_AT_ONCE = 256
 _LONGEST_HALF_LIFE_DAYS = 36_500
 
 Home = str | os.PathLike[str] | None
-
-
-class Added(msgspec.Struct, frozen=True):
-    """How many examples were new, and how many the device already had.
-
-    `warnings` has a sentence for each way in which they would make a useless model. After a dry run,
-    `pending` has the (text, label) pairs that would be stored. `without_emoji` counts a file's raw
-    messages that gave no example.
-    """
-
-    added: int
-    skipped: int
-    warnings: Sequence[str] = ()
-    pending: Sequence[tuple[str, str]] = ()
-    without_emoji: int = 0
 
 
 class Device:
@@ -53,12 +41,12 @@ class Device:
     """
 
     def __init__(self, store: Store, threads: int = 1) -> None:
-        """Internal. Use `open` or `join`."""
+        """Internal. Use `create`, `open` or `join`."""
         self._store, self._model = store, Model(store, threads)
 
     @classmethod
     def open(cls, home: Home = None, *, threads: int = 1) -> Self:
-        """Open a device that has joined a run. The default home is `EDGEWIT_HOME` or the user's own."""
+        """Open a device that exists. The default home is `EDGEWIT_HOME` or the user's own."""
         device = cls(Store(_path(home)), threads)
         try:
             device._model.current()
@@ -66,6 +54,24 @@ class Device:
             device.close()
             raise
         return device
+
+    @classmethod
+    def create(
+        cls,
+        bundle: str | os.PathLike[str],
+        labels: Sequence[str] = (),
+        *,
+        home: Home = None,
+        progress: Callable[[str], None] = lambda step: None,
+    ) -> Self:
+        """Make a device with no coordinator, from a bundle's folder or a recipe's name. It can `join` later.
+
+        It predicts from the `labels`' names at once, and takes new labels as they come.
+        """
+        from .enrolment.creating import create
+
+        create(_path(home), bundle, labels, progress)
+        return cls.open(home)
 
     @classmethod
     def join(
@@ -133,7 +139,7 @@ class Device:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._model.current().head.labels
+        return self._model.current().labels
 
     def predict(self, text: str) -> Prediction:
         """This person's label for a text."""
@@ -148,18 +154,29 @@ class Device:
         """The texts in this person's order, likeliest first, for `label` or else the run's last label."""
         if isinstance(texts, str):
             raise EdgewitError("rank takes a list of texts, not one text.")
-        with _as_our_error():
-            wanted = self.labels[-1] if label is None else match_label(label, self.labels)
+        wanted = self.ranked_label(label)
         return sorted(map(self.predict, texts), key=lambda prediction: -prediction.scores[wanted])
+
+    def ranked_label(self, label: str | None = None) -> str:
+        """The label that `rank` goes by."""
+        current = self._model.current()
+        if not current.labels:
+            raise EdgewitError(NO_LABELS)
+        with _as_our_error():
+            return current.head.labels[-1] if label is None else match_label(label, current.labels)
 
     def feedback(self, text: str, label: str) -> None:
         """Take the owner's label for a text, in place of any that it had.
 
-        From then on the text gets that label, and similar texts lean towards it.
+        From then on the text gets that label, and similar texts lean towards it. A device with no fleet
+        makes a label that is new.
         """
-        labels = self._model.labels()
         with _as_our_error():
-            self._model.learn(tidy_text(text), match_label(label, labels.names), labels)
+            text, label = tidy_text(text), checked_label(label)
+            if not has_fleet(self._store) and (new := own_labels.unknown_labels([label], self.labels)):
+                own_labels.make_labels(self._store, self._model, new)
+            labels = self._model.labels()
+            self._model.learn(text, known_label(label, labels.names), labels)
 
     def fade(self, half_life_days: float | None) -> None:
         """Let a label count half as much in the personal part for each so many days by which it is older
@@ -178,27 +195,15 @@ class Device:
         progress: Callable[[int, int], None] | None = None,
         *,
         dry_run: bool = False,
+        merge: bool = False,
     ) -> Added:
         """Store (text, label) pairs, all or none. A `dry_run` stores nothing, and says what it would.
 
-        The newest few hundred are encoded now, so that predictions are personal at once. The agent
-        encodes the rest, within its owner's limits.
+        A text gets the label that most of its pairs have, or all that tie, in place of those that it was
+        added with before. With `merge` it keeps them all. Feedback is never overruled.
         """
-        known = self._model.labels()
-        labels, checked = known.names, []
-        for number, (text, label) in enumerate(examples, 1):
-            with _as_our_error(f"Example {number}: "):
-                checked.append((tidy_text(text), label if label in labels else match_label(label, labels)))
-        if dry_run:
-            return self._preview(checked, labels)
-        with self._store.transaction():
-            names = self._model.labels().renamed_since(known, (label for _, label in checked))
-            checked = [(text, name) for (text, _), name in zip(checked, names, strict=True)]
-            added = self._store.examples.add(checked, self.labels)
-        if added:
-            self._model.encode_pending(_ENCODED_AT_ONCE, progress, side_by_side=True)
-            self._model.refit()
-        return Added(added, len(checked) - added, self._warnings_about(checked) if checked else [])
+        with _as_our_error():
+            return add_examples(self._store, self._model, examples, progress, dry_run=dry_run, merge=merge)
 
     def add_file(
         self,
@@ -207,32 +212,36 @@ class Device:
         progress: Callable[[int, int], None] | None = None,
         *,
         dry_run: bool = False,
+        merge: bool = False,
     ) -> Added:
         """As `add`, from a file. A chat of several senders needs `sender` or `all_senders` in `columns`."""
+        from ..texts.emoji import EMOJI_LABELS
         from ..texts.reading.examples import read_file
 
+        is_open = not has_fleet(self._store) and not set(EMOJI_LABELS) <= set(self.labels)
         with _as_our_error():
-            examples, without_emoji = read_file(path, self.labels, columns or Columns(), for_device=True)
-        result = self.add(((each.text, each.label) for each in examples), progress, dry_run=dry_run)
-        return msgspec.structs.replace(result, without_emoji=without_emoji)
+            read = read_file(path, None if is_open else self.labels, columns or Columns(), for_device=True)
+        pairs = ((each.text, each.label) for each in read.examples)
+        result = self.add(pairs, progress, dry_run=dry_run, merge=merge or read.is_by_emoji)
+        return msgspec.structs.replace(result, without_emoji=read.without_emoji)
 
-    def _preview(self, examples: Sequence[tuple[str, str]], labels: Sequence[str]) -> Added:
-        """Whether a label is ever predicted shows only after learning, so only the texts are judged."""
-        from ..models.data_warnings import text_warnings
+    def add_labels(self, names: Iterable[str]) -> None:
+        """Make labels of the owner's own. Neither their names nor their examples leave the device."""
+        names = [names] if isinstance(names, str) else list(names)
+        with self._store.transaction():
+            if taken := next(filter(None, (namesake(name, self.labels) for name in names)), None):
+                raise EdgewitError(f"The device already has the label {quoted(taken)}. Nothing was changed.")
+            own_labels.make_labels(self._store, self._model, own_labels.unknown_labels(names, self.labels))
 
-        pending = self._store.examples.new(examples, labels)
-        encoder = self._model.encoder(self._model.current().bundle)
-        warnings = text_warnings(encoder.reader, encoder.manifest, dict(examples)) if examples else []
-        return Added(len(pending), len(examples) - len(pending), warnings, pending)
+    def remove_label(self, name: str) -> None:
+        """Stop using one of the owner's own labels. Its examples are kept, and count again if it returns."""
+        with _as_our_error():
+            own_labels.remove_label(self._store, self._model, name)
 
-    def _warnings_about(self, examples: Sequence[tuple[str, str]]) -> list[str]:
-        from ..models.data_warnings import device_label_warnings, text_warnings
-
-        current = self._model.current()
-        encoder = self._model.encoder(current.bundle)
-        return text_warnings(encoder.reader, encoder.manifest, dict(examples)) + device_label_warnings(
-            lambda text: self._model.predict(text).label, examples, _ENCODED_AT_ONCE, current.head.round > 0
-        )
+    def share_label(self, name: str, share: bool = True) -> None:
+        """Answer for one of the status's `labels_to_share`: whether its examples are to train the fleet."""
+        with _as_our_error():
+            own_labels.answer(self._store, self._model, name, share=share)
 
     def examples(
         self, search: str | None = None, label: str | None = None, limit: int | None = None, offset: int = 0
@@ -263,7 +272,7 @@ class Device:
         limit: int | None = None,
     ) -> list[Example]:
         """Write `examples` to a .csv, .tsv, .json or .jsonl file, and return them."""
-        from .example_files import write_examples
+        from .examples.exporting import write_examples
 
         found = self.examples(search, label, limit)
         write_examples(found, Path(out).expanduser())
@@ -300,8 +309,12 @@ class Device:
         With `until_done` it also returns when the run ends, or rests with nothing to learn from this device,
         or has waited a deadline for absent devices alone. `status` then says which.
         With `whole_process`, all of this process's CPU time counts towards the daily limit, and light work
-        that needs no torch is done in it too.
+        that needs no torch is done in it too. A device that has never had a fleet only catches up with its
+        examples, and returns.
         """
+        if self._store.fact(Alone).named_head:
+            learn_added(self._store, self._model, None)
+            return
         from .agent.loop import run_agent
 
         run_agent(self._store.home, until_done, stop or threading.Event(), whole_process)

@@ -12,22 +12,28 @@ from ..models.bundle import Bundle
 from ..models.head import Head
 from ..models.personal.anchors import Source
 from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
+from ..models.personal.own_head import fit_own_head
 from ..models.personal.part import Personal
 from ..models.personal.validation import validate
 from ..models.personal.verdict import is_unsure, pinned
 from ..models.survey import Familiar
+from ..protocol.errors import EdgewitError
 from ..protocol.messages import Metrics
-from .label_means import fleet_means
+from .label_means import fleet_means, save_fleet_means
 from .store import Store, StoredModel, not_joined
 from .store.erasing import delete_all
-from .store.facts import Fading, KnownLabels
+from .store.facts import Alone, Fading, KnownLabel, KnownLabels, OwnLabels
 from .store.labels import known_labels
 from .store.shards import Dated
 
 if TYPE_CHECKING:
     from ..models.encoder import Encoder
 
+NO_LABELS = "The device has no labels yet. Give a text one with feedback, or add a file of examples."
+
 _SAVED_AT_ONCE = 64
+_OWN = "the owner's"
+"""In place of a run's id, for own labels."""
 
 
 class Prediction(msgspec.Struct, frozen=True):
@@ -49,6 +55,11 @@ class Current(NamedTuple):
     bundle: str
     head: Head
     personal: Personal
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The head's, and then the owner's own."""
+        return self.head.labels + self.personal.own_labels
 
     def probabilities(self, features: np.ndarray, texts: str | Sequence[str]) -> np.ndarray:
         """This person's probabilities, for one text and its features or for many."""
@@ -78,12 +89,13 @@ class Model:
             stored = self._store.model()
             if stored is None:
                 raise not_joined(self._store.home)
-            if self._known is None or self._known[0] != stored:
-                same_head = self._known is not None and self._known[0].head == stored.head
-                head = self._known[1].head if self._known and same_head else Head.parse(stored.head)
-                personal = Personal.parse(stored.personal, head, self._source(head)) or self._fit(head)
-                self._known = stored, Current(stored.bundle, head, personal)
-        return self._known[1]
+            known, own = self._known, self._store.fact(OwnLabels).names
+            if known is None or known[0] != stored or known[1].personal.own_labels != own:
+                same_head = known is not None and known[0].head == stored.head
+                head = known[1].head if known and same_head else Head.parse(stored.head, is_own=True)
+                personal = Personal.parse(stored.personal, head, self._source(head), own) or self._fit(head)
+                known = self._known = stored, Current(stored.bundle, head, personal)
+        return known[1]
 
     def _source(self, head: Head) -> Source:
         return Source(partial(self._store.features.table, head.feature_id), self._store.examples.texts)
@@ -99,7 +111,9 @@ class Model:
 
     def predict(self, text: str) -> Prediction:
         current = self.current()
-        labels = current.head.labels
+        labels = current.labels
+        if not labels:
+            raise EdgewitError(NO_LABELS)
         own = {
             label: given for label, given in self._store.examples.labels_of(text).items() if label in labels
         }
@@ -141,9 +155,11 @@ class Model:
         return len(pending)
 
     def labels(self) -> KnownLabels:
-        """The head's labels with their ids, by which to follow them if the agent renames them meanwhile."""
+        """The labels with their ids, by which to follow them if the agent renames them meanwhile."""
         with self._store.snapshot():
-            return known_labels(self._store, self.current().head.labels)
+            known, own = known_labels(self._store, self.current().head.labels), self._store.fact(OwnLabels)
+        ids = tuple(KnownLabel(_OWN, each.id, each.name) for each in own.labels)
+        return KnownLabels(known.sha256, known.names + own.names, known.ids + ids)
 
     def learn(self, text: str, label: str, labels: KnownLabels) -> None:
         """Store one of `labels` for a text, and teach it to the personal part, together."""
@@ -161,12 +177,25 @@ class Model:
                 store.features.save(head.feature_id, [(text_id, vector)])
             _, head, personal = self.current()  # the agent may have installed another meanwhile
             personal = replace(personal, unfitted=personal.unfitted + 1)
-            self._save(self._fit(head) if is_due(personal) else self._with_feedback(personal, head))
+            if is_due(personal):
+                self.refit()
+            else:
+                self._save(self._with_feedback(personal, head))
 
     def refit(self) -> None:
-        """Fit the personal part to the examples as they are now."""
-        with self._store.transaction(durable=False):
-            self._save(self._fit(self.current().head))
+        """Fit the personal part to the examples as they are now, and the head too if there is no fleet's."""
+        store = self._store
+        with store.transaction(durable=False):
+            bundle, head, _ = self.current()
+            named = store.fact(Alone).named_head
+            if not named:
+                self._save(self._fit(head))
+                return
+            first = Head.parse(named, is_own=True)
+            examples = store.shards.dated(first.feature_id, first.labels)
+            head, means = fit_own_head(first, examples.shard, self._source(first), self._weights(examples))
+            save_fleet_means(store, means, head)
+            self.install(bundle, head)
 
     def fade(self, half_life_days: float | None) -> None:
         with self._store.transaction():
@@ -208,13 +237,16 @@ class Model:
             return validate(head, rival, shard, Source(self._source(head).features), means)
 
     def _fit(self, head: Head) -> Personal:
-        examples = self._store.shards.dated(head.feature_id, head.labels)
-        fleet = fleet_means(self._store, head)
-        personal = fit_personal(head, examples.shard, self._source(head), fleet, self._weights(examples))
-        return self._with_feedback(personal, head)
+        own, fleet = self._store.fact(OwnLabels).names, fleet_means(self._store, head)
+        examples = self._store.shards.dated(head.feature_id, head.labels + own)
+        source, weights = self._source(head), self._weights(examples)
+        return self._with_feedback(
+            fit_personal(head, examples.shard, source, fleet, weights, own_labels=own), head
+        )
 
     def _with_feedback(self, personal: Personal, head: Head) -> Personal:
-        latest = self._store.shards.dated_feedback(head.feature_id, head.labels, LATEST_FEEDBACK)
+        labels = head.labels + personal.own_labels
+        latest = self._store.shards.dated_feedback(head.feature_id, labels, LATEST_FEEDBACK)
         return with_feedback(personal, head, latest.shard, self._source(head), self._weights(latest))
 
     def _weights(self, examples: Dated) -> np.ndarray | None:

@@ -5,9 +5,10 @@ import msgspec
 from ..storage.folders import is_in_use
 from .agent.library import library_of
 from .model import Model
+from .own_labels import own_label_names, questions
 from .protection import Protection, TextPrivacy, protection_of, text_privacy_of
 from .store import Store
-from .store.facts import Activity, Fading, Holding, Link, Traffic, Tuning
+from .store.facts import Activity, Alone, Fading, Holding, Link, Traffic, Tuning
 
 
 class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,7 +19,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     `uploads_to` counts uploads by the address that they went to. `secure` is None unless the run has
     secure aggregation, and `text_privacy` is None if the owner has let the run do without. `library` is what
     it trains with, torch or numpy, and `library_note` says why an installed torch goes unused. Its
-    labels are `held_back` while they contradict the fleet's wholesale.
+    labels are `held_back` while they contradict the fleet's wholesale. `labels_to_share` has each of the
+    `own_labels` that the fleet has come to have too, with the fleet's name for it, until the owner answers.
     """
 
     name: str
@@ -47,6 +49,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     text_privacy: TextPrivacy | None = None
     library: str = "torch"
     library_note: str = ""
+    own_labels: tuple[str, ...] = ()
+    labels_to_share: dict[str, str] = {}
 
 
 class Left(msgspec.Struct, frozen=True):
@@ -59,11 +63,14 @@ class Left(msgspec.Struct, frozen=True):
 
 def device_status(store: Store, model: Model) -> DeviceStatus:
     with store.snapshot():
-        _, head, personal = model.current()
+        current, is_alone = model.current(), bool(store.fact(Alone).named_head)
+        head, personal, labels = current.head, current.personal, current.labels
         link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
         counts, library = store.examples.label_counts(), library_of(store)
         state, reason = activity.state, activity.reason
-        if not link.token:
+        if is_alone:
+            state, reason = "alone", "It has no fleet, so it learns by itself and sends nothing."
+        elif not link.token:
             state, reason = "left", "It has left its run, and goes on predicting."
         elif not is_in_use(store.home, "agent"):
             state = "not running"
@@ -77,13 +84,13 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             head_sha256=head.sha256,
             head_round=head.round,
             examples=sum(counts.values()),
-            examples_by_label=dict.fromkeys(head.labels, 0) | counts,
-            other_labels=sum(count for label, count in counts.items() if label not in head.labels),
-            news=store.examples.has_news(),
+            examples_by_label=dict.fromkeys(labels, 0) | counts,
+            other_labels=sum(count for label, count in counts.items() if label not in labels),
+            news=not is_alone and store.examples.has_news(),
             held_back=store.fact(Holding).is_held,
             encoded_texts=store.features.count(head.feature_id),
             beta=store.fact(Tuning).beta,
-            offsets=dict(zip(head.labels, personal.offsets.tolist(), strict=True)),
+            offsets=dict(zip(labels, personal.offsets.tolist(), strict=True)),
             taste=personal.taste.vector.tolist() if personal.taste else [],
             half_life_days=store.fact(Fading).half_life_days,
             uploads=traffic.uploads,
@@ -94,4 +101,6 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             text_privacy=text_privacy_of(store),
             library=library.name,
             library_note=library.note,
+            own_labels=own_label_names(store, model),
+            labels_to_share=questions(store, model),
         )

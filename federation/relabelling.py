@@ -6,10 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..models.head import Head
+from ..models.head import NEW_LABELS_LAG, Head
 from ..protocol.tensors import Tensors
-
-_NEW_LABELS_LAG = 2.0
 
 
 def relabelled(head: Head, labels: Sequence[str]) -> Head:
@@ -17,7 +15,7 @@ def relabelled(head: Head, labels: Sequence[str]) -> Head:
     if tuple(labels) == head.labels:
         return head
     tensors, prior = resized(head.tensors, len(labels), "mean"), None
-    tensors["bias"][len(head.labels) :] -= _NEW_LABELS_LAG
+    tensors["bias"][len(head.labels) :] -= NEW_LABELS_LAG
     if head.prior:  # a new label counts as a common one, since it may well turn out to be
         shares = np.array([*head.prior, *[max(head.prior)] * len(labels)][: len(labels)])
         prior = tuple((shares / shares.sum()).clip(1e-9).round(9).tolist())

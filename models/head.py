@@ -17,6 +17,9 @@ from .objectives.choices import ANY_LABELS, ONE_LABEL, Objective
 
 FORMAT = 1
 MAX_LABELS = 1000
+NEW_LABELS_LAG = 2.0
+"""A label that has yet to be taught has a logit this far below the mean."""
+
 _ROOM_FOR_NAMES = 300_000
 _BASIS_SPREAD = 0.01
 

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 _ELSEWHERE = {  # a command, and its module
     "bench": "bench",
+    "create": "enrolment",
     "examples": "data",
     "forget": "data",
     "join": "enrolment",
+    "labels": "labels",
     "leave": "enrolment",
     "limits": "limits",
     "remove": "data",
@@ -61,21 +63,22 @@ class _DeviceCommands(click.Group):
 
 @click.group(cls=_DeviceCommands, epilog='Example: edgewit device predict "Time flies like an arrow"')
 def device() -> None:
-    """Join a run, train on private examples, and predict."""
+    """Learn from private examples, alone or in a fleet, and predict."""
 
 
 @device.command(epilog="Example: edgewit device add ratings.csv --text-column joke")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
+@click.option("--merge", is_flag=True, help="Keep the labels that texts already have, and every repeat's.")
 @column_options(user=False, all_senders=True)
 @home_option
 @json_option
-def add(file: Path, dry_run: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
+def add(file: Path, dry_run: bool, merge: bool, columns: Columns, home: Path | None, as_json: bool) -> None:
     """Import labelled text from a table, a labelling tool's export or a folder, or a chat with emojis."""
     from .adding import report
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
-        result = opened.add_file(file, columns, progress, dry_run=dry_run)
+        result = opened.add_file(file, columns, progress, dry_run=dry_run, merge=merge)
     warn(result.warnings)
     show(as_json, *report(result, dry_run))
 
@@ -130,10 +133,8 @@ def rank(
     as_json: bool,
 ) -> None:
     """Put texts in this person's order, likeliest first."""
-    from ...texts.text import match_label
-
     with open_device(home) as opened:
-        label = opened.labels[-1] if label is None else match_label(label, opened.labels)
+        label = opened.ranked_label(label)
         _show_predictions(as_json, opened.rank(_gather(texts, file, columns), label), label)
 
 
@@ -144,12 +145,12 @@ def rank(
 @json_option
 def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
     """Give one text a label to keep and to learn from, in place of any that it had."""
-    from ...texts.text import match_label
-
     with open_device(home) as opened:
+        known = opened.labels
         opened.feedback(text, label)
-        now, label = opened.predict(text), match_label(label, opened.labels)
-    show(as_json, now, f"Noted. This text is now {label}, and similar ones lean that way.")
+        now = opened.predict(text)
+    new = "" if now.label in known else ", a new label"
+    show(as_json, now, f"Noted. This text is now {now.label}{new}, and similar ones lean that way.")
 
 
 @device.command(epilog="Example: edgewit device fade 90")

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from ...texts.text import listed
 from ..options.columns import file_warnings
 from ..output import table
 
@@ -19,17 +20,25 @@ def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
     value: dict[str, object] = {
         "added": added,
         "skipped": known + without_emoji,
+        "changed": result.changed,
+        "new_labels": result.new_labels,
         "warnings": [*file_warnings(), *result.warnings],
     }
     lacking = f", and {without_emoji:,} with no emoji or nothing else" if without_emoji else ""
-    skipped = f"{known:,} that were repeats or already here{lacking}"
+    outvoted = f", {result.outvoted:,} outvoted by repeats of their text" if result.outvoted else ""
+    skipped = f"{known - result.outvoted:,} that were repeats or already here{outvoted}{lacking}"
+    changed = f" {result.changed:,} {'would change' if dry_run else 'changed'} their label." * bool(
+        result.changed
+    )
+    changed += f" New labels: {listed(result.new_labels)}." * bool(result.new_labels)
     if not dry_run:
-        return value, f"Added {added:,}. Skipped {skipped}."
+        return value, f"Added {added:,}. Skipped {skipped}.{changed}"
     value |= {"dry_run": True, "examples": [{"text": text, "label": label} for text, label in result.pending]}
-    lines = [f"Nothing was stored. Without --dry-run, this adds {added:,} and skips {skipped}."]
-    if added:
+    lines = [f"Nothing was stored. Without --dry-run, this adds {added:,} and skips {skipped}.{changed}"]
+    if result.pending:
         rows = [(label, _shortened(text)) for text, label in result.pending[:_SHOWN]]
-        more = [f"… and {added - _SHOWN:,} more, which --json lists."] if added > _SHOWN else []
+        unshown = len(result.pending) - _SHOWN
+        more = [f"… and {unshown:,} more, which --json lists."] if unshown > 0 else []
         counts = Counter(label for _, label in result.pending).most_common()
         by_label = "; ".join(f"{label} {count:,}" for label, count in counts)
         lines = [table(("Label", "Text"), rows), *more, "", f"By label: {by_label}.", *lines]

@@ -1,4 +1,4 @@
-"""The commands that join a run and leave it."""
+"""The commands that make a device, join a run and leave it."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,29 @@ from typing import Any
 import click
 import msgspec
 
-from ..output import json_option, show
+from ..options.columns import label_list
+from ..output import json_option, say, show
 from . import home_option, open_device
+from .labels import describe_questions
 from .participation import describe_participation
 from .status import describe_head, describe_other_labels, describe_protection
+
+
+@click.command(epilog="Example: edgewit device create --bundle text-small --labels later,urgent")
+@click.option("--bundle", required=True, help="A bundle's folder, or a recipe to export, such as text-small.")
+@click.option(
+    "--labels", default="", help="Its first labels, with commas between, or `emoji`. More can follow."
+)
+@home_option
+@json_option
+def create(bundle: str, labels: str, home: Path | None, as_json: bool) -> None:
+    """Make a device that learns by itself, with no coordinator. It can join a run later."""
+    from ...device_app import Device
+
+    with Device.create(bundle, label_list(labels), home=home, progress=say) as created:
+        state = created.status()
+    steps = "`edgewit device add FILE`, or `edgewit device feedback TEXT LABEL`"
+    show(as_json, state, f"Made a device in {state.home}. Nothing leaves it.\nNext: {steps}.")
 
 
 @click.command(epilog="Example: edgewit device join http://127.0.0.1:8470 --token ew_... --name kitchen")
@@ -50,6 +69,7 @@ def join(as_json: bool, **options: Any) -> None:
         f"Joined the run at {participation.coordinator} as {state.name}.",
         describe_participation(participation),
         f"Predicting with head {describe_head(state)}. {describe_other_labels(state)}".rstrip(),
+        *describe_questions(state),
         describe_protection(state),
         f"Next: {adding}`edgewit device run`.",
     )

@@ -7,6 +7,7 @@ import click
 
 from ..output import json_option, show, table
 from . import home_option, open_device
+from .labels import describe_questions
 
 if TYPE_CHECKING:
     from ...device_app import DeviceStatus
@@ -32,6 +33,7 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Trains with", f"{state.library}. {state.library_note}"),
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
+        *(("Question", question) for question in describe_questions(state)),
         *([("Held back", HELD_BACK)] if state.held_back and HELD_BACK not in state.reason else []),
         ("Privacy", describe_protection(state)),
         ("Sent", f"{deltas}; {state.bytes_sent:,} bytes in all"),
@@ -41,6 +43,8 @@ def status(home: Path | None, as_json: bool) -> None:
 
 
 def describe_head(state: "DeviceStatus") -> str:
+    if state.state == "alone":
+        return f"{state.head_sha256[:12]}, its own"
     later = f", as of round {state.round}" if state.round > state.head_round else ""
     return f"{state.head_sha256[:12]} of round {state.head_round}{later}"
 
@@ -52,6 +56,8 @@ def describe_other_labels(state: "DeviceStatus") -> str:
 
 
 def describe_protection(state: "DeviceStatus") -> str:
+    if state.state == "alone":
+        return "Nothing leaves this device."
     secure, texts = state.secure, state.text_privacy
     told = "The run has no text privacy, so words of your texts can be read back from what is sent."
     if texts:

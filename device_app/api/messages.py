@@ -13,7 +13,7 @@ MAX_TEXTS = 1000
 """The most texts or examples in one request or answer, so that no request keeps a thread for long."""
 
 _Text = Annotated[str, Meta(description=f"Not blank, and up to {MAX_TEXT_CHARS:,} characters.")]
-_Label = Annotated[str, Meta(description="One of the run's labels, in any letter case.")]
+_Label = Annotated[str, Meta(description="One of the device's labels, in any letter case.")]
 _SOME_TEXTS = Meta(description=f"Up to {MAX_TEXTS:,}.", extra_json_schema={"maxItems": MAX_TEXTS})
 
 
@@ -38,7 +38,14 @@ class Ranking(_AppRequest, frozen=True):
 
 
 class NewExamples(_AppRequest, frozen=True):
+    """With `merge`, a text keeps the labels that it was added with before."""
+
     examples: Annotated[list[LabelledText], _SOME_TEXTS]
+    merge: bool = False
+
+
+class NewLabel(_AppRequest, frozen=True):
+    label: Annotated[str, Meta(description="From 1 to 64 printable characters.")]
 
 
 class ExampleQuery(_AppRequest, frozen=True):
@@ -60,10 +67,14 @@ class ExamplePage(msgspec.Struct, frozen=True):
 
 
 class AddedExamples(msgspec.Struct, frozen=True):
-    """`warnings` has a sentence for each way in which they would make a useless model."""
+    """`warnings` has a sentence for each way in which they would make a useless model.
+
+    `changed` counts the texts whose earlier label was replaced.
+    """
 
     added: int
     skipped: int
+    changed: int
     warnings: list[str]
 
 

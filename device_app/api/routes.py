@@ -38,6 +38,11 @@ def labels(device: Device) -> messages.Labels:
     return messages.Labels(device.labels)
 
 
+def add_label(device: Device, asked: messages.NewLabel) -> messages.Labels:
+    device.add_labels([asked.label])
+    return labels(device)
+
+
 def predict(device: Device, asked: messages.Text) -> Prediction:
     return device.predict(asked.text)
 
@@ -64,8 +69,8 @@ def list_examples(device: Device, asked: messages.ExampleQuery) -> messages.Exam
 
 def add_examples(device: Device, asked: messages.NewExamples) -> messages.AddedExamples:
     _refuse_too_many(asked.examples, "examples")
-    result = device.add((example.text, example.label) for example in asked.examples)
-    return messages.AddedExamples(result.added, result.skipped, list(result.warnings))
+    result = device.add([(example.text, example.label) for example in asked.examples], merge=asked.merge)
+    return messages.AddedExamples(result.added, result.skipped, result.changed, list(result.warnings))
 
 
 def remove_text(device: Device, asked: messages.Text) -> messages.Erased:
@@ -75,7 +80,9 @@ def remove_text(device: Device, asked: messages.Text) -> messages.Erased:
 # fmt: off
 ROUTES = (
     AppRoute("GET", "/v1/status", status, "What the device stores and has sent", None, DeviceStatus),
-    AppRoute("GET", "/v1/labels", labels, "The run's labels, which may change", None, messages.Labels),
+    AppRoute("GET", "/v1/labels", labels, "The labels, which may change", None, messages.Labels),
+    AppRoute("POST", "/v1/labels", add_label, "Make a label of the owner's own",
+          messages.NewLabel, messages.Labels),
     AppRoute("POST", "/v1/predict", predict, "This person's label for a text", messages.Text, Prediction),
     AppRoute("POST", "/v1/rank", rank, "Texts in this person's order, likeliest first",
           messages.Ranking, list[Prediction]),

@@ -47,7 +47,8 @@ def run_bench(
             limits = store.fact(Limits)
             if store.bundle():
                 bundle, head, _ = Model(store).current()
-                labels, bundles = head.labels, bundles or [store.bundle_path(bundle)]
+                labels = head.labels if len(head.labels) > 1 else labels
+                bundles = bundles or [store.bundle_path(bundle)]
     if not bundles:
         raise EdgewitError(
             f"The device in {home} has not joined a run, so it has no bundle. Name one with --bundle, "

@@ -26,10 +26,12 @@ from ..downloads import drop_other_bundles, fetch_bundle, fetch_head, fetch_labe
 from ..hardware import describe_hardware
 from ..label_means import save_fleet_means
 from ..model import Model
+from ..own_labels import keep_as_own
 from ..protection import check_terms, insistence, pin, why_exposed
 from ..store import Store
 from ..store.facts import (
     Activity,
+    Alone,
     Consent,
     Contribution,
     Guard,
@@ -130,7 +132,10 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consen
             store.save(Surveyed())
         pin(store, asked, reply.secure)
         store.save(consent, text_privacy=reply.text_privacy)
-        follow_labels(store, labels, model.current().head.labels if store.bundle() else ())
+        installed = model.current().head.labels if store.bundle() else ()
+        if store.fact(Alone).named_head:
+            keep_as_own(store, installed, labels.names)
+        follow_labels(store, labels, installed)
         save_fleet_means(store, means, head)
         model.install(reply.bundle, head)
     drop_other_bundles(folder)

@@ -13,14 +13,14 @@ from ... import web
 from ...protocol.messages import Problem
 from ...protocol.tensors import sha256
 from ...texts.errors import InputError
-from ...texts.text import tidy_text
+from ...texts.text import MAX_TEXT_CHARS, tidy_text
 from ...web.exchange import answer, read_message, read_query
 from ...web.loopback import HOST, loopback_app, require_token
 from ...web.server import listening
 from ..api.messages import ExampleQuery, Text
 from ..api.routes import add_routes
 from ..device import Device
-from ..example_files import as_file
+from ..examples.exporting import as_file
 from ..store import Store
 from ..store.facts import Revision, UntoldDeparture
 from ..store.sent import SENT_KEPT
@@ -29,7 +29,12 @@ from .picks import default_label, rank_candidates
 from .ratings import Rating, Ratings
 from .sent import describe
 
-_MAX_RATING_BYTES = 128 * 1024  # the longest text, with every character escaped
+_MAX_RATING_BYTES = 12 * MAX_TEXT_CHARS + 1024  # the longest text, with every character escaped
+
+
+class LabelAnswer(msgspec.Struct, frozen=True):
+    label: str
+    share: bool
 
 
 @contextmanager
@@ -84,7 +89,7 @@ def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Can
     @app.get("/api/state")
     def state() -> Response:
         revision, status, unrated = store.fact(Revision), device.status(), candidates.unrated()
-        labels, wanted = unrated.current.head.labels, request.args.get("label", "")
+        labels, wanted = unrated.current.labels, request.args.get("label", "")
         ranked_by = wanted if wanted in labels else default_label(labels, status.examples_by_label)
         picks = msgspec.structs.asdict(rank_candidates(device._model, unrated, ranked_by))
         return answer(
@@ -124,6 +129,12 @@ def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
     @app.post("/api/share")
     def share() -> Response:
         device.share()
+        return answer({})
+
+    @app.post("/api/share-label")
+    def share_label() -> Response:
+        asked = read_message(LabelAnswer, _MAX_RATING_BYTES)
+        device.share_label(asked.label, asked.share)
         return answer({})
 
     @app.post("/api/leave")

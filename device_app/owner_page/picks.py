@@ -37,16 +37,18 @@ class Picks(msgspec.Struct, frozen=True, kw_only=True):
 
 def default_label(labels: Sequence[str], counts: Mapping[str, int]) -> str:
     """Of two labels the last is the one to look for. Of more, the owner's commonest is the best guess."""
-    named = [label for label in reversed(labels) if label.casefold() != _NO_CATEGORY]
+    named = [label for label in reversed(labels) if label.casefold() != _NO_CATEGORY] or [*labels, ""]
     return named[0] if len(labels) == 2 else max(named, key=lambda label: counts.get(label, 0))
 
 
 def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
     current, texts, features = unrated
+    if not current.labels:
+        return Picks(ranked_by=ranked_by, unrated=len(texts), queue=texts[:_QUEUED])
     if not texts:
         return Picks(ranked_by=ranked_by)
     (_, head, personal), scores = current, current.probabilities(features, texts)
-    column, chosen = head.labels.index(ranked_by), scores.argmax(axis=1)
+    column, chosen = current.labels.index(ranked_by), scores.argmax(axis=1)
     reader = model.encoder(current.bundle).reader
 
     def highest(values: np.ndarray, count: int) -> list[Pick]:
@@ -54,7 +56,7 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
         return [
             Pick(
                 texts[row],
-                head.labels[chosen[row]],
+                current.labels[chosen[row]],
                 float(scores[row].max()),
                 float(scores[row, column]),
                 model.is_unsure(scores[row], features[row], current)
@@ -75,5 +77,5 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
 
 def predicted_labels(unrated: Unrated) -> dict[str, str]:
     current, texts, features = unrated
-    chosen = current.probabilities(features, texts).argmax(axis=1) if texts else []
-    return {text: current.head.labels[place] for text, place in zip(texts, chosen, strict=True)}
+    chosen = current.probabilities(features, texts).argmax(axis=1) if texts and current.labels else []
+    return {text: current.labels[place] for text, place in zip(texts, chosen, strict=False)}

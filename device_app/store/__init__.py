@@ -40,8 +40,8 @@ def default_home() -> Path:
 
 def not_joined(home: Path) -> EdgewitError:
     return EdgewitError(
-        f"The device in {home} has not joined a run. Run `edgewit device join URL --token TOKEN`, "
-        "or name another folder with --home."
+        f"The device in {home} has not joined a run. Run `edgewit device join URL --token TOKEN`, or "
+        "`edgewit device create` for one with no fleet, or name another folder with --home."
     )
 
 

@@ -4,6 +4,7 @@ from ...storage.database import StoreError
 from . import Store
 from .facts import (
     Activity,
+    Alone,
     Consent,
     Erasure,
     FleetMeans,
@@ -65,6 +66,8 @@ def _delete_what_follows(store: Store) -> None:
     store.execute("DELETE FROM outbox")
     store.execute("UPDATE sent SET body = NULL")
     store.save_personal(b"")
+    if named_head := store.fact(Alone).named_head:
+        store.execute("UPDATE model SET head = ?", named_head)
     store.save(Tuning())
     store.save(StrategyMemory())
     if not store.fact(Consent).text_privacy:  # with no noise, a rare label's mean is one text's features

@@ -1,7 +1,7 @@
 """The owner's texts and their labels."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -13,41 +13,54 @@ from .facts import Contribution, Revision
 if TYPE_CHECKING:
     from . import Store
 
-_TEXTS_AND_LABELS = "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text"
+_AT_ONCE = 500
+
+Pair = tuple[str, str]
+"""A text and a label."""
 
 
 class Examples:
     def __init__(self, store: "Store") -> None:
         self._store = store
 
-    def add(self, examples: Sequence[tuple[str, str]], labels: Sequence[str] | None = None) -> int:
-        """Add each (text, label) that is new, unless the owner has rated that text. Returns how many.
-
-        Given the run's `labels`, ratings from other runs do not count.
-        """
+    def add(self, examples: Sequence[Pair]) -> None:
+        """Add each (text, label) that is new."""
         now = time.time()
         with self._store.transaction():
-            rated = self._rated_texts(labels)
             self._add_texts(text for text, _ in examples)
-            added = self._store.execute_many(
+            if self._store.execute_many(
                 "INSERT OR IGNORE INTO examples (text, label, given, added_at) SELECT id, ?, 0, ? FROM texts "
                 "WHERE text = ?",
-                ((label, now, text) for text, label in examples if text not in rated),
-            )
-            if added:
+                ((label, now, text) for text, label in examples),
+            ):
                 self.revise()
-        return added
 
-    def new(self, examples: Sequence[tuple[str, str]], labels: Sequence[str]) -> list[tuple[str, str]]:
-        """Those that `add` would add."""
-        with self._store.snapshot():
-            rated = self._rated_texts(labels)
-            held = {(text, label) for text, label in self._store.rows(_TEXTS_AND_LABELS)}
-        return [pair for pair in dict.fromkeys(examples) if pair not in held and pair[0] not in rated]
+    def drop(self, examples: Sequence[Pair]) -> None:
+        """Their texts stay, so each must have another label."""
+        sql = "DELETE FROM examples WHERE label = ?2 AND text = (SELECT id FROM texts WHERE text = ?1)"
+        with self._store.transaction():
+            if self._store.execute_many(sql, examples):
+                self.revise()
 
-    def _rated_texts(self, labels: Sequence[str] | None) -> set[str]:
-        rows = self._store.rows(f"{_TEXTS_AND_LABELS} WHERE given")
-        return {text for text, label in rows if labels is None or label in labels}
+    def compare(self, examples: Sequence[Pair], labels: Collection[str]) -> tuple[list[Pair], list[Pair]]:
+        """Those of the `examples` that are new, and the other labels that earlier files gave their texts.
+
+        A text that the owner has rated is in neither. Only the `labels` in use count.
+        """
+        pairs, held, rated = dict.fromkeys(examples), {}, set()
+        texts = list(dict.fromkeys(text for text, _ in pairs))
+        sql = (
+            "SELECT texts.text, label, given FROM json_each(?) JOIN texts ON texts.text = value "
+            "JOIN examples ON examples.text = texts.id"
+        )
+        for start in range(0, len(texts), _AT_ONCE):
+            some = msgspec.json.encode(texts[start : start + _AT_ONCE]).decode()
+            for text, label, given in self._store.rows(sql, some):
+                if label in labels:
+                    held[text, label] = None
+                    rated.update([text] * given)
+        new = [pair for pair in pairs if pair not in held and pair[0] not in rated]
+        return new, [pair for pair in held if pair not in pairs and pair[0] not in rated]
 
     def set_label(self, text: str, label: str) -> int:
         """Make `label` the text's only one. Returns the text's id."""

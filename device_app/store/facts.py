@@ -205,6 +205,30 @@ class KnownLabels(Fact, frozen=True):
         return [renamed.get(name, name) for name in names]
 
 
+class Alone(Fact, frozen=True):
+    """A device that has never had a fleet fits its own head, from the head of its labels' names."""
+
+    named_head: bytes = b""
+
+
+class OwnLabel(msgspec.Struct, frozen=True):
+    """Until the owner answers, `namesake` has the run and the id of the fleet's label that took its name."""
+
+    id: str
+    name: str
+    namesake: tuple[str, str] | None = None
+
+
+class OwnLabels(Fact, frozen=True):
+    """The labels that the owner has beside those of a shared head."""
+
+    labels: tuple[OwnLabel, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.labels)
+
+
 class Fading(Fact, frozen=True):
     """How quickly old labels stop counting in the personal part. With None, they never do."""
 

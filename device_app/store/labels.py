@@ -6,12 +6,15 @@ An example holds its label's name, and `KnownLabels` says which ids each name st
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
+
+from msgspec.structs import replace
 
 from ...protocol.labels import LabelList
 from ...texts.errors import InputError
 from ...texts.text import match_label
 from . import Store
-from .facts import KnownLabel, KnownLabels
+from .facts import KnownLabel, KnownLabels, OwnLabel, OwnLabels
 
 _UNKNOWN_RUN = ""
 _ON_THE_WAY = "\x01"
@@ -29,10 +32,12 @@ def known_labels(store: Store, installed: tuple[str, ...]) -> KnownLabels:
 def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -> None:
     """Rename the examples for `labels`. Install their head, in place of `installed`, in one transaction."""
     with store.transaction():
-        known, used = known_labels(store, installed), store.examples.label_counts().keys()
-        names = _new_names(known, used, labels)
+        own = _apart_from(store, labels).names
+        known, used = known_labels(store, installed), store.examples.label_counts().keys() - own
+        known = replace(known, ids=tuple(each for each in known.ids if each.name not in own))
+        names = _new_names(known, used, labels, own)
         has_moved = any(_place(name, installed) != _place(names[name], labels.names) for name in used)
-        _rename(store, {name: names[name] for name in used})
+        rename_examples(store, {name: names[name] for name in used})
         if has_moved:
             store.execute_many(  # feedback overrules files, also once two labels have become one
                 "DELETE FROM examples WHERE NOT given AND text IN "
@@ -46,8 +51,24 @@ def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -
         store.save(KnownLabels(labels.sha256, labels.names, entries))
 
 
-def _new_names(known: KnownLabels, used: Collection[str], labels: LabelList) -> dict[str, str]:
-    """What each of the device's labels is to be called.
+def _apart_from(store: Store, labels: LabelList) -> OwnLabels:
+    """An own label makes way for the fleet's label of its name, so that none of its examples is shared."""
+    own, ids = list(store.fact(OwnLabels).labels), {label.name: label.id for label in labels.labels}
+    for place, label in enumerate(own):
+        if theirs := namesake(label.name, labels.names):
+            taken = {*labels.names, *store.examples.label_counts(), *(each.name for each in own)}
+            names = (f"{label.name[:52]} (own{f' {number}' * (number > 1)})" for number in count(1))
+            name = next(name for name in names if namesake(name, list(taken)) is None)
+            own[place] = OwnLabel(label.id, name, (labels.run, ids[theirs]))
+            rename_examples(store, {label.name: name})
+    store.save(OwnLabels(tuple(own)))
+    return OwnLabels(tuple(own))
+
+
+def _new_names(
+    known: KnownLabels, used: Collection[str], labels: LabelList, own: Collection[str]
+) -> dict[str, str]:
+    """What each of the device's labels is to be called, but for the owner's `own`.
 
     One whose id is not in the list joins the label that has its name, or else one that had it. But two
     labels that have been in one run are different ones, and never become one.
@@ -63,14 +84,14 @@ def _new_names(known: KnownLabels, used: Collection[str], labels: LabelList) -> 
             runs_in[new] |= runs_of[old]
 
     others = sorted({*runs_of, *used} - names.keys())
-    namesakes = {name: _namesake(name, labels.names) for name in others}
+    namesakes = {name: namesake(name, labels.names) for name in others}
     for name in others:
         join(name, namesakes[name])
     for label in labels.labels:
         for name in reversed(label.former_names):
             if name in namesakes and (labels.run in runs_of[name] or runs_of[name] <= {_UNKNOWN_RUN}):
                 join(name, label.name)
-    taken = {*labels.names, *others}
+    taken = {*labels.names, *others, *own}
     for name in others:
         if name not in names:
             names[name] = name if namesakes[name] is None else _set_aside(name, taken)
@@ -87,7 +108,7 @@ def _identified(known: KnownLabels, labels: LabelList) -> dict[str, str]:
     return {own[label.id]: label.name for label in labels.labels if label.id in own}
 
 
-def _namesake(name: str, labels: Sequence[str]) -> str | None:
+def namesake(name: str, labels: Sequence[str]) -> str | None:
     with suppress(InputError):
         return match_label(name, labels)
 
@@ -101,7 +122,7 @@ def _place(name: str, labels: Sequence[str]) -> int | None:
     return labels.index(name) if name in labels else None
 
 
-def _rename(store: Store, names: Mapping[str, str]) -> None:
+def rename_examples(store: Store, names: Mapping[str, str]) -> None:
     changed = {old: new for old, new in names.items() if old != new}
     for old in changed:
         store.execute("UPDATE examples SET label = ? WHERE label = ?", _ON_THE_WAY + old, old)

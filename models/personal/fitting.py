@@ -63,9 +63,10 @@ def fit_personal(
     fleet: LabelMeans | None = None,
     weights: np.ndarray | None = None,
     size: FitSize = FULL,
+    own_labels: tuple[str, ...] = (),
 ) -> Personal:
     """Fit to a device's examples. `weights` let some count for less than one."""
-    count, personal = len(head.labels), Personal.blank(head)
+    count, personal = len(head.labels) + len(own_labels), Personal.blank(head, own_labels)
     if not count:
         return personal
     weights = np.ones(len(shard)) if weights is None else weights
@@ -86,7 +87,7 @@ def fit_personal(
             personal, taste=fit_taste(projections, residuals(labels, softmax(shared)), weights)
         )
     # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
-    boldness = max(fit_sharpness(head.objective.by_option(outputs[:, :count]), labels, weights), 1) ** (
+    boldness = max(fit_sharpness(personal.by_option(outputs[:, : len(head.labels)]), labels, weights), 1) ** (
         1 - say
     )
     personal = replace(personal, shares=shares, boldness=boldness, examples=len(rows))

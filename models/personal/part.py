@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...protocol.tensors import Tensors, pack, unpack
-from ..head import Head
+from ..head import NEW_LABELS_LAG, Head
 from ..metrics import softmax
 from ..objectives.choices import Objective
 from ..taste import Taste
@@ -22,7 +22,8 @@ class Personal:
     The head's logits are multiplied by the `boldness`, and the `discount` is how far to doubt its choice.
     The `sharpness` and the options' `offsets` are the calibration. All was fitted to so many `examples`, and
     `unfitted` labels have since reached only the `feedback`. By row, `left_out` has the probabilities that
-    the newest examples would have got without their own labels.
+    the newest examples would have got without their own labels. The person's `own_labels` come after the
+    head's, and only the corrections know anything of them.
     """
 
     objective: Objective
@@ -38,19 +39,22 @@ class Personal:
     left_out: Mapping[int, np.ndarray] = field(default_factory=dict)
     examples: int = 0
     unfitted: int = 0
+    own_labels: tuple[str, ...] = ()
 
     @classmethod
-    def blank(cls, head: Head) -> "Personal":
+    def blank(cls, head: Head, own_labels: tuple[str, ...] = ()) -> "Personal":
         metric = Metric(np.zeros(head.width, np.float32), head.feature_scales)
-        zeros = head.objective.by_option(np.zeros(len(head.labels)))
+        zeros = head.objective.by_option(np.zeros(len(head.labels) + len(own_labels)))
         taste = Taste(np.zeros(head.rank), np.eye(head.rank)) if head.rank else None
-        return cls(head.objective, metric, zeros, zeros, taste)
+        return cls(head.objective, metric, zeros, zeros, taste, own_labels=own_labels)
 
     @classmethod
-    def parse(cls, data: bytes, head: Head, source: Source) -> "Personal | None":
+    def parse(
+        cls, data: bytes, head: Head, source: Source, own_labels: tuple[str, ...] = ()
+    ) -> "Personal | None":
         """Read what `data` wrote. It is None if an earlier release wrote it, and must be fitted again."""
         if not data:
-            return cls.blank(head)
+            return cls.blank(head, own_labels)
         tensors = unpack(data)
         if "scales" not in tensors:
             return None
@@ -71,6 +75,7 @@ class Personal:
             _parsed("feedback", tensors, source, metric),
             dict(zip(tensors["left_out.rows"].tolist(), tensors["left_out"], strict=True)),
             *tensors["counts"].tolist(),
+            own_labels=own_labels,
         )
 
     @property
@@ -121,9 +126,16 @@ class Personal:
         Only that leaning is discounted, so the other options stay within reach.
         """
         logits = self.boldness * with_taste(outputs, self.taste).astype(np.float64)
-        given = softmax(self.objective.by_option(logits))
+        given = softmax(self.by_option(logits))
         in_use = given * np.sign(self.shares)
         return given, in_use - in_use.sum(axis=-1, keepdims=True) * self.shares
+
+    def by_option(self, logits: np.ndarray) -> np.ndarray:
+        """From the head's logits. An own label starts below their mean, as one that an operator adds does."""
+        if self.own_labels:
+            lagging = logits.mean(axis=-1, keepdims=True) - NEW_LABELS_LAG
+            logits = np.concatenate([logits, lagging.repeat(len(self.own_labels), axis=-1)], axis=-1)
+        return self.objective.by_option(logits)
 
     def logits(
         self, outputs: np.ndarray, features: np.ndarray, texts: Sequence[str] | None = None

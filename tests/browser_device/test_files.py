@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgewit.device_app.example_files import as_file
+from edgewit.device_app.examples.exporting import as_file
 from edgewit.texts.errors import InputError
 from edgewit.texts.text import match_label, name_key, tidy_text
 

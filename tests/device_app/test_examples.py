@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewit.device_app import Device, EdgewitError, Example
-from edgewit.device_app.example_files import write_examples
+from edgewit.device_app.examples.exporting import write_examples
 from edgewit.device_app.store.facts import StrategyMemory
 from edgewit.storage.database import StoreError
 from edgewit.texts.reading.examples import read_examples

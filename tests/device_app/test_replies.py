@@ -146,7 +146,7 @@ def test_examples_of_an_earlier_run_join_a_label_that_takes_their_name(mock):
     device.forget()
     device.feedback("Rated", "not_funny")
     store.examples.add([("Stray", "Dull"), ("Apart", "spam"), ("Twice", "dull"), ("Twice", "not_funny")])
-    store.examples.add([("Rated", "dull"), ("Rated", "witty")], labels=())
+    store.examples.add([("Rated", "dull"), ("Rated", "witty")])
     serve(mock, "dull", "witty")
     mock.reply = mock.reply | {"done": True}
     device.run(until_done=True)

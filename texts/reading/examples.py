@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     examples: list[Example]
     without_emoji: int = 0
     """How many raw messages had no emoji, or nothing else."""
+    is_by_emoji: bool = False
 
 
 def read_examples(
@@ -135,7 +136,7 @@ def _by_emoji(records: list[Record], wanted: Wanted) -> Reading:
         found, user = label_by_emoji(text), _user(record)
         examples += [Example(example.text, example.label, user) for example in found]
         without += not found
-    return Reading(examples, without)
+    return Reading(examples, without, is_by_emoji=True)
 
 
 def _texts(records: list[Record], wanted: Wanted) -> list[str]:

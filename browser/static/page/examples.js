@@ -55,14 +55,15 @@ export function showExamples({ examples, toRate, ofOtherRuns, revision }) {
   [shownFor, waiting] = [revision, toRate];
 }
 
-/** @param {Promise<{ added: number, toRate: number, known: number, warnings: string[] }>} adding */
+/** @param {Promise<{ added: number, toRate: number, changed: number, known: number, warnings: string[] }>} adding */
 async function add(adding) {
   part("added").textContent = "Adding…";
-  const { added, toRate, known, warnings } = await adding.finally(() => (part("added").textContent = ""));
+  const { added, toRate, changed, known, warnings } = await adding.finally(() => (part("added").textContent = ""));
   part("added").textContent = [
     (added || !toRate) && `Added ${plural(added, "example")}.`,
     toRate && `Added ${plural(toRate, "text")} for you to rate.`,
-    known && `Skipped ${known.toLocaleString("en")} that you already have.`,
+    changed && `${changed.toLocaleString("en")} changed their label.`,
+    known && `Skipped ${known.toLocaleString("en")} that you already have, or that repeats of their text outvoted.`,
     ...warnings,
   ]
     .filter(Boolean)

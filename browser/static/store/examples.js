@@ -15,18 +15,25 @@ import { renewAccounts } from "./accounts.js";
 export const MAX_EXAMPLES = 20_000;
 
 /**
- * Add each that is new, unless the owner has rated that text.
+ * Add each that is new, unless the owner has rated that text. A text gets the label that most of its rows have, or all
+ * that tie, in place of those from earlier files.
  * @param {Change} change
  * @param {{ text: string, label: string | null }[]} examples
  * @param {string[]} labels The run's. Ratings from other runs do not count.
  */
 export async function addExamples(change, examples, labels) {
+  const winners = elected(examples);
   /** @type {Map<string, Omit<Example, "id" | "validation">[]>} */
   const held = new Map();
   for (const example of await change.examples.getAll())
     held.set(example.text, [...(held.get(example.text) ?? []), example]);
+  const outdated = [...winners].flatMap(([text, wanted]) => {
+    const inUse = (held.get(text) ?? []).filter(({ label }) => labels.includes(label));
+    return inUse.some(({ given }) => given) ? [] : inUse.filter(({ label }) => !wanted.includes(label));
+  });
   const fresh = [];
   for (const { text, label } of examples) {
+    if (label && !winners.get(text)?.includes(label)) continue;
     const own = held.get(text) ?? [];
     if (own.some((each) => !label || each.label === label || (each.given && labels.includes(each.label)))) continue;
     const example = { text, label: label ?? "", given: false };
@@ -34,16 +41,33 @@ export async function addExamples(change, examples, labels) {
     fresh.push(example);
   }
   const kept = fresh.filter(({ text, label }) => label || held.get(text)?.length === 1);
-  await checkRoom(change, kept.length);
+  await checkRoom(change, kept.length - outdated.length);
   const waiting = kept.flatMap(({ text }) => held.get(text) ?? []).filter((each) => !each.label && "id" in each);
   await Promise.all([
-    ...waiting.map((each) => change.examples.delete(/** @type {Example} */ (each).id)),
+    ...[...waiting, ...outdated].map((each) => change.examples.delete(/** @type {Example} */ (each).id)),
     ...kept.map((example) => change.examples.add({ ...example, validation: isValidation(example.text) })),
   ]);
-  if (kept.length) await revise(change);
+  if (kept.length || outdated.length) await revise(change);
   await renewAccounts(change, kept.map(({ text }) => text), "labelled");
   const toRate = kept.filter(({ label }) => !label).length;
-  return { added: kept.length - toRate, toRate, known: examples.length - kept.length };
+  const changed = new Set(outdated.map(({ text }) => text));
+  const added = kept.filter(({ text, label }) => label && !changed.has(text)).length;
+  return { added, toRate, changed: changed.size, known: examples.length - kept.length };
+}
+
+/**
+ * For each labelled text, the labels that have the most rows.
+ * @param {{ text: string, label: string | null }[]} examples
+ */
+function elected(examples) {
+  /** @type {Map<string, Map<string, number>>} */
+  const votes = new Map();
+  for (const { text, label } of examples) {
+    const own = votes.get(text) ?? new Map();
+    if (label) votes.set(text, own.set(label, (own.get(label) ?? 0) + 1));
+  }
+  const winners = (/** @type {Map<string, number>} */ own) => [...own.keys()].filter((label) => own.get(label) === Math.max(...own.values()));
+  return new Map([...votes].map(([text, own]) => [text, winners(own)]));
 }
 
 /**

@@ -1,4 +1,4 @@
-// Follows device_app/example_files.py: examples as a file that `edgewit device add` reads back unchanged.
+// Follows device_app/examples/exporting.py: examples as a file that `edgewit device add` reads back unchanged.
 
 import { LITERAL_MARK, SPACE } from "./text.js";
 

@@ -15,11 +15,14 @@ let left = null;
  * @param {() => Promise<void>} refresh
  */
 export function drawEnrolment({ device, untold }, refresh) {
-  const enrolled = device.state !== "left";
+  const enrolled = !["left", "alone"].includes(device.state);
   Object.assign(byId("held") ?? {}, { hidden: !(enrolled && device.held_back) });
   Object.assign(byId("share") ?? {}, { onclick: () => share(refresh) });
   if (enrolled || left?.told === untold) left = null;
-  redraw(card, [enrolled, device.coordinator, untold, left], () => {
+  redraw(card, [enrolled, device.name, device.coordinator, untold, left], () => {
+    if (device.state === "alone") {
+      return [element("p", {}, ...prose("This device has no fleet, and sends nothing. `edgewit device join` gives it one."))];
+    }
     if (enrolled) {
       return [
         element("p", {}, "This device trains with the fleet at ", element("bdi", {}, device.coordinator), "."),

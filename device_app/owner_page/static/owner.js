@@ -3,6 +3,7 @@
 import { closeDialogs } from "./dialog.js";
 import { drawExamples, startExamples } from "./examples.js";
 import { hold, isHeld, release } from "./hold.js";
+import { drawOwnLabels } from "./labels.js";
 import { drawEnrolment } from "./leave.js";
 import { clearMessage, followState, onUndo, showChanges, showError } from "./outcome.js";
 import { ask, byId, counted, element, prose, redraw, takeKey } from "./page.js";
@@ -52,6 +53,7 @@ async function load(mine) {
     drawLabels(state.labels, state.picks.ranked_by, before?.labels);
     drawPicks(state.picks);
     drawEnrolment(state, refresh);
+    drawOwnLabels(state, refresh);
     followState(state);
     dropWhatIsStale(before, state);
     for (const link of document.querySelectorAll("nav a")) {
@@ -89,13 +91,13 @@ function dropWhatIsStale(before, state) {
 }
 
 function drawDevice(device) {
-  document.title = `${device.name} · Edgewit`;
-  byId("name").textContent = device.name;
-  byId("agent").textContent = device.state === "left" ? "Left its run" : `Agent: ${device.state.replaceAll("_", " ")}`;
+  document.title = `${device.name || "Your device"} · Edgewit`;
+  byId("name").textContent = device.name || "Your device";
+  byId("agent").textContent = { left: "Left its run", alone: "No fleet" }[device.state] ?? `Agent: ${device.state.replaceAll("_", " ")}`;
   byId("agent").className = `badge ${AGENT_TONES[device.state] ?? ""}`;
   const doing = device.state === "not running" ? "Start `edgewit device run` to train with the fleet." : device.reason;
   const unused = device.other_labels ? `, ${device.other_labels.toLocaleString("en")} with labels that this run lacks` : "";
-  const head = device.head_round ? `Head of round ${device.head_round}.` : "No round has trained its head.";
+  const head = device.state === "alone" ? "" : device.head_round ? `Head of round ${device.head_round}.` : "No round has trained its head.";
   redraw(byId("summary"), `${counted(device.examples, "example")} on this device${unused}. ${head} ${doing}`, prose);
 }
 
@@ -132,7 +134,7 @@ function drawPicks(next) {
   const none = next.own
     ? "There are no texts to rank. Type one to rate it, add some with `edgewit device add FILE`, or start the page with `--file`."
     : "You have rated every text. Type your own, or start the page with another `--file`.";
-  byId("tally").replaceChildren(...(next.unrated ? [tally] : prose(none)));
+  byId("tally").replaceChildren(...(!next.ranked_by ? ["There are no labels yet. Make one with “New label”."] : next.unrated ? [tally] : prose(none)));
   if (next.best.length > 1 && next.best[0].score === next.best.at(-1).score) {
     byId("tally").append(" It cannot tell them apart yet, so their order means nothing until it has trained.");
   }
@@ -184,7 +186,7 @@ function offerNext(place = picks.queue.indexOf(offered) + 1) {
 
 async function guess() {
   const text = box.value;
-  const [words, label] = !text.trim() ? [""] : await ask("predictions", { text }).then(opinion, (error) => [error.message]);
+  const [words, label] = !text.trim() ? [""] : !known.labels.length ? ["Make a label to rate this text with."] : await ask("predictions", { text }).then(opinion, (error) => [error.message]);
   if (text !== box.value) return;
   byId("guess").textContent = words;
   preselect(label);

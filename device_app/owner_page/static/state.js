@@ -4,7 +4,7 @@
  * @typedef {{ text: string, label: string }} Rating
  * @typedef {object} State
  * @property {{ name: string, coordinator: string, state: string, head_sha256: string, examples: number,
- *   held_back: boolean, examples_by_label: Record<string, number> }} device
+ *   held_back: boolean, examples_by_label: Record<string, number>, labels_to_share: Record<string, string> }} device
  * @property {string[]} labels
  * @property {Rating | null} undoable
  * @property {boolean} untold Whether the device has left, and its coordinator has yet to hear.

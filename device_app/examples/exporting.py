@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from ..protocol.errors import EdgewitError
-from ..storage.spreadsheets import FORMULA
-from ..texts.text import LITERAL_MARK
-from .store.listing import Example
+from ...protocol.errors import EdgewitError
+from ...storage.spreadsheets import FORMULA
+from ...texts.text import LITERAL_MARK
+from ..store.listing import Example
 
 _SEPARATORS = {"": ",", ".csv": ",", ".tsv": "\t"}
 # A spreadsheet that expects another separator starts a cell after any of these.

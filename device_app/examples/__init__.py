@@ -1,0 +1,1 @@
+"""Examples in bulk, on their way in and out."""

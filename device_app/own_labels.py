@@ -1,0 +1,105 @@
+"""Labels that the owner makes. Neither their names nor their examples leave the device.
+
+A device that has never had a fleet keeps them in its own head. Any other keeps them beside the shared head,
+where only the personal part knows of them.
+"""
+
+import secrets
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..models.head import MAX_LABELS, check_labels
+from ..models.names import own_named_head
+from ..protocol.errors import EdgewitError
+from ..texts.text import listed, match_label, quoted, tidy_name
+from .model import Model
+from .store import Store
+from .store.facts import Alone, KnownLabels, OwnLabel, OwnLabels
+from .store.labels import namesake, rename_examples
+
+
+def own_label_names(store: Store, model: Model) -> tuple[str, ...]:
+    current = model.current()
+    return current.labels if store.fact(Alone).named_head else current.personal.own_labels
+
+
+def unknown_labels(names: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """Those of the `names` that mean none of the `labels`, each once. Raises unless all can be labels."""
+    new: list[str] = []
+    for name in dict.fromkeys(names):
+        if namesake(name, [*labels, *new]) is None:
+            new.append(tidy_name(name))
+            check_labels(new[-1:], least=0)
+            if len(labels) + len(new) > MAX_LABELS:
+                raise EdgewitError(f"A device can have up to {MAX_LABELS:,} labels. Nothing was changed.")
+    return new
+
+
+def make_labels(store: Store, model: Model, names: Sequence[str]) -> None:
+    """Examples that an earlier run left under such a name now belong to it."""
+    with store.transaction():
+        known = store.fact(KnownLabels)
+        store.save(known, ids=tuple(each for each in known.ids if each.name not in names))
+        _set_labels(store, model, [*own_label_names(store, model), *names])
+
+
+def remove_label(store: Store, model: Model, name: str) -> None:
+    with store.transaction():
+        name = _own(store, model, name)
+        _set_labels(store, model, [each for each in own_label_names(store, model) if each != name])
+
+
+def keep_as_own(store: Store, alone: Sequence[str], fleets: Sequence[str]) -> None:
+    """For a device that joins its first fleet, with the labels that it had `alone`."""
+    store.save(Alone())
+    store.save(OwnLabels(tuple(_new(name) for name in alone if namesake(name, fleets) is None)))
+
+
+def questions(store: Store, model: Model) -> dict[str, str]:
+    """The fleet's label for each own label that the fleet has come to have too, until the owner answers."""
+    known = model.labels()
+    names = {(each.run, each.id): each.name for each in known.ids if each.name in known.names}
+    return {
+        each.name: names[each.namesake] for each in store.fact(OwnLabels).labels if each.namesake in names
+    }
+
+
+def answer(store: Store, model: Model, name: str, *, share: bool) -> None:
+    """Give an own label's examples to the fleet's label of its name, or else keep them apart for good."""
+    with store.transaction():
+        asked, own = questions(store, model), store.fact(OwnLabels).labels
+        name = next((ours for ours, theirs in asked.items() if namesake(name, [theirs])), name)
+        name = _own(store, model, name)
+        if name not in asked:
+            raise EdgewitError(f"The fleet has not added a label like {quoted(name)}, so it stays here.")
+        others = tuple(each for each in own if each.name != name)
+        kept = tuple(replace(each, namesake=None) if each.name == name else each for each in own)
+        store.save(OwnLabels(others if share else kept))
+        if share:
+            rename_examples(store, {name: asked[name]})
+            store.examples.revise()
+        model.refit()
+
+
+def _own(store: Store, model: Model, name: str) -> str:
+    name, own = match_label(name, model.current().labels), own_label_names(store, model)
+    if name not in own:
+        yours = f"Yours are {listed(own)}." if own else "You have made none."
+        raise EdgewitError(
+            f"The label {quoted(name)} is the fleet's, and only its operator can change it. {yours}"
+        )
+    return name
+
+
+def _new(name: str) -> OwnLabel:
+    return OwnLabel(secrets.token_hex(8), name)
+
+
+def _set_labels(store: Store, model: Model, names: Sequence[str]) -> None:
+    if store.fact(Alone).named_head:
+        store.save(Alone(own_named_head(model.encoder(model.current().bundle), names, names).data))
+    else:
+        had = {each.name: each for each in store.fact(OwnLabels).labels}
+        store.save(OwnLabels(tuple(had.get(name) or _new(name) for name in names)))
+    model.refit()
