@@ -55,6 +55,11 @@ def show_qr(link: str) -> None:
             click.secho(line, fg="bright_white", bg="black")
 
 
+def shortened(text: str, most: int = 500) -> str:
+    """For a table's cell. `--json` has the whole text."""
+    return text if len(text) <= most else text[:most] + "…"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Lay rows out in aligned columns. A missing value shows as a dash."""
     from rich.cells import cell_len

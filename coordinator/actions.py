@@ -107,7 +107,7 @@ def find_head(store: Store, name: str | None) -> str:
     if name is None:
         return store.run().served
     if name.isascii() and name.isdigit() and len(name) < 8:
-        found = store.heads_of_round(int(name))[:1]
+        found = _likeliest_meant(store, store.heads_of_round(int(name)), int(name))
     else:
         found = store.heads_starting(name.lower())
     if len(found) != 1:
@@ -122,3 +122,10 @@ def live_run(store: Store) -> Run:
     if run.simulated:
         raise Conflict("This run is a simulation, so it can be looked at but not steered.")
     return run
+
+
+def _likeliest_meant(store: Store, heads: list[str], round: int) -> list[str]:
+    """Of a round's heads, from the newest. A later survey leaves one too, which was never validated."""
+    alike = [head for head in heads if store.bundle_of(head) == store.bundle_of(heads[0])]
+    preferred = [store.run().served, *(record.head for record in store.rounds(round, round))]
+    return [*(head for head in preferred if head in alike), *heads][:1]

@@ -15,7 +15,7 @@ from ..storage.database import StoreError
 from ..storage.folders import new_folder
 from ..texts.errors import InputError
 from ..texts.reading.tables import Columns
-from ..texts.text import match_label, quoted, tidy_text
+from ..texts.text import match_label, quoted, text_start, tidy_text
 from . import own_labels
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
@@ -284,7 +284,7 @@ class Device:
         Deltas that were already sent remain in the shared head.
         """
         with _as_our_error():
-            tidy = tidy_text(text)
+            tidy = text_start(text)[0] if isinstance(text, str) else tidy_text(text)  # a file's may be cut
         with _on_store_error("The text was not erased."), self._store.transaction():
             # An earlier release did not cut long runs of accents.
             as_given = text.encode(errors="replace").decode()

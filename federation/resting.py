@@ -91,7 +91,8 @@ def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     if here.gone < run.memory.gone:
         return Step(replace(run, memory=replace(run.memory, gone=here.gone)))
     if _has_lost_many(run, here) and ledger.count_ready() >= run.aggregation.least_together(run, ledger):
-        return Step(woken(_without_the_gone(run, here)))
+        awake = woken(_without_the_gone(run, here))
+        return Step(replace(awake, period=replace(awake.period, relearns=True)))
     is_for_newcomer = here.newcomers and run.round > run.period.after_round
     if rested_s < min(LEAST_REST_S, settings.rest_s) and not is_for_newcomer:
         return None

@@ -79,7 +79,7 @@ class Period(msgspec.Struct, frozen=True, kw_only=True):
     A brief one handles a few new examples. `stalls` counts its latest rounds in a row without progress.
     After a wake, the run holds on to what the head `start` knew. `cohort` is a hash of the devices that were
     ready then. The operator may have asked for a number of `rounds`. If its last head was found worse than
-    the served one, the period `has_failed`.
+    the served one, the period `has_failed`. One that `relearns` has only old texts, after devices have gone.
     """
 
     after_round: int = 0
@@ -90,6 +90,7 @@ class Period(msgspec.Struct, frozen=True, kw_only=True):
     cohort: int = 0
     rounds: int = 0
     has_failed: bool = False
+    relearns: bool = False
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):

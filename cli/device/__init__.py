@@ -11,7 +11,7 @@ import click
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
 from ..options.columns import column_options
-from ..output import json_option, progress_bar, show, table, warn
+from ..output import json_option, progress_bar, shortened, show, table, warn
 
 if TYPE_CHECKING:
     from ...device_app import Device, Prediction
@@ -207,7 +207,11 @@ def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[s
 
 def _show_predictions(as_json: bool, predictions: Sequence["Prediction"], label: str | None) -> None:
     rows = [
-        (f"{p.label} (unsure)" if p.unsure else p.label, f"{p.scores[label or p.label]:.3f}", p.text)
+        (
+            f"{p.label} (unsure)" if p.unsure else p.label,
+            f"{p.scores[label or p.label]:.3f}",
+            shortened(p.text),
+        )
         for p in predictions
     ]
     show(as_json, predictions, "" if as_json else table(("label", label or "score", "text"), rows))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ...texts.text import listed
 from ..options.columns import file_warnings
-from ..output import table
+from ..output import shortened, table
 
 if TYPE_CHECKING:
     from ...device_app import Added
@@ -36,14 +36,10 @@ def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
     value |= {"dry_run": True, "examples": [{"text": text, "label": label} for text, label in result.pending]}
     lines = [f"Nothing was stored. Without --dry-run, this adds {added:,} and skips {skipped}.{changed}"]
     if result.pending:
-        rows = [(label, _shortened(text)) for text, label in result.pending[:_SHOWN]]
+        rows = [(label, shortened(text, _SHOWN_CHARS)) for text, label in result.pending[:_SHOWN]]
         unshown = len(result.pending) - _SHOWN
         more = [f"… and {unshown:,} more, which --json lists."] if unshown > 0 else []
         counts = Counter(label for _, label in result.pending).most_common()
         by_label = "; ".join(f"{label} {count:,}" for label, count in counts)
         lines = [table(("Label", "Text"), rows), *more, "", f"By label: {by_label}.", *lines]
     return value, "\n".join(lines)
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"

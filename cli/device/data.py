@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ...protocol.errors import EdgewitError
-from ..output import json_option, show, table
+from ..output import json_option, shortened, show, table
 from . import home_option, open_device
 
 _SENT_DELTAS = "Deltas that it sent earlier remain in the shared head."
@@ -37,7 +37,11 @@ def examples(
             found = opened.export_examples(out, search, label, limit)
             told = f"Wrote {len(found):,} examples to {out}. `remove` and `forget` do not reach it."
         elif found := opened.examples(search, label, limit):
-            told = "" if as_json else table(("label", "text"), ((each.label, each.text) for each in found))
+            told = (
+                ""
+                if as_json
+                else table(("label", "text"), ((each.label, shortened(each.text)) for each in found))
+            )
         else:
             told = "No example matches." if opened.count_examples() else "It has no examples."
     show(as_json, found, told)

@@ -112,7 +112,9 @@ class Answers:
         except Refused as error:
             if error.status != 404:
                 raise
-            log.info("An upload was dropped, because its task no longer exists.")
+            # A sum needs only the first of its committee to answer, so the others often come too late.
+            level = logging.DEBUG if is_owed(kind) else logging.INFO
+            log.log(level, "An upload was dropped, because its task no longer exists.")
         if not is_owed(kind):
             self._store.outbox.finish(upload.task, client.url)
         return Report(upload.task, cost=self._parts.costs.settle()) if receipt and kind == "train" else None

@@ -46,10 +46,14 @@ class Kernel(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """The kernel's `sharpness`. With a `trust` of 1 a close fit is expected, and with 0 a loose one."""
+    """The kernel's `sharpness`. With a `trust` of 1 a close fit is expected, and with 0 a loose one.
+
+    The shares of the `words` that are tried are multiplied by that.
+    """
 
     sharpness: float
     trust: float
+    words: float = 1.0
 
 
 class Correction(NamedTuple):
@@ -154,7 +158,7 @@ def _chosen(
     breadth: float,
 ) -> tuple[Kernel, float]:
     """The words' share and the ridge: means of the candidates, by how likely their left-out errors are."""
-    shares, total = _WORD_SHARES if cosines[1].any() else np.zeros(1), weights.sum()
+    shares, total = prior.words * _WORD_SHARES if cosines[1].any() else np.zeros(1), weights.sum()
     losses = np.empty((len(shares), len(_RIDGES)))
     for row, share in enumerate(shares.tolist()):
         among = Kernel(prior.sharpness, share).of(*cosines)

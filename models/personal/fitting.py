@@ -25,6 +25,7 @@ _MOST_CELLS = 2**19
 """Of examples x labels, which bounds the memory that a fit takes."""
 
 _LEAST_WEIGHT = 1e-3
+_CENTRED_ON = 128
 
 _OWN_WORTH, _LARGE_FLEET = 25, 1500
 """A person's own example counts for so many of a small fleet's, and half as many of one with this many."""
@@ -75,10 +76,12 @@ def fit_personal(
     places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]
     rows, labels, weights = shard.rows[places], shard.labels[places], weights[places]
     shares = shares_in_use(labels, weights, personal.shares.shape[-1])
-    centre = fleet.centre if fleet else _own_centre(source, rows, shares, head.width)
-    personal = replace(personal, metric=personal.metric._replace(centre=centre))
+    if fleet:
+        personal = replace(personal, metric=personal.metric._replace(centre=fleet.centre))
     if not len(rows):
         return personal
+    some = source.features(rows[evenly(len(rows), _CENTRED_ON)])
+    personal = _centred(replace(personal, shares=shares), some, has_centre=fleet is not None)
 
     outputs = source.table(head.outputs, rows)
     if head.rank:
@@ -90,7 +93,7 @@ def fit_personal(
     boldness = max(fit_sharpness(personal.by_option(outputs[:, : len(head.labels)]), labels, weights), 1) ** (
         1 - say
     )
-    personal = replace(personal, shares=shares, boldness=boldness, examples=len(rows))
+    personal = replace(personal, boldness=boldness, examples=len(rows))
 
     given, leaning = personal.heads_verdict(outputs)
     missing = _flat(residuals(labels, given))
@@ -111,12 +114,19 @@ def _flat(by_option: np.ndarray) -> np.ndarray:
     return by_option.reshape(len(by_option), -1)
 
 
-def _own_centre(source: Source, rows: np.ndarray, shares: np.ndarray, width: int) -> np.ndarray:
-    """The mean of one label's texts is what marks them out, so less is taken away the more that it leads."""
-    if not len(rows):
-        return np.zeros(width, np.float32)
-    variety = min(np.sum(shares * (1 - shares)) / (1 - 1 / max(shares.shape[-1], 2)), 1)
-    return (variety * source.features(rows[evenly(len(rows), 128)]).mean(axis=0)).astype(np.float32)
+def _centred(personal: Personal, features: np.ndarray, *, has_centre: bool) -> Personal:
+    """What texts of different labels share, such as a notice, says nothing and must not make them alike.
+
+    The mean of one label's texts is what marks them out, so less is taken away the more that one leads.
+    """
+    metric, shares = personal.metric, personal.shares
+    variety, middle = (
+        min(2 * float(np.sum(shares * (1 - shares))), 1),
+        metric.directions(features).mean(axis=0),
+    )
+    sameness = variety * float(middle @ middle) ** 4
+    centre = metric.centre + (sameness if has_centre else variety) * (features.mean(axis=0) - metric.centre)
+    return replace(personal, metric=metric._replace(centre=centre.astype(np.float32)), sameness=sameness)
 
 
 def _by_topic(metric: Metric, head: Head) -> list[Metric]:
@@ -172,7 +182,7 @@ def with_feedback(
     company = Kernel(_NEAR, 0).of(directions @ directions.T, 0).clip(0).sum(axis=1, keepdims=True)
     targets = _flat(residuals(labels, so_far)) * (1 + _FURTHER / np.maximum(company, 1) ** 2)
     problem = Problem(source, rows, weights[counted], targets)
-    trial = best_trial(problem, [rest.metric], Prior(_NEAR, 1), LATEST_FEEDBACK)
+    trial = best_trial(problem, [rest.metric], Prior(_NEAR, 1, 1 - rest.sameness), LATEST_FEEDBACK)
     feedback, _ = fit_correction(problem, trial, LATEST_FEEDBACK)
     # How often a label comes is the calibration's business.
     return replace(rest, feedback=feedback._replace(constant=0 * feedback.constant))

@@ -23,7 +23,8 @@ class Personal:
     The `sharpness` and the options' `offsets` are the calibration. All was fitted to so many `examples`, and
     `unfitted` labels have since reached only the `feedback`. By row, `left_out` has the probabilities that
     the newest examples would have got without their own labels. The person's `own_labels` come after the
-    head's, and only the corrections know anything of them.
+    head's, and only the corrections know anything of them. `sameness` is near to 1 where texts of
+    different labels are much alike.
     """
 
     objective: Objective
@@ -40,6 +41,7 @@ class Personal:
     examples: int = 0
     unfitted: int = 0
     own_labels: tuple[str, ...] = ()
+    sameness: float = 0.0
 
     @classmethod
     def blank(cls, head: Head, own_labels: tuple[str, ...] = ()) -> "Personal":
@@ -56,7 +58,7 @@ class Personal:
         if not data:
             return cls.blank(head, own_labels)
         tensors = unpack(data)
-        if "scales" not in tensors:
+        if "sameness" not in tensors:
             return None
         metric, (boldness, discount, sharpness) = (
             Metric(tensors["centre"], tensors["scales"]),
@@ -76,6 +78,7 @@ class Personal:
             dict(zip(tensors["left_out.rows"].tolist(), tensors["left_out"], strict=True)),
             *tensors["counts"].tolist(),
             own_labels=own_labels,
+            sameness=float(tensors["sameness"][0]),
         )
 
     @property
@@ -87,6 +90,7 @@ class Personal:
             "shares": self.shares,
             "offsets": self.offsets,
             "scalars": np.array([self.boldness, self.discount, self.sharpness]),
+            "sameness": np.array([self.sameness]),
             "left_out.rows": np.array(list(self.left_out), np.int64),
             "left_out": np.array(list(self.left_out.values()), np.float32),
             "counts": np.array([self.examples, self.unfitted], np.int64),

@@ -210,3 +210,16 @@ def test_a_few_new_texts_wait_with_their_budgets_until_there_are_enough(world):
     assert np.sort(fleet.fleet.budgets.accounts["a"].spent)[:2].max() < 0.01 * 36
     fleet.give("a", 200)
     assert fleet.wait(DAY_S) and fleet.run.resting
+
+
+def test_erasing_seldom_undoes_what_texts_with_little_budget_left_have_taught(world):
+    def fall(seed):
+        fleet = trained(world, dict.fromkeys("abcde", 60), seed=seed)
+        before = fleet.accuracy()
+        for name in "ed":
+            fleet.hold(fleet.fleet.devices[name][:0])
+            fleet.day()
+        return before - fleet.accuracy()
+
+    falls = list(map(fall, range(6)))
+    assert np.mean(falls) < 3

@@ -323,3 +323,23 @@ def test_among_many_tight_labels_a_text_that_is_half_like_one_is_unsure():
     familiar = Familiar.of(LabelMeans.of([features], labels, head), head)
     halfway = 0.6 * features[:300] + 0.8 * np.random.default_rng(2).normal(size=(300, 256))
     assert np.mean(list(map(familiar.has, features))) > 0.98 > 0.1 > np.mean(list(map(familiar.has, halfway)))
+
+
+def test_one_correction_does_not_capture_all_texts_that_share_a_notice():
+    random = np.random.default_rng(0)
+    topics, labels = random.normal(size=(6, 64)), np.arange(181) % 6
+    features = (8 * random.normal(size=64) + topics[labels] + 0.5 * random.normal(size=(181, 64))).astype(
+        np.float32
+    )
+    notice = " ".join(f"notice{number}" for number in range(100))
+    source = Source(features.__getitem__, lambda rows: [f"{notice} text{row}" for row in rows])
+    head, rows = Head.blank(list("abcdef"), "f", 64), np.arange(121, 181)
+    shard = Shard("", np.arange(121), labels[:121], np.zeros(121, bool))
+    fleet = LabelMeans(np.zeros((6, 64), np.float32), np.full(6, 1 / 6), np.ones(1), 500)
+    shard.labels[120] = 1  # its topic is the first
+    personal = with_feedback(fit_personal(head, shard[:120], source, fleet), head, shard[120:], source)
+    said = personal.probabilities(head.outputs(features[rows]), features[rows], source.texts(rows)).argmax(
+        axis=1
+    )
+    others = labels[rows] != 0
+    assert np.mean(said[others] == labels[rows][others]) > 0.9

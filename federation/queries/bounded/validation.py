@@ -23,7 +23,8 @@ _GAIN_VARIANCE = 0.2
 """About how much one example's gain varies, which sets how far chance can move the total."""
 
 _BY_CHANCE = 2
-"""A head is no worse if its gain is below zero by no more than so many spreads of the noise and of chance."""
+"""A head is no worse if its gain is below zero by no more than so many spreads of the noise and of chance.
+One that has learned old texts again, on what was left of their budgets, gets no such benefit of the doubt."""
 
 
 class BoundedValidation(BoundedQuery):
@@ -52,7 +53,9 @@ class BoundedValidation(BoundedQuery):
         }
         spread, examples = sums.spreads["examples"] / gain, found["examples"][0]
         doubt = math.sqrt((spread / SCORE_SIZES["gain"]) ** 2 + _GAIN_VARIANCE * max(examples, 0))
-        is_worse = found["gain"][0] + _gain_of_the_absent(batch) < -_BY_CHANCE * doubt
+        is_worse = found["gain"][0] + _gain_of_the_absent(batch) < (
+            0 if run.period.relearns else -_BY_CHANCE * doubt
+        )
         if not (is_worse and run.best and run.settings.keep_best):
             run = replace(run, best=run.head, period=replace(run.period, has_failed=False))
         elif run.phase and run.phase.purpose == self.kind:  # no training has been begun on it

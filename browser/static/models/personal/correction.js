@@ -9,7 +9,8 @@ import { anchorsAt, compared, cosinesTo, evenly } from "./anchors.js";
 /** @import { Anchors, Compared, Metric } from "./anchors.js" */
 /**
  * @typedef {{ sharpness: number, wordShare: number }} Kernel
- * @typedef {{ sharpness: number, trust: number }} Prior With a trust of 1 a close fit is expected, and with 0 a loose one.
+ * @typedef {{ sharpness: number, trust: number, words?: number }} Prior With a trust of 1 a close fit is expected, and with 0
+ *   a loose one. The words' shares are multiplied by `words`.
  * @typedef {{ anchors: Anchors, kernel: Kernel, coefficients: Matrix, constant: number[] }} Correction
  *   Its coefficients are [labels, anchors].
  * @typedef {{ features: Matrix, texts?: string[], targets: Vector[] }} Problem Its targets are [examples, labels].
@@ -104,8 +105,8 @@ function anchorPlaces(targets, most) {
  * @param {Prior} prior
  * @param {number} breadth
  */
-function chosen(cosines, targets, { sharpness, trust }, breadth) {
-  const shares = cosines[1].some((row) => row.some(Boolean)) ? WORD_SHARES : [0];
+function chosen(cosines, targets, { sharpness, trust, words = 1 }, breadth) {
+  const shares = cosines[1].some((row) => row.some(Boolean)) ? WORD_SHARES.map((share) => words * share) : [0];
   const candidates = shares.flatMap((wordShare) => RIDGES.map((ridge) => ({ wordShare, ridge })));
   const losses = candidates.map(({ wordShare, ridge }) => {
     const { errors } = solved(inverted(similarities({ sharpness, wordShare }, cosines, breadth * ridge), ridge), targets);

@@ -39,11 +39,7 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   if (fleet) personal.metric.centre = centreOf(fleet);
   if (!labels.length) return personal;
   const outputs = outputsOfMany(head, features), shares = sharesInUse(labels, count);
-  if (!fleet) {
-    // The mean of one label's texts is what marks them out, and must not be taken away.
-    const some = at(features, evenly(labels.length, 128));
-    personal.metric.centre = scaled(sumOfRows(some), (1 - dot(shares, shares)) / (1 - 1 / count) / some.length);
-  }
+  Object.assign(personal, centred(personal.metric, shares, at(features, evenly(labels.length, 128)), Boolean(fleet)));
   if (head.rank) personal.taste = fitTaste(outputs, labels, head.rank);
   const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
   const say = all.labels.length / (all.labels.length + (others * (1 + others / LARGE_FLEET)) / OWN_WORTH);
@@ -60,6 +56,18 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   const fit = fitCorrection({ features, texts, targets: missing(discount) }, trial, size.anchors);
   const leftOut = less(discount).map((row, i) => moved(row, fit.leftOut[i]).map(Math.log));
   return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, leftOut, labels, texts);
+}
+
+/**
+ * What texts of different labels share, such as a notice, says nothing and must not make them alike. The mean of one
+ * label's texts is what marks them out, so less is taken away the more that one leads.
+ * @type {(metric: Metric, shares: Float64Array, features: Float32Array[], hasCentre: boolean) => Partial<Personal>}
+ */
+function centred(metric, shares, features, hasCentre) {
+  const meanOf = (/** @type {import("../matrices.js").Matrix} */ rows) => scaled(sumOfRows(rows), 1 / rows.length);
+  const variety = Math.min(2 * (sum(shares) - dot(shares, shares)), 1), middle = meanOf(compared(metric, features).directions);
+  const sameness = variety * dot(middle, middle) ** 4, away = plus(meanOf(features), metric.centre, -1);
+  return { metric: { ...metric, centre: plus(metric.centre, away, hasCentre ? sameness : variety) }, sameness };
 }
 
 /**
@@ -100,6 +108,7 @@ export function withFeedback(personal, head, { features, labels, texts }) {
   const rest = { ...personal, feedback: null };
   if (!labels.length) return rest;
   const cosines = gram(compared(rest.metric, features).directions);
+  const prior = { sharpness: NEAR, trust: 1, words: 1 - rest.sameness };
   const company = similarities({ sharpness: NEAR, wordShare: 0 }, [cosines, cosines]).map((row) => sum(row.filter((each) => each > 0)));
   // The first correction may have learned these very texts and no more, where other examples held it back.
   const heldBack = Math.max(1 - labels.length / Math.max(rest.examples, 1), 0) ** 2;
@@ -108,7 +117,7 @@ export function withFeedback(personal, head, { features, labels, texts }) {
     // Similar texts get only part of a lone correction, so it aims further.
     return scaled(residual(soFar, labels[i]), 1 + FURTHER / Math.max(company[i], 1) ** 2);
   });
-  const problem = { features, texts, targets }, trial = bestTrial(problem, [rest.metric], { sharpness: NEAR, trust: 1 }, LATEST_FEEDBACK);
+  const problem = { features, texts, targets }, trial = bestTrial(problem, [rest.metric], prior, LATEST_FEEDBACK);
   const { correction } = fitCorrection(problem, trial, LATEST_FEEDBACK);
   // How often a label comes is the calibration's business.
   return { ...rest, feedback: { ...correction, constant: correction.constant.map(() => 0) } };

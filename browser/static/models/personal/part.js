@@ -14,10 +14,11 @@ import { changes, moved } from "./correction.js";
  * `discount` is how far to doubt its choice. The
  * `sharpness` and the `offsets` [labels] are the calibration, and `taste` is [rank]. All was fitted to so many
  * `examples`. By text, `leftOut` has the probabilities that the newest would have got without their own labels.
+ * `sameness` is near to 1 where texts of different labels are much alike.
  * @typedef {{
  *   metric: import("./anchors.js").Metric, shares: Float64Array, offsets: Float64Array, taste: Float64Array,
  *   boldness: number, discount: number, sharpness: number, learned: Correction | null, feedback: Correction | null,
- *   fleetScales: Float32Array, leftOut: Map<string | undefined, Float64Array>, examples: number,
+ *   fleetScales: Float32Array, leftOut: Map<string | undefined, Float64Array>, examples: number, sameness: number,
  * }} Personal
  */
 
@@ -29,7 +30,7 @@ import { changes, moved } from "./correction.js";
 export function blankPersonal(head) {
   const [zeros, taste] = [new Float64Array(head.labels.length), new Float64Array(head.rank)];
   const metric = { centre: new Float32Array(head.width), scales: featureScales(head) };
-  const nothing = { boldness: 1, discount: 0, sharpness: 1, learned: null, feedback: null, leftOut: new Map(), examples: 0 };
+  const nothing = { boldness: 1, discount: 0, sharpness: 1, learned: null, feedback: null, leftOut: new Map(), examples: 0, sameness: 0 };
   return { metric, fleetScales: metric.scales, shares: zeros, offsets: zeros, taste, ...nothing };
 }
 
