@@ -60,8 +60,8 @@ class Fitted:
 
     @classmethod
     def to(cls, examples: Examples, named: Head, looseness: float) -> "Fitted":
-        head, means = fit_own_head(named, examples.shard, examples.source, looseness=looseness)
-        personal = fit_personal(head, examples.shard, examples.source, means)
+        head, _ = fit_own_head(named, examples.shard, examples.source, looseness=looseness)
+        personal = fit_personal(head, examples.shard, examples.source, is_alone=True)
         return cls(named, examples, head, personal)._with_feedback()
 
     def corrected(self, feedback: Examples, looseness: float) -> "Fitted":

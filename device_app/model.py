@@ -237,12 +237,14 @@ class Model:
             return validate(head, rival, shard, Source(self._source(head).features), means)
 
     def _fit(self, head: Head) -> Personal:
-        own, fleet = self._store.fact(OwnLabels).names, fleet_means(self._store, head)
-        examples = self._store.shards.dated(head.feature_id, head.labels + own)
-        source, weights = self._source(head), self._weights(examples)
-        return self._with_feedback(
-            fit_personal(head, examples.shard, source, fleet, weights, own_labels=own), head
+        store = self._store
+        own, is_alone = store.fact(OwnLabels).names, bool(store.fact(Alone).named_head)
+        examples = store.shards.dated(head.feature_id, head.labels + own)
+        fleet, weights = None if is_alone else fleet_means(store, head), self._weights(examples)
+        personal = fit_personal(
+            head, examples.shard, self._source(head), fleet, weights, own_labels=own, is_alone=is_alone
         )
+        return self._with_feedback(personal, head)
 
     def _with_feedback(self, personal: Personal, head: Head) -> Personal:
         labels = head.labels + personal.own_labels

@@ -90,7 +90,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             held_back=store.fact(Holding).is_held,
             encoded_texts=store.features.count(head.feature_id),
             beta=store.fact(Tuning).beta,
-            offsets=dict(zip(labels, personal.offsets.tolist(), strict=True)),
+            offsets=dict(zip(labels, (personal.readiness + personal.offsets).tolist(), strict=True)),
             taste=personal.taste.vector.tolist() if personal.taste else [],
             half_life_days=store.fact(Fading).half_life_days,
             uploads=traffic.uploads,

@@ -168,8 +168,10 @@ def ablation(banking: Encoded) -> None:
         "The choice of topic": {"_by_topic": lambda *_: []},
         "The discount": {"_discount": lambda *_: 0.0},
         "The correction": {"_discount": lambda *_: 0.0, "fit_correction": no_correction},
+        "The readiness": {"fit_readiness": lambda *given: 0 * given[-1]},
         "The calibration": {
             "fit_sharpness": lambda *_: 1.0,
+            "fit_readiness": lambda *given: 0 * given[-1],
             "fit_all_offsets": lambda logits, *_: 0 * logits[0],
         },
     }

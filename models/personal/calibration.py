@@ -16,6 +16,9 @@ _HALF_TRUST = 10
 _LEAST_TRUST = 0.15
 """Below this, the cut is not worth the time that it takes for many labels."""
 
+_STEADYING, _READINESS_STEPS = 10, 3
+"""A step of the readiness is taken as if each option had this many more examples that the head gets right."""
+
 _HARDLY = 0.02
 """A label with under this much of an even share is not in use."""
 
@@ -36,6 +39,22 @@ def fit_sharpness(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -
         -weights @ np.log(softmax(factor * by_option, 0)[own] + _SLIPS) for factor in _SHARPNESSES.tolist()
     ]
     return float(_SHARPNESSES[np.argmin(losses + 2 * np.log(_SHARPNESSES) ** 2)])
+
+
+def fit_readiness(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Offsets under which the options in use get about the probabilities that the person's `shares` say.
+
+    Without them, a correction would spend itself on cancelling the head for someone who seldom gives a label.
+    """
+    offsets, is_used = np.zeros(shares.shape), shares > 0
+    by_choice = ((labels != UNKNOWN).T * weights).T[..., None]
+    chosen = shares * by_choice.sum(axis=0) + _STEADYING
+    for _ in range(_READINESS_STEPS):
+        given = softmax(np.where(is_used, logits + offsets, -1e9))
+        offsets += is_used * np.log(chosen / ((by_choice * given).sum(axis=0) + _STEADYING))
+    return offsets
 
 
 def fit_all_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..shard import Shard
 from ..survey import LabelMeans
 from ..taste import fit_taste
 from .anchors import Metric, Source, evenly
-from .calibration import fit_all_offsets, fit_sharpness, shares_in_use
+from .calibration import fit_all_offsets, fit_readiness, fit_sharpness, shares_in_use
 from .correction import Kernel, Prior, Problem, Trial, best_trial, fit_correction, moved
 from .part import Personal, split
 
@@ -65,13 +65,20 @@ def fit_personal(
     weights: np.ndarray | None = None,
     size: FitSize = FULL,
     own_labels: tuple[str, ...] = (),
+    *,
+    is_alone: bool = False,
 ) -> Personal:
-    """Fit to a device's examples. `weights` let some count for less than one."""
+    """Fit to a device's examples. `weights` let some count for less than one.
+
+    For a person who `is_alone`, the head was fitted to these examples and no others.
+    """
     count, personal = len(head.labels) + len(own_labels), Personal.blank(head, own_labels)
     if not count:
         return personal
     weights = np.ones(len(shard)) if weights is None else weights
-    say = _own_say(float(weights.sum()), head, fleet)
+    total = float(weights.sum())
+    others = 0 if head.is_untrained else total if is_alone else (fleet and fleet.examples) or _USUAL_FLEET
+    say = _own_say(total, others)
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
     places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]
     rows, labels, weights = shard.rows[places], shard.labels[places], weights[places]
@@ -84,17 +91,7 @@ def fit_personal(
     personal = _centred(replace(personal, shares=shares), some, has_centre=fleet is not None)
 
     outputs = source.table(head.outputs, rows)
-    if head.rank:
-        shared, projections = split(outputs.astype(np.float64), head.rank)
-        personal = replace(
-            personal, taste=fit_taste(projections, residuals(labels, softmax(shared)), weights)
-        )
-    # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
-    boldness = max(fit_sharpness(personal.by_option(outputs[:, : len(head.labels)]), labels, weights), 1) ** (
-        1 - say
-    )
-    personal = replace(personal, boldness=boldness, examples=len(rows))
-
+    personal = _with_the_head(replace(personal, examples=len(rows)), head, outputs, labels, weights, say)
     given, leaning = personal.heads_verdict(outputs)
     missing = _flat(residuals(labels, given))
     added = _flat(residuals(labels, given - leaning)) - missing
@@ -102,10 +99,8 @@ def fit_personal(
     metrics = [personal.metric, *_by_topic(personal.metric, head)] if size == FULL else [personal.metric]
     trial = best_trial(problem, metrics, Prior(_BROAD, say), size.anchors)
     discount = _discount(say, count, _misleading(trial, weights, missing, added))
-    before = given - discount * leaning
-    learned, changes = fit_correction(
-        problem._replace(targets=missing + discount * added), trial, size.anchors
-    )
+    before, problem = given - discount * leaning, problem._replace(targets=missing + discount * added)
+    learned, changes = fit_correction(problem, trial, size.anchors)
     personal = replace(personal, metric=trial.metric, discount=discount, learned=learned)
     return _calibrated(personal, np.log(moved(before, changes)), rows, labels, weights)
 
@@ -114,16 +109,29 @@ def _flat(by_option: np.ndarray) -> np.ndarray:
     return by_option.reshape(len(by_option), -1)
 
 
+def _with_the_head(
+    personal: Personal, head: Head, outputs: np.ndarray, labels: np.ndarray, weights: np.ndarray, say: float
+) -> Personal:
+    """With all that acts on the head's `outputs` before any correction does."""
+    if head.rank:
+        shared, projections = split(outputs.astype(np.float64), head.rank)
+        taste = fit_taste(projections, residuals(labels, softmax(shared)), weights)
+        personal = replace(personal, taste=taste)
+    logits = personal.by_option(outputs[:, : len(head.labels)])
+    # A head that is right but timid would be overturned too easily, unless it has learned these by heart.
+    boldness = max(fit_sharpness(logits, labels, weights), 1) ** (1 - say)
+    readiness = fit_readiness(boldness * logits, labels, weights, personal.shares)
+    return replace(personal, boldness=boldness, readiness=readiness)
+
+
 def _centred(personal: Personal, features: np.ndarray, *, has_centre: bool) -> Personal:
     """What texts of different labels share, such as a notice, says nothing and must not make them alike.
 
     The mean of one label's texts is what marks them out, so less is taken away the more that one leads.
     """
     metric, shares = personal.metric, personal.shares
-    variety, middle = (
-        min(2 * float(np.sum(shares * (1 - shares))), 1),
-        metric.directions(features).mean(axis=0),
-    )
+    variety = min(2 * float(np.sum(shares * (1 - shares))), 1)
+    middle = metric.directions(features).mean(axis=0)
     sameness = variety * float(middle @ middle) ** 4
     centre = metric.centre + (sameness if has_centre else variety) * (features.mean(axis=0) - metric.centre)
     return replace(personal, metric=metric._replace(centre=centre.astype(np.float32)), sameness=sameness)
@@ -157,9 +165,8 @@ def _calibrated(
     return replace(personal, sharpness=sharpness, offsets=offsets, left_out=by_row)
 
 
-def _own_say(examples: float, head: Head, fleet: LabelMeans | None) -> float:
+def _own_say(examples: float, others: float) -> float:
     """From 0 to 1. Where it is high, the head has learned these very examples by heart, and few others."""
-    others = 0 if head.is_untrained else (fleet and fleet.examples) or _USUAL_FLEET
     return examples / max(examples + others * (1 + others / _LARGE_FLEET) / _OWN_WORTH, _LEAST_WEIGHT)
 
 

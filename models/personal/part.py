@@ -19,17 +19,18 @@ from .words import words_of
 class Personal:
     """`shares` say how often this person chose each option, as the `objective` has those.
 
-    The head's logits are multiplied by the `boldness`, and the `discount` is how far to doubt its choice.
-    The `sharpness` and the options' `offsets` are the calibration. All was fitted to so many `examples`, and
-    `unfitted` labels have since reached only the `feedback`. By row, `left_out` has the probabilities that
-    the newest examples would have got without their own labels. The person's `own_labels` come after the
-    head's, and only the corrections know anything of them. `sameness` is near to 1 where texts of
-    different labels are much alike.
+    The head's logits are multiplied by the `boldness` and moved by the options' `readiness`, and the
+    `discount` is how far to doubt its choice. The `sharpness` and the `offsets` are the calibration that
+    follows the `learned` correction. All was fitted to so many `examples`, and `unfitted` labels have since
+    reached only the `feedback`. By row, `left_out` has the probabilities that the newest examples would have
+    got without their own labels. The person's `own_labels` come after the head's. `sameness` is near to 1
+    where texts of different labels are much alike.
     """
 
     objective: Objective
     metric: Metric
     shares: np.ndarray
+    readiness: np.ndarray
     offsets: np.ndarray
     taste: Taste | None = None
     boldness: float = 1.0
@@ -48,7 +49,7 @@ class Personal:
         metric = Metric(np.zeros(head.width, np.float32), head.feature_scales)
         zeros = head.objective.by_option(np.zeros(len(head.labels) + len(own_labels)))
         taste = Taste(np.zeros(head.rank), np.eye(head.rank)) if head.rank else None
-        return cls(head.objective, metric, zeros, zeros, taste, own_labels=own_labels)
+        return cls(head.objective, metric, zeros, zeros, zeros, taste, own_labels=own_labels)
 
     @classmethod
     def parse(
@@ -58,7 +59,7 @@ class Personal:
         if not data:
             return cls.blank(head, own_labels)
         tensors = unpack(data)
-        if "sameness" not in tensors:
+        if "readiness" not in tensors:
             return None
         metric, (boldness, discount, sharpness) = (
             Metric(tensors["centre"], tensors["scales"]),
@@ -68,6 +69,7 @@ class Personal:
             head.objective,
             metric,
             tensors["shares"],
+            tensors["readiness"],
             tensors["offsets"],
             Taste(tensors["vector"], tensors["uncertainty"]) if "vector" in tensors else None,
             boldness,
@@ -88,6 +90,7 @@ class Personal:
             "centre": self.metric.centre,
             "scales": self.metric.scales,
             "shares": self.shares,
+            "readiness": self.readiness,
             "offsets": self.offsets,
             "scalars": np.array([self.boldness, self.discount, self.sharpness]),
             "sameness": np.array([self.sameness]),
@@ -130,7 +133,7 @@ class Personal:
         Only that leaning is discounted, so the other options stay within reach.
         """
         logits = self.boldness * with_taste(outputs, self.taste).astype(np.float64)
-        given = softmax(self.by_option(logits))
+        given = softmax(self.by_option(logits) + self.readiness)
         in_use = given * np.sign(self.shares)
         return given, in_use - in_use.sum(axis=-1, keepdims=True) * self.shares
 

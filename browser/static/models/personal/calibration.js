@@ -14,6 +14,7 @@ const HALF_TRUST = 10;
 const LEAST_TRUST = 0.15;
 /** A label with under this much of an even share is not in use. */
 const HARDLY = 0.02;
+const [STEADYING, READINESS_STEPS] = [10, 3];
 
 /**
  * How often a person chooses each of so many labels, with none for those that they hardly do.
@@ -153,4 +154,20 @@ function towards(from, to, share) {
 function centred(offsets) {
   const usual = mean(offsets);
   return offsets.map((offset) => offset - usual);
+}
+
+/**
+ * Offsets under which the labels in use get about the probabilities that the person's `shares` say. Without them, a
+ * correction would spend itself on cancelling the head for someone who seldom gives a label.
+ * @type {(logits: Float64Array[], shares: Float64Array) => Float64Array}
+ */
+export function fitReadiness(logits, shares) {
+  const offsets = new Float64Array(shares.length);
+  for (let step = 0; step < READINESS_STEPS; step++) {
+    const given = sumOfRows(logits.map((row) => softmax(row.map((each, label) => (shares[label] ? each + offsets[label] : -1e9)))));
+    shares.forEach((share, label) => {
+      if (share) offsets[label] += Math.log((share * logits.length + STEADYING) / (given[label] + STEADYING));
+    });
+  }
+  return offsets;
 }

@@ -7,7 +7,7 @@ import { at, pick } from "../shard.js";
 import { centreOf } from "../survey.js";
 import { fitTaste } from "../taste.js";
 import { compared, evenly } from "./anchors.js";
-import { fitOffsets, fitSharpness, sharesInUse } from "./calibration.js";
+import { fitOffsets, fitReadiness, fitSharpness, sharesInUse } from "./calibration.js";
 import { bestTrial, errorsOf, fitCorrection, moved, similarities } from "./correction.js";
 import { blankPersonal, headsVerdict, probabilities } from "./part.js";
 
@@ -43,8 +43,9 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   if (head.rank) personal.taste = fitTaste(outputs, labels, head.rank);
   const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
   const say = all.labels.length / (all.labels.length + (others * (1 + others / LARGE_FLEET)) / OWN_WORTH);
-  const boldness = Math.max(fitSharpness(outputs.map((row) => row.subarray(0, count)), labels), 1) ** (1 - say);
-  Object.assign(personal, { shares, boldness, examples: labels.length });
+  const logits = outputs.map((row) => row.subarray(0, count)), boldness = Math.max(fitSharpness(logits, labels), 1) ** (1 - say);
+  const readiness = fitReadiness(logits.map((row) => scaled(row, boldness)), shares);
+  Object.assign(personal, { shares, boldness, readiness, examples: labels.length });
 
   const verdicts = outputs.map((row) => headsVerdict(personal, row)), leanings = verdicts.map(({ leaning }) => leaning);
   const discountFor = (/** @type {number} */ misled) => Math.min(Math.max(say * (DISCOUNT - FEWER_EACH * Math.log(count) + misled), 0), MOST_DISCOUNT);

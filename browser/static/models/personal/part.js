@@ -1,7 +1,7 @@
 // Follows models/personal/part.py: a fitted personal part, and what it predicts.
 
 import { featureScales, outputsOfMany } from "../head.js";
-import { plus, scaled, sum } from "../matrices.js";
+import { plus, sum } from "../matrices.js";
 import { normalised, softmax } from "../metrics.js";
 import { withTaste } from "../taste.js";
 import { compared } from "./anchors.js";
@@ -10,13 +10,14 @@ import { changes, moved } from "./correction.js";
 /** @import { Head } from "../head.js" */
 /** @import { Correction } from "./correction.js" */
 /**
- * `shares` [labels] say how often this person chose each. The head's logits are multiplied by the `boldness`, and the
- * `discount` is how far to doubt its choice. The
+ * `shares` [labels] say how often this person chose each. The head's logits are multiplied by the `boldness` and moved by the
+ * `readiness`, and the `discount` is how far to doubt its choice. The
  * `sharpness` and the `offsets` [labels] are the calibration, and `taste` is [rank]. All was fitted to so many
  * `examples`. By text, `leftOut` has the probabilities that the newest would have got without their own labels.
  * `sameness` is near to 1 where texts of different labels are much alike.
  * @typedef {{
- *   metric: import("./anchors.js").Metric, shares: Float64Array, offsets: Float64Array, taste: Float64Array,
+ *   metric: import("./anchors.js").Metric, shares: Float64Array, readiness: Float64Array,
+ *   offsets: Float64Array, taste: Float64Array,
  *   boldness: number, discount: number, sharpness: number, learned: Correction | null, feedback: Correction | null,
  *   fleetScales: Float32Array, leftOut: Map<string | undefined, Float64Array>, examples: number, sameness: number,
  * }} Personal
@@ -31,7 +32,7 @@ export function blankPersonal(head) {
   const [zeros, taste] = [new Float64Array(head.labels.length), new Float64Array(head.rank)];
   const metric = { centre: new Float32Array(head.width), scales: featureScales(head) };
   const nothing = { boldness: 1, discount: 0, sharpness: 1, learned: null, feedback: null, leftOut: new Map(), examples: 0, sameness: 0 };
-  return { metric, fleetScales: metric.scales, shares: zeros, offsets: zeros, taste, ...nothing };
+  return { metric, fleetScales: metric.scales, shares: zeros, readiness: zeros, offsets: zeros, taste, ...nothing };
 }
 
 /**
@@ -58,7 +59,7 @@ export function probabilities(personal, head, features, texts) {
  * @param {Personal} personal
  * @param {Float32Array} outputs
  */
-export function headsVerdict({ taste, shares, boldness }, outputs) {
-  const given = softmax(scaled(withTaste(outputs, taste), boldness)), inUse = given.map((each, label) => (shares[label] ? each : 0));
+export function headsVerdict({ taste, shares, boldness, readiness }, outputs) {
+  const given = softmax(plus(readiness, withTaste(outputs, taste), boldness)), inUse = given.map((each, label) => (shares[label] ? each : 0));
   return { given, leaning: plus(inUse, shares, -sum(inUse)) };
 }
