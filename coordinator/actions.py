@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from ..federation.changes import rolled_back
-from ..federation.relabelling import relabelled
+from ..federation.labels import with_todays_labels
 from ..federation.resting import last_round_of_period, woken
 from ..federation.run import Run, restarted
 from . import tokens
@@ -76,7 +76,7 @@ def roll_back(store: Store, head: str) -> str:
         run = live_run(store)
         digest = find_head(store, head)
         run = store.reset_strategy(store.cancel_phase(run))
-        bundle, chosen = store.bundle_of(digest), relabelled(store.head(digest), run.labels)
+        bundle, chosen = store.bundle_of(digest), with_todays_labels(run, store.head(digest))
         store.add_head(chosen, bundle)
         digest = store.save_run(rolled_back(run, chosen, bundle)).head
         number = store.round_of(digest)

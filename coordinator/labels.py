@@ -1,9 +1,9 @@
-"""Adding, renaming and describing a run's labels."""
+"""Adding, renaming, removing, merging and describing a run's labels."""
 
 import time
 from collections.abc import Sequence
 
-from ..federation.labels import change_labels
+from ..federation.labels import change_labels, remove_label
 from ..federation.ledger import Batch
 from ..models.bundle import Bundle
 from ..protocol.errors import EdgewitError
@@ -32,9 +32,26 @@ def rename_label(store: Store, old: str, new: str) -> None:
         if labels[place] == new:
             raise Conflict(f"The label is already named {new!r}.")
         if taken not in (None, place):
-            raise Conflict(f"The run already has the label {new!r}, and two labels cannot be merged.")
+            raise Conflict(f"The run already has the label {new!r}. `labels merge` makes two labels one.")
         told, labels[place] = f"Renamed the label {labels[place]!r} to {new!r}.", new
         _change(store, labels, told)
+
+
+def retire_label(store: Store, name: str, into: str | None = None) -> None:
+    """Remove a label, or merge it `into` another. What is under way is called off, as for a rollback."""
+    with store.transaction():
+        labels, now = live_run(store).labels, time.time()
+        place, kept = _known_place(labels, name), None if into is None else _known_place(labels, into)
+        if place == kept:
+            raise Conflict(f"The label {labels[place]!r} cannot be merged into itself.")
+        if len(labels) == 2:
+            raise Conflict("A run needs two labels. Add another one first.")
+        run = store.reset_strategy(store.cancel_phase(store.run()))
+        apply_step(store, remove_label(run, StoreLedger(store, run, now), place, kept), now)
+        told = f"Removed the label {labels[place]!r}. Owners keep their examples of it."
+        if kept is not None:
+            told = f"Merged the label {labels[place]!r} into {labels[kept]!r}."
+        store.events.add("labels", run.round, told, now)
 
 
 def describe_label(store: Store, name: str, text: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..export.carrying import Carrier, with_meanings
 from ..export.scaling import with_edits
 from ..federation.changes import rolled_out
-from ..federation.relabelling import relabelled
+from ..federation.labels import with_todays_labels
 from ..models.bundle import Bundle
 from ..models.encoder import Encoder
 from ..protocol.errors import EdgewitError
@@ -41,7 +41,7 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
     bundle_id = copy_bundle(store, bundle)
     with store.transaction():
         run = store.reset_strategy(store.cancel_phase(store.run()))
-        head = replace(relabelled(head, run.labels), round=run.round)  # they may have changed meanwhile
+        head = replace(with_todays_labels(run, head), round=run.round)  # they may have changed meanwhile
         store.add_head(head, bundle_id)
         means = None
         if run.label_means and run.settings.text_mu:

@@ -1,4 +1,4 @@
-"""Changing a run's labels in place. Each keeps its place, so heads and deltas still line up."""
+"""Changing a run's labels in place."""
 
 import secrets
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..models.head import Head, check_labels, check_size
 from ..models.survey import LabelMeans
 from ..protocol.labels import ID_BYTES
 from .ledger import Checkpoint, Ledger, Step
-from .relabelling import relabelled
+from .relabelling import Removal, relabelled, without_label
 from .resting import woken
 from .run import ROUNDS_AFRESH, Run
 
@@ -59,3 +59,54 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
     return Step(
         woken(run), checkpoint=Checkpoint(run.round, head), heads=[best] if best else (), label_means=means
     )
+
+
+def remove_label(run: Run, ledger: Ledger, place: int, into: int | None = None) -> Step:
+    """Take a label away, or merge it `into` another. Nothing may be under way, since places change."""
+    removal, before, means = Removal(len(run.earlier_labels), place, into), ledger.head(run.head), None
+    head, best = without_label(before, removal), run.best and without_label(ledger.head(run.best), removal)
+    if run.tuning:
+        findings, census = run.tuning.findings, run.tuning.census
+        means = _means_without(ledger.label_means(before), removal) if run.label_means else None
+        findings = findings and means and replace(findings, label_means=means.sha256)
+        if census:
+            counts, unsurveyed = (
+                tuple(removal.of(each).tolist()) for each in (census.counts, census.unsurveyed)
+            )
+            census = replace(census, label_means=means and means.sha256, counts=counts, unsurveyed=unsurveyed)
+        tuning = replace(run.tuning, labels=len(head.labels), present=(), findings=findings, census=census)
+        run = replace(run, tuning=tuning)
+    gone = run.label_list.labels[place].id
+    run = replace(
+        run,
+        labels=head.labels,
+        earlier_labels=(*run.earlier_labels, run.labels),
+        removals=(*run.removals, removal),
+        label_list=run.label_list.without(place, into),
+        descriptions={id: text for id, text in run.descriptions.items() if id != gone},
+        head=head.sha256,
+        best=best.sha256 if best else None,
+    )
+    return Step(
+        woken(run), checkpoint=Checkpoint(run.round, head), heads=[best] if best else (), label_means=means
+    )
+
+
+def _means_without(known: LabelMeans, removal: Removal) -> LabelMeans | None:
+    """None if no other label has a text."""
+    shares, sums = removal.of(known.shares), removal.of(known.shares[:, None] * known.means)
+    if not shares.any():
+        return None
+    means = (sums / np.maximum(shares, 1e-30)[:, None]).astype(np.float32)
+    as_sent = (shares / shares.sum()).astype(np.float32).astype(np.float64)
+    return LabelMeans(means, as_sent, known.powers, round(known.examples * shares.sum()))
+
+
+def with_todays_labels(run: Run, head: Head) -> Head:
+    """One of the run's earlier heads, through every change of labels since it was made."""
+    history = (*run.earlier_labels, run.labels)
+    made = max((number for number, labels in enumerate(history) if labels == head.labels), default=0)
+    for removal in run.removals:
+        if removal.number >= made:
+            head = without_label(relabelled(head, history[removal.number]), removal)
+    return relabelled(head, run.labels)

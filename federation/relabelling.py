@@ -1,13 +1,55 @@
-"""Heads and deltas under other labels. A label keeps its place for good, and new ones come at the end."""
+"""Heads and deltas under other labels. Labels keep their order, and new ones come at the end."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from ..models.head import NEW_LABELS_LAG, Head
 from ..protocol.tensors import Tensors
+
+
+class Removal(msgspec.Struct, frozen=True):
+    """In a run's change of labels of this `number`, the one in a `place` went, perhaps `into` another."""
+
+    number: int
+    place: int
+    into: int | None = None
+
+    def of(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        """Sums by label, such as counts, once it has happened."""
+        sums = np.array(values, float)
+        if self.into is not None:
+            sums[self.into] += sums[self.place]
+        return np.delete(sums, self.place, axis=0)
+
+
+def without_label(head: Head, removal: Removal) -> Head:
+    """A merged label's logit is about the greater of the two.
+
+    Counted from the mean of all labels' logits, that is their mean if they are alike, and else their sum.
+    """
+    place, into, tensors = removal.place, removal.into, {}
+    centred = head.tensors["weight"].T - head.tensors["weight"].mean(axis=1)
+    one, other = centred[place], centred[into or 0]
+    likeness = max(float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30)), 0)
+    for name, value in head.tensors.items():
+        axis = min(value.ndim - 1, 1)
+        by_label = np.moveaxis(value, axis, 0).copy()
+        if into is not None:
+            middle = by_label.mean(axis=0)
+            by_label[into] = middle + (by_label[place] + by_label[into] - 2 * middle) / (1 + likeness)
+        tensors[name] = np.ascontiguousarray(np.moveaxis(np.delete(by_label, place, axis=0), 0, axis))
+    labels = head.labels[:place] + head.labels[place + 1 :]
+    return replace(
+        head, labels=labels, tensors=tensors, prior=head.prior and _as_prior(removal.of(head.prior))
+    )
+
+
+def _as_prior(shares: np.ndarray) -> tuple[float, ...]:
+    return tuple((shares / shares.sum()).clip(1e-9).round(9).tolist())
 
 
 def relabelled(head: Head, labels: Sequence[str]) -> Head:
@@ -18,7 +60,7 @@ def relabelled(head: Head, labels: Sequence[str]) -> Head:
     tensors["bias"][len(head.labels) :] -= NEW_LABELS_LAG
     if head.prior:  # a new label counts as a common one, since it may well turn out to be
         shares = np.array([*head.prior, *[max(head.prior)] * len(labels)][: len(labels)])
-        prior = tuple((shares / shares.sum()).clip(1e-9).round(9).tolist())
+        prior = _as_prior(shares)
     return replace(head, labels=tuple(labels), tensors=tensors, prior=prior)
 
 

@@ -13,6 +13,7 @@ from .aggregation.state import AggregationState
 from .kinds import aggregation_for, query_for, schedule_for
 from .memory import Memory
 from .privacy import Spend
+from .relabelling import Removal
 from .schedules.state import Buffer, ScheduleState
 from .strategies import BUILT_IN, strategy_for
 from .tuning.choosing import MOST_ROUNDS, is_automatic, tuned
@@ -99,8 +100,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     `first_round` is the one after which the present bundle came in. `resets` counts the times that the
     strategy has started afresh, and `rests` those that the run has rested or ended. `failure` is why the run
     paused itself, if it did. `settings` include what `tuning` has chosen. `earlier_labels` has the labels
-    before each change to them, and up to round `afresh_until` each new head becomes the best. `descriptions`
-    say what labels mean, by their ids.
+    before each change to them, of which some were `removals`. Up to round `afresh_until` each new head
+    becomes the best. `descriptions` say what labels mean, by their ids.
     """
 
     id: str
@@ -120,6 +121,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     period: Period = msgspec.field(default=Period(), name="spell")
     memory: Memory = Memory()
     earlier_labels: tuple[tuple[str, ...], ...] = ()
+    removals: tuple[Removal, ...] = ()
     label_list: LabelList = LabelList()
     descriptions: dict[str, str] = {}
     afresh_until: int = 0
@@ -133,6 +135,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.label_list.labels:  # the run is new, or was stored before labels had ids
             force_setattr(self, "label_list", LabelList.derived(self.id, (*self.earlier_labels, self.labels)))
+
+    @property
+    def first_labels(self) -> int:
+        """How many of its labels it began with. Those that the operator has added come after them."""
+        count = len((*self.earlier_labels, self.labels)[0])
+        for removal in self.removals:
+            count -= removal.place < count
+        return count
 
     @property
     def aggregation(self) -> "Aggregation":

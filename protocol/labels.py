@@ -18,11 +18,13 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     """A label keeps its `id` through every rename. An id means something only within its run.
 
     `former_names` are its latest earlier names, by which a device that has never heard the id can know it.
+    `merged` has the ids of the labels that were merged into it.
     """
 
     id: Name
     name: Name
     former_names: tuple[Name, ...] = ()
+    merged: tuple[Name, ...] = ()
 
     def renamed(self, name: str) -> "Label":
         if name == self.name:
@@ -50,6 +52,14 @@ class LabelList(msgspec.Struct, frozen=True, dict=True):
         kept = [label.renamed(name) for label, name in zip(self.labels, names, strict=False)]
         added = [Label(new_id(name), name) for name in names[len(kept) :]]
         return LabelList(self.run, (*kept, *added))
+
+    def without(self, place: int, into: int | None) -> "LabelList":
+        """The label in that `place` goes, or is merged `into` another."""
+        labels, gone = list(self.labels), self.labels[place]
+        if into is not None:
+            merged = (*labels[into].merged, gone.id, *gone.merged)
+            labels[into] = msgspec.structs.replace(labels[into], merged=merged)
+        return LabelList(self.run, (*labels[:place], *labels[place + 1 :]))
 
     @property
     def names(self) -> tuple[str, ...]:

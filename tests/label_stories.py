@@ -6,7 +6,7 @@ its device has the run's labels, and lists each text's label with `labelled`.
 
 from edgewit.coordinator import actions, tokens
 from edgewit.coordinator.folder import back_up
-from edgewit.coordinator.labels import add_labels, rename_label
+from edgewit.coordinator.labels import add_labels, rename_label, retire_label
 from edgewit.coordinator.store import Store
 
 LABELS = ("x", "y")
@@ -118,7 +118,25 @@ def the_device_visits_another_run_with_the_same_ids(rig, owner):
     assert owner.labelled() == {"was z": "y", "was y": "z"}
 
 
+def labels_are_merged_and_removed_and_a_backup_brings_them_back(rig, owner):
+    add_labels(rig.store, ["a", "b", "c"])
+    teach(owner, "x", "y", "a", "b", "c")
+    before = backup(rig, "before")
+    retire_label(rig.store, "b", "a")
+    retire_label(rig.store, "a", "y")
+    retire_label(rig.store, "x")
+    rename_label(rig.store, "c", "x")
+    owner.hear()
+    expected = {"was x": "x (earlier)", "was y": "y", "was a": "y", "was b": "y", "was c": "x"}
+    assert owner.labelled() == expected
+    switch_to(rig, before)
+    rig.serve()
+    owner.hear()
+    assert owner.labelled() == expected | {"was x": "x", "was c": "c"}
+
+
 STORIES = (
+    labels_are_merged_and_removed_and_a_backup_brings_them_back,
     a_restore_takes_a_label_away_and_it_comes_back_in_another_place,
     the_device_is_off_through_a_restore_and_several_changes,
     another_label_takes_the_name_of_one_that_is_gone,

@@ -1,4 +1,4 @@
-"""`edgewit coordinator labels`: list, add, rename and describe a run's labels."""
+"""`edgewit coordinator labels`: list, add, rename, remove, merge and describe a run's labels."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +57,33 @@ def rename(folder: Path, old: str, new: str, as_json: bool) -> None:
 
     with open_store(folder) as store:
         rename_label(store, old, new)
+        _report(store, as_json)
+
+
+@label_commands.command(epilog="Example: edgewit coordinator labels remove fleet spam")
+@folder_argument
+@click.argument("label")
+@json_option
+def remove(folder: Path, label: str, as_json: bool) -> None:
+    """Remove a label. Owners keep its examples, which count again if you add it again."""
+    from ...coordinator.labels import retire_label
+
+    with open_store(folder) as store:
+        retire_label(store, label)
+        _report(store, as_json)
+
+
+@label_commands.command(epilog="Example: edgewit coordinator labels merge fleet refund billing")
+@folder_argument
+@click.argument("label", metavar="FROM")
+@click.argument("into")
+@json_option
+def merge(folder: Path, label: str, into: str, as_json: bool) -> None:
+    """Make FROM a part of INTO, here and in every device's examples. It cannot be undone."""
+    from ...coordinator.labels import retire_label
+
+    with open_store(folder) as store:
+        retire_label(store, label, into)
         _report(store, as_json)
 
 

@@ -65,3 +65,11 @@ class TextAccounts:
         if self._store.version() < _FIRST_VERSION:
             return 0.0
         return (self._store.value("SELECT max(spent) FROM accounts") or 0.0) ** 0.5
+
+    def renew(self, label: str) -> None:
+        """The texts of a label that comes back into use are new to the run. What they have spent stays."""
+        self._store.execute(
+            "UPDATE accounts SET surveyed = 0, learned = 0, first_surveyed = 0, first_learned = 0 "
+            "WHERE text IN (SELECT text FROM examples WHERE label = ?)",
+            label,
+        )

@@ -37,6 +37,9 @@ def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -
         known = replace(known, ids=tuple(each for each in known.ids if each.name not in own))
         names = _new_names(known, used, labels, own)
         has_moved = any(_place(name, installed) != _place(names[name], labels.names) for name in used)
+        for name in used:
+            if name not in installed and names[name] in labels.names:
+                store.accounts.renew(name)
         rename_examples(store, {name: names[name] for name in used})
         if has_moved:
             store.execute_many(  # feedback overrules files, also once two labels have become one
@@ -105,7 +108,11 @@ def _identified(known: KnownLabels, labels: LabelList) -> dict[str, str]:
         pairs = zip(known.names, labels.labels, strict=False)
         return {name: label.name for name, label in pairs if name in (label.name, *label.former_names)}
     own = {each.id: each.name for each in known.ids if each.run == labels.run}
-    return {own[label.id]: label.name for label in labels.labels if label.id in own}
+    pairs = [
+        (own[id], label.name) for label in labels.labels for id in (label.id, *label.merged) if id in own
+    ]
+    # After a backup from before a merge, two labels have one name here. Its examples stay where they are.
+    return dict(sorted(pairs, key=lambda pair: pair[0] == pair[1]))
 
 
 def namesake(name: str, labels: Sequence[str]) -> str | None:

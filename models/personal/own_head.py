@@ -23,10 +23,10 @@ _SPREAD, _SPREADS = 16.0, (2.0, 8.0)
 So noisy labels get a smooth head, and clean ones a close fit."""
 
 _BIAS_FEATURE = 0.3
-_NAMES_DOUBT = 0.5
-"""The prior's deviation of the factor on the names' head."""
+_NAMES_TRUST, _NAMES_DOUBT = 3.0, 1.0
+"""The prior's mean and deviation of the factor on the names' head, which is timid by itself."""
 
-_UNSAID = 4.0
+_UNSAID = 3.0
 """Most tags apply to few texts. So all texts of which the person has not said count as so many noes."""
 
 _MOST_CELLS = 2**26
@@ -48,7 +48,7 @@ def fit_own_head(
     for block in blocks(len(places)):
         features[block] = source.features(shard.rows[places[block]])
     means, errors = _label_means(named, features, labels, weights)
-    guesses, head = features @ named.tensors["weight"], named
+    guesses, head = named.logits(features), named
     if np.count_nonzero(means.shares) > 1:
         by_block = [block.signal_and_noise(errors) for block in means.blocks()]
         head = replace(named, scales=block_scales(means, [signal / noise for signal, noise in by_block]))
@@ -62,11 +62,11 @@ def fit_own_head(
     factor = spread / math.sqrt(float(np.einsum("ni,ni->", features, features)) / len(features) + 1e-9)
     features *= factor
     table[:, -1] = _BIAS_FEATURE * spread
-    found, trust = _regression(named.objective, table, labels, weights, guesses, named.tensors["bias"])
+    found, trust = _regression(named.objective, table, labels, weights, guesses)
     weight = found[:-1] * factor * head.feature_scales[:, None]
     tensors = {
         "weight": weight + trust * named.tensors["weight"],
-        "bias": _BIAS_FEATURE * spread * found[-1] - centre @ weight + named.tensors["bias"],
+        "bias": _BIAS_FEATURE * spread * found[-1] - centre @ weight + trust * named.tensors["bias"],
     }
     tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()}
     return replace(head, tensors=tensors, from_names=False), means
@@ -91,7 +91,6 @@ def _regression(
     labels: np.ndarray,
     weights: np.ndarray,
     guesses: np.ndarray,
-    bias: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """The coefficients of the `table`'s columns under a standard normal prior, and the `guesses`' factor."""
     is_unsaid = labels == UNKNOWN
@@ -99,18 +98,18 @@ def _regression(
     weights, labels = (by_choice.T * weights).T[..., None], labels.clip(0)
 
     def parts(point: np.ndarray) -> tuple[np.ndarray, float]:
-        return point[:-1].reshape(table.shape[1], -1), 1 + _NAMES_DOUBT * float(point[-1])
+        return point[:-1].reshape(table.shape[1], -1), _NAMES_TRUST + _NAMES_DOUBT * float(point[-1])
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients, trust = parts(point)
-        logits = table @ coefficients + trust * guesses + bias
+        logits = table @ coefficients + trust * guesses
         missing = residuals(labels, softmax(objective.by_option(logits)))
         losses = -np.log(1 - np.take_along_axis(missing, labels[..., None], -1) + 1e-7)
         errors = np.ascontiguousarray(objective.by_label(missing * weights))
         descent = np.append((errors.T @ table).T, _NAMES_DOUBT * np.vdot(errors, guesses))
         return float(point @ point / 2 + np.sum(weights * losses, dtype=np.float64)), point - descent
 
-    return parts(minimised(loss_and_gradient, np.zeros(table.shape[1] * len(bias) + 1, np.float32)))
+    return parts(minimised(loss_and_gradient, np.zeros(table.shape[1] * guesses.shape[1] + 1, np.float32)))
 
 
 def minimised(

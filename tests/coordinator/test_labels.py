@@ -8,11 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewit.coordinator import actions
-from edgewit.coordinator.labels import add_labels, rename_label
-from edgewit.federation.relabelling import relabelled
+from edgewit.coordinator.labels import add_labels, rename_label, retire_label
+from edgewit.federation.relabelling import Removal, relabelled, without_label
+from edgewit.models.encoder import Encoder
 from edgewit.models.head import MAX_LABELS, Head
+from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.labels import LabelList
 from edgewit.protocol.messages import MAX_HEAD_BYTES, decode
+from tests.classifier.test_estimator import labelled
 from tests.rig import Rig, edgewit, edgewit_json, rated, until
 
 
@@ -129,3 +132,77 @@ def test_the_longest_label_list_can_be_downloaded():
 
     longest = LabelList.derived("0" * 32, [names(change) for change in range(20)])
     assert len(longest.data) <= MAX_HEAD_BYTES and decode(longest.data, LabelList) == longest
+
+
+@pytest.mark.parametrize("likeness", [0, 0.9])
+def test_a_merged_label_gets_the_texts_of_both_and_a_removed_one_changes_no_other(likeness):
+    random, labels = np.random.default_rng(0), np.arange(800) % 8
+    means = random.normal(size=(8, 64))
+    means[5] = likeness * means[2] + (1 - likeness**2) ** 0.5 * means[5]
+    features, blank = (
+        means[labels] + random.normal(size=(800, 64)),
+        Head.blank(list("abcdefgh"), "f", 64, rank=2),
+    )
+    step = {"weight": means.T, "bias": 7 - np.square(means).sum(axis=1) / 2, "basis": 0}
+    head = blank.moved(step, 1)
+    merged = Head.parse(without_label(head, Removal(0, 2, 5)).data)
+    assert "".join(merged.labels) == "abdefgh"
+    assert (
+        np.mean(merged.logits(features).argmax(axis=1) == np.array([0, 1, 4, 2, 3, 4, 5, 6])[labels]) > 0.95
+    )
+    removed = without_label(head, Removal(0, 2))
+    np.testing.assert_allclose(
+        removed.logits(features), np.delete(head.logits(features), 2, axis=1), atol=1e-9
+    )
+
+
+@pytest.mark.both_databases
+def test_labels_are_merged_and_removed_in_a_trained_run_which_can_still_roll_back_and_learn(rig):
+    rig.start(["home", "sport", "work", "spare"], automatic=None, min_devices=1, rest_s=1)
+    teacher, other = rig.device("teacher", zip(*labelled(60), strict=True)), rig.device("other")
+    rig.train(teacher)
+    trained, (texts, topics) = rig.run().served, labelled(seed=1)
+
+    def accuracy(**renamed):
+        rig.train(teacher, other)
+        pairs = [(text, renamed.get(topic, topic)) for text, topic in zip(texts, topics, strict=True)]
+        return np.mean([other.predict(text).label == label for text, label in pairs if label])
+
+    retire_label(rig.store, "sport")
+    assert (
+        accuracy(sport=None) > 0.8
+        and teacher.status().other_labels == teacher.count_examples(label="sport") > 50
+    )
+    add_labels(rig.store, ["sport"])
+    assert accuracy() > 0.8
+    assert edgewit_json("coordinator", "labels", "merge", rig.folder, "HOME", "work")["labels"] == [
+        "work",
+        "spare",
+        "sport",
+    ]
+    assert accuracy(home="work") > 0.8 and teacher.status().examples_by_label["work"] > 100
+    actions.pause(rig.store)
+    actions.roll_back(rig.store, trained)
+    said = rig.head().logits(Encoder(rig.bundle).encode(texts)).argmax(axis=1)
+    assert (
+        rig.head().labels == ("work", "spare", "sport")
+        and np.mean(said[np.array(topics) != "sport"] == 0) > 0.9
+    )
+
+    assert "into itself" in edgewit("coordinator", "labels", "merge", rig.folder, "work", "work").stderr
+    assert (
+        "Removed the label 'spare'" in edgewit("coordinator", "labels", "remove", rig.folder, "spare").stdout
+    )
+    with pytest.raises(EdgewitError, match="needs two labels"):
+        retire_label(rig.store, "work")
+
+
+@pytest.mark.by_hand
+@pytest.mark.parametrize("schedule", ["synchronous", "buffered"])
+def test_a_delta_that_was_begun_before_a_removal_is_not_used(rig, schedule):
+    rig.start(["a", "b", "c"], min_devices=2, evaluate_every=0, schedule=schedule)
+    slow, _ = rig.puppets("slow", "other")
+    begun = slow.task()
+    retire_label(rig.store, "a")
+    assert slow.train(task=begun).status != "accepted"
+    assert slow.train().status == "accepted"

@@ -48,7 +48,7 @@ def test_the_regression_is_scikit_learns(objective, monkeypatch):
     scores = table[:, :3] + random.normal(size=(200, 3))
     labels = (scores > 0.5).astype(np.int8) if objective.is_multi_label else scores.argmax(axis=1)
     nothing = np.zeros((200, 3), np.float32)
-    found, _ = _regression(objective, table, labels, weights.astype(np.float32), nothing, nothing[0])
+    found, _ = _regression(objective, table, labels, weights.astype(np.float32), nothing)
     expected = [
         LogisticRegression(fit_intercept=False, tol=1e-8).fit(table, column, weights).coef_
         for column in labels.reshape(200, -1).T

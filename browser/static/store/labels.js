@@ -2,6 +2,7 @@
 // An example holds its label's name, and the fact `labels` says which ids each name stands for. Names follow ids.
 
 import { nameKey } from "../texts/text.js";
+import { renewAccounts } from "./accounts.js";
 import { revise } from "./examples.js";
 
 /** @import { Change, Store } from "./database.js" */
@@ -10,7 +11,7 @@ import { revise } from "./examples.js";
 
 /**
  * As in protocol/labels.py.
- * @typedef {{ run: string, labels: { id: string, name: string, former_names?: string[] }[] }} LabelList
+ * @typedef {{ run: string, labels: { id: string, name: string, former_names?: string[], merged?: string[] }[] }} LabelList
  */
 
 const UNKNOWN_RUN = "";
@@ -59,6 +60,8 @@ export async function followLabels(change, list, digest) {
   await change.save("labels", { digest, names: labels, ids });
   if (areSame(known.names, labels) && areSame(used, used.map(renamed))) return false;
 
+  const returning = examples.filter(({ label }) => label && !known.names.includes(label) && labels.includes(renamed(label)));
+  await renewAccounts(change, returning.map(({ text }) => text), "labelled");
   const rated = new Map(examples.filter(({ given }) => given).map((example) => [example.text, example]));
   const seen = new Set();
   await Promise.all(
@@ -127,10 +130,11 @@ function newNames(known, used, list) {
 function identified(known, list) {
   const own = new Map(known.ids.filter(({ run }) => run === list.run).map(({ id, name }) => [id, name]));
   const names = new Map();
-  list.labels.forEach(({ id, name, former_names: former = [] }, place) => {
+  list.labels.forEach(({ id, name, former_names: former = [], merged = [] }, place) => {
     // Without ids, a label is the one in its place, if that has ever had its name.
-    const old = known.digest ? own.get(id) : [name, ...former].find((each) => each === known.names[place]);
-    if (old !== undefined) names.set(old, name);
+    const had = known.digest ? [id, ...merged].map((each) => own.get(each)) : [name, ...former].filter((each) => each === known.names[place]);
+    // After a backup from before a merge, two labels have one name here. Its examples stay where they are.
+    for (const old of had) if (old !== undefined && names.get(old) !== old) names.set(old, name);
   });
   return names;
 }
