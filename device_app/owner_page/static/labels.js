@@ -34,8 +34,9 @@ function question(ours, theirs, refresh) {
     const onclick = async () => (await askFirst({ title: `${verb}?`, body: [element("p", {}, effect)], verb, act })) && refresh();
     return element("button", { type: "button", onclick }, `${verb}…`);
   };
-  return element("p", { className: "notice warn" },
-    "The fleet now has the label “", element("bdi", {}, theirs), "” too. Your own is kept apart as “", element("bdi", {}, ours), "”. ",
-    button("Share my examples", true, "The two labels become one, and your examples of it train the fleet."), " ",
-    button("Keep them apart", false, "Your label and its examples stay on this device, and you are not asked again."));
+  return element("div", { className: "notice warn stack" },
+    element("p", {}, "The fleet now has the label “", element("bdi", {}, theirs), "” too. Your own is kept apart as “", element("bdi", {}, ours), "”."),
+    element("div", { className: "row" },
+      button("Share my examples", true, "The two labels become one, and your examples of it train the fleet."),
+      button("Keep them apart", false, "Your label and its examples stay on this device, and you are not asked again.")));
 }

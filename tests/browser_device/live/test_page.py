@@ -86,6 +86,16 @@ def test_examples_go_out_as_a_file_that_both_kinds_of_device_read_back(rig, phon
     assert listed(other) == listed(phone)
 
 
+def test_a_later_file_replaces_labels_and_its_repeats_are_votes(rig, phones):
+    rig.start()
+    phone = phones().join()
+    phone.add_file(as_table([("One", "funny"), ("Two", "funny")]))
+    later = [("Two", "not_funny"), ("Three", "not_funny"), ("Three", "funny"), ("Three", "funny")]
+    assert "Added 1 example. 1 changed their label." in phone.add_file(as_table(later))
+    expect(phone.page.locator("#list p")).to_have_count(3)
+    assert listed(phone) == [("Three", "funny"), ("Two", "not_funny"), ("One", "funny")]
+
+
 def test_erasing_leaves_no_text_and_no_features_in_the_store(rig, phones):
     def stored():
         script = """async () => {
