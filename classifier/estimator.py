@@ -139,8 +139,8 @@ class Classifier:
     def load(cls, path: Place, bundle: Place | None = None) -> Self:
         """Read what `save` wrote. Give the `bundle` if it has moved. With another one, it is fitted again."""
         about, fitted = saving.load(Path(path).expanduser())
-        labels = about.labels and dict(about.labels)
-        loaded = cls(bundle or about.bundle, labels or None, multi_label=about.multi_label, C=about.looseness)
+        labels = dict(about.labels or ()) or None
+        loaded = cls(bundle or about.bundle, labels, multi_label=about.multi_label, C=about.looseness)
         opened = _opened(loaded.bundle)
         if opened.manifest.feature_id != fitted.head.feature_id:
             features = _encoder(opened).encode(fitted.examples.texts, side_by_side=True)
