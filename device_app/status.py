@@ -49,7 +49,7 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     text_privacy: TextPrivacy | None = None
     library: str = "torch"
     library_note: str = ""
-    own_labels: tuple[str, ...] = ()
+    own_labels: list[str] = []
     labels_to_share: dict[str, str] = {}
 
 
@@ -101,6 +101,6 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             text_privacy=text_privacy_of(store),
             library=library.name,
             library_note=library.note,
-            own_labels=own_label_names(store, model),
+            own_labels=list(own_label_names(store, model)),
             labels_to_share=questions(store, model),
         )

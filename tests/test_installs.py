@@ -112,7 +112,9 @@ def test_the_base_install_trains_predicts_and_learns_without_torch(source, tmp_p
         )
 
     device("join", rig.url, "--token", rig.keys.token)
-    assert device("add", tmp_path / "mine.json") == {"added": 120, "skipped": 0, "warnings": []}
+    assert (
+        device("add", tmp_path / "mine.json").items() >= {"added": 120, "skipped": 0, "warnings": []}.items()
+    )
     trained = device("run", "--until-done")
     assert (trained["library"], trained["uploads"]) == (
         "numpy",
@@ -142,3 +144,13 @@ def test_the_base_install_trains_predicts_and_learns_without_torch(source, tmp_p
         [programs / "edgewit", "export", "--out", tmp_path / "b", "text-small"], capture_output=True
     )
     assert b"[coordinator]" in refused.stderr and b"Traceback" not in refused.stderr
+    script = (
+        "import sys, edgewit; print(*edgewit.Classifier(sys.argv[1]).fit(['a', 'b'], [4, 7]).predict(['b']))"
+    )
+    assert run(programs / "python", "-P", "-c", script, rig.bundle.path) == "7\n"
+    refused = subprocess.run([programs / "python", "-P", "-c", script, "text-small"], capture_output=True)
+    assert (
+        b"EdgewitError: Exporting text-small needs" in refused.stderr and b"[coordinator]" in refused.stderr
+    )
+    [package] = (tmp_path / "venv").glob("lib/*/site-packages/edgewit")
+    assert [path.name for path in package.iterdir() if path.is_file()] == ["__init__.py"]

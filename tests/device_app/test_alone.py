@@ -33,7 +33,7 @@ def test_it_starts_with_no_label_and_feedback_makes_them(alone):
     assert alone.predict("garden").scores == {"Work": 1}
     alone.feedback("garden dinner", "home")
     alone.feedback("manager meeting", "work")
-    assert alone.labels == alone.status().own_labels == ("Work", "home")
+    assert alone.labels == tuple(alone.status().own_labels) == ("Work", "home")
     assert [alone.predict(text).label for text in ("my garden dinner", "a budget report")] == ["home", "Work"]
     for label, cause in (("", "1 to 64 printable"), ("x" * 65, "1 to 64 printable"), (["home"], "is a list")):
         with pytest.raises(EdgewitError, match=cause):
@@ -97,7 +97,7 @@ def test_it_joins_a_fleet_and_leaves_with_nothing_lost_and_its_own_label_stays_h
     device = rig.device()
     assert device.labels == ("Home", "Work", "Fencing club") and device.participation().examples == 40
     rig.train(device)
-    assert accuracy(device, new) > 0.9 and device.status().own_labels == ("Fencing club",)
+    assert accuracy(device, new) > 0.9 and device.status().own_labels == ["Fencing club"]
     assert 25 < sum(rig.run().tuning.census.counts) < 45
     assert not any(b"Fencing" in (record.body or b"") for record in device._store.sent.latest())
     with pytest.raises(EdgewitError, match=r"'Fenching' is unknown.*labels add"):
@@ -134,7 +134,7 @@ def test_the_owner_is_asked_when_the_fleet_gets_their_label(rig, shares):
     rig.train(device)
     device.share_label("games", shares)
     status = device.status()
-    assert (status.labels_to_share, status.own_labels) == ({}, () if shares else ("Sport (own)",))
+    assert (status.labels_to_share, status.own_labels) == ({}, [] if shares else ["Sport (own)"])
     assert device.participation().examples_by_label["games"] == 12 * shares and status.examples == 36
 
 

@@ -15,6 +15,11 @@ from tests.hardware import plant
 from tests.rig import rated, until
 
 
+@pytest.fixture
+def warm_workers():
+    """A worker's start is among the costs, so here it starts as it always does."""
+
+
 def costs_of(rig, limits, examples=120):
     device = rig.start(rounds=2, min_devices=1).device(examples=rated(count=examples))
     device._store.save(limits)

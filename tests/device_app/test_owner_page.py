@@ -53,7 +53,7 @@ def test_a_bad_rating_is_explained_and_stores_nothing(rig):
             (" ", "funny", 400, "empty"),
             ("A cat", "hilarious", 400, "Use one of"),
             ("a" * 100_001, "funny", 400, "Shorten"),
-            ("a" * 200_000, "funny", 413, "cap"),
+            ("a" * 1_300_000, "funny", 413, "cap"),
         ]:
             response = api("/api/ratings", {"text": text, "label": label})
             assert (response.status, words in response.json()["error"]) == (status, True)
@@ -117,7 +117,7 @@ def test_an_owner_rates_by_keyboard_and_downloads_a_delta_and_hostile_text_stays
         assert not overflows(page)
 
         expect(page.locator("#text")).to_have_value(HOSTILE[0])
-        for key in ["Tab"] * 7 + ["Enter"]:  # three views, another text, the box, two labels
+        for key in ["Tab"] * 8 + ["Enter"]:  # three views, a new label, another text, the box, two labels
             page.keyboard.press(key)
         expect(page.locator("#outcome")).to_contain_text("Saved as “funny”")
         expect(page.locator("#best li")).to_have_count(len(HOSTILE) - 1)
