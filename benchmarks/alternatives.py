@@ -2,8 +2,8 @@
 
 Usage: python -m benchmarks.alternatives BUNDLE... [--tf-idf VENV] [--model2vec VENV] [--setfit VENV]
 
-One person has all of the examples: 8 for each label, or 3,000 texts. Each program has one thread, and times
-are its CPU time. The venvs:
+One person has all of the examples: 8 for each label, or 3,000 texts. Times are CPU time, over all of a
+program's threads. The venvs:
 
 \b
   pip install scikit-learn
