@@ -53,16 +53,17 @@ def remove_label(store: Store, model: Model, name: str) -> None:
 def keep_as_own(store: Store, alone: Sequence[str], fleets: Sequence[str]) -> None:
     """For a device that joins its first fleet, with the labels that it had `alone`."""
     store.save(Alone())
-    store.save(OwnLabels(tuple(_new(name) for name in alone if namesake(name, fleets) is None)))
+    kept = [_new(name) for name in alone if namesake(name, fleets) is None]
+    removed = [_new(name, is_removed=True) for name in store.examples.label_counts() if name not in alone]
+    store.save(OwnLabels((*kept, *removed)))
 
 
 def questions(store: Store, model: Model) -> dict[str, str]:
     """The fleet's label for each own label that the fleet has come to have too, until the owner answers."""
     known = model.labels()
     names = {(each.run, each.id): each.name for each in known.ids if each.name in known.names}
-    return {
-        each.name: names[each.namesake] for each in store.fact(OwnLabels).labels if each.namesake in names
-    }
+    own = [each for each in store.fact(OwnLabels).labels if not each.is_removed]
+    return {each.name: names[each.namesake] for each in own if each.namesake in names}
 
 
 def answer(store: Store, model: Model, name: str, *, share: bool) -> None:
@@ -92,8 +93,8 @@ def _own(store: Store, model: Model, name: str) -> str:
     return name
 
 
-def _new(name: str) -> OwnLabel:
-    return OwnLabel(secrets.token_hex(8), name)
+def _new(name: str, *, is_removed: bool = False) -> OwnLabel:
+    return OwnLabel(secrets.token_hex(8), name, is_removed=is_removed)
 
 
 def _set_labels(store: Store, model: Model, names: Sequence[str]) -> None:
@@ -101,5 +102,6 @@ def _set_labels(store: Store, model: Model, names: Sequence[str]) -> None:
         store.save(Alone(own_named_head(model.encoder(model.current().bundle), names, names).data))
     else:
         had = {each.name: each for each in store.fact(OwnLabels).labels}
-        store.save(OwnLabels(tuple(had.get(name) or _new(name) for name in names)))
+        kept = [replace(had.pop(name, None) or _new(name), is_removed=False) for name in names]
+        store.save(OwnLabels((*kept, *(replace(each, is_removed=True) for each in had.values()))))
     model.refit()

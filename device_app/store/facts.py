@@ -212,11 +212,15 @@ class Alone(Fact, frozen=True):
 
 
 class OwnLabel(msgspec.Struct, frozen=True):
-    """Until the owner answers, `namesake` has the run and the id of the fleet's label that took its name."""
+    """Until the owner answers, `namesake` has the run and the id of the fleet's label that took its name.
+
+    One that `is_removed` is remembered, so that its examples stay private.
+    """
 
     id: str
     name: str
     namesake: tuple[str, str] | None = None
+    is_removed: bool = False
 
 
 class OwnLabels(Fact, frozen=True):
@@ -226,7 +230,7 @@ class OwnLabels(Fact, frozen=True):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.labels)
+        return tuple(each.name for each in self.labels if not each.is_removed)
 
 
 class Fading(Fact, frozen=True):

@@ -14,7 +14,7 @@ from ...protocol.labels import LabelList
 from ...texts.errors import InputError
 from ...texts.text import match_label
 from . import Store
-from .facts import KnownLabel, KnownLabels, OwnLabel, OwnLabels
+from .facts import KnownLabel, KnownLabels, OwnLabels
 
 _UNKNOWN_RUN = ""
 _ON_THE_WAY = "\x01"
@@ -32,7 +32,7 @@ def known_labels(store: Store, installed: tuple[str, ...]) -> KnownLabels:
 def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -> None:
     """Rename the examples for `labels`. Install their head, in place of `installed`, in one transaction."""
     with store.transaction():
-        own = _apart_from(store, labels).names
+        own = _apart_from(store, labels)
         known, used = known_labels(store, installed), store.examples.label_counts().keys() - own
         known = replace(known, ids=tuple(each for each in known.ids if each.name not in own))
         names = _new_names(known, used, labels, own)
@@ -54,18 +54,21 @@ def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -
         store.save(KnownLabels(labels.sha256, labels.names, entries))
 
 
-def _apart_from(store: Store, labels: LabelList) -> OwnLabels:
-    """An own label makes way for the fleet's label of its name, so that none of its examples is shared."""
+def _apart_from(store: Store, labels: LabelList) -> list[str]:
+    """An own label makes way for the fleet's label of its name, so that none of its examples is shared.
+
+    Returns the names that own labels then have.
+    """
     own, ids = list(store.fact(OwnLabels).labels), {label.name: label.id for label in labels.labels}
     for place, label in enumerate(own):
         if theirs := namesake(label.name, labels.names):
             taken = {*labels.names, *store.examples.label_counts(), *(each.name for each in own)}
             names = (f"{label.name[:52]} (own{f' {number}' * (number > 1)})" for number in count(1))
             name = next(name for name in names if namesake(name, list(taken)) is None)
-            own[place] = OwnLabel(label.id, name, (labels.run, ids[theirs]))
+            own[place] = replace(label, name=name, namesake=(labels.run, ids[theirs]))
             rename_examples(store, {label.name: name})
     store.save(OwnLabels(tuple(own)))
-    return OwnLabels(tuple(own))
+    return [label.name for label in own]
 
 
 def _new_names(

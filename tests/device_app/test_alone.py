@@ -138,6 +138,18 @@ def test_the_owner_is_asked_when_the_fleet_gets_their_label(rig, shares):
     assert device.participation().examples_by_label["games"] == 12 * shares and status.examples == 36
 
 
+def test_the_examples_of_an_own_label_stay_private_after_it_is_removed(rig, alone):
+    alone.add(pairs())
+    alone.remove_label("sport")
+    device = rig.start(["home", "other"], rounds=1, min_devices=1).device()
+    device.remove_label("work")
+    add_labels(rig.store, ["sport", "work"])
+    rig.train(device)
+    assert device.labels == ("home", "other", "sport", "work") and device.participation().examples == 12
+    device.add_labels(["work (own)"])
+    assert device.status().labels_to_share == {"work (own)": "work"} and device.status().other_labels == 12
+
+
 def test_an_own_label_does_not_join_one_that_once_had_its_name(rig):
     device = rig.start(["home", "sport"], rounds=1, min_devices=1).device(examples=pairs(topics=["home"]))
     rename_label(rig.store, "sport", "games")
