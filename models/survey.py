@@ -91,16 +91,20 @@ class LabelMeans:
         """A feature's, about the centre."""
         return max(self.power - float(np.mean(np.square(self.centre))), _LEAST_VARIANCE * self.power, 1e-9)
 
+    @property
+    def steady_variance(self) -> float:
+        """The same with a higher floor, for figures that are divided by it."""
+        return max(self.variance, _LEAST_SHARE * self.power)
+
     def signal_and_noise(self, errors: np.ndarray) -> tuple[float, float]:
         """A feature's variance between labels, less what chance explains, and its variance within them.
 
         `errors` [labels] has each mean's variance, as a multiple of one example's.
         """
-        between = float(self.shares @ np.mean(np.square(self.means - self.centre), axis=1))
+        distances = np.sqrt(np.mean((self.means - self.centre) ** 2, axis=-1))
+        between, variance = float(self.shares @ distances**2), self.steady_variance
         chance = min(float((self.shares * (1 - self.shares)) @ errors), 1 - _LEAST_SHARE)
-        noise = float(
-            np.clip((self.variance - between) / (1 - chance), _LEAST_SHARE * self.variance, self.variance)
-        )
+        noise = float(np.clip((variance - between) / (1 - chance), _LEAST_SHARE * variance, variance))
         return max(between - noise * chance, _LEAST_SHARE * between, 1e-9), noise
 
     def blocks(self) -> list["LabelMeans"]:

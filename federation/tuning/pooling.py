@@ -165,7 +165,7 @@ def _distinct_share(spread: float, devices: int, pooled: LabelMeans) -> float:
     """
     if devices < 2:
         return 1.0
-    return float(np.clip(spread / (pooled.variance * (1 - 1 / devices)), 1 / devices, 1))
+    return float(np.clip(spread / (pooled.steady_variance * (1 - 1 / devices)), 1 / devices, 1))
 
 
 def tempered(shares: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def test_the_commands_work_unserved_and_a_refusal_changes_nothing(rig):
         ("add", "irony", "Irony", "Name each label once"),
         ("add", "", "1 to 64"),
         ("rename", "joke", "x", "no label 'joke'"),
-        ("rename", "pun", "Funny", "cannot be merged"),
+        ("rename", "pun", "Funny", "`labels merge` makes two labels one"),
     ):
         done = edgewit("coordinator", "labels", command, rig.folder, *names)
         assert done.returncode and cause in done.stderr

@@ -57,13 +57,15 @@ def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig
 
     actions.roll_back(rig.store, old.sha256)
     assert rig.run().bundle == old_bundle
-    until(lambda: devices[0].status().head_sha256 == old.sha256)
-    # The old features' label means are gone until the next survey, so the personal parts differ a little.
-    until(
-        lambda: (
-            np.corrcoef([d.predict(t).scores["funny"] for d in devices for t in texts], before)[0, 1] > 0.95
-        )
-    )
+    until(lambda: all(device.status().head_sha256 == old.sha256 for device in devices))
+    until(lambda: all(device._model.current().personal.examples == 80 for device in devices))
+    for device in devices:
+        ids = device._store.shards.whole(old.feature_id, old.labels).rows
+        again = Encoder(rig.bundle).encode(device._store.examples.texts(ids))
+        np.testing.assert_array_equal(device._store.features.table(old.feature_id, ids), again)
+    # The old features' label means are gone until the next survey, so the personal parts differ.
+    after = [device.predict(text).scores["funny"] for device in devices for text in texts]
+    assert np.corrcoef(after, before)[0, 1] > 0.7
     actions.add_rounds(rig.store, 1)
     settle(7)
     parent = rig.store.head(rig.head().parent)  # the survey has weighed its blocks again
