@@ -24,7 +24,6 @@ from .holding import overrule
 from .model import NO_LABELS, Model, Prediction
 from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
-from .store.facts import Alone
 from .store.labels import namesake
 from .store.listing import Example, count_examples, newest_examples
 
@@ -312,7 +311,7 @@ class Device:
         that needs no torch is done in it too. A device that has never had a fleet only catches up with its
         examples, and returns.
         """
-        if self._store.fact(Alone).named_head:
+        if self._store.is_alone():
             learn_added(self._store, self._model, None)
             return
         from .agent.loop import run_agent

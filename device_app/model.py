@@ -238,7 +238,7 @@ class Model:
 
     def _fit(self, head: Head) -> Personal:
         store = self._store
-        own, is_alone = store.fact(OwnLabels).names, bool(store.fact(Alone).named_head)
+        own, is_alone = store.fact(OwnLabels).names, store.is_alone()
         examples = store.shards.dated(head.feature_id, head.labels + own)
         fleet, weights = None if is_alone else fleet_means(store, head), self._weights(examples)
         personal = fit_personal(

@@ -21,7 +21,7 @@ from .store.labels import namesake, rename_examples
 
 def own_label_names(store: Store, model: Model) -> tuple[str, ...]:
     current = model.current()
-    return current.labels if store.fact(Alone).named_head else current.personal.own_labels
+    return current.labels if store.is_alone() else current.personal.own_labels
 
 
 def unknown_labels(names: Sequence[str], labels: Sequence[str]) -> list[str]:
@@ -98,7 +98,7 @@ def _new(name: str, *, is_removed: bool = False) -> OwnLabel:
 
 
 def _set_labels(store: Store, model: Model, names: Sequence[str]) -> None:
-    if store.fact(Alone).named_head:
+    if store.is_alone():
         store.save(Alone(own_named_head(model.encoder(model.current().bundle), names, names).data))
     else:
         had = {each.name: each for each in store.fact(OwnLabels).labels}

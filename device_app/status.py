@@ -8,7 +8,7 @@ from .model import Model
 from .own_labels import own_label_names, questions
 from .protection import Protection, TextPrivacy, protection_of, text_privacy_of
 from .store import Store
-from .store.facts import Activity, Alone, Fading, Holding, Link, Traffic, Tuning
+from .store.facts import Activity, Fading, Holding, Link, Traffic, Tuning
 
 
 class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,7 +63,7 @@ class Left(msgspec.Struct, frozen=True):
 
 def device_status(store: Store, model: Model) -> DeviceStatus:
     with store.snapshot():
-        current, is_alone = model.current(), bool(store.fact(Alone).named_head)
+        current, is_alone = model.current(), store.is_alone()
         head, personal, labels = current.head, current.personal, current.labels
         link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
         counts, library = store.examples.label_counts(), library_of(store)

@@ -31,7 +31,6 @@ from ..protection import check_terms, insistence, pin, why_exposed
 from ..store import Store
 from ..store.facts import (
     Activity,
-    Alone,
     Consent,
     Contribution,
     Guard,
@@ -133,7 +132,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consen
         pin(store, asked, reply.secure)
         store.save(consent, text_privacy=reply.text_privacy)
         installed = model.current().head.labels if store.bundle() else ()
-        if store.fact(Alone).named_head:
+        if store.is_alone():
             keep_as_own(store, installed, labels.names)
         follow_labels(store, labels, installed)
         save_fleet_means(store, means, head)

@@ -7,7 +7,7 @@ from ...protocol.messages import Departure, Receipt
 from ..client import Client, Refused, Unreachable
 from ..status import Left
 from ..store import Store
-from ..store.facts import Alone, Keys, Link, UntoldDeparture
+from ..store.facts import Keys, Link, UntoldDeparture
 from .identity import has_moved
 
 
@@ -20,7 +20,7 @@ def leave(store: Store, original: bool) -> Left:
             store.drop_run_state()
             store.save(Keys())
         link = store.fact(UntoldDeparture).link
-    if store.fact(Alone).named_head:
+    if store.is_alone():
         raise EdgewitError(f"The device in {store.home} has no fleet to leave.")
     if link is None:
         raise EdgewitError(f"The device in {store.home} has already left its run.")

@@ -3,7 +3,7 @@
 from ...protocol.errors import EdgewitError
 from ..client import Client
 from ..store import Store, not_joined
-from ..store.facts import Alone, Link
+from ..store.facts import Link
 
 
 def check_enrolled(store: Store) -> Link:
@@ -12,7 +12,7 @@ def check_enrolled(store: Store) -> Link:
         return link
     if store.bundle() is None:
         raise not_joined(store.home)
-    if store.fact(Alone).named_head:
+    if store.is_alone():
         raise EdgewitError(f"The device in {store.home} has no fleet. `edgewit device join` gives it one.")
     raise EdgewitError(
         f"The device in {store.home} has left its run. It still predicts. "

@@ -11,7 +11,7 @@ from ...protocol.errors import EdgewitError
 from ...storage.database import Database
 from .accounts import TextAccounts
 from .examples import Examples
-from .facts import Fact, StrategyMemory
+from .facts import Alone, Fact, StrategyMemory
 from .features import Features
 from .outbox import Outbox
 from .sent import SentLog
@@ -69,6 +69,10 @@ class Store(Database):
         value = msgspec.json.encode(msgspec.structs.replace(fact, **changes))
         with self.transaction():
             self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", type(fact).__name__, value)
+
+    def is_alone(self) -> bool:
+        """Whether the device has never had a fleet."""
+        return bool(self.fact(Alone).named_head)
 
     def model(self) -> StoredModel | None:
         row = self.row("SELECT bundle, head, personal FROM model")

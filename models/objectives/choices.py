@@ -10,15 +10,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..metrics import softmax
-
 UNKNOWN = -1
 """In place of an option, for a choice that the person has not made."""
 
 
 class Objective(ABC):
-    is_multi_label: bool
-
     @abstractmethod
     def by_option(self, logits: np.ndarray) -> np.ndarray:
         """From logits [..., labels] to those of each choice's options."""
@@ -35,13 +31,8 @@ class Objective(ABC):
     def groups(self, labels: np.ndarray, count: int) -> np.ndarray:
         """Each example's share [examples, groups] in each of the label means. An example's add up to one."""
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return self.by_label(softmax(self.by_option(logits)))
-
 
 class OneLabel(Objective):
-    is_multi_label = False
-
     def by_option(self, logits: np.ndarray) -> np.ndarray:
         return logits
 
@@ -56,8 +47,6 @@ class OneLabel(Objective):
 
 
 class AnyLabels(Objective):
-    is_multi_label = True
-
     def by_option(self, logits: np.ndarray) -> np.ndarray:
         return np.stack([np.zeros_like(logits), logits], axis=-1)
 

@@ -30,6 +30,11 @@ def shares_in_use(labels: np.ndarray, weights: np.ndarray, count: int) -> np.nda
     return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-30)
 
 
+def variety_of(shares: np.ndarray) -> float:
+    """From 0 for a person who uses one label, to 1 for one who uses two evenly, or more."""
+    return min(2 * float(np.sum(shares * (1 - shares))), 1)
+
+
 def fit_sharpness(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The factor on the options' logits that makes the labels likeliest. With few it stays near to 1."""
     made = np.nonzero(labels != UNKNOWN)

@@ -13,7 +13,7 @@ from ..shard import Shard
 from ..survey import LabelMeans
 from ..taste import fit_taste
 from .anchors import Metric, Source, evenly
-from .calibration import fit_all_offsets, fit_readiness, fit_sharpness, shares_in_use
+from .calibration import fit_all_offsets, fit_readiness, fit_sharpness, shares_in_use, variety_of
 from .correction import Kernel, Prior, Problem, Trial, best_trial, fit_correction, moved
 from .part import Personal, split
 
@@ -132,8 +132,7 @@ def _centred(personal: Personal, features: np.ndarray, *, has_centre: bool) -> P
 
     The mean of one label's texts is what marks them out, so less is taken away the more that one leads.
     """
-    metric, shares = personal.metric, personal.shares
-    variety = min(2 * float(np.sum(shares * (1 - shares))), 1)
+    metric, variety = personal.metric, variety_of(personal.shares)
     middle = metric.directions(features).mean(axis=0)
     sameness = variety * float(middle @ middle) ** 4
     centre = metric.centre + (sameness if has_centre else variety) * (features.mean(axis=0) - metric.centre)

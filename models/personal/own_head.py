@@ -17,6 +17,7 @@ from ..objectives.choices import UNKNOWN, Objective, residuals
 from ..shard import Shard
 from ..survey import LabelMeans
 from .anchors import Source, blocks, evenly
+from .calibration import variety_of
 
 _SPREAD, _SPREADS = 16.0, (2.0, 8.0)
 """The prior's deviation of a text's logits is this times the root of the labels' separation, within bounds.
@@ -56,7 +57,7 @@ def fit_own_head(
     spread = math.sqrt(looseness) * float(np.clip(_SPREAD * math.sqrt(signal / noise), *_SPREADS))
 
     # The mean of one label's texts is what marks them out, so less is taken away the more that it leads.
-    centre = means.centre * np.float32(min(2 * (1 - means.shares @ means.shares), 1))
+    centre = means.centre * np.float32(variety_of(means.shares))
     features -= centre
     features *= head.feature_scales
     factor = spread / math.sqrt(float(np.einsum("ni,ni->", features, features)) / len(features) + 1e-9)

@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from edgewit.models.head import Head
+from edgewit.models.metrics import softmax
 from edgewit.models.objectives.choices import ANY_LABELS, ONE_LABEL, UNKNOWN, residuals
 from edgewit.models.personal.anchors import Source
 from edgewit.models.personal.own_head import _regression, fit_own_head, minimised
@@ -16,7 +17,7 @@ from edgewit.models.shard import Shard
 
 def test_any_labels_have_independent_logistic_probabilities():
     logits = np.random.default_rng(0).normal(0, 3, (5, 4))
-    np.testing.assert_allclose(ANY_LABELS.probabilities(logits), expit(logits))
+    np.testing.assert_allclose(ANY_LABELS.by_label(softmax(ANY_LABELS.by_option(logits))), expit(logits))
     assert ANY_LABELS.decided(np.array([0.4, 0.2])).tolist() == [False, False]
     assert ONE_LABEL.decided(np.array([0.4, 0.2])).tolist() == [True, False]
 
@@ -46,7 +47,7 @@ def test_the_regression_is_scikit_learns(objective, monkeypatch):
     random = np.random.default_rng(0)
     table, weights = random.normal(size=(200, 6)).astype(np.float32), random.uniform(0.2, 1, 200)
     scores = table[:, :3] + random.normal(size=(200, 3))
-    labels = (scores > 0.5).astype(np.int8) if objective.is_multi_label else scores.argmax(axis=1)
+    labels = (scores > 0.5).astype(np.int8) if objective is ANY_LABELS else scores.argmax(axis=1)
     nothing = np.zeros((200, 3), np.float32)
     found, _ = _regression(objective, table, labels, weights.astype(np.float32), nothing)
     expected = [
