@@ -10,7 +10,7 @@ import msgspec
 
 from .options.columns import file_warnings
 from .options.scenario import Scenario, scenario_options
-from .options.settings import assignments_of, chosen_values, settings_options
+from .options.settings import assignments_of, chosen_values, multi_label_option, settings_options
 from .options.timetable import timetable_options
 from .output import json_option, progress_bar, say, show, table, warn
 
@@ -41,6 +41,7 @@ def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
 )
 @click.option("--bundle", required=True, type=click.Path(path_type=Path), help="From `edgewit export`.")
 @settings_options
+@multi_label_option
 @click.option(
     "--mode",
     type=click.Choice(["federated", "alone", "central"]),
@@ -86,9 +87,8 @@ def simulate(
     settings = make_settings(chosen_values(config, assignments), defaults_of(out))
     (data, layout), opened = scenario, Bundle.open(bundle)
     strategy_for(settings)  # before any encoding
-    say(
-        f"{data.name}: {len(deal(data, layout, settings.seed).devices):,} devices, {len(data.texts):,} texts."
-    )
+    devices = deal(data, layout, settings.seed, multi_label=settings.multi_label).devices
+    say(f"{data.name}: {len(devices):,} devices, {len(data.texts):,} texts.")
     about_texts = check_texts(opened, data)
     warn(about_texts)  # before the wait, which they may show to be pointless
     with open_engine(engine, workers) as started, progress_bar("Encoding") as progress:
@@ -123,9 +123,9 @@ def _headline(result: "Result") -> list[str]:
 
     met = {label: each for label, each in result.by_label.items() if each.count or each.predicted}
     if result.pooled:
-        lines = [
-            f"Macro F1 {result.pooled.macro_f1:.2f}, for the shared head on the whole {result.split} split."
-        ]
+        micro = f" and micro F1 {result.pooled.micro_f1:.2f}" if result.settings.multi_label else ""
+        scores = f"Macro F1 {result.pooled.macro_f1:.2f}{micro}"
+        lines = [f"{scores}, for the shared head on the whole {result.split} split."]
     elif result.shared:
         # Taken together, devices that each predict only their own commonest label would look good.
         together = macro_f1_of(result.by_label)
@@ -150,7 +150,7 @@ def _describe(result: "Result") -> str:
         (
             title,
             *(f"{value:.2f}" for value in (f.macro_precision, f.macro_recall, f.macro_f1, f.weighted_f1)),
-            f.auc and f"{f.auc:.3f}",
+            f.auc and f"{f.auc:.3f}" if f.micro_f1 is None else f"{f.micro_f1:.2f}",
         )
         for title, f in (
             ("Head alone, pooled", result.pooled),
@@ -159,8 +159,9 @@ def _describe(result: "Result") -> str:
         )
         if f
     ]
+    last = "micro F1" if result.settings.multi_label else "AUC"
     scores = table(
-        (f"On the {result.split} split", "precision", "recall", "macro F1", "weighted F1", "AUC"), rows
+        (f"On the {result.split} split", "precision", "recall", "macro F1", "weighted F1", last), rows
     )
     lines = [
         *_headline(result),

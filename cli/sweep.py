@@ -9,7 +9,7 @@ import click
 
 from ..protocol.errors import EdgewitError
 from .options.scenario import Scenario, scenario_options
-from .options.settings import chosen_values, settings_options
+from .options.settings import chosen_values, multi_label_option, settings_options
 from .output import json_option, progress_bar, say, show, table
 from .simulate import engine_options
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     "--seeds", type=click.IntRange(1), default=3, show_default=True, help="Runs of each combination."
 )
 @settings_options
+@multi_label_option
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The folder of tables and plots.")
 @click.option(
     "--metric", default="macro_f1", show_default=True, help="What to print and plot. Files hold all."

@@ -39,7 +39,14 @@ class FirstTokens(NamedTuple):
 
 def first_head(bundle: Bundle, labels: Sequence[str], settings: Settings | None = None) -> Head:
     manifest, settings = bundle.manifest, settings or make_settings({})
-    blank = Head.blank(labels, manifest.feature_id, manifest.width, settings.taste_rank, settings.seed)
+    blank = Head.blank(
+        labels,
+        manifest.feature_id,
+        manifest.width,
+        settings.taste_rank,
+        settings.seed,
+        multi_label=settings.multi_label,
+    )
     return replace(blank, scales=first_scales(manifest, len(labels)))
 
 
@@ -74,6 +81,7 @@ def inherited_head(folder: Path, like: Head) -> Head:
         ("bundle", head.feature_id[:12], like.feature_id[:12]),
         ("labels", ",".join(sorted(keys)), ",".join(sorted(wanted))),
         ("taste_rank", head.rank, like.rank),
+        ("multi_label", str(head.multi_label).lower(), str(like.multi_label).lower()),
     ):
         if theirs != ours:
             raise EdgewitError(f"The head in {folder} is for {what} {theirs}, not {ours}. Make them match.")
@@ -98,9 +106,14 @@ def warm_head(
 
     if not public:
         raise EdgewitError("The warm-start file has no examples. Fill it, or leave out --warm-start.")
-    features = torch.from_numpy(Encoder(bundle).encode([example.text for example in public], progress))
-    labels = np.array([head.labels.index(example.label) for example in public])
-    return warm_start(features, head, Shard("public", np.arange(len(labels)), labels, labels < 0), settings)
+    texts = [example.text for example in public]
+    if head.multi_label:
+        texts, pairs = list(dict.fromkeys(texts)), {(example.text, example.label) for example in public}
+        labels = np.array([[(text, label) in pairs for label in head.labels] for text in texts], np.int8)
+    else:
+        labels = np.array([head.labels.index(example.label) for example in public])
+    features, rows = torch.from_numpy(Encoder(bundle).encode(texts, progress)), np.arange(len(texts))
+    return warm_start(features, head, Shard("public", rows, labels, rows < 0), settings)
 
 
 def create_run(

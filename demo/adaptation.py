@@ -7,7 +7,7 @@ import numpy as np
 
 from ..device_app.model import Model
 from ..device_app.store import Store
-from ..models.metrics import softmax
+from ..models.arrays.fused import softmax
 from ..models.objectives.adaptation import adapting_offsets
 
 
@@ -25,7 +25,7 @@ class Adapted(msgspec.Struct, frozen=True):
 def adaptation_of(home: Path) -> Adapted:
     with Store(home) as store:
         head = Model(store).current().head
-        shard = store.shards.whole(head.feature_id, head.labels)
+        shard = store.shards.whole(head)
         given = softmax(head.logits(store.features.table(head.feature_id, shard.rows))).sum(axis=0)
     chosen = np.bincount(shard.labels, minlength=2)
     [log_factor] = np.diff(adapting_offsets(chosen, given, noise=1, beta=-1))

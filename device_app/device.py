@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Self
@@ -19,7 +19,8 @@ from ..texts.text import match_label, quoted, text_start, tidy_text
 from . import own_labels
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
-from .examples.adding import Added, add_examples, checked_label, has_fleet, known_label, learn_added
+from .examples.adding import Added, Labelled, add_examples, add_file, learn_added
+from .examples.feedback import give_feedback
 from .holding import overrule
 from .model import NO_LABELS, Model, Prediction
 from .status import DeviceStatus, Left, device_status
@@ -61,15 +62,17 @@ class Device:
         labels: Sequence[str] = (),
         *,
         home: Home = None,
+        multi_label: bool = False,
         progress: Callable[[str], None] = lambda step: None,
     ) -> Self:
         """Make a device with no coordinator, from a bundle's folder or a recipe's name. It can `join` later.
 
-        It predicts from the `labels`' names at once, and takes new labels as they come.
+        It predicts from the `labels`' names at once, and takes new labels as they come. With `multi_label`, a
+        text may have any number of them.
         """
         from .enrolment.creating import create
 
-        create(_path(home), bundle, labels, progress)
+        create(_path(home), bundle, labels, progress, multi_label=multi_label)
         return cls.open(home)
 
     @classmethod
@@ -140,6 +143,11 @@ class Device:
     def labels(self) -> tuple[str, ...]:
         return self._model.current().labels
 
+    @property
+    def multi_label(self) -> bool:
+        """Whether a text may have any number of labels."""
+        return self._model.current().head.multi_label
+
     def predict(self, text: str) -> Prediction:
         """This person's label for a text."""
         try:
@@ -164,18 +172,17 @@ class Device:
         with _as_our_error():
             return current.head.labels[-1] if label is None else match_label(label, current.labels)
 
-    def feedback(self, text: str, label: str) -> None:
+    def feedback(self, text: str, label: str | Collection[str], *, applies: bool = True) -> None:
         """Take the owner's label for a text, in place of any that it had.
 
         From then on the text gets that label, and similar texts lean towards it. A device with no fleet
         makes a label that is new.
+
+        With `multi_label` it adds that tag, or rejects it unless it `applies`, and leaves the text's others
+        as they are. A list gives the text exactly those tags.
         """
         with _as_our_error():
-            text, label = tidy_text(text), checked_label(label)
-            if not has_fleet(self._store) and (new := own_labels.unknown_labels([label], self.labels)):
-                own_labels.make_labels(self._store, self._model, new)
-            labels = self._model.labels()
-            self._model.learn(text, known_label(label, labels.names), labels)
+            give_feedback(self._store, self._model, text, label, applies=applies)
 
     def fade(self, half_life_days: float | None) -> None:
         """Let a label count half as much in the personal part for each so many days by which it is older
@@ -190,7 +197,7 @@ class Device:
 
     def add(
         self,
-        examples: Iterable[tuple[str, str]],
+        examples: Iterable[Labelled],
         progress: Callable[[int, int], None] | None = None,
         *,
         dry_run: bool = False,
@@ -200,6 +207,9 @@ class Device:
 
         A text gets the label that most of its pairs have, or all that tie, in place of those that it was
         added with before. With `merge` it keeps them all. Feedback is never overruled.
+
+        With `multi_label`, a pair may have a list of tags, which may be empty. A text then gets each tag that
+        has at least half as many votes as its leading one, and is taken to lack all others.
         """
         with _as_our_error():
             return add_examples(self._store, self._model, examples, progress, dry_run=dry_run, merge=merge)
@@ -214,15 +224,10 @@ class Device:
         merge: bool = False,
     ) -> Added:
         """As `add`, from a file. A chat of several senders needs `sender` or `all_senders` in `columns`."""
-        from ..texts.emoji import EMOJI_LABELS
-        from ..texts.reading.examples import read_file
-
-        is_open = not has_fleet(self._store) and not set(EMOJI_LABELS) <= set(self.labels)
         with _as_our_error():
-            read = read_file(path, None if is_open else self.labels, columns or Columns(), for_device=True)
-        pairs = ((each.text, each.label) for each in read.examples)
-        result = self.add(pairs, progress, dry_run=dry_run, merge=merge or read.is_by_emoji)
-        return msgspec.structs.replace(result, without_emoji=read.without_emoji)
+            return add_file(
+                self._store, self._model, path, columns or Columns(), progress, dry_run=dry_run, merge=merge
+            )
 
     def add_labels(self, names: Iterable[str]) -> None:
         """Make labels of the owner's own. Neither their names nor their examples leave the device."""
@@ -260,7 +265,7 @@ class Device:
             return None
         with _as_our_error():
             return match_label(
-                label, list(dict.fromkeys([*self.labels, *self._store.examples.label_counts()]))
+                label, list(dict.fromkeys([*self.labels, *sorted(self._store.examples.labels())]))
             )
 
     def export_examples(
@@ -271,10 +276,12 @@ class Device:
         limit: int | None = None,
     ) -> list[Example]:
         """Write `examples` to a .csv, .tsv, .json or .jsonl file, and return them."""
-        from .examples.exporting import write_examples
+        from .examples.exporting import tags_by_text, write_examples
 
         found = self.examples(search, label, limit)
-        write_examples(found, Path(out).expanduser())
+        write_examples(
+            found, Path(out).expanduser(), tags_by_text(self.examples()) if self.multi_label else None
+        )
         return found
 
     def remove(self, text: str) -> int:
@@ -287,18 +294,20 @@ class Device:
         with _on_store_error("The text was not erased."), self._store.transaction():
             # An earlier release did not cut long runs of accents.
             as_given = text.encode(errors="replace").decode()
-            if count := erasing.delete_text(self._store, tidy) or erasing.delete_text(self._store, as_given):
+            counts = (erasing.delete_text(self._store, each) for each in (tidy, as_given))
+            count = next((each for each in counts if each is not None), None)
+            if count is not None:
                 self._model.refit()
         with _on_store_error(
             "The text is unused now, but may still be on the disk until you remove it again."
         ):
             scrubbed = erasing.scrub(self._store)
-        if not count and not scrubbed:
+        if count is None and not scrubbed:
             raise EdgewitError(
                 f"This device does not hold the text {quoted(text)}. Give the whole of it, "
                 "as `edgewit device examples --search WORD --json` shows it."
             )
-        return count
+        return count or 0
 
     def run(
         self, *, until_done: bool = False, stop: threading.Event | None = None, whole_process: bool = False

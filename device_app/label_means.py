@@ -21,7 +21,7 @@ def unsurveyed(store: Store, head: Head, settings: Settings) -> tuple[Shard, Sur
     counted = known.counted if means == known.means else known.sent
     if means is None or known.feature_id != head.feature_id:
         counted = 0
-    shard, newest = store.shards.since(head.feature_id, head.labels, counted)
+    shard, newest = store.shards.since(head, counted)
     shard = shard.trained_on(settings)
     if known.sent > counted:
         shard = redrawn(shard, np.random.default_rng())

@@ -1,6 +1,6 @@
 """A device's model: the frozen encoder, the shared head and the personal part. None of it needs torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -39,6 +39,7 @@ _OWN = "the owner's"
 class Prediction(msgspec.Struct, frozen=True):
     """`scores` maps each label to its probability for this person, and `label` is the largest.
 
+    `labels` are those that the text is given, likeliest first: that one, or with `multi_label` any number.
     It is `unsure` when the labels are close, or the text is unlike what was learned or illegible to the
     encoder, but never for a text that the owner has labelled.
     """
@@ -47,6 +48,7 @@ class Prediction(msgspec.Struct, frozen=True):
     label: str
     scores: dict[str, float]
     unsure: bool = False
+    labels: list[str] = []
 
 
 class Current(NamedTuple):
@@ -61,9 +63,14 @@ class Current(NamedTuple):
         """The head's, and then the owner's own."""
         return self.head.labels + self.personal.own_labels
 
-    def probabilities(self, features: np.ndarray, texts: str | Sequence[str]) -> np.ndarray:
-        """This person's probabilities, for one text and its features or for many."""
-        return self.personal.probabilities(self.head.outputs(features), features, texts)
+    def options(self, features: np.ndarray, texts: str | Sequence[str]) -> np.ndarray:
+        """This person's probabilities for the objective's options, for one text or for many."""
+        return self.personal.of_options(self.head.outputs(features), features, texts)
+
+    def chosen(self, probabilities: np.ndarray) -> list[str]:
+        """The labels that a text with these is given, likeliest first."""
+        places, labels = np.flatnonzero(self.head.objective.decided(probabilities)).tolist(), self.labels
+        return [labels[place] for place in sorted(places, key=lambda place: -probabilities[place])]
 
 
 class Model:
@@ -114,19 +121,17 @@ class Model:
         labels = current.labels
         if not labels:
             raise EdgewitError(NO_LABELS)
-        own = {
-            label: given for label, given in self._store.examples.labels_of(text).items() if label in labels
-        }
+        is_example, feedback = self._store.shards.of_text(text, current.head, current.personal.own_labels)
         features, is_legible = self.encoder(current.bundle).read(text)
-        probabilities = current.probabilities(features, text)
-        for label, given in own.items():
-            if given:
-                probabilities = pinned(probabilities, labels.index(label))
-        unsure = not own and (not is_legible or self.is_unsure(probabilities, features, current))
+        options = current.options(features, text)
+        for given in feedback:
+            options = pinned(options, given)
+        unsure = not is_example and (not is_legible or self.is_unsure(options, features, current))
+        probabilities = current.head.objective.by_label(options)
         scores = dict(zip(labels, probabilities.tolist(), strict=True))
-        return Prediction(text, labels[probabilities.argmax()], scores, unsure)
+        return Prediction(text, labels[probabilities.argmax()], scores, unsure, current.chosen(probabilities))
 
-    def is_unsure(self, probabilities: np.ndarray, features: np.ndarray, current: Current) -> bool:
+    def is_unsure(self, options: np.ndarray, features: np.ndarray, current: Current) -> bool:
         with self._store.turn:
             kept = self._familiar
             if kept is None or kept[0] != self._version or kept[1] is not current.head:
@@ -136,7 +141,7 @@ class Model:
                     current.head,
                     means and Familiar.of(means, current.head),
                 )
-        return is_unsure(probabilities, features, current.personal, kept[2])
+        return is_unsure(options, features, current.personal, kept[2])
 
     def encode_pending(
         self, limit: int, progress: Callable[[int, int], None] | None = None, *, side_by_side: bool = False
@@ -161,8 +166,10 @@ class Model:
         ids = tuple(KnownLabel(_OWN, each.id, each.name) for each in own.labels)
         return KnownLabels(known.sha256, known.names + own.names, known.ids + ids)
 
-    def learn(self, text: str, label: str, labels: KnownLabels) -> None:
-        """Store one of `labels` for a text, and teach it to the personal part, together."""
+    def learn(
+        self, text: str, verdicts: Mapping[str, bool], labels: KnownLabels, *, keeps_others: bool = False
+    ) -> None:
+        """Store whether some of `labels` apply to a text, and teach that to the personal part, together."""
         store = self._store
         bundle, head, _ = self.current()
         vector = (
@@ -171,8 +178,8 @@ class Model:
             else self.encoder(bundle).encode_one(text)
         )
         with store.transaction():
-            [label] = self.labels().renamed_since(labels, [label])
-            text_id = store.examples.set_label(text, label)
+            renamed = zip(self.labels().renamed_since(labels, verdicts), verdicts.values(), strict=True)
+            text_id = store.examples.rate(text, dict(renamed), keeps_others=keeps_others)
             if vector is not None:
                 store.features.save(head.feature_id, [(text_id, vector)])
             _, head, personal = self.current()  # the agent may have installed another meanwhile
@@ -189,10 +196,12 @@ class Model:
             bundle, head, _ = self.current()
             named = store.fact(Alone).named_head
             if not named:
+                store.examples.offer(store.fact(OwnLabels).names)
                 self._save(self._fit(head))
                 return
             first = Head.parse(named, is_own=True)
-            examples = store.shards.dated(first.feature_id, first.labels)
+            store.examples.offer(first.labels)
+            examples = store.shards.dated(first)
             head, means = fit_own_head(first, examples.shard, self._source(first), self._weights(examples))
             save_fleet_means(store, means, head)
             self.install(bundle, head)
@@ -216,6 +225,7 @@ class Model:
         with store.transaction(durable=is_new):  # the old bundle's files are about to be deleted
             if is_new:
                 store.features.drop_others(head.feature_id)
+            store.examples.offer(head.labels + store.fact(OwnLabels).names)
             personal = self._fit(head)
             stored = StoredModel(bundle, head.data, personal.data)
             store.save_model(stored)
@@ -231,7 +241,7 @@ class Model:
     def evaluate(self, head: Head, rival: Head | None) -> Metrics | None:
         with self._store.snapshot():
             shard, means = (
-                self._store.shards.whole(head.feature_id, head.labels),
+                self._store.shards.whole(head),
                 fleet_means(self._store, head),
             )
             return validate(head, rival, shard, Source(self._source(head).features), means)
@@ -239,7 +249,7 @@ class Model:
     def _fit(self, head: Head) -> Personal:
         store = self._store
         own, is_alone = store.fact(OwnLabels).names, store.is_alone()
-        examples = store.shards.dated(head.feature_id, head.labels + own)
+        examples = store.shards.dated(head, own)
         fleet, weights = None if is_alone else fleet_means(store, head), self._weights(examples)
         personal = fit_personal(
             head, examples.shard, self._source(head), fleet, weights, own_labels=own, is_alone=is_alone
@@ -247,8 +257,7 @@ class Model:
         return self._with_feedback(personal, head)
 
     def _with_feedback(self, personal: Personal, head: Head) -> Personal:
-        labels = head.labels + personal.own_labels
-        latest = self._store.shards.dated_feedback(head.feature_id, labels, LATEST_FEEDBACK)
+        latest = self._store.shards.dated_feedback(head, personal.own_labels, LATEST_FEEDBACK)
         return with_feedback(personal, head, latest.shard, self._source(head), self._weights(latest))
 
     def _weights(self, examples: Dated) -> np.ndarray | None:

@@ -54,7 +54,7 @@ def keep_as_own(store: Store, alone: Sequence[str], fleets: Sequence[str]) -> No
     """For a device that joins its first fleet, with the labels that it had `alone`."""
     store.save(Alone())
     kept = [_new(name) for name in alone if namesake(name, fleets) is None]
-    removed = [_new(name, is_removed=True) for name in store.examples.label_counts() if name not in alone]
+    removed = [_new(name, is_removed=True) for name in sorted(store.examples.labels()) if name not in alone]
     store.save(OwnLabels((*kept, *removed)))
 
 
@@ -99,7 +99,10 @@ def _new(name: str, *, is_removed: bool = False) -> OwnLabel:
 
 def _set_labels(store: Store, model: Model, names: Sequence[str]) -> None:
     if store.is_alone():
-        store.save(Alone(own_named_head(model.encoder(model.current().bundle), names, names).data))
+        bundle, head, _ = model.current()
+        store.save(
+            Alone(own_named_head(model.encoder(bundle), names, names, multi_label=head.multi_label).data)
+        )
     else:
         had = {each.name: each for each in store.fact(OwnLabels).labels}
         kept = [replace(had.pop(name, None) or _new(name), is_removed=False) for name in names]

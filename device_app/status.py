@@ -3,12 +3,14 @@
 import msgspec
 
 from ..storage.folders import is_in_use
+from ..texts.text import NO_TAGS
 from .agent.library import library_of
 from .model import Model
 from .own_labels import own_label_names, questions
 from .protection import Protection, TextPrivacy, protection_of, text_privacy_of
 from .store import Store
 from .store.facts import Activity, Fading, Holding, Link, Traffic, Tuning
+from .store.listing import count_examples
 
 
 class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -21,6 +23,8 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     it trains with, torch or numpy, and `library_note` says why an installed torch goes unused. Its
     labels are `held_back` while they contradict the fleet's wholesale. `labels_to_share` has each of the
     `own_labels` that the fleet has come to have too, with the fleet's name for it, until the owner answers.
+    With `multi_label`, `untagged` counts the examples that have no tags, and `to_rate` the texts that wait
+    for some.
     """
 
     name: str
@@ -51,6 +55,9 @@ class DeviceStatus(msgspec.Struct, frozen=True, kw_only=True):
     library_note: str = ""
     own_labels: list[str] = []
     labels_to_share: dict[str, str] = {}
+    multi_label: bool = False
+    untagged: int = 0
+    to_rate: int = 0
 
 
 class Left(msgspec.Struct, frozen=True):
@@ -67,6 +74,8 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
         head, personal, labels = current.head, current.personal, current.labels
         link, activity, traffic = store.fact(Link), store.fact(Activity), store.fact(Traffic)
         counts, library = store.examples.label_counts(), library_of(store)
+        untagged, offsets = counts.pop(NO_TAGS, 0), personal.readiness + personal.offsets
+        offsets = offsets[:, 1] - offsets[:, 0] if head.multi_label else offsets
         state, reason = activity.state, activity.reason
         if is_alone:
             state, reason = "alone", "It has no fleet, so it learns by itself and sends nothing."
@@ -83,14 +92,14 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             round=activity.round,
             head_sha256=head.sha256,
             head_round=head.round,
-            examples=sum(counts.values()),
+            examples=count_examples(store, "", None),
             examples_by_label=dict.fromkeys(labels, 0) | counts,
             other_labels=sum(count for label, count in counts.items() if label not in labels),
             news=not is_alone and store.examples.has_news(),
             held_back=store.fact(Holding).is_held,
             encoded_texts=store.features.count(head.feature_id),
             beta=store.fact(Tuning).beta,
-            offsets=dict(zip(labels, (personal.readiness + personal.offsets).tolist(), strict=True)),
+            offsets=dict(zip(labels, offsets.tolist(), strict=True)),
             taste=personal.taste.vector.tolist() if personal.taste else [],
             half_life_days=store.fact(Fading).half_life_days,
             uploads=traffic.uploads,
@@ -103,4 +112,7 @@ def device_status(store: Store, model: Model) -> DeviceStatus:
             library_note=library.note,
             own_labels=list(own_label_names(store, model)),
             labels_to_share=questions(store, model),
+            multi_label=head.multi_label,
+            untagged=untagged,
+            to_rate=store.examples.count_unrated(),
         )

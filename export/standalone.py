@@ -73,13 +73,16 @@ def _joined(bundle: Bundle, head: Head) -> onnx.ModelProto:
         for tensor in (scaling["mean"], scaling["deviation"], head.tensors["weight"], head.tensors["bias"])
     )
     features = tail.apply("Div", tail.apply("Sub", _pooled(tail, manifest), mean), deviation)
-    tail.apply("Softmax", tail.apply("Gemm", features, weight, bias), output="probabilities", axis=1)
+    logits = tail.apply("Gemm", features, weight, bias, output="logits")
+    tail.apply("Sigmoid" if head.multi_label else "Softmax", logits, output="probabilities")
     del model.graph.output[:]
-    model.graph.output.append(
-        helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch_size", len(head.labels)])
+    model.graph.output.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch_size", len(head.labels)])
+        for name in ("probabilities", "logits")[: 1 + head.multi_label]
     )
     about = {
         "labels": json.dumps(head.labels),
+        "multi_label": json.dumps(head.multi_label),
         "pooling": manifest.pooling,
         "max_length": str(manifest.max_length),
         "whole_texts": json.dumps(manifest.reads_whole_texts),

@@ -40,18 +40,20 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
     if added:
         run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
     if added and run.tuning:
-        findings, census = run.tuning.findings, run.tuning.census
+        findings, census, places = run.tuning.findings, run.tuning.census, [len(before.labels)] * added
         if run.label_means:
             known = ledger.label_means(before)
             means = LabelMeans(
-                np.pad(known.means, ((0, added), (0, 0))),
-                np.pad(known.shares, (0, added)),
+                np.insert(known.means, places, 0, axis=0),
+                np.insert(known.shares, places, 0),
                 known.powers,
                 known.examples,
             )
             findings = findings and replace(findings, label_means=means.sha256)
         if census:
-            counts, unsurveyed = (each + (0.0,) * added for each in (census.counts, census.unsurveyed))
+            counts, unsurveyed = (
+                tuple(np.insert(each, places, 0).tolist()) for each in (census.counts, census.unsurveyed)
+            )
             census = replace(census, label_means=means and means.sha256, counts=counts, unsurveyed=unsurveyed)
         run = replace(
             run, tuning=replace(run.tuning, labels=len(labels), present=(), findings=findings, census=census)

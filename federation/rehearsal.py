@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.head import Head
-from ..models.metrics import softmax
 from ..models.privacy.bounded import BIAS_FEATURE, Space
 from ..models.survey import LabelMeans
 from ..protocol.seeds import generator
@@ -76,15 +75,15 @@ class Rehearsal(NamedTuple):
         features += random.standard_normal((len(labels), len(between)), np.float32) @ between
         features += means.means[labels]
         share_new = (new[labels] / counts[labels])[:, None]
-        targets = (1 - share_new) * softmax(earlier.logits(features)) + share_new * np.eye(len(counts))[
-            labels
-        ]
+        answers = earlier.objective.probabilities(earlier.logits(features))
+        targets = (1 - share_new) * answers + share_new * np.eye(len(counts), len(earlier.labels))[labels]
         realism = realism_of(means.scaled(earlier.scales))
         return cls(earlier, features, labels, counts[labels] / each, targets, share_new[:, 0], realism)
 
     def descent(self, head: Head, space: Space) -> np.ndarray:
         """What these texts would add to a round's sum of gradients, as [width + 1, labels] in that space."""
-        errors = (self.targets - softmax(head.logits(self.features))) * self.weights[:, None] * self.realism
+        answers = head.objective.probabilities(head.logits(self.features))
+        errors = (self.targets - answers) * self.weights[:, None] * self.realism
         total = errors.sum(axis=0)
         factors = space.factors[:, None]
         weight = (self.features.T @ errors.astype(np.float32) - np.outer(space.centre, total)) * factors
@@ -96,7 +95,8 @@ class Rehearsal(NamedTuple):
     def gain(self, head: Head) -> float:
         """How many more it gets right than the earlier head. Known texts can only count against it."""
         ours, theirs = (
-            each.logits(self.features).argmax(axis=1) == self.labels for each in (head, self.earlier)
+            head.objective.recognises(each.logits(self.features), self.labels)
+            for each in (head, self.earlier)
         )
         changes = ours.astype(float) - theirs
         return self.realism * float(self.weights @ np.minimum(changes, self.share_new * changes.clip(0)))

@@ -29,18 +29,20 @@ class Removal(msgspec.Struct, frozen=True):
 def without_label(head: Head, removal: Removal) -> Head:
     """A merged label's logit is about the greater of the two.
 
-    Counted from the mean of all labels' logits, that is their mean if they are alike, and else their sum.
+    Counted from the mean of all labels' logits, that is their mean if they are alike, and else their sum. Of
+    opposite labels little is left in that, so the bias makes up for how far they usually lie apart.
     """
     place, into, tensors = removal.place, removal.into, {}
     centred = head.tensors["weight"].T - head.tensors["weight"].mean(axis=1)
     one, other = centred[place], centred[into or 0]
-    likeness = max(float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30)), 0)
+    cosine = float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30))
     for name, value in head.tensors.items():
         axis = min(value.ndim - 1, 1)
         by_label = np.moveaxis(value, axis, 0).copy()
         if into is not None:
             middle = by_label.mean(axis=0)
-            by_label[into] = middle + (by_label[place] + by_label[into] - 2 * middle) / (1 + likeness)
+            by_label[into] = middle + (by_label[place] + by_label[into] - 2 * middle) / (1 + max(cosine, 0))
+            by_label[into] += (name == "bias") * max(-cosine, 0) * np.linalg.norm(one - other)
         tensors[name] = np.ascontiguousarray(np.moveaxis(np.delete(by_label, place, axis=0), 0, axis))
     labels = head.labels[:place] + head.labels[place + 1 :]
     return replace(
@@ -53,10 +55,10 @@ def _as_prior(shares: np.ndarray) -> tuple[float, ...]:
 
 
 def relabelled(head: Head, labels: Sequence[str]) -> Head:
-    """With these names, and more or fewer labels. A new one scores below the mean, so it is never chosen."""
+    """With these names, and more or fewer labels. A new one scores too low ever to be chosen."""
     if tuple(labels) == head.labels:
         return head
-    tensors, prior = resized(head.tensors, len(labels), "mean"), None
+    tensors, prior = resized(head.tensors, len(labels), "constant" if head.multi_label else "mean"), None
     tensors["bias"][len(head.labels) :] -= NEW_LABELS_LAG
     if head.prior:  # a new label counts as a common one, since it may well turn out to be
         shares = np.array([*head.prior, *[max(head.prior)] * len(labels)][: len(labels)])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import force_setattr, replace
 
+from ..models.objectives.choices import objective_for
 from ..protocol.errors import EdgewitError
 from ..protocol.labels import LabelList
 from ..protocol.messages import Allowance, Sum, Task
@@ -275,11 +276,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
 def with_settings(run: Run, settings: Settings) -> Run:
     """The run with these settings from its next round on. Raises if it cannot have them."""
-    if settings.taste_rank != run.settings.taste_rank:
-        raise EdgewitError(
-            f"taste_rank is part of the head, so it is fixed at `init`. "
-            f"Set it back to {run.settings.taste_rank}, or start a new run."
-        )
+    for name in ("taste_rank", "multi_label"):
+        if getattr(settings, name) != getattr(run.settings, name):
+            raise EdgewitError(
+                f"{name} is part of the head, so it is fixed at `init`. "
+                f"Set it back to {str(getattr(run.settings, name)).lower()}, or start a new run."
+            )
     settings = as_simulated(settings) if run.simulated else settings
     aggregation = aggregation_for(settings)
     fixed = run.aggregation.fixed_settings + aggregation.fixed_settings
@@ -298,9 +300,8 @@ def with_settings(run: Run, settings: Settings) -> Run:
         last_round = tuning.last_round or (run.round and run.settings.rounds) or None
         census, known = None, tuning.findings
         if known and run.round:  # the head stands for those texts, whether or not they come again
-            census = Census.carried(
-                [known.examples / len(run.labels)] * len(run.labels), known.width, tuning.devices
-            )
+            groups = objective_for(settings.multi_label).group_count(len(run.labels))
+            census = Census.carried([known.examples / groups] * groups, known.width, tuning.devices)
         tuning = replace(
             tuning, findings=None, census=census, present=(), is_stale=True, last_round=last_round
         )

@@ -107,7 +107,7 @@ def chance_warnings(scorings: Sequence[Sequence[np.ndarray]], where: str) -> lis
 
 
 def device_label_warnings(
-    predict: Callable[[str], str],
+    predict: Callable[[str], Sequence[str]],
     examples: Sequence[tuple[str, str]],
     newest: int,
     is_trained: bool,
@@ -129,7 +129,8 @@ def device_label_warnings(
     while unseen and waiting:
         text = next((text for text, label in waiting.items() if label in unseen), next(iter(waiting)))
         del waiting[text]
-        unseen.pop(predict(text), None)
+        for label in predict(text):
+            unseen.pop(label, None)
     return label_warnings(unseen, "this device, on the texts just added")
 
 

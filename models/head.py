@@ -13,12 +13,12 @@ from ..protocol.messages import MAX_HEAD_BYTES, Count, Name, Sha256, decode
 from ..protocol.seeds import generator
 from ..protocol.settings import MAX_TASTE_RANK
 from ..protocol.tensors import Tensors, check_values, pack, sha256, unpack
-from .objectives.choices import ANY_LABELS, ONE_LABEL, Objective
+from .objectives.choices import Objective, objective_for
 
 FORMAT = 1
 MAX_LABELS = 1000
 NEW_LABELS_LAG = 2.0
-"""A label that has yet to be taught has a logit this far below the mean."""
+"""A label that has yet to be taught has a logit this far below the objective's level."""
 
 _ROOM_FOR_NAMES = 300_000
 _BASIS_SPREAD = 0.01
@@ -55,22 +55,30 @@ class Head:
     scales: tuple[float, ...] = (1.0,)
     """What each block of features is multiplied by, in training and in comparing texts."""
     multi_label: bool = False
+    """Whether a text may have any number of the labels."""
 
     @classmethod
     def blank(
-        cls, labels: Sequence[str], feature_id: str, width: int, rank: int = 0, seed: int = 0
+        cls,
+        labels: Sequence[str],
+        feature_id: str,
+        width: int,
+        rank: int = 0,
+        seed: int = 0,
+        *,
+        multi_label: bool = False,
     ) -> "Head":
         """A head that knows nothing: every label is as likely as the next."""
         check_labels(labels)
         check_size(len(labels), width, rank)
         tensors = {
             "weight": np.zeros((width, len(labels)), np.float32),
-            "bias": np.zeros(len(labels), np.float32),
+            "bias": np.full(len(labels), objective_for(multi_label).first_bias, np.float32),
         }
         if rank:  # at zero, a basis gives every person a zero vector, and so never moves
             basis = generator("basis", seed).normal(0, _BASIS_SPREAD / width**0.5, (width, len(labels), rank))
             tensors["basis"] = (basis - basis.mean(axis=1, keepdims=True)).astype(np.float32)
-        return cls(tuple(labels), feature_id, tensors)
+        return cls(tuple(labels), feature_id, tensors, multi_label=multi_label)
 
     @classmethod
     def parse(cls, data: bytes, *, is_own: bool = False) -> "Head":
@@ -87,6 +95,8 @@ class Head:
             _check_layout(tensors, len(about.labels))
             if about.prior and len(about.prior) != len(about.labels):
                 raise EdgewitError("its prior does not fit its labels")
+            if about.multi_label and ("basis" in tensors or about.prior):
+                raise EdgewitError("it gives several labels a text, and so can have no basis or prior")
             if about.scales and len(tensors["weight"]) % len(about.scales):
                 raise EdgewitError("its scales do not fit its features")
             check_values(tensors, limit=1e12)
@@ -126,7 +136,12 @@ class Head:
 
     @property
     def objective(self) -> Objective:
-        return ANY_LABELS if self.multi_label else ONE_LABEL
+        return objective_for(self.multi_label)
+
+    @property
+    def groups(self) -> int:
+        """How many groups the `objective` counts texts in."""
+        return self.objective.group_count(len(self.labels))
 
     @property
     def width(self) -> int:

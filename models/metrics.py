@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .objectives.choices import objective_of
+
 _LEAST_PROBABILITY = 1e-7
 
 
 class Scores(NamedTuple):
-    """Macro averages are over the labels that occur or are predicted, as in scikit-learn."""
+    """As in scikit-learn, macro averages are over the labels that occur or are predicted.
+
+    `accuracy` is the share of the examples whose labels are all right.
+    """
 
     accuracy: float
     macro_precision: float
@@ -19,25 +24,16 @@ class Scores(NamedTuple):
     weighted_f1: float
 
 
-def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
-    if logits.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
-        odds = np.exp(logits - logits[logits.argmax()])
-        return odds / np.add.reduce(odds)
-    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return odds / odds.sum(axis=axis, keepdims=True)
-
-
 def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> float:
     """FedHumor's equation 12, for any number of labels."""
-    chosen = softmax(logits)[np.arange(len(labels)), labels]
+    chosen = objective_of(labels).likelihoods(logits, labels)
     return abs(float(np.log(np.maximum(chosen, _LEAST_PROBABILITY)).mean()))
 
 
 def tally(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """[3, labels]: how often each label is true, is predicted, and is both. Tallies add up."""
-    predicted = logits.argmax(axis=1)
-    kinds = labels, predicted, labels[predicted == labels]
-    return np.array([np.bincount(kind, minlength=logits.shape[1]) for kind in kinds], np.int32)
+    true, said = objective_of(labels).compared(logits, labels)
+    return np.array([kind.sum(axis=0) for kind in (true, said, true & said)], np.int32)
 
 
 def label_scores(counts: np.ndarray) -> np.ndarray:
@@ -47,19 +43,22 @@ def label_scores(counts: np.ndarray) -> np.ndarray:
 
 
 def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
-    return score_tally(tally(logits, labels))
+    true, said = objective_of(labels).compared(logits, labels)
+    counts, accuracy = tally(logits, labels), 100 * int((true == said).all(axis=1).sum()) / len(labels)
+    by_label, is_met = label_scores(counts), counts.any(axis=0)
+    macro = by_label[:, is_met].mean(axis=1) if is_met.any() else np.zeros(3)
+    return Scores(accuracy, *macro.tolist(), *(by_label @ counts[0] / max(counts[0].sum(), 1)).tolist())
 
 
-def score_tally(counts: np.ndarray) -> Scores:
-    true, said, hits = counts
-    by_label, total = label_scores(counts), int(true.sum())
-    macro = by_label[:, said + true > 0].mean(axis=1)
-    weighted = by_label @ true / total
-    return Scores(100 * float(hits.sum()) / total, *macro.tolist(), *weighted.tolist())
+def micro_f1(counts: np.ndarray) -> float:
+    """The F1 of all labels' decisions together, from a tally."""
+    return float(label_scores(counts.sum(axis=1, keepdims=True))[2, 0])
 
 
 def auc(logits: np.ndarray, labels: np.ndarray) -> float | None:
-    """For two labels, the chance that the second outranks the first. None unless both occur."""
+    """For a choice of two labels, the chance that the second outranks the first. None unless both occur."""
+    if labels.ndim > 1 or logits.shape[1] != 2:
+        return None
     margins = logits[:, 1] - logits[:, 0]
     positive, negative = margins[labels == 1], np.sort(margins[labels == 0])
     if not len(positive) or not len(negative):

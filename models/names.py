@@ -19,8 +19,8 @@ _AS_MANY = 20
 _SHARPNESS = 3.0
 """Times the logarithm of the number of labels. Names that are alike then leave a text's labels close."""
 
-_TAG_SHARPNESS, _TAG_BIAS = 12.0, -2.3
-"""Where a text may have any number of labels, it gets those whose cosine to it is over their ratio."""
+_TAG_SHARPNESS = 12.0
+"""Where a text may have any number of labels, this times a name's cosine to it must outweigh the bias."""
 
 
 def named_head(blank: Head, encoder: "Encoder", meanings: Sequence[str]) -> Head:
@@ -34,7 +34,7 @@ def named_head(blank: Head, encoder: "Encoder", meanings: Sequence[str]) -> Head
     directions -= directions.sum(axis=0) / max(count + blank.multi_label, 1)
     sharpness = _TAG_SHARPNESS if blank.multi_label else _SHARPNESS * math.log(max(count, 1))
     weight = (directions * scales).T * sharpness / blank.width**0.5
-    bias = np.full(count, _TAG_BIAS * blank.multi_label + 0.0, np.float32)
+    bias = np.full(count, blank.objective.first_bias, np.float32)
     return replace(
         blank, tensors={**blank.tensors, "weight": weight.astype(np.float32), "bias": bias}, from_names=True
     )

@@ -1,12 +1,14 @@
 """One device's examples, as the mathematics sees them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..protocol.seeds import stable_hash
 from ..protocol.settings import Settings
+from .objectives.choices import objective_of
 
 VALIDATION_PERCENT = 10
 MIN_VALIDATION = 50
@@ -20,7 +22,7 @@ def is_validation(text: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """Examples, oldest first. Each has a row in a table of features, a label's index and a side."""
+    """Examples, oldest first. Each has a row in a table of features, its labels and a side."""
 
     device: str
     rows: np.ndarray
@@ -44,6 +46,16 @@ class Shard:
 
     def trained_on(self, settings: Settings) -> "Shard":
         return self.training if settings.hold_out else self
+
+    def as_used(self, count: int) -> "Shard":
+        """With no verdict against any of so many labels that its owner never gives."""
+        return replace(self, labels=objective_of(self.labels).as_used(self.labels, count))
+
+    def without_noes(self, unused: Sequence[bool]) -> "Shard":
+        """With no verdict against the labels that are marked as `unused`, if any are."""
+        if not any(unused):
+            return self
+        return replace(self, labels=objective_of(self.labels).without_noes(self.labels, np.array(unused)))
 
 
 def label_prior(labels: np.ndarray, count: int) -> np.ndarray:

@@ -23,9 +23,9 @@ _LEAST_SHARE = 0.05
 class LabelMeans:
     """One device's examples, or a fleet's.
 
-    `means` [labels, features] has each label's mean features, and `shares` [labels] its share of the
-    examples. `powers` [blocks] has the mean square of a feature in each block. A fleet's also say
-    of about how many `examples` they are.
+    `means` [groups, features] has the mean features of each of the objective's groups, and `shares` [groups]
+    its share of the examples. `powers` [blocks] has the mean square of a feature in each block. A fleet's
+    also say of about how many `examples` they are.
     """
 
     means: np.ndarray
@@ -34,16 +34,21 @@ class LabelMeans:
     examples: int = 0
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray], labels: np.ndarray, head: Head) -> "LabelMeans":
+    def of(
+        cls, blocks: Iterable[np.ndarray], labels: np.ndarray, head: Head, weights: np.ndarray | None = None
+    ) -> "LabelMeans":
         """From the examples' labels, and their features in blocks of any size."""
-        sums, squares, done = np.zeros((len(head.labels), head.width)), np.zeros(head.width), 0
+        weights = np.ones(len(labels)) if weights is None else weights
+        sums, counts, squares, done = np.zeros((head.groups, head.width)), 0, np.zeros(head.width), 0
         for block in blocks:
-            np.add.at(sums, labels[done : done + len(block)], block.astype(np.float64))
-            squares += np.square(block, dtype=np.float64).sum(axis=0)
-            done += len(block)
-        counts = np.bincount(labels, minlength=len(sums))
-        powers = squares.reshape(len(head.scales), -1).mean(axis=1) / done
-        return cls(sums / np.maximum(counts, 1)[:, None], counts / done, powers)
+            which = slice(done, done + len(block))
+            groups = head.objective.groups(labels[which], len(head.labels)) * weights[which, None]
+            sums += groups.T @ block
+            squares += weights[which] @ np.square(block, dtype=np.float64)
+            counts, done = counts + groups.sum(axis=0), which.stop
+        total = weights.sum(dtype=np.float64)
+        powers = squares.reshape(len(head.scales), -1).mean(axis=1) / total
+        return cls(sums / np.maximum(counts, 1e-30)[:, None], counts / total, powers)
 
     @classmethod
     def parse(cls, data: bytes, head: Head) -> "LabelMeans":
@@ -52,7 +57,7 @@ class LabelMeans:
     @classmethod
     def read(cls, found: Tensors, head: Head) -> "LabelMeans":
         """Read what the other side sent, and refuse it unless it is sane and fits the head."""
-        count = len(head.labels)
+        count = head.groups
         shapes = {"means": (count, head.width), "shares": (count,), "power": (len(head.scales),)}
         shapes |= {"examples": (1,)} if "examples" in found else {}
         check_layout(found, {name: ("float32", shape) for name, shape in shapes.items()})

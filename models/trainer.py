@@ -1,5 +1,6 @@
 """Local training of the head, for a batch of devices at once. A real device is a batch of one."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from .arrays import Array, namespace_of, to_numpy
 from .arrays.fused import affine, decay_and_step, subtract_scaled, take_rows
 from .basis import basis_deltas
 from .head import Head
-from .objectives.adaptation import loss_gradient, step_scale
+from .objectives.adaptation import adapted_gradient, step_scale
+from .objectives.choices import one_hot
 from .personal.calibration import f1_with_offsets
 from .shard import MIN_VALIDATION, Shard, label_prior
 
@@ -58,7 +60,7 @@ def train(
     They are then also taken as if the features had the head's scales.
     """
     centre = centre if settings.centring else None
-    shards = [shard.trained_on(settings) for shard in shards]
+    shards = [shard.as_used(len(head.labels)).trained_on(settings) for shard in shards]
     memories = memories or [{}] * len(shards)
     # Longest first, so that the devices that still have steps to take are always a leading slice.
     order = sorted(range(len(shards)), key=lambda i: -len(shards[i]))
@@ -110,12 +112,16 @@ def warm_start(features: Array, head: Head, public: Shard, settings: Settings) -
     everything = Shard(public.device, public.rows, public.labels, np.zeros(len(public), bool))
     epochs = int(np.clip(_WARM_START_STEPS * settings.batch_size // len(public), 2, 30))
     plain = replace(settings, adaptation="none", local_epochs=epochs)
-    blank = Head.blank(head.labels, head.feature_id, head.width)
+    blank = Head.blank(head.labels, head.feature_id, head.width, multi_label=head.multi_label)
     [delta] = train(features, blank, [everything], [0.0], plain, round=0)
     check_values(delta)
-    prior = tuple(label_prior(public.labels, len(head.labels)).round(9).tolist())
+    prior = (
+        None if head.multi_label else tuple(label_prior(public.labels, len(head.labels)).round(9).tolist())
+    )
     tensors = {**head.tensors, **blank.moved(delta, 0).tensors}
-    return Head(head.labels, head.feature_id, tensors, prior=prior, scales=head.scales)
+    return Head(
+        head.labels, head.feature_id, tensors, prior=prior, scales=head.scales, multi_label=head.multi_label
+    )
 
 
 def _plan(shard: Shard, settings: Settings, round: int) -> np.ndarray:
@@ -170,7 +176,8 @@ def _descend(
     count = len(head.labels)
     lengths = np.array([len(each.plan) for each in work])
     batch = min(settings.batch_size, max(len(each.shard) for each in work))
-    rows, labels = np.zeros((2, lengths[0], len(work), batch), np.int64)  # [steps, devices, examples]
+    rows = np.zeros((lengths[0], len(work), batch), np.int64)  # [steps, devices, examples]
+    labels = np.zeros(rows.shape + work[0].shard.labels.shape[1:], work[0].shard.labels.dtype)
     weights = np.zeros(rows.shape, np.float32)
     for device, (shard, plan, _, _) in enumerate(work):
         places = plan[:, :batch]
@@ -204,9 +211,9 @@ def _descend(
     all_weight = xp.tile(shared_weight, (len(work), 1, 1))  # [devices, labels, width]
     all_bias = xp.tile(shared_bias, (len(work), 1, 1))  # [devices, labels, 1]
     memory = {name: _stacked([each.memory for each in work], name, head) for name in ("weight", "bias")}
-    each_label = tensor(np.arange(count)[:, None])
+    by_choice = labels.reshape(*rows.shape, math.prod(labels.shape[3:])).swapaxes(2, 3)
     gathered = xp.empty((len(work) * batch, head.width), dtype=features.dtype, device=features.device)
-    tables = rows.reshape(len(rows), len(work) * batch), labels[:, :, None], weights[:, :, None]
+    tables = rows.reshape(len(rows), len(work) * batch), by_choice, weights[:, :, None]
     steps = zip(*map(tensor, tables), strict=True)
     for step, (step_rows, step_labels, step_weights) in enumerate(steps):
         active = int((lengths > step).sum())
@@ -218,13 +225,14 @@ def _descend(
             x *= scales
         x = xp.reshape(x, (active, batch, -1))
         logits = affine(bias, weight, x.mT)
-        targets, step_weights = xp.astype(step_labels[:active] == each_label, x.dtype), step_weights[:active]
-        gradient = loss_gradient(logits, targets, step_weights, None)
+        step_labels, step_weights = step_labels[:active], step_weights[:active]
+        gradient = head.objective.gradient(logits, step_labels)
+        gradient *= step_weights
         if adaptation:
             # The adapted loss is bounded, so alone it gives up on a label that is rare across the fleet.
             emphasis, scale = (part[:active] for part in adaptation)
             gradient *= settings.plain_share
-            gradient += loss_gradient(logits, targets, step_weights * scale, emphasis)
+            gradient += adapted_gradient(logits, one_hot(step_labels, logits), step_weights * scale, emphasis)
         pull = None
         if penalty:
             drift = to_numpy((weight - shared_weight).mT)

@@ -11,7 +11,7 @@ class Defaults(msgspec.Struct, frozen=True):
     """Values by a setting's name. Taste, privacy and the two together each bring some of their own.
 
     So does privacy with secure aggregation, where validating spends from the budget. So do an explicit
-    `automatic=none`, and else `text_privacy`, alone and with taste.
+    `automatic=none`, and else `text_privacy`, alone and with taste, and `multi_label`.
     """
 
     plain: dict[str, Any]
@@ -22,6 +22,7 @@ class Defaults(msgspec.Struct, frozen=True):
     with_text_privacy: dict[str, Any] = {}
     with_noisy_taste: dict[str, Any] = {}
     with_nothing_automatic: dict[str, Any] = {}
+    with_tags: dict[str, Any] = {}
 
     def beside(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting's default in a run that has these values."""
@@ -44,7 +45,7 @@ class Defaults(msgspec.Struct, frozen=True):
             values |= self.with_privacy
         if taste and private:
             values |= self.with_both
-        return values
+        return values | self.with_tags if given.get("multi_label") else values
 
 
 def first_defaults() -> Defaults:

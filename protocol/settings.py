@@ -62,6 +62,9 @@ _PRIVATE = {
 }
 """What differential privacy needs. Anything else lets one device sway more than the noise hides."""
 
+_TAGS = {"balancing": "none", "adaptation": "none", "taste_rank": 0}
+"""What a run with `multi_label` needs. These weigh labels against each other, and tags do not compete."""
+
 
 def _about(text: str, least: float | None = None, most: float | None = None) -> Meta:
     return Meta(description=text, ge=least, le=most)
@@ -204,6 +207,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
         float, _about("The adaptation's strength. With -1, each device chooses its own.", -1, 4)
     ] = -1.0
 
+    multi_label: Annotated[bool, _about("A text may have any number of labels, or none.")] = False
     taste_rank: Annotated[
         int,
         _about(
@@ -246,6 +250,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, metaclass=_WithNewRuns
                 raise ValueError(
                     f"that {name} would void differential privacy, which needs {name}={str(needed).lower()}"
                 )
+        for name, needed in _TAGS.items() if self.multi_label else ():
+            if getattr(self, name) != needed:
+                raise ValueError(f"{name} needs one label a text, so with multi_label it must be {needed}")
         if self.dp_noise and not self.clip_norm:
             raise ValueError("differential privacy needs a clip_norm above 0")
         if self.secure_aggregation:
@@ -352,6 +359,7 @@ def new_run_defaults() -> Defaults:
             "evaluate_every": 10,
         },
         with_nothing_automatic={"text_privacy": "live"},
+        with_tags=_TAGS,
     )
 
 
@@ -385,6 +393,7 @@ def _left_to_the_run(listed: str, given: Mapping[str, object]) -> str:
         *given,
         *(["adaptation"] if {"beta", "plain_share"} & given.keys() and "automatic" not in given else []),
     }
+    taken |= _TAGS.keys() if given.get("multi_label") else set()
     left = [name for name in AUTOMATIC if name in listed.split() and name not in taken]
     # Whoever has set all that shapes the training itself has named a method, which gets nothing added.
     return (

@@ -1,9 +1,10 @@
 """Simulated devices' accounts of their texts, and their noise, which follows from the seed."""
 
+import msgspec
 import numpy as np
 
-from ..models.head import MAX_LABELS
 from ..models.privacy.budgets import Accounts, Purse
+from ..models.privacy.holding import Verdict
 from ..models.shard import Shard
 from ..protocol.messages import Task
 from ..protocol.tensors import Tensors
@@ -15,13 +16,16 @@ class SimulatedAccounts:
     def __init__(self) -> None:
         self.accounts: dict[str, Accounts] = {}
         self.changed: dict[str, Tensors] = {}
-        self.verdicts: dict[str, tuple[int, bool]] = {}
-        """Each device's last check of its labels, and whether it has held them back since."""
+        self.verdicts: dict[str, tuple[int, Verdict]] = {}
+        """Each device's last check of its labels, and what that found."""
         self._rests = 0
 
     def restore(self, device: str, stored: Tensors) -> None:
         self.accounts[device] = Accounts(*(stored[name] for name in Accounts._fields))
-        self.verdicts[device] = int(stored["verdict"][0]), bool(stored["verdict"][1])
+        self.verdicts[device] = msgspec.json.decode(stored["verdict"].tobytes(), type=tuple[int, Verdict])
+
+    def verdict_of(self, device: str) -> tuple[int, Verdict]:
+        return self.verdicts.get(device, (0, Verdict()))
 
     def of(self, shard: Shard, task: Task) -> Accounts:
         rests = task.allowance.rests if task.allowance else self._rests
@@ -44,24 +48,28 @@ class SimulatedAccounts:
         self._keep(device, accounts._replace(**marks))
 
     def _keep(self, device: str, accounts: Accounts) -> None:
-        verdict = np.array(self.verdicts.get(device, (0, False)), np.int64)
+        verdict = np.frombuffer(msgspec.json.encode(self.verdict_of(device)), np.uint8)
         self.accounts[device], self.changed[device] = accounts, accounts._asdict() | {"verdict": verdict}
 
     def follow(self, before: Shard, shard: Shard) -> None:
         """A text that has gone takes its account with it, and one with another label is new to the run."""
-        if self.verdicts.get(shard.device, (0, False))[1]:
+        if self.verdict_of(shard.device)[1].contradicts:
             del self.verdicts[shard.device]
         if known := self.accounts.get(shard.device):
             accounts = self.accounts[shard.device] = Accounts.new(np.unique(shard.rows))
             kept = np.isin(known.rows, accounts.rows)
             for column, values in zip(accounts[1:], known[1:], strict=True):
                 column[accounts.places(known.rows[kept])] = values[kept]
-            is_new = ~np.isin(
-                shard.rows * MAX_LABELS + shard.labels, before.rows * MAX_LABELS + before.labels
-            )
+            is_new = ~np.isin(_examples_of(shard), _examples_of(before))
             for column in ("surveyed", "learned"):
                 self.mark(shard.device, column, shard.rows[is_new], 0)
 
     def most_spent(self) -> float:
         """As mu, by the text that has spent the most."""
         return max((float(each.spent.max(initial=0)) for each in self.accounts.values()), default=0.0) ** 0.5
+
+
+def _examples_of(shard: Shard) -> np.ndarray:
+    """Each example's row and labels as one value."""
+    table = np.column_stack([shard.rows, shard.labels]).astype(np.int64, order="C")
+    return table.view(f"V{table.itemsize * table.shape[1]}").ravel()

@@ -91,6 +91,8 @@ def choose(
     progress: Callable[[str], None] = lambda step: None,
 ) -> Choice:
     """Compare the candidates, which stay in `out`. A second call reuses all but the timings."""
+    if settings.multi_label:
+        raise EdgewitError("Bundles are compared with one label a text. Leave out multi_label.")
     population = deal(data, layout, settings.seed)
     if not population.trials:
         raise EdgewitError(f"No examples fell in the {data.split} split of {data.name}. Give it more.")

@@ -16,7 +16,7 @@ from ..models.arrays import Array
 from ..models.head import Head
 from ..models.privacy.bounded import Texts
 from ..models.privacy.budgets import Purse
-from ..models.privacy.holding import contradicts, purse_for_check
+from ..models.privacy.holding import check, purse_for_check, without_unused
 from ..protocol.messages import LEAST_FLOOR, Metrics, Task
 from ..protocol.seeds import generator
 
@@ -72,9 +72,9 @@ class SimulatedCohort:
         assert allowance and mu
         for name in self.names:
             share = 0 if self.holds_back(name) else allowance.share
-            yield self._texts(
-                name, Purse(self.fleet.budgets.of(self.fleet.devices[name], self.task), mu, share), read
-            )
+            purse = Purse(self.fleet.budgets.of(self.fleet.devices[name], self.task), mu, share)
+            texts, (_, verdict) = self._texts(name, purse, read), self.fleet.budgets.verdict_of(name)
+            yield texts._replace(shard=without_unused(texts.shard, self.head, verdict.unused))
 
     def _texts(self, name: str, purse: Purse, read: Callable[[np.ndarray], Array] | None = None) -> Texts:
         return Texts(
@@ -86,14 +86,14 @@ class SimulatedCohort:
 
     def holds_back(self, name: str) -> bool:
         budgets, task, means = self.fleet.budgets, self.task, self.ledger.means
-        checked, is_held = budgets.verdicts.get(name, (0, False))
+        checked, verdict = budgets.verdict_of(name)
         if means and task.check not in (0, checked):
             purse = purse_for_check(budgets.of(self.fleet.devices[name], task), task)
-            is_held = contradicts(self._texts(name, purse), self.head, means, task)
-            budgets.verdicts[name] = task.check, is_held
+            verdict = check(self._texts(name, purse), self.head, means, task, verdict.unused)
+            budgets.verdicts[name] = task.check, verdict
             if task.allowance:
                 budgets.charge(name, purse)
-        return is_held
+        return verdict.contradicts
 
     def spend(self, texts: Texts, *, surveyed: np.ndarray | None = None) -> None:
         assert self.task.allowance

@@ -1,7 +1,7 @@
 """A data set or a user's examples as arrays, before they are dealt to devices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Literal
@@ -13,7 +13,7 @@ from ..models.shard import is_validation
 from ..protocol.errors import EdgewitError
 from ..texts.datasets.humor import HUMOR_LABELS, Graded, load_humicroedit
 from ..texts.datasets.splits import Splits, place_of
-from ..texts.reading.examples import Example
+from ..texts.text import NO_TAGS, Example
 
 Split = Literal["test", "validation"]
 
@@ -26,7 +26,8 @@ _VALIDATION_SHARE = 0.1
 class Pool:
     """Examples. Each has a text's row, a label's index and, where they are known, a user's index.
 
-    In a graded set, `labels` indexes `Data.grades` instead, until a device's alpha turns it into a label.
+    A text that is known to have no tags has the label -1. In a graded set, `labels` indexes `Data.grades`
+    instead, until a device's alpha turns it into a label. With `Data.tags`, it indexes those.
     """
 
     rows: np.ndarray
@@ -53,11 +54,40 @@ class Data:
     users: Sequence[str] = ()
     grades: Sequence[Decimal] = ()
     newcomers: bool = False
+    tags: np.ndarray | None = None
+    """Each combination of tags that some text has: [combinations, labels]."""
 
     @cached_property
     def sides(self) -> np.ndarray:
         """For each text, whether a device holds it out."""
         return np.array([is_validation(text) for text in self.texts], bool)
+
+
+def with_one_label(data: Data) -> Data:
+    """Without the texts that have no label."""
+    train, scored = (
+        pool if pool.labels.min(initial=0) >= 0 else pool[pool.labels >= 0]
+        for pool in (data.train, data.scored)
+    )
+    return data if (train, scored) == (data.train, data.scored) else replace(data, train=train, scored=scored)
+
+
+def with_tags(data: Data) -> Data:
+    """With one example for each text of a person, which has all the labels that they gave it."""
+    if data.grades:
+        raise EdgewitError(f"{data.name} has one grade a text. Leave out --multi-label.")
+    pools, tables = [], []
+    for pool in (data.train, data.scored):
+        keys = pool.users.astype(np.int64) * len(data.texts) + pool.rows
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        table = np.zeros((len(firsts), len(data.labels) + 1), np.int8)  # the last column takes the label -1
+        table[places, pool.labels] = 1
+        pools.append(pool[firsts])
+        tables.append(table[:, :-1])
+    tags, combinations = np.unique(np.vstack(tables), axis=0, return_inverse=True)
+    parts = zip(pools, np.split(combinations.ravel(), [len(pools[0])]), strict=True)
+    train, scored = (replace(pool, labels=labels) for pool, labels in parts)
+    return replace(data, train=train, scored=scored, tags=tags)
 
 
 def load_dataset(name: str, split: Split = "test") -> Data:
@@ -81,7 +111,7 @@ def from_splits(name: str, splits: Splits, split: Split = "test") -> Data:
         raise EdgewitError(f"{name} has too few examples: none is left to train on. Give it more.")
     texts: dict[str, int] = {}
     named = sorted({example.user for example in (*splits.train, *scored) if example.user})
-    label_index = {label: place for place, label in enumerate(splits.labels)}
+    label_index = {label: place for place, label in enumerate(splits.labels)} | {NO_TAGS: -1}
     user_index = {user: place for place, user in enumerate(named)}
 
     def pool(examples: Sequence[Example]) -> Pool:
@@ -114,7 +144,7 @@ def from_examples(
     """
     if not 0 <= test_share <= 0.8:
         raise EdgewitError("The test share is from 0 to 0.8.")
-    found = sorted({example.label for example in examples})
+    found = sorted({example.label for example in examples} - {NO_TAGS})
     if labels is None:
         labels = HUMOR_LABELS if set(found) == set(HUMOR_LABELS) else found
     if unknown := set(found) - set(labels):

@@ -125,8 +125,12 @@ def simulate(
     if schedule_for(settings).needs_clock and mode == "federated":
         timetable = timetable or Timetable()
     processor = choose_processor(cuda)
-    population = deal(data, layout, settings.seed)
+    population = deal(data, layout, settings.seed, multi_label=settings.multi_label)
     warnings = check_texts(bundle, data) if features is None else []
+    if not settings.multi_label and (data.train.labels < 0).any():
+        warnings.append(
+            "Its texts have any number of labels, and this run gives each one. Add --multi-label."
+        )
     if processor.warning:
         warnings.append(processor.warning)
     features = encode_texts(bundle, data.texts) if features is None else features
@@ -190,7 +194,9 @@ def simulate(
         by_label=labels,
         text_privacy=round(fleet.budgets.most_spent(), 4) if fleet.settings.text_mu else None,
         simulated_s=round(timed.now, 3) if timed else None,
-        warnings=warnings + check_predictions(data, labels, logits) + check_skill(data, of_head, personal),
+        warnings=warnings
+        + check_predictions(data, labels, logits, head.objective)
+        + check_skill(data, of_head, personal),
     )
     if out:
         save_scores(Path(out), _for_the_dashboard(result))

@@ -12,7 +12,7 @@ from ..models.shard import Shard
 from ..protocol.errors import EdgewitError
 from ..protocol.seeds import generator
 from ..texts.datasets.humor import HUMOR_LABELS, implicit_label
-from .data import Data, Pool
+from .data import Data, Pool, with_one_label, with_tags
 
 Partition = Literal["users", "alpha", "iid", "shards", "dirichlet"]
 
@@ -59,8 +59,9 @@ class Population:
     public: Shard | None = None
 
 
-def deal(data: Data, layout: Layout, seed: int = 0) -> Population:
-    layout = _checked(layout)
+def deal(data: Data, layout: Layout, seed: int = 0, *, multi_label: bool = False) -> Population:
+    """With `multi_label`, the partitions that go by label take each combination of tags for one."""
+    data, layout = (with_tags if multi_label else with_one_label)(data), _checked(layout)
     random = generator("partition", seed)
     partition = layout.partition or ("users" if data.users else "alpha" if data.grades else "iid")
     if partition == "users" and not data.users:
@@ -217,9 +218,13 @@ def _joined(first: Pool, second: Pool) -> Pool:
 
 def _stored(data: Data, name: str, pool: Pool) -> Shard:
     """What a real device would hold after adding these: each pair of text and label once."""
-    _, firsts = np.unique(pool.rows.astype(np.int64) * len(data.labels) + pool.labels, return_index=True)
+    _, firsts = np.unique(
+        pool.rows.astype(np.int64) * (pool.labels.max(initial=0) + 1) + pool.labels, return_index=True
+    )
     return _shard(data, name, pool if len(firsts) == len(pool) else pool[np.sort(firsts)])
 
 
 def _shard(data: Data, name: str, pool: Pool) -> Shard:
-    return Shard(name, pool.rows, pool.labels, data.sides[pool.rows])
+    return Shard(
+        name, pool.rows, pool.labels if data.tags is None else data.tags[pool.labels], data.sides[pool.rows]
+    )

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..models.data_warnings import chance_warnings, label_warnings
 from ..models.head import Head
-from ..models.metrics import Scores, auc, label_scores, score_tally, tally
+from ..models.metrics import Scores, auc, label_scores, micro_f1, score, tally
+from ..models.objectives.choices import Objective
 from ..models.personal.anchors import Source, blocks
 from ..models.personal.fitting import fit_personal
 from ..models.survey import LabelMeans
@@ -17,7 +18,10 @@ from .partitions import Trial
 
 
 class MeanScores(msgspec.Struct, frozen=True):
-    """Means over `devices` people, from 0 to 100. `auc` runs from 0 to 1, for two labels only."""
+    """Means over `devices` people, from 0 to 100. `auc` runs from 0 to 1, for two labels only.
+
+    Only a run with `multi_label` has a `micro_f1`. Its `accuracy` is the share of texts with all tags right.
+    """
 
     devices: int
     accuracy: float
@@ -28,6 +32,7 @@ class MeanScores(msgspec.Struct, frozen=True):
     weighted_recall: float
     weighted_f1: float
     auc: float | None = None
+    micro_f1: float | None = None
 
 
 class LabelFigures(msgspec.Struct, frozen=True):
@@ -44,11 +49,14 @@ class Outcome(NamedTuple):
     scores: Scores
     auc: float | None
     tally: np.ndarray
+    micro_f1: float | None
 
 
 def outcome(logits: np.ndarray, labels: np.ndarray) -> Outcome:
     counts = tally(logits, labels)
-    return Outcome(score_tally(counts), auc(logits, labels) if logits.shape[1] == 2 else None, counts)
+    return Outcome(
+        score(logits, labels), auc(logits, labels), counts, micro_f1(counts) if labels.ndim > 1 else None
+    )
 
 
 def by_label(labels: Sequence[str], outcomes: Sequence[Outcome]) -> dict[str, LabelFigures]:
@@ -70,7 +78,7 @@ def macro_f1_of(figures: Mapping[str, LabelFigures]) -> float | None:
 
 
 def check_predictions(
-    data: Data, figures: Mapping[str, LabelFigures], logits: np.ndarray | None
+    data: Data, figures: Mapping[str, LabelFigures], logits: np.ndarray | None, objective: Objective
 ) -> list[str]:
     """A warning about labels that are never predicted.
 
@@ -78,16 +86,15 @@ def check_predictions(
     """
     missed = {label: each.count for label, each in figures.items() if each.count and not each.predicted}
     if logits is not None and not data.grades:
-        trained = np.bincount(data.train.labels, minlength=len(data.labels))
-        predicted = np.bincount(logits.argmax(axis=1), minlength=len(data.labels))
-        for place in np.flatnonzero((trained > 0) & (predicted == 0)):
+        trained = np.isin(np.arange(len(data.labels)), data.train.labels)
+        for place in np.flatnonzero(trained & ~objective.given(logits).any(axis=0)):
             missed.setdefault(data.labels[place], 0)
     return label_warnings(missed, f"the head, on the {data.split} split")
 
 
 def check_skill(data: Data, shared: Sequence[Outcome], personal: Sequence[Outcome]) -> list[str]:
     """A warning when neither the head nor the personal parts beat chance. People may simply disagree."""
-    scorings = [[each.tally for each in outcomes] for outcomes in (shared, personal)]
+    scorings = [[each.tally for each in outcomes if each.micro_f1 is None] for outcomes in (shared, personal)]
     return chance_warnings(scorings, f"on the {data.split} split")
 
 
@@ -97,7 +104,13 @@ def mean_of(outcomes: Sequence[Outcome]) -> MeanScores | None:
         return None
     areas = [each.auc for each in outcomes if each.auc is not None]
     means = np.mean([each.scores for each in outcomes], axis=0).round(4).tolist()
-    return MeanScores(len(outcomes), *means, auc=round(float(np.mean(areas)), 6) if areas else None)
+    micros = [each.micro_f1 for each in outcomes if each.micro_f1 is not None]
+    return MeanScores(
+        len(outcomes),
+        *means,
+        auc=round(float(np.mean(areas)), 6) if areas else None,
+        micro_f1=round(float(np.mean(micros)), 4) if micros else None,
+    )
 
 
 def score_trials(
@@ -105,7 +118,7 @@ def score_trials(
 ) -> Iterable[tuple[Outcome, Outcome]]:
     """Each person's outcome with their personal part, and without it."""
     for own, scored in trials:
-        part, personal, shared = fit_personal(head, own, source, fleet), [], []
+        part, personal, shared = fit_personal(head, own.as_used(len(head.labels)), source, fleet), [], []
         for block in blocks(len(scored)):
             rows = scored.rows[block]
             features = source.features(rows)

@@ -9,6 +9,7 @@ from itertools import groupby
 from .errors import InputError
 
 MAX_TEXT_CHARS = 100_000
+NO_TAGS = ""
 LITERAL_MARK = "\u200b"
 """Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it."""
 
@@ -20,6 +21,8 @@ _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 
 @dataclass(frozen=True)
 class Example:
+    """A text with several labels is an example for each. One that is known to have none has `NO_TAGS`."""
+
     text: str
     label: str
     user: str | None = None

@@ -10,7 +10,7 @@ import msgspec
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
 from ..options.columns import column_options, label_list
-from ..options.settings import assignments_of, chosen_settings, settings_options
+from ..options.settings import assignments_of, chosen_settings, multi_label_option, settings_options
 from ..output import json_option, progress_bar, say, show, table
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
@@ -48,6 +48,7 @@ coordinator.add_command(label_commands)
 )
 @click.option("--database", metavar="URL", help="Keep the run in this PostgreSQL database, not in SQLite.")
 @settings_options
+@multi_label_option
 @column_options(user=False)
 @json_option
 def init(
@@ -85,7 +86,11 @@ def init(
     if warm_start:
         with progress_bar("Warm start") as progress:
             head = warm_head(
-                opened, head, read_examples(warm_start, head.labels, columns), settings, progress
+                opened,
+                head,
+                read_examples(warm_start, head.labels, columns, multi_label=head.multi_label),
+                settings,
+                progress,
             )
     keys = create_run(folder, opened, head, settings, tls_hosts=hosts, database=database)
     note_if_exposed(settings)

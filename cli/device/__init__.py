@@ -141,16 +141,17 @@ def rank(
 @device.command(epilog='Example: edgewit device feedback "Revenue rose two percent" not_funny')
 @click.argument("text")
 @click.argument("label")
+@click.option("--not", "rejects", is_flag=True, help="With --multi-label, say that this tag does not apply.")
 @home_option
 @json_option
-def feedback(text: str, label: str, home: Path | None, as_json: bool) -> None:
-    """Give one text a label to keep and to learn from, in place of any that it had."""
+def feedback(text: str, label: str, rejects: bool, home: Path | None, as_json: bool) -> None:
+    """Give one text a label to keep and to learn from. With --multi-label, its other tags stay."""
     with open_device(home) as opened:
         known = opened.labels
-        opened.feedback(text, label)
+        opened.feedback(text, label, applies=not rejects)
         now = opened.predict(text)
-    new = "" if now.label in known else ", a new label"
-    show(as_json, now, f"Noted. This text is now {now.label}{new}, and similar ones lean that way.")
+    new = ", a new label" if set(now.labels) - set(known) else ""
+    show(as_json, now, f"Noted. This text is now {_given(now)}{new}, and similar ones lean that way.")
 
 
 @device.command(epilog="Example: edgewit device fade 90")
@@ -205,10 +206,14 @@ def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[s
     return [*texts, *read_texts(file, columns)]
 
 
+def _given(prediction: "Prediction") -> str:
+    return ", ".join(prediction.labels) or "without tags"
+
+
 def _show_predictions(as_json: bool, predictions: Sequence["Prediction"], label: str | None) -> None:
     rows = [
         (
-            f"{p.label} (unsure)" if p.unsure else p.label,
+            f"{_given(p)} (unsure)" if p.unsure else _given(p),
             f"{p.scores[label or p.label]:.3f}",
             shortened(p.text),
         )

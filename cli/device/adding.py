@@ -21,6 +21,7 @@ def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
         "added": added,
         "skipped": known + without_emoji,
         "changed": result.changed,
+        "to_rate": result.to_rate,
         "new_labels": result.new_labels,
         "warnings": [*file_warnings(), *result.warnings],
     }
@@ -31,15 +32,20 @@ def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
         result.changed
     )
     changed += f" New labels: {listed(result.new_labels)}." * bool(result.new_labels)
+    changed += f" {result.to_rate:,} with an empty cell wait to be rated in `edgewit device ui`." * bool(
+        result.to_rate
+    )
     if not dry_run:
         return value, f"Added {added:,}. Skipped {skipped}.{changed}"
     value |= {"dry_run": True, "examples": [{"text": text, "label": label} for text, label in result.pending]}
     lines = [f"Nothing was stored. Without --dry-run, this adds {added:,} and skips {skipped}.{changed}"]
     if result.pending:
-        rows = [(label, shortened(text, _SHOWN_CHARS)) for text, label in result.pending[:_SHOWN]]
+        rows = [
+            (label or "no tags", shortened(text, _SHOWN_CHARS)) for text, label in result.pending[:_SHOWN]
+        ]
         unshown = len(result.pending) - _SHOWN
         more = [f"… and {unshown:,} more, which --json lists."] if unshown > 0 else []
-        counts = Counter(label for _, label in result.pending).most_common()
+        counts = Counter(label or "no tags" for _, label in result.pending).most_common()
         by_label = "; ".join(f"{label} {count:,}" for label, count in counts)
         lines = [table(("Label", "Text"), rows), *more, "", f"By label: {by_label}.", *lines]
     return value, "\n".join(lines)

@@ -2,12 +2,16 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ...protocol.errors import EdgewitError
 from ..output import json_option, shortened, show, table
 from . import home_option, open_device
+
+if TYPE_CHECKING:
+    from ...device_app.store.listing import Example
 
 _SENT_DELTAS = "Deltas that it sent earlier remain in the shared head."
 
@@ -40,11 +44,15 @@ def examples(
             told = (
                 ""
                 if as_json
-                else table(("label", "text"), ((each.label, shortened(each.text)) for each in found))
+                else table(("label", "text"), ((_verdict(each), shortened(each.text)) for each in found))
             )
         else:
             told = "No example matches." if opened.count_examples() else "It has no examples."
     show(as_json, found, told)
+
+
+def _verdict(example: "Example") -> str:
+    return (example.label or "no tags") if example.applies else f"not {example.label}"
 
 
 @click.command(epilog='Example: edgewit device remove "Call me on 555 0100"')

@@ -19,13 +19,16 @@ from .status import describe_head, describe_other_labels, describe_protection
 @click.option(
     "--labels", default="", help="Its first labels, with commas between, or `emoji`. More can follow."
 )
+@click.option("--multi-label", is_flag=True, help="A text may have any number of labels.")
 @home_option
 @json_option
-def create(bundle: str, labels: str, home: Path | None, as_json: bool) -> None:
+def create(bundle: str, labels: str, multi_label: bool, home: Path | None, as_json: bool) -> None:
     """Make a device that learns by itself, with no coordinator. It can join a run later."""
     from ...device_app import Device
 
-    with Device.create(bundle, label_list(labels), home=home, progress=say) as created:
+    with Device.create(
+        bundle, label_list(labels), home=home, multi_label=multi_label, progress=say
+    ) as created:
         state = created.status()
     steps = "`edgewit device add FILE`, or `edgewit device feedback TEXT LABEL`"
     show(as_json, state, f"Made a device in {state.home}. Nothing leaves it.\nNext: {steps}.")

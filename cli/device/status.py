@@ -23,6 +23,7 @@ def status(home: Path | None, as_json: bool) -> None:
     with open_device(home) as opened:
         state = opened.status()
     by_label = ", ".join(f"{count:,} {label}" for label, count in state.examples_by_label.items())
+    by_label += f", {state.untagged:,} with no tags" * bool(state.untagged)
     recipients = ", ".join(f"{count:,} to {url}" for url, count in state.uploads_to.items())
     deltas = f"{state.uploads:,} answers" + (f" ({recipients})" if recipients else "")
     rows = [
@@ -32,6 +33,7 @@ def status(home: Path | None, as_json: bool) -> None:
         ("Head", describe_head(state)),
         ("Trains with", f"{state.library}. {state.library_note}"),
         ("Stored", f"{state.examples:,} examples ({by_label}); {state.encoded_texts:,} texts encoded"),
+        *([("To rate", f"{state.to_rate:,} texts")] if state.to_rate else []),
         *([("Not used", describe_other_labels(state))] if state.other_labels else []),
         *(("Question", question) for question in describe_questions(state)),
         *([("Held back", HELD_BACK)] if state.held_back and HELD_BACK not in state.reason else []),

@@ -11,6 +11,7 @@ from ...protocol.errors import EdgewitError
 from ...texts.datasets.downloads import DATASETS
 from ...texts.reading.tables import Columns
 from .columns import column_options, label_list
+from .settings import is_multi_label
 
 if TYPE_CHECKING:
     from ...simulation.data import Data
@@ -72,7 +73,8 @@ def scenario_options(split: str, public: bool = False) -> Callable[[Callable[...
             if public:
                 options["columns"] = columns
                 columns = Columns() if dataset and options["public"] else columns
-            data = _load(file, dataset, columns, options.pop("split") or split, from_file)
+            multi_label = is_multi_label(options.get("config"), options.get("assignments", ()))
+            data = _load(file, dataset, columns, options.pop("split") or split, from_file, multi_label)
             return command(scenario=Scenario(data, layout), **options)
 
         decorated = column_options()(with_scenario)
@@ -102,7 +104,12 @@ def _layout(given: dict[str, Any]) -> "Layout":
 
 
 def _load(
-    file: Path | None, dataset: str | None, columns: Columns, split: Any, from_file: dict[str, Any]
+    file: Path | None,
+    dataset: str | None,
+    columns: Columns,
+    split: Any,
+    from_file: dict[str, Any],
+    multi_label: bool,
 ) -> "Data":
     from ...simulation.data import from_examples, load_dataset
     from ...texts.reading.examples import read_examples
@@ -110,7 +117,7 @@ def _load(
     if file and not dataset:
         if "labels" in from_file:
             from_file["labels"] = label_list(from_file["labels"])
-        examples = read_examples(file, from_file.get("labels"), columns)
+        examples = read_examples(file, from_file.get("labels"), columns, multi_label=multi_label)
         return from_examples(examples, name=file.name, split=split, **from_file)
     if file or not dataset:
         raise EdgewitError("Give either a FILE or a --dataset. `edgewit data list` shows the public sets.")

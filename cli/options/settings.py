@@ -1,6 +1,7 @@
 """The options that give a command its run settings."""
 
 from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,12 +23,30 @@ def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )(command)
 
 
+def multi_label_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--multi-label`, which arrives among the `assignments`."""
+
+    @wraps(command)
+    def with_flag(*, multi_label: bool, assignments: tuple[str, ...], **options: Any) -> Any:
+        return command(assignments=assignments + ("multi_label=true",) * multi_label, **options)
+
+    return click.option("--multi-label", is_flag=True, help="A text may have any number of labels.")(
+        with_flag
+    )
+
+
 def chosen_values(config: Path | None, assignments: tuple[str, ...]) -> dict[str, object]:
     from ...coordinator.config import inherited_values
     from ...protocol.settings import parse_assignments
 
     changes = parse_assignments(assignments)
     return inherited_values(config, changes) if config else dict(changes)
+
+
+def is_multi_label(config: Path | None, assignments: tuple[str, ...]) -> bool:
+    from ...protocol.settings import checked_values
+
+    return checked_values(chosen_values(config, assignments)).get("multi_label", False)
 
 
 def chosen_settings(config: Path | None, assignments: tuple[str, ...]) -> "Settings":

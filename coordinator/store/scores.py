@@ -13,6 +13,7 @@ class ScoreRow(msgspec.Struct, frozen=True):
     macro_f1: float
     weighted_f1: float
     auc: float | None
+    micro_f1: float | None = None
 
 
 class FinalScores(msgspec.Struct, frozen=True, kw_only=True):

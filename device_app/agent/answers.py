@@ -17,6 +17,7 @@ from ...federation.secure.keyring import Keyring
 from ...models.head import Head
 from ...models.privacy.bounded import Texts
 from ...models.privacy.budgets import Purse
+from ...models.privacy.holding import without_unused
 from ...protocol.messages import Allowance, Metrics, Report, Task, is_owed
 from ...protocol.tensors import pack, unpack
 from ..client import Client, Refused
@@ -26,7 +27,7 @@ from ..label_means import unsurveyed as unsurveyed_examples
 from ..model import Model
 from ..protection import charge, public_keys
 from ..store import Store
-from ..store.facts import Consent, Fact, Guard, Keys, Link, Revision
+from ..store.facts import Consent, Fact, Guard, Holding, Keys, Link, Revision
 from ..store.outbox import PendingUpload
 from .costs import Costs
 from .heads import Heads
@@ -147,7 +148,7 @@ class _ThisDevice:
                 shard, surveyed = unsurveyed_examples(store, head, settings)
                 self._surveyed, is_first = (surveyed,), not surveyed.counted
             else:
-                shard = store.shards.whole(head.feature_id, head.labels).trained_on(settings)
+                shard = store.shards.whole(head).trained_on(settings)
             if len(shard):
                 yield OwnExamples(
                     self.names[0],
@@ -202,7 +203,7 @@ class _ThisDevice:
         )
         assert mu and allowance
         with store.snapshot():  # the heads have been fetched, so nothing in it waits for the network
-            shard = store.shards.whole(head.feature_id, head.labels)
+            shard = without_unused(store.shards.whole(head), head, store.fact(Holding).unused)
             purse = Purse(store.accounts.of(np.unique(shard.rows)), mu, allowance.share)
             yield Texts(shard, partial(store.features.table, head.feature_id), purse, normal)
 

@@ -57,7 +57,7 @@ class Heads:
             self._try_out(reply.bundle)
         with store.transaction(durable=reply.bundle != bundle):  # the old bundle's files are about to go
             if labels is not None:
-                follow_labels(store, labels, head.labels)
+                follow_labels(store, labels, head.labels, multi_label=served.multi_label)
             if new_means:
                 save_fleet_means(store, means, served)
             self._model.install(reply.bundle, served)
@@ -85,7 +85,8 @@ class Heads:
 
     def _check_labels(self, head: Head) -> None:
         """All heads that come with one list of labels have its names, which are the stored examples' too."""
-        if head.labels != self._model.current().head.labels:
+        installed = self._model.current().head
+        if (head.labels, head.multi_label) != (installed.labels, installed.multi_label):
             raise EdgewitError("The coordinator's heads differ in their labels. Tell its operator.")
 
     def _fetch(self, digest: str, bundle: str) -> Head:

@@ -19,6 +19,7 @@ from ...models.arrays import Array
 from ...models.head import Head
 from ...models.privacy.bounded import Texts
 from ...models.privacy.budgets import Purse
+from ...models.privacy.holding import without_unused
 from ...models.shard import Shard
 from ...models.trainer import choose_beta
 from ...protocol.messages import Task
@@ -28,7 +29,7 @@ from ...storage.database import StoreError
 from ..label_means import fleet_means
 from ..model import Model
 from ..store import Store
-from ..store.facts import Guard, Revision, Tuning
+from ..store.facts import Guard, Holding, Revision, Tuning
 from .worker_process import Encode, Job, Trained, peak_rss_mb, read_frame, write_frame
 
 
@@ -72,6 +73,7 @@ class Worker:
     def _descend(self, task: Task, head: Head, features: Array, shard: Shard, memory: Tensors) -> Trained:
         assert task.allowance and task.settings.text_mu
         accounts = self._store.accounts.of(self._text_ids)._replace(rows=np.arange(len(self._text_ids)))
+        shard = without_unused(shard, head, self._store.fact(Holding).unused)
         texts = Texts(
             shard, features.__getitem__, Purse(accounts, task.settings.text_mu, task.allowance.share), normal
         )
@@ -88,7 +90,7 @@ class Worker:
             key = revision, store.features.count(head.feature_id), head.feature_id, head.labels
             if self._loaded is None or self._loaded[0] != key:
                 self._loaded = None
-                shard = store.shards.whole(head.feature_id, head.labels)
+                shard = store.shards.whole(head)
                 text_ids, rows = np.unique(shard.rows, return_inverse=True)
                 table, filled = np.empty((len(text_ids), head.width), np.float32), 0
                 for block in store.features.blocks(head.feature_id, text_ids.tolist()):

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from ...models.head import MAX_LABELS
 from ...texts.text import MAX_TEXT_CHARS
 from ..store.listing import Example
 
@@ -26,8 +27,16 @@ class Text(_AppRequest, frozen=True):
 
 
 class LabelledText(_AppRequest, frozen=True):
+    """With `multi_label`, a list gives all of the text's tags, and may be empty."""
+
     text: _Text
-    label: _Label
+    label: _Label | Annotated[list[_Label], Meta(max_length=MAX_LABELS)]
+
+
+class Feedback(LabelledText, frozen=True):
+    """With `multi_label`, one tag is added, or is rejected unless it `applies`. The text's others stay."""
+
+    applies: bool = True
 
 
 class Ranking(_AppRequest, frozen=True):
@@ -57,6 +66,7 @@ class ExampleQuery(_AppRequest, frozen=True):
 
 class Labels(msgspec.Struct, frozen=True):
     labels: tuple[str, ...]
+    multi_label: bool
 
 
 class ExamplePage(msgspec.Struct, frozen=True):

@@ -35,7 +35,7 @@ def status(device: Device) -> DeviceStatus:
 
 
 def labels(device: Device) -> messages.Labels:
-    return messages.Labels(device.labels)
+    return messages.Labels(device.labels, device.multi_label)
 
 
 def add_label(device: Device, asked: messages.NewLabel) -> messages.Labels:
@@ -57,8 +57,8 @@ def rank(device: Device, asked: messages.Ranking) -> list[Prediction]:
     return device.rank(asked.texts, asked.label)
 
 
-def feedback(device: Device, asked: messages.LabelledText) -> Prediction:
-    device.feedback(asked.text, asked.label)
+def feedback(device: Device, asked: messages.Feedback) -> Prediction:
+    device.feedback(asked.text, asked.label, applies=asked.applies)
     return device.predict(asked.text)
 
 
@@ -86,8 +86,8 @@ ROUTES = (
     AppRoute("POST", "/v1/predict", predict, "This person's label for a text", messages.Text, Prediction),
     AppRoute("POST", "/v1/rank", rank, "Texts in this person's order, likeliest first",
           messages.Ranking, list[Prediction]),
-    AppRoute("POST", "/v1/feedback", feedback, "Give a text a label, in place of any that it had",
-          messages.LabelledText, Prediction),
+    AppRoute("POST", "/v1/feedback", feedback, "Give a text its label, or add or reject a tag",
+          messages.Feedback, Prediction),
     AppRoute("GET", "/v1/examples", list_examples, "List or search the examples, from the newest",
           messages.ExampleQuery, messages.ExamplePage),
     AppRoute("POST", "/v1/examples", add_examples, "Store examples, all or none",

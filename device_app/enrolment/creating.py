@@ -18,7 +18,12 @@ from ..store.facts import Alone
 
 
 def create(
-    home: Path, bundle_name: str | os.PathLike[str], labels: Sequence[str], progress: Callable[[str], None]
+    home: Path,
+    bundle_name: str | os.PathLike[str],
+    labels: Sequence[str],
+    progress: Callable[[str], None],
+    *,
+    multi_label: bool,
 ) -> None:
     if isinstance(labels, str) or not all(isinstance(each, str) for each in labels):
         raise EdgewitError('The labels are a list of names, such as ["later", "urgent"].')
@@ -31,7 +36,7 @@ def create(
         with new_folder(folder) as draft:
             for name in (*bundle.manifest.files, MANIFEST):
                 shutil.copyfile(bundle.path / name, draft / name)
-        head = own_named_head(model.encoder(bundle.id), labels, labels)
+        head = own_named_head(model.encoder(bundle.id), labels, labels, multi_label=multi_label)
         with store.transaction():
             store.save(Alone(head.data))
             model.install(bundle.id, head)

@@ -134,7 +134,7 @@ def _move_in(store: Store, client: Client, link: Link, asked: Insistence, consen
         installed = model.current().head.labels if store.bundle() else ()
         if store.is_alone():
             keep_as_own(store, installed, labels.names)
-        follow_labels(store, labels, installed)
+        follow_labels(store, labels, installed, multi_label=head.multi_label)
         save_fleet_means(store, means, head)
         model.install(reply.bundle, head)
     drop_other_bundles(folder)

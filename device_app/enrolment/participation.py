@@ -2,6 +2,7 @@
 
 import msgspec
 
+from ...texts.text import NO_TAGS
 from ..model import Model
 from ..store import Store
 from ..store.facts import Link
@@ -21,8 +22,7 @@ class Participation(msgspec.Struct, frozen=True, kw_only=True):
 
 def participation_of(store: Store, model: Model) -> Participation:
     with store.snapshot():
-        url, labels, stored = store.fact(Link).url, model.current().head.labels, store.examples.label_counts()
-    counts = {label: stored.get(label, 0) for label in labels}
-    return Participation(
-        coordinator=url, labels=labels, examples=sum(counts.values()), examples_by_label=counts
-    )
+        url, head, stored = store.fact(Link).url, model.current().head, store.examples.label_counts()
+    counts = {label: stored.get(label, 0) for label in head.labels}
+    examples = sum(counts.values()) + stored.get(NO_TAGS, 0) * head.multi_label
+    return Participation(coordinator=url, labels=head.labels, examples=examples, examples_by_label=counts)

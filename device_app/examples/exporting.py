@@ -4,14 +4,15 @@ import csv
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ...protocol.errors import EdgewitError
 from ...storage.spreadsheets import FORMULA
-from ...texts.text import LITERAL_MARK
+from ...texts.text import LITERAL_MARK, NO_TAGS
 from ..store.listing import Example
 
 _SEPARATORS = {"": ",", ".csv": ",", ".tsv": "\t"}
@@ -20,10 +21,21 @@ _BEFORE_FORMULA = re.compile(rf"(?:\A|(?<=[;,\t\n]))(?={FORMULA.pattern})")
 # A leading apostrophe would be dropped, and what looks like a number or a date would be rewritten.
 _CHANGED_ON_OPENING = re.compile(r"'|[\W\d]*\d|.*\n")
 
+Tags = Mapping[str, list[str]] | None
 
-def as_file(examples: Sequence[Example], suffix: str = ".csv") -> bytes:
-    """For examples from the newest. The file starts with the oldest, so that adding it keeps their order."""
-    rows = [{"text": example.text, "label": example.label} for example in reversed(examples)]
+
+def as_file(examples: Sequence[Example], suffix: str = ".csv", tags: Tags = None) -> bytes:
+    """For examples from the newest. The file starts with the oldest, so that adding it keeps their order.
+
+    With `tags`, a text has one row, which lists them all. One that has only rejections has an empty cell.
+    """
+    rows: list[dict[str, Any]] = [
+        {"text": example.text, "label": example.label} for example in reversed(examples)
+    ]
+    if tags is not None:
+        rows = [
+            {"text": text, "label": tags.get(text)} for text in dict.fromkeys(row["text"] for row in rows)
+        ]
     if suffix == ".json":
         return msgspec.json.format(msgspec.json.encode(rows)) + b"\n"
     if suffix == ".jsonl":
@@ -36,18 +48,30 @@ def as_file(examples: Sequence[Example], suffix: str = ".csv") -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, delimiter=_SEPARATORS[suffix])
     writer.writerow(("text", "label"))
-    writer.writerows((_text_cell(row["text"]), _cell(row["label"])) for row in rows)
+    writer.writerows((_text_cell(row["text"]), _label_cell(row["label"])) for row in rows)
     return out.getvalue().encode("utf-8-sig")  # without the mark, Excel assumes the system's code page
 
 
-def write_examples(examples: Sequence[Example], path: Path) -> None:
+def write_examples(examples: Sequence[Example], path: Path, tags: Tags = None) -> None:
     """A new file is readable by its owner alone, as the store is."""
-    data = as_file(examples, path.suffix.lower())
+    data = as_file(examples, path.suffix.lower(), tags)
     try:
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
     except OSError as error:
         raise EdgewitError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def tags_by_text(examples: Sequence[Example]) -> Tags:
+    tags: dict[str, list[str]] = {}
+    for example in reversed(examples):
+        if example.applies:
+            tags.setdefault(example.text, []).extend([example.label] * (example.label != NO_TAGS))
+    return tags
+
+
+def _label_cell(label: str | list[str] | None) -> str:
+    return _cell(msgspec.json.encode(label).decode() if isinstance(label, list) else label or "")
 
 
 def _cell(value: str) -> str:

@@ -20,7 +20,7 @@ from ...web.server import listening
 from ..api.messages import ExampleQuery, Text
 from ..api.routes import add_routes
 from ..device import Device
-from ..examples.exporting import as_file
+from ..examples.exporting import as_file, tags_by_text
 from ..store import Store
 from ..store.facts import Revision, UntoldDeparture
 from ..store.sent import SENT_KEPT
@@ -73,9 +73,9 @@ def _create_app(store: Store, device: Device, candidates: Candidates, key: str) 
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/static/base.css")
-    def base_style() -> Response:
-        return send_file(Path(web.__file__).with_name("static") / "base.css")
+    @app.get("/static/<any('base.css', 'tags.js'):name>")
+    def shared_file(name: str) -> Response:
+        return send_file(Path(web.__file__).with_name("static") / name)
 
     add_routes(app, device, prefix="/api")
     _add_rating_routes(app, store, device, candidates)
@@ -124,7 +124,8 @@ def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
     @app.get("/api/examples.csv")
     def export() -> Response:
         query = read_query(ExampleQuery)
-        return Response(as_file(device.examples(query.search, query.label)), mimetype="text/csv")
+        tags = tags_by_text(device.examples()) if device.multi_label else None
+        return Response(as_file(device.examples(query.search, query.label), tags=tags), mimetype="text/csv")
 
     @app.post("/api/share")
     def share() -> Response:

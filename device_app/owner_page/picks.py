@@ -1,6 +1,7 @@
 """Ranking the candidates for the owner's page."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -15,13 +16,17 @@ _NO_CATEGORY = "unknown"
 
 
 class Pick(msgspec.Struct, frozen=True):
-    """`label` is the model's choice, and `label_score` its probability. `score` is the ranked label's."""
+    """`label` is the model's choice, and `label_score` its probability. `score` is the ranked label's.
+
+    `labels` are all that the text is given.
+    """
 
     text: str
     label: str
     label_score: float
     score: float
     unsure: bool
+    labels: list[str]
 
 
 class Picks(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,7 +52,8 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
         return Picks(ranked_by=ranked_by, unrated=len(texts), queue=texts[:_QUEUED])
     if not texts:
         return Picks(ranked_by=ranked_by)
-    (_, head, personal), scores = current, current.probabilities(features, texts)
+    (_, head, personal), options = current, current.options(features, texts)
+    scores = head.objective.by_label(options)
     column, chosen = current.labels.index(ranked_by), scores.argmax(axis=1)
     reader = model.encoder(current.bundle).reader
 
@@ -59,8 +65,9 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
                 current.labels[chosen[row]],
                 float(scores[row].max()),
                 float(scores[row, column]),
-                model.is_unsure(scores[row], features[row], current)
+                model.is_unsure(options[row], features[row], current)
                 or not reader.read(texts[row]).is_legible,
+                current.chosen(scores[row]),
             )
             for row in rows
         ]
@@ -68,14 +75,21 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
     return Picks(
         ranked_by=ranked_by,
         best=highest(scores[:, column], _LISTED),
-        teachers=highest(personal.informativeness(head.outputs(features), scores), _TEACHERS),
+        teachers=highest(personal.informativeness(head.outputs(features), options), _TEACHERS),
         unrated=len(texts),
-        matching=int((chosen == column).sum()),
+        matching=int(head.objective.decided(scores)[:, column].sum()),
         queue=texts[:_QUEUED],
     )
 
 
-def predicted_labels(unrated: Unrated) -> dict[str, str]:
+def predicted_labels(unrated: Unrated) -> dict[str, str | list[str]]:
+    """Each text's label, or with `multi_label` its tags in the order of the device's."""
     current, texts, features = unrated
-    chosen = current.probabilities(features, texts).argmax(axis=1) if texts and current.labels else []
-    return {text: current.labels[place] for text, place in zip(texts, chosen, strict=False)}
+    if not (texts and current.labels):
+        return {}
+    objective = current.head.objective
+    decided = objective.decided(objective.by_label(current.options(features, texts)))
+    given = (list(compress(current.labels, row)) for row in decided.tolist())
+    return {
+        text: each if current.head.multi_label else each[0] for text, each in zip(texts, given, strict=True)
+    }

@@ -1,13 +1,15 @@
 """Taking a rating from the owner's page, and taking the last one back."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from ...protocol.errors import EdgewitError
-from ...texts.text import match_label, tidy_text
+from ...texts.text import NO_TAGS, match_label, tidy_text
 from ..device import Device
+from ..examples.adding import checked_labels
 from ..store import Store
 from ..store.facts import KnownLabels
 from .candidates import Candidates
@@ -18,8 +20,10 @@ LISTED = 4
 
 
 class Rating(msgspec.Struct, frozen=True):
+    """With `multi_label`, the `label` is a list of all the text's tags."""
+
     text: str
-    label: str
+    label: str | list[str]
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -30,11 +34,14 @@ class Changes(msgspec.Struct, frozen=True):
 
 
 class _Saved(NamedTuple):
-    """A rating, the labels at the time, the text's examples before it, and the id of the one that it made."""
+    """A rating, the labels at the time, the text's examples before it, and the ids of those that it made.
+
+    A text that was not stored has None before.
+    """
 
     rating: Rating
     labels: KnownLabels
-    before: list[StoredLabel]
+    before: list[StoredLabel] | None
     after: list[int]
 
 
@@ -51,9 +58,11 @@ class Ratings:
             text = tidy_text(rating.text)
             with self._store.snapshot():
                 labels, before = self._model.labels(), stored_labels(self._store, text)
-            label = match_label(rating.label, labels.names)
+            checked_labels(rating.label, multi_label=self._device.multi_label)
+            label = _mapped(rating.label, lambda name: match_label(name, labels.names))
             old = predicted_labels(self._candidates.unrated())
-            self._model.learn(text, label, labels)
+            names = [label] if isinstance(label, str) else [NO_TAGS, *label]
+            self._model.learn(text, dict.fromkeys(names, True), labels)
             self._saved = _Saved(Rating(text, label), labels, before, self._example_ids(text))
             new = predicted_labels(self._candidates.unrated())
         moved = [Rating(other, now) for other, now in new.items() if old.get(other, now) != now]
@@ -66,16 +75,17 @@ class Ratings:
             if saved is None or saved.after != self._example_ids(saved.rating.text):
                 self._saved = None
                 return None
-            [label] = self._model.labels().renamed_since(saved.labels, [saved.rating.label])
+            now = self._model.labels()
+            label = _mapped(saved.rating.label, lambda name: now.renamed_since(saved.labels, [name])[0])
             return Rating(saved.rating.text, label)
 
     def undo(self, rating: Rating) -> None:
-        """The text gets back the labels that it had. If it had none, it is erased."""
+        """The text gets back the labels that it had. If it was not stored, it is erased."""
         with self._turn:
             if self.undoable() != rating or self._saved is None:
                 raise EdgewitError("That is no longer the last rating. Change it under Your examples.")
             _, labels, before, _ = self._saved
-            if before:
+            if before is not None:
                 with self._store.transaction():
                     names = self._model.labels().renamed_since(labels, (each.label for each in before))
                     renamed = [each._replace(label=name) for each, name in zip(before, names, strict=True)]
@@ -86,7 +96,17 @@ class Ratings:
             self._saved = None
 
     def latest(self) -> list[Rating]:
-        return [Rating(*row) for row in self._store.examples.latest_feedback(LISTED)]
+        examples, multi_label = self._store.examples, self._device.multi_label
+        rated = ((text, list(examples.labels_of(text))) for text in examples.latest_feedback(LISTED))
+        return [
+            Rating(text, labels if multi_label else labels[-1])
+            for text, labels in rated
+            if multi_label or labels
+        ]
 
     def _example_ids(self, text: str) -> list[int]:
-        return [each.id for each in stored_labels(self._store, text)]
+        return [each.id for each in stored_labels(self._store, text) or ()]
+
+
+def _mapped(label: str | list[str], change: Callable[[str], str]) -> str | list[str]:
+    return change(label) if isinstance(label, str) else list(map(change, label))

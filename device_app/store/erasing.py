@@ -2,6 +2,7 @@
 
 from ...storage.database import StoreError
 from . import Store
+from .examples import IS_EXAMPLE
 from .facts import (
     Activity,
     Alone,
@@ -16,13 +17,14 @@ from .facts import (
 )
 
 
-def delete_text(store: Store, text: str) -> int:
-    """Returns how many examples the text had. The personal part is left blank, since it names texts by id."""
+def delete_text(store: Store, text: str) -> int | None:
+    """Returns how many examples it had, if it was stored. The personal part names texts, so it is blanked."""
     with store.transaction():
         text_id = store.value("SELECT id FROM texts WHERE text = ?", text)
         if text_id is None:
-            return 0
-        count = store.execute("DELETE FROM examples WHERE text = ?", text_id)
+            return None
+        count = store.value(f"SELECT count(*) FROM examples WHERE text = ? AND {IS_EXAMPLE}", text_id)
+        store.execute("DELETE FROM examples WHERE text = ?", text_id)
         store.execute("DELETE FROM features WHERE text = ?", text_id)
         store.execute("DELETE FROM texts WHERE id = ?", text_id)
         _delete_what_follows(store)
@@ -42,8 +44,8 @@ def delete_all(store: Store) -> int:
 
 
 def _delete_all(store: Store) -> int:
-    count = store.execute("DELETE FROM examples")
-    for table in ("features", "backlog", "texts"):
+    count = store.value(f"SELECT count(*) FROM examples WHERE {IS_EXAMPLE}")
+    for table in ("examples", "features", "backlog", "texts"):
         store.execute(f"DELETE FROM {table}")
     store.save(Holding())
     _delete_what_follows(store)

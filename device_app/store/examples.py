@@ -1,17 +1,32 @@
-"""The owner's texts and their labels."""
+"""The owner's texts and their labels.
+
+Each row of the table `examples` gives a text one label. Its `given` is 0 for one that was added, and 1 for
+feedback. Where a text may have any number of labels, there are two more kinds of row. One whose `given` is
+`REJECTED` says that the tag does not apply. One whose label is `NO_TAGS` says that the text has no other tags
+than those of its rows. A text with no row at all is waiting to be rated.
+"""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from ...models.shard import is_validation
-from .facts import Contribution, Revision
+from ...texts.text import NO_TAGS
+from .facts import Contribution, Offered, Revision
 
 if TYPE_CHECKING:
     from . import Store
+
+REJECTED = -1
+
+IS_EXAMPLE = (
+    "(label != '' OR NOT EXISTS (SELECT 1 FROM examples AS other "
+    "WHERE other.text = examples.text AND other.label != '' AND other.given >= 0))"
+)
+"""Holds for the rows that an owner sees. That with `NO_TAGS` is one only while its text has none."""
 
 _AT_ONCE = 500
 
@@ -35,6 +50,29 @@ class Examples:
             ):
                 self.revise()
 
+    def add_unrated(self, texts: Sequence[str]) -> None:
+        with self._store.transaction():
+            self._add_texts(texts)
+            self.revise()
+
+    def complete(self, texts: Iterable[str]) -> None:
+        """Note that these have no other tags, among all those that have been offered so far."""
+        texts, newest = list(texts), max(self._store.fact(Offered).since.values(), default=0)
+        with self._store.transaction():
+            self._store.execute_many(
+                "DELETE FROM examples WHERE label = '' AND NOT given AND id < ? "
+                "AND text = (SELECT id FROM texts WHERE text = ?)",
+                ((newest, text) for text in texts),
+            )
+            self.add([(text, NO_TAGS) for text in texts])
+
+    def offer(self, labels: Sequence[str]) -> None:
+        """Texts that were complete before a label came have said nothing of it."""
+        known = self._store.fact(Offered).since
+        if not known.keys() >= set(labels):
+            last = self._store.value("SELECT seq FROM sqlite_sequence WHERE name = 'examples'") or 0
+            self._store.save(Offered(dict.fromkeys(labels, last + 1) | known))
+
     def drop(self, examples: Sequence[Pair]) -> None:
         """Their texts stay, so each must have another label."""
         sql = "DELETE FROM examples WHERE label = ?2 AND text = (SELECT id FROM texts WHERE text = ?1)"
@@ -42,33 +80,32 @@ class Examples:
             if self._store.execute_many(sql, examples):
                 self.revise()
 
-    def compare(self, examples: Sequence[Pair], labels: Collection[str]) -> tuple[list[Pair], list[Pair]]:
-        """Those of the `examples` that are new, and the other labels that earlier files gave their texts.
-
-        A text that the owner has rated is in neither. Only the `labels` in use count.
-        """
-        pairs, held, rated = dict.fromkeys(examples), {}, set()
-        texts = list(dict.fromkeys(text for text, _ in pairs))
+    def held(self, texts: Sequence[str], labels: Collection[str]) -> dict[Pair, int]:
+        """The `given` of each row that these texts have with one of the `labels`."""
         sql = (
             "SELECT texts.text, label, given FROM json_each(?) JOIN texts ON texts.text = value "
             "JOIN examples ON examples.text = texts.id"
         )
+        found = {}
         for start in range(0, len(texts), _AT_ONCE):
-            some = msgspec.json.encode(texts[start : start + _AT_ONCE]).decode()
-            for text, label, given in self._store.rows(sql, some):
-                if label in labels:
-                    held[text, label] = None
-                    rated.update([text] * given)
-        new = [pair for pair in pairs if pair not in held and pair[0] not in rated]
-        return new, [pair for pair in held if pair not in pairs and pair[0] not in rated]
+            rows = self._store.rows(sql, msgspec.json.encode(texts[start : start + _AT_ONCE]).decode())
+            found |= {(text, label): given for text, label, given in rows if label in labels}
+        return found
 
-    def set_label(self, text: str, label: str) -> int:
-        """Make `label` the text's only one. Returns the text's id."""
+    def rate(self, text: str, verdicts: Mapping[str, bool], *, keeps_others: bool = False) -> int:
+        """Take feedback on whether some labels apply. Returns the text's id."""
         with self._store.transaction():
             self._add_texts([text])
             text_id = self._store.value("SELECT id FROM texts WHERE text = ?", text)
-            self._store.execute("DELETE FROM examples WHERE text = ?", text_id)
-            self._store.execute("INSERT INTO examples VALUES (NULL, ?, ?, 1, ?)", text_id, label, time.time())
+            if not keeps_others:
+                self._store.execute("DELETE FROM examples WHERE text = ?", text_id)
+            self._store.execute_many(
+                "INSERT OR REPLACE INTO examples VALUES (NULL, ?, ?, ?, ?)",
+                [
+                    (text_id, label, 1 if applies else REJECTED, time.time())
+                    for label, applies in verdicts.items()
+                ],
+            )
             self.revise()
         return text_id
 
@@ -88,18 +125,25 @@ class Examples:
         return self._store.fact(Contribution).revision != self._store.fact(Revision).examples
 
     def label_counts(self) -> dict[str, int]:
-        return {
-            row[0]: row[1] for row in self._store.rows("SELECT label, count(*) FROM examples GROUP BY label")
-        }
+        """How many texts have each label. `NO_TAGS` counts those that have none."""
+        sql = f"SELECT label, count(*) FROM examples WHERE given >= 0 AND {IS_EXAMPLE} GROUP BY label"
+        return {row[0]: row[1] for row in self._store.rows(sql)}
 
-    def latest_feedback(self, limit: int) -> list[tuple[str, str]]:
-        """The text and label of the owner's newest ratings."""
+    def labels(self) -> set[str]:
+        """All that the owner has given or rejected."""
+        return {row[0] for row in self._store.rows("SELECT DISTINCT label FROM examples WHERE label != ''")}
+
+    def count_unrated(self) -> int:
+        return self._store.value("SELECT count(*) FROM texts WHERE id NOT IN (SELECT text FROM examples)")
+
+    def latest_feedback(self, limit: int) -> list[str]:
+        """The texts of the owner's newest ratings."""
         rows = self._store.rows(
-            "SELECT texts.text, label FROM examples JOIN texts ON texts.id = examples.text "
-            "WHERE given ORDER BY examples.id DESC LIMIT ?",
+            "SELECT texts.text FROM examples JOIN texts ON texts.id = examples.text "
+            "WHERE given GROUP BY texts.id ORDER BY max(examples.id) DESC LIMIT ?",
             limit,
         )
-        return [(row[0], row[1]) for row in rows]
+        return [row[0] for row in rows]
 
     def texts(self, ids: np.ndarray) -> list[str]:
         sql = "SELECT text FROM json_each(?) JOIN texts ON texts.id = value ORDER BY key"
@@ -108,9 +152,13 @@ class Examples:
     def labels_of(self, text: str) -> dict[str, bool]:
         """Each label that a text has here, and whether it came by feedback."""
         sql = "SELECT label, given FROM texts JOIN examples ON examples.text = texts.id WHERE texts.text = ?"
-        return {row[0]: bool(row[1]) for row in self._store.rows(sql, text)}
+        rows = self._store.rows(f"{sql} AND given >= 0 AND label != ''", text)
+        return {row[0]: bool(row[1]) for row in rows}
 
     def places_of_unknown(self, texts: Sequence[str]) -> list[int]:
-        """Where `texts` has one that is not stored."""
-        sql = "SELECT key FROM json_each(?) WHERE value NOT IN (SELECT text FROM texts) ORDER BY key"
+        """Where `texts` has one that is no example."""
+        sql = (
+            "SELECT key FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM texts "
+            "JOIN examples ON examples.text = texts.id WHERE texts.text = value) ORDER BY key"
+        )
         return [row[0] for row in self._store.rows(sql, msgspec.json.encode(texts).decode())]

@@ -52,12 +52,16 @@ class Contribution(Fact, frozen=True):
 
 
 class Holding(Fact, frozen=True):
-    """Whether its labels contradicted the fleet's at the last `check`, and its owner `overruled` that."""
+    """Whether its labels contradicted the fleet's at the last `check`, and its owner `overruled` that.
+
+    The check also found the tags that are `unused`.
+    """
 
     check: int = 0
     revision: int = 0
     contradicts: bool = False
     overruled: bool = False
+    unused: tuple[str, ...] = ()
 
     @property
     def is_held(self) -> bool:
@@ -231,6 +235,12 @@ class OwnLabels(Fact, frozen=True):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.labels if not each.is_removed)
+
+
+class Offered(Fact, frozen=True):
+    """For each label, the id of the first example that could have had it."""
+
+    since: dict[str, int] = {}
 
 
 class Fading(Fact, frozen=True):

@@ -14,7 +14,7 @@ from ...protocol.labels import LabelList
 from ...texts.errors import InputError
 from ...texts.text import match_label
 from . import Store
-from .facts import KnownLabel, KnownLabels, OwnLabels
+from .facts import KnownLabel, KnownLabels, Offered, OwnLabels
 
 _UNKNOWN_RUN = ""
 _ON_THE_WAY = "\x01"
@@ -29,24 +29,27 @@ def known_labels(store: Store, installed: tuple[str, ...]) -> KnownLabels:
     return KnownLabels(names=installed, ids=tuple(KnownLabel(_UNKNOWN_RUN, name, name) for name in installed))
 
 
-def follow_labels(store: Store, labels: LabelList, installed: tuple[str, ...]) -> None:
+def follow_labels(
+    store: Store, labels: LabelList, installed: tuple[str, ...], *, multi_label: bool = False
+) -> None:
     """Rename the examples for `labels`. Install their head, in place of `installed`, in one transaction."""
     with store.transaction():
         own = _apart_from(store, labels)
-        known, used = known_labels(store, installed), store.examples.label_counts().keys() - own
+        known, used = known_labels(store, installed), store.examples.labels() - {*own}
         known = replace(known, ids=tuple(each for each in known.ids if each.name not in own))
         names = _new_names(known, used, labels, own)
         has_moved = any(_place(name, installed) != _place(names[name], labels.names) for name in used)
         for name in used:
             if name not in installed and names[name] in labels.names:
                 store.accounts.renew(name)
-        rename_examples(store, {name: names[name] for name in used})
-        if has_moved:
+        rename_examples(store, names)
+        if has_moved and not multi_label:
             store.execute_many(  # feedback overrules files, also once two labels have become one
                 "DELETE FROM examples WHERE NOT given AND text IN "
-                "(SELECT text FROM examples WHERE given AND label = ?)",
+                "(SELECT text FROM examples WHERE given > 0 AND label = ?)",
                 [(name,) for name in labels.names],
             )
+        if has_moved:
             store.examples.revise()
         ids = {(each.run, each.id): names[each.name] for each in known.ids}
         ids |= {(labels.run, label.id): label.name for label in labels.labels}
@@ -62,7 +65,7 @@ def _apart_from(store: Store, labels: LabelList) -> list[str]:
     own, ids = list(store.fact(OwnLabels).labels), {label.name: label.id for label in labels.labels}
     for place, label in enumerate(own):
         if theirs := namesake(label.name, labels.names):
-            taken = {*labels.names, *store.examples.label_counts(), *(each.name for each in own)}
+            taken = {*labels.names, *store.examples.labels(), *(each.name for each in own)}
             names = (f"{label.name[:52]} (own{f' {number}' * (number > 1)})" for number in count(1))
             name = next(name for name in names if namesake(name, list(taken)) is None)
             own[place] = replace(label, name=name, namesake=(labels.run, ids[theirs]))
@@ -134,12 +137,22 @@ def _place(name: str, labels: Sequence[str]) -> int | None:
 
 def rename_examples(store: Store, names: Mapping[str, str]) -> None:
     changed = {old: new for old, new in names.items() if old != new}
+    since: dict[str, int] = {}
+    for name, first in store.fact(Offered).since.items():
+        since[changed.get(name, name)] = max(first, since.get(changed.get(name, name), 0))
+    store.save(Offered(since))
     for old in changed:
         store.execute("UPDATE examples SET label = ? WHERE label = ?", _ON_THE_WAY + old, old)
     for old, new in changed.items():
-        # Where a text has both labels, one row must go, and never the one that came by feedback.
+        # Where a text has both labels, one row must go: a rejection, or else a file's.
         store.execute(
-            "UPDATE OR REPLACE examples SET label = ? WHERE label = ? AND given", new, _ON_THE_WAY + old
+            "DELETE FROM examples WHERE label = ? AND given < 0 "
+            "AND text IN (SELECT text FROM examples WHERE label = ?)",
+            new,
+            _ON_THE_WAY + old,
+        )
+        store.execute(
+            "UPDATE OR REPLACE examples SET label = ? WHERE label = ? AND given > 0", new, _ON_THE_WAY + old
         )
         store.execute("UPDATE OR IGNORE examples SET label = ? WHERE label = ?", new, _ON_THE_WAY + old)
         store.execute("DELETE FROM examples WHERE label = ?", _ON_THE_WAY + old)

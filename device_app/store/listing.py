@@ -5,21 +5,27 @@ import unicodedata
 import msgspec
 
 from . import Store
+from .examples import IS_EXAMPLE, REJECTED
 
 _MATCHING = (
     "FROM examples JOIN texts ON texts.id = examples.text "
-    "WHERE (?1 IS NULL OR label = ?1) AND (?2 = '' OR instr(folded(texts.text), ?2))"
+    f"WHERE {IS_EXAMPLE} AND (?1 IS NULL OR label = ?1) AND (?2 = '' OR instr(folded(texts.text), ?2))"
 )
 _MOST_ROWS = 2**62
 
 
 class Example(msgspec.Struct, frozen=True):
-    """A text with one of its labels. `by_feedback` is false if it came by `add`. The time is Unix time."""
+    """A text with one of its labels. `by_feedback` is false if it came by `add`. The time is Unix time.
+
+    Where a text may have any number of labels, one with none has the label "", and a tag that the owner has
+    rejected is an example that does not apply.
+    """
 
     text: str
     label: str
     by_feedback: bool
     added_at: float
+    applies: bool = True
 
 
 def newest_examples(
@@ -31,7 +37,10 @@ def newest_examples(
     page = _MOST_ROWS if limit is None else min(limit, _MOST_ROWS), min(offset, _MOST_ROWS)
     store.define("folded", _folded)
     rows = store.rows(sql, label, _folded(search), *page)
-    return [Example(text, label, bool(given), added_at) for text, label, given, added_at in rows]
+    return [
+        Example(text, label, bool(given), added_at, given != REJECTED)
+        for text, label, given, added_at in rows
+    ]
 
 
 def count_examples(store: Store, search: str, label: str | None) -> int:

@@ -24,7 +24,7 @@ folder = Path(__file__).parent
 session = onnxruntime.InferenceSession(str(folder / "classifier.onnx"), providers=["CPUExecutionProvider"])
 about = session.get_modelmeta().custom_metadata_map
 labels, max_length = json.loads(about["labels"]), int(about["max_length"])
-reads_whole_texts = json.loads(about["whole_texts"])
+reads_whole_texts, multi_label = json.loads(about["whole_texts"]), json.loads(about["multi_label"])
 
 tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 tokenizer.no_padding()
@@ -73,14 +73,22 @@ def classify(text: str) -> dict[str, float]:
         if logits and len(rows["input_ids"]) <= frame:
             continue
         feed = {node.name: np.array([rows[node.name]], np.int64) for node in session.get_inputs()}
-        logits.append(np.log(np.ravel(np.array(session.run(None, feed), float)) + 1e-45))
+        found = np.ravel(np.array(session.run(["logits" if multi_label else "probabilities"], feed), float))
+        logits.append(found if multi_label else np.log(found + 1e-45))
         distinct = set(rows["input_ids"])
         seen.update(distinct)
         weights.append(sum(1 / seen[number] for number in distinct) / len(logits))
     odds = np.exp(np.average(logits, axis=0, weights=weights))
-    return dict(zip(labels, (odds / odds.sum()).tolist(), strict=True))
+    return dict(zip(labels, (odds / (1 + odds if multi_label else odds.sum())).tolist(), strict=True))
+
+
+def chosen(scores: dict[str, float]) -> list[str]:
+    """The text's labels, likeliest first: one, or in a run with `multi_label` any number."""
+    ranked = sorted(scores, key=lambda label: -scores[label])
+    return [label for label in ranked if scores[label] > 0.5] if multi_label else ranked[:1]
 
 
 if __name__ == "__main__":
     for argument in sys.argv[1:] or ["Time flies like an arrow"]:
-        print(json.dumps({"text": argument, "scores": classify(argument)}))
+        scores = classify(argument)
+        print(json.dumps({"text": argument, "labels": chosen(scores), "scores": scores}))

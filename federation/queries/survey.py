@@ -45,7 +45,7 @@ class Survey(Query):
         cohort.note_surveyed()
 
     def addends(self, settings: Settings, head: Head) -> Addends:
-        most, labels, most_power = settings.max_examples, len(head.labels), POWERS[1]
+        most, labels, most_power = settings.max_examples, head.groups, POWERS[1]
         parts = {
             "features": Part(labels * head.width, most * math.sqrt(head.width * most_power)),
             "examples": Part(labels, most),
@@ -113,7 +113,7 @@ def _adopt(batch: Batch, found: tuple[LabelMeans, Findings] | None, *, is_cumula
         if not is_cumulative and (absent or phase.schedule.may_have_missed(phase, devices)):
             pooled, findings = merged(earlier, tuning.findings, pooled, findings)
         new = np.flatnonzero(has > 2 * had + 0.5).tolist()
-        if max(new, default=-1) >= run.first_labels:  # the operator added it
+        if any(run.first_labels <= place < len(run.labels) for place in new):  # the operator added it
             run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
     tuning = replace(tuning, findings=findings, excess_loss=0.0, stalls=0, trial_gain=None, slowdowns=0)
     run = replace(run, period=replace(run.period, is_brief=False))
@@ -125,7 +125,7 @@ def _may_be_teaching(run: Run, ledger: Ledger) -> bool:
     """Whether the operator has added a label that no survey has seen. One device's examples make no sum."""
     if not (run.earlier_labels and run.label_means):
         return False
-    return not ledger.label_means(ledger.head(run.head)).shares[run.first_labels :].all()
+    return not ledger.label_means(ledger.head(run.head)).shares[run.first_labels : len(run.labels)].all()
 
 
 def _started(run: Run, head: Head, pooled: LabelMeans) -> tuple[Run, Head]:

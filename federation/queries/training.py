@@ -247,12 +247,12 @@ def _for_the_absent(batch: Batch, head: Head, updates: Sequence[Update]) -> list
     if not (found and run.label_means):
         return [Update("", 3 * missing, delta, 3 * absent)]  # with no means, only the whole head can be held
     means = batch.ledger.label_means(head)
-    is_known = earlier.logits(means.means).argmax(axis=1) == np.arange(len(head.labels))
+    is_known = head.objective.recognises(earlier.logits(means.means), np.arange(head.groups))
     space, shares = Space.of(head, means), means.shares * is_known
     descent = Rehearsal.of(earlier, means, shares, 0 * shares, run.round).descent(head, space)
     step = space.to_head(descent * _STEP * len(shares) ** 0.55)
     delta = {
-        name: _PULL * along_labels(is_known, value) * value + step.get(name, 0)
+        name: _PULL * along_labels(is_known[: len(head.labels)], value) * value + step.get(name, 0)
         for name, value in delta.items()
     }
     return [Update("", missing, delta, absent)]

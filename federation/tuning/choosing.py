@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from ...models.objectives.choices import objective_for
 from ...protocol.settings import Settings, starting_values
 from ...protocol.tensors import flatten
 from ..answers import Update
@@ -80,9 +81,8 @@ def _under_budgets(settings: Settings, tuning: TuningState) -> Settings:
     census, decay = tuning.census, 0.0
     counts = census.counts if census else (1.0,)
     if census and census.separation:
-        decay = min(
-            _BOUNDED_DECAY * census.width / _DIRECTIONS / (census.separation * sum(counts)), _DECAYS[1]
-        )
+        decay = _BOUNDED_DECAY * census.width / _DIRECTIONS / (census.separation * sum(counts))
+        decay = min(decay, _DECAYS[1]) / _reach(settings) ** 2
     return _with(
         settings,
         strategy="nesterov",
@@ -123,6 +123,7 @@ def _from_survey(settings: Settings, tuning: TuningState, found: Findings) -> Se
     # A second person's label for a text is worth less than a new text, but more than nothing.
     examples = found.examples_each * tuning.devices * math.sqrt(found.distinct)
     decay = max(found.width / _DIRECTIONS * found.distinct, 1) * found.noise / (found.signal * examples)
+    decay /= _reach(settings) ** 2
     settings = _with(settings, weight_decay=_rounded(weight * _cut(decay, tuning)))
     return _with(settings, learning_rate=_rounded(_step(settings, found, tuning.devices, weight)))
 
@@ -146,6 +147,10 @@ def _with(settings: Settings, **values: object) -> Settings:
     return replace(
         settings, **{name: value for name, value in values.items() if is_automatic(settings, name)}
     )
+
+
+def _reach(settings: Settings) -> float:
+    return objective_for(settings.multi_label).reach
 
 
 def _rounded(value: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from ...models.head import Head
 from ...models.privacy.bounded import BIAS_FEATURE, Space
 from ...models.survey import LabelMeans
-from .pooling import START_SCALE, tempered
+from .pooling import start_scale, tempered
 
 _WITHIN = 0.85
 """About what share of a text's squared distance from the centre is its own, and not its label's."""
@@ -85,7 +85,7 @@ def made_up_for(means: LabelMeans, counts: np.ndarray) -> np.ndarray:
 def means_of_head(head: Head) -> LabelMeans:
     """What a head suggests of the labels' means, before any survey of its features."""
     rows = np.ascontiguousarray(head.tensors["weight"].T, np.float64)
-    rows -= rows.mean(axis=0)
+    rows = np.pad(rows - head.objective.level(rows.T).T, ((0, head.groups - len(rows)), (0, 0)))
     rows = rows * _SUGGESTED * head.width**0.5 / max(np.linalg.norm(rows, axis=1).mean(), 1e-30)
     return LabelMeans(rows.astype(np.float32), np.full(len(rows), 1 / len(rows)), np.ones(len(head.scales)))
 
@@ -97,7 +97,7 @@ class Counted(NamedTuple):
     counts: np.ndarray
     is_balanced: bool
 
-    def head_in(self, space: Space) -> np.ndarray:
+    def head_in(self, space: Space, like: Head) -> np.ndarray:
         """The head that picks the nearest mean. All count as equally long, or rare labels would lose."""
         counts = np.maximum(
             self.counts + made_up_for(self.means, self.counts) * self.is_balanced, 1e-4 * self.counts.sum()
@@ -105,9 +105,11 @@ class Counted(NamedTuple):
         own = space._replace(centre=counts @ self.means.means / counts.sum())
         centred = (self.means.means - own.centre) * space.factors
         lengths = np.linalg.norm(centred, axis=1)
-        weight = START_SCALE * centred.T * (self.means.shares @ lengths) / np.maximum(lengths, 1e-9)
-        bias = np.log(counts) / (2 if self.is_balanced else 1)
-        return space.from_head(own.to_head(np.vstack([weight, (bias - bias.mean()) / BIAS_FEATURE])))
+        usual = self.means.shares @ lengths
+        weight = start_scale(like, usual**2) * centred.T * usual / np.maximum(lengths, 1e-9)
+        bias = np.log(counts / counts.sum()) / (2 if self.is_balanced else 1)
+        step = np.vstack([weight, (bias - like.objective.level(bias)) / BIAS_FEATURE])
+        return space.from_head(own.to_head(step[:, : len(like.labels)]))
 
 
 def following(head: Head, before: Counted | None, now: Counted, new: np.ndarray, spread: float) -> Head:
@@ -117,13 +119,13 @@ def following(head: Head, before: Counted | None, now: Counted, new: np.ndarray,
     texts, unless it loses a label's very mean. With few texts, the head stays near to what it was.
     """
     space, each = Space.of(head, now.means), now.counts.mean()
-    ours, moved = space.from_head(head.tensors), now.head_in(space)
+    ours, moved = space.from_head(head.tensors), now.head_in(space, head)
     trust = each**2 / (each**2 + (2 * spread) ** 2) if ours[:-1].any() else 1
     if before:
-        theirs = before.head_in(space)
+        theirs = before.head_in(space, head)
         scale = min(np.sum((ours * theirs)[:-1]) / max(np.sum(theirs[:-1] ** 2), 1e-30), 1)
-        is_right = head.logits(now.means.means).argmax(axis=1) == np.arange(len(new))
-        moved = max(scale, trust) * moved + is_right * (1 - new**2) * (ours - scale * theirs)
+        kept = head.objective.recognises(head.logits(now.means.means), np.arange(len(new))) * (1 - new**2)
+        moved = max(scale, trust) * moved + kept[: len(head.labels)] * (ours - scale * theirs)
     tensors = space.to_head(trust * moved + (1 - trust) * ours)
     tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()}
     return replace(head, tensors={**head.tensors, **tensors}, from_names=False)

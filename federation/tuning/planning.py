@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
+from ...models.objectives.choices import objective_for
 from ...models.privacy.bounded import BASIS_PART, SCORE_SIZES, survey_length
 from ...protocol.messages import PERIOD_SHARE, Allowance
 from ...protocol.seeds import generator
@@ -163,10 +164,9 @@ def _width(run: "Run") -> int:
 
 
 def _travel(run: "Run") -> float:
-    census = run.tuning and run.tuning.census
-    if not census or not census.separation or len(run.labels) == 2 or _is_brief(run.tuning):
-        return _TRAVEL
-    further = min(max(_TANGLED / census.separation, 1), _FURTHEST)
+    census, further = run.tuning and run.tuning.census, objective_for(run.settings.multi_label).reach
+    if census and census.separation and len(run.labels) > 2 and not _is_brief(run.tuning):
+        further = min(max(_TANGLED / census.separation, further), _FURTHEST)
     return _TRAVEL * (math.sqrt(further) if run.period.start else further)
 
 

@@ -17,8 +17,11 @@ POWERS = (0.05, 20.0)  # features are standardised, so no honest device's is out
 _FEW = 32
 """A device with fewer examples sets no limit on what larger ones count for."""
 
-START_SCALE = 24.0
+_START_SCALE = 24.0
 """Features are correlated, so naive Bayes is far too sure of itself. A mild start also trains better."""
+
+_TAG_LEAD = 6.5
+"""At its own mean, a tag's first logit is up to this far above its bias."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,17 +181,24 @@ def tempered(shares: np.ndarray) -> np.ndarray:
     return roots / roots.sum()
 
 
+def start_scale(head: Head, between: float) -> float:
+    """For the head that picks the nearest mean, where this share of the variance is `between` labels."""
+    return float(np.clip(_TAG_LEAD / max(between, 1e-9), _START_SCALE, _START_SCALE * head.objective.reach))
+
+
 def nearest_mean_head(blank: Head, pooled: LabelMeans, findings: Findings, balanced: bool) -> Head:
     """The head that picks the nearest label mean, with a lean towards common labels."""
     seen = pooled.shares > 0
     centred = (pooled.means - pooled.centre) * blank.feature_scales * seen[:, None]
     measured = float(pooled.shares @ _rms(centred) ** 2)
     centred = centred * min(findings.signal / max(measured, 1e-9), 1)
-    weight = centred.T * START_SCALE / (findings.width * (findings.signal + findings.noise))
+    variance = findings.signal + findings.noise
+    weight = centred.T * start_scale(blank, findings.signal / variance) / (findings.width * variance)
     shares = np.where(seen, pooled.shares, pooled.shares[seen].min())
     bias = np.log(shares) / (2 if balanced else 1) - (centred * weight.T).sum(axis=1) / 2
     bias[~seen] = bias[seen].min()
     weight *= blank.feature_scales[:, None]
     bias -= pooled.centre @ weight
-    tensors = {"weight": weight.astype(np.float32), "bias": (bias - bias.mean()).astype(np.float32)}
+    tensors = {"weight": weight, "bias": bias - blank.objective.level(bias)}
+    tensors = {name: value[..., : len(blank.labels)].astype(np.float32) for name, value in tensors.items()}
     return replace(blank, tensors={**blank.tensors, **tensors}, from_names=False)

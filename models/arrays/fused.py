@@ -6,12 +6,17 @@ Those that return nothing change their first argument.
 
 import numpy as np
 
-from .. import metrics
 from . import Array, namespace_of
 
 
-def softmax(logits: Array, axis: int) -> Array:
-    return metrics.softmax(logits, axis) if isinstance(logits, np.ndarray) else logits.softmax(dim=axis)
+def softmax(logits: Array, axis: int = -1) -> Array:
+    if not isinstance(logits, np.ndarray):
+        return logits.softmax(dim=axis)
+    if logits.ndim == 1:  # for one text, NumPy's calls cost more than the arithmetic
+        odds = np.exp(logits - logits[logits.argmax()])
+        return odds / np.add.reduce(odds)
+    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return odds / odds.sum(axis=axis, keepdims=True)
 
 
 def affine(bias: Array, left: Array, right: Array) -> Array:

@@ -27,13 +27,9 @@ def loss(logits: Array, targets: Array, weights: Array, emphasis: Array | None) 
     return -(logits.log_softmax(dim=-2) * targets * weights).sum()
 
 
-def loss_gradient(logits: Array, targets: Array, weights: Array, emphasis: Array | None) -> Array:
+def adapted_gradient(logits: Array, targets: Array, weights: Array, emphasis: Array) -> Array:
     """The gradient of `loss` in the logits. On tensors this small, autograd would cost more than the sums."""
     plain = softmax(logits, axis=-2)
-    if emphasis is None:
-        plain -= targets
-        plain *= weights
-        return plain
     adapted = plain * emphasis
     pull = softmax(adapted, axis=-2)
     pull -= targets

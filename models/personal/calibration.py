@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..metrics import score, softmax
+from ..arrays.fused import softmax
+from ..metrics import score
 from ..objectives.choices import UNKNOWN
 from ..shard import Shard
 

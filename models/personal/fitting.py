@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays.fused import softmax
 from ..head import Head
-from ..metrics import softmax
 from ..objectives.choices import residuals
 from ..shard import Shard
 from ..survey import LabelMeans

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arrays.fused import softmax
 from ..blocks import block_scales
 from ..head import Head
-from ..metrics import softmax
 from ..objectives.choices import UNKNOWN, Objective, residuals
 from ..shard import Shard
 from ..survey import LabelMeans
@@ -77,13 +77,10 @@ def _label_means(
     head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[LabelMeans, np.ndarray]:
     """Also each mean's variance, as a multiple of one example's."""
+    means = LabelMeans.of((features[block] for block in blocks(len(labels))), labels, head, weights)
     groups = head.objective.groups(labels, len(head.labels)) * weights[:, None]
-    sizes = groups.sum(axis=0, dtype=np.float64)
-    groups /= np.maximum(sizes, 1e-30)
-    squares = np.einsum("n,ni,ni->i", weights, features, features) / sizes.sum()
-    powers = squares.reshape(len(head.scales), -1).mean(axis=1)
-    means = LabelMeans(groups.T @ features, sizes / sizes.sum(), powers, math.ceil(sizes.sum()))
-    return means, np.square(groups).sum(axis=0)
+    errors = np.square(groups).sum(axis=0) / np.maximum(groups.sum(axis=0), 1e-30) ** 2
+    return replace(means, means=means.means.astype(np.float32), examples=math.ceil(weights.sum())), errors
 
 
 def _regression(

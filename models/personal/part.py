@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...protocol.tensors import Tensors, pack, unpack
+from ..arrays.fused import softmax
 from ..head import NEW_LABELS_LAG, Head
-from ..metrics import softmax
 from ..objectives.choices import Objective
 from ..taste import Taste
 from .anchors import Anchors, Metric, Source
 from .correction import Correction, Kernel, moved
 from .words import words_of
+
+_ENOUGH_OF_A_TAG = 8
+"""With so many examples of a tag, half as much of the head's say on it is discounted as with very many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,24 +138,30 @@ class Personal:
         logits = self.boldness * with_taste(outputs, self.taste).astype(np.float64)
         given = softmax(self.by_option(logits) + self.readiness)
         in_use = given * np.sign(self.shares)
-        return given, in_use - in_use.sum(axis=-1, keepdims=True) * self.shares
+        leaning = in_use - in_use.sum(axis=-1, keepdims=True) * self.shares
+        if self.shares.ndim > 1:
+            rarer = self.examples * self.shares.min(axis=-1, keepdims=True)
+            leaning *= rarer / (rarer + _ENOUGH_OF_A_TAG)
+        return given, leaning
 
     def by_option(self, logits: np.ndarray) -> np.ndarray:
-        """From the head's logits. An own label starts below their mean, as one that an operator adds does."""
+        """From the head's logits. An own label starts low, as one that an operator adds does."""
         if self.own_labels:
-            lagging = logits.mean(axis=-1, keepdims=True) - NEW_LABELS_LAG
+            lagging = self.objective.level(logits) - NEW_LABELS_LAG
             logits = np.concatenate([logits, lagging.repeat(len(self.own_labels), axis=-1)], axis=-1)
         return self.objective.by_option(logits)
 
     def logits(
         self, outputs: np.ndarray, features: np.ndarray, texts: Sequence[str] | None = None
     ) -> np.ndarray:
-        return np.log(self.probabilities(outputs, features, texts) + np.finfo(float).tiny)
+        """Those that would give this person's probabilities."""
+        logs = np.log(self.of_options(outputs, features, texts) + np.finfo(float).tiny)
+        return self.objective.by_label(logs - logs[..., :1])
 
-    def informativeness(self, outputs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """How much each text's label would teach: most where the taste, or else the verdict, is unsure."""
+    def informativeness(self, outputs: np.ndarray, options: np.ndarray) -> np.ndarray:
+        """How much each text's label would teach: most where the taste, or else the `options`, are unsure."""
         if self.taste is None:
-            return 1 - probabilities.max(axis=-1)
+            return (1 - options.max(axis=-1)).reshape(len(options), -1).sum(axis=1)
         _, projections = split(outputs, len(self.taste.vector))
         return (projections @ self.taste.uncertainty * projections).sum(axis=(-2, -1))
 

@@ -22,6 +22,7 @@ def validate(
     """None unless some examples are held out."""
     if not shard.held_out.any():
         return None
+    shard = shard.as_used(len(head.labels))
     held, personal = (
         shard[shard.held_out],
         fit_personal(head, shard[~shard.held_out], source, fleet, size=QUICK),

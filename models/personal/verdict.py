@@ -8,7 +8,7 @@ from .part import Personal
 
 _PINNED = 0.99
 _CLOSE = 1.5
-"""Labels are close when the first is less than this many times as likely as the second."""
+"""Options are close when the first is less than this many times as likely as the second."""
 
 _LIKE_OWN = 0.6
 """At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen."""
@@ -22,8 +22,9 @@ def pinned(probabilities: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
 def is_unsure(
     probabilities: np.ndarray, features: np.ndarray, personal: Personal, fleet: Familiar | None
 ) -> bool:
-    """For a text that the owner has not labelled: whether two labels are close, or it is like no example."""
-    if np.count_nonzero(_CLOSE * probabilities > probabilities[probabilities.argmax()]) > 1:
+    """For a text that the owner has not labelled: whether two options are close, or it is like no example."""
+    leading = _CLOSE * probabilities > probabilities.max(axis=-1, keepdims=True)
+    if np.count_nonzero(leading) > leading.size // leading.shape[-1]:
         return True
     if fleet is None or fleet.has(features):
         return False

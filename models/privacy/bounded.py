@@ -19,8 +19,7 @@ from ...protocol.tensors import Tensors
 from ..arrays import Array, namespace_of, to_numpy
 from ..basis import MAX_EXAMPLES, basis_deltas
 from ..head import Head
-from ..metrics import softmax
-from ..objectives.adaptation import adapting_offsets, loss_gradient
+from ..objectives.adaptation import adapting_offsets
 from ..shard import Shard
 from ..survey import LabelMeans
 from ..trainer import label_weights
@@ -99,6 +98,11 @@ def tamed_logits(head: Head, features: Array) -> Array:
     return features @ _tamed(head.tensors["weight"], features) + _tamed(head.tensors["bias"], features)
 
 
+def groups_of(labels: np.ndarray, head: Head) -> np.ndarray:
+    """An example's shares add up to one, so however many labels it has, its part is no longer for them."""
+    return head.objective.groups(labels, len(head.labels))
+
+
 def unsurveyed(texts: Texts, settings: Settings, allowance: Allowance) -> Shard:
     """A text goes into one survey, or again if the run has not counted that one."""
     shard, accounts = texts.trained_on(settings), texts.purse.accounts
@@ -110,11 +114,12 @@ def counts(texts: Texts, head: Head, settings: Settings, allowance: Allowance) -
     """Of the unlearned texts: their number, their budgets left, and how many the head gets wrong."""
     shard, sizes = texts.unlearned(settings, allowance, surveyed_only=False), COUNT_SIZES
     strengths = texts.purse.strengths[texts.purse.accounts.places(shard.rows)]
-    parts = {name: np.zeros(len(head.labels) if name == "by_label" else 1) for name in sizes}
+    parts = {name: np.zeros(head.groups if name == "by_label" else 1) for name in sizes}
     with texts.purse.release(shard.rows, 1) as limit:
         for which, block in texts.blocks(shard):
             labels = shard.labels[which]
-            is_wrong = tamed_logits(head, to_numpy(block)).argmax(axis=1) != labels
+            true, said = head.objective.compared(tamed_logits(head, to_numpy(block)), labels)
+            is_wrong, groups = (true != said).any(axis=1), groups_of(labels, head)
             figures = {
                 "texts": np.ones(len(labels)),
                 "budgets": strengths[which],
@@ -124,17 +129,17 @@ def counts(texts: Texts, head: Head, settings: Settings, allowance: Allowance) -
             figures = {name: allowance.gain * sizes[name] * value for name, value in figures.items()}
             shares = limit(which, np.linalg.norm(list(figures.values()), axis=0))
             for name, value in figures.items():
-                parts[name] += np.bincount(labels * (name == "by_label"), shares * value, len(parts[name]))
+                parts[name] += (shares * value) @ groups if name == "by_label" else shares @ value
     return parts
 
 
 def presence(texts: Texts, head: Head, settings: Settings, allowance: Allowance) -> np.ndarray:
-    """By label, the texts that take part in a round. The run rehearses the others."""
+    """By group, the texts that take part in a round. The run rehearses the others."""
     shard = texts.unlearned(settings, allowance, surveyed_only=allowance.surveyed_only)
     with texts.purse.release(shard.rows, PRESENCE_PART) as limit:
         weights = allowance.presence * limit(slice(None), np.full(len(shard), allowance.presence))
     texts.purse.settle()
-    return np.bincount(shard.labels, weights, len(head.labels)).astype(np.float64)
+    return weights @ groups_of(shard.labels, head)
 
 
 def survey_length(blocks: int) -> float:
@@ -143,20 +148,20 @@ def survey_length(blocks: int) -> float:
 
 
 def label_sums(texts: Texts, shard: Shard, head: Head, gain: float) -> Parts:
-    """By label, the sum of the scaled features' directions and their count. Also the total and mean squares.
+    """By group, the sum of the scaled features' directions and their count. Also the total and mean squares.
 
     With several blocks, `by_block` adds up each one's share of those squares.
     """
-    sums, counts, power = np.zeros((len(head.labels), head.width)), np.zeros(len(head.labels)), 0.0
+    sums, counts, power = np.zeros((head.groups, head.width)), np.zeros(head.groups), 0.0
     blocks, by_block = len(head.scales), np.zeros(len(head.scales))
     with texts.purse.release(shard.rows, 1) as limit:
         for which, block in texts.blocks(shard):
-            features, labels = to_numpy(block) * head.feature_scales, shard.labels[which]
-            weights = gain * limit(which, np.full(len(labels), gain * survey_length(blocks)))
+            features, groups = to_numpy(block) * head.feature_scales, groups_of(shard.labels[which], head)
+            weights = gain * limit(which, np.full(len(groups), gain * survey_length(blocks)))
             in_blocks = np.square(features).reshape(len(features), blocks, -1).sum(axis=2)
             squares = np.maximum(in_blocks.sum(axis=1), 1e-30)
-            np.add.at(sums, labels, features * (weights / np.sqrt(squares))[:, None])
-            counts += np.bincount(labels, weights, len(counts))
+            sums += (groups.T * weights / np.sqrt(squares)) @ features
+            counts += weights @ groups
             power += weights @ np.minimum(squares / head.width / MOST_POWER, 1)
             by_block += weights / squares @ in_blocks
     scalars = {"counts": counts, "examples": counts.sum(keepdims=True), "power": np.array([power])}
@@ -171,7 +176,8 @@ def most_loss(head: Head) -> float:
 def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
     """Over the held-out examples: the loss, how many are right, and the gain in loss over the rival.
 
-    `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it.
+    `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it. An
+    example with several labels is as right as its own F1.
     """
     shard, count, sizes = texts.shard[texts.shard.validation], len(head.labels), SCORE_SIZES
     parts = {name: np.zeros(1) for name in ("examples", "loss", "right", "gain")}
@@ -181,18 +187,19 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
             features, labels = to_numpy(block), shard.labels[which]
             # An example's weight must not depend on how well it does, or the scores would be biased.
             weights = gain * limit(which, np.full(len(labels), gain * math.hypot(*sizes.values())))
-            ours, theirs = (softmax(tamed_logits(each, features)) for each in (head, rival or head))
-            loss, rivals = (-np.log(each[np.arange(len(labels)), labels] + 1e-30) for each in (ours, theirs))
-            said = ours.argmax(axis=1)
-            right = said == labels
+            ours, theirs = (tamed_logits(each, features) for each in (head, rival or head))
+            loss, rivals = (
+                -np.log(head.objective.likelihoods(each, labels) + 1e-30) for each in (ours, theirs)
+            )
+            true, said = head.objective.compared(ours, labels)
+            hits, misses = true & said, true != said
+            right = 1 - misses.sum(axis=1) / np.maximum(true.sum(axis=1) + said.sum(axis=1), 1)
             figures = 1.0, np.clip(loss / most_loss(head), 0, 1), right, np.clip(rivals - loss, -1, 1)
             for name, figure in zip(parts, figures, strict=False):
                 parts[name] += sizes[name] * np.sum(weights * figure)
-            parts["hits"] += sizes["labels"] * np.bincount(labels, weights * right, count)
-            for wrong in (labels, said):
-                parts["misses"] += (
-                    sizes["labels"] / math.sqrt(2) * np.bincount(wrong, weights * ~right, count)
-                )
+            weights *= sizes["labels"] / np.sqrt(np.maximum(hits.sum(axis=1) + misses.sum(axis=1) / 2, 1))
+            parts["hits"] += weights @ hits
+            parts["misses"] += weights @ misses / math.sqrt(2)
     return parts
 
 
@@ -275,13 +282,11 @@ def _adaptation(texts: Texts, shard: Shard, head: Head, settings: Settings, gain
     tallies = np.zeros(2 * count)
     with texts.purse.release(shard.rows, PRIOR_PART) as limit:
         for which, block in texts.blocks(shard):
-            chosen, given = (
-                shard.labels[which, None] == np.arange(count),
-                softmax(tamed_logits(head, to_numpy(block))),
-            )
-            # The longest that a part can be, so that an example's weight does not depend on the head.
-            shares = limit(which, size * math.sqrt(2) * weights[which])
-            tallies += shares * weights[which] @ np.hstack([chosen, given])
+            given = head.objective.probabilities(tamed_logits(head, to_numpy(block)))
+            parts = np.hstack([head.objective.has(shard.labels[which], count), given])
+            # As long as one label's part can be, so that an example's weight does not depend on the head.
+            lengths = np.maximum(np.linalg.norm(parts, axis=1), math.sqrt(2))
+            tallies += limit(which, size * lengths * weights[which]) * weights[which] @ parts
     chosen, given = np.split(tallies + texts.noise(2 * count) / size, 2)
     return adapting_offsets(chosen, given, 1 / size, settings.beta)
 
@@ -295,16 +300,15 @@ def _step(
     gain: float,
     part: float,
 ) -> np.ndarray:
-    count, total = len(head.labels), np.zeros((head.width + 1, len(head.labels)))
+    total = np.zeros((head.width + 1, len(head.labels)))
     weights = _importance(shard, head, settings)
     with texts.purse.release(shard.rows, part / settings.local_epochs) as limit:
         for which, features in texts.blocks(shard):
             xp, labels, logits = namespace_of(features), shard.labels[which], tamed_logits(head, features).mT
             tensor = partial(xp.asarray, dtype=xp.float64, device=features.device)
-            targets, weight = tensor(np.arange(count)[:, None] == labels), tensor(weights[which])
-            errors = loss_gradient(logits, targets, weight, None)
+            errors = head.objective.gradient(logits, tensor(labels.reshape(len(labels), -1).T))
             centred = (features - _tamed(space.centre, features)) * tensor(space.factors)
-            found = np.nan_to_num(to_numpy(errors), posinf=0, neginf=0)
+            found = np.nan_to_num(to_numpy(errors) * weights[which], posinf=0, neginf=0)
             squares = to_numpy(xp.einsum("ni,ni->n", centred, centred)) + BIAS_FEATURE**2
             found *= gain * limit(which, gain * np.sqrt(np.square(found).sum(axis=0) * squares))
             total[:-1] -= to_numpy(tensor(found) @ centred).T

@@ -138,7 +138,7 @@ def _name_of(alphas: tuple[float, ...] | None) -> Value:
 
 
 def _devices(data: Data, job: SweepJob) -> int:
-    population = deal(data, job.layout, job.settings.seed)
+    population = deal(data, job.layout, job.settings.seed, multi_label=job.settings.multi_label)
     if not population.trials:
         raise EdgewitError(f"No examples fall in the {data.split} split, so nothing can be scored. Add more.")
     return len(population.devices)

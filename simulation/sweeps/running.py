@@ -55,6 +55,10 @@ def sweep(
     fixed = values_of(settings) if isinstance(settings, Settings) else settings or {}
     defaults = defaults_of(Path(out) if out else None)
     jobs = plan(data, vary, seeds, fixed, layout or Layout(), defaults)
+    if metric == "micro_f1" and not all(job.settings.multi_label for job in jobs):
+        raise EdgewitError(
+            "With one label a text, micro F1 is the accuracy. Choose that, or add --multi-label."
+        )
     report = progress or (lambda *_: None)
     with ExitStack() as stack:
         started, store = stack.enter_context(open_engine(engine, workers)), None

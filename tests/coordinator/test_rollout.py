@@ -60,7 +60,7 @@ def test_devices_keep_their_examples_and_train_on_across_a_roll_out_and_back(rig
     until(lambda: all(device.status().head_sha256 == old.sha256 for device in devices))
     until(lambda: all(device._model.current().personal.examples == 80 for device in devices))
     for device in devices:
-        ids = device._store.shards.whole(old.feature_id, old.labels).rows
+        ids = device._store.shards.whole(device._model.current().head).rows
         again = Encoder(rig.bundle).encode(device._store.examples.texts(ids))
         np.testing.assert_array_equal(device._store.features.table(old.feature_id, ids), again)
     # The old features' label means are gone until the next survey, so the personal parts differ.

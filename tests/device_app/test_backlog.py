@@ -32,7 +32,7 @@ def test_the_backlog_follows_removals_and_a_change_of_encoder(tmp_path):
         store.examples.add([("One", "a"), ("Two", "a"), ("Three", "a")])
         assert encode(store, "old", 1) == ["Three"]
         erasing.delete_text(store, "Two")
-        store.examples.set_label("Four", "a")
+        store.examples.rate("Four", {"a": True})
         late = store.features.unencoded("old", 9)
         assert [text for _, text in late] == ["Four", "One"]
         store.features.drop_others("new")

@@ -7,9 +7,10 @@ from pytest import approx
 from edgewit.device_app import Device
 from edgewit.device_app.bench.running import make_scratch_home
 from edgewit.device_app.model import Model
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
-from edgewit.models.metrics import cross_entropy, softmax
+from edgewit.models.metrics import cross_entropy
 from edgewit.models.personal.anchors import Source
 from edgewit.models.personal.validation import validate
 from edgewit.models.shard import Shard, is_validation

@@ -19,10 +19,10 @@ from edgewit.cli.main import edgewit
 from edgewit.export import export_bundle
 from edgewit.export.recipes import RECIPES
 from edgewit.export.standalone import write_classifier
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.bundle import GRAPH, SCALING, TABLE, TOKENIZER, Bundle
 from edgewit.models.encoder import Encoder, OnnxGraph, pool_windows
 from edgewit.models.layerless.bag import BagReader
-from edgewit.models.metrics import softmax
 from edgewit.protocol.errors import EdgewitError
 from edgewit.texts.reading.examples import Example
 from tests.export.test_export import PUBLIC, export

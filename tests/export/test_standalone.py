@@ -11,10 +11,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from edgewit.export.standalone import write_classifier
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.bundle import MANIFEST, SCALING, Bundle, FileInfo, Prompt
 from edgewit.models.encoder import Encoder
 from edgewit.models.head import Head
-from edgewit.models.metrics import softmax
 from edgewit.models.tokens import SPANS
 from edgewit.protocol.errors import EdgewitError
 from tests.tiny_model import WIDTH

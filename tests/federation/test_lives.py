@@ -63,7 +63,7 @@ class Fleet(Life):
         return self.world.accuracy(*self.served[-1], labels)
 
     def held(self):
-        return {name for name, (_, is_held) in self.fleet.budgets.verdicts.items() if is_held}
+        return {name for name, (_, verdict) in self.fleet.budgets.verdicts.items() if verdict.contradicts}
 
 
 def trained(world, counts, **settings):
@@ -154,7 +154,9 @@ def test_the_run_recovers_once_a_careless_owner_has_erased_everything(world):
     best = fleet.accuracy()
     fleet.fleet.budgets.verdicts.clear()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("edgewit.simulation.cohort.contradicts", lambda *_: False)  # its owner overrules that
+        patch.setattr(
+            "edgewit.models.privacy.holding.contradicts", lambda *_: False
+        )  # its owner overrules that
         fleet.give("e", 1500, shift=1)
         harmed = fleet.day()
     fleet.hold(fleet.fleet.devices["e"][:0])

@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.head import Head
-from edgewit.models.metrics import softmax
 from edgewit.models.objectives.choices import ANY_LABELS, ONE_LABEL, UNKNOWN, residuals
 from edgewit.models.personal.anchors import Source
 from edgewit.models.personal.own_head import _regression, fit_own_head, minimised

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from edgewit.models.metrics import auc, cross_entropy, score, softmax
+from edgewit.models.arrays.fused import softmax
+from edgewit.models.metrics import auc, cross_entropy, score
 from edgewit.models.personal.calibration import fit_offsets, fit_sharpness
 
 seeds = st.integers(0, 9999)

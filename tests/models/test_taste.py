@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.basis import basis_deltas
 from edgewit.models.head import Head
-from edgewit.models.metrics import softmax
 from edgewit.models.personal.anchors import Source
 from edgewit.models.personal.fitting import faded, fit_personal
 from edgewit.models.personal.part import Personal

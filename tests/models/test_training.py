@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from edgewit.federation.strategies import strategy_for
 from edgewit.federation.strategies.calls import penalty_of
+from edgewit.models.arrays.fused import softmax
 from edgewit.models.head import Head
-from edgewit.models.metrics import softmax
 from edgewit.models.objectives import adaptation
+from edgewit.models.objectives.choices import ONE_LABEL
 from edgewit.models.shard import Shard, label_prior
 from edgewit.models.trainer import BETA_GRID, choose_beta, train, warm_start
 from edgewit.protocol.seeds import generator
@@ -41,7 +42,10 @@ def test_the_closed_form_gradient_is_autograds(seed, labels, adapted):
     targets = (torch.randint(labels, (2, 1, 5)) == torch.arange(labels)[:, None]).double()
     rest = targets, torch.rand(2, 1, 5), 1 + 4 * torch.rand(2, labels, 1) if adapted else None
     adaptation.loss(logits, *rest).backward()
-    torch.testing.assert_close(adaptation.loss_gradient(logits.detach(), *rest), logits.grad)
+    plain = ONE_LABEL.gradient(logits.detach(), targets.argmax(dim=1, keepdim=True)) * rest[1]
+    torch.testing.assert_close(
+        adaptation.adapted_gradient(logits.detach(), *rest) if adapted else plain, logits.grad
+    )
 
 
 def train_with_torch_optim(head, shard, beta, settings, round):

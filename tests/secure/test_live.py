@@ -48,7 +48,7 @@ def simulated(rig, devices, settings, first):
     """The same fleet, from the features in its homes. Devices train one at a time, as agents do."""
     tables, shards = [], []
     for device in devices:
-        shard = device._store.shards.whole(first.feature_id, first.labels)
+        shard = device._store.shards.whole(first)
         rows = sum(map(len, tables)) + np.arange(len(shard))
         tables.append(device._store.features.table(first.feature_id, shard.rows))
         shards.append(Shard(shard.device, rows, shard.labels, shard.validation))

@@ -288,7 +288,9 @@ def test_without_out_a_finished_run_is_run_again_by_the_trainer_as_it_is_now(com
         return json.loads(command(sheet(tmp_path, SAID), "--json")[1])
 
     first = result()
-    monkeypatch.setattr("edgewit.models.privacy.bounded.loss_gradient", lambda logits, *_: logits * 0)
+    monkeypatch.setattr(
+        "edgewit.models.objectives.choices.OneLabel.gradient", lambda _, logits, labels: logits * 0
+    )
     second = result()
     assert second["head_sha256"] != first["head_sha256"] and second["folder"] == first["folder"]
     with serving(Path(second["folder"])):

@@ -1,6 +1,7 @@
-"""The public sets that come with one label a text, ready to simulate."""
+"""The public sets that come with their labels, ready to simulate."""
 
 import csv
+import json
 import re
 import unicodedata
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from ..emoji import EMOJI_LABELS, label_by_emoji
 from ..errors import InputError
 from ..reading.examples import Example
-from ..text import listed, quoted, tidy_text
+from ..text import NO_TAGS, listed, quoted, tidy_text
 from ..typography import plain_words
 from .downloads import path_of
 from .humor import HUMOR_LABELS
@@ -25,7 +26,7 @@ _FOLDS = (
 
 
 def load_splits(name: str) -> Splits:
-    """`emoji-hindi`, `tweeteval-emoji`, `oneliners` or `banking77`, from the data folder."""
+    """`emoji-hindi`, `tweeteval-emoji`, `oneliners`, `banking77` or `nlupp`, from the data folder."""
     if name not in _LOADERS:
         raise InputError(f"There is no labelled set {quoted(name)}. Use one of: {listed(list(_LOADERS))}.")
     return _LOADERS[name]()
@@ -96,6 +97,23 @@ def _banking77() -> Splits:
     return splits
 
 
+def _nlupp() -> Splits:
+    """Of the 20 banking folds, the first two are for testing, and the last two for validation."""
+
+    def examples(folds: range) -> list[Example]:
+        rows = (
+            row
+            for fold in folds
+            for row in json.loads(path_of("nlupp", f"banking/fold{fold}.json").read_bytes())
+        )
+        return [
+            Example(tidy_text(row["text"]), tag) for row in rows for tag in row.get("intents") or [NO_TAGS]
+        ]
+
+    parts = examples(range(2, 18)), examples(range(18, 20)), examples(range(2))
+    return Splits(tuple(sorted({example.label for example in parts[0]} - {NO_TAGS})), *parts)
+
+
 def _lines(name: str, file: str, encoding: str = "utf-8") -> list[str]:
     return path_of(name, file).read_bytes().decode(encoding).removesuffix("\n").split("\n")
 
@@ -105,4 +123,5 @@ _LOADERS: dict[str, Callable[[], Splits]] = {
     "tweeteval-emoji": _tweeteval,
     "oneliners": _oneliners,
     "banking77": _banking77,
+    "nlupp": _nlupp,
 }

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..emoji import EMOJI_LABELS, label_by_emoji
 from ..errors import InputError, InputWarning
-from ..text import MAX_TEXT_CHARS, Example, match_label, text_start, tidy_name, tidy_text
+from ..text import MAX_TEXT_CHARS, NO_TAGS, Example, match_label, text_start, tidy_name, tidy_text
 from .formats import InputPath
 from .labels import accepted, label_reader
 from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
@@ -28,21 +28,34 @@ class Reading(NamedTuple):
     without_emoji: int = 0
     """How many raw messages had no emoji, or nothing else."""
     is_by_emoji: bool = False
+    unrated: Sequence[str] = ()
+    """With `multi_label`, the texts whose cell is empty."""
 
 
 def read_examples(
-    path: str | PathLike[str], labels: Sequence[str] | None = None, columns: Columns = _DETECT
+    path: str | PathLike[str],
+    labels: Sequence[str] | None = None,
+    columns: Columns = _DETECT,
+    *,
+    multi_label: bool = False,
 ) -> list[Example]:
     """An example for each label of each row, in order, with the label spelled as in `labels`.
 
     Without `labels` any label is accepted, and case variants take the spelling that comes first.
     If they are the emoji categories, a file with no labels of its own is labelled by its emojis.
+
+    With `multi_label`, an empty list gives an example whose label is "", and an empty cell gives none.
     """
-    return read_file(path, labels, columns).examples
+    return read_file(path, labels, columns, multi_label=multi_label).examples
 
 
 def read_file(
-    path: str | PathLike[str], labels: Sequence[str] | None, columns: Columns, *, for_device: bool = False
+    path: str | PathLike[str],
+    labels: Sequence[str] | None,
+    columns: Columns,
+    *,
+    for_device: bool = False,
+    multi_label: bool = False,
 ) -> Reading:
     """As `read_examples`, with a count of the messages that gave none.
 
@@ -59,7 +72,9 @@ def read_file(
         if not columns.from_emoji and (columns.header or not may_be_raw):
             wanted = Wanted(columns, True, said.append, labels)
             try:
-                return Reading(_labelled(source.records(wanted), wanted))
+                return _labelled(
+                    source.records(wanted), wanted, for_device=for_device, multi_label=multi_label
+                )
             except InputError:
                 if wanted.saw_label or not may_be_raw:
                     raise
@@ -108,26 +123,35 @@ def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
     return wanted.saw_label
 
 
-def _labelled(records: list[Record], wanted: Wanted) -> list[Example]:
+def _labelled(records: list[Record], wanted: Wanted, *, for_device: bool, multi_label: bool) -> Reading:
     records = accepted(records, wanted)
-    read_labels = label_reader(records, wanted.labels)
+    read_cell = label_reader(records, wanted.labels, multi_label=multi_label)
+
+    def read_labels(record: Record) -> list[str]:
+        if multi_label:
+            is_rated = record.label.strip() and (record.text or record.label != "[]")
+            return (read_cell(record.label) or [NO_TAGS]) if is_rated else []
+        return read_cell(record.label) if record.label or not wanted.keeps_unlabelled else []
+
     kept, unlabelled, count = [], [], 0
     for record in records:
         try:
-            labels = read_labels(record.label) if record.label or not wanted.keeps_unlabelled else []
+            labels = read_labels(record)
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
         (kept if labels else unlabelled).append(record)
         count += len(labels)
     if count > MAX_ROWS:
         raise too_many_rows()
-    if unlabelled:
+    to_rate = [record for record in unlabelled if record.text.strip()] if multi_label and for_device else []
+    if unlabelled and not to_rate:
         wanted.warn(f"Texts with no label were left out: {len(unlabelled):,} ({unlabelled[0].place} is one).")
-    return [
+    examples = [
         Example(text, label, _user(record))
         for record, text in zip(kept, _texts(kept, wanted), strict=True)
-        for label in read_labels(record.label)
+        for label in read_labels(record)
     ]
+    return Reading(examples, unrated=_texts(to_rate, wanted))
 
 
 def _by_emoji(records: list[Record], wanted: Wanted) -> Reading:

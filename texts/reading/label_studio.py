@@ -16,7 +16,7 @@ def is_task(value: Any) -> bool:
 
 def read_tasks(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
     """A model's predictions and cancelled annotations are not labels."""
-    wanted.saw_label = True
+    wanted.saw_label = wanted.keeps_unlabelled = True
     choices = [_choices(task) for _, task in items]
     question = _question({name for made in choices for name in made}, wanted) if wanted.labelled else ""
     records = []
@@ -28,7 +28,8 @@ def read_tasks(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
             data["text"] = data.pop(strings[0])
         if wanted.labelled:
             data = {name: value for name, value in data.items() if name_key(name) != wanted.keys["label"]}
-            data[wanted.keys["label"]] = json.dumps(list(dict.fromkeys(made.get(question, []))))
+            chosen = json.dumps(list(dict.fromkeys(made.get(question, []))))
+            data[wanted.keys["label"]] = chosen if _annotations(task) else ""
         values = list(data.values())
         cells = {role: values[at] for role, at in wanted.locate(Row(place, list(data))).items()}
         if isinstance(cells["text"], list | Object):
@@ -38,12 +39,15 @@ def read_tasks(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
     return records
 
 
+def _annotations(task: Any) -> list[dict[str, Any]]:
+    made = map(fields, elements(fields(task).get("annotations")))
+    return [annotation for annotation in made if not annotation.get("was_cancelled")]
+
+
 def _choices(task: Any) -> dict[str, list[str]]:
     """What was chosen, by the name of the question."""
     made: dict[str, list[str]] = {}
-    for annotation in map(fields, elements(fields(task).get("annotations"))):
-        if annotation.get("was_cancelled"):
-            continue
+    for annotation in _annotations(task):
         for result in map(fields, elements(annotation.get("result"))):
             value = fields(result.get("value"))
             if "start" not in value:  # which would make it a choice about a part of the text

@@ -11,6 +11,7 @@ from ..text import match_label, name_key, quoted, tidy_name
 from .tables import Record, Wanted, cell_text
 
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
+_BETWEEN_TAGS = re.compile(r"[,;|]")
 _PRINTED_LIST = re.compile(r"\[(?:\s*+'[^']*+'\s*+,?)++\s*+\]")  # as pandas writes a list or an array
 
 
@@ -28,7 +29,9 @@ def accepted(records: list[Record], wanted: Wanted) -> list[Record]:
     return kept
 
 
-def label_reader(records: Sequence[Record], labels: Sequence[str] | None) -> Callable[[str], list[str]]:
+def label_reader(
+    records: Sequence[Record], labels: Sequence[str] | None, *, multi_label: bool
+) -> Callable[[str], list[str]]:
     """From a cell to its labels, spelled as in `labels`, or without those as they first come."""
     known = set(map(name_key, {record.label for record in records} if labels is None else labels))
     spellings: dict[str, str] = {}
@@ -44,6 +47,8 @@ def label_reader(records: Sequence[Record], labels: Sequence[str] | None) -> Cal
     def read(cell: str) -> list[str]:
         is_one = labels is not None and name_key(cell) in known
         values = [cell] if is_one else _parts(cell, known)
+        if multi_label and not is_one and values == [cell] and not cell.lstrip().startswith(("[", "{")):
+            values = [part for part in _BETWEEN_TAGS.split(cell) if part.strip()]
         if len(set(values)) < len(values) and set(values) <= {"0", "1", "true", "false"}:
             raise InputError(f"{quoted(cell)} is a flag for each label. List the names of those that hold.")
         return list(dict.fromkeys(map(spelled, values)))

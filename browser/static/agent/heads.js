@@ -16,6 +16,7 @@ import { areSame, followLabels, knownLabels } from "../store/labels.js";
 
 const REMEMBERED = 4;
 const MAX_BUNDLE_MB = 200;
+const DIFFERENT_LABELS = "The coordinator's heads differ in their labels. Tell its operator.";
 
 export class Heads {
   /** @type {Map<string, Head>} */
@@ -60,7 +61,7 @@ export class Heads {
         const now = await change.fact("served"); // another tab may have been quicker
         if (!list) await checkLabels(change, head);
         const isRelabelled = list && (await followLabels(change, list, listDigest));
-        if (isRelabelled || now?.bundle !== bundle) await change.reset("fitted");
+        if (isRelabelled || now?.bundle !== bundle || now.head.multiLabel !== head.multiLabel) await change.reset("fitted");
         if (now?.head.featureId !== head.featureId) await change.features.clear();
         const kept = [bundle, ...Object.values(manifest.files).map(({ sha256 }) => sha256)];
         for (const blob of await change.blobs.getAllKeys()) {
@@ -80,6 +81,7 @@ export class Heads {
   async head(digest, bundle) {
     const head = await this.#fetchHead(digest, bundle);
     await checkLabels(this.#store, head);
+    if (head.multiLabel !== Boolean((await this.#model.served()).head.multiLabel)) throw new EdgewitError(DIFFERENT_LABELS);
     return head;
   }
 
@@ -141,6 +143,6 @@ export class Heads {
  */
 async function checkLabels(store, head) {
   if (!areSame(head.labels, (await knownLabels(store)).names)) {
-    throw new EdgewitError("The coordinator's heads differ in their labels. Tell its operator.");
+    throw new EdgewitError(DIFFERENT_LABELS);
   }
 }

@@ -2,6 +2,7 @@
 
 import { KINDS } from "../federation/queries/all.js";
 import { checkedReply, MAX_HEAD_BYTES } from "../protocol/messages.js";
+import { shown } from "../store/examples.js";
 import { followLabels, knownLabels } from "../store/labels.js";
 
 /** @import { Store } from "../store/database.js" */
@@ -21,9 +22,7 @@ import { followLabels, knownLabels } from "../store/labels.js";
  * @type {(store: Store, client: Client) => Promise<Participation | null>}
  */
 export async function participationInAnotherRun(store, client) {
-  /** @type {{ label: string }[]} */
-  const examples = await (await store.open()).getAll("examples");
-  const stored = examples.filter(({ label }) => label).length;
+  const stored = shown(await (await store.open()).getAll("examples")).filter(({ label }) => label).length;
   if (!stored) return null;
   const reply = checkedReply(await client.post("check-in", { state: "enrolled" }), KINDS);
   const [digest, known] = [reply.label_list, await knownLabels(store)];

@@ -2,7 +2,7 @@
 
 import { isRepeat, redrawn } from "../federation/secure/repeats.js";
 import { leftOf, NEW_ACCOUNT } from "../models/budgets.js";
-import { CHECK_SHARE } from "../models/holding.js";
+import { CHECK_SHARE, withoutUnused } from "../models/holding.js";
 import { trainedOn } from "../models/shard.js";
 import { centreOf, meansFor } from "../models/survey.js";
 import { NO_ALLOWANCE, textMu } from "../protocol/messages.js";
@@ -77,8 +77,6 @@ export class Work {
     if (!served || served.isOfEarlierRun) return { state: "enrolled", reason: "" };
     if (limit) return { state: "sitting_out", reason: limit };
     const { rows, unencoded } = await library.snapshot(served.head);
-    if (!rows.length && !unencoded.length)
-      return { state: "no_examples", reason: "It has no examples with this run's labels." };
     const [total, until] = [rows.length + unencoded.length, performance.now() + ENCODING_SLICE_MS];
     while (unencoded.length) {
       if (performance.now() > until || (await this.brokenLimit())) {
@@ -88,6 +86,8 @@ export class Work {
       await this.#costs.spend("encode", () => model.encodeAndSave(texts));
       if (total > ENCODED_AT_ONCE + rows.length) progress(1 - unencoded.length / total);
     }
+    if (!rows.length && !(await library.snapshot(served.head)).rows.length)
+      return { state: "no_examples", reason: "It has no examples with this run's labels." };
     const reason = await this.sitOutReason();
     return { state: reason ? "sitting_out" : "ready", reason };
   }
@@ -140,8 +140,9 @@ export class Work {
    */
   async spend(task, head, rival) {
     const [{ learner }, { settings, allowance, kind }] = [this.#parts, task];
-    const { own, means, ...about } = await this.#texts(task, head, allowance.share);
-    if (!own.texts.length) return null;
+    const { own: all, means, ...about } = await this.#texts(task, head, allowance.share);
+    if (!all.texts.length) return null;
+    const own = withoutUnused(all, head, (await this.#parts.store.fact("holding")).unused ?? []);
     const spending = await this.#costs.spend(kind === "train" ? "train" : "other", () => {
       if (kind === "count") return learner.call("countTexts", own, head, settings, allowance);
       if (kind === "survey") return learner.call("labelSums", own, head, settings, allowance);
@@ -159,16 +160,17 @@ export class Work {
   async holdsBack(task, head) {
     const [{ store, learner }, { allowance, check = 0 }] = [this.#parts, task];
     const [known, { examples, erasures }] = [await store.fact("holding"), await store.fact("revision")];
-    if (known.overruled) return false;
-    if ([0, known.check].includes(check) && !(known.contradicts && known.revision !== examples)) return known.contradicts;
+    const isHeld = known.contradicts && !known.overruled;
+    if (known.overruled && !head.multiLabel) return false;
+    if ([0, known.check].includes(check) && !(isHeld && known.revision !== examples)) return isHeld;
     const { own, means, texts, mu } = await this.#texts(task, head, CHECK_SHARE);
-    if (!means) return known.contradicts;
-    const { verdict, costs } = await this.#costs.spend("other", () => learner.call("contradicts", own, head, means, task));
+    if (!means) return isHeld;
+    const { costs, ...verdict } = await this.#costs.spend("other", () => learner.call("check", own, head, means, task, known.unused ?? []));
     return store.change(async (change) => {
-      if ((await change.fact("revision")).erasures !== erasures) return known.contradicts;
+      if ((await change.fact("revision")).erasures !== erasures) return isHeld;
       if (allowance) await charge(change, { ...task, allowance }, { texts, mu, costs });
-      await change.amend("holding", { check, revision: examples, contradicts: verdict });
-      return verdict;
+      await change.amend("holding", { check, revision: examples, ...verdict });
+      return verdict.contradicts && !known.overruled;
     });
   }
 

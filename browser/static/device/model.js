@@ -1,13 +1,17 @@
 // Follows device_app/model.py: the frozen encoder, the shared head and the personal part.
 
+import { labelsOf } from "../models/head.js";
+import { objectiveFor } from "../models/objective.js";
 import { LATEST_FEEDBACK, withFeedback } from "../models/personal/fitting.js";
-import { blankPersonal, probabilities as probabilitiesOf } from "../models/personal/part.js";
+import { blankPersonal, ofOptions } from "../models/personal/part.js";
 import { isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
 import { renewAccounts } from "../store/accounts.js";
 import { erase } from "../store/examples.js";
 import { renamedSince } from "../store/labels.js";
+import { ownLabels } from "../store/own-labels.js";
+import { examplesFor } from "../store/shards.js";
 import { Remote } from "../workers/calls.js";
 
 /** @import { Store } from "../store/database.js" */
@@ -15,7 +19,7 @@ import { Remote } from "../workers/calls.js";
 /** @import { Fitted, KnownLabels } from "../store/facts.js" */
 /** @import { Library, Snapshot } from "../store/library.js" */
 
-/** @typedef {{ text: string, label: string, scores: [string, number][], unsure: boolean, own: string[] }} Prediction */
+/** @typedef {{ text: string, label: string, labels: string[], scores: [string, number][], unsure: boolean, own: string[] }} Prediction */
 
 const CODE = import.meta.url;
 const ALWAYS_REFITTED = 64;
@@ -49,6 +53,12 @@ export class Model {
     return served;
   }
 
+  /** What is served, with the owner's labels on its head. */
+  async #servedForOwner() {
+    const [served, own] = [await this.served(), await ownLabels(this.#store)];
+    return { ...served, head: { ...served.head, ownLabels: own.map(({ name }) => name) } };
+  }
+
   /**
    * @param {string} bundle
    * @param {string[]} texts
@@ -79,16 +89,16 @@ export class Model {
       this.encode(bundle, [text]),
       this.#library.examplesOf(text),
     ]);
-    const own = examples.filter(({ label }) => head.labels.includes(label));
-    let probabilities = probabilitiesOf(personal, head, [features], [text])[0];
-    for (const { label, given } of own) {
-      if (given) probabilities = pinned(probabilities, head.labels.indexOf(label));
-    }
+    const [names, { byLabel }] = [labelsOf(head), objectiveFor(head)];
+    const known = examplesFor(examples, head, (await this.#store.fact("offered")).since);
+    let [options] = ofOptions(personal, head, [features], [text]);
+    for (const { row, labels } of known) if (row.given) options = pinned(options, labels);
     /** @type {[string, number][]} */
-    const scores = head.labels.map((label, place) => [label, probabilities[place]]);
+    const scores = Array.from(byLabel(options), (score, place) => [names[place], score]);
     scores.sort((one, other) => other[1] - one[1]);
-    const unsure = !own.length && (!isLegible || isUnsure(probabilities, features, personal, means));
-    return { text, label: scores[0][0], scores, unsure, own: own.map(({ label }) => label) };
+    const unsure = !known.length && (!isLegible || isUnsure(options, features, personal, means, head.multiLabel ? names.length : 1));
+    const labels = scores.filter(([, score], place) => (head.multiLabel ? score > 0.5 : !place)).map(([label]) => label);
+    return { text, label: scores[0][0], labels, scores, unsure, own: examples.map(({ label }) => label).filter((each) => names.includes(each)) };
   }
 
   /** Have the workers running, so that the first prediction does not wait, and no later one needs the network. */
@@ -105,7 +115,7 @@ export class Model {
   async catchUp(most) {
     const { unencoded } = await this.#library.snapshot((await this.served()).head);
     for (const text of unencoded.slice(-most).reverse()) await this.encodeAndSave([text]);
-    await this.#save(await this.#current(), await this.#library.snapshot((await this.served()).head));
+    await this.#save(await this.#current(), await this.#library.snapshot((await this.#servedForOwner()).head));
     await this.refit();
   }
 
@@ -127,7 +137,7 @@ export class Model {
 
   /** Whether the head has changed since the last whole fit, or the examples have by more than a little feedback. */
   async isStale() {
-    const [served, fitted] = [await this.served(), await this.#current()];
+    const [served, fitted] = [await this.#servedForOwner(), await this.#current()];
     if (fitted.digest !== served.digest) return true;
     const state = `${fitted.digest} ${fitted.newest} ${fitted.examples} ${(await this.#store.fact("revision")).examples}`;
     if (state === this.#freshState) return false;
@@ -144,7 +154,7 @@ export class Model {
   async refit() {
     const fit = async () => {
       if ((await this.#store.fact("fitted"))?.code === CODE && !(await this.isStale())) return;
-      const { digest, head, means } = await this.served();
+      const { digest, head, means } = await this.#servedForOwner();
       const { shard, rows, erasures } = await this.#library.snapshot(head);
       const personal = await this.#fitter.call("fitPersonal", head, shard, means);
       const fitted = {
@@ -167,7 +177,7 @@ export class Model {
    * @returns {Promise<Fitted>}
    */
   async #current() {
-    const [{ digest, head }, fitted] = [await this.served(), await this.#store.fact("fitted")];
+    const [{ digest, head }, fitted] = [await this.#servedForOwner(), await this.#store.fact("fitted")];
     if (fitted?.code === CODE) return fitted;
     const { erasures } = await this.#store.fact("revision");
     return { code: CODE, digest, head, personal: blankPersonal(head), examples: 0, newest: 0, erasures };
@@ -181,11 +191,12 @@ export class Model {
   async #save(fitted, { key, rows, shard }) {
     const latest = rows.flatMap(({ given }, place) => (given ? [place] : [])).slice(-LATEST_FEEDBACK);
     const personal = withFeedback(fitted.personal, fitted.head, pick(shard, latest));
-    const kindOf = (/** @type {Fitted["head"] | undefined} */ head) => JSON.stringify([head?.featureId, head?.labels]);
+    const kindOf = (/** @type {Fitted["head"] | undefined} */ head) => JSON.stringify([head?.featureId, head?.multiLabel, head && labelsOf(head)]);
     await this.#store.change(
       async (change) => {
         const [served, { erasures }] = [await change.fact("served"), await change.fact("revision")];
-        if (erasures === fitted.erasures && kindOf(served?.head) === kindOf(fitted.head)) {
+        const now = served ? { ...served.head, ownLabels: (await ownLabels(change)).map(({ name }) => name) } : undefined;
+        if (erasures === fitted.erasures && kindOf(now) === kindOf(fitted.head)) {
           await change.save("fitted", { ...fitted, personal, feedbackKey: key });
         }
       },

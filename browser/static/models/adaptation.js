@@ -1,7 +1,7 @@
 // Follows models/objectives/adaptation.py: what a device minimises, cross-entropy and FedHumor's diversity adaptation.
 
 import { sum } from "./matrices.js";
-import { residual, softmax } from "./metrics.js";
+import { residual, softmax } from "./objective.js";
 
 const [BOUNDED_BETA, LEAST_RATIO] = [1, 0.05];
 
@@ -25,15 +25,14 @@ export function adaptationFor(prior, beta, plainShare) {
 }
 
 /**
- * The way down for one example's logits: the gradient of its loss, negated.
+ * The way down for one example's logits: the gradient of its adapted loss, negated.
  * @param {import("./matrices.js").Vector} logits
- * @param {number} label
- * @param {Adaptation | null} adaptation
+ * @param {import("./objective.js").Labels} label
+ * @param {Adaptation} adaptation
  */
-export function descent(logits, label, adaptation) {
+export function adaptedDescent(logits, label, adaptation) {
   const plain = softmax(logits);
   const lacking = residual(plain, label);
-  if (!adaptation) return lacking;
   const { emphasis, plainFactor, adaptedFactor } = adaptation;
   const adapted = plain.map((probability, each) => probability * emphasis[each]);
   const pull = residual(softmax(adapted), label).map((lack, each) => lack * adapted[each]);

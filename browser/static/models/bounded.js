@@ -4,9 +4,9 @@ import { textMu } from "../protocol/messages.js";
 import { basisDelta, MAX_EXAMPLES } from "./basis.js";
 import { isLearned, isSurveyed, Purse, strengthOf } from "./budgets.js";
 import { blocksOf, columnsOf, featureScales } from "./head.js";
-import { argmax, clip, dot, plus, range, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
-import { softmax } from "./metrics.js";
-import { adaptingOffsets, descent } from "./adaptation.js";
+import { clip, dot, plus, range, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
+import { adaptingOffsets } from "./adaptation.js";
+import { compare, groupCount, groupsOf, has, likelihood, objectiveFor } from "./objective.js";
 import { at, pick } from "./shard.js";
 import { centreOf, scaledPower, varianceOf } from "./survey.js";
 import { labelWeights } from "./trainer.js";
@@ -33,7 +33,7 @@ const COUNT_SIZES = { texts: 0.4, budgets: 0.4, errors: 0.4, by_label: 0.72 };
 const [BASIS_PART, PRIOR_PART, PRESENCE_PART] = [0.75, 0.05, 0.1];
 
 /** @type {(shard: Shard, settings: any) => number[]} */
-const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
+export const trainedOn = ({ validation }, { hold_out: holdsOut }) =>
   range(validation.length).filter((place) => !(holdsOut && validation[place]));
 
 /**
@@ -52,35 +52,43 @@ const finite = (/** @type {number} */ value) => (Number.isFinite(value) ? value 
 const LARGEST = 1e3;
 export const tamed = (/** @type {ArrayLike<number>} */ row) => Float64Array.from(row, (value) => clip(value || 0, -LARGEST, LARGEST));
 
+/**
+ * An example's shares add up to one, so however many labels it has, its part is no longer for them.
+ * @type {(sums: Float64Array, labels: import("./objective.js").Labels, value: number) => void}
+ */
+export const addByGroup = (sums, labels, value) => groupsOf(labels).forEach(([group, share]) => (sums[group] += share * value));
+
 /** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
 export function countTexts(own, head, settings, allowance) {
   const [{ shard, texts, room, accounts }, places] = [own, unlearned(own, settings, allowance, false)];
   const [purse, logits] = [new Purse(texts, room), logitsOf(head, at(shard.features, places).map(tamed))];
   const parts = places.map((place, each) => {
-    const isWrong = Number(argmax(logits[each]) !== shard.labels[place]);
+    const [truth, said] = compare(logits[each], shard.labels[place]);
+    const isWrong = Number(truth.some((isTrue, label) => isTrue !== said[label]));
     const values = [1, strengthOf(accounts[texts[place]], textMu(settings)), isWrong, isWrong];
     return Object.values(COUNT_SIZES).map((size, part) => allowance.gain * size * values[part]);
   });
-  const sums = [1, 1, 1, head.labels.length].map((size) => new Float64Array(size));
+  const sums = [1, 1, 1, groupCount(head)].map((size) => new Float64Array(size));
   purse.release(places, parts.map((values) => Math.hypot(...values)), 1).forEach((share, each) => {
-    parts[each].forEach((value, part) => (sums[part][part === 3 ? shard.labels[places[each]] : 0] += share * value));
+    for (const part of range(3)) sums[part][0] += share * parts[each][part];
+    addByGroup(sums[3], shard.labels[places[each]], share * parts[each][3]);
   });
   return { figures: Object.fromEntries(Object.keys(COUNT_SIZES).map((name, part) => [name, sums[part]])), costs: purse.costs };
 }
 
 /** @type {(own: Texts, head: Head, settings: any, allowance: Allowance) => Spending} */
 export function labelSums({ shard, texts, room, accounts }, head, settings, { gain, share, surveyed }) {
-  const [{ labels, width }, scales, byBlock] = [head, featureScales(head), new Float64Array(blocksOf(head))];
+  const [{ width }, scales, byBlock] = [head, featureScales(head), new Float64Array(blocksOf(head))];
   const isNew = (/** @type {number} */ place) => share > 0 && !isSurveyed(accounts[texts[place]], { surveyed });
   const [purse, places] = [new Purse(texts, room), trainedOn(shard, settings).filter(isNew)];
-  const [features, counts] = [new Float64Array(labels.length * width), new Float64Array(labels.length)];
+  const [features, counts] = [new Float64Array(groupCount(head) * width), new Float64Array(groupCount(head))];
   const shares = purse.release(places, places.map(() => gain * Math.sqrt(1 + (byBlock.length > 1 ? 4 : 3) * SURVEY_SCALAR ** 2)), 1);
   let power = 0;
   places.forEach((place, each) => {
     const [row, label, weight] = [tamed(shard.features[place]).map((value, at) => value * scales[at]), shard.labels[place], gain * shares[each]];
     const squares = dot(row, row), scale = weight / Math.sqrt(Math.max(squares, 1e-30));
-    row.forEach((value, column) => (features[label * width + column] += scale * value));
-    counts[label] += SURVEY_SCALAR * weight;
+    for (const [group, part] of groupsOf(label)) row.forEach((value, column) => (features[group * width + column] += part * scale * value));
+    addByGroup(counts, label, SURVEY_SCALAR * weight);
     power += SURVEY_SCALAR * weight * Math.min(squares / width / MOST_POWER, 1);
     rowsOf(row, byBlock.length).forEach((block, at) => (byBlock[at] += (SURVEY_SCALAR * weight * dot(block, block)) / Math.max(squares, 1e-30)));
   });
@@ -97,14 +105,16 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
   const [examples, loss, right, gained] = range(4).map(() => new Float64Array(1));
   const [hits, misses] = [new Float64Array(count), new Float64Array(count)];
   places.forEach((place, each) => {
-    const [label, said, weight] = [shard.labels[place], argmax(ours[each]), gain * shares[each]];
-    const [own, rivals] = [ours, theirs].map((logits) => -Math.log(softmax(logits[each])[label] + 1e-30));
+    const [label, weight] = [shard.labels[place], gain * shares[each]], [truth, said] = compare(ours[each], label);
+    const [own, rivals] = [ours, theirs].map((logits) => -Math.log(likelihood(logits[each], label) + 1e-30));
+    const [found, wrong] = [range(count).filter((at) => truth[at] && said[at]), range(count).filter((at) => truth[at] !== said[at])];
+    const size = (SIZES.labels * weight) / Math.sqrt(Math.max(found.length + wrong.length / 2, 1));
     examples[0] += SIZES.examples * weight;
     loss[0] += SIZES.loss * weight * clip(own / (2 * Math.log(count) + 1), 0, 1);
-    right[0] += SIZES.right * weight * Number(said === label);
+    right[0] += SIZES.right * weight * (1 - wrong.length / Math.max(2 * found.length + wrong.length, 1));
     gained[0] += SIZES.gain * weight * clip(rivals - own, -1, 1);
-    if (said === label) hits[label] += SIZES.labels * weight;
-    else for (const wrong of [label, said]) misses[wrong] += (SIZES.labels / Math.SQRT2) * weight;
+    for (const at of found) hits[at] += size;
+    for (const at of wrong) misses[at] += size / Math.SQRT2;
   });
   return { figures: { examples, loss, right, gain: gained, hits, misses }, costs: purse.costs };
 }
@@ -116,9 +126,9 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
 export function descend(own, head, means, { settings, allowance, round }, noise) {
   const [{ shard, texts, room }, count] = [own, head.labels.length];
   const [purse, places] = [new Purse(texts, room), unlearned(own, settings, allowance, allowance.surveyed_only)];
-  const [present, learned] = [new Float64Array(count), allowance.share ? at(texts, unlearned(own, settings, allowance, true)) : []];
+  const [present, learned] = [new Float64Array(groupCount(head)), allowance.share ? at(texts, unlearned(own, settings, allowance, true)) : []];
   purse.release(places, places.map(() => allowance.presence), PRESENCE_PART).forEach((share, each) => {
-    present[shard.labels[places[each]]] += allowance.presence * share;
+    addByGroup(present, shard.labels[places[each]], allowance.presence * share);
   });
   purse.settle();
   const [features, labels, { gain, step, pull }] = [at(shard.features, places).map(tamed), at(shard.labels, places), allowance];
@@ -127,14 +137,16 @@ export function descend(own, head, means, { settings, allowance, round }, noise)
   const length = Math.sqrt(head.width * (means ? clip(Math.min(ROOM * varianceOf(means, scales), scaledPower(means, scales)), 0.01, MOST_POWER) : 1));
   const centred = features.map((row) => Float64Array.of(...plus(row, centre, -1).map((value, at) => (value * scales[at]) / length), BIAS_FEATURE));
   const importance = settings.balancing !== "none" && head.prior ? labelWeights(head.prior) : null;
+  const [objective, weights] = [objectiveFor(head), labels.map((label) => importance?.[Number(label)] ?? 1)];
   let [part, shared] = [head.rank ? 1 - BASIS_PART : 1, logitsOf(head, features)];
   if (settings.adaptation === "fedhumor") {
-    const [size, weights] = [(gain * Math.sqrt(PRIOR_PART)) / 2, labels.map((label) => importance?.[label] ?? 1)];
-    const [chosen, given] = rowsOf(scaled(noise(2 * count), 1 / size), 2);
-    purse.release(places, weights.map((weight) => size * Math.SQRT2 * weight), PRIOR_PART).forEach((share, each) => {
-      chosen[labels[each]] += share * weights[each];
-      softmax(shared[each]).forEach((probability, label) => (given[label] += share * weights[each] * probability));
+    const size = (gain * Math.sqrt(PRIOR_PART)) / 2, tallies = scaled(noise(2 * count), 1 / size);
+    const parts = labels.map((label, each) => Float64Array.of(...has(label, count).map(Number), ...objective.probabilities(shared[each])));
+    const lengths = parts.map((each, at) => size * weights[at] * Math.sqrt(Math.max(dot(each, each), 2)));
+    purse.release(places, lengths, PRIOR_PART).forEach((share, each) => {
+      parts[each].forEach((value, at) => (tallies[at] += share * weights[each] * value));
     });
+    const [chosen, given] = rowsOf(tallies, 2);
     const offsets = adaptingOffsets(chosen, given, 1 / size, settings.beta);
     shared = shared.map((logits) => plus(logits, offsets));
     part -= PRIOR_PART;
@@ -146,7 +158,7 @@ export function descend(own, head, means, { settings, allowance, round }, noise)
     const logits = shared.map((before, each) => (epoch ? plus(before, total.map((row) => dot(row, centred[each])), step) : before));
     if (settings.strategy === "fedprox") total = total.map((row) => scaled(row, 1 - pull * settings.mu));
     const ways = logits.map((values, each) =>
-      scaled(descent(values, labels[each], null), gain * (importance?.[labels[each]] ?? 1)).map(finite),
+      scaled(objective.descent(values, labels[each]), gain * weights[each]).map(finite),
     );
     const lengths = ways.map((way, each) => Math.sqrt(dot(way, way) * dot(centred[each], centred[each])));
     const shares = purse.release(places, lengths, part / settings.local_epochs);

@@ -9,14 +9,16 @@ import { clip, product, rowsOf, transposed } from "./matrices.js";
  * Never changed. `tensors` has `weight` [width, labels], `bias` [labels] and, with a rank, `basis`
  * [width, labels, rank]. `prior` is each label's share of the public text, if the head was warm-started.
  * `scales` has a factor for each block of features. It `isUntrained` if it is blank, or from the labels' names.
+ * With `multiLabel` a text may have any number of labels. For a personal part, the owner's `ownLabels` follow the head's.
  * @typedef {{
  *   labels: string[], featureId: string, round: number, prior: number[] | null, width: number, rank: number,
  *   tensors: import("../protocol/tensors.js").Tensors, scales?: number[], isUntrained?: boolean,
+ *   multiLabel?: boolean, ownLabels?: string[],
  * }} Head
  */
 
 const FORMAT = 1;
-const MAX_LABELS = 1000;
+export const MAX_LABELS = 1000;
 const MAX_TASTE_RANK = 64;
 const MAX_VALUE = 1e12;
 
@@ -42,18 +44,24 @@ const knownColumns = new WeakMap();
 export function parseHead(bytes) {
   try {
     const { about, ...found } = unpack(bytes);
-    const { labels, feature_id: featureId, round, prior, scales = [1], from_names: fromNames } = parseAbout(new Uint8Array(about?.data.buffer ?? []));
+    const { labels, feature_id: featureId, round, prior, scales = [1], from_names: fromNames, multi_label: isMulti } =
+      parseAbout(new Uint8Array(about?.data.buffer ?? []));
     const width = found.weight?.shape[0] ?? 0;
     const rank = found.basis ? clip(found.basis.shape[2] ?? 1, 1, MAX_TASTE_RANK) : 0;
     const shapes = { weight: [width, labels.length], bias: [labels.length] };
     const tensors = checked(found, rank ? { ...shapes, basis: [...shapes.weight, rank] } : shapes, MAX_VALUE);
     if (width % scales.length) throw new EdgewitError("its scales do not fit its features");
+    const multiLabel = isMulti === true;
+    if (multiLabel && (rank || prior?.length)) throw new EdgewitError("it gives several labels a text, and so can have no basis or prior");
     const isUntrained = fromNames === true || !tensors.weight.data.some(Boolean);
-    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors, scales, isUntrained };
+    return { labels, featureId, round, prior: prior?.length ? prior : null, width, rank, tensors, scales, isUntrained, multiLabel };
   } catch (error) {
     throw error instanceof EdgewitError ? new EdgewitError(`The head cannot be used: ${error.message}`) : error;
   }
 }
+
+/** @type {(head: Head) => string[]} */
+export const labelsOf = ({ labels, ownLabels = [] }) => [...labels, ...ownLabels];
 
 /** @type {(head: Head) => number} */
 export const blocksOf = ({ scales }) => scales?.length ?? 1;

@@ -1,60 +1,37 @@
 // Follows models/metrics.py: scores of predictions.
 
-import { argmax, largest, mean, range, sum } from "./matrices.js";
-import { labelCounts } from "./shard.js";
+import { mean } from "./matrices.js";
+import { compare, likelihood } from "./objective.js";
 
-/** @typedef {import("./matrices.js").Vector} Vector */
+/** @import { Vector } from "./matrices.js" */
+/** @import { Labels } from "./objective.js" */
 
 const LEAST_PROBABILITY = 1e-7;
 
-/** @param {Vector} logits */
-export function softmax(logits) {
-  const top = largest(logits);
-  const odds = new Float64Array(logits.length);
-  for (let label = 0; label < odds.length; label++) odds[label] = Math.exp(logits[label] - top);
-  return normalised(odds);
-}
-
-/**
- * Turns odds into probabilities, where they lie.
- * @param {Float64Array} odds
- */
-export function normalised(odds) {
-  const total = sum(odds);
-  for (let label = 0; label < odds.length; label++) odds[label] /= total;
-  return odds;
-}
-
-/**
- * What probabilities lack of being sure of this label.
- * @param {Vector} probabilities
- * @param {number} label
- */
-export function residual(probabilities, label) {
-  const lacking = new Float64Array(probabilities.length);
-  for (let each = 0; each < lacking.length; each++) lacking[each] = Number(each === label) - probabilities[each];
-  return lacking;
-}
-
 /**
  * @param {Vector[]} logits [examples, labels]
- * @param {number[]} labels
+ * @param {Labels[]} labels
  */
 export function crossEntropy(logits, labels) {
-  return Math.abs(mean(labels.map((label, i) => Math.log(Math.max(softmax(logits[i])[label], LEAST_PROBABILITY)))));
+  return Math.abs(mean(labels.map((each, i) => Math.log(Math.max(likelihood(logits[i], each), LEAST_PROBABILITY)))));
 }
 
 /**
  * From 0 to 100, over the labels that occur or are predicted.
  * @param {Vector[]} logits [examples, labels]
- * @param {number[]} labels
+ * @param {Labels[]} labels
  */
 export function macroF1(logits, labels) {
-  const count = logits[0].length;
-  const predicted = logits.map(argmax);
-  const mentions = labelCounts([...labels, ...predicted], count);
-  const hits = labelCounts(labels.filter((label, i) => label === predicted[i]), count);
-  return mean(range(count).filter((label) => mentions[label]).map((label) => (200 * hits[label]) / mentions[label]));
+  const [mentions, hits] = [new Float64Array(logits[0].length), new Float64Array(logits[0].length)];
+  labels.forEach((each, i) => {
+    const [truth, said] = compare(logits[i], each);
+    truth.forEach((isTrue, label) => {
+      mentions[label] += Number(isTrue) + Number(said[label]);
+      hits[label] += Number(isTrue && said[label]);
+    });
+  });
+  const scores = hits.map((count, label) => (200 * count) / mentions[label]).filter((_, label) => mentions[label]);
+  return scores.length ? mean(scores) : 0;
 }
 
 /**

@@ -2,10 +2,11 @@
 
 import { stableHash } from "../protocol/seeds.js";
 import { range } from "./matrices.js";
+import { groupsOf, UNKNOWN } from "./objective.js";
 
 /**
- * Examples, oldest first. Each has its features, a label's index and a side, and perhaps its text.
- * @typedef {{ device: string, features: Float32Array[], labels: number[], validation: boolean[], texts?: string[] }} Shard
+ * Examples, oldest first. Each has its features, its labels and a side, and perhaps its text.
+ * @typedef {{ device: string, features: Float32Array[], labels: import("./objective.js").Labels[], validation: boolean[], texts?: string[] }} Shard
  */
 
 const VALIDATION_PERCENT = 10n;
@@ -59,12 +60,28 @@ export function trainedOn(shard, settings) {
 }
 
 /**
- * How often each of so many labels occurs.
- * @param {number[]} labels
+ * How many of the examples each of so many groups has.
+ * @param {Shard["labels"]} labels
  * @param {number} count
  */
 export function labelCounts(labels, count) {
   const counts = new Float64Array(count);
-  for (const label of labels) counts[label]++;
+  for (const [group, share] of labels.flatMap(groupsOf)) counts[group] += share;
   return counts;
 }
+
+/**
+ * With no verdict against the tags that are `unused`.
+ * @type {(shard: Shard, unused: boolean[]) => Shard}
+ */
+export const withoutNoes = (shard, unused) => ({
+  ...shard,
+  labels: shard.labels.map((each) =>
+    typeof each === "number" ? each : Int8Array.from(each, (option, tag) => (unused[tag] && option === 0 ? UNKNOWN : option))),
+});
+
+/**
+ * With no verdict against any of so many labels that its owner never gives.
+ * @type {(shard: Shard, count: number) => Shard}
+ */
+export const asUsed = (shard, count) => withoutNoes(shard, Array.from(labelCounts(shard.labels, count + 1), (each) => !each));

@@ -4,6 +4,7 @@ import { EdgewitError } from "../protocol/errors.js";
 import { checked, unpack } from "../protocol/tensors.js";
 import { blocksOf } from "./head.js";
 import { clip, dot, mean, rowsOf, scaled, sum, sumOfRows } from "./matrices.js";
+import { groupCount, groupsOf } from "./objective.js";
 import { labelCounts } from "./shard.js";
 
 /** @typedef {import("./head.js").Head} Head */
@@ -25,11 +26,12 @@ const LEAST_VARIANCE = 0.02;
  * @returns {LabelMeans}
  */
 export function meansOf({ features, labels }, head) {
-  const counts = labelCounts(labels, head.labels.length);
+  const counts = labelCounts(labels, groupCount(head));
   const means = new Float64Array(counts.length * head.width);
-  counts.forEach((count, label) => {
-    const own = features.filter((_, place) => labels[place] === label);
-    if (count) means.set(sumOfRows(own).map((total) => total / count), label * head.width);
+  features.forEach((row, place) => {
+    for (const [group, share] of groupsOf(labels[place])) {
+      row.forEach((value, column) => (means[group * head.width + column] += (share * value) / counts[group]));
+    }
   });
   const squares = features.map((row) => rowsOf(row, blocksOf(head)).map((block) => dot(block, block) / block.length));
   const power = scaled(sumOfRows(squares), 1 / labels.length);
@@ -71,8 +73,8 @@ export const parseMeans = (bytes, head) => readMeans(unpack(bytes), head);
  * The means, if they are of the head's shape. Others would spoil a sum, and so show whether any text takes part.
  * @type {(head: Head, means: LabelMeans | null) => LabelMeans | null}
  */
-export const meansFor = ({ labels, width }, means) =>
-  means?.shares.length === labels.length && means.means.length === labels.length * width ? means : null;
+export const meansFor = (head, means) =>
+  means?.shares.length === groupCount(head) && means.means.length === groupCount(head) * head.width ? means : null;
 
 /**
  * The mean of all the examples' features.
@@ -118,5 +120,5 @@ export function isFamiliar(fleet, scales, features) {
 
 /** @param {Head} head */
 function shapesFor(head) {
-  return { means: [head.labels.length, head.width], shares: [head.labels.length], power: [blocksOf(head)] };
+  return { means: [groupCount(head), head.width], shares: [groupCount(head)], power: [blocksOf(head)] };
 }

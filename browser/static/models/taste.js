@@ -3,7 +3,8 @@
 import { solve } from "./decompositions.js";
 import { split } from "./head.js";
 import { dot, gram, plus, sumOfRows, transposed } from "./matrices.js";
-import { clearlyHurts, residual, softmax } from "./metrics.js";
+import { clearlyHurts } from "./metrics.js";
+import { residual, softmax } from "./objective.js";
 
 /** @typedef {import("./matrices.js").Matrix} Matrix */
 /**
@@ -19,7 +20,7 @@ const DOUBT = 2;
 
 /**
  * @param {Matrix} outputs The head's, for each example.
- * @param {number[]} labels
+ * @param {import("./objective.js").Labels[]} labels
  * @param {number} rank
  */
 export function fitTaste(outputs, labels, rank) {
@@ -40,7 +41,7 @@ export function fitTaste(outputs, labels, rank) {
 /**
  * How easily a person laughs is the offsets' business, so what the first `known` examples show of it is taken out.
  * @param {Matrix} outputs
- * @param {number[]} labels
+ * @param {import("./objective.js").Labels[]} labels
  * @param {number} rank
  * @param {number} known
  * @returns {Case[]}

@@ -4,9 +4,10 @@ import { generator } from "../protocol/seeds.js";
 import { basisDelta } from "./basis.js";
 import { columnsOf, featureScales, outputsOfMany } from "./head.js";
 import { argmax, dot, plus, product, range, scaled, sum, sumOfRows } from "./matrices.js";
-import { adaptationFor, descent } from "./adaptation.js";
+import { adaptationFor, adaptedDescent } from "./adaptation.js";
+import { objectiveFor } from "./objective.js";
 import { f1WithOffsets } from "./personal/calibration.js";
-import { MIN_VALIDATION, at, labelCounts, sidesOf, trainedOn } from "./shard.js";
+import { MIN_VALIDATION, asUsed, at, labelCounts, sidesOf, trainedOn } from "./shard.js";
 
 /** @typedef {import("../protocol/seeds.js").Generator} Generator */
 /** @typedef {import("../protocol/tensors.js").Tensors} Tensors */
@@ -37,7 +38,7 @@ const BIAS_SHARE = 0.09;
  * @returns {Tensors}
  */
 export function train(head, shard, beta, settings, round, centre) {
-  const examples = trainedOn(shard, settings);
+  const examples = trainedOn(asUsed(shard, head.labels.length), settings);
   const delta = descend(head, examples, beta, settings, round, (settings.centring && centre) || null);
   return head.rank ? { ...delta, basis: basisDelta(head, examples, settings, round) } : delta;
 }
@@ -95,8 +96,9 @@ function descend(head, shard, beta, settings, round, origin) {
   const bias = sharedBias.slice();
   for (const places of batches(shard, settings, round)) {
     const [x, labels] = [at(features, places), at(shard.labels, places)];
-    const ways = product(x, weight).map((scores, i) => descent(plus(scores, bias), labels[i], adaptation));
-    const shares = Float64Array.from(labels, (label) => (importance?.[label] ?? 1) / labels.length);
+    const ways = product(x, weight).map((scores, i) =>
+      adaptation ? adaptedDescent(plus(scores, bias), labels[i], adaptation) : objectiveFor(head).descent(plus(scores, bias), labels[i]));
+    const shares = Float64Array.from(labels, (label) => (importance?.[Number(label)] ?? 1) / labels.length);
     for (let label = 0; label < count; label++) {
       const way = shares.map((share, i) => share * ways[i][label]);
       const own = weight[label], shared = sharedWeight[label], step = sumOfRows(x, way);
@@ -130,7 +132,7 @@ function* batches({ device, labels }, settings, round) {
   const random = generator("batches", settings.seed, round, device);
   const steps = Math.ceil(labels.length / settings.batch_size);
   for (let epoch = 0; epoch < settings.local_epochs; epoch++) {
-    const order = random.permutation(settings.balancing === "resample" ? resampled(labels, random) : labels.length);
+    const order = random.permutation(settings.balancing === "resample" ? resampled(labels.map(Number), random) : labels.length);
     /** @type {number[][]} */
     const plan = range(steps).map(() => []);
     order.forEach((place, i) => {

@@ -1,5 +1,6 @@
 // Adding, listing, exporting and erasing the owner's examples.
 
+import { NO_TAGS } from "../texts/text.js";
 import { acting, confirmed, device, element, part, plural, showProblem } from "./dom.js";
 import { clearRating, startRating } from "./rating.js";
 
@@ -98,7 +99,7 @@ function row({ text, label }) {
       "div",
       {},
       element("p", { dir: "auto" }, text),
-      element("span", { className: label ? "badge accent" : "badge" }, label || "not rated"),
+      element("span", { className: label ? "badge accent" : "badge" }, label === NO_TAGS ? "no tags" : label || "not rated"),
     ),
     element(
       "button",

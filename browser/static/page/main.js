@@ -3,6 +3,7 @@
 import { showConsent } from "./consent.js";
 import { currentView, device, openView, part, showProblem } from "./dom.js";
 import { showExamples } from "./examples.js";
+import { showOwnLabels } from "./labels.js";
 import { showRating } from "./rating.js";
 import { settleIn, showCautions, whyUnable } from "./support.js";
 import { showState, showTraining, watchConditions } from "./training.js";
@@ -33,6 +34,7 @@ function show(status) {
     part(name).hidden = !hasModel || name !== currentView();
     if (!part(name).hidden) showView(status);
   }
+  showOwnLabels(status);
   showState(status);
   showConsent(status);
   if (status.bundle !== warmedUp) {

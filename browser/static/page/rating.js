@@ -1,6 +1,7 @@
 // Predicting a text as it is typed, and taking the owner's label for it.
 
 import { acting, device, element, openView, part, plural, showProblem } from "./dom.js";
+import { inWords, TagPicker } from "../tags.js";
 
 /** @import { Prediction } from "../device/model.js" */
 
@@ -13,10 +14,13 @@ const HOLD_MS = 700;
 const field = part("text");
 /** @type {string[]} */
 let labels = [];
+/** @type {TagPicker | null} */
+let picker = null;
 let [shownFor, queued, heldUntil, asked] = ["", "", 0, 0];
 
 field.oninput = () => {
   heldUntil = 0;
+  if (!field.value) picker?.reset();
   predict();
 };
 part("next").onclick = acting(() => takeNext(0));
@@ -25,14 +29,25 @@ part("next").onclick = acting(() => takeNext(0));
 export function showRating(status) {
   part("queue").hidden = !status.toRate;
   part("queue-words").textContent = `${plural(status.toRate, "text")} to rate`;
-  const key = JSON.stringify([status.labels, status.model, status.taught, status.revision]);
+  const key = JSON.stringify([status.labels, status.model, status.taught, status.revision, status.multiLabel]);
   if (key === shownFor) return;
+  if (!status.multiLabel) picker = null;
+  else if (!picker || JSON.stringify(labels) !== JSON.stringify(status.labels)) showPicker(status.labels);
   [shownFor, labels] = [key, status.labels];
   predict();
 }
 
+/** @param {string[]} tags */
+function showPicker(tags) {
+  const own = (picker = new TagPicker(tags));
+  part("choices").replaceChildren(own.node, element("button", { type: "button", className: "primary", onclick: () => rate(own.value) }, "Save these tags"));
+  part("choices").classList.remove("many");
+  delete part("choices").dataset.shown;
+}
+
 /** @param {string} text */
 export function startRating(text) {
+  picker?.reset();
   field.value = queued = text;
   openView("rate");
   predict();
@@ -51,7 +66,8 @@ async function predict() {
   if (number !== asked) return;
   if (prediction) part("problem").textContent = "";
   showGuess(prediction ?? null);
-  showChoices(prediction ?? null);
+  if (!picker) showChoices(prediction ?? null);
+  else if (prediction) picker.suggest([...new Set([...prediction.own, ...prediction.labels])], Object.fromEntries(prediction.scores));
 }
 
 /** @param {Prediction | null} prediction */
@@ -62,6 +78,14 @@ function showGuess(prediction) {
     );
   const { label, scores, unsure, own } = prediction;
   const percent = (/** @type {number} */ chance) => `${Math.round(100 * chance)}%`;
+  if (picker) {
+    const suggested = scores.slice(0, prediction.labels.length).map(([name, chance]) => `${isolated(name)} ${percent(chance)}`);
+    return part("guess").replaceChildren(
+      element("b", {}, `${inWords(suggested)} `),
+      element("span", { className: "badge warn", hidden: !unsure }, "unsure"),
+      element("span", { className: "small muted" }, own.length ? ` You tagged it ${inWords(own)}.` : ""),
+    );
+  }
   const others = scores
     .slice(1, 3)
     .map(([name, chance]) => `${name} ${percent(chance)}`)
@@ -93,7 +117,7 @@ function showChoices(prediction) {
   part("choices").classList.toggle("many", !isFew);
 }
 
-/** @param {string} label */
+/** @param {string | string[]} label */
 async function rate(label) {
   const typed = field.value;
   if (performance.now() < heldUntil) return;
@@ -101,8 +125,9 @@ async function rate(label) {
   field.value = "";
   try {
     const rating = await device.call("rate", typed, label);
+    picker?.reset();
     const start = [...rating.text].slice(0, QUOTED_CHARS).join("");
-    showSaved(`Saved as ${isolated(label)}: ${isolated(start)}${start === rating.text ? "" : "…"}`, async () => {
+    showSaved(`Saved as ${isolated(inWords(label))}: ${isolated(start)}${start === rating.text ? "" : "…"}`, async () => {
       await device.call("restore", rating);
       showSaved("");
       startRating(rating.text);
@@ -123,6 +148,7 @@ async function takeNext(holdMs) {
   const next = await device.call("waitingAfter", before);
   if (field.value === before && (!before.trim() || before === queued)) {
     field.value = queued = next;
+    picker?.reset();
     heldUntil = next ? performance.now() + holdMs : 0;
   }
   predict();

@@ -2,31 +2,51 @@
 
 import { isValidation } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
+import { NO_TAGS } from "../texts/text.js";
 import { renewAccounts } from "./accounts.js";
 
 /** @import { Change } from "./database.js" */
 
 /**
  * A text may have several labels. `given` marks the owner's own rating, which overrules files.
- * One with an empty `label` waits to be rated. Ids rise with time, and are never reused.
+ * One with an empty `label` waits to be rated. One with `NO_TAGS` says that its text has no other tags than those of its
+ * other rows. Ids rise with time, and are never reused.
  * @typedef {{ id: number, text: string, label: string, given: boolean, validation: boolean }} Example
  */
 
 export const MAX_EXAMPLES = 20_000;
 
 /**
- * Add each that is new, unless the owner has rated that text. A text gets the label that most of its rows have, or all
- * that tie, in place of those from earlier files.
- * @param {Change} change
- * @param {{ text: string, label: string | null }[]} examples
- * @param {string[]} labels The run's. Ratings from other runs do not count.
+ * The rows that an owner sees. That with `NO_TAGS` is one only while its text has none.
+ * @type {<Row extends { text: string, label: string | null }>(rows: Row[]) => Row[]}
  */
-export async function addExamples(change, examples, labels) {
-  const winners = elected(examples);
+export function shown(rows) {
+  const tagged = new Set(rows.filter(({ label }) => label !== NO_TAGS).map(({ text }) => text));
+  return rows.filter(({ text, label }) => label !== NO_TAGS || !tagged.has(text));
+}
+
+/**
+ * Add each that is new, unless the owner has rated that text. A text gets the label that most of its rows have, or all
+ * that tie, in place of those from earlier files. A tag needs half as many rows as the text's leading one.
+ * @param {Change} change
+ * @param {{ text: string, label: string | null }[]} rows
+ * @param {string[]} names The labels in use. Ratings from other runs do not count.
+ */
+export async function addExamples(change, rows, names, multiLabel = false) {
+  const [winners, labels] = [elected(rows, multiLabel ? 0.5 : 1), multiLabel ? [...names, NO_TAGS] : names];
+  const complete = multiLabel ? [...winners].filter(([, wanted]) => wanted.length) : [];
+  for (const [, wanted] of complete) wanted.push(NO_TAGS);
+  const examples = [...rows.filter(({ label }) => label !== NO_TAGS), ...complete.map(([text]) => ({ text, label: NO_TAGS }))];
+  const newest = Math.max(0, ...(await change.fact("offered")).since.values());
   /** @type {Map<string, Omit<Example, "id" | "validation">[]>} */
   const held = new Map();
-  for (const example of await change.examples.getAll())
-    held.set(example.text, [...(held.get(example.text) ?? []), example]);
+  const wereComplete = new Set();
+  for (const example of await change.examples.getAll()) {
+    const isRenewed = example.label === NO_TAGS && !example.given && winners.get(example.text)?.includes(NO_TAGS);
+    if (isRenewed) wereComplete.add(example.text);
+    if (isRenewed && example.id < newest) await change.examples.delete(example.id); // it is to speak for later tags too
+    else held.set(example.text, [...(held.get(example.text) ?? []), example]);
+  }
   const outdated = [...winners].flatMap(([text, wanted]) => {
     const inUse = (held.get(text) ?? []).filter(({ label }) => labels.includes(label));
     return inUse.some(({ given }) => given) ? [] : inUse.filter(({ label }) => !wanted.includes(label));
@@ -50,36 +70,39 @@ export async function addExamples(change, examples, labels) {
   if (kept.length || outdated.length) await revise(change);
   await renewAccounts(change, kept.map(({ text }) => text), "labelled");
   const toRate = kept.filter(({ label }) => !label).length;
-  const changed = new Set(outdated.map(({ text }) => text));
-  const added = kept.filter(({ text, label }) => label && !changed.has(text)).length;
-  return { added, toRate, changed: changed.size, known: examples.length - kept.length };
+  const news = shown(kept).filter(({ text, label }) => label !== NO_TAGS || !wereComplete.has(text));
+  const changed = new Set([...outdated, ...news.filter(({ text }) => wereComplete.has(text))].map(({ text }) => text));
+  const added = news.filter(({ text, label }) => label && !changed.has(text)).length;
+  return { added, toRate, changed: changed.size, known: rows.length - news.length };
 }
 
 /**
- * For each labelled text, the labels that have the most rows.
+ * For each text, the labels that have at least this `share` of the rows that its leading one has.
  * @param {{ text: string, label: string | null }[]} examples
+ * @param {number} share
  */
-function elected(examples) {
+function elected(examples, share) {
   /** @type {Map<string, Map<string, number>>} */
   const votes = new Map();
   for (const { text, label } of examples) {
     const own = votes.get(text) ?? new Map();
     if (label) votes.set(text, own.set(label, (own.get(label) ?? 0) + 1));
   }
-  const winners = (/** @type {Map<string, number>} */ own) => [...own.keys()].filter((label) => own.get(label) === Math.max(...own.values()));
+  const winners = (/** @type {Map<string, number>} */ own) => 
+    [...own].filter(([, count]) => count >= share * Math.max(...own.values())).map(([label]) => label);
   return new Map([...votes].map(([text, own]) => [text, winners(own)]));
 }
 
 /**
- * Make `label` the text's only one.
+ * Make these `labels` the text's only ones.
  * @param {Change} change
  * @param {string} text
- * @param {string} label
+ * @param {string[]} labels
  */
-export async function setLabel(change, text, label) {
+export async function setLabels(change, text, labels) {
   await deleteRows(change, text);
-  await checkRoom(change, 1);
-  await change.examples.add({ text, label, given: true, validation: isValidation(text) });
+  await checkRoom(change, labels.length);
+  for (const label of labels) await change.examples.add({ text, label, given: true, validation: isValidation(text) });
   await renewAccounts(change, [text], "labelled");
   await revise(change);
 }

@@ -33,6 +33,8 @@
  * @property {{ run: string, id: string, name: string }[]} ids All that the device has heard, in any run.
  */
 
+/** @typedef {{ id: string, name: string, namesake?: { run: string, id: string }, isRemoved?: boolean }} OwnLabel */
+
 export const FACTS = {
   /** The nonce is saved before enrolling, so that a lost answer can be asked for again. */
   link: { name: "", nonce: "", token: "", refusal: "" },
@@ -46,13 +48,20 @@ export const FACTS = {
   contribution: { revision: -1, counted: -1, period: 0, uploads: 0 },
 
   /** As `Holding` there. */
-  holding: { check: 0, revision: 0, contradicts: false, overruled: false },
+  holding: { check: 0, revision: 0, contradicts: false, overruled: false, unused: /** @type {string[] | undefined} */ ([]) },
 
   /** A delta waits here until the coordinator has answered it. */
   outbox: /** @type {{ task: string, examples: number | null, body: Uint8Array } | null} */ (null),
 
   served: /** @type {Served | null} */ (null),
   labels: /** @type {KnownLabels} */ ({ digest: null, names: [], ids: [] }),
+
+  /** As `OwnLabels` there. */
+  own: { labels: /** @type {OwnLabel[]} */ ([]) },
+
+  /** As `Offered` there. */
+  offered: { since: /** @type {Map<string, number>} */ (new Map()) },
+
   fitted: /** @type {Fitted | null} */ (null),
 
   /** As `Guard` in device_app/store/facts.py. An owner who `insists` takes part in secure runs alone. */

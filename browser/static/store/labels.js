@@ -1,7 +1,7 @@
 // Follows device_app/store/labels.py: keeping the stored examples' labels in step with the run's.
 // An example holds its label's name, and the fact `labels` says which ids each name stands for. Names follow ids.
 
-import { nameKey } from "../texts/text.js";
+import { nameKey, NO_TAGS } from "../texts/text.js";
 import { renewAccounts } from "./accounts.js";
 import { revise } from "./examples.js";
 
@@ -14,7 +14,7 @@ import { revise } from "./examples.js";
  * @typedef {{ run: string, labels: { id: string, name: string, former_names?: string[], merged?: string[] }[] }} LabelList
  */
 
-const UNKNOWN_RUN = "";
+const [UNKNOWN_RUN, OWN] = ["", "the owner's"];
 
 /** @type {(one: string[], other: string[]) => boolean} */
 export const areSame = (one, other) => one.length === other.length && one.every((name, place) => name === other[place]);
@@ -31,11 +31,34 @@ export async function knownLabels(store) {
 }
 
 /**
+ * The same, and then the owner's own.
+ * @type {(store: Store | Change) => Promise<KnownLabels>}
+ */
+export async function allLabels(store) {
+  const [known, { labels }] = [await knownLabels(store), await store.fact("own")];
+  const names = labels.filter(({ isRemoved }) => !isRemoved).map(({ name }) => name);
+  return { ...known, names: [...known.names, ...names], ids: [...known.ids, ...labels.map(({ id, name }) => ({ run: OWN, id, name }))] };
+}
+
+/**
+ * Note any of these labels that is new, after following some `renames`. Texts that were complete have said nothing of it.
+ * @type {(change: Change, labels: string[], renames?: Map<string, string>) => Promise<void>}
+ */
+export async function offer(change, labels, renames = new Map()) {
+  const [since, next] = [new Map(), Number((await change.examples.getAllKeys()).at(-1) ?? 0) + 1];
+  for (const [old, first] of (await change.fact("offered")).since) {
+    const name = renames.get(old) ?? old;
+    since.set(name, Math.max(first, since.get(name) ?? 0));
+  }
+  await change.save("offered", { since: new Map([...labels.map((name) => /** @type {const} */ ([name, next])), ...since]) });
+}
+
+/**
  * The examples, which were labelled at an earlier time, with the names that their labels have now.
  * @type {<T extends { label: string | null }>(change: Change, earlier: KnownLabels, examples: T[]) => Promise<T[]>}
  */
 export async function renamedSince(change, earlier, examples) {
-  const now = new Map((await knownLabels(change)).ids.map((each) => [keyOf(each), each.name]));
+  const now = new Map((await allLabels(change)).ids.map((each) => [keyOf(each), each.name]));
   const names = new Map(earlier.ids.map((each) => [each.name, now.get(keyOf(each))]));
   return examples.map((example) => ({ ...example, label: names.get(example.label ?? "") ?? example.label }));
 }
@@ -47,10 +70,12 @@ export async function renamedSince(change, earlier, examples) {
  */
 export async function followLabels(change, list, digest) {
   /** @type {[KnownLabels, Example[]]} */
-  const [known, examples] = [await knownLabels(change), await change.examples.getAll()];
+  const [stored, examples] = [await knownLabels(change), await change.examples.getAll()];
   const labels = list.labels.map(({ name }) => name);
-  const used = examples.map(({ label }) => label).filter(Boolean);
-  const names = newNames(known, used, list);
+  const used = examples.map(({ label }) => label).filter((label) => label && label !== NO_TAGS);
+  const own = await apartFrom(change, list, used), known = { ...stored, ids: stored.ids.filter(({ name }) => !own.has(name)) };
+  const names = new Map([...newNames(known, used.filter((name) => !own.has(name)), list, [...own.values()]), ...own]);
+  await offer(change, labels, names);
   const renamed = (/** @type {string} */ name) => names.get(name) ?? name;
   const entries = [
     ...known.ids.map((each) => ({ ...each, name: renamed(each.name) })),
@@ -62,7 +87,8 @@ export async function followLabels(change, list, digest) {
 
   const returning = examples.filter(({ label }) => label && !known.names.includes(label) && labels.includes(renamed(label)));
   await renewAccounts(change, returning.map(({ text }) => text), "labelled");
-  const rated = new Map(examples.filter(({ given }) => given).map((example) => [example.text, example]));
+  const tagged = new Set(examples.filter(({ label }) => label === NO_TAGS).map(({ text }) => text));
+  const rated = new Map(examples.filter(({ given, text }) => given && !tagged.has(text)).map((example) => [example.text, example]));
   const seen = new Set();
   await Promise.all(
     examples.map((example) => {
@@ -79,11 +105,32 @@ export async function followLabels(change, list, digest) {
 }
 
 /**
+ * An own label makes way for the fleet's label of its name, so that none of its examples is shared.
+ * Returns the name that each own label then has, by the one that it had.
+ * @type {(change: Change, list: LabelList, used: string[]) => Promise<Map<string, string>>}
+ */
+async function apartFrom(change, list, used) {
+  const before = (await change.fact("own")).labels;
+  const taken = new Set([...used, ...[...list.labels, ...before].map(({ name }) => name)].map(nameKey));
+  const labels = before.map((label) => {
+    const theirs = list.labels.find(({ name }) => nameKey(name) === nameKey(label.name));
+    if (!theirs) return label;
+    const start = [...label.name].slice(0, 52).join("");
+    let name = `${start} (own)`;
+    for (let number = 2; taken.has(nameKey(name)); number++) name = `${start} (own ${number})`;
+    taken.add(nameKey(name));
+    return { ...label, name, namesake: { run: list.run, id: theirs.id } };
+  });
+  if (labels.length) await change.save("own", { labels });
+  return new Map(before.map(({ name }, place) => [name, labels[place].name]));
+}
+
+/**
  * What each of the device's labels is to be called. One whose id is not in the list joins the label that has its name,
  * or else one that had it. But two labels that have been in one run are different ones, and never become one.
- * @type {(known: KnownLabels, used: string[], list: LabelList) => Map<string, string>}
+ * @type {(known: KnownLabels, used: string[], list: LabelList, own: string[]) => Map<string, string>}
  */
-function newNames(known, used, list) {
+function newNames(known, used, list, own) {
   const names = identified(known, list);
   /** @type {Map<string, string[]>} */
   const runsOf = new Map([...used, ...known.ids.map(({ name }) => name)].map((name) => [name, []]));
@@ -92,10 +139,10 @@ function newNames(known, used, list) {
   /** @type {(old: string, name: string | undefined) => void} */
   const join = (old, name) => {
     if (name === undefined || names.has(old)) return;
-    const [own, others] = [runsOf.get(old) ?? [], runsIn.get(name) ?? []];
-    if (own.some((run) => others.includes(run))) return;
+    const [its, others] = [runsOf.get(old) ?? [], runsIn.get(name) ?? []];
+    if (its.some((run) => others.includes(run))) return;
     names.set(old, name);
-    runsIn.set(name, [...own, ...others]);
+    runsIn.set(name, [...its, ...others]);
   };
 
   const labels = list.labels.map(({ name }) => name);
@@ -113,7 +160,7 @@ function newNames(known, used, list) {
       if (runs?.includes(list.run) || runs?.every((run) => run === UNKNOWN_RUN)) join(name, label.name);
     }
   }
-  const taken = new Set([...labels, ...others]);
+  const taken = new Set([...labels, ...others, ...own]);
   for (const old of others.filter((name) => !names.has(name) && namesake(name))) {
     let name = old;
     while (taken.has(name)) name += " (earlier)";

@@ -1,5 +1,7 @@
 // The stored examples and their features in memory, read again only where the store has changed.
 
+import { examplesFor } from "./shards.js";
+
 /** @import { Head } from "../models/head.js" */
 /** @import { Shard } from "../models/shard.js" */
 /** @import { Store } from "./database.js" */
@@ -7,6 +9,7 @@
 
 /**
  * The examples that have one of a head's labels, oldest first. `shard` has those that are encoded, which are `rows`.
+ * Texts of the owner's own labels are among the `unencoded` in any case.
  * Two snapshots with one `key` are the same.
  * @typedef {{ key: string, revision: number, erasures: number, rows: Example[], shard: Shard, unencoded: string[] }} Snapshot
  */
@@ -35,16 +38,17 @@ export class Library {
   }
 
   /** @type {(head: Head) => Promise<Snapshot>} */
-  async snapshot({ featureId, labels }) {
+  async snapshot(head) {
+    const [{ featureId }, { since }, own] = [head, await this.#store.fact("offered"), await this.#store.fact("own")];
     const [{ revision, erasures, all }, { name }] = [await this.#current(), await this.#store.fact("link")];
-    const places = new Map(labels.map((label, place) => [label, place]));
-    const usable = all.filter(({ label }) => places.has(label));
+    const examples = examplesFor(all, head, since), ownNames = new Set(own.labels.map((each) => each.name));
+    const usable = [...examples.map(({ row }) => row), ...all.filter(({ label }) => ownNames.has(label))].sort((one, other) => one.id - other.id);
     const features = await this.#featuresOf(usable, featureId, erasures);
-    const rows = usable.filter(({ text }) => features.has(text));
+    const encoded = examples.filter(({ row }) => features.has(row.text)), rows = encoded.map(({ row }) => row);
     const shard = {
       device: name,
       features: rows.flatMap(({ text }) => [features.get(text) ?? new Float32Array()]),
-      labels: rows.map(({ label }) => places.get(label) ?? 0),
+      labels: encoded.map(({ labels }) => labels),
       validation: rows.map(({ validation }) => validation),
       texts: rows.map(({ text }) => text),
     };

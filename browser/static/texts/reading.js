@@ -3,7 +3,7 @@
 import { EdgewitError } from "../protocol/errors.js";
 import { findHeader, readTable } from "./tables.js";
 import {
-  MAX_TEXT_CHARS, counted, listed, matchLabel, nameKey, quoted, strip, textStart, tidyName, unixLines,
+  MAX_TEXT_CHARS, NO_TAGS, counted, listed, matchLabel, nameKey, quoted, strip, textStart, tidyName, unixLines,
 } from "./text.js";
 
 /**
@@ -26,18 +26,18 @@ const FENCED = /^```\w*(\n.*\n)```\s*$/s; // a block of Markdown, as copied from
 const CHAT_LINE = /^\p{Cf}?\[?(?:\p{Nd}+\p{Cf}?[./-] ?){2}\p{Nd}+\P{Nd}{1,6}\p{Nd}+[:.]\p{Nd}{2}.{0,16}(?:\]| -) /u;
 
 /**
- * A text with no label gets null, for its owner to rate.
+ * A text with no label gets null, for its owner to rate. With `multiLabel`, a text comes once for each of its tags.
  * @param {Uint8Array} bytes
  * @param {string} fileName
  * @param {string[]} labels
  * @returns {Reading}
  */
-export function readExamples(bytes, fileName, labels) {
+export function readExamples(bytes, fileName, labels, multiLabel = false) {
   return at(fileName, () => {
     const suffix = /\.([a-z]\w{0,7})$/.exec(fileName.toLowerCase())?.[1] ?? "", kind = KINDS.get(suffix);
     if (!kind) throw new EdgewitError(`This page reads .csv, .tsv, .json, .jsonl and .txt, not .${suffix}. ${SAVE_AS}`);
     checkSize(bytes.length);
-    return read(decode(bytes), kind, labels);
+    return read(decode(bytes), kind, labels, multiLabel);
   });
 }
 
@@ -47,9 +47,9 @@ export function readExamples(bytes, fileName, labels) {
  * @param {string[]} labels
  * @returns {Reading}
  */
-export function readPasted(text, labels) {
+export function readPasted(text, labels, multiLabel = false) {
   checkSize(text.length);
-  return read(text, "any", labels);
+  return read(text, "any", labels, multiLabel);
 }
 
 /** @param {number} size */
@@ -74,9 +74,10 @@ function decode(bytes) {
  * @param {string} text
  * @param {string} kind
  * @param {string[]} labels
+ * @param {boolean} multiLabel
  * @returns {Reading}
  */
-function read(text, kind, labels) {
+function read(text, kind, labels, multiLabel) {
   const whole = unixLines(text.endsWith("\x1a") ? text.slice(0, -1) : text); // DOS ends a file with Ctrl-Z
   const content = whole.replaceAll("\ufeff", "").replace(FENCED, "$1"), lines = content.split("\n");
   /** @type {string[]} */
@@ -85,26 +86,27 @@ function read(text, kind, labels) {
   const header = isJson ? null : findHeader(lines, kind === "table");
   let entries;
   if (header) entries = readTable(lines, header, labels, warnings);
-  else entries = isJson ? readJson(lines) : readLines(lines, labels);
+  else entries = isJson ? readJson(lines, multiLabel) : readLines(lines, labels);
   if (!entries.length) {
     throw new EdgewitError("It holds no texts. Give one a line, or a table with a column named text.");
   }
   if (entries.length > MAX_TEXTS) {
     throw new EdgewitError(`It is over the limit of ${counted(MAX_TEXTS)} texts. Split it.`);
   }
-  return { examples: examplesOf(entries, labels, warnings), warnings };
+  return { examples: examplesOf(entries, labels, warnings, multiLabel), warnings };
 }
 
 /**
  * @param {Entry[]} entries
  * @param {string[]} labels
  * @param {string[]} warnings
+ * @param {boolean} multiLabel
  */
-function examplesOf(entries, labels, warnings) {
+function examplesOf(entries, labels, warnings, multiLabel) {
   const unread = new Set(), matched = new Map();
   /** @type {string[]} */
   const long = [];
-  const examples = entries.map(({ place, text, label, others }) =>
+  const examples = entries.flatMap(({ place, text, label, others }) =>
     at(place, () => {
       for (const [name, value] of others) {
         if (name === "answer" && (value === "reject" || value === "ignore")) {
@@ -114,8 +116,8 @@ function examplesOf(entries, labels, warnings) {
       }
       const { start, wasCut } = textStart(text);
       if (wasCut) long.push(place);
-      if (!matched.has(label)) matched.set(label, nameKey(label) ? matchLabel(tidyName(label), labels) : null);
-      return { text: start, label: matched.get(label) };
+      if (!matched.has(label)) matched.set(label, nameKey(label) ? labelsIn(label, labels, multiLabel) : [null]);
+      return matched.get(label).map((/** @type {string | null} */ each) => ({ text: start, label: each }));
     }),
   );
   if (unread.size) {
@@ -126,6 +128,21 @@ function examplesOf(entries, labels, warnings) {
     warnings.push(`Texts of over ${limit} characters were cut to that length: ${count} (${long[0]} is one).`);
   }
   return examples;
+}
+
+/**
+ * A cell of tags is a list as JSON or Python writes one, or has separators between them.
+ * @type {(cell: string, labels: string[], multiLabel: boolean) => string[]}
+ */
+function labelsIn(cell, labels, multiLabel) {
+  if (!multiLabel || labels.some((label) => nameKey(label) === nameKey(cell))) return [matchLabel(tidyName(cell), labels)];
+  let parts;
+  try {
+    parts = [JSON.parse(cell)].flat().map(String);
+  } catch {
+    parts = /^\s*\[\s*'.*'\s*\]\s*$/s.test(cell) ? cell.split("'").filter((_, place) => place % 2) : cell.split(/[,;|]/).filter(strip);
+  }
+  return parts.length ? [...new Set(parts.map((part) => matchLabel(tidyName(part), labels)))] : [NO_TAGS];
 }
 
 /**
@@ -168,9 +185,10 @@ function readLines(lines, labels) {
 /**
  * Objects or bare strings, in an array or one a line.
  * @param {string[]} lines
+ * @param {boolean} multiLabel
  * @returns {Entry[]}
  */
-function readJson(lines) {
+function readJson(lines, multiLabel) {
   const found = filled(lines), parse = (/** @type {string} */ json) => {
     try {
       return JSON.parse(json);
@@ -180,23 +198,25 @@ function readJson(lines) {
     }
   };
   if (found.every(({ line }, index) => index || /^\s*(?:\{.*\}|".*")\s*$/s.test(line))) {
-    return found.map(({ place, line }) => at(place, () => entryOf(place, parse(line))));
+    return found.map(({ place, line }) => at(place, () => entryOf(place, parse(line), multiLabel)));
   }
   const items = [parse(lines.join("\n"))].flat();
-  return items.map((item, index) => at(`Item ${index + 1}`, () => entryOf(`Item ${index + 1}`, item)));
+  return items.map((item, index) => at(`Item ${index + 1}`, () => entryOf(`Item ${index + 1}`, item, multiLabel)));
 }
 
 /**
  * @param {string} place
  * @param {any} item
+ * @param {boolean} multiLabel
  * @returns {Entry}
  */
-function entryOf(place, item) {
+function entryOf(place, item, multiLabel) {
   if (typeof item === "string") return { place, text: item, label: "", others: [] };
   /** @type {[string, unknown][]} */
   const fields = Object.entries(item ?? {}).map(([name, value]) => [nameKey(name), value]);
   const [texts, labels] = ["text", "label"].map((role) => fields.filter(([name]) => name === role));
-  const text = texts[0]?.[1], label = labels[0]?.[1] ?? "";
+  const text = texts[0]?.[1], given = labels[0]?.[1] ?? "";
+  const label = multiLabel && Array.isArray(given) ? JSON.stringify(given) : given;
   if (texts.length > 1 || labels.length > 1 || typeof text !== "string" || typeof label === "object") {
     throw new EdgewitError(
       `It is not one text with at most one label. Write it as {"text": "…", "label": "…"}. ` +

@@ -136,3 +136,6 @@ export function counted(count) {
 function storable(text) {
   return wellFormed(text.replace(/[\0\ufeff\u200b]/g, "").replace(/[\xa0\u202f]/g, " "));
 }
+
+/** In place of a label, for a text that has no tags. No label holds a control character. */
+export const NO_TAGS = "\x02";

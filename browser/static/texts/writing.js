@@ -1,6 +1,6 @@
 // Follows device_app/examples/exporting.py: examples as a file that `edgewit device add` reads back unchanged.
 
-import { LITERAL_MARK, SPACE } from "./text.js";
+import { LITERAL_MARK, NO_TAGS, SPACE } from "./text.js";
 
 // A spreadsheet that expects another separator starts a cell after any of these.
 // Full-width signs count in some locales.
@@ -16,6 +16,17 @@ export function asCsv(examples) {
   const rows = examples.map(({ text, label }) => `${inQuotes(textCell(text))},${inQuotes(cell(label ?? ""))}\r\n`);
   // Without the mark, Excel assumes the system's code page.
   return new TextEncoder().encode(`\ufefftext,label\r\n${rows.reverse().join("")}`);
+}
+
+/**
+ * One row for each text, whose label lists all of its tags.
+ * @param {{ text: string, label: string }[]} examples
+ */
+export function withTagsListed(examples) {
+  /** @type {Map<string, string[]>} */
+  const tags = new Map();
+  for (const { text, label } of examples) tags.set(text, [...(tags.get(text) ?? []), label]);
+  return [...tags].map(([text, own]) => ({ text, label: JSON.stringify(own.filter((tag) => tag !== NO_TAGS)) }));
 }
 
 /**

@@ -7,12 +7,13 @@ import { Agent } from "../agent/loop.js";
 import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
 import { Store } from "../store/database.js";
-import { addExamples, revise, setLabel } from "../store/examples.js";
-import { knownLabels, renamedSince } from "../store/labels.js";
+import { addExamples, revise, setLabels, shown } from "../store/examples.js";
+import { allLabels, renamedSince } from "../store/labels.js";
 import { Library } from "../store/library.js";
+import { answer, makeLabel, ownLabels, removeLabel } from "../store/own-labels.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
-import { matchLabel, tidyText } from "../texts/text.js";
-import { asCsv } from "../texts/writing.js";
+import { matchLabel, NO_TAGS, tidyText } from "../texts/text.js";
+import { asCsv, withTagsListed } from "../texts/writing.js";
 import { answerCalls, Remote } from "./calls.js";
 
 /** @import { Facts } from "../store/facts.js" */
@@ -58,13 +59,12 @@ function teach(most) {
   model.catchUp(most).catch(() => {});
 }
 
-/** @param {(labels: string[]) => ReturnType<typeof readExamples>} read */
+/** @param {(labels: string[], multiLabel?: boolean) => ReturnType<typeof readExamples>} read */
 async function add(read) {
-  await model.served();
-  const labels = await knownLabels(store);
-  const { examples, warnings } = read(labels.names);
+  const [{ head }, labels] = [await model.served(), await allLabels(store)];
+  const { examples, warnings } = read(labels.names, head.multiLabel);
   const counts = await store.change(async (change) =>
-    addExamples(change, await renamedSince(change, labels, examples), (await knownLabels(change)).names),
+    addExamples(change, await renamedSince(change, labels, examples), (await allLabels(change)).names, head.multiLabel),
   );
   const [{ token }, { paused }, { state }] = [
     await store.fact("link"),
@@ -75,12 +75,19 @@ async function add(read) {
   return { ...counts, warnings };
 }
 
+/** @param {(change: import("../store/database.js").Change) => Promise<void>} work */
+async function changeLabels(work) {
+  await model.served();
+  await store.change(work);
+  teach(ENCODED_UNASKED);
+}
+
 export const functions = {
   async status() {
     const [link, served, guard] = await Promise.all([store.fact("link"), store.fact("served"), store.fact("guard")]);
     const [labels, examples, fitted] = [
-      served?.head.labels ?? [],
-      await library.examples(),
+      (await allLabels(store)).names,
+      shown(await library.examples()),
       await store.fact("fitted"),
     ];
     const holding = await store.fact("holding");
@@ -89,12 +96,14 @@ export const functions = {
       isEnrolled: link.token !== "",
       refusal: link.refusal,
       labels,
+      multiLabel: Boolean(served?.head.multiLabel),
+      ownLabels: await ownLabels(store),
       bundle: served?.bundle ?? "",
       model: `${fitted?.digest ?? served?.digest} ${fitted?.examples}`,
       taught: fitted?.feedbackKey,
       revision: (await store.fact("revision")).examples,
       examples: examples.filter(({ label }) => label).length,
-      ofOtherRuns: examples.filter(({ label }) => label && !labels.includes(label)).length,
+      ofOtherRuns: examples.filter(({ label }) => label && label !== NO_TAGS && !labels.includes(label)).length,
       toRate: examples.filter(({ label }) => !label).length,
       activity: await store.fact("activity"),
       limits: await store.fact("limits"),
@@ -132,14 +141,15 @@ export const functions = {
   /**
    * Returns what `restore` needs to undo it.
    * @param {string} typed
-   * @param {string} label
+   * @param {string | string[]} label With `multiLabel`, all of the text's tags.
    */
   async rate(typed, label) {
     const text = tidyText(typed);
     await model.served();
     const before = await store.change(async (change) => {
-      const [labels, examples] = [await knownLabels(change), await change.examples.index("text").getAll(text)];
-      await setLabel(change, text, matchLabel(label, labels.names));
+      const [labels, examples] = [await allLabels(change), await change.examples.index("text").getAll(text)];
+      const matched = [label].flat().map((each) => matchLabel(each, labels.names));
+      await setLabels(change, text, typeof label === "string" ? matched : [NO_TAGS, ...new Set(matched)]);
       return { examples, labels };
     });
     teach(1);
@@ -155,23 +165,30 @@ export const functions = {
     return waiting[(waiting.indexOf(text) + 1) % waiting.length] ?? "";
   },
 
-  addPasted: (/** @type {string} */ text) => add((labels) => readPasted(text, labels)),
+  addPasted: (/** @type {string} */ text) => add((...labels) => readPasted(text, ...labels)),
 
   /** @param {File} file */
   async addFile(file) {
     checkSize(file.size);
     const bytes = new Uint8Array(await file.arrayBuffer());
-    return add((labels) => readExamples(bytes, file.name, labels));
+    return add((...labels) => readExamples(bytes, file.name, ...labels));
   },
 
   /** @type {(search: string, most: number) => Promise<{ total: number, found: { text: string, label: string }[] }>} */
   async list(search, most) {
     const wanted = search.trim().toLowerCase();
-    const found = (await library.examples()).filter(({ text }) => text.toLowerCase().includes(wanted));
+    const found = shown(await library.examples()).filter(({ text }) => text.toLowerCase().includes(wanted));
     return { total: found.length, found: found.slice(-most).reverse() };
   },
 
-  exported: async () => asCsv((await library.examples()).filter(({ label }) => label).reverse()),
+  async exported() {
+    const examples = (await library.examples()).filter(({ label }) => label);
+    return asCsv(((await model.served()).head.multiLabel ? withTagsListed(examples) : examples).reverse());
+  },
+
+  makeLabel: (/** @type {string} */ name) => changeLabels((change) => makeLabel(change, name)),
+  removeLabel: (/** @type {string} */ name) => changeLabels((change) => removeLabel(change, name)),
+  shareLabel: (/** @type {string} */ name, /** @type {boolean} */ shares) => changeLabels((change) => answer(change, name, shares)),
 
   erase: (/** @type {string | null} */ text) => model.erase(text).then(() => learner.call("forget")),
 

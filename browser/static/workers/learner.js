@@ -2,7 +2,7 @@
 
 import { normal } from "../federation/secure/noise.js";
 import { countTexts, descend, labelSums, scores } from "../models/bounded.js";
-import { contradicts } from "../models/holding.js";
+import { check } from "../models/holding.js";
 import { fitPersonal } from "../models/personal/fitting.js";
 import { validate } from "../models/personal/validation.js";
 import { chooseBeta, train } from "../models/trainer.js";
@@ -38,8 +38,8 @@ export const functions = {
   /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof descend>[2], any]) => ReturnType<typeof descend>} */
   descend: (...given) => descend(...given, normal),
 
-  /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof contradicts>[2], any]) => ReturnType<typeof contradicts>} */
-  contradicts: (...given) => contradicts(...given, normal),
+  /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof check>[2], any, string[]]) => ReturnType<typeof check>} */
+  check: (...given) => check(...given, normal),
 
   /** Drop all that was made from examples. */
   forget: () => remembered.clear(),

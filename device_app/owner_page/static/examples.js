@@ -4,9 +4,10 @@ import { askFirst } from "./dialog.js";
 import { clearMessage, showDone, showError } from "./outcome.js";
 import { ask, byId, call, counted, element, redraw } from "./page.js";
 import { renamed } from "./state.js";
+import { TagPicker } from "./tags.js";
 
 /** @import { State } from "./state.js" */
-/** @typedef {{ text: string, label: string, by_feedback: boolean, added_at: number }} Example */
+/** @typedef {{ text: string, label: string, by_feedback: boolean, added_at: number, applies: boolean }} Example */
 
 const PAGE_SIZE = 20;
 const TYPING_MS = 200;
@@ -19,6 +20,7 @@ const filter = /** @type {HTMLSelectElement} */ (byId("filter"));
 let labels = [];
 let [offset, total, loads, typing] = [0, 0, 0, 0];
 let shown = ""; // what the list was loaded for, so that a large store is not searched at every refresh
+let isMultiLabel = false;
 let refresh = async () => {};
 
 const query = (more = {}) => new URLSearchParams({ search: search.value.trim(), ...(filter.value && { label: filter.value }), ...more });
@@ -39,7 +41,7 @@ export function startExamples(refreshPage) {
 /** @param {State} state */
 export async function drawExamples(state) {
   const chosen = renamed(filter.value, labels, state.labels);
-  labels = state.labels;
+  [labels, isMultiLabel] = [state.labels, state.device.multi_label];
   const known = [...new Set([...labels, ...Object.keys(state.device.examples_by_label)])];
   redraw(filter, known, () => [new Option("Any label", ""), ...known.map((label) => new Option(label, label))]);
   filter.value = known.includes(chosen) ? chosen : "";
@@ -98,10 +100,10 @@ function row(example) {
     element("div", {},
       element("p", { dir: "auto" }, text),
       element("div", { className: "row" },
-        element("bdi", { className: "badge" }, label),
-        !labels.includes(label) && element("span", { className: "badge warn" }, "not in this run"),
+        element("bdi", { className: "badge" }, example.applies ? label || "no tags" : `not ${label}`),
+        label && !labels.includes(label) && element("span", { className: "badge warn" }, "not in this run"),
         element("span", { className: "muted small" }, `${byFeedback ? "Rated" : "Added"} ${when}`))),
-    element("span", { className: "row" }, button("Change", change), button("Erase", erase)));
+    element("span", { className: "row" }, button("Change", isMultiLabel ? changeTags : change), button("Erase", erase)));
 }
 
 const whole = (/** @type {string} */ text) => element("blockquote", { dir: "auto" }, text);
@@ -111,13 +113,20 @@ async function change({ text, label }) {
   /** @type {HTMLSelectElement} */
   const menu = element("select", { required: true, autofocus: true }, ...labels.map((each) => new Option(each, each)));
   menu.value = label;
-  const done = await askFirst({
-    title: "Change this text's label",
-    body: [whole(text), element("label", {}, "Label, in place of any that it has", menu)],
-    verb: "Save",
-    act: () => ask("ratings", { text, label: menu.value }),
-  });
-  if (!done) return;
+  await rateAgain(text, "label", element("label", {}, "Label, in place of any that it has", menu), menu);
+}
+
+/** @param {Example} example */
+async function changeTags({ text }) {
+  const [picker, { own, scores }] = [new TagPicker(labels), await ask("predictions", { text })];
+  picker.suggest(Object.keys(own), scores);
+  await rateAgain(text, "tags", picker.node, picker);
+}
+
+/** @type {(text: string, what: string, field: HTMLElement, chosen: { value: string | string[] }) => Promise<void>} */
+async function rateAgain(text, what, field, chosen) {
+  const act = () => ask("ratings", { text, label: chosen.value });
+  if (!(await askFirst({ title: `Change this text's ${what}`, body: [whole(text), field], verb: "Save", act }))) return;
   await refresh();
   part("outcome").focus();
 }

@@ -2,6 +2,7 @@
 
 import { ask, byId, counted, element, prose, redraw } from "./page.js";
 import { versionOf } from "./state.js";
+import { inWords } from "./tags.js";
 
 /** @import { Rating, State } from "./state.js" */
 /** @typedef {{ count: number, some: Rating[] }} Changes */
@@ -80,7 +81,7 @@ function draw() {
 function savedNotice(saved) {
   return element("div", { className: "notice good" },
     element("div", { className: "saved" },
-      element("p", {}, "Saved as ", quoted(saved.label), ": ", quoted(saved.text)),
+      element("p", {}, "Saved as ", quoted(inWords(saved.label)), ": ", quoted(saved.text)),
       element("button", { type: "button", onclick: () => undo(saved) }, undoing ? "Undoing…" : "Undo")),
     changes?.count && changeList(changes));
 }
@@ -88,7 +89,7 @@ function savedNotice(saved) {
 /** @param {Changes} made */
 function changeList({ count, some }) {
   const rows = some.map(({ text, label }) =>
-    element("li", {}, element("div", {}, element("p", { dir: "auto" }, text), element("bdi", { className: "badge" }, label))));
+    element("li", {}, element("div", {}, element("p", { dir: "auto" }, text), element("bdi", { className: "badge" }, inWords(label)))));
   return element("details", {},
     element("summary", { className: "small" }, `That changed the label of ${counted(count, "other text")}`),
     element("ul", { className: "texts" }, ...rows));

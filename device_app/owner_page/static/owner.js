@@ -9,6 +9,7 @@ import { clearMessage, followState, onUndo, showChanges, showError } from "./out
 import { ask, byId, counted, element, prose, redraw, takeKey } from "./page.js";
 import { drawSent } from "./sent.js";
 import { renamed, versionOf } from "./state.js";
+import { inWords, TagPicker } from "./tags.js";
 
 const REFRESH_MS = 3000;
 const MOST_BUTTONS = 8;
@@ -27,6 +28,7 @@ let offered = ""; // the candidate that was last put in the box
 let refreshes = 0;
 let rating = false;
 let typing;
+let picker = null; // where a text may have any number of labels
 
 const percent = (score) => `${Math.round(100 * score)}%`;
 const badge = (label) => element("bdi", { className: label === picks.ranked_by ? "badge accent" : "badge" }, label);
@@ -107,16 +109,20 @@ function drawLabels(labels, rankedBy, before = labels) {
   redraw(byId("ranked-by"), labels, options);
   byId("ranked-by").value = rankedBy;
   const chosen = renamed(choices.querySelector("select")?.value, before, labels);
-  redraw(choices, labels, () => {
+  redraw(choices, [labels, known.device.multi_label], () => {
+    picker = known.device.multi_label && labels.length ? new TagPicker(labels) : null;
+    if (picker) return [picker.node, button("Save these tags", () => picker.value)];
     if (labels.length <= MOST_BUTTONS) return labels.map((label) => button(label, () => label));
     const menu = element("select", { ariaLabel: "Label", onchange: () => (labelChosen = true) }, ...options());
     if (labels.includes(chosen)) menu.value = chosen;
     return [menu, button("Save rating", () => menu.value)];
   });
   if (`${before}` !== `${labels}`) hold(choices);
+  if (picker && `${before}` !== `${labels}`) guess();
 }
 
-function preselect(label) {
+function preselect(label, scores) {
+  if (picker) return Array.isArray(label) && picker.suggest(label, scores);
   const menu = choices.querySelector("select");
   if (menu && !labelChosen && known.labels.includes(label)) menu.value = label;
 }
@@ -153,12 +159,13 @@ function pickRow(pick) {
   return textRow(pick, "Rate",
     figure(picks.ranked_by, pick.score),
     element("meter", { value: pick.score, ariaHidden: "true" }),
-    pick.label !== picks.ranked_by && figure(pick.label, pick.label_score),
+    ...(picker ? pick.labels.filter((label) => label !== picks.ranked_by).map(badge) : [pick.label !== picks.ranked_by && figure(pick.label, pick.label_score)]),
     move && element("span", { className: gain < 0 ? "badge warn" : "badge good" }, move));
 }
 
 /** A text with its label, or else with `details`, and a button that takes it to the rating box. */
-function textRow({ text, label, unsure }, action, ...details) {
+function textRow({ text, label, labels, unsure }, action, ...details) {
+  if (picker) label = labels ?? label;
   const onclick = () => {
     offer(text, label);
     release(choices);
@@ -167,7 +174,7 @@ function textRow({ text, label, unsure }, action, ...details) {
   };
   return element("li", {},
     element("div", {}, element("p", { dir: "auto" }, text), element("div", { className: "row" },
-      ...(details.length ? details : [badge(label)]), unsure ? element("span", { className: "badge warn" }, "unsure") : "")),
+      ...(details.length ? details : (label.length ? [label].flat() : [inWords(label)]).map(badge)), unsure ? element("span", { className: "badge warn" }, "unsure") : "")),
     element("button", { type: "button", className: "quiet", ariaLabel: `${action}: ${text.slice(0, 200)}`, onclick }, action));
 }
 
@@ -175,6 +182,7 @@ function offer(text, label) {
   box.value = text;
   [untouched, labelChosen] = [true, false];
   byId("guess").textContent = "";
+  picker?.reset();
   preselect(label);
   guess();
 }
@@ -186,13 +194,18 @@ function offerNext(place = picks.queue.indexOf(offered) + 1) {
 
 async function guess() {
   const text = box.value;
-  const [words, label] = !text.trim() ? [""] : !known.labels.length ? ["Make a label to rate this text with."] : await ask("predictions", { text }).then(opinion, (error) => [error.message]);
+  const [words, label, scores] = !text.trim() ? [""] : !known.labels.length ? ["Make a label to rate this text with."] : await ask("predictions", { text }).then(opinion, (error) => [error.message]);
   if (text !== box.value) return;
   byId("guess").textContent = words;
-  preselect(label);
+  preselect(label, scores);
 }
 
-function opinion({ label, scores, unsure, own }) {
+function opinion({ label, labels, scores, unsure, own }) {
+  if (picker) {
+    const [had, suggested] = [Object.keys(own), labels.map((each) => `“${each}” at ${percent(scores[each])}`).join(", ") || "no tags"];
+    const says = `Your model suggests ${suggested}${unsure ? ", but it is unsure" : ""}.`;
+    return [had.length ? `You tagged this ${inWords(had)}. ${says}` : says, [...new Set([...had, ...labels])], scores];
+  }
   if (own[label] === true) return [`You rated this “${label}”.`, label];
   const names = Object.keys(own);
   const says = `Your model says “${label}”, at ${percent(scores[label])}${unsure ? ", but it is unsure" : ""}.`;
@@ -210,6 +223,9 @@ async function rate(label) {
     if (box.value === text) {
       offerNext(Math.max(place, 0));
       hold(choices);
+    } else if (picker) {
+      picker.reset();
+      guess();
     }
     showChanges(changes);
   } catch (error) {
@@ -233,6 +249,7 @@ async function keepFresh() {
 
 box.addEventListener("input", () => {
   untouched = false;
+  if (!box.value) picker?.reset();
   release(choices);
   clearMessage();
   clearTimeout(typing);

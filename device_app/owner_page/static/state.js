@@ -1,10 +1,10 @@
 // What `/api/state` answers, and how to follow it from one answer to the next.
 
 /**
- * @typedef {{ text: string, label: string }} Rating
+ * @typedef {{ text: string, label: string | string[] }} Rating
  * @typedef {object} State
  * @property {{ name: string, coordinator: string, state: string, head_sha256: string, examples: number,
- *   held_back: boolean, examples_by_label: Record<string, number>, labels_to_share: Record<string, string> }} device
+ *   held_back: boolean, multi_label: boolean, examples_by_label: Record<string, number>, labels_to_share: Record<string, string> }} device
  * @property {string[]} labels
  * @property {Rating | null} undoable
  * @property {boolean} untold Whether the device has left, and its coordinator has yet to hear.

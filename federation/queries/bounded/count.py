@@ -30,7 +30,7 @@ class Counting(BoundedQuery):
     kind, title = "count", "The count of new texts"
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        return dict.fromkeys(COUNT_SIZES, 1) | {"by_label": len(head.labels)}
+        return dict.fromkeys(COUNT_SIZES, 1) | {"by_label": head.groups}
 
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
         for texts in cohort.texts():

@@ -31,7 +31,7 @@ class BoundedSurvey(BoundedQuery):
     kind, title = Survey.kind, Survey.title
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        count, blocks = len(head.labels), len(head.scales)
+        count, blocks = head.groups, len(head.scales)
         sizes = {"features": count * head.width, "counts": count, "examples": 1, "power": 1}
         return sizes | {"by_block": blocks} if blocks > 1 else sizes
 
@@ -68,7 +68,7 @@ class BoundedSurvey(BoundedQuery):
         unit = SURVEY_SCALAR * allowance.gain
         totals = {name: value / unit for name, value in sums.totals.items()}
         spread = sums.spreads["counts"] / unit
-        census = tuning.census or Census.carried([0.0] * len(run.labels), head.width, 0)
+        census = tuning.census or Census.carried([0.0] * head.groups, head.width, 0)
         earlier = ledger.label_means(head) if census.label_means else None
         had, again = np.array(census.counts), np.array(census.unsurveyed)
         found, pooled = 0 * had, earlier

@@ -45,7 +45,7 @@ class BoundedTraining(BoundedQuery):
     if_given_up, precedes_training = None, False
 
     def sizes(self, head: Head) -> Mapping[str, int]:
-        sizes = {"descent": (head.width + 1) * len(head.labels), "present": len(head.labels)}
+        sizes = {"descent": (head.width + 1) * len(head.labels), "present": head.groups}
         return sizes | {"basis": head.tensors["basis"].size} if head.rank else sizes
 
     def figures(self, cohort: Cohort, task: Task) -> Iterator[tuple[str, Figures]]:
@@ -180,10 +180,10 @@ def _moved(batch: Batch, before: Checkpoint, sums: Sums, devices: int) -> tuple[
     means = batch.ledger.label_means(head) if run.label_means else None
     space, rate = Space.of(head, means), planning.rate_of(run, allowance, cohort, phase.drawn)
     steps = totals["descent"].reshape(head.width + 1, -1) * allowance.step / cohort
-    steps -= steps.mean(axis=1, keepdims=True)
+    steps -= head.objective.level(steps)
     if run.tuning and run.tuning.present:
         noise = sums.spreads["descent"] / allowance.gain / math.sqrt(max(last - first, 1)) / phase.drawn
-        texts = np.maximum(run.tuning.present, np.maximum(run.tuning.present, 0).mean())
+        texts = np.maximum(run.tuning.present, np.maximum(run.tuning.present, 0).mean())[: len(head.labels)]
         steps *= texts**2 / (texts**2 + (_HALF_STEP * noise) ** 2)
     if run.tuning:
         tuning = planning.after_round(run.tuning, totals["descent"] / allowance.gain / max(devices, 1))

@@ -1,6 +1,7 @@
 // The device's half of federation/queries/bounded: the queries of a run with `text_privacy`.
 
 import { blocksOf } from "../../models/head.js";
+import { groupCount } from "../../models/objective.js";
 import { generator } from "../../protocol/seeds.js";
 import { encoded } from "../../protocol/tensors.js";
 import { GRID } from "../secure/forms.js";
@@ -35,15 +36,15 @@ const bounded = (sizes) => ({
 
 /** @type {Record<string, Query>} */
 export const BOUNDED = {
-  count: bounded(({ labels }) => ({ texts: 1, budgets: 1, errors: 1, by_label: labels.length })),
+  count: bounded((head) => ({ texts: 1, budgets: 1, errors: 1, by_label: groupCount(head) })),
   survey: bounded((head) => {
-    const sizes = { features: head.labels.length * head.width, counts: head.labels.length, examples: 1, power: 1 };
+    const sizes = { features: groupCount(head) * head.width, counts: groupCount(head), examples: 1, power: 1 };
     return blocksOf(head) > 1 ? { ...sizes, by_block: blocksOf(head) } : sizes;
   }),
   evaluate: bounded(({ labels }) => ({ examples: 1, loss: 1, right: 1, gain: 1, hits: labels.length, misses: labels.length })),
-  train: bounded(({ labels, width, rank }) => ({
-    descent: (width + 1) * labels.length,
-    present: labels.length,
-    ...(rank ? { basis: width * labels.length * rank } : {}),
+  train: bounded((head) => ({
+    descent: (head.width + 1) * head.labels.length,
+    present: groupCount(head),
+    ...(head.rank ? { basis: head.width * head.labels.length * head.rank } : {}),
   })),
 };

@@ -1,6 +1,7 @@
 // The device's half of federation/queries/survey.py: its label means.
 
 import { blocksOf } from "../../models/head.js";
+import { groupCount } from "../../models/objective.js";
 import { centreOf, meansOf, readMeans, tensorsOf } from "../../models/survey.js";
 import { lengthOf, one } from "../secure/forms.js";
 
@@ -31,10 +32,10 @@ export const survey = {
   },
 
   addends({ max_examples: most }, head) {
-    const [{ labels, width }, blocks] = [head, blocksOf(head)];
+    const [{ width }, groups, blocks] = [head, groupCount(head), blocksOf(head)];
     const parts = {
-      features: { size: labels.length * width, bound: most * Math.sqrt(width * MOST_POWER) },
-      examples: { size: labels.length, bound: most },
+      features: { size: groups * width, bound: most * Math.sqrt(width * MOST_POWER) },
+      examples: { size: groups, bound: most },
       power: { size: blocks, bound: blocks * most * MOST_POWER },
       centre_power: one(most * MOST_POWER),
       newcomers: one(1),

@@ -1,7 +1,8 @@
 // Follows models/personal/calibration.py: how sure to be, and how readily a person chooses each label.
 
 import { argmax, clip, mean, plus, range, scaled, sum, sumOfRows, transposed } from "../matrices.js";
-import { macroF1, softmax } from "../metrics.js";
+import { macroF1 } from "../metrics.js";
+import { softmax } from "../objective.js";
 import { at, labelCounts, sidesOf } from "../shard.js";
 
 /** @typedef {import("../matrices.js").Vector} Vector */
@@ -23,7 +24,7 @@ const [STEADYING, READINESS_STEPS] = [10, 3];
  */
 export function sharesInUse(labels, count) {
   const counts = labelCounts(labels, count).map((each) => (each > (HARDLY * labels.length) / count ? each : 0));
-  return scaled(counts, 1 / sum(counts));
+  return scaled(counts, 1 / Math.max(sum(counts), 1e-30));
 }
 
 /**
@@ -44,8 +45,8 @@ export function fitSharpness(logits, labels) {
  * @param {Vector[]} logits [examples, labels]
  * @param {number[]} labels
  */
-export function fitOffsets(logits, labels) {
-  const [size, offsets] = [labels.length, new Float64Array(logits[0].length)];
+export function fitOffsets(logits, labels, count = logits[0].length) {
+  const [size, offsets] = [labels.length, new Float64Array(count)];
   const [counts, shares] = [labelCounts(labels, offsets.length), sharesInUse(labels, offsets.length)];
   const used = range(counts.length).filter((label) => shares[label]);
   const trust = size / (size + HALF_TRUST * (used.length - 1.5));
@@ -73,7 +74,7 @@ function gentleOffsets(logits, labels) {
  */
 export function f1WithOffsets(logits, shard) {
   const { held, rest } = sidesOf(shard);
-  const [known, labels] = [at(logits, rest), at(shard.labels, rest)];
+  const [known, labels] = [at(logits, rest), at(shard.labels, rest).map(Number)];
   let offsets = gentleOffsets(known, labels);
   if (hasOrder(known)) {
     const wanted = Array.from(labelCounts(labels, offsets.length), (wins) => [wins, wins]);
@@ -163,7 +164,7 @@ function centred(offsets) {
  */
 export function fitReadiness(logits, shares) {
   const offsets = new Float64Array(shares.length);
-  for (let step = 0; step < READINESS_STEPS; step++) {
+  for (let step = 0; step < READINESS_STEPS && logits.length; step++) {
     const given = sumOfRows(logits.map((row) => softmax(row.map((each, label) => (shares[label] ? each + offsets[label] : -1e9)))));
     shares.forEach((share, label) => {
       if (share) offsets[label] += Math.log((share * logits.length + STEADYING) / (given[label] + STEADYING));

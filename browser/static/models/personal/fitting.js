@@ -1,15 +1,15 @@
 // Follows models/personal/fitting.py: fitting the personal part to a device's examples, within a budget.
 
-import { blocksOf, outputsOfMany } from "../head.js";
+import { blocksOf, labelsOf, outputsOfMany } from "../head.js";
 import { dot, gram, plus, scaled, sum, sumOfRows } from "../matrices.js";
-import { residual, softmax } from "../metrics.js";
+import { byChoice, joined, objectiveFor, residual, softmax } from "../objective.js";
 import { at, pick } from "../shard.js";
 import { centreOf } from "../survey.js";
 import { fitTaste } from "../taste.js";
 import { compared, evenly } from "./anchors.js";
 import { fitOffsets, fitReadiness, fitSharpness, sharesInUse } from "./calibration.js";
 import { bestTrial, errorsOf, fitCorrection, moved, similarities } from "./correction.js";
-import { blankPersonal, headsVerdict, probabilities } from "./part.js";
+import { blankPersonal, byOption, headsVerdict, ofOptions } from "./part.js";
 
 /** @import { Head } from "../head.js" */
 /** @import { Shard } from "../shard.js" */
@@ -34,20 +34,22 @@ const [DISCOUNT, FEWER_EACH, MOST_DISCOUNT] = [1.15, 0.12, 0.95];
  * @returns {Personal}
  */
 export function fitPersonal(head, all, fleet, size = FULL) {
-  const [count, personal] = [head.labels.length, blankPersonal(head)];
+  const [count, personal] = [labelsOf(head).length, blankPersonal(head)];
   const { features, labels, texts } = pick(all, evenly(all.labels.length, Math.min(size.examples, Math.floor(MOST_CELLS / count))));
   if (fleet) personal.metric.centre = centreOf(fleet);
   if (!labels.length) return personal;
-  const outputs = outputsOfMany(head, features), shares = sharesInUse(labels, count);
+  const outputs = outputsOfMany(head, features);
+  const choices = byChoice(outputs.map((row) => byOption(head, row.subarray(0, head.labels.length))), labels);
+  const sharesOfEach = choices.map(({ chosen }) => sharesInUse(chosen, personal.shares.length / choices.length)), shares = joined(sharesOfEach);
   Object.assign(personal, centred(personal.metric, shares, at(features, evenly(labels.length, 128)), Boolean(fleet)));
   if (head.rank) personal.taste = fitTaste(outputs, labels, head.rank);
   const others = head.isUntrained ? 0 : fleet?.examples || USUAL_FLEET;
   const say = all.labels.length / (all.labels.length + (others * (1 + others / LARGE_FLEET)) / OWN_WORTH);
-  const logits = outputs.map((row) => row.subarray(0, count)), boldness = Math.max(fitSharpness(logits, labels), 1) ** (1 - say);
-  const readiness = fitReadiness(logits.map((row) => scaled(row, boldness)), shares);
+  const boldness = Math.max(sharpnessOf(choices), 1) ** (1 - say);
+  const readiness = joined(choices.map(({ rows }, choice) => fitReadiness(rows.map((row) => scaled(row, boldness)), sharesOfEach[choice])));
   Object.assign(personal, { shares, boldness, readiness, examples: labels.length });
 
-  const verdicts = outputs.map((row) => headsVerdict(personal, row)), leanings = verdicts.map(({ leaning }) => leaning);
+  const verdicts = outputs.map((row) => headsVerdict(personal, head, row)), leanings = verdicts.map(({ leaning }) => leaning);
   const discountFor = (/** @type {number} */ misled) => Math.min(Math.max(say * (DISCOUNT - FEWER_EACH * Math.log(count) + misled), 0), MOST_DISCOUNT);
   const less = (/** @type {number} */ discount) => verdicts.map(({ given, leaning }) => plus(given, leaning, -discount));
   const missing = (/** @type {number} */ discount) => less(discount).map((row, i) => residual(row, labels[i]));
@@ -56,8 +58,11 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   const discount = discountFor(misleading(trial, missing(0), leanings));
   const fit = fitCorrection({ features, texts, targets: missing(discount) }, trial, size.anchors);
   const leftOut = less(discount).map((row, i) => moved(row, fit.leftOut[i]).map(Math.log));
-  return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, leftOut, labels, texts);
+  return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, head, leftOut, labels, texts);
 }
+
+/** @type {(choices: ReturnType<typeof byChoice>) => number} */
+const sharpnessOf = (choices) => fitSharpness(choices.flatMap(({ rows }) => rows), choices.flatMap(({ chosen }) => chosen));
 
 /**
  * What texts of different labels share, such as a notice, says nothing and must not make them alike. The mean of one
@@ -89,11 +94,12 @@ function misleading(trial, targets, leanings) {
 
 /**
  * It is fitted to the `leftOut` logits, as if to new texts. Otherwise it would find nothing to mend.
- * @type {(personal: Personal, leftOut: Float64Array[], labels: Shard["labels"], texts?: string[]) => Personal}
+ * @type {(personal: Personal, head: Head, leftOut: Float64Array[], labels: Shard["labels"], texts?: string[]) => Personal}
  */
-function calibrated(personal, leftOut, labels, texts) {
-  const sharpness = fitSharpness(leftOut, labels), offsets = fitOffsets(leftOut.map((row) => scaled(row, sharpness)), labels);
-  const newest = leftOut.slice(-LATEST_FEEDBACK).map((row) => softmax(plus(offsets, row, sharpness)));
+function calibrated(personal, head, leftOut, labels, texts) {
+  const choices = byChoice(leftOut, labels), sharpness = sharpnessOf(choices), size = leftOut[0].length / choices.length;
+  const offsets = joined(choices.map(({ rows, chosen }) => fitOffsets(rows.map((row) => scaled(row, sharpness)), chosen, size)));
+  const newest = leftOut.slice(-LATEST_FEEDBACK).map((row) => objectiveFor(head).eachChoice(plus(offsets, row, sharpness), softmax));
   const byText = new Map(texts?.slice(-LATEST_FEEDBACK).map((text, i) => [text, newest[i]]));
   return { ...personal, sharpness, offsets, leftOut: byText };
 }
@@ -113,7 +119,7 @@ export function withFeedback(personal, head, { features, labels, texts }) {
   const company = similarities({ sharpness: NEAR, wordShare: 0 }, [cosines, cosines]).map((row) => sum(row.filter((each) => each > 0)));
   // The first correction may have learned these very texts and no more, where other examples held it back.
   const heldBack = Math.max(1 - labels.length / Math.max(rest.examples, 1), 0) ** 2;
-  const targets = probabilities(rest, head, features, texts).map((given, i) => {
+  const targets = ofOptions(rest, head, features, texts).map((given, i) => {
     const soFar = plus(given, plus(rest.leftOut.get(texts?.[i]) ?? given, given, -1), heldBack);
     // Similar texts get only part of a lone correction, so it aims further.
     return scaled(residual(soFar, labels[i]), 1 + FURTHER / Math.max(company[i], 1) ** 2);
