@@ -156,7 +156,7 @@ class Personal:
     ) -> np.ndarray:
         """Those that would give this person's probabilities."""
         logs = np.log(self.of_options(outputs, features, texts) + np.finfo(float).tiny)
-        return self.objective.by_label(logs - logs[..., :1])
+        return logs if self.shares.ndim == 1 else logs[..., 1] - logs[..., 0]
 
     def informativeness(self, outputs: np.ndarray, options: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the `options`, are unsure."""

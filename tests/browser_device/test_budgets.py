@@ -12,11 +12,12 @@ from edgewit.models.privacy.budgets import Accounts, Purse
 from edgewit.models.survey import LabelMeans
 from edgewit.protocol.messages import Allowance, Task
 from edgewit.protocol.settings import Settings
+from tests.budgets import test_tags
 from tests.budgets.test_accounting import MU, made_up
 
 _FIGURES = """async ({ load, own, heads, means, task }) => {
   const [{ parseHead }, { parseMeans }] = [await load("models/head.js"), await load("models/survey.js")];
-  const { contradicts } = await load("models/holding.js");
+  const { check } = await load("models/holding.js");
   const { countTexts, descend, labelSums, scores } = await load("models/bounded.js");
   const [head, rival] = heads.map(parseHead);
   const noise = (count) => new Float64Array(count).fill(0.5);
@@ -25,7 +26,7 @@ _FIGURES = """async ({ load, own, heads, means, task }) => {
     scores(own, head, rival, task.allowance),
     descend(own, head, parseMeans(means, head), task, noise),
     countTexts(own, head, task.settings, task.allowance),
-    contradicts(own, head, parseMeans(means, head), task, noise),
+    check(own, head, parseMeans(means, head), task, ["a", "b"], noise),
   ];
 }"""
 
@@ -37,6 +38,7 @@ _FIGURES = """async ({ load, own, heads, means, task }) => {
         (0, {"balancing": "weights", "hold_out": False, "beta": 0.5}),
         (0, {"strategy": "fedprox", "mu": 2, "local_epochs": 3}),
         (2, {}),
+        (0, {"multi_label": True, "local_epochs": 2}),
     ],
 )
 def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
@@ -44,6 +46,10 @@ def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
     scales = (0.5, 1.2) if changes.get("adaptation") is None else (1.0,)
     head, rival = dataclasses.replace(head, scales=scales), made_up(1, rank=rank)[1]
     means = LabelMeans(features[:3], np.array([0.5, 0.25, 0.25]), np.full(len(scales), 1.5))
+    if changes.get("multi_label"):
+        (features, head, shard), rival = test_tags.made_up(0), test_tags.made_up(1)[1]
+        shard.labels[:, 1:3] = 0
+        means = LabelMeans(features[:9], np.array([1, 1, 8, 1, 1, 1, 1, 1, 1]) / 16, np.ones(1))
     accounts = Accounts(
         np.arange(25), random.uniform(0, 30, 25), np.zeros(25), *random.integers(0, 5, (4, 25))
     )
@@ -76,7 +82,10 @@ def test_each_query_gives_the_same_figures_at_the_same_costs(js, rank, changes):
         means=means.data,
         task={"round": 4, "settings": asdict(task.settings), "allowance": asdict(allowance)},
     )
-    assert checked["verdict"] == holding.contradicts(ours[4], head, means, task)
+    verdict = holding.check(ours[4], head, means, task, ["a", "b"])
+    assert (checked["contradicts"], tuple(checked["unused"])) == verdict and bool(
+        verdict.unused
+    ) == head.multi_label
     assert checked["costs"] == pytest.approx(ours[4].purse.costs, abs=1e-4)
     for theirs, figures, texts in zip(found, expected, ours[:4], strict=True):
         assert theirs["figures"].keys() == figures.keys() and texts.purse.costs.any()

@@ -22,24 +22,25 @@ WIDTH, TOPICS = 40, 12
 OPENING = """
   const { parseHead } = await load("models/head.js");
   const { pick } = await load("models/shard.js");
-  const head = parseHead(person.head);
+  const head = { ...parseHead(person.head), ownLabels: person.own };
   const features = (await load("models/matrices.js")).rowsOf(person.table, person.labels.length);
   const shard = { device: "a", features, labels: person.labels, validation: person.validation };
   shard.texts = person.texts;
 """
 
-PREDICT = """async ({ load, person, latest, texts, written, means, isFleet }) => { OPENING
+PREDICT = """async ({ load, person, latest, texts, written, means, isFleet, given }) => { OPENING
   const { fitPersonal, withFeedback } = await load("models/personal/fitting.js");
-  const { probabilities } = await load("models/personal/part.js");
+  const { ofOptions } = await load("models/personal/part.js");
   const { isUnsure, pinned } = await load("models/personal/verdict.js");
   const fleet = (await load("models/survey.js")).parseMeans(means, head);
   const fitted = fitPersonal(head, shard, isFleet ? fleet : null);
   const personal = structuredClone(withFeedback(fitted, head, pick(shard, latest)));
-  const all = probabilities(personal, head, texts, written);
+  const all = ofOptions(personal, head, texts, written);
   return {
     probabilities: all,
-    pinned: pinned(all[0], 1),
-    unsure: [fleet, null].map((each) => texts.map((text, i) => isUnsure(all[i], text, personal, each))),
+    pinned: pinned(all[0], given),
+    unsure: [fleet, null].map((each) =>
+      texts.map((text, i) => isUnsure(all[i], text, personal, each, given.length))),
     taste: personal.taste,
     sizes: [personal.learned, personal.feedback].map((part) => part?.anchors.directions.length ?? 0),
     examples: personal.examples,
@@ -60,6 +61,7 @@ class Person(NamedTuple):
     head: Head
     features: np.ndarray
     shard: Shard
+    own: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, size, count, rank=0, sureness=3.0, own=0.3, noise=0.1, topics=TOPICS - 2, seed=0):
@@ -79,8 +81,19 @@ class Person(NamedTuple):
     def labelling(self, labels):
         return self._replace(shard=replace(self.shard, labels=labels))
 
+    def tagging(self):
+        """Each text has its label as a tag, now and then another, and some choices are not made."""
+        random, count = np.random.default_rng(0), len(self.head.labels) + len(self.own)
+        tags = np.eye(count, dtype=np.int8)[self.shard.labels] | (
+            random.random((len(self.shard), count)) < 0.1
+        )
+        tags[(random.random(tags.shape) < 0.2) & (tags == 0)] = -1
+        return self.labelling(tags)._replace(head=replace(self.head, multi_label=True))
+
     def written(self, rows):
-        return [f"Text {row} of Zoë{self.shard.labels[row % len(self.shard)] * (row % 3)}" for row in rows]
+        return [
+            f"Text {row} of Zoë{self.shard.labels[row % len(self.shard)].sum() * (row % 3)}" for row in rows
+        ]
 
     @property
     def read(self):
@@ -91,6 +104,7 @@ class Person(NamedTuple):
         sides = {"labels": self.shard.labels.tolist(), "validation": self.shard.validation}
         return {
             "head": self.head.data,
+            "own": self.own,
             "table": self.features,
             "texts": self.written(self.shard.rows),
             **sides,
@@ -99,16 +113,25 @@ class Person(NamedTuple):
 
 def agreed(js, person, feedback=0, tolerance=2e-3, is_fleet=True):
     """Python's personal part, once the browser's has been seen to answer as it does."""
-    head, features, shard = person
+    head, features, shard, own = person
     random, latest = np.random.default_rng(1), np.arange(len(shard))[len(shard) - feedback :]
     new = np.concatenate([texts(np.arange(2 * TOPICS + 8) % (TOPICS + 4), random), features[-8:]])
     topics = np.arange(200) % 4
-    fleet = replace(LabelMeans.of([texts(topics, random)], topics % len(head.labels), head), examples=900)
+    groups, given = topics % len(head.labels), np.array(1)
+    if head.multi_label:
+        groups, given = (
+            np.eye(len(head.labels), dtype=np.int8)[groups],
+            np.arange(len(head.labels + own)) % 3 - 1,
+        )
+    fleet = replace(LabelMeans.of([texts(topics, random)], groups, head), examples=900)
     written = [f"Text of zoë{place % 4}" for place in range(len(new))]
     personal = with_feedback(
-        fit_personal(head, shard, person.read, fleet if is_fleet else None), head, shard[latest], person.read
+        fit_personal(head, shard, person.read, fleet if is_fleet else None, own_labels=own),
+        head,
+        shard[latest],
+        person.read,
     )
-    probabilities = personal.probabilities(head.outputs(new), new, written)
+    probabilities = personal.of_options(head.outputs(new), new, written)
 
     found = js(
         PREDICT,
@@ -118,9 +141,12 @@ def agreed(js, person, feedback=0, tolerance=2e-3, is_fleet=True):
         written=written,
         means=fleet.data,
         isFleet=is_fleet,
+        given=given.tolist(),
     )
-    np.testing.assert_allclose(found["probabilities"], probabilities, atol=tolerance, rtol=0)
-    np.testing.assert_allclose(found["pinned"], pinned(probabilities[0], 1), atol=tolerance)
+    np.testing.assert_allclose(
+        found["probabilities"], probabilities.reshape(len(new), -1), atol=tolerance, rtol=0
+    )
+    np.testing.assert_allclose(found["pinned"], pinned(probabilities[0], given).ravel(), atol=tolerance)
     np.testing.assert_allclose(found["taste"], personal.taste.vector if personal.taste else [], atol=1e-5)
     assert found["unsure"] == [
         [is_unsure(*text, personal, each) for text in zip(probabilities, new, strict=True)]
@@ -138,6 +164,22 @@ def test_predictions_are_pythons(js, seed):
     choices = [2, 3, 12, 30], [0, 0, 1, 4], [0, 0.5, 3, 12], [0, 0.3, 1], [0, 0.3], [1, 4, 10]
     person = Person.of(size, *(each[random.integers(len(each))] for each in choices), seed=seed)
     agreed(js, person, feedback=min(size, random.choice([0, 3, LATEST_FEEDBACK])), is_fleet=seed % 3 > 0)
+
+
+@pytest.mark.parametrize(("size", "count"), [(0, 2), (1, 3), (20, 2), (70, 12), (260, 3)])
+@pytest.mark.parametrize(("has_tags", "own"), [(True, ()), (True, ("mine",)), (False, ("mine",))])
+def test_so_are_those_of_tags_and_own_labels(js, size, count, has_tags, own):
+    person = Person.of(size, count)._replace(own=own)
+    person = person.labelling(np.where(np.arange(size) % 7 < len(own), count, person.shard.labels))
+    agreed(js, person.tagging() if has_tags else person, feedback=min(size, 3))
+
+
+def test_so_are_the_metrics_of_tags(js):
+    person = Person.of(90, 5).tagging()
+    expected = validate(person.head, None, person.shard, Source(person.read.features), None)
+    assert js(VALIDATE, person=person.crossing, rival=None) == pytest.approx(
+        msgspec.structs.asdict(expected), abs=2e-3
+    )
 
 
 def test_words_are_pythons(js):

@@ -81,6 +81,16 @@ def test_a_delta_is_pythons(js, seed):
     assert_same_delta(js, features, head, shard, BETA_GRID[random.integers(3)], settings, seed, centre)
 
 
+@pytest.mark.parametrize("centring", [False, True])
+def test_so_is_one_for_tags_of_which_one_is_never_used(js, centring):
+    random = np.random.default_rng(0)
+    features, head, shard = device(random, 70, 5)
+    labels = random.integers(-1, 2, (70, 5), np.int8).clip(max=[1, 1, 1, 1, 0])
+    head, shard = replace(head, prior=None, multi_label=True), replace(shard, labels=labels)
+    settings = Settings(automatic="none", multi_label=True, centring=centring)
+    assert_same_delta(js, features, head, shard, 0.1, settings, 1, features.mean(axis=0))
+
+
 @pytest.mark.parametrize("size", [299, 300, 2999, 3000])
 def test_the_usual_rate_falls_at_the_same_sizes_and_nothing_is_held_out_if_all_would_be(js, size):
     features, head, shard = device(np.random.default_rng(size), size, 2, held=1)

@@ -93,6 +93,17 @@ def test_the_example_gives_the_shared_heads_scores_without_edgewit(pooling, prom
     assert extra == masks | ({"after_prompt_mask"} if prompt and not prompt.pooled else set())
 
 
+def test_with_several_labels_a_text_its_scores_are_independent_also_over_many_windows(bundle, tmp_path):
+    head, texts = replace(random_head(bundle), multi_label=True), ["A cat", "A cat sat on a mat. " * 200]
+    write_classifier(bundle, head, tmp_path / "out")
+    printed = subprocess.check_output([sys.executable, tmp_path / "out/example.py", *texts]).splitlines()
+    for found, logits in zip(
+        map(json.loads, printed), head.logits(Encoder(bundle).encode(texts)), strict=True
+    ):
+        np.testing.assert_allclose(list(found["scores"].values()), 1 / (1 + np.exp(-logits)), atol=1e-5)
+        assert found["labels"] == [LABELS[place] for place in np.argsort(-logits) if logits[place] > 0]
+
+
 def test_the_example_is_a_command_that_runs_from_any_folder(bundle, tmp_path):
     write_classifier(bundle, random_head(bundle), tmp_path / "out")
     printed = json.loads(subprocess.check_output([sys.executable, tmp_path / "out/example.py", "A cat"]))

@@ -198,9 +198,9 @@ def test_cleaning_that_removes_the_signal_is_named(warnings_of):
 )
 def test_before_the_fleet_has_trained_only_a_rare_label_is_missed(urgent, is_trained, warned):
     examples = [(str(number), "urgent" if number < urgent else "later") for number in range(250)]
-    found = device_label_warnings(lambda _: "later", examples, 256, is_trained)
+    found = device_label_warnings(lambda _: ["later"], examples, 256, is_trained)
     assert ["never predicted" in each and "'urgent'" in each for each in found] == [True] * warned
-    assert device_label_warnings(dict(examples).get, examples, 256, is_trained) == []
+    assert device_label_warnings(lambda text: [dict(examples)[text]], examples, 256, is_trained) == []
 
 
 def test_a_device_warns_in_python_and_in_the_shell(rig, tmp_path):

@@ -49,13 +49,14 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   const readiness = joined(choices.map(({ rows }, choice) => fitReadiness(rows.map((row) => scaled(row, boldness)), sharesOfEach[choice])));
   Object.assign(personal, { shares, boldness, readiness, examples: labels.length });
 
-  const verdicts = outputs.map((row) => headsVerdict(personal, head, row)), leanings = verdicts.map(({ leaning }) => leaning);
+  const verdicts = outputs.map((row) => headsVerdict(personal, head, row));
   const discountFor = (/** @type {number} */ misled) => Math.min(Math.max(say * (DISCOUNT - FEWER_EACH * Math.log(count) + misled), 0), MOST_DISCOUNT);
   const less = (/** @type {number} */ discount) => verdicts.map(({ given, leaning }) => plus(given, leaning, -discount));
   const missing = (/** @type {number} */ discount) => less(discount).map((row, i) => residual(row, labels[i]));
   const metrics = size === FULL ? [personal.metric, ...byTopic(personal.metric, head)] : [personal.metric];
   const trial = bestTrial({ features, texts, targets: missing(discountFor(0)) }, metrics, { sharpness: BROAD, trust: say }, size.anchors);
-  const discount = discountFor(misleading(trial, missing(0), leanings));
+  const unmoved = missing(0);
+  const discount = discountFor(misleading(trial, unmoved, missing(1).map((row, i) => plus(row, unmoved[i], -1))));
   const fit = fitCorrection({ features, texts, targets: missing(discount) }, trial, size.anchors);
   const leftOut = less(discount).map((row, i) => moved(row, fit.leftOut[i]).map(Math.log));
   return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, head, leftOut, labels, texts);

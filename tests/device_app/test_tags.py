@@ -1,0 +1,171 @@
+"""A device on which a text has any number of labels: alone, through its API and on its page."""
+
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from edgewit import Device, EdgewitError
+from tests.browser import overflows
+from tests.device_app.owner import button, opened
+from tests.device_app.test_api import Api
+from tests.rig import edgewit, edgewit_json
+from tests.tagged import TAGS, UNTAGGED, micro_f1, tagged
+
+BOTH = "the meeting about the garden budget and dinner"
+
+
+@pytest.fixture
+def device(tmp_path, bundle):
+    with Device.create(bundle.path, home=tmp_path / "device", multi_label=True) as made:
+        yield made
+
+
+def held(device, text):
+    return sorted(
+        ("" if each.applies else "not ") + each.label for each in device.examples() if each.text == text
+    )
+
+
+def test_it_learns_any_number_of_tags_and_none(device):
+    pairs = tagged(12)
+    result = device.add(pairs)
+    assert (result.added, result.skipped) == (sum(len(tags) or 1 for _, tags in pairs), 0)
+    assert micro_f1(lambda text: device.predict(text).labels, tagged(seed=1)) > 85
+    both, neither = device.predict(BOTH), device.predict(UNTAGGED[0])
+    assert (
+        sorted(both.labels) == ["home", "work"]
+        and both.labels[0] == both.label
+        and sum(both.scores.values()) > 1
+    )
+    assert neither.labels == [] and device.status().untagged == sum(not tags for _, tags in pairs)
+    again = device.add(pairs)
+    assert (again.added, again.changed) == (0, 0)
+
+
+def test_feedback_adds_or_rejects_one_tag_and_files_leave_that_alone(device):
+    device.add([*tagged(), (BOTH, ["work", "home"])])
+    device.feedback(BOTH, "HOME", applies=False)
+    device.feedback(BOTH, "urgent")
+    assert sorted(device.predict(BOTH).labels) == ["urgent", "work"]
+    assert device.add([(BOTH, ["home", "sport"])]).changed == 1
+    assert held(device, BOTH) == ["not home", "sport", "urgent"]
+    device.feedback(BOTH, [])
+    device.add([(BOTH, ["work"])])
+    assert held(device, BOTH) == [""] and device.predict(BOTH).labels == []
+    assert device.remove(BOTH) == 1 and held(device, BOTH) == []
+
+
+def test_later_lists_replace_earlier_ones_and_repeats_vote(device):
+    device.add([("One", ["a", "b"]), ("Two", []), ("Three", "a")])
+    result = device.add([("One", []), ("Two", ["b"]), *[("Three", ["a", "b"])] * 2, ("Three", ["a", "c"])])
+    assert [held(device, text) for text in ("One", "Two", "Three")] == [[""], ["b"], ["a", "b"]]
+    assert (result.changed, result.outvoted) == (3, 1)
+    device.add([("Two", ["a"]), ("Three", [])], merge=True)
+    assert held(device, "Two") == held(device, "Three") == ["a", "b"]
+
+
+def test_texts_that_were_tagged_before_a_tag_came_do_not_count_against_it(device):
+    device.add([("Before", ["a"])])
+    device.feedback("Only this", "b")
+    device.add([("After", ["a"])])
+    head = device._model.current().head
+    assert device._store.shards.whole(head).labels.tolist() == [[1, -1], [-1, 1], [1, 0]]
+    device.add([("Before", ["a"])])
+    assert device._store.shards.whole(head).labels.tolist() == [[-1, 1], [1, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_an_empty_list_is_no_tags_and_an_empty_cell_waits_to_be_rated(device, tmp_path, bundle, suffix):
+    rows = {"One": ["a", "b, c"], "Two": [], "Three": None}
+    file = tmp_path / f"notes{suffix}"
+    lines = [json.dumps({"text": text, "label": tags}) for text, tags in rows.items()]
+    file.write_text(
+        "\n".join(lines) if suffix == ".jsonl" else "text,label\nOne,\"['a', 'b, c']\"\nTwo,[]\nThree,\n"
+    )
+    result = device.add_file(file)
+    assert (result.added, result.to_rate, device.status().to_rate) == (3, 1, 1)
+    assert [held(device, text) for text in rows] == [["a", "b, c"], [""], []]
+    device.export_examples(tmp_path / f"out{suffix}")
+    with Device.create(bundle.path, home=tmp_path / "other", multi_label=True) as other:
+        other.add_file(tmp_path / f"out{suffix}")
+        assert [held(other, text) for text in rows] == [held(device, text) for text in rows]
+    assert device.remove("Three") == 0 and device.status().to_rate == 0 and device.predict("One").labels
+
+
+def test_wrong_calls_are_refused_with_the_cause(device, tmp_path, bundle):
+    device.feedback("One", "a")
+    for call, cause in [
+        (lambda: device.feedback("One", "typo", applies=False), "is unknown"),
+        (lambda: device.feedback("One", ["a"], applies=False), "one at a time"),
+        (lambda: device.add([("One", "")]), "give an empty list"),
+        (lambda: device.add([("One", [["a"]])]), "not list"),
+    ]:
+        with pytest.raises(EdgewitError, match=cause):
+            call()
+    with (
+        Device.create(bundle.path, ["a", "b"], home=tmp_path / "single") as single,
+        pytest.raises(EdgewitError, match="none can be rejected"),
+    ):
+        single.feedback("One", "a", applies=False)
+    assert device.labels == ("a",) and held(device, "One") == ["a"]
+
+
+def test_the_commands_and_the_api(tmp_path, bundle):
+    home = "--home", tmp_path / "device"
+    assert edgewit_json(
+        "device", "create", "--bundle", bundle.path, "--labels", "a,b", "--multi-label", *home
+    )["multi_label"]
+    assert "a" not in edgewit_json("device", "feedback", "One", "a", "--not", *home)["labels"]
+    assert "not a" in edgewit("device", "examples", *home).stdout
+    with Device.open(home[1]) as device, device.serve(0) as serving:
+        api = Api(serving.url, serving.token)
+        assert (
+            api(
+                "/v1/examples",
+                {"examples": [{"text": "Two", "label": []}, {"text": "Three", "label": ["a", "b"]}]},
+            ).json()["added"]
+            == 3
+        )
+        assert api("/v1/feedback", {"text": "Three", "label": "b", "applies": False}).json()["labels"] == [
+            "a"
+        ]
+        assert api("/v1/labels").json() == {"labels": ["a", "b"], "multi_label": True}
+
+
+def test_the_page_suggests_tags_saves_those_that_are_ticked_and_takes_that_back(device):
+    device.add(tagged())
+    with opened(device, [BOTH, UNTAGGED[0]]) as page:
+        boxes = {tag: page.locator("#choices").get_by_label(tag) for tag in TAGS}
+        expect(boxes["work"]).to_be_checked()
+        boxes["work"].uncheck()
+        boxes["home"].check()
+        boxes["sport"].check()
+        button(page, "Save these tags").click()
+        expect(page.locator("#text")).to_have_value(UNTAGGED[0])
+        expect(page.locator("#outcome")).to_contain_text("Saved as “home, sport”")
+        expect(page.locator("#choices :checked")).to_have_count(0)
+        assert sorted(device.predict(BOTH).labels) == ["home", "sport"] and not overflows(page)
+        page.get_by_role("link", name="Your examples").click()
+        page.locator("#example-list").get_by_role("button", name=f"Change: {BOTH}").first.click()
+        page.locator("dialog").get_by_label("sport").uncheck()
+        button(page, "Save").click()
+        expect(page.locator("#outcome")).to_contain_text("Saved as “home”")
+        button(page, "Undo").click()
+        expect(page.locator("#outcome")).to_contain_text("Took back")
+        assert held(device, BOTH) == ["home", "sport"]
+
+
+def test_in_a_fleet_a_text_whose_only_tags_are_the_owners_is_in_nothing_that_is_sent(rig):
+    device = rig.start(TAGS, multi_label=True).device(examples=[("Shared", ["work"]), ("None", [])])
+    with pytest.raises(EdgewitError, match="is unknown"):
+        device.feedback("Private", "diary")
+    device.add_labels(["diary"])
+    device.add([("Private", ["diary"]), ("Both", ["diary", "home"])])
+    device.feedback("Secret", ["diary"])
+    device.feedback("Secret", "work", applies=False)
+    shard = device._store.shards.whole(device._model.current().head)
+    assert device._store.examples.texts(shard.rows) == ["Shared", "None", "Both"]
+    np.testing.assert_array_equal(shard.labels, [[1, 0, 0], [0, 0, 0], [0, 1, 0]])
+    assert device.predict("Secret").labels == ["diary"] and device.participation().examples == 3
