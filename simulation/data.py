@@ -100,7 +100,10 @@ def load_dataset(name: str, split: Split = "test") -> Data:
         return _jester(split)
     from ..texts.datasets.public import load_splits
 
-    return from_splits(name, load_splits(name), split)
+    splits = load_splits(name)
+    if name == "nlupp" and split == "test":  # it has no validation split of its own
+        splits = replace(splits, train=splits.train + splits.validation)
+    return from_splits(name, splits, split)
 
 
 def from_splits(name: str, splits: Splits, split: Split = "test") -> Data:

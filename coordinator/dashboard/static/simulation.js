@@ -4,7 +4,7 @@ import * as format from "./format.js";
 import { Card, Note, Table, Tile } from "./parts.js";
 import { html } from "./vendor/htm-preact.js";
 
-/** @typedef {{ macro_precision: number, macro_recall: number, macro_f1: number, weighted_f1: number, auc: number | null }} Figures */
+/** @typedef {{ macro_precision: number, macro_recall: number, macro_f1: number, weighted_f1: number, auc: number | null, micro_f1?: number | null }} Figures */
 /** @typedef {{ data: string, split: string, round: number, macro_f1: number | null } & Record<keyof typeof ROWS, Figures | null>} Scores */
 /** @typedef {Figures & { title: string }} Row */
 
@@ -23,6 +23,9 @@ const COLUMNS = [
   ["Weighted F1", (row) => row.weighted_f1.toFixed(2), "number wide"],
   ["AUC", (row) => row.auc?.toFixed(3) ?? "–", "number"],
 ];
+
+/** @type {typeof COLUMNS} */
+const OF_TAGS = [...COLUMNS.slice(0, -1), ["Micro F1", (row) => row.micro_f1?.toFixed(2) ?? "–", "number"]];
 
 /**
  * The word for the run's badge.
@@ -46,7 +49,7 @@ export function TestScores({ scores }) {
   const title = `On the ${scores.split} split`;
   return html`
     <${Card} title=${title} aside=${html`<bdi>${scores.data}</bdi>`}>
-      <${Table} title=${title} columns=${COLUMNS} rows=${rows} keyOf=${(/** @type {Row} */ row) => row.title} />
+      <${Table} title=${title} columns=${rows[0]?.micro_f1 == null ? COLUMNS : OF_TAGS} rows=${rows} keyOf=${(/** @type {Row} */ row) => row.title} />
       <${Note}>No device trained on these examples. All other scores here are from each device's validation share.<//>
     <//>`;
 }
