@@ -230,7 +230,10 @@ class Device:
             )
 
     def add_labels(self, names: Iterable[str]) -> None:
-        """Make labels of the owner's own. Neither their names nor their examples leave the device."""
+        """Make labels of the owner's own. Neither their names nor their examples leave the device.
+
+        A device that has never had a fleet shares those labels that the first run which it joins has too.
+        """
         names = [names] if isinstance(names, str) else list(names)
         with self._store.transaction():
             if taken := next(filter(None, (namesake(name, self.labels) for name in names)), None):

@@ -15,6 +15,7 @@ from ..protocol.errors import EdgewitError
 from ..texts.text import listed, match_label, quoted, tidy_name
 from .model import Model
 from .store import Store
+from .store.examples import Pair
 from .store.facts import Alone, KnownLabels, OwnLabel, OwnLabels
 from .store.labels import namesake, rename_examples
 
@@ -66,11 +67,28 @@ def questions(store: Store, model: Model) -> dict[str, str]:
     return {each.name: names[each.namesake] for each in own if each.namesake in names}
 
 
+def kept_apart(store: Store, examples: Sequence[Pair]) -> list[Pair]:
+    """A name that the fleet has taken from an own label goes on meaning that, so nothing is shared unasked.
+
+    Once the owner has answered, it does so only for the texts that have the own label already.
+    """
+    examples = list(examples)
+    for own in store.fact(OwnLabels).labels:
+        if own.former and not own.is_removed:
+            held = store.examples.held([text for text, _ in examples], [own.name])
+            taken = {label for label in {label for _, label in examples} if namesake(label, [own.former])}
+            examples = [
+                (text, own.name if label in taken and (own.namesake or (text, own.name) in held) else label)
+                for text, label in examples
+            ]
+    return examples
+
+
 def answer(store: Store, model: Model, name: str, *, share: bool) -> None:
     """Give an own label's examples to the fleet's label of its name, or else keep them apart for good."""
     with store.transaction():
         asked, own = questions(store, model), store.fact(OwnLabels).labels
-        name = next((ours for ours, theirs in asked.items() if namesake(name, [theirs])), name)
+        name = next((each.name for each in own if each.name in asked and namesake(name, [each.former])), name)
         name = _own(store, model, name)
         if name not in asked:
             raise EdgewitError(f"The fleet has not added a label like {quoted(name)}, so it stays here.")
@@ -78,6 +96,7 @@ def answer(store: Store, model: Model, name: str, *, share: bool) -> None:
         kept = tuple(replace(each, namesake=None) if each.name == name else each for each in own)
         store.save(OwnLabels(others if share else kept))
         if share:
+            store.accounts.renew(name)
             rename_examples(store, {name: asked[name]})
             store.examples.revise()
         model.refit()

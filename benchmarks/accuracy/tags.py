@@ -112,7 +112,7 @@ def scores(bundle: Bundle, split: Any) -> None:
 
 @contextmanager
 def devices_of(bundle: Bundle, examples: Tagged) -> Iterator[tuple[Path, Path]]:
-    """The homes of a device that is alone and of one in a fleet, whose head has learned these examples too."""
+    """The homes of a device that is alone, and of one whose fleet has learned these examples."""
     pairs = [Example(text, tag) for text, tags in examples.items() for tag in tags]
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -145,7 +145,7 @@ def new(bundle: Bundle, split: Any) -> None:
     texts = random.permutation(list(known)).tolist()
     earlier = {text: known[text] for text in texts if known[text][0] in topics[:KNOWN_TOPICS]}
 
-    def reach(home: Path, topic: str) -> tuple[float, float]:
+    def reach(home: Path, topic: str, *, refits: bool) -> tuple[float, float]:
         with TemporaryDirectory() as folder:
             with Device.open(home) as original:
                 original.back_up(Path(folder) / "copy")
@@ -153,6 +153,8 @@ def new(bundle: Bundle, split: Any) -> None:
                 device.add_labels(["new"])
                 for text in [text for text in texts if known[text] == [topic]][:EXAMPLES_OF_A_NEW_TAG]:
                     device.feedback(text, "new")
+                if refits:
+                    device.fade(None)
                 said = Counter(
                     (tags == [topic], "new" in device.predict(text).labels)
                     for text, tags in truth.items()
@@ -168,8 +170,9 @@ def new(bundle: Bundle, split: Any) -> None:
         for title, home in zip(("Alone", "In a fleet"), homes, strict=True):
             with Device.open(home) as device:
                 device.add(list(earlier.items())[:EARLIER_TEXTS])
-            found = np.array([reach(home, topic) for topic in topics[-NEW_TAGS:]])
-            rows.append([title, *cells(*found.mean(axis=0), found[:, 1].max())])
+            for refits, when in enumerate(("at once", "after its next whole fit")):
+                found = np.array([reach(home, topic, refits=bool(refits)) for topic in topics[-NEW_TAGS:]])
+                rows.append([f"{title}, {when}", *cells(*found.mean(axis=0), found[:, 1].max())])
     print_table(
         f"On the {split} split",
         ("Device", "% of its topic", "% of the other texts", "The same, at worst"),

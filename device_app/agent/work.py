@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -10,7 +10,7 @@ from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import DeviceState, Task
 from ...protocol.seeds import stable_hash
-from ...texts.text import NO_TAGS, listed
+from ...texts.text import listed
 from ..limits import Limits
 from ..model import Model
 from ..protection import why_spent
@@ -74,7 +74,7 @@ class Work:
                 return unfinished
             self._prepared, self._no_examples = (
                 key,
-                _why_no_examples(self._store.examples.label_counts(), head),
+                _why_no_examples(self._store, head),
             )
         if self._no_examples:
             return "no_examples", self._no_examples
@@ -173,9 +173,11 @@ class Work:
         return ("sitting_out", reason) if reason else None
 
 
-def _why_no_examples(counts: Mapping[str, int], head: Head) -> str:
-    labels = head.labels
-    if any(label in labels for label in counts) or (head.multi_label and NO_TAGS in counts):
+def _why_no_examples(store: Store, head: Head) -> str:
+    counts, labels = store.examples.label_counts(), head.labels
+    if any(label in labels for label in counts) or (
+        head.multi_label and store.examples.count_untagged(labels)
+    ):
         return ""
     if not counts:
         return "It has no examples yet."

@@ -87,7 +87,13 @@ class Worker:
         store = self._store
         with store.snapshot():
             revision = store.fact(Revision)
-            key = revision, store.features.count(head.feature_id), head.feature_id, head.labels
+            key = (
+                revision,
+                store.features.count(head.feature_id),
+                head.feature_id,
+                head.labels,
+                head.multi_label,
+            )
             if self._loaded is None or self._loaded[0] != key:
                 self._loaded = None
                 shard = store.shards.whole(head)

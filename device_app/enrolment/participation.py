@@ -2,7 +2,6 @@
 
 import msgspec
 
-from ...texts.text import NO_TAGS
 from ..model import Model
 from ..store import Store
 from ..store.facts import Link
@@ -23,6 +22,7 @@ class Participation(msgspec.Struct, frozen=True, kw_only=True):
 def participation_of(store: Store, model: Model) -> Participation:
     with store.snapshot():
         url, head, stored = store.fact(Link).url, model.current().head, store.examples.label_counts()
+        untagged = store.examples.count_untagged(head.labels) if head.multi_label else 0
     counts = {label: stored.get(label, 0) for label in head.labels}
-    examples = sum(counts.values()) + stored.get(NO_TAGS, 0) * head.multi_label
+    examples = sum(counts.values()) + untagged
     return Participation(coordinator=url, labels=head.labels, examples=examples, examples_by_label=counts)

@@ -11,7 +11,7 @@ from ...texts.errors import InputError
 from ...texts.reading.tables import Columns
 from ...texts.text import NO_TAGS, match_label, quoted, tidy_text
 from ..model import Model
-from ..own_labels import make_labels, unknown_labels
+from ..own_labels import kept_apart, make_labels, unknown_labels
 from ..store import Store
 from ..store.examples import Pair
 from ..store.facts import Link, Revision
@@ -125,7 +125,7 @@ def add_examples(
     with store.snapshot() if dry_run else store.transaction():
         now = model.labels()
         names = now.renamed_since(known, (label for _, label in elected))
-        elected = [(text, name) for (text, _), name in zip(elected, names, strict=True)]
+        elected = kept_apart(store, [(text, name) for (text, _), name in zip(elected, names, strict=True)])
         texts = list(dict.fromkeys(text for text, _ in elected))
         held = store.examples.held(texts, {*now.names, *new_labels, *[NO_TAGS] * multi_label})
         new, outdated, changed = _compared(elected, held, merge=merge, multi_label=multi_label)

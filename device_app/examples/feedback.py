@@ -3,7 +3,7 @@
 from ...texts.errors import InputError
 from ...texts.text import NO_TAGS, tidy_text
 from ..model import Model
-from ..own_labels import make_labels, unknown_labels
+from ..own_labels import kept_apart, make_labels, unknown_labels
 from ..store import Store
 from .adding import LISTS, checked_labels, has_fleet, known_label
 
@@ -19,5 +19,6 @@ def give_feedback(store: Store, model: Model, text: str, label: object, *, appli
     if applies and not has_fleet(store) and (new := unknown_labels(given, current.labels)):
         make_labels(store, model, new)
     labels = model.labels()
-    names = [NO_TAGS] * is_list + [known_label(each, labels.names) for each in given]
+    examples = kept_apart(store, [(text, known_label(each, labels.names)) for each in given])
+    names = [NO_TAGS] * is_list + [name for _, name in examples]
     model.learn(text, dict.fromkeys(names, applies), labels, keeps_others=multi_label and not is_list)

@@ -129,6 +129,14 @@ class Examples:
         sql = f"SELECT label, count(*) FROM examples WHERE given >= 0 AND {IS_EXAMPLE} GROUP BY label"
         return {row[0]: row[1] for row in self._store.rows(sql)}
 
+    def count_untagged(self, labels: Collection[str]) -> int:
+        """How many texts have no tags, although one of these was on offer."""
+        since = self._store.fact(Offered).since
+        first = min((since[label] for label in labels if label in since), default=None)
+        return self._store.value(
+            f"SELECT count(*) FROM examples WHERE label = '' AND id >= ? AND {IS_EXAMPLE}", first
+        )
+
     def labels(self) -> set[str]:
         """All that the owner has given or rejected."""
         return {row[0] for row in self._store.rows("SELECT DISTINCT label FROM examples WHERE label != ''")}

@@ -218,13 +218,14 @@ class Alone(Fact, frozen=True):
 class OwnLabel(msgspec.Struct, frozen=True):
     """Until the owner answers, `namesake` has the run and the id of the fleet's label that took its name.
 
-    One that `is_removed` is remembered, so that its examples stay private.
+    That name is its `former` one. One that `is_removed` is remembered, so that its examples stay private.
     """
 
     id: str
     name: str
     namesake: tuple[str, str] | None = None
     is_removed: bool = False
+    former: str = ""
 
 
 class OwnLabels(Fact, frozen=True):

@@ -46,7 +46,8 @@ def follow_labels(
         if has_moved and not multi_label:
             store.execute_many(  # feedback overrules files, also once two labels have become one
                 "DELETE FROM examples WHERE NOT given AND text IN "
-                "(SELECT text FROM examples WHERE given > 0 AND label = ?)",
+                "(SELECT text FROM examples WHERE given > 0 AND label = ?) "
+                "AND text NOT IN (SELECT text FROM examples WHERE label = '')",
                 [(name,) for name in labels.names],
             )
         if has_moved:
@@ -68,7 +69,7 @@ def _apart_from(store: Store, labels: LabelList) -> list[str]:
             taken = {*labels.names, *store.examples.labels(), *(each.name for each in own)}
             names = (f"{label.name[:52]} (own{f' {number}' * (number > 1)})" for number in count(1))
             name = next(name for name in names if namesake(name, list(taken)) is None)
-            own[place] = replace(label, name=name, namesake=(labels.run, ids[theirs]))
+            own[place] = replace(label, name=name, namesake=(labels.run, ids[theirs]), former=label.name)
             rename_examples(store, {label.name: name})
     store.save(OwnLabels(tuple(own)))
     return [label.name for label in own]

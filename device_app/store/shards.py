@@ -1,6 +1,7 @@
 """The encoded examples, as training and fitting take them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -131,4 +132,5 @@ def _tags(
     for row in rows:
         if row.label != NO_TAGS:
             labels[texts[row.text], places[row.label]] = row.given != REJECTED
-    return newest, labels
+    has_verdict = (labels != UNKNOWN).any(axis=1) | is_personal
+    return list(compress(newest, has_verdict)), labels[has_verdict]

@@ -19,7 +19,7 @@ from ..arrays.fused import softmax
 UNKNOWN = -1
 """In place of an option, for a choice that the person has not made."""
 
-_UNSAID = 0.2
+UNSAID = 0.2
 """Most tags do not apply, so a choice that was not made counts as this much of a no. That falls away as the
 head grows sure of the tag, so such choices never outvote the people who have made it."""
 
@@ -148,7 +148,7 @@ class AnyLabels(Objective):
     def gradient(self, logits: Array, labels: Array) -> Array:
         xp = namespace_of(logits)
         yes = (1 + xp.tanh(logits / 2)) / 2
-        return xp.where(labels == 1, _YES * (yes - 1), xp.where(labels == 0, yes, _UNSAID * yes * (1 - yes)))
+        return xp.where(labels == 1, _YES * (yes - 1), xp.where(labels == 0, yes, UNSAID * yes * (1 - yes)))
 
     def has(self, labels: np.ndarray, count: int) -> np.ndarray:
         return labels == 1

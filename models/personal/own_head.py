@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays.fused import softmax
 from ..blocks import block_scales
 from ..head import Head
-from ..objectives.choices import UNKNOWN, Objective, residuals
+from ..objectives.choices import UNKNOWN, UNSAID, Objective, residuals
 from ..shard import Shard
 from ..survey import LabelMeans
 from .anchors import Source, blocks, evenly
@@ -27,8 +27,8 @@ _BIAS_FEATURE = 0.3
 _NAMES_TRUST, _NAMES_DOUBT = 3.0, 1.0
 """The prior's mean and deviation of the factor on the names' head, which is timid by itself."""
 
-_UNSAID = 3.0
-"""Most tags apply to few texts. So all texts of which the person has not said count as so many noes."""
+_FEW = 5
+"""A new tag with no more examples than this is left to the corrections, which carry them further."""
 
 _MOST_CELLS = 2**26
 """Of examples x features, which bounds the memory that a fit takes."""
@@ -91,8 +91,9 @@ def _regression(
     guesses: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """The coefficients of the `table`'s columns under a standard normal prior, and the `guesses`' factor."""
-    is_unsaid = labels == UNKNOWN
-    by_choice = np.where(is_unsaid, _UNSAID / (10 * _UNSAID + is_unsaid.sum(axis=0)), 1).astype(np.float32)
+    is_made = labels != UNKNOWN
+    is_new = (2 * is_made.argmax(axis=0) > len(labels)) & ((labels == 1).sum(axis=0) <= _FEW)
+    by_choice = (np.where(is_made, 1, UNSAID) * ~is_new).astype(np.float32)
     weights, labels = (by_choice.T * weights).T[..., None], labels.clip(0)
 
     def parts(point: np.ndarray) -> tuple[np.ndarray, float]:

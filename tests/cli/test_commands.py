@@ -57,8 +57,8 @@ def test_a_device_from_the_command_line(rig, tmp_path):
         *home,
     )
     assert [edgewit_json(*add), edgewit_json(*add)] == [
-        {"added": 2, "skipped": 0, "changed": 0, "new_labels": [], "warnings": []},
-        {"added": 0, "skipped": 2, "changed": 0, "new_labels": [], "warnings": []},
+        {"added": 2, "skipped": 0, "changed": 0, "to_rate": 0, "new_labels": [], "warnings": []},
+        {"added": 0, "skipped": 2, "changed": 0, "to_rate": 0, "new_labels": [], "warnings": []},
     ]
     predict = ("device", "predict", "First", "--file", tmp_path / "lines.txt", *home)
     assert [row["text"] for row in edgewit_json(*predict)][:2] == ["First", "Second, with a comma"]

@@ -72,7 +72,7 @@ def test_answers_are_those_of_the_device_class_and_follow_the_agent(rig, device,
         ranked = api("/v1/rank", {"texts": texts, "label": label}).json()
         assert ranked == msgspec.to_builtins(device.rank(texts, label))
     assert api("/v1/status").json() == msgspec.to_builtins(device.status())
-    assert api("/v1/labels").json() == {"labels": ["not_funny", "funny"]}
+    assert api("/v1/labels").json() == {"labels": ["not_funny", "funny"], "multi_label": False}
     for label in ("funny", "not_funny"):
         assert api("/v1/feedback", CAT | {"label": label}).json()["label"] == label
         assert device.predict("A cat").label == label
@@ -202,7 +202,7 @@ def test_the_docs_example_runs_against_the_command_with_no_torch(
         done = subprocess.run(["sh", "-e", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     predicted, taught, ranked, added, found, removed = map(json.loads, done.stdout.splitlines())
-    assert predicted.keys() == {"text", "label", "scores", "unsure"} and taught["label"] == "funny"
+    assert predicted.keys() == {"text", "label", "labels", "scores", "unsure"} and taught["label"] == "funny"
     assert ranked[0]["text"] == found["examples"][0]["text"] == taught["text"]
     assert (added["added"], removed, device.status().examples) == (1, {"erased": 1}, 31)
 

@@ -7,10 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from edgewit import Device, EdgewitError
+from edgewit.coordinator.labels import add_labels, rename_label
 from tests.browser import overflows
 from tests.device_app.owner import button, opened
 from tests.device_app.test_api import Api
-from tests.rig import edgewit, edgewit_json
+from tests.rig import Rig, edgewit, edgewit_json
 from tests.tagged import TAGS, UNTAGGED, micro_f1, tagged
 
 BOTH = "the meeting about the garden budget and dinner"
@@ -169,3 +170,44 @@ def test_in_a_fleet_a_text_whose_only_tags_are_the_owners_is_in_nothing_that_is_
     assert device._store.examples.texts(shard.rows) == ["Shared", "None", "Both"]
     np.testing.assert_array_equal(shard.labels, [[1, 0, 0], [0, 0, 0], [0, 1, 0]])
     assert device.predict("Secret").labels == ["diary"] and device.participation().examples == 3
+
+
+def test_a_name_that_the_fleet_takes_goes_on_meaning_the_own_label_and_the_right_one_is_shared(rig):
+    device = rig.start(TAGS, multi_label=True, rounds=1, min_devices=1).device(examples=[("Shared", "work")])
+    device.add_labels(["health", "recipes"])
+    private = [("Ill", "health"), ("Soup", "recipes")]
+    device.add(private)
+    add_labels(rig.store, ["health"])
+    rig.train(device)
+    assert device.add(private).changed == 0
+    device.feedback("Tired", "health")
+    assert held(device, "Tired") == ["health (own)"] and device.participation().examples == 1
+    rename_label(rig.store, "health", "recipes")
+    rig.train(device)
+    device.share_label("recipes")
+    assert [held(device, text) for text, _ in private] == [["health (own)"], ["recipes"]]
+
+
+def test_a_device_that_joins_brings_no_verdict_on_its_own_tags_and_loses_none(device, rig):
+    device.add([("Nothing", []), ("Two", ["diary", "notes"])])
+    device.feedback("Two", "funny")
+    device.close()
+    rig.start(multi_label=True)
+    with Device.join(rig.url, rig.keys.token, home=device._store.home) as joined:
+        shard = joined._store.shards.whole(joined._model.current().head)
+        assert joined._store.examples.texts(shard.rows) == ["Two"] and joined.participation().examples == 1
+    with (
+        Rig(rig.root / "other", rig.bundle) as other,
+        Device.join(other.start().url, other.keys.token, home=device._store.home) as joined,
+    ):
+        assert held(joined, "Two") == ["diary", "funny", "notes"] and joined.predict("Two").labels == [
+            "funny"
+        ]
+
+
+def test_someone_who_only_ever_adds_tags_is_not_given_them_all(device):
+    for text, tags in np.random.default_rng(0).permutation(np.array(tagged(5), object)):
+        for tag in tags:
+            device.feedback(text, tag)
+    device.fade(None)
+    assert micro_f1(lambda text: device.predict(text).labels, tagged(seed=1)[:48]) > 85

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from sklearn.metrics import precision_recall_fscore_support
 
 from edgewit.cli.simulate import simulate as command
+from edgewit.models.objectives.choices import ONE_LABEL
 from edgewit.simulation import Example, Layout, Result, from_examples, simulate
 from edgewit.simulation.scoring import by_label, check_predictions, outcome
 from edgewit.texts.datasets.sample import load_sample
@@ -95,9 +96,9 @@ def test_with_no_pooled_split_the_mean_over_devices_leads_too(bundle, tmp_path):
 def test_a_label_too_rare_to_be_scored_is_judged_on_every_text():
     data = from_examples([*CLEAR, Example("a bird", "bird")], labels=["cat", "dog", "bird"], test_share=0)
     logits = np.eye(3)[np.arange(len(data.texts)) % 2]
-    assert "'bird'" in check_predictions(data, {}, logits)[0]
+    assert "'bird'" in check_predictions(data, {}, logits, ONE_LABEL)[0]
     logits[-1, 2] = 2
-    assert check_predictions(data, {}, logits) == []
+    assert check_predictions(data, {}, logits, ONE_LABEL) == []
 
 
 def test_texts_that_the_bundle_cannot_read_are_warned_of_once(bundle, tmp_path):

@@ -33,7 +33,7 @@
  * @property {{ run: string, id: string, name: string }[]} ids All that the device has heard, in any run.
  */
 
-/** @typedef {{ id: string, name: string, namesake?: { run: string, id: string }, isRemoved?: boolean }} OwnLabel */
+/** @typedef {{ id: string, name: string, former?: string, namesake?: { run: string, id: string }, isRemoved?: boolean }} OwnLabel */
 
 export const FACTS = {
   /** The nonce is saved before enrolling, so that a lost answer can be asked for again. */

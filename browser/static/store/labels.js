@@ -119,7 +119,7 @@ async function apartFrom(change, list, used) {
     let name = `${start} (own)`;
     for (let number = 2; taken.has(nameKey(name)); number++) name = `${start} (own ${number})`;
     taken.add(nameKey(name));
-    return { ...label, name, namesake: { run: list.run, id: theirs.id } };
+    return { ...label, name, former: label.name, namesake: { run: list.run, id: theirs.id } };
   });
   if (labels.length) await change.save("own", { labels });
   return new Map(before.map(({ name }, place) => [name, labels[place].name]));

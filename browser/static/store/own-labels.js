@@ -48,6 +48,21 @@ export async function ownLabels(store) {
 }
 
 /**
+ * A name that the fleet has taken from an own label goes on meaning that label in files, so nothing is shared unasked.
+ * Once the owner has answered, it does so only for the texts that have the own label already.
+ * @type {<Row extends { text: string, label: string | null }>(change: Change, rows: Row[]) => Promise<Row[]>}
+ */
+export async function keptApart(change, rows) {
+  for (const { name, former, namesake, isRemoved } of (await change.fact("own")).labels) {
+    if (!former || isRemoved) continue;
+    const held = new Set((await change.examples.getAll()).filter(({ label }) => label === name).map(({ text }) => text));
+    const taken = [...new Set(rows.map(({ label }) => label))].filter((label) => label && nameKey(label) === nameKey(former));
+    rows = rows.map((row) => (taken.includes(row.label) && (namesake || held.has(row.text)) ? { ...row, label: name } : row));
+  }
+  return rows;
+}
+
+/**
  * Give an own label's examples to the fleet's label of its name, or else keep them apart for good.
  * @type {(change: Change, name: string, shares: boolean) => Promise<void>}
  */

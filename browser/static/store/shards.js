@@ -30,6 +30,7 @@ export function examplesFor(rows, head, offered) {
     const since = (/** @type {string} */ tag) => Math.max(offered.get(tag) ?? Infinity, goesByUse ? (firstUses.get(tag) ?? Infinity) : 0);
     const labels = Int8Array.from(names, (tag) => (complete && since(tag) <= complete.id ? 0 : UNKNOWN));
     for (const { label } of tags) labels[Number(places.get(label))] = 1;
+    if (!head.ownLabels && labels.every((option) => option === UNKNOWN)) return [];
     return [{ row: /** @type {Example} */ (own.findLast((row) => row === complete || tags.includes(row))), labels }];
   });
   return found.sort((one, other) => one.row.id - other.row.id);

@@ -10,7 +10,7 @@ import { Store } from "../store/database.js";
 import { addExamples, revise, setLabels, shown } from "../store/examples.js";
 import { allLabels, renamedSince } from "../store/labels.js";
 import { Library } from "../store/library.js";
-import { answer, makeLabel, ownLabels, removeLabel } from "../store/own-labels.js";
+import { answer, keptApart, makeLabel, ownLabels, removeLabel } from "../store/own-labels.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
 import { matchLabel, NO_TAGS, tidyText } from "../texts/text.js";
 import { asCsv, withTagsListed } from "../texts/writing.js";
@@ -64,7 +64,7 @@ async function add(read) {
   const [{ head }, labels] = [await model.served(), await allLabels(store)];
   const { examples, warnings } = read(labels.names, head.multiLabel);
   const counts = await store.change(async (change) =>
-    addExamples(change, await renamedSince(change, labels, examples), (await allLabels(change)).names, head.multiLabel),
+    addExamples(change, await keptApart(change, await renamedSince(change, labels, examples)), (await allLabels(change)).names, head.multiLabel),
   );
   const [{ token }, { paused }, { state }] = [
     await store.fact("link"),

@@ -67,6 +67,9 @@ def test_an_own_label_stays_in_the_browser_until_its_owner_shares_it(rig, phones
 
     add_labels(rig.store, ["Diary"])
     expect(page.locator("#to-share")).to_contain_text("kept apart as “diary (own)”")
+    assert phone.add_file(as_table((text, "diary") for text in texts)).startswith(
+        "Added 0 examples. Skipped 4"
+    )
     until(lambda: phone.call("status")["activity"]["state"] == "no_examples")
     assert not phone.call("status")["uploads"] and sent and not any(b"diary" in body for body in sent)
     page.get_by_role("button", name="Share my examples").click()
