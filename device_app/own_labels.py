@@ -88,7 +88,8 @@ def answer(store: Store, model: Model, name: str, *, share: bool) -> None:
     """Give an own label's examples to the fleet's label of its name, or else keep them apart for good."""
     with store.transaction():
         asked, own = questions(store, model), store.fact(OwnLabels).labels
-        name = next((each.name for each in own if each.name in asked and namesake(name, [each.former])), name)
+        called = [(each.name, each.former) for each in own if each.name in asked] + list(asked.items())
+        name = next((ours for ours, spelling in called if namesake(name, [spelling])), name)
         name = _own(store, model, name)
         if name not in asked:
             raise EdgewitError(f"The fleet has not added a label like {quoted(name)}, so it stays here.")

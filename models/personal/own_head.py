@@ -28,7 +28,7 @@ _NAMES_TRUST, _NAMES_DOUBT = 3.0, 1.0
 """The prior's mean and deviation of the factor on the names' head, which is timid by itself."""
 
 _FEW = 5
-"""A new tag with no more examples than this is left to the corrections, which carry them further."""
+"""So few examples of a new tag are left to the corrections, which carry them further than a head does."""
 
 _MOST_CELLS = 2**26
 """Of examples x features, which bounds the memory that a fit takes."""
@@ -93,7 +93,7 @@ def _regression(
     """The coefficients of the `table`'s columns under a standard normal prior, and the `guesses`' factor."""
     is_made = labels != UNKNOWN
     is_new = (2 * is_made.argmax(axis=0) > len(labels)) & ((labels == 1).sum(axis=0) <= _FEW)
-    by_choice = (np.where(is_made, 1, UNSAID) * ~is_new).astype(np.float32)
+    by_choice = np.where(is_made, ~(is_new & (labels == 1)), UNSAID).astype(np.float32)
     weights, labels = (by_choice.T * weights).T[..., None], labels.clip(0)
 
     def parts(point: np.ndarray) -> tuple[np.ndarray, float]:
