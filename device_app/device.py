@@ -15,7 +15,7 @@ from ..storage.database import StoreError
 from ..storage.folders import new_folder
 from ..texts.errors import InputError
 from ..texts.reading.tables import Columns
-from ..texts.text import match_label, quoted, text_start, tidy_text
+from ..texts.text import NO_TAGS, match_label, quoted, text_start, tidy_text
 from . import own_labels
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
@@ -264,8 +264,8 @@ class Device:
 
     def _stored_label(self, label: str | None) -> str | None:
         """Examples from an earlier run may have labels that this one lacks."""
-        if label is None:
-            return None
+        if label is None or (label == NO_TAGS and self.multi_label):
+            return label
         with _as_our_error():
             return match_label(
                 label, list(dict.fromkeys([*self.labels, *sorted(self._store.examples.labels())]))

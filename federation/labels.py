@@ -66,10 +66,13 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
 def remove_label(run: Run, ledger: Ledger, place: int, into: int | None = None) -> Step:
     """Take a label away, or merge it `into` another. Nothing may be under way, since places change."""
     removal, before, means = Removal(len(run.earlier_labels), place, into), ledger.head(run.head), None
-    head, best = without_label(before, removal), run.best and without_label(ledger.head(run.best), removal)
+    known = ledger.label_means(before) if run.tuning and run.label_means else None
+    seen = known and known.means[known.shares > 0]
+    head = without_label(before, removal, seen)
+    best = run.best and without_label(ledger.head(run.best), removal, seen)
     if run.tuning:
         findings, census = run.tuning.findings, run.tuning.census
-        means = _means_without(ledger.label_means(before), removal) if run.label_means else None
+        means = known and _means_without(known, removal)
         findings = findings and means and replace(findings, label_means=means.sha256)
         if census:
             counts, unsurveyed = (

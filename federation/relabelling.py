@@ -26,24 +26,36 @@ class Removal(msgspec.Struct, frozen=True):
         return np.delete(sums, self.place, axis=0)
 
 
-def without_label(head: Head, removal: Removal) -> Head:
+def without_label(head: Head, removal: Removal, means: np.ndarray | None = None) -> Head:
     """A merged label's logit is about the greater of the two.
 
-    Counted from the mean of all labels' logits, that is their mean if they are alike, and else their sum. Of
-    opposite labels little is left in that, so the bias makes up for how far they usually lie apart.
+    Counted from the level of a label that does not apply, that is their mean if they are alike, and else
+    their sum, in which one that has learned less counts for less. Of opposite labels little is left in that,
+    so the bias makes up for how far they usually lie apart. The level is the mean of all labels' logits, or
+    for tags their usual logit at the groups' `means`.
     """
     place, into, tensors = removal.place, removal.into, {}
-    centred = head.tensors["weight"].T - head.tensors["weight"].mean(axis=1)
-    one, other = centred[place], centred[into or 0]
-    cosine = float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30))
-    for name, value in head.tensors.items():
-        axis = min(value.ndim - 1, 1)
-        by_label = np.moveaxis(value, axis, 0).copy()
+    pair = [place, into or 0]
+    by_label = {
+        name: np.moveaxis(value, min(value.ndim - 1, 1), 0).copy() for name, value in head.tensors.items()
+    }
+    levels = {name: value.mean(axis=0) for name, value in by_label.items()}
+    if head.multi_label:
+        usual = head.tensors["bias"] if means is None else head.logits(means)[:, pair]
+        levels = {"weight": 0 * levels["weight"], "bias": np.median(usual)}
+    one, other = by_label["weight"][pair] - levels["weight"]
+    sizes = np.linalg.norm([one, other], axis=1) + 1e-12
+    says = sizes / sizes.max()
+    cosine = float(one @ other / sizes.prod() * says.min())
+    for name, value in by_label.items():
         if into is not None:
-            middle = by_label.mean(axis=0)
-            by_label[into] = middle + (by_label[place] + by_label[into] - 2 * middle) / (1 + max(cosine, 0))
-            by_label[into] += (name == "bias") * max(-cosine, 0) * np.linalg.norm(one - other)
-        tensors[name] = np.ascontiguousarray(np.moveaxis(np.delete(by_label, place, axis=0), 0, axis))
+            value[into] = levels[name] + np.tensordot(says, value[pair] - levels[name], 1) / (
+                1 + max(cosine, 0)
+            )
+            value[into] += (name == "bias") * max(-cosine, 0) * np.linalg.norm(one - other)
+        tensors[name] = np.ascontiguousarray(
+            np.moveaxis(np.delete(value, place, axis=0), 0, min(value.ndim - 1, 1))
+        )
     labels = head.labels[:place] + head.labels[place + 1 :]
     return replace(
         head, labels=labels, tensors=tensors, prior=head.prior and _as_prior(removal.of(head.prior))

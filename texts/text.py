@@ -9,6 +9,8 @@ from itertools import groupby
 from .errors import InputError
 
 MAX_TEXT_CHARS = 100_000
+BETWEEN_TAGS = re.compile(r"[,;|]")
+
 NO_TAGS = ""
 LITERAL_MARK = "\u200b"
 """Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it."""

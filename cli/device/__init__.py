@@ -10,6 +10,7 @@ import click
 
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
+from ...texts.text import match_label
 from ..options.columns import column_options
 from ..output import json_option, progress_bar, shortened, show, table, warn
 
@@ -79,8 +80,9 @@ def add(file: Path, dry_run: bool, merge: bool, columns: Columns, home: Path | N
 
     with open_device(home) as opened, progress_bar("Encoding") as progress:
         result = opened.add_file(file, columns, progress, dry_run=dry_run, merge=merge)
+        multi_label = opened.multi_label
     warn(result.warnings)
-    show(as_json, *report(result, dry_run))
+    show(as_json, *report(result, dry_run, multi_label))
 
 
 @device.command(epilog="Example: edgewit device run --until-done")
@@ -149,9 +151,14 @@ def feedback(text: str, label: str, rejects: bool, home: Path | None, as_json: b
     with open_device(home) as opened:
         known = opened.labels
         opened.feedback(text, label, applies=not rejects)
-        now = opened.predict(text)
+        now, multi_label = opened.predict(text), opened.multi_label
     new = ", a new label" if set(now.labels) - set(known) else ""
-    show(as_json, now, f"Noted. This text is now {_given(now)}{new}, and similar ones lean that way.")
+    verdict = (
+        f"{'lacks' if rejects else 'has'} {match_label(label, list(now.scores))}"
+        if multi_label
+        else f"is now {now.label}"
+    )
+    show(as_json, now, f"Noted. This text {verdict}{new}, and similar ones lean that way.")
 
 
 @device.command(epilog="Example: edgewit device fade 90")
@@ -214,7 +221,7 @@ def _show_predictions(as_json: bool, predictions: Sequence["Prediction"], label:
     rows = [
         (
             f"{_given(p)} (unsure)" if p.unsure else _given(p),
-            f"{p.scores[label or p.label]:.3f}",
+            f"{p.scores[label or p.label]:.3f}" if label or p.labels else "",
             shortened(p.text),
         )
         for p in predictions

@@ -14,7 +14,7 @@ _SHOWN = 20
 _SHOWN_CHARS = 100
 
 
-def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
+def report(result: "Added", dry_run: bool, multi_label: bool) -> tuple[dict[str, object], str]:
     """The result for programs, and for people."""
     added, known, without_emoji = result.added, result.skipped, result.without_emoji
     value: dict[str, object] = {
@@ -35,6 +35,7 @@ def report(result: "Added", dry_run: bool) -> tuple[dict[str, object], str]:
     changed += f" {result.to_rate:,} with an empty cell wait to be rated in `edgewit device ui`." * bool(
         result.to_rate
     )
+    changed += " A text counts once for each of its tags." * multi_label
     if not dry_run:
         return value, f"Added {added:,}. Skipped {skipped}.{changed}"
     value |= {"dry_run": True, "examples": [{"text": text, "label": label} for text, label in result.pending]}

@@ -39,7 +39,9 @@ def examples(
     with open_device(home) as opened:
         if out:
             found = opened.export_examples(out, search, label, limit)
-            told = f"Wrote {len(found):,} examples to {out}. `remove` and `forget` do not reach it."
+            texts = [each.text for each in found if each.applies or opened.multi_label]
+            rows = len(set(texts) if opened.multi_label else texts)
+            told = f"Wrote {rows:,} examples to {out}. `remove` and `forget` do not reach it."
         elif found := opened.examples(search, label, limit):
             told = (
                 ""

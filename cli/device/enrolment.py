@@ -70,6 +70,7 @@ def join(as_json: bool, **options: Any) -> None:
     adding = "" if state.examples > state.other_labels else "`edgewit device add FILE`, then "
     lines = (
         f"Joined the run at {participation.coordinator} as {state.name}.",
+        f"Here a text gets {'any number of labels' if state.multi_label else 'one label'}.",
         describe_participation(participation),
         f"Predicting with head {describe_head(state)}. {describe_other_labels(state)}".rstrip(),
         *describe_questions(state),

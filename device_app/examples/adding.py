@@ -9,12 +9,13 @@ import msgspec
 from ...protocol.errors import EdgewitError
 from ...texts.errors import InputError
 from ...texts.reading.tables import Columns
-from ...texts.text import NO_TAGS, match_label, quoted, tidy_text
+from ...texts.text import BETWEEN_TAGS, NO_TAGS, match_label, quoted, tidy_text
 from ..model import Model
 from ..own_labels import kept_apart, make_labels, unknown_labels
 from ..store import Store
 from ..store.examples import Pair
 from ..store.facts import Link, Revision
+from ..store.labels import namesake
 
 _ENCODED_AT_ONCE, _ALL = 256, 2**62
 
@@ -53,9 +54,11 @@ def has_fleet(store: Store) -> bool:
     return bool(store.fact(Link).token)
 
 
-def checked_labels(given: object, *, multi_label: bool) -> list[str]:
+def checked_labels(given: object, known: Sequence[str], *, multi_label: bool) -> list[str]:
     """One label, or with `multi_label` also a list of any number."""
     is_list = isinstance(given, LISTS)
+    if multi_label and isinstance(given, str) and BETWEEN_TAGS.search(given) and not namesake(given, known):
+        raise InputError(f"{quoted(given)} may be several tags. Give them one at a time, or as a list.")
     if is_list and not multi_label:
         raise InputError("A text gets one label here, and this is a list. Give one of them.")
     labels = list(given) if is_list else [given]
@@ -96,7 +99,11 @@ def add_file(
         for_device=True,
         multi_label=current.head.multi_label,
     )
-    pairs = ((each.text, each.label or ()) for each in read.examples)
+    pairs: list = [(each.text, each.label) for each in read.examples]
+    if current.head.multi_label:
+        pairs = [(text, [label] if label else []) for text, label in pairs]
+    elif is_open:
+        _refuse_tags(path, {each.label for each in read.examples}, current.labels)
     result = add_examples(store, model, pairs, progress, dry_run=dry_run, merge=merge or read.is_by_emoji)
     rated = {each.text for each in read.examples}
     unrated = [text for text in dict.fromkeys(read.unrated) if text not in rated]
@@ -105,6 +112,17 @@ def add_file(
         store.examples.add_unrated(unrated)
         learn_added(store, model, progress)
     return msgspec.structs.replace(result, without_emoji=read.without_emoji, to_rate=len(unrated))
+
+
+def _refuse_tags(path: str | PathLike[str], labels: set[str], known: Sequence[str]) -> None:
+    """Each combination of tags would become a label."""
+    for label in sorted(labels.difference(known)):
+        parts = [part.strip() for part in BETWEEN_TAGS.split(label)]
+        if len(parts) > 1 and labels.issuperset(parts):
+            raise InputError(
+                f"{path}: {quoted(label)} looks like several labels, and here a text gets one. "
+                "Create a device with --multi-label, or make it a label with `edgewit device labels add`."
+            )
 
 
 def add_examples(
@@ -117,7 +135,7 @@ def add_examples(
     merge: bool,
 ) -> Added:
     known, multi_label = model.labels(), model.current().head.multi_label
-    given = _checked(examples, multi_label=multi_label)
+    given = _checked(examples, known.names, multi_label=multi_label)
     named = [label for _, labels in given for label in labels]
     new_labels = [] if has_fleet(store) else unknown_labels(named, known.names)
     pairs = _matched(given, [*known.names, *new_labels])
@@ -179,7 +197,9 @@ def learn_added(store: Store, model: Model, progress: Progress) -> None:
     model.refit()
 
 
-def _checked(examples: Iterable[Labelled], *, multi_label: bool) -> list[tuple[str, list[str]]]:
+def _checked(
+    examples: Iterable[Labelled], known: Sequence[str], *, multi_label: bool
+) -> list[tuple[str, list[str]]]:
     if isinstance(examples, str | dict) or not isinstance(examples, Iterable):
         raise EdgewitError(
             f"The examples are a list of (text, label) pairs, not one {type(examples).__name__}."
@@ -191,7 +211,7 @@ def _checked(examples: Iterable[Labelled], *, multi_label: bool) -> list[tuple[s
             pair: tuple = tuple(example) if is_sequence else ()
             if len(pair) != 2:
                 raise InputError(f"{quoted(example)} is not a pair. Give each example as (text, label).")
-            checked.append((tidy_text(pair[0]), checked_labels(pair[1], multi_label=multi_label)))
+            checked.append((tidy_text(pair[0]), checked_labels(pair[1], known, multi_label=multi_label)))
         except InputError as error:
             raise EdgewitError(f"Example {number}: {error}") from None
     return checked

@@ -30,7 +30,9 @@ def as_file(examples: Sequence[Example], suffix: str = ".csv", tags: Tags = None
     With `tags`, a text has one row, which lists them all. One that has only rejections has an empty cell.
     """
     rows: list[dict[str, Any]] = [
-        {"text": example.text, "label": example.label} for example in reversed(examples)
+        {"text": example.text, "label": example.label}
+        for example in reversed(examples)
+        if example.applies or tags is not None
     ]
     if tags is not None:
         rows = [

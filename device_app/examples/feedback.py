@@ -11,7 +11,7 @@ from .adding import LISTS, checked_labels, has_fleet, known_label
 def give_feedback(store: Store, model: Model, text: str, label: object, *, applies: bool) -> None:
     current, is_list = model.current(), isinstance(label, LISTS)
     multi_label = current.head.multi_label
-    text, given = tidy_text(text), checked_labels(label, multi_label=multi_label)
+    text, given = tidy_text(text), checked_labels(label, current.labels, multi_label=multi_label)
     if not applies and not multi_label:
         raise InputError("A text gets one label here, so none can be rejected. Give the right one instead.")
     if not applies and is_list:

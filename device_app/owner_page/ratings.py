@@ -58,7 +58,7 @@ class Ratings:
             text = tidy_text(rating.text)
             with self._store.snapshot():
                 labels, before = self._model.labels(), stored_labels(self._store, text)
-            checked_labels(rating.label, multi_label=self._device.multi_label)
+            checked_labels(rating.label, labels.names, multi_label=self._device.multi_label)
             label = _mapped(rating.label, lambda name: match_label(name, labels.names))
             old = predicted_labels(self._candidates.unrated())
             names = [label] if isinstance(label, str) else [NO_TAGS, *label]
@@ -101,7 +101,7 @@ class Ratings:
         return [
             Rating(text, labels if multi_label else labels[-1])
             for text, labels in rated
-            if multi_label or labels
+            if labels or (multi_label and examples.held([text], [NO_TAGS]))
         ]
 
     def _example_ids(self, text: str) -> list[int]:

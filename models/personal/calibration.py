@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays.fused import softmax
 from ..metrics import score
-from ..objectives.choices import UNKNOWN
+from ..objectives.choices import UNKNOWN, UNSAID
 from ..shard import Shard
 
 _SHARPNESSES = 1.25 ** np.arange(-3, 8)
@@ -64,11 +64,16 @@ def fit_readiness(
 
 
 def fit_all_offsets(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For the options of each choice, from the examples in which that choice was made."""
+    """For the options of each choice, from the examples in which that choice was made.
+
+    People choose which texts to correct, so a choice that was made for few of them says little of the rest.
+    """
     offsets = np.zeros(logits.shape[1:])
     for choice in np.ndindex(labels.shape[1:]):
         made = np.flatnonzero(labels[:, *choice] != UNKNOWN), *choice
-        offsets[choice] = fit_offsets(logits[made], labels[made], weights[made[0]])
+        count = len(made[0])
+        fairness = count / (count + UNSAID * (len(labels) - count))
+        offsets[choice] = fairness * fit_offsets(logits[made], labels[made], weights[made[0]])
     return offsets
 
 

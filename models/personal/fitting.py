@@ -96,8 +96,7 @@ def fit_personal(
     outputs = source.table(head.outputs, rows)
     personal = _with_the_head(replace(personal, examples=len(rows)), head, outputs, labels, weights, say)
     given, leaning = personal.heads_verdict(outputs)
-    missing = _flat(residuals(labels, given))
-    added = _flat(residuals(labels, given - leaning)) - missing
+    missing, added = _flat(residuals(labels, given)), _flat(leaning)
     problem = Problem(source, rows, weights, missing + _discount(say, count, 0) * added)
     metrics = [personal.metric, *_by_topic(personal.metric, head)] if size == FULL else [personal.metric]
     trial = best_trial(problem, metrics, Prior(_BROAD, say), size.anchors)

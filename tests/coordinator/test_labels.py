@@ -156,6 +156,26 @@ def test_a_merged_label_gets_the_texts_of_both_and_a_removed_one_changes_no_othe
     )
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_merging_with_a_label_that_was_never_taught_changes_nothing(multi_label):
+    random = np.random.default_rng(0)
+    means, features = random.normal(size=(4, 16)), random.normal(size=(50, 16))
+    head = Head.blank(list("abcd"), "f", 16, multi_label=multi_label).moved(
+        {"weight": means.T, "bias": -5}, 1
+    )
+    merged = without_label(relabelled(head, "abcde"), Removal(0, 4, 1), means)
+    np.testing.assert_allclose(merged.logits(features), head.logits(features), atol=1e-3)
+
+
+def test_a_merged_tag_is_given_to_the_texts_of_both_whatever_other_tags_they_have():
+    has = np.random.default_rng(0).random((500, 4)) < 0.3
+    step = {"weight": 10 * np.eye(4), "bias": -4}
+    head = Head.blank(list("abcd"), "f", 4, multi_label=True).moved(step, 1)
+    merged = without_label(head, Removal(0, 1, 0), np.array([has[each].mean(axis=0) for each in has.T]))
+    found = merged.logits(has.astype(np.float32))[:, 0]
+    assert (found > 0).tolist() == has[:, :2].any(axis=1).tolist()
+
+
 @pytest.mark.both_databases
 def test_labels_are_merged_and_removed_in_a_trained_run_which_can_still_roll_back_and_learn(rig):
     rig.start(["home", "sport", "work", "spare"], automatic=None, min_devices=1, rest_s=1)

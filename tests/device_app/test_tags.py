@@ -55,6 +55,7 @@ def test_feedback_adds_or_rejects_one_tag_and_files_leave_that_alone(device):
     device.feedback(BOTH, [])
     device.add([(BOTH, ["work"])])
     assert held(device, BOTH) == [""] and device.predict(BOTH).labels == []
+    assert device.examples(label="")[0].text == BOTH
     assert device.remove(BOTH) == 1 and held(device, BOTH) == []
 
 
@@ -102,6 +103,7 @@ def test_wrong_calls_are_refused_with_the_cause(device, tmp_path, bundle):
         (lambda: device.feedback("One", ["a"], applies=False), "one at a time"),
         (lambda: device.add([("One", "")]), "give an empty list"),
         (lambda: device.add([("One", [["a"]])]), "not list"),
+        (lambda: device.feedback("One", "a, b"), "may be several tags"),
     ]:
         with pytest.raises(EdgewitError, match=cause):
             call()
@@ -143,13 +145,16 @@ def test_the_page_suggests_tags_saves_those_that_are_ticked_and_takes_that_back(
         boxes["work"].uncheck()
         boxes["home"].check()
         boxes["sport"].check()
+        device.add_labels(["later"])
+        expect(page.locator("#choices").get_by_label("later")).to_be_visible()
+        page.locator("#text").dispatch_event("input")
         button(page, "Save these tags").click()
         expect(page.locator("#text")).to_have_value(UNTAGGED[0])
         expect(page.locator("#outcome")).to_contain_text("Saved as “home, sport”")
         expect(page.locator("#choices :checked")).to_have_count(0)
         assert sorted(device.predict(BOTH).labels) == ["home", "sport"] and not overflows(page)
         page.get_by_role("link", name="Your examples").click()
-        page.locator("#example-list").get_by_role("button", name=f"Change: {BOTH}").first.click()
+        page.locator("#example-list").get_by_role("button", name=f"Change: {BOTH}").click()
         page.locator("dialog").get_by_label("sport").uncheck()
         button(page, "Save").click()
         expect(page.locator("#outcome")).to_contain_text("Saved as “home”")
@@ -211,3 +216,33 @@ def test_someone_who_only_ever_adds_tags_is_not_given_them_all(device):
             device.feedback(text, tag)
     device.fade(None)
     assert micro_f1(lambda text: device.predict(text).labels, tagged(seed=1)[:48]) > 85
+
+
+def test_a_few_verdicts_on_an_own_tag_are_not_taken_for_how_often_it_applies(rig):
+    rig.start(TAGS, multi_label=True, automatic=None, min_devices=1, rest_s=1)
+    owner = rig.device("owner", tagged(12))
+    rig.train(owner)
+    owner.add_labels(["diary"])
+    owner.feedback("dear diary", "diary")
+    owner.feedback("my diary entry", "diary")
+    owner.feedback("the diary of a king", "diary", applies=False)
+    owner.fade(None)
+    assert sum("diary" in owner.predict(text).labels for text, _ in tagged(seed=1)) <= 2
+    assert "diary" in owner.predict("dear diary, today").labels
+
+
+def test_a_device_with_one_label_a_text_takes_no_tags_for_labels_and_no_rejection_for_a_yes(
+    device, rig, bundle, tmp_path
+):
+    (tmp_path / "notes.csv").write_text('text,label\nOne,a\nTwo,b\nThree,"a, b"\n')
+    with Device.create(bundle.path, home=tmp_path / "single") as single:
+        with pytest.raises(EdgewitError, match="--multi-label"):
+            single.add_file(tmp_path / "notes.csv")
+        assert not single.labels
+    device.feedback("One", "work")
+    device.feedback("Two", "work", applies=False)
+    rig.start(TAGS)
+    device.close()
+    with Device.join(rig.url, rig.keys.token, home=device._store.home) as joined:
+        joined.export_examples(tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text()) == [{"text": "One", "label": "work"}]

@@ -7,11 +7,10 @@ from contextlib import suppress
 from functools import cache
 
 from ..errors import InputError
-from ..text import match_label, name_key, quoted, tidy_name
+from ..text import BETWEEN_TAGS, match_label, name_key, quoted, tidy_name
 from .tables import Record, Wanted, cell_text
 
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
-_BETWEEN_TAGS = re.compile(r"[,;|]")
 _PRINTED_LIST = re.compile(r"\[(?:\s*+'[^']*+'\s*+,?)++\s*+\]")  # as pandas writes a list or an array
 
 
@@ -48,7 +47,7 @@ def label_reader(
         is_one = labels is not None and name_key(cell) in known
         values = [cell] if is_one else _parts(cell, known)
         if multi_label and not is_one and values == [cell] and not cell.lstrip().startswith(("[", "{")):
-            values = [part for part in _BETWEEN_TAGS.split(cell) if part.strip()]
+            values = [part for part in BETWEEN_TAGS.split(cell) if part.strip()]
         if len(set(values)) < len(values) and set(values) <= {"0", "1", "true", "false"}:
             raise InputError(f"{quoted(cell)} is a flag for each label. List the names of those that hold.")
         return list(dict.fromkeys(map(spelled, values)))

@@ -7,6 +7,19 @@ const LIKELY = 6;
 /** @param {string | string[]} label One label, or a list of tags. */
 export const inWords = (label) => (typeof label === "string" ? label : label.join(", ") || "no tags");
 
+/**
+ * Examples by the row that lists them, where a text's tags share one.
+ * @type {<Example extends { text: string }>(examples: Example[], isMultiLabel: boolean) => Example[][]}
+ */
+export function inRows(examples, isMultiLabel) {
+  const rows = new Map();
+  for (const each of examples) {
+    const key = isMultiLabel ? each.text : each;
+    rows.set(key, [...(rows.get(key) ?? []), each]);
+  }
+  return [...rows.values()];
+}
+
 /** @type {<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, properties: object) => HTMLElementTagNameMap[Tag]} */
 const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
@@ -19,9 +32,16 @@ export class TagPicker {
   #isTouched = false;
   #labels;
 
-  /** @param {string[]} labels */
-  constructor(labels) {
+  /**
+   * @param {string[]} labels
+   * @param {TagPicker | null} [earlier] The one that it replaces, whose ticks stay.
+   */
+  constructor(labels, earlier) {
     this.#labels = labels;
+    if (earlier) {
+      [this.#ticked, this.#isTouched] = [earlier.#ticked, earlier.#isTouched];
+      this.#likely = [...earlier.#likely, ...labels.filter((label) => !earlier.#labels.includes(label))];
+    }
     this.#draw();
   }
 

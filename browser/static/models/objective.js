@@ -9,7 +9,8 @@ import { argmax, mean, range, rowsOf, sum } from "./matrices.js";
 /** @typedef {number | ArrayLike<number>} Labels An example's: a label's index, or for each tag 1, 0 or UNKNOWN. */
 
 export const UNKNOWN = -1;
-const [UNSAID, YES] = [0.2, 2];
+export const UNSAID = 0.2;
+const YES = 2;
 
 /** @param {Vector} logits */
 export function softmax(logits) {

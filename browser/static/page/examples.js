@@ -1,12 +1,13 @@
 // Adding, listing, exporting and erasing the owner's examples.
 
+import { inRows } from "../tags.js";
 import { NO_TAGS } from "../texts/text.js";
 import { acting, confirmed, device, element, part, plural, showProblem } from "./dom.js";
 import { clearRating, startRating } from "./rating.js";
 
 const PAGE = 50;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("adding"));
-let [most, shownFor, waiting] = [PAGE, -1, 0];
+let [most, shownFor, waiting, isMultiLabel] = [PAGE, -1, 0, false];
 
 form.onsubmit = acting(async () => {
   await add(device.call("addPasted", form.pasted.value));
@@ -47,7 +48,8 @@ part("erase").onclick = acting(async () => {
 });
 
 /** @param {import("./dom.js").Status} status */
-export function showExamples({ examples, toRate, ofOtherRuns, revision }) {
+export function showExamples({ examples, toRate, ofOtherRuns, revision, multiLabel }) {
+  isMultiLabel = multiLabel;
   const notes = [toRate && `${toRate} to rate`, ofOtherRuns && `${ofOtherRuns} with another run's labels`];
   part("count").textContent = [plural(examples, "example"), ...notes].filter(Boolean).join(", ");
   part("export").disabled = !examples;
@@ -86,11 +88,15 @@ async function list(wanted) {
     found: [],
   };
   part("more").hidden = total <= found.length;
-  part("list").replaceChildren(...found.map(row));
+  part("list").replaceChildren(...inRows(found, isMultiLabel).map(row));
 }
 
-/** @param {{ text: string, label: string }} example */
-function row({ text, label }) {
+/** @param {string} label */
+const badge = (label) => element("span", { className: label ? "badge accent" : "badge" }, label === NO_TAGS ? "no tags" : label || "not rated");
+
+/** @param {{ text: string, label: string }[]} ofText */
+function row(ofText) {
+  const [{ text, label }] = ofText;
   const remove = acting(async () => (await confirmed("Erase this text?", text, "Erase it")) && erase(text));
   return element(
     "li",
@@ -99,7 +105,7 @@ function row({ text, label }) {
       "div",
       {},
       element("p", { dir: "auto" }, text),
-      element("span", { className: label ? "badge accent" : "badge" }, label === NO_TAGS ? "no tags" : label || "not rated"),
+      element("span", { className: "row" }, ...ofText.map((each) => badge(each.label))),
     ),
     element(
       "button",

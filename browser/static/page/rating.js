@@ -39,7 +39,7 @@ export function showRating(status) {
 
 /** @param {string[]} tags */
 function showPicker(tags) {
-  const own = (picker = new TagPicker(tags));
+  const own = (picker = new TagPicker(tags, picker));
   part("choices").replaceChildren(own.node, element("button", { type: "button", className: "primary", onclick: () => rate(own.value) }, "Save these tags"));
   part("choices").classList.remove("many");
   delete part("choices").dataset.shown;

@@ -4,7 +4,7 @@ import { askFirst } from "./dialog.js";
 import { clearMessage, showDone, showError } from "./outcome.js";
 import { ask, byId, call, counted, element, redraw } from "./page.js";
 import { renamed } from "./state.js";
-import { TagPicker } from "./tags.js";
+import { inRows, TagPicker } from "./tags.js";
 
 /** @import { State } from "./state.js" */
 /** @typedef {{ text: string, label: string, by_feedback: boolean, added_at: number, applies: boolean }} Example */
@@ -74,7 +74,7 @@ function drawPage(examples, stored) {
   part("pager").hidden = total <= PAGE_SIZE;
   part("newer").ariaDisabled = String(offset === 0);
   part("older").ariaDisabled = String(offset + PAGE_SIZE >= total);
-  redraw(part("example-list"), [examples, labels], () => examples.map(row));
+  redraw(part("example-list"), [examples, labels], () => inRows(examples, isMultiLabel).map(row));
 }
 
 /** @param {number} place */
@@ -90,9 +90,10 @@ async function turnTo(place) {
   part("found").scrollIntoView({ block: "nearest" });
 }
 
-/** @param {Example} example */
-function row(example) {
-  const { text, label, by_feedback: byFeedback, added_at: addedAt } = example;
+/** @param {Example[]} ofText */
+function row(ofText) {
+  const [example] = ofText;
+  const { text, by_feedback: byFeedback, added_at: addedAt } = example;
   const when = new Date(addedAt * 1000).toLocaleDateString([], { dateStyle: "medium" });
   const button = (/** @type {string} */ name, /** @type {typeof erase} */ act) =>
     element("button", { type: "button", className: "quiet", ariaLabel: `${name}: ${text.slice(0, 200)}`, onclick: () => act(example) }, name);
@@ -100,8 +101,10 @@ function row(example) {
     element("div", {},
       element("p", { dir: "auto" }, text),
       element("div", { className: "row" },
-        element("bdi", { className: "badge" }, example.applies ? label || "no tags" : `not ${label}`),
-        label && !labels.includes(label) && element("span", { className: "badge warn" }, "not in this run"),
+        ...ofText.flatMap(({ label, applies }) => [
+          element("bdi", { className: "badge" }, applies ? label || "no tags" : `not ${label}`),
+          label && !labels.includes(label) && element("span", { className: "badge warn" }, "not in this run"),
+        ]),
         element("span", { className: "muted small" }, `${byFeedback ? "Rated" : "Added"} ${when}`))),
     element("span", { className: "row" }, button("Change", isMultiLabel ? changeTags : change), button("Erase", erase)));
 }

@@ -110,7 +110,7 @@ function drawLabels(labels, rankedBy, before = labels) {
   byId("ranked-by").value = rankedBy;
   const chosen = renamed(choices.querySelector("select")?.value, before, labels);
   redraw(choices, [labels, known.device.multi_label], () => {
-    picker = known.device.multi_label && labels.length ? new TagPicker(labels) : null;
+    picker = known.device.multi_label && labels.length ? new TagPicker(labels, picker) : null;
     if (picker) return [picker.node, button("Save these tags", () => picker.value)];
     if (labels.length <= MOST_BUTTONS) return labels.map((label) => button(label, () => label));
     const menu = element("select", { ariaLabel: "Label", onchange: () => (labelChosen = true) }, ...options());

@@ -2,7 +2,7 @@
 
 import { blocksOf, labelsOf, outputsOfMany } from "../head.js";
 import { dot, gram, plus, scaled, sum, sumOfRows } from "../matrices.js";
-import { byChoice, joined, objectiveFor, residual, softmax } from "../objective.js";
+import { byChoice, joined, objectiveFor, residual, softmax, UNSAID } from "../objective.js";
 import { at, pick } from "../shard.js";
 import { centreOf } from "../survey.js";
 import { fitTaste } from "../taste.js";
@@ -52,11 +52,10 @@ export function fitPersonal(head, all, fleet, size = FULL) {
   const verdicts = outputs.map((row) => headsVerdict(personal, head, row));
   const discountFor = (/** @type {number} */ misled) => Math.min(Math.max(say * (DISCOUNT - FEWER_EACH * Math.log(count) + misled), 0), MOST_DISCOUNT);
   const less = (/** @type {number} */ discount) => verdicts.map(({ given, leaning }) => plus(given, leaning, -discount));
-  const missing = (/** @type {number} */ discount) => less(discount).map((row, i) => residual(row, labels[i]));
+  const missing = (/** @type {number} */ discount) => verdicts.map(({ given, leaning }, i) => plus(residual(given, labels[i]), leaning, discount));
   const metrics = size === FULL ? [personal.metric, ...byTopic(personal.metric, head)] : [personal.metric];
   const trial = bestTrial({ features, texts, targets: missing(discountFor(0)) }, metrics, { sharpness: BROAD, trust: say }, size.anchors);
-  const unmoved = missing(0);
-  const discount = discountFor(misleading(trial, unmoved, missing(1).map((row, i) => plus(row, unmoved[i], -1))));
+  const discount = discountFor(misleading(trial, missing(0), verdicts.map(({ leaning }) => leaning)));
   const fit = fitCorrection({ features, texts, targets: missing(discount) }, trial, size.anchors);
   const leftOut = less(discount).map((row, i) => moved(row, fit.leftOut[i]).map(Math.log));
   return calibrated({ ...personal, metric: trial.metric, discount, learned: fit.correction }, head, leftOut, labels, texts);
@@ -99,7 +98,9 @@ function misleading(trial, targets, leanings) {
  */
 function calibrated(personal, head, leftOut, labels, texts) {
   const choices = byChoice(leftOut, labels), sharpness = sharpnessOf(choices), size = leftOut[0].length / choices.length;
-  const offsets = joined(choices.map(({ rows, chosen }) => fitOffsets(rows.map((row) => scaled(row, sharpness)), chosen, size)));
+  // People choose which texts to correct, so a choice that was made for few of them says little of the rest.
+  const fairness = (/** @type {number} */ count) => count / (count + UNSAID * (labels.length - count));
+  const offsets = joined(choices.map(({ rows, chosen }) => scaled(fitOffsets(rows.map((row) => scaled(row, sharpness)), chosen, size), fairness(chosen.length))));
   const newest = leftOut.slice(-LATEST_FEEDBACK).map((row) => objectiveFor(head).eachChoice(plus(offsets, row, sharpness), softmax));
   const byText = new Map(texts?.slice(-LATEST_FEEDBACK).map((text, i) => [text, newest[i]]));
   return { ...personal, sharpness, offsets, leftOut: byText };
