@@ -8,6 +8,7 @@ from .examples.adding import Added
 from .model import Prediction
 from .status import DeviceStatus, Left
 from .store.listing import Example
+from .trust.evaluating import Evaluation
 
 __all__ = [
     "Added",
@@ -15,6 +16,7 @@ __all__ = [
     "Device",
     "DeviceStatus",
     "EdgewitError",
+    "Evaluation",
     "Example",
     "Left",
     "Participation",

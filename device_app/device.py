@@ -19,7 +19,7 @@ from ..texts.text import NO_TAGS, match_label, quoted, text_start, tidy_text
 from . import own_labels
 from .api import DEFAULT_PORT, Serving
 from .enrolment.participation import Participation, participation_of
-from .examples.adding import Added, Labelled, add_examples, add_file, learn_added
+from .examples.adding import Added, Labelled, Progress, add_examples, add_file, learn_added
 from .examples.feedback import give_feedback
 from .holding import overrule
 from .model import NO_LABELS, Model, Prediction
@@ -27,6 +27,9 @@ from .status import DeviceStatus, Left, device_status
 from .store import STORE, Store, default_home, erasing
 from .store.labels import namesake
 from .store.listing import Example, count_examples, newest_examples
+from .trust.evaluating import Evaluation, evaluate
+from .trust.promising import checked_precision, promised
+from .trust.suggesting import needs_of, suggest
 
 _LONGEST_HALF_LIFE_DAYS = 36_500
 
@@ -148,12 +151,16 @@ class Device:
         """Whether a text may have any number of labels."""
         return self._model.current().head.multi_label
 
-    def predict(self, text: str) -> Prediction:
-        """This person's label for a text."""
+    def predict(self, text: str, precision: float | None = None) -> Prediction:
+        """This person's label for a text. With a `precision` such as 0.95, those that are not `unsure` are
+        that often right. The first such call after a fit takes about as long as `evaluate`."""
         try:
             tidy = tidy_text(text)
         except InputError as error:
             raise EdgewitError(str(error)) from None
+        if precision is not None:
+            least, reliance = promised(self._store, self._model, checked_precision(precision))
+            return msgspec.structs.replace(self._model.predict(tidy, least), text=text, note=reliance.note)
         prediction = self._model.predict(tidy)
         return prediction if tidy == text else msgspec.structs.replace(prediction, text=text)
 
@@ -184,6 +191,33 @@ class Device:
         with _as_our_error():
             give_feedback(self._store, self._model, text, label, applies=applies)
 
+    def evaluate(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        columns: Columns | None = None,
+        *,
+        precision: float | None = None,
+        progress: Progress = None,
+    ) -> Evaluation:
+        """Score this person's classifier on their own examples, by leaving out, or on a file of others."""
+        precision = None if precision is None else checked_precision(precision)
+        with _as_our_error():
+            return evaluate(self._store, self._model, file, columns or Columns(), precision, progress)
+
+    def suggest(
+        self, texts: Iterable[str] | None = None, count: int = 10, progress: Progress = None
+    ) -> list[str]:
+        """The texts that are most worth labelling, of these or else of those that wait to be rated."""
+        if isinstance(texts, str) or count < 1:
+            raise EdgewitError("suggest takes a list of texts, and a count of 1 or more.")
+        with _as_our_error():
+            tidy = None if texts is None else list(map(tidy_text, texts))
+        return suggest(self._store, self._model, tidy, count, progress)
+
+    def needs(self) -> dict[str, int]:
+        """The labels that have too few examples, with how many they have."""
+        return needs_of(self._store, self._model.current())
+
     def fade(self, half_life_days: float | None) -> None:
         """Let a label count half as much in the personal part for each so many days by which it is older
         than the newest. With None, the default, all count alike."""
@@ -198,7 +232,7 @@ class Device:
     def add(
         self,
         examples: Iterable[Labelled],
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress = None,
         *,
         dry_run: bool = False,
         merge: bool = False,
@@ -218,7 +252,7 @@ class Device:
         self,
         path: str | os.PathLike[str],
         columns: Columns | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress = None,
         *,
         dry_run: bool = False,
         merge: bool = False,

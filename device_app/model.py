@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 
 from ..models.bundle import Bundle
+from ..models.evaluation.precision import confidence_of
 from ..models.head import Head
 from ..models.personal.anchors import Source
 from ..models.personal.fitting import LATEST_FEEDBACK, faded, fit_personal, is_due, with_feedback
 from ..models.personal.own_head import fit_own_head
 from ..models.personal.part import Personal
 from ..models.personal.validation import validate
-from ..models.personal.verdict import is_unsure, pinned
+from ..models.personal.verdict import is_presumed, is_unsure, leading_option, pinned
 from ..models.survey import Familiar
 from ..protocol.errors import EdgewitError
 from ..protocol.messages import Metrics
@@ -41,7 +42,8 @@ class Prediction(msgspec.Struct, frozen=True):
 
     `labels` are those that the text is given, likeliest first: that one, or with `multi_label` any number.
     It is `unsure` when the labels are close, or the text is unlike what was learned or illegible to the
-    encoder, but never for a text that the owner has labelled.
+    encoder, but never for a text that the owner has labelled. If a precision was asked for, it is `unsure`
+    unless it can be given with that, and the `note` says so where none can.
     """
 
     text: str
@@ -49,6 +51,7 @@ class Prediction(msgspec.Struct, frozen=True):
     scores: dict[str, float]
     unsure: bool = False
     labels: list[str] = []
+    note: str = ""
 
 
 class Current(NamedTuple):
@@ -116,7 +119,7 @@ class Model:
             loaded = self._encoder = (bundle, self.threads), encoder
         return loaded[1]
 
-    def predict(self, text: str) -> Prediction:
+    def predict(self, text: str, least_confidence: float | None = None) -> Prediction:
         current = self.current()
         labels = current.labels
         if not labels:
@@ -126,7 +129,10 @@ class Model:
         options = current.options(features, text)
         for given in feedback:
             options = pinned(options, given)
-        unsure = not is_example and (not is_legible or self.is_unsure(options, features, current))
+        is_doubtful = least_confidence is not None and confidence_of(options[None])[0] < least_confidence
+        unsure = not is_example and bool(
+            is_doubtful or not is_legible or self.is_unsure(options, features, current)
+        )
         probabilities = current.head.objective.by_label(options)
         scores = dict(zip(labels, probabilities.tolist(), strict=True))
         return Prediction(text, labels[probabilities.argmax()], scores, unsure, current.chosen(probabilities))
@@ -141,7 +147,12 @@ class Model:
                     current.head,
                     means and Familiar.of(means, current.head),
                 )
-        return is_unsure(options, features, current.personal, kept[2])
+        head, personal = current.head, current.personal
+        if leading_option(personal) is not None:
+            fleets = None if head.is_untrained or self._store.is_alone() else head.logits(features)
+            if is_presumed(options, personal, fleets):
+                return True
+        return is_unsure(options, features, personal, kept[2])
 
     def encode_pending(
         self, limit: int, progress: Callable[[int, int], None] | None = None, *, side_by_side: bool = False

@@ -36,6 +36,11 @@ def tally(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array([kind.sum(axis=0) for kind in (true, said, true & said)], np.int32)
 
 
+def are_right(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Whether each example is given all of its labels, and no other."""
+    return np.equal(*objective_of(labels).compared(logits, labels)).all(axis=1)
+
+
 def label_scores(counts: np.ndarray) -> np.ndarray:
     """[3, labels]: each label's precision, recall and F1, from a tally."""
     true, said, hits = counts

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _ELSEWHERE = {  # a command, and its module
     "bench": "bench",
     "create": "enrolment",
+    "evaluate": "trust",
     "examples": "data",
     "forget": "data",
     "join": "enrolment",
@@ -29,6 +30,7 @@ _ELSEWHERE = {  # a command, and its module
     "remove": "data",
     "serve": "serve",
     "status": "status",
+    "suggest": "trust",
     "ui": "ui",
 }
 
@@ -38,9 +40,15 @@ home_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The device's folder. By default EDGEWIT_HOME, or else the user's data folder.",
 )
-_texts_argument = click.argument("texts", metavar="[TEXT]...", nargs=-1)
-_file_option = click.option(
+texts_argument = click.argument("texts", metavar="[TEXT]...", nargs=-1)
+file_option = click.option(
     "--file", type=click.Path(path_type=Path), help="A table with a text column, or plain lines."
+)
+precision_option = click.option(
+    "--precision",
+    type=float,
+    metavar="P",
+    help="Be unsure of all but what is right this often, such as 0.95.",
 )
 
 
@@ -105,23 +113,30 @@ def run(until_done: bool, home: Path | None, as_json: bool) -> None:
 
 
 @device.command(epilog='Example: edgewit device predict "Senate passes <budget/sandwich> at last"')
-@_texts_argument
-@_file_option
+@texts_argument
+@file_option
+@precision_option
 @column_options(label=False, user=False)
 @home_option
 @json_option
 def predict(
-    texts: tuple[str, ...], file: Path | None, columns: Columns, home: Path | None, as_json: bool
+    texts: tuple[str, ...],
+    file: Path | None,
+    precision: float | None,
+    columns: Columns,
+    home: Path | None,
+    as_json: bool,
 ) -> None:
     """Label texts for this person, offline."""
     with open_device(home) as opened:
-        predictions = [opened.predict(text) for text in _gather(texts, file, columns)]
+        predictions = [opened.predict(text, precision) for text in gather(texts, file, columns)]
+    warn({each.note for each in predictions} - {""})
     _show_predictions(as_json, predictions, None)
 
 
 @device.command(epilog="Example: edgewit device rank --file jokes.txt --label funny")
-@_texts_argument
-@_file_option
+@texts_argument
+@file_option
 @click.option("--label", help="The label to rank by. By default, the run's last.")
 @column_options(label=False, user=False)
 @home_option
@@ -137,7 +152,7 @@ def rank(
     """Put texts in this person's order, likeliest first."""
     with open_device(home) as opened:
         label = opened.ranked_label(label)
-        _show_predictions(as_json, opened.rank(_gather(texts, file, columns), label), label)
+        _show_predictions(as_json, opened.rank(gather(texts, file, columns), label), label)
 
 
 @device.command(epilog='Example: edgewit device feedback "Revenue rose two percent" not_funny')
@@ -203,7 +218,7 @@ def backup(out: Path, home: Path | None, as_json: bool) -> None:
     show(as_json, {"path": str(out)}, f"Wrote {out}. It holds your texts, and `forget` does not reach it.")
 
 
-def _gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[str]:
+def gather(texts: Sequence[str], file: Path | None, columns: Columns) -> list[str]:
     if file is None:
         if not texts:
             raise EdgewitError("There is no text to work on. Give some, or a --file.")

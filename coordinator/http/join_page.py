@@ -99,7 +99,7 @@ def _is_intact(folder: Path, changed_at_ns: int) -> bool:
 @cache
 def _own_files() -> dict[str, Path]:
     files = {path.relative_to(_OWN).as_posix(): path for path in _OWN.rglob("*") if path.suffix in _TYPES}
-    shared = ("web/static/base.css", "web/static/tags.js", "texts/datasets/sample.csv")
+    shared = ("web/static/base.css", "web/static/tags.js", "web/static/trust.js", "texts/datasets/sample.csv")
     return dict(sorted(files.items())) | {Path(path).name: _ROOT / path for path in shared}
 
 

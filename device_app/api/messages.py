@@ -15,6 +15,7 @@ MAX_TEXTS = 1000
 
 _Text = Annotated[str, Meta(description=f"Not blank, and up to {MAX_TEXT_CHARS:,} characters.")]
 _Label = Annotated[str, Meta(description="One of the device's labels, in any letter case.")]
+_Precision = Annotated[float, Meta(gt=0, lt=1)]
 _SOME_TEXTS = Meta(description=f"Up to {MAX_TEXTS:,}.", extra_json_schema={"maxItems": MAX_TEXTS})
 
 
@@ -24,6 +25,16 @@ class _AppRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Text(_AppRequest, frozen=True):
     text: _Text
+
+
+class Question(Text, frozen=True):
+    """With a `precision` such as 0.95, predictions that are not `unsure` are that often right."""
+
+    precision: _Precision | None = None
+
+
+class EvaluationQuery(_AppRequest, frozen=True):
+    precision: _Precision | None = None
 
 
 class LabelledText(_AppRequest, frozen=True):

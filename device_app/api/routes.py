@@ -15,6 +15,7 @@ from ...texts.text import tidy_text
 from ...web.exchange import answer, read_message, read_query
 from ..device import Device, DeviceStatus
 from ..model import Prediction
+from ..trust.evaluating import Evaluation
 from . import messages
 from .messages import MAX_BODY_BYTES, MAX_TEXTS
 
@@ -43,8 +44,12 @@ def add_label(device: Device, asked: messages.NewLabel) -> messages.Labels:
     return labels(device)
 
 
-def predict(device: Device, asked: messages.Text) -> Prediction:
-    return device.predict(asked.text)
+def predict(device: Device, asked: messages.Question) -> Prediction:
+    return device.predict(asked.text, asked.precision)
+
+
+def evaluate(device: Device, asked: messages.EvaluationQuery) -> Evaluation:
+    return device.evaluate(precision=asked.precision)
 
 
 def rank(device: Device, asked: messages.Ranking) -> list[Prediction]:
@@ -83,7 +88,9 @@ ROUTES = (
     AppRoute("GET", "/v1/labels", labels, "The labels, which may change", None, messages.Labels),
     AppRoute("POST", "/v1/labels", add_label, "Make a label of the owner's own",
           messages.NewLabel, messages.Labels),
-    AppRoute("POST", "/v1/predict", predict, "This person's label for a text", messages.Text, Prediction),
+    AppRoute("POST", "/v1/predict", predict, "This person's label for a text", messages.Question, Prediction),
+    AppRoute("GET", "/v1/evaluation", evaluate, "Scores on the owner's examples, by leaving out",
+          messages.EvaluationQuery, Evaluation),
     AppRoute("POST", "/v1/rank", rank, "Texts in this person's order, likeliest first",
           messages.Ranking, list[Prediction]),
     AppRoute("POST", "/v1/feedback", feedback, "Give a text its label, or add or reject a tag",

@@ -73,7 +73,7 @@ def _create_app(store: Store, device: Device, candidates: Candidates, key: str) 
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/static/<any('base.css', 'tags.js'):name>")
+    @app.get("/static/<any('base.css', 'tags.js', 'trust.js'):name>")
     def shared_file(name: str) -> Response:
         return send_file(Path(web.__file__).with_name("static") / name)
 
@@ -91,12 +91,14 @@ def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Can
         revision, status, unrated = store.fact(Revision), device.status(), candidates.unrated()
         labels, wanted = unrated.current.labels, request.args.get("label", "")
         ranked_by = wanted if wanted in labels else default_label(labels, status.examples_by_label)
-        picks = msgspec.structs.asdict(rank_candidates(device._model, unrated, ranked_by))
+        picks = msgspec.structs.asdict(rank_candidates(store, device._model, unrated, ranked_by))
         return answer(
             {
                 "device": status,
                 "labels": labels,
                 "picks": picks | {"latest": ratings.latest(), "own": isinstance(candidates, OwnTexts)},
+                "needs": list(device.needs()),
+                "has_settled": ratings.has_settled(),
                 "undoable": ratings.undoable(),
                 "untold": store.fact(UntoldDeparture).link is not None,
                 "revision": revision,

@@ -7,11 +7,13 @@ import msgspec
 import numpy as np
 
 from ..model import Model
+from ..store import Store
+from ..trust.suggesting import best_first
 from .candidates import Unrated
 
 _LISTED = 10
 _TEACHERS = 4
-_QUEUED = 200
+_QUEUED, _VARIED = 200, 20
 _NO_CATEGORY = "unknown"
 
 
@@ -46,19 +48,20 @@ def default_label(labels: Sequence[str], counts: Mapping[str, int]) -> str:
     return named[0] if len(labels) == 2 else max(named, key=lambda label: counts.get(label, 0))
 
 
-def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
+def rank_candidates(store: Store, model: Model, unrated: Unrated, ranked_by: str) -> Picks:
     current, texts, features = unrated
+    order = best_first(store, model, current, texts, features.__getitem__, _VARIED)[:_QUEUED]
+    queue = [texts[row] for row in order]
     if not current.labels:
-        return Picks(ranked_by=ranked_by, unrated=len(texts), queue=texts[:_QUEUED])
+        return Picks(ranked_by=ranked_by, unrated=len(texts), queue=queue)
     if not texts:
         return Picks(ranked_by=ranked_by)
-    (_, head, personal), options = current, current.options(features, texts)
+    head, options = current.head, current.options(features, texts)
     scores = head.objective.by_label(options)
     column, chosen = current.labels.index(ranked_by), scores.argmax(axis=1)
     reader = model.encoder(current.bundle).reader
 
-    def highest(values: np.ndarray, count: int) -> list[Pick]:
-        rows = np.argsort(-values, kind="stable")[:count]
+    def picked(rows: Sequence[int]) -> list[Pick]:
         return [
             Pick(
                 texts[row],
@@ -74,11 +77,11 @@ def rank_candidates(model: Model, unrated: Unrated, ranked_by: str) -> Picks:
 
     return Picks(
         ranked_by=ranked_by,
-        best=highest(scores[:, column], _LISTED),
-        teachers=highest(personal.informativeness(head.outputs(features), options), _TEACHERS),
+        best=picked(np.argsort(-scores[:, column], kind="stable")[:_LISTED].tolist()),
+        teachers=picked(order[:_TEACHERS]),
         unrated=len(texts),
         matching=int(head.objective.decided(scores)[:, column].sum()),
-        queue=texts[:_QUEUED],
+        queue=queue,
     )
 
 

@@ -1,11 +1,13 @@
 """Taking a rating from the owner's page, and taking the last one back."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
+from ...models.evaluation.teaching import SETTLED_AFTER, has_settled
 from ...protocol.errors import EdgewitError
 from ...texts.text import NO_TAGS, match_label, tidy_text
 from ..device import Device
@@ -52,6 +54,8 @@ class Ratings:
         self._store, self._model, self._device, self._candidates = store, device._model, device, candidates
         self._turn = threading.RLock()
         self._saved: _Saved | None = None
+        self._predicted: deque[dict[int, object]] = deque(maxlen=SETTLED_AFTER + 1)
+        """After each of the latest ratings, by the texts' hashes, so that no erased text stays here."""
 
     def save(self, rating: Rating) -> Changes:
         with self._turn:
@@ -65,8 +69,16 @@ class Ratings:
             self._model.learn(text, dict.fromkeys(names, True), labels)
             self._saved = _Saved(Rating(text, label), labels, before, self._example_ids(text))
             new = predicted_labels(self._candidates.unrated())
+            self._predicted.append({hash(other): label for other, label in new.items()})
         moved = [Rating(other, now) for other, now in new.items() if old.get(other, now) != now]
         return Changes(len(moved), moved[:LISTED])
+
+    def has_settled(self) -> bool:
+        """Whether the latest ratings have together changed hardly any prediction."""
+        with self._turn:
+            return len(self._predicted) > SETTLED_AFTER and has_settled(
+                self._predicted[0], self._predicted[-1]
+            )
 
     def undoable(self) -> Rating | None:
         """The page's last rating, with its label's present name, unless its text has changed since."""
@@ -83,7 +95,7 @@ class Ratings:
         """The text gets back the labels that it had. If it was not stored, it is erased."""
         with self._turn:
             if self.undoable() != rating or self._saved is None:
-                raise EdgewitError("That is no longer the last rating. Change it under Your examples.")
+                raise EdgewitError("That is no longer the last rating. Change it under Examples.")
             _, labels, before, _ = self._saved
             if before is not None:
                 with self._store.transaction():

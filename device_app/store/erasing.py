@@ -11,6 +11,7 @@ from .facts import (
     FleetMeans,
     FleetMeansName,
     Holding,
+    Promises,
     Revision,
     StrategyMemory,
     Tuning,
@@ -71,6 +72,7 @@ def _delete_what_follows(store: Store) -> None:
     if named_head := store.fact(Alone).named_head:
         store.execute("UPDATE model SET head = ?", named_head)
     store.save(Tuning())
+    store.save(Promises())
     store.save(StrategyMemory())
     if not store.fact(Consent).text_privacy:  # with no noise, a rare label's mean is one text's features
         store.save(FleetMeans())

@@ -144,6 +144,15 @@ class Examples:
     def count_unrated(self) -> int:
         return self._store.value("SELECT count(*) FROM texts WHERE id NOT IN (SELECT text FROM examples)")
 
+    def unrated(self, feature_id: str) -> np.ndarray:
+        """The ids of the encoded texts that wait to be rated."""
+        sql = "SELECT text FROM features WHERE feature_id = ? AND text NOT IN (SELECT text FROM examples)"
+        return np.array([row[0] for row in self._store.rows(f"{sql} ORDER BY text", feature_id)], np.int64)
+
+    def complete_texts(self) -> list[int]:
+        """The ids of those that have no tags but their own."""
+        return [row[0] for row in self._store.rows("SELECT text FROM examples WHERE label = ''")]
+
     def latest_feedback(self, limit: int) -> list[str]:
         """The texts of the owner's newest ratings."""
         rows = self._store.rows(

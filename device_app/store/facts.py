@@ -250,6 +250,14 @@ class Fading(Fact, frozen=True):
     half_life_days: float | None = None
 
 
+class Promises(Fact, frozen=True):
+    """Each `Promise` that so many `examples` support, and a hash of the fit that they are for."""
+
+    key: str = ""
+    examples: int = 0
+    steps: list[tuple[float, float, float]] = []
+
+
 class Activity(Fact, frozen=True):
     """What the agent last did."""
 

@@ -65,8 +65,12 @@ class Objective(ABC):
     def without_noes(self, labels: np.ndarray, unused: np.ndarray) -> np.ndarray:
         """The examples' labels, with no verdict against those that are `unused` [labels]."""
 
+    def of_options(self, logits: np.ndarray) -> np.ndarray:
+        """The probabilities of each choice's options."""
+        return softmax(self.by_option(logits))
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return self.by_label(softmax(self.by_option(logits)))
+        return self.by_label(self.of_options(logits))
 
     def given(self, logits: np.ndarray) -> np.ndarray:
         """Whether each of [..., labels] is given."""

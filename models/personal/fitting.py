@@ -33,7 +33,7 @@ _OWN_WORTH, _LARGE_FLEET = 25, 1500
 _NAMES_WORTH = 200
 """The examples of a fleet that the labels' names stand for, in a head that a person has fitted alone."""
 
-_USUAL_FLEET = 2000
+USUAL_FLEET = 2000
 """The examples that a trained head is taken to stand for, in a run that has not counted them."""
 
 
@@ -80,7 +80,7 @@ def fit_personal(
         return personal
     weights = np.ones(len(shard)) if weights is None else weights
     total = float(weights.sum())
-    others = total + _NAMES_WORTH if is_alone else (fleet and fleet.examples) or _USUAL_FLEET
+    others = total + _NAMES_WORTH if is_alone else (fleet and fleet.examples) or USUAL_FLEET
     say = _own_say(total, 0 if head.is_untrained else others)
     places = np.flatnonzero(weights >= _LEAST_WEIGHT)
     places = places[evenly(len(places), min(size.examples, _MOST_CELLS // count))]

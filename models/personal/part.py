@@ -161,7 +161,8 @@ class Personal:
     def informativeness(self, outputs: np.ndarray, options: np.ndarray) -> np.ndarray:
         """How much each text's label would teach: most where the taste, or else the `options`, are unsure."""
         if self.taste is None:
-            return (1 - options.max(axis=-1)).reshape(len(options), -1).sum(axis=1)
+            ranked = np.sort(options, axis=-1)
+            return (ranked[..., -2] / ranked[..., -1]).reshape(len(options), -1).sum(axis=1)
         _, projections = split(outputs, len(self.taste.vector))
         return (projections @ self.taste.uncertainty * projections).sum(axis=(-2, -1))
 

@@ -13,6 +13,22 @@ _CLOSE = 1.5
 _LIKE_OWN = 0.6
 """At this cosine to one of the owner's examples, a text is familiar whatever the fleet has seen."""
 
+_ONE_SIDED, _FEWEST, _FEW_OTHERS = 0.75, 4, 2.5
+
+
+def leading_option(personal: Personal) -> int | None:
+    """The label of nearly all of a person's examples, if they have too few others to show where it ends."""
+    shares = personal.shares
+    if shares.ndim > 1 or len(shares) < 2 or personal.examples < _FEWEST or shares.max() < _ONE_SIDED:
+        return None
+    return int(shares.argmax()) if personal.examples * (1 - shares.max()) < _FEW_OTHERS else None
+
+
+def is_presumed(probabilities: np.ndarray, personal: Personal, fleets: np.ndarray | None) -> bool:
+    """Whether a text gets the leading option although no fleet's logits say so too."""
+    leading = leading_option(personal)
+    return leading == probabilities.argmax() and (fleets is None or leading != fleets.argmax())
+
 
 def pinned(probabilities: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
     """The options' probabilities for a text to which the owner gave these labels by feedback."""

@@ -86,7 +86,7 @@ def test_labels_are_matched_alike(js):
 def test_it_writes_the_bytes_that_python_does_and_reads_back_all_that_python_writes(js):
     texts = [text for text in (in_python(tidy_text, t) for t in scrappy_texts(600)) if isinstance(text, str)]
     examples = [{"text": text, "label": LABELS[number % 4]} for number, text in enumerate(texts)]
-    stored = [SimpleNamespace(**example) for example in examples]
+    stored = [SimpleNamespace(**example, applies=True) for example in examples]
     call = "async ({ load, examples }) => (await load('texts/writing.js')).asCsv(examples)"
     assert js(call, examples=examples) == as_file(stored)
     for suffix in (".csv", ".tsv", ".json", ".jsonl"):

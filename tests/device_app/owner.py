@@ -45,5 +45,12 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def offered(page, *earlier):
+    """The text that the page offers to rate, once that is none of the earlier ones."""
+    for text in ("", *earlier):
+        expect(page.locator("#text")).not_to_have_value(text)
+    return page.locator("#text").input_value()
+
+
 def labelled(device, search=None):
     return [(example.text, example.label) for example in device.examples(search)]

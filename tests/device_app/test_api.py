@@ -247,4 +247,4 @@ def test_schemathesis_finds_no_answer_that_the_file_does_not_allow(api, tmp_path
     (tmp_path / "schemathesis.toml").write_text(f'{SETTINGS}bearer = "{api.token}"\n')
     fuzz = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", api.url, "--no-color"]
     done = subprocess.run(fuzz, cwd=tmp_path, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0 and "Tested: 9" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Tested: 10" in done.stdout, done.stdout + done.stderr

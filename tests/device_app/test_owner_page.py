@@ -10,7 +10,7 @@ from edgewit.models.encoder import Encoder
 from edgewit.protocol.errors import EdgewitError
 from edgewit.protocol.tensors import unpack
 from tests.browser import PHONE, browsing, overflows
-from tests.device_app.owner import HOSTILE, SCRIPT, TEXTS, Api, page_of
+from tests.device_app.owner import HOSTILE, SCRIPT, TEXTS, Api, offered, page_of
 from tests.rig import rated, until
 
 
@@ -116,16 +116,16 @@ def test_an_owner_rates_by_keyboard_and_downloads_a_delta_and_hostile_text_stays
         assert "key" not in page.url
         assert not overflows(page)
 
-        expect(page.locator("#text")).to_have_value(HOSTILE[0])
-        for key in ["Tab"] * 8 + ["Enter"]:  # three views, a new label, another text, the box, two labels
+        first = offered(page)
+        for key in ["Tab"] * 9 + ["Enter"]:  # four views, a new label, another text, the box, two labels
             page.keyboard.press(key)
         expect(page.locator("#outcome")).to_contain_text("Saved as “funny”")
         expect(page.locator("#best li")).to_have_count(len(HOSTILE) - 1)
-        expect(page.locator("#text")).to_have_value(HOSTILE[1])
+        assert offered(page, first) in HOSTILE
         expect(page.get_by_role("button", name="funny", exact=True)).to_be_focused()
         page.locator("#text").fill(SCRIPT)
         page.get_by_role("button", name="not_funny", exact=True).press("Enter")
-        expect(page.locator("#latest p")).to_have_text([SCRIPT, HOSTILE[0]])
+        expect(page.locator("#latest p")).to_have_text([SCRIPT, first])
         assert trained.status().examples == 32
 
         page.get_by_role("link", name="What has left").press("Enter")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from edgewit.texts.emoji import EMOJI_LABELS
 from tests.browser import PHONE, browsing, overflows
-from tests.device_app.owner import SCRIPT, TEXTS, Api, button, labelled, opened, page_of
+from tests.device_app.owner import SCRIPT, TEXTS, Api, button, labelled, offered, opened, page_of
 from tests.rig import edgewit_json, rated, until
 
 LAPTOP = {"width": 1280, "height": 800}
@@ -27,30 +27,30 @@ def test_two_clicks_rate_one_text_and_undo_takes_it_back(rig, viewport):
         page.goto(address)
         posts = []
         page.on("request", lambda request: request.url.endswith("/ratings") and posts.append(request))
-        funny = button(page, "funny")
+        funny, first = button(page, "funny"), offered(page)
         funny.click()
-        expect(page.locator("#text")).to_have_value(TEXTS[1])
+        offered(page, first)
         page.clock.run_for(350)
         funny.click(force=True)
         funny.press("Enter")
-        expect(page.locator("#outcome")).to_contain_text(f"Saved as “funny”: “{TEXTS[0][:40]}")
+        expect(page.locator("#outcome")).to_contain_text(f"Saved as “funny”: “{first[:40]}")
 
         page.clock.run_for(1000)
         button(page, "Undo").dblclick()
-        expect(page.locator("#outcome")).to_have_text(re.compile(f"^Took back .*{re.escape(TEXTS[0][:40])}"))
-        expect(page.locator("#text")).to_have_value(TEXTS[0])
+        expect(page.locator("#outcome")).to_have_text(re.compile(f"^Took back .*{re.escape(first[:40])}"))
+        expect(page.locator("#text")).to_have_value(first)
         assert (len(posts), labelled(device)) == (1, [])
 
         page.clock.run_for(1000)
         button(page, "not_funny").focus()
         page.keyboard.down("Enter")
-        expect(page.locator("#text")).to_have_value(TEXTS[1])
+        second = offered(page, first)
         page.clock.run_for(1000)
         page.keyboard.down("Enter")  # the key is still down, and repeats
         page.keyboard.up("Enter")
         button(page, "funny").click()
-        expect(page.locator("#text")).to_have_value(TEXTS[2])
-        assert labelled(device) == [(TEXTS[1], "funny"), (TEXTS[0], "not_funny")]
+        offered(page, second)
+        assert labelled(device) == [(second, "funny"), (first, "not_funny")]
 
 
 def test_undo_gives_a_text_back_the_labels_that_it_had(rig):
@@ -125,12 +125,12 @@ def test_own_texts_follow_the_store_and_nothing_erased_stays_on_the_page(rig):
     with opened(device, None) as page:
         expect(page.locator("#tally")).to_contain_text("There are no texts to rank")
         device.add((f"Secret {number}", label) for number, label in enumerate(TOPICS))
-        expect(page.locator("#text")).to_have_value("Secret 3")
+        first = offered(page)
         expect(page.locator("#best li")).to_have_count(4)
-        expect(page.locator("#guess")).to_contain_text("You labelled this “other”")
+        expect(page.locator("#guess")).to_contain_text(f"You labelled this “{TOPICS[int(first[-1])]}”")
         button(page, "cancellation").click()
         expect(page.locator("#best li")).to_have_count(3)
-        expect(page.locator("#outcome")).to_contain_text("Secret 3")
+        expect(page.locator("#outcome")).to_contain_text(first)
         page.get_by_role("link", name="Your examples").click()
         expect(page.locator("#example-list li")).to_have_count(4)
         page.get_by_role("link", name="Your picks").click()
@@ -148,7 +148,7 @@ def test_a_notice_lasts_only_while_it_is_true(rig):
         outcome = page.locator("#outcome")
         with page_of(device) as (address, first):
             page.goto(address)
-            expect(page.locator("#text")).to_have_value(TEXTS[0])
+            assert offered(page) in TEXTS
             page.locator("#text").fill(" ")
             button(page, "funny").click()
             expect(outcome).to_contain_text("The text is empty")
@@ -221,5 +221,5 @@ def test_scripts_run_where_the_system_calls_them_plain_text(rig, monkeypatch):
         "mimetypes.guess_type", lambda name: ("text/html" if name.endswith(".html") else "text/plain", None)
     )
     with opened(rig.start().device()) as page:
-        expect(page.locator("#text")).to_have_value(TEXTS[0])
+        assert offered(page) in TEXTS
         assert page.locator(".bar").evaluate("(bar) => getComputedStyle(bar).borderBottomWidth") == "1px"

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from edgewit import Device, EdgewitError
 from edgewit.coordinator.labels import add_labels, rename_label
 from tests.browser import overflows
-from tests.device_app.owner import button, opened
+from tests.device_app.owner import button, offered, opened
 from tests.device_app.test_api import Api
 from tests.rig import Rig, edgewit, edgewit_json
 from tests.tagged import TAGS, UNTAGGED, micro_f1, tagged
@@ -140,6 +140,8 @@ def test_the_commands_and_the_api(tmp_path, bundle):
 def test_the_page_suggests_tags_saves_those_that_are_ticked_and_takes_that_back(device):
     device.add(tagged())
     with opened(device, [BOTH, UNTAGGED[0]]) as page:
+        if offered(page) != BOTH:
+            button(page, "Show another").click()
         boxes = {tag: page.locator("#choices").get_by_label(tag) for tag in TAGS}
         expect(boxes["work"]).to_be_checked()
         boxes["work"].uncheck()

@@ -4,7 +4,7 @@ import { labelsOf } from "../models/head.js";
 import { objectiveFor } from "../models/objective.js";
 import { LATEST_FEEDBACK, withFeedback } from "../models/personal/fitting.js";
 import { blankPersonal, ofOptions } from "../models/personal/part.js";
-import { isUnsure, pinned } from "../models/personal/verdict.js";
+import { isPresumed, isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
 import { renewAccounts } from "../store/accounts.js";
@@ -31,6 +31,8 @@ export class Model {
   #encoder = new Remote("encoder.js", ENCODER_IDLE_MS);
   /** @type {Remote<typeof import("../workers/learner.js").functions>} */
   #fitter = new Remote("learner.js", FITTER_IDLE_MS);
+  /** @type {Remote<typeof import("../workers/learner.js").functions>} */
+  #scorer = new Remote("learner.js", FITTER_IDLE_MS);
   /** @type {Promise<unknown>} */
   #fitting = Promise.resolve();
   /** The last state in which nothing was left to fit, so that an idle device does not go through its examples. */
@@ -84,7 +86,7 @@ export class Model {
 
   /** @type {(text: string) => Promise<Prediction>} */
   async predict(text) {
-    const [{ bundle, means }, { head, personal }] = await Promise.all([this.served(), this.#current()]);
+    const [{ bundle, means }, { head, personal }] = await Promise.all([this.served(), this.current()]);
     const [[{ features, isLegible }], examples] = await Promise.all([
       this.encode(bundle, [text]),
       this.#library.examplesOf(text),
@@ -96,9 +98,25 @@ export class Model {
     /** @type {[string, number][]} */
     const scores = Array.from(byLabel(options), (score, place) => [names[place], score]);
     scores.sort((one, other) => other[1] - one[1]);
-    const unsure = !known.length && (!isLegible || isUnsure(options, features, personal, means, head.multiLabel ? names.length : 1));
+    const isDoubtful = isPresumed(options, features, personal, head) || isUnsure(options, features, personal, means, head.multiLabel ? names.length : 1);
+    const unsure = !known.length && (!isLegible || isDoubtful);
     const labels = scores.filter(([, score], place) => (head.multiLabel ? score > 0.5 : !place)).map(([label]) => label);
     return { text, label: scores[0][0], labels, scores, unsure, own: examples.map(({ label }) => label).filter((each) => names.includes(each)) };
+  }
+
+  /** Scores on the owner's examples. It has a worker of its own, so that it holds up no rating. */
+  async evaluate() {
+    const { head, means } = await this.#servedForOwner();
+    for (const text of (await this.#library.snapshot(head)).unencoded) await this.encodeAndSave([text]);
+    const [{ shard, rows }, { byText }] = [await this.#library.snapshot(head), await this.#store.fact("accounts")];
+    const [{ uploads }, { textPrivacy }] = [await this.#store.fact("contribution"), await this.#store.fact("consent")];
+    if (!rows.length) throw new EdgewitError("There is nothing to score yet. Rate some texts, or add a file of examples.");
+    const shared = new Set((await this.#library.snapshot((await this.served()).head)).shard.texts);
+    const latest = new Set(rows.filter(({ given }) => given).slice(-LATEST_FEEDBACK));
+    const hasTrained = (/** @type {Example} */ { text, validation }) =>
+      uploads > 0 && !head.isUntrained && !validation && shared.has(text) && (!textPrivacy || Boolean(byText.get(text)?.surveyed));
+    const marks = { isFeedback: rows.map((row) => latest.has(row)), isTrained: rows.map(hasTrained) };
+    return this.#scorer.call("evaluate", head, { ...shard, texts: rows.map(({ text }) => text) }, means, marks);
   }
 
   /** Have the workers running, so that the first prediction does not wait, and no later one needs the network. */
@@ -115,7 +133,7 @@ export class Model {
   async catchUp(most) {
     const { unencoded } = await this.#library.snapshot((await this.served()).head);
     for (const text of unencoded.slice(-most).reverse()) await this.encodeAndSave([text]);
-    await this.#save(await this.#current(), await this.#library.snapshot((await this.#servedForOwner()).head));
+    await this.#save(await this.current(), await this.#library.snapshot((await this.#servedForOwner()).head));
     await this.refit();
   }
 
@@ -137,7 +155,7 @@ export class Model {
 
   /** Whether the head has changed since the last whole fit, or the examples have by more than a little feedback. */
   async isStale() {
-    const [served, fitted] = [await this.#servedForOwner(), await this.#current()];
+    const [served, fitted] = [await this.#servedForOwner(), await this.current()];
     if (fitted.digest !== served.digest) return true;
     const state = `${fitted.digest} ${fitted.newest} ${fitted.examples} ${(await this.#store.fact("revision")).examples}`;
     if (state === this.#freshState) return false;
@@ -176,7 +194,7 @@ export class Model {
    * The last head stays in use until a personal part has been fitted to the next.
    * @returns {Promise<Fitted>}
    */
-  async #current() {
+  async current() {
     const [{ digest, head }, fitted] = [await this.#servedForOwner(), await this.#store.fact("fitted")];
     if (fitted?.code === CODE) return fitted;
     const { erasures } = await this.#store.fact("revision");

@@ -17,6 +17,15 @@ export function crossEntropy(logits, labels) {
 }
 
 /**
+ * Whether an example is given all of its labels, and no other.
+ * @type {(logits: Vector, labels: Labels) => boolean}
+ */
+export function isRight(logits, labels) {
+  const [truth, said] = compare(logits, labels);
+  return truth.every((isTrue, label) => isTrue === said[label]);
+}
+
+/**
  * From 0 to 100, over the labels that occur or are predicted.
  * @param {Vector[]} logits [examples, labels]
  * @param {Labels[]} labels

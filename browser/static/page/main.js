@@ -5,10 +5,11 @@ import { currentView, device, openView, part, showProblem } from "./dom.js";
 import { showExamples } from "./examples.js";
 import { showOwnLabels } from "./labels.js";
 import { showRating } from "./rating.js";
+import { dropScores, showScores } from "./scores.js";
 import { settleIn, showCautions, whyUnable } from "./support.js";
 import { showState, showTraining, watchConditions } from "./training.js";
 
-const VIEWS = { rate: showRating, examples: showExamples, training: showTraining };
+const VIEWS = { rate: showRating, examples: showExamples, scores: showScores, training: showTraining };
 
 let [isShowing, isOutdated, warmedUp] = [false, false, ""];
 
@@ -34,6 +35,7 @@ function show(status) {
     part(name).hidden = !hasModel || name !== currentView();
     if (!part(name).hidden) showView(status);
   }
+  if (part("scores").hidden) dropScores();
   showOwnLabels(status);
   showState(status);
   showConsent(status);

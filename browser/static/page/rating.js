@@ -2,6 +2,7 @@
 
 import { acting, device, element, openView, part, plural, showProblem } from "./dom.js";
 import { inWords, TagPicker } from "../tags.js";
+import { advice } from "../trust.js";
 
 /** @import { Prediction } from "../device/model.js" */
 
@@ -27,6 +28,7 @@ part("next").onclick = acting(() => takeNext(0));
 
 /** @param {import("./dom.js").Status} status */
 export function showRating(status) {
+  part("advice").textContent = advice(status.needs, status.hasSettled);
   part("queue").hidden = !status.toRate;
   part("queue-words").textContent = `${plural(status.toRate, "text")} to rate`;
   const key = JSON.stringify([status.labels, status.model, status.taught, status.revision, status.multiLabel]);

@@ -56,6 +56,14 @@ export class Library {
     return { key: `${revision} ${rows.length} ${featureId} ${name}`, revision, erasures, rows, shard, unencoded };
   }
 
+  /** The texts that wait to be rated: those that are encoded, with their features, and the others. */
+  async waiting(/** @type {string} */ featureId) {
+    const { erasures, all } = await this.#current(), rows = all.filter(({ label }) => !label);
+    const known = await this.#featuresOf(rows, featureId, erasures);
+    const [texts, unencoded] = [true, false].map((isEncoded) => rows.map(({ text }) => text).filter((text) => known.has(text) === isEncoded));
+    return { texts, features: texts.map((text) => known.get(text) ?? new Float32Array()), unencoded };
+  }
+
   /**
    * Those of a text that was erased meanwhile are dropped.
    * @param {string} featureId

@@ -6,6 +6,8 @@ import { Leader } from "../agent/leader.js";
 import { Agent } from "../agent/loop.js";
 import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
+import { Teaching } from "../device/teaching.js";
+import { leadingOption } from "../models/personal/verdict.js";
 import { Store } from "../store/database.js";
 import { addExamples, revise, setLabels, shown } from "../store/examples.js";
 import { allLabels, renamedSince } from "../store/labels.js";
@@ -21,10 +23,13 @@ import { answerCalls, Remote } from "./calls.js";
 const DEPARTURE_RETRY_MS = 60_000;
 const LEARNER_IDLE_MS = 60_000;
 const ENCODED_UNASKED = 256;
+/** Of a label, where no fleet makes up for a lack. */
+const ENOUGH = 5;
 
 const store = new Store();
 const library = new Library(store);
 const model = new Model(store, library);
+const teaching = new Teaching(library, model);
 /** @type {import("../agent/loop.js").Parts["learner"]} */
 const learner = new Remote("learner.js", LEARNER_IDLE_MS);
 const battery = { charging: true, percent: 100 };
@@ -90,7 +95,9 @@ export const functions = {
       shown(await library.examples()),
       await store.fact("fitted"),
     ];
-    const holding = await store.fact("holding");
+    const [holding, ownNames] = [await store.fact("holding"), (await ownLabels(store)).map(({ name }) => name)];
+    const isUnaided = served?.head.isUntrained || (fitted?.personal.shares && leadingOption(fitted.personal, fitted.head) !== null);
+    const isScarce = (/** @type {string} */ name) => examples.filter(({ label }) => label === name).length < ENOUGH;
     return {
       name: link.name,
       isEnrolled: link.token !== "",
@@ -100,6 +107,9 @@ export const functions = {
       ownLabels: await ownLabels(store),
       bundle: served?.bundle ?? "",
       model: `${fitted?.digest ?? served?.digest} ${fitted?.examples}`,
+      head: served?.digest,
+      needs: (isUnaided ? labels : ownNames).filter(isScarce),
+      hasSettled: teaching.hasSettled,
       taught: fitted?.feedbackKey,
       revision: (await store.fact("revision")).examples,
       examples: examples.filter(({ label }) => label).length,
@@ -159,11 +169,9 @@ export const functions = {
   /** @param {{ text: string, before: Parameters<Model["erase"]>[1] }} rating */
   restore: ({ text, before }) => model.erase(text, before),
 
-  /** The next text that waits to be rated, going round from `text`, or nothing. */
-  async waitingAfter(/** @type {string} */ text) {
-    const waiting = (await library.examples()).filter(({ label }) => !label).map((example) => example.text);
-    return waiting[(waiting.indexOf(text) + 1) % waiting.length] ?? "";
-  },
+  waitingAfter: (/** @type {string} */ text) => teaching.after(text),
+
+  evaluate: () => model.evaluate(),
 
   addPasted: (/** @type {string} */ text) => add((...labels) => readPasted(text, ...labels)),
 
@@ -190,7 +198,7 @@ export const functions = {
   removeLabel: (/** @type {string} */ name) => changeLabels((change) => removeLabel(change, name)),
   shareLabel: (/** @type {string} */ name, /** @type {boolean} */ shares) => changeLabels((change) => answer(change, name, shares)),
 
-  erase: (/** @type {string | null} */ text) => model.erase(text).then(() => learner.call("forget")),
+  erase: (/** @type {string | null} */ text) => model.erase(text).then(() => teaching.forget()).then(() => learner.call("forget")),
 
   limit: (/** @type {Partial<Facts["limits"]>} */ changes) => store.change((change) => change.amend("limits", changes)),
 

@@ -2,6 +2,7 @@
 
 import { normal } from "../federation/secure/noise.js";
 import { countTexts, descend, labelSums, scores } from "../models/bounded.js";
+import { evaluate } from "../models/evaluation/evaluating.js";
 import { check } from "../models/holding.js";
 import { fitPersonal } from "../models/personal/fitting.js";
 import { validate } from "../models/personal/validation.js";
@@ -34,6 +35,7 @@ export const functions = {
   scores,
   fitPersonal,
   validate,
+  evaluate,
 
   /** @type {(...given: [Parameters<typeof descend>[0], Head, Parameters<typeof descend>[2], any]) => ReturnType<typeof descend>} */
   descend: (...given) => descend(...given, normal),

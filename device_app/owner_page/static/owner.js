@@ -7,9 +7,11 @@ import { drawOwnLabels } from "./labels.js";
 import { drawEnrolment } from "./leave.js";
 import { clearMessage, followState, onUndo, showChanges, showError } from "./outcome.js";
 import { ask, byId, counted, element, prose, redraw, takeKey } from "./page.js";
+import { drawScores } from "./scores.js";
 import { drawSent } from "./sent.js";
 import { renamed, versionOf } from "./state.js";
 import { inWords, TagPicker } from "./tags.js";
+import { advice } from "./trust.js";
 
 const REFRESH_MS = 3000;
 const MOST_BUTTONS = 8;
@@ -17,6 +19,7 @@ const AGENT_TONES = { ready: "good", done: "good", resting: "good", preparing: "
 
 const box = byId("text");
 const choices = byId("choices");
+const skipped = new Set(); // candidates that the owner has passed over
 let known = null; // the last state that was drawn
 let picks = null;
 let ranking = localStorage.getItem("ranked-by") ?? "";
@@ -39,7 +42,7 @@ function refresh() {
 }
 
 async function load(mine) {
-  const view = ["#sent", "#examples"].includes(location.hash) ? location.hash.slice(1) : "picks";
+  const view = ["#sent", "#examples", "#scores"].includes(location.hash) ? location.hash.slice(1) : "picks";
   try {
     const state = await ask(`state?${new URLSearchParams({ label: ranking })}`);
     if (mine !== refreshes) return newest;
@@ -54,6 +57,8 @@ async function load(mine) {
     drawDevice(state.device);
     drawLabels(state.labels, state.picks.ranked_by, before?.labels);
     drawPicks(state.picks);
+    byId("advice").textContent = advice(state.needs, state.has_settled);
+    drawScores(view === "scores" ? state : null, review);
     drawEnrolment(state, refresh);
     drawOwnLabels(state, refresh);
     followState(state);
@@ -84,6 +89,7 @@ function rankBy(label) {
 function dropWhatIsStale(before, state) {
   if (!before) return offerNext();
   const erased = before.revision.erasures !== state.revision.erasures;
+  if (erased) skipped.clear();
   if (erased || `${before.labels}` !== `${state.labels}`) closeDialogs();
   const wantsAnother = box.value ? erased && !picks.queue.includes(box.value) : picks.queue.length > 0;
   if (untouched && !rating && wantsAnother) {
@@ -187,8 +193,15 @@ function offer(text, label) {
   guess();
 }
 
-function offerNext(place = picks.queue.indexOf(offered) + 1) {
-  offered = picks.queue[place] ?? picks.queue[0] ?? "";
+function review(text) {
+  offer(text);
+  release(choices);
+  location.hash = "#picks";
+}
+
+function offerNext() {
+  if (picks.queue.every((text) => skipped.has(text))) skipped.clear();
+  offered = picks.queue.find((text) => !skipped.has(text)) ?? "";
   offer(offered);
 }
 
@@ -216,12 +229,12 @@ function opinion({ label, labels, scores, unsure, own }) {
 async function rate(label) {
   if (rating || isHeld(choices)) return;
   rating = true;
-  const [text, place] = [box.value, picks.queue.indexOf(offered)];
+  const text = box.value;
   try {
     const changes = await ask("ratings", { text, label });
     await refresh();
     if (box.value === text) {
-      offerNext(Math.max(place, 0));
+      offerNext();
       hold(choices);
     } else if (picker) {
       picker.reset();
@@ -257,6 +270,7 @@ box.addEventListener("input", () => {
 });
 choices.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
 byId("skip").addEventListener("click", () => {
+  skipped.add(offered);
   offerNext();
   clearMessage();
 });

@@ -7,6 +7,7 @@ from benchmarks.harness.phones import NETWORK_NAME, as_table
 from edgewit.coordinator import actions, tls
 from edgewit.demo.links import LinkQuality, Relay
 from tests.browser import overflows
+from tests.device_app.owner import offered
 from tests.rig import edgewit_json, rated, until
 
 AWKWARD = ['<img src=x onerror="alert(1)">', "=1+1", 'Two\nlines, "quoted"', "मज़ेदार 🎉"]
@@ -51,18 +52,37 @@ def test_the_owner_rates_corrects_and_undoes(rig, phones):
     expect(page.locator("#added")).to_have_text("Added 3 texts for you to rate.")
     phone.view("Rate")
     page.get_by_role("button", name="Next").click()
-    expect(page.locator("#text")).to_have_value("First text")
+    first = offered(page)
     page.get_by_role("button", name="funny", exact=True).dblclick()
-    expect(page.locator("#text")).to_have_value("Second text")
-    assert listed(phone) == [("First text", "funny"), ("Third text", ""), ("Second text", "")]
-    assert phone.predict("First text") == "funny"
+    offered(page, first)
+    assert listed(phone)[0] == (first, "funny") and [label for _, label in listed(phone)[1:]] == ["", ""]
+    assert phone.predict(first) == "funny"
 
     page.get_by_role("button", name="not_funny").click()
     expect(page.locator("#saved")).to_contain_text("not_funny")
-    expect(page.locator("#text")).to_have_value("Second text")
-    assert phone.predict("First text") == "not_funny"
+    assert offered(page, first) in {"First text", "Second text", "Third text"} - {first}
+    assert phone.predict(first) == "not_funny"
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#guess")).to_contain_text("You labelled it funny")
+
+
+def test_the_owner_sees_scores_and_is_asked_for_what_is_lacking(rig, phones):
+    examples = [
+        (f"The same joke, told {count} times", "funny" if count else "not_funny") for count in range(10)
+    ]
+    rig.start()
+    phone = phones().join()
+    phone.view("Scores")
+    expect(phone.page.locator("#scores")).to_contain_text("nothing to score yet")
+    phone.add_file(as_table(examples))
+    phone.view("Scores")
+    expect(phone.page.locator("#scores")).to_contain_text("On 10 of your examples")
+    phone.page.get_by_role("button", name=f"Review: {examples[0][0]}").click()
+    expect(phone.page.locator("#text")).to_have_value(examples[0][0])
+    expect(phone.page.locator("#advice")).to_contain_text("more examples of “not_funny”.")
+    phone.wait_until_fitted(rig.run().served, len(examples))
+    said = phone.call("predict", "The same joke, told 7 times over")
+    assert (said["label"], said["unsure"]) == ("funny", True)
 
 
 def test_examples_go_out_as_a_file_that_both_kinds_of_device_read_back(rig, phones, tmp_path):

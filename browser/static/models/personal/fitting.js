@@ -23,7 +23,8 @@ export const LATEST_FEEDBACK = 128;
 const FULL = { examples: 4096, anchors: 512 };
 /** Of examples x labels, which bounds the memory that a fit takes. */
 const MOST_CELLS = 2 ** 19;
-const [OWN_WORTH, LARGE_FLEET, USUAL_FLEET] = [25, 1500, 2000];
+const [OWN_WORTH, LARGE_FLEET] = [25, 1500];
+export const USUAL_FLEET = 2000;
 const [BROAD, NEAR, FURTHER] = [1.3, 2, 1.2];
 const [DISCOUNT, FEWER_EACH, MOST_DISCOUNT] = [1.15, 0.12, 0.95];
 

@@ -49,12 +49,13 @@ export const probabilities = (personal, head, features, texts) => ofOptions(pers
  * @param {Head} head
  * @param {Float32Array[]} features
  * @param {string[]} [texts] Without them, no text has any words.
+ * @param {Float32Array[]} [allOutputs]
  */
-export function ofOptions(personal, head, features, texts) {
+export function ofOptions(personal, head, features, texts, allOutputs = outputsOfMany(head, features)) {
   const [{ learned, feedback, sharpness, offsets }, seen] = [personal, compared(personal.metric, features, texts)];
   const [first, second] = [learned && changes(learned, seen), feedback && changes(feedback, seen)];
   const asShares = (/** @type {Float64Array} */ odds) => objectiveFor(head).eachChoice(odds, normalised);
-  return outputsOfMany(head, features).map((outputs, i) => {
+  return allOutputs.map((outputs, i) => {
     const { given, leaning } = headsVerdict(personal, head, outputs);
     /** @type {Float64Array} */
     let own = plus(given, leaning, -personal.discount);

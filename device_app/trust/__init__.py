@@ -1,0 +1,1 @@
+"""How far the owner can trust their classifier, and what it should be taught next."""

@@ -1,0 +1,1 @@
+"""How far a person can trust their classifier, and which texts they should label next."""
