@@ -18,7 +18,10 @@ MOST_ADDED = 10**6
 def pause(store: Store) -> None:
     """Hand out no more tasks, and stop the clock. Work that is under way may still arrive."""
     with store.transaction():
-        store.save_run(live_run(store), paused=True)
+        run = live_run(store)
+        if not run.paused:
+            store.events.add("pause", run.round, "Paused the run.", time.time())
+        store.save_run(run, paused=True)
 
 
 def resume(store: Store) -> None:
@@ -27,12 +30,16 @@ def resume(store: Store) -> None:
         run = live_run(store)
         if run.paused or run.stopped:
             store.save_run(restarted(run, time.time()), paused=False, failure="", stopped=False)
+            store.events.add("resume", run.round, "Resumed the run.", time.time())
 
 
 def stop(store: Store) -> None:
     """End the run now. An open round is called off, and devices keep the served head."""
     with store.transaction():
-        store.save_run(store.cancel_phase(live_run(store)), stopped=True, paused=False, failure="")
+        run = live_run(store)
+        if not run.stopped:
+            store.events.add("stop", run.round, "Stopped the run.", time.time())
+        store.save_run(store.cancel_phase(run), stopped=True, paused=False, failure="")
 
 
 def add_rounds(store: Store, count: int) -> None:
@@ -94,12 +101,15 @@ def revoke_device(store: Store, name: str) -> None:
             raise NotFound(f"No device is named {name!r}. `edgewit coordinator status` lists them.")
         store.tokens.delete_of_device(device)
         store.tasks.withdraw(device, "It was revoked.")
+        store.events.add("revocation", store.run().round, f"Revoked the device {name}.", time.time())
 
 
 def revoke_token(store: Store, token: str) -> None:
     """Withdraw a token, given whole or by its id."""
-    if not store.tokens.delete(tokens.id_of(token)):
-        raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
+    with store.transaction():
+        if not store.tokens.delete(token_id := tokens.id_of(token)):
+            raise NotFound("There is no such token. `edgewit coordinator tokens` lists their ids.")
+        store.events.add("revocation", store.run().round, f"Revoked the token {token_id}.", time.time())
 
 
 def find_head(store: Store, name: str | None) -> str:

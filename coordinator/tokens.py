@@ -59,6 +59,28 @@ def issue(
     return f"ew_{token_id}_{secret}"
 
 
+def standing_enrolment(store: Store, operators: str, name: str) -> str:
+    """An enrolment token that is the same for this operator's token for as long as it works.
+
+    Its secret follows from that token and its own id, so it can be shown again although it is not stored.
+    """
+
+    def secret_of(token_id: str) -> str:
+        return hmac.new(operators.encode(), token_id.encode(), "sha256").hexdigest()[:40]
+
+    with store.transaction():
+        now = time.time()
+        for each in store.tokens.working(now + DAY_S):
+            stored = store.tokens.find(each.id) if each.name == name else None
+            if stored and stored.secret_hash == digest(secret_of(each.id)):
+                return f"ew_{each.id}_{secret_of(each.id)}"
+        token_id, expires_at = secrets.token_hex(6), now + LIFETIME_S["enrol"]
+        store.tokens.add(
+            StoredToken(token_id, "enrol", digest(secret_of(token_id)), expires_at, None, name, now)
+        )
+    return f"ew_{token_id}_{secret_of(token_id)}"
+
+
 def id_of(token: str) -> str:
     """The public part of a token, which names it in lists. An id is its own."""
     return token.removeprefix("ew_").partition("_")[0]

@@ -77,6 +77,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
               query=asked.ClassifierQuery, errors=(404,)),
         Route("GET /v1/operator/tokens", "Enrolment and operator tokens that work", list[TokenRecord]),
         Route("POST /v1/operator/tokens", "Make a token", asked.NewToken, asked.TokenRequest),
+        Route("POST /v1/operator/join-token", "The overview's token", asked.NewToken, asked.JoinRequest),
         Route("POST /v1/operator/pause", "Hand out no more tasks", RunStatus, errors=(409,)),
         Route("POST /v1/operator/resume", "Go on after a pause or a stop", RunStatus, errors=(409,)),
         Route("POST /v1/operator/stop", "End the run now", RunStatus, errors=(409,)),

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from flask import Blueprint, Response
+from flask import Blueprint, Response, request
 from msgspec import Meta
 
 from ...protocol.messages import Name, Token
@@ -99,6 +99,10 @@ class TokenRequest(_Asked, frozen=True):
     address: Annotated[str, Meta(pattern=ADDRESS)] | None = None
 
 
+class JoinRequest(_Asked, frozen=True):
+    address: Annotated[str, Meta(pattern=ADDRESS)]
+
+
 class NewToken(msgspec.Struct, frozen=True):
     """Shown only now, since the store keeps just its hash. `qr` is the `link` as an image's data address."""
 
@@ -113,11 +117,15 @@ class NewToken(msgspec.Struct, frozen=True):
 
 def make_token(store: Store, wanted: TokenRequest) -> NewToken:
     token = tokens.issue(store, wanted.role, wanted.days and wanted.days * tokens.DAY_S, name=wanted.name)
+    return _shown(store, token, wanted.address)
+
+
+def _shown(store: Store, token: str, address: str | None) -> NewToken:
     stored = store.tokens.find(tokens.id_of(token))
     assert stored
-    link = join_link(wanted.address, token) if wanted.address and wanted.role == "enrol" else None
+    link = join_link(address, token) if address and stored.role == "enrol" else None
     pin = fingerprint(store.folder)
-    return NewToken(token, stored.id, wanted.role, stored.expires_at, pin, link, link and qr_as_image(link))
+    return NewToken(token, stored.id, stored.role, stored.expires_at, pin, link, link and qr_as_image(link))
 
 
 @operator_api.get(f"{_BASE}/status")
@@ -192,6 +200,13 @@ def live_tokens() -> Response:
 @operator_api.post(f"{_BASE}/tokens")
 def new_token() -> Response:
     return answer(make_token(fleet().store, read_message(TokenRequest)))
+
+
+@operator_api.post(f"{_BASE}/join-token")
+def join_token() -> Response:
+    store, address = fleet().store, read_message(JoinRequest).address
+    token = tokens.standing_enrolment(store, request.headers["Authorization"], "The overview's join command")
+    return answer(_shown(store, token, address))
 
 
 @operator_api.post(f"{_BASE}/<any(pause, resume, stop):action>")

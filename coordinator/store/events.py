@@ -7,10 +7,23 @@ import msgspec
 
 from ...storage.sql import Sql
 
-EventKind = Literal["rollback", "rollout", "settings", "labels", "backup", "rest", "wake", "sum"]
+EventKind = Literal[
+    "rollback",
+    "rollout",
+    "settings",
+    "labels",
+    "backup",
+    "rest",
+    "wake",
+    "sum",
+    "pause",
+    "resume",
+    "stop",
+    "revocation",
+]
 
 CHANGES: tuple[EventKind, ...] = ("rollback", "rollout", "settings", "labels", "backup")
-"""The kinds that an operator causes. The others may come by the thousand."""
+"""The kinds in which an operator changes the model or its training. Some others come by the thousand."""
 
 
 class Event(msgspec.Struct, frozen=True):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from edgewit import Device
 from edgewit.coordinator.labels import add_labels
 from edgewit.coordinator.rollout import roll_out
 from edgewit.coordinator.runner import Runner
@@ -181,6 +182,34 @@ def test_a_resting_run_says_so_and_what_would_wake_it(rig, settings, causes, sai
         go(page, "History")
         reads(main(page), "The run went to rest.")
     assert command(rig, "pause", "--json")["wakes_on"] == []
+
+
+def test_the_overview_offers_one_token_which_works_and_the_history_has_every_action(rig):
+    def offered(page):
+        return re.search(r"--token (\S+)", page.locator("pre").first.inner_text())[1]
+
+    rig.start()
+    before = len(ask(rig, "tokens"))
+    with dashboard(rig) as page:
+        first = offered(page)
+    with dashboard(rig) as page:
+        assert offered(page) == first and len(ask(rig, "tokens")) == before + 1
+        command(rig, "revoke", "--token", first)
+        expect(page.locator("pre").first).not_to_contain_text(first)
+        Device.join(rig.url, offered(page), home=rig.root / "late", name="late").close()
+        assert len(ask(rig, "tokens")) == before + 1
+        for action in ("pause", "pause", "resume", "stop"):
+            command(rig, action)
+        command(rig, "revoke", "late")
+        go(page, "History")
+        reads(main(page), "Stopped the run.", "Revoked the device late.", without=[first])
+    assert [each.kind for each in rig.store.events.all()] == [
+        "revocation",
+        "pause",
+        "resume",
+        "stop",
+        "revocation",
+    ]
 
 
 def test_a_history_of_thousands_is_paged_and_only_changes_are_marked(rig):

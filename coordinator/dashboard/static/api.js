@@ -33,7 +33,6 @@ export async function signIn(token) {
 
 export function signOut(why = "") {
   forget("token");
-  forget("enrolment");
   emit("session", why);
 }
 

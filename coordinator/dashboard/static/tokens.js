@@ -1,6 +1,6 @@
 // Making, listing and revoking tokens, and the command that a device joins with.
 
-import { base, get, post, recall, remember, useLive } from "./api.js";
+import { base, post, recall, useLive } from "./api.js";
 import * as format from "./format.js";
 import { JoinLink } from "./join-link.js";
 import { ask, Card, Heading, Note, Pending, Table } from "./parts.js";
@@ -16,7 +16,7 @@ function joinCommand(token, fingerprint) {
   return `edgewit device join ${quoted} --token ${token}${trust}`;
 }
 
-function Secret({ made: { token, role, expires_at, fingerprint, link, qr } }) {
+function Secret({ made: { token, role, expires_at, fingerprint, link, qr }, isShownAgain }) {
   const text = role === "enrol" ? joinCommand(token, fingerprint) : token;
   const element = useRef();
   const [told, setTold] = useState("");
@@ -33,29 +33,21 @@ function Secret({ made: { token, role, expires_at, fingerprint, link, qr } }) {
     </div>
     ${link && html`<${JoinLink} link=${link} qr=${qr} />`}
     <${Note}>
-      The token works until ${format.moment(expires_at)}, and the coordinator cannot show it again.
+      The token works until ${format.moment(expires_at)}${isShownAgain ? "." : ", and the coordinator cannot show it again."}
       ${role === "enrol" && onLoopback && " On another machine, change the address to one that reaches this coordinator."}
     <//>`;
 }
 
-/** This tab's enrolment token, so that a reload does not make another. */
-async function enrolment() {
-  const kept = JSON.parse(recall("enrolment"));
-  if (kept && (await get("tokens")).some((token) => token.id === kept.id)) return kept;
-  const made = await post("tokens", { role: "enrol", name: "The overview's join command", address: base.href });
-  remember("enrolment", JSON.stringify(made));
-  return made;
-}
-
 export function FirstDevice({ needed }) {
   const [{ made, error }, setState] = useState({});
+  const working = useLive("tokens").data?.map((token) => token.id).join();
   useEffect(() => {
-    enrolment().then((made) => setState({ made }), (error) => setState({ error: error.message }));
-  }, []);
+    post("join-token", { address: base.href }).then((made) => setState({ made }), (error) => setState({ error: error.message }));
+  }, [working]);
   return html`
     <${Card} title="Add the first devices" aside="A round needs ${format.plural(needed, "more device")}">
       <p>Run this on each device. Then give it examples with <code>edgewit device add</code>, and start it with <code>edgewit device run</code>.</p>
-      ${made ? html`<${Secret} made=${made} />` : html`<${Pending} error=${error} />`}
+      ${made ? html`<${Secret} made=${made} isShownAgain />` : html`<${Pending} error=${error} />`}
     <//>`;
 }
 
