@@ -32,9 +32,10 @@ TIMED = 3000
 
 @contextmanager
 def already_encoded(texts: Sequence[str], features: np.ndarray) -> Iterator[None]:
-    known, encode = dict(zip(map(tidy_text, texts), features, strict=True)), Encoder.encode_one
+    """These texts are taken to be legible too."""
+    known, read = dict(zip(map(tidy_text, texts), features, strict=True)), Encoder.read
     with patch.object(
-        Encoder, "encode_one", lambda *given: known[given[1]] if given[1] in known else encode(*given)
+        Encoder, "read", lambda own, text: (known[text], True) if text in known else read(own, text)
     ):
         yield
 

@@ -108,6 +108,7 @@ def holds(bundle: Bundle, split: Any, draws: int) -> None:
                     told, true = device.evaluate(), macro_f1(device, scored)
                     row = [told.interval[0] <= true <= told.interval[1], told.macro_f1 - true]
                     row += [figure for each in PRECISIONS for figure in promised(device, scored, each)]
+                click.echo(f"{name}, {SIZES[size]}, {kind}: {np.round(row, 2).tolist()}", err=True)
                 for title in (name, ("Alone", "In a fleet")[kind], "All"):
                     found.setdefault(title, []).append(row)
     rows = []
