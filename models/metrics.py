@@ -38,7 +38,7 @@ def tally(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def are_right(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Whether each example is given all of its labels, and no other."""
-    return np.equal(*objective_of(labels).compared(logits, labels)).all(axis=1)
+    return np.not_equal(*objective_of(labels).compared(logits, labels)).sum(axis=1) == 0
 
 
 def label_scores(counts: np.ndarray) -> np.ndarray:

@@ -145,7 +145,8 @@ def _confusions(names: Sequence[str], logits: np.ndarray, labels: np.ndarray) ->
     true, said = objective_of(labels).compared(logits, labels)
     counts = (true & ~said).T.astype(np.float32) @ (said & ~true)
     found = [
-        Confusion(names[one], names[other], int(counts[one, other])) for one, other in np.argwhere(counts)
+        Confusion(names[one], names[other], int(counts[one, other]))
+        for one, other in np.argwhere(counts).tolist()
     ]
     return sorted(found, key=lambda each: -each.count)
 
@@ -162,5 +163,5 @@ def _suspects(
             list(compress(names, said[place])),
             round(float(chances[place]), 4),
         )
-        for place in wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED]]
+        for place in map(int, wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED]])
     ]

@@ -60,7 +60,7 @@ def keep_promises(store: Store, trials: Trials, predicted: Predicted | None) -> 
         logits = predicted.personal[-1, trials.is_whole]
         confidences = confidence_of(trials.current.head.objective.of_options(logits))
         steps = promises(confidences, are_right(logits, labels))
-    known = Promises(_key(trials.current), len(labels), [(*each,) for each in steps])
+    known = Promises(_key(trials.current), len(labels), list(steps))
     with store.transaction(durable=False):
         store.save(known)
     return known

@@ -46,7 +46,7 @@ const card = (title, ...children) => node("section", "card stack", node("h2", ""
 export function evaluationCards(found, review) {
   const head = found.head_round ? ` The shared head is that of round ${found.head_round}.` : "";
   const about = `On ${found.examples.toLocaleString("en")} of your examples, each scored by a classifier that was fitted without it.${head} ` +
-    "Scores run from 0 to 100. Nine times in ten, the true one is in the range beside it.";
+    "Scores run from 0 to 100. Under each is its 90% interval. With few examples of each label, scores come out too low.";
   const kinds = Object.entries({ "Your classifier": found, "The head alone": found.head_alone, "With no fleet": found.no_fleet });
   const overall = kinds.map(([kind, each]) => [kind, figure(each.macro_f1, each.interval), figure(each.accuracy, each.accuracy_interval)]);
   const byLabel = Object.entries(found.by_label).map(([label, each]) => [
