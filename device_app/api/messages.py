@@ -34,7 +34,7 @@ class Question(Text, frozen=True):
 
 
 class EvaluationQuery(_AppRequest, frozen=True):
-    precision: _Precision | None = None
+    precision: Annotated[float, Meta(ge=0, lt=1, description="With 0, none is asked for.")] = 0
 
 
 class LabelledText(_AppRequest, frozen=True):

@@ -49,7 +49,7 @@ def predict(device: Device, asked: messages.Question) -> Prediction:
 
 
 def evaluate(device: Device, asked: messages.EvaluationQuery) -> Evaluation:
-    return device.evaluate(precision=asked.precision)
+    return device.evaluate(precision=asked.precision or None)
 
 
 def rank(device: Device, asked: messages.Ranking) -> list[Prediction]:

@@ -1,6 +1,8 @@
 """Telling a device that trains from one that has gone."""
 
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -51,7 +53,17 @@ def test_a_reason_for_sitting_out_goes_with_the_device(rig):
 
 
 def test_the_agent_sends_heartbeats_while_it_trains(rig, monkeypatch):
+    during, seen = heartbeat.Heartbeats.during, threading.Event()
+
+    @contextmanager
+    def training_until_seen(heartbeats, task):
+        with during(heartbeats, task):
+            yield
+            if rig.store.rows("SELECT 1 FROM tasks WHERE kind = 'train'"):
+                seen.wait(60)
+
     monkeypatch.setattr(heartbeat, "HEARTBEAT_S", 0.05)
+    monkeypatch.setattr(heartbeat.Heartbeats, "during", training_until_seen)
     device = rig.start(rounds=1, min_devices=1).device(examples=rated())
     rig.agent(device)
     [task] = until(lambda: rig.store.rows("SELECT issued_at FROM tasks WHERE kind = 'train'"))
@@ -60,4 +72,5 @@ def test_the_agent_sends_heartbeats_while_it_trains(rig, monkeypatch):
             (d := rig.store.devices.status(1, time.time())).state == "training" and d.seen_at > task[0] + 0.2
         )
     )
+    seen.set()
     until(lambda: rig.run().done)

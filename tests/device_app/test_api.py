@@ -202,7 +202,10 @@ def test_the_docs_example_runs_against_the_command_with_no_torch(
         done = subprocess.run(["sh", "-e", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     predicted, taught, ranked, added, found, removed = map(json.loads, done.stdout.splitlines())
-    assert predicted.keys() == {"text", "label", "labels", "scores", "unsure"} and taught["label"] == "funny"
+    assert (
+        predicted.keys() == {"text", "label", "labels", "scores", "unsure", "note"}
+        and taught["label"] == "funny"
+    )
     assert ranked[0]["text"] == found["examples"][0]["text"] == taught["text"]
     assert (added["added"], removed, device.status().examples) == (1, {"erased": 1}, 31)
 

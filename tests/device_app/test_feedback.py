@@ -117,7 +117,8 @@ def test_what_validation_keeps_between_rounds_follows_the_examples(device):
 
 
 def test_a_text_that_the_encoder_cannot_read_is_unsure_until_the_owner_labels_it(rig):
-    device = rig.start().device(examples=[(text, "funny") for text in TEXTS])
+    others = [(f"Quarterly revenue report {number}", "not_funny") for number in range(3)]
+    device = rig.start().device(examples=[*others, *((text, "funny") for text in [*TEXTS, "One more thing"])])
     assert [device.predict(text).unsure for text in ("One more", "Ещё один")] == [False, True]
     device.feedback("Ещё один", "funny")
     assert not device.predict("Ещё один").unsure
