@@ -48,8 +48,7 @@ def label_scores(counts: np.ndarray) -> np.ndarray:
 
 
 def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
-    true, said = objective_of(labels).compared(logits, labels)
-    counts, accuracy = tally(logits, labels), 100 * int((true == said).all(axis=1).sum()) / len(labels)
+    counts, accuracy = tally(logits, labels), 100 * int(are_right(logits, labels).sum()) / len(labels)
     by_label, is_met = label_scores(counts), counts.any(axis=0)
     macro = by_label[:, is_met].mean(axis=1) if is_met.any() else np.zeros(3)
     return Scores(accuracy, *macro.tolist(), *(by_label @ counts[0] / max(counts[0].sum(), 1)).tolist())

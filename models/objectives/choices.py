@@ -78,7 +78,7 @@ class Objective(ABC):
 
     def likelihoods(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The probability of all the choices that each example has made."""
-        chosen = np.take_along_axis(softmax(self.by_option(logits)), labels.clip(0)[..., None], -1)[..., 0]
+        chosen = np.take_along_axis(self.of_options(logits), labels.clip(0)[..., None], -1)[..., 0]
         return np.where(labels == UNKNOWN, 1, chosen).prod(axis=tuple(range(1, labels.ndim)))
 
     def compared(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays.fused import softmax
 from ..blocks import block_scales
 from ..head import Head
 from ..objectives.choices import UNKNOWN, UNSAID, Objective, residuals
@@ -102,7 +101,7 @@ def _regression(
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients, trust = parts(point)
         logits = table @ coefficients + trust * guesses
-        missing = residuals(labels, softmax(objective.by_option(logits)))
+        missing = residuals(labels, objective.of_options(logits))
         losses = -np.log(1 - np.take_along_axis(missing, labels[..., None], -1) + 1e-7)
         errors = np.ascontiguousarray(objective.by_label(missing * weights))
         descent = np.append((errors.T @ table).T, _NAMES_DOUBT * np.vdot(errors, guesses))
