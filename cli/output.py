@@ -92,3 +92,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def with_interval(score: float | None, interval: tuple[float, float]) -> str | None:
+    return None if score is None else f"{score:.1f} ({interval[0]:.0f} to {interval[1]:.0f})"

@@ -74,7 +74,8 @@ def simulate(
 ) -> None:
     """Train a simulated fleet on FILE (text, label and optionally user) or a public set, and score it.
 
-    The same command again resumes a run that was interrupted.
+    A file with too few examples to test on is cross-validated. The same command again resumes a run that
+    was interrupted.
     """
     from ..federation.strategies import strategy_for
     from ..models.bundle import Bundle
@@ -83,6 +84,7 @@ def simulate(
     from ..simulation.features import check_texts, encode_texts
     from ..simulation.identity import cache_key, default_folder, defaults_of
     from ..simulation.partitions import deal
+    from ..simulation.scoring.folds import is_small
 
     settings = make_settings(chosen_values(config, assignments), defaults_of(out))
     (data, layout), opened = scenario, Bundle.open(bundle)
@@ -110,11 +112,20 @@ def simulate(
             cuda=False if cpu else None,
             cryptography=not no_cryptography,
             timetable=timetable,
+            cross_validate=is_small(data) and click.get_current_context().params["test_share"] is None,
             on_round=lambda step: progress(step.state.round, step.run.last_round),
         )
     warn(result.warnings)
     result = msgspec.structs.replace(result, warnings=file_warnings() + about_texts + result.warnings)
     show(as_json, result, _describe(result))
+
+
+def _where(result: "Result", article: str) -> str:
+    return (
+        f"over {result.folds} folds of cross-validation"
+        if result.folds > 1
+        else f"on {article} {result.split} split"
+    )
 
 
 def _headline(result: "Result") -> list[str]:
@@ -125,7 +136,7 @@ def _headline(result: "Result") -> list[str]:
     if result.pooled:
         micro = f" and micro F1 {result.pooled.micro_f1:.2f}" if result.settings.multi_label else ""
         scores = f"Macro F1 {result.pooled.macro_f1:.2f}{micro}"
-        lines = [f"{scores}, for the shared head on the whole {result.split} split."]
+        lines = [f"{scores}, for the shared head {_where(result, 'the whole')}."]
     elif result.shared:
         # Taken together, devices that each predict only their own commonest label would look good.
         together = macro_f1_of(result.by_label)
@@ -136,6 +147,10 @@ def _headline(result: "Result") -> list[str]:
         ]
     else:
         return []
+    low, high = result.interval or (0, 100)
+    lines.append(
+        f"That is from {result.examples:,} examples. Macro F1's 90% interval is {low:.0f} to {high:.0f}."
+    )
     best = max(each.f1 for each in met.values())
     behind = sorted(
         (each.f1, label, each.count) for label, each in met.items() if each.count and each.f1 < best
@@ -161,7 +176,7 @@ def _describe(result: "Result") -> str:
     ]
     last = "micro F1" if result.settings.multi_label else "AUC"
     scores = table(
-        (f"On the {result.split} split", "precision", "recall", "macro F1", "weighted F1", last), rows
+        (_where(result, "the").capitalize(), "precision", "recall", "macro F1", "weighted F1", last), rows
     )
     lines = [
         *_headline(result),

@@ -10,6 +10,7 @@ from ..federation.resting import last_round_of_period, woken
 from ..federation.run import Run, restarted
 from . import tokens
 from .errors import Conflict, NotFound
+from .reports.labels import warning_of_lack
 from .store import Store
 
 MOST_ADDED = 10**6
@@ -29,8 +30,13 @@ def resume(store: Store) -> None:
     with store.transaction():
         run = live_run(store)
         if run.paused or run.stopped:
-            store.save_run(restarted(run, time.time()), paused=False, failure="", stopped=False)
-            store.events.add("resume", run.round, "Resumed the run.", time.time())
+            now, since = time.time(), store.events.latest(1, ("pause",))
+            if run.phase and since:
+                paused_s = max(now - max(since[0].at, run.phase.started_at), 0)
+                run = replace(run, phase=replace(run.phase, paused_s=run.phase.paused_s + paused_s))
+                store.tasks.postpone(run.round, paused_s)
+            store.save_run(restarted(run, now), paused=False, failure="", stopped=False)
+            store.events.add("resume", run.round, "Resumed the run.", now)
 
 
 def stop(store: Store) -> None:
@@ -88,7 +94,9 @@ def roll_back(store: Store, head: str) -> str:
         digest = store.save_run(rolled_back(run, chosen, bundle)).head
         number = store.round_of(digest)
         which = f"of round {number:,}" if number else "from before training"
-        told = f"Rolled back to the head {which}, {digest[:12]}."
+        told = (
+            f"Rolled back to the head {which}, {digest[:12]}. {warning_of_lack(store.run(), number)}".strip()
+        )
         store.events.add("rollback", run.round, told, time.time())
         return digest
 

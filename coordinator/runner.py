@@ -52,6 +52,7 @@ class Runner:
                         break
             except StrategyError as error:  # the step wrote nothing, so the round and its uploads are kept
                 run = store.save_run(run, paused=True, failure=str(error))
+                store.events.add("pause", run.round, f"{error} So the run paused itself.", now)
             self._called_at = now
         return run
 
@@ -90,7 +91,9 @@ def apply_step(store: Store, step: Step, now: float) -> Run:
         if invitation.phase.kind in ("count", "train"):
             store.devices.note_asked(invitation.phase)
     if run.resting != before.resting:
-        kind, told = ("rest", "The run went to rest.") if run.resting else ("wake", "The run woke.")
+        kind, told = (
+            ("rest", "The run went to rest.") if run.resting else ("wake", f"The run woke, {step.cause}.")
+        )
         store.events.add(kind, run.round, told, now)
     return store.save_run(run)
 

@@ -10,6 +10,7 @@ from ..models.head import Head, check_labels, check_size
 from ..models.survey import LabelMeans
 from ..protocol.labels import ID_BYTES
 from .ledger import Checkpoint, Ledger, Step
+from .memory import Teaching
 from .relabelling import Removal, relabelled, without_label
 from .resting import woken
 from .run import ROUNDS_AFRESH, Run
@@ -38,7 +39,9 @@ def change_labels(run: Run, ledger: Ledger, labels: Sequence[str], named: Head |
         resets=run.resets + 1,
     )
     if added:
-        run = replace(run, afresh_until=run.round + ROUNDS_AFRESH)
+        new = {label.id: Teaching(run.round) for label in run.label_list.labels[-added:]}
+        memory = replace(run.memory, teaching=run.memory.teaching | new)
+        run = replace(run, afresh_until=run.round + ROUNDS_AFRESH, memory=memory)
     if added and run.tuning:
         findings, census, places = run.tuning.findings, run.tuning.census, [len(before.labels)] * added
         if run.label_means:

@@ -128,6 +128,7 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     `record` takes the place of any earlier one of its round. `heads` are any new ones but the
     checkpoint's. `credited` devices had an update
     accepted inside a sum, and `charged` ones are in one more noisy sum. `note` tells the operator of trouble.
+    `cause` ends the sentence that the run woke, if it did.
     """
 
     run: Run
@@ -140,6 +141,7 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     credited: Sequence[str] = ()
     charged: Sequence[str] = ()
     note: str = ""
+    cause: str = "for its operator"
 
 
 class Batch(msgspec.Struct, frozen=True, eq=False):

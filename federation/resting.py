@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from .history import counted
 from .ledger import Attendance, Batch, Checkpoint, Ledger, Step
 from .run import Period, Run, with_tuning
 from .tuning.choosing import most_rounds
@@ -86,13 +87,14 @@ def counting_rests(before: Run, step: Step) -> Step:
 def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     rested_s, settings = abs(now - (run.period.rested_at or 0)), run.settings  # a clock may be set back
     if run.aggregation.is_private:
-        return Step(woken(run)) if rested_s >= settings.rest_s else None
+        return Step(woken(run), cause="because its rest was over") if rested_s >= settings.rest_s else None
     here = ledger.attendance()
     if here.gone < run.memory.gone:
         return Step(replace(run, memory=replace(run.memory, gone=here.gone)))
     if _has_lost_many(run, here) and ledger.count_ready() >= run.aggregation.least_together(run, ledger):
         awake = woken(_without_the_gone(run, here))
-        return Step(replace(awake, period=replace(awake.period, relearns=True)))
+        cause = f"to learn again without {counted(here.gone - run.memory.gone, 'device')} that had gone"
+        return Step(replace(awake, period=replace(awake.period, relearns=True)), cause=cause)
     is_for_newcomer = here.newcomers and run.round > run.period.after_round
     if rested_s < min(LEAST_REST_S, settings.rest_s) and not is_for_newcomer:
         return None
@@ -102,9 +104,10 @@ def wake_if_due(run: Run, ledger: Ledger, now: float) -> Step | None:
     awake = woken(run, brief=here.newcomers < (GROWTH - 1) * here.contributors)
     # Without budgets the same texts train again and again, and would wear the absent's away step by step.
     start = run.period.start if cohort == run.period.cohort and not settings.text_mu else None
-    return Step(
-        replace(awake, period=replace(awake.period, cohort=cohort, start=start or awake.period.start))
-    )
+    period = replace(awake.period, cohort=cohort, start=start or awake.period.start)
+    cause = f"for {counted(here.with_news, 'device')} with examples that it may not have seen"
+    cause += f", and {counted(here.newcomers, 'new device')}" * bool(here.newcomers)
+    return Step(replace(awake, period=period), cause=cause)
 
 
 def is_kept_waiting(run: Run, ledger: Ledger) -> bool:

@@ -36,9 +36,10 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a round that is under way. It keeps the settings that it began with.
 
     `wanted` accepted answers end it at once. `waited_s` is how long devices have had to answer before the
-    present deadline began, so it leaves out pauses and times when the coordinator was down. The `sum` is the
-    aggregation's own, and the `buffer` is the schedule's. Under `text_privacy` it has `allowances` by query,
-    which are planned for a `cohort` of that size, and that share is `drawn` of the devices that take turns.
+    present deadline began, so it leaves out times when the coordinator was down, and the `paused_s`. The
+    `sum` is the aggregation's own, and the `buffer` is the schedule's. Under `text_privacy` it has
+    `allowances` by query, which are planned for a `cohort` of that size, and that share is `drawn` of the
+    devices that take turns.
     A sum keeps the run's `markers` that it was `sealed` with, whatever the operator changes meanwhile.
     """
 
@@ -50,6 +51,7 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     started_at: float
     deadline_at: float
     waited_s: float = 0.0
+    paused_s: float = 0.0
     sum: Sum | None = None
     buffer: Buffer | None = None
     allowances: dict[str, Allowance] = {}

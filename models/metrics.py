@@ -49,9 +49,18 @@ def label_scores(counts: np.ndarray) -> np.ndarray:
 
 def score(logits: np.ndarray, labels: np.ndarray) -> Scores:
     counts, accuracy = tally(logits, labels), 100 * int(are_right(logits, labels).sum()) / len(labels)
-    by_label, is_met = label_scores(counts), counts.any(axis=0)
-    macro = by_label[:, is_met].mean(axis=1) if is_met.any() else np.zeros(3)
-    return Scores(accuracy, *macro.tolist(), *(by_label @ counts[0] / max(counts[0].sum(), 1)).tolist())
+    weighted = label_scores(counts) @ counts[0] / max(counts[0].sum(), 1)
+    return Scores(accuracy, *_macro_scores(counts), *weighted.tolist())
+
+
+def _macro_scores(counts: np.ndarray) -> list[float]:
+    is_met = counts.any(axis=0)
+    return label_scores(counts)[:, is_met].mean(axis=1).tolist() if is_met.any() else [0.0] * 3
+
+
+def macro_f1_of(counts: np.ndarray) -> float:
+    """From a tally."""
+    return _macro_scores(counts)[2]
 
 
 def micro_f1(counts: np.ndarray) -> float:

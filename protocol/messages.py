@@ -126,7 +126,11 @@ class Cost(_Sent, frozen=True):
 
 
 class Metrics(_Sent, frozen=True):
-    """A head's results on one device's validation share. `rival_loss` is the best head's so far."""
+    """A head's results on one device's validation share. `rival_loss` is the best head's so far.
+
+    `by_label` has three counts for each label: how often it was rightly given, was missed, and was given by
+    mistake. The coordinator keeps only their sums, and notes the `round` whose head it was.
+    """
 
     examples: Annotated[int, Meta(ge=1, le=10**9)]
     loss: Loss
@@ -134,6 +138,8 @@ class Metrics(_Sent, frozen=True):
     personal_loss: Loss
     personal_f1: Percent
     rival_loss: Loss | None = None
+    by_label: tuple[Annotated[int, Meta(ge=0, le=10**9)], ...] = ()
+    round: int | None = None
 
 
 class Report(_Sent, frozen=True):
@@ -180,7 +186,10 @@ class Heartbeat(_Sent, frozen=True):
 
 
 class Bench(_Sent, frozen=True):
-    """What `device bench` measured on the sample. Energy is for one prediction and for one round."""
+    """What `device bench` measured on the sample. Energy is for one prediction and for one round.
+
+    `emulated` names the profile that the device only imitated while it measured.
+    """
 
     bundle: Name
     threads: Count
@@ -194,6 +203,7 @@ class Bench(_Sent, frozen=True):
     peak_rss_mb: Amount | None
     predict_energy: Energy | None
     round_energy: Energy | None
+    emulated: Name | None = None
 
 
 class Sum(_Received, frozen=True):

@@ -18,7 +18,7 @@ from ..federation.ledger import Batch, Checkpoint, Invitation, Step, TaskStatus
 from ..federation.memory import Memory
 from ..federation.memory_ledger import MemoryLedger
 from ..federation.queries.training import Learner, train_locally
-from ..federation.queries.validation import metrics_of
+from ..federation.queries.validation import shown_metrics
 from ..federation.rounds import completed, next_step
 from ..federation.run import Run, with_settings
 from ..federation.secure.keyring import Keyring
@@ -212,7 +212,7 @@ class SimulatedFleet:
             self._log.cohort.append(name)
             self._log.refused += [name] if answer == "refused" else []
         elif kind == "evaluate" and isinstance(answer, Answer):
-            self._log.results[name] = metrics_of(answer)
+            self._log.results[name] = shown_metrics(answer, ledger.run.round)
 
     def _shortcut(self, invitation: Invitation, ledger: MemoryLedger, now: float) -> Step | None:
         cohort = self._cohort(invitation, ledger)

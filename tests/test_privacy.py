@@ -128,7 +128,7 @@ def test_only_allowed_fields_leave_a_device_and_no_text_reaches_the_coordinator(
         else:
             assert leaves(json.loads(body)) <= ALLOWED_FIELDS[line]
     survey = {"features": 2 * 96, "counts": 2, "examples": 1, "power": 1, "by_block": 3}
-    scores = {"examples": 1, "loss": 1, "right": 1, "gain": 1, "hits": 2, "misses": 2}
+    scores = {"examples": 1, "loss": 1, "right": 1, "gain": 1, "hits": 2, "missed": 2, "mistaken": 2}
     assert sorted(uploads, key=len) == [{"descent": 97 * 2, "present": 2}] * 6 + [survey] * 2 + [scores] * 2
     assert [device["cost"]["peak_rss_mb"] for device in status["devices"]] == [None] * 2
 

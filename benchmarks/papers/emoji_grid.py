@@ -24,8 +24,8 @@ from edgewit.models.metrics import score
 from edgewit.protocol.settings import Settings
 from edgewit.simulation import Layout, Result
 from edgewit.simulation.data import from_splits
-from edgewit.simulation.experiment import Mode
 from edgewit.simulation.fleet import RoundResult
+from edgewit.simulation.training import Mode
 from edgewit.texts.datasets.public import load_splits
 
 BASE = Settings(

@@ -20,10 +20,10 @@ from edgewit.models.head import Head
 from edgewit.models.trainer import train
 from edgewit.protocol.settings import Settings, make_settings
 from edgewit.simulation import Layout, Result, load_dataset
-from edgewit.simulation.experiment import Mode
 from edgewit.simulation.fleet import RoundResult
 from edgewit.simulation.partitions import GROUPS, deal
 from edgewit.simulation.scoring import mean_of, score_trials
+from edgewit.simulation.training import Mode
 
 MACRO = ("macro_precision", "macro_recall", "macro_f1")
 COLUMNS = ("Personal part", "Precision", "Recall", "Macro F1")

@@ -5,18 +5,18 @@ import shlex
 from pathlib import Path
 
 import click
-import msgspec
 
 from ...protocol.errors import EdgewitError
 from ...texts.reading.tables import Columns
 from ..options.columns import column_options, label_list
-from ..options.settings import assignments_of, chosen_settings, multi_label_option, settings_options
-from ..output import json_option, progress_bar, say, show, table
+from ..options.settings import chosen_settings, multi_label_option, settings_options
+from ..output import json_option, progress_bar, say, show
 from ..running import until_interrupted, wait_for_ever
 from .labels import label_commands
 from .links import present_link
 from .operator import commands, folder_argument, note_if_exposed, note_if_simulated, open_store
 from .settings import history, set_settings
+from .status import status
 
 DEFAULT_PORT = 8470
 
@@ -28,6 +28,7 @@ def coordinator() -> None:
 
 coordinator.add_command(set_settings)
 coordinator.add_command(history)
+coordinator.add_command(status)
 coordinator.add_command(label_commands)
 
 
@@ -147,41 +148,6 @@ def serve(folder: Path, host: str, port: int, allow_http: bool, database: str | 
         collect_garbage_seldom()
         say(f"Serving on {address}")
         wait_for_ever()
-
-
-@coordinator.command(epilog="Example: edgewit coordinator status fleet --json")
-@folder_argument
-@json_option
-def status(folder: Path, as_json: bool) -> None:
-    """Show where the run stands, whether or not it is being served."""
-    from ...coordinator.reports.served import describe
-    from ...coordinator.reports.status import all_devices, run_status
-
-    with open_store(folder) as store, store.snapshot():
-        run, devices = run_status(store), all_devices(store)
-    rows = [
-        (d.name, d.state, d.examples, d.accepted, d.metrics and f"{d.metrics.personal_f1:.1f}", d.reason)
-        for d in devices
-    ]
-    heads = f"{run.plan.text}\n{describe(run.served, run.served_sha256)}".strip()
-    if run.head_sha256 != run.served_sha256:
-        heads += f"\nThe latest head is {run.head_sha256[:12]}."
-    if spent := run.privacy:
-        heads += f"\nPrivacy spent: epsilon {spent.epsilon:.2f} of {spent.budget:g}, delta {spent.delta:g}."
-    # Added rounds, a rollout or a privacy budget can overtake the number that the run chose.
-    chosen = {
-        name: value for name, value in run.chosen.items() if name != "rounds" or value == run.last_round
-    }
-    if chosen:
-        heads += f"\nThe run chose: {assignments_of(chosen)}"
-    listing = (
-        table(("device", "state", "examples", "updates", "personal F1, validation", ""), rows) if rows else ""
-    )
-    show(
-        as_json,
-        {**msgspec.structs.asdict(run), "devices": devices},
-        f"{run.why}\n{heads}\n\n{listing}".strip(),
-    )
 
 
 @coordinator.command(epilog="Example: edgewit coordinator certificate fleet hub.local,192.0.2.7")

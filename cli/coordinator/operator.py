@@ -126,9 +126,12 @@ def add_rounds(folder: Path, count: int, as_json: bool) -> None:
 def rollback(folder: Path, head: str, as_json: bool) -> None:
     """Serve, and train on from, a kept HEAD: a round, or the start of a hash."""
     from ...coordinator import actions
+    from ...coordinator.reports.labels import warning_of_lack
 
     with _steering(folder, as_json, "Rolled back.") as store:
-        actions.roll_back(store, head)
+        digest = actions.roll_back(store, head)
+        if lack := warning_of_lack(store.run(), store.round_of(digest)):
+            warn([f"That head will get some labels' texts wrong. {lack}"])
 
 
 @commands.command(epilog="Example: edgewit coordinator revoke fleet kitchen-pi")
@@ -197,10 +200,10 @@ def tokens(folder: Path, as_json: bool) -> None:
 
 @commands.command(epilog="Example: edgewit coordinator csv fleet rounds --out rounds.csv")
 @folder_argument
-@click.argument("which", type=click.Choice(["rounds", "devices", "costs", "history"]))
+@click.argument("which", type=click.Choice(["rounds", "devices", "costs", "history", "labels"]))
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file to write.")
 def csv(folder: Path, which: "Table", out: Path | None) -> None:
-    """Print the rounds, the devices, scores against the costs so far, or the history, as CSV."""
+    """Print the rounds, devices, scores against costs, history or labels' scores, as CSV."""
     from ...coordinator.reports.downloads import as_csv
 
     with open_store(folder) as store:

@@ -9,7 +9,7 @@ import click
 from ...texts.reading.tables import Columns
 from ...texts.text import listed
 from ..options.columns import column_options
-from ..output import json_option, progress_bar, say, shortened, show, table, warn
+from ..output import json_option, progress_bar, say, shortened, show, table, warn, with_interval
 from . import file_option, gather, home_option, open_device, precision_option, texts_argument
 
 if TYPE_CHECKING:
@@ -61,7 +61,11 @@ def _paragraphs(found: "Evaluation", file: Path | None) -> Iterator[str]:
     yield table(
         ("", "Macro F1", "Accuracy"),
         (
-            (name, _figure(each.macro_f1, each.interval), _figure(each.accuracy, each.accuracy_interval))
+            (
+                name,
+                with_interval(each.macro_f1, each.interval),
+                with_interval(each.accuracy, each.accuracy_interval),
+            )
             for name, each in kinds.items()
         ),
     )
@@ -71,10 +75,10 @@ def _paragraphs(found: "Evaluation", file: Path | None) -> Iterator[str]:
             (
                 label,
                 f"{each.count:,}",
-                _figure(each.precision, each.precision_interval),
-                _figure(each.recall, each.recall_interval),
+                with_interval(each.precision, each.precision_interval),
+                with_interval(each.recall, each.recall_interval),
                 *(
-                    _figure(kind.by_label[label].f1, kind.by_label[label].f1_interval)
+                    with_interval(kind.by_label[label].f1, kind.by_label[label].f1_interval)
                     for kind in kinds.values()
                 ),
             )
@@ -101,10 +105,6 @@ def _paragraphs(found: "Evaluation", file: Path | None) -> Iterator[str]:
         )
         yield reliance.note or covered + reached
     yield _needs(found.needs)
-
-
-def _figure(score: float | None, interval: tuple[float, float]) -> str | None:
-    return None if score is None else f"{score:.1f} ({interval[0]:.0f} to {interval[1]:.0f})"
 
 
 def _needs(needs: Mapping[str, int]) -> str:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ...federation.answers import Answer
-from ...federation.queries.validation import metrics_of
+from ...federation.queries.validation import shown_metrics
 from ...federation.run import Run
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
@@ -42,8 +42,9 @@ def take_upload(store: Store, run: Run, head: Head, upload: Upload, now: float) 
     else:
         examples = answer.examples
         if task.kind == "evaluate" and phase.aggregation.reveals_answers:  # for the operator's views
-            store.tasks.save_metrics(upload.task, metrics_of(answer))
-            store.devices.save_report(upload.device, "metrics", metrics_of(answer))
+            metrics = shown_metrics(answer, task.round)
+            store.tasks.save_metrics(upload.task, metrics)
+            store.devices.save_report(upload.device, "metrics", metrics)
     store.tasks.save_upload(upload.task, receipt, examples, upload.body, now)
     store.devices.note_presence(upload.device, Presence(now, now, now + GRACE_S))
     if task.kind == "train":

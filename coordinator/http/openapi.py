@@ -70,6 +70,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("GET /v1/operator/history", "The run's events", views.Page[Event], query=asked.HistoryQuery),
         Route("GET /v1/operator/marks", "The operator's latest changes", list[Event]),
         Route("GET /v1/operator/costs.csv", "Scores against the costs so far, for every round", "text/csv"),
+        Route("GET /v1/operator/labels.csv", "The served head's scores by label", "text/csv"),
         Route("GET /v1/operator/history.csv", "Every event, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/rounds.csv", "Every round, for a spreadsheet", "text/csv"),
         Route("GET /v1/operator/devices.csv", "Every device, for a spreadsheet", "text/csv"),

@@ -237,7 +237,7 @@ def revoke() -> Response:
     return status()
 
 
-@operator_api.get(f"{_BASE}/<any(rounds, devices, costs, history):table>.csv")
+@operator_api.get(f"{_BASE}/<any(rounds, devices, costs, history, labels):table>.csv")
 def spreadsheet(table: downloads.Table) -> Response:
     with Store(fleet().store.folder) as store:  # a long table must not hold up the other views
         return _attachment(downloads.as_csv(store, table), f"{table}.csv", "text/csv")

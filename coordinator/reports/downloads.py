@@ -9,13 +9,25 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
+from ...federation.history import Validation
 from ...models.bundle import Bundle
 from ...storage.spreadsheets import spreadsheet
 from ..actions import find_head
 from ..store import Store
 from ..store.events import CHANGES
+from .served import served_head
 
-Table = Literal["rounds", "devices", "costs", "history"]
+Table = Literal["rounds", "devices", "costs", "history", "labels"]
+
+_POOLED = (
+    "pooled_f1",
+    "pooled_f1_low",
+    "pooled_f1_high",
+    "pooled_examples",
+    "pooled_approximate",
+    "basis",
+    "partial",
+)
 
 
 class _Fields:
@@ -35,7 +47,13 @@ class _Fields:
 
 
 def as_csv(store: Store, table: Table) -> bytes:
-    rows = {"rounds": _round_rows, "devices": _device_rows, "costs": _cost_rows, "history": _event_rows}
+    rows = {
+        "rounds": _round_rows,
+        "devices": _device_rows,
+        "costs": _cost_rows,
+        "history": _event_rows,
+        "labels": _label_rows,
+    }
     with store.snapshot():
         return spreadsheet(rows[table](store))
 
@@ -67,10 +85,22 @@ def _round_rows(store: Store) -> Iterator[Sequence[object]]:
     figures, parts = ("loss", "f1", "personal_loss", "personal_f1"), _spread_columns(store)
     checks = _Fields("devices", *(f"{name}.{part}" for name in figures for part in parts))
     spreads = [f"{name}_{title}" for name in figures for title in parts.values()]
-    yield "round", "head", "started_at", "duration_s", *counts.names, "validated", *spreads, "served", "then"
+    yield (
+        "round",
+        "head",
+        "started_at",
+        "duration_s",
+        *counts.names,
+        "validated",
+        *spreads,
+        "served",
+        "then",
+        "examples_approximate",
+        *_POOLED,
+    )
     served, changes = store.round_that_trained(store.run().served), _changes_by_round(store)
     for r in store.rounds():
-        times = _moment(r.started_at), round(r.closed_at - r.started_at, 3)
+        times = _moment(r.started_at), round(r.took_s, 3)
         yield (
             r.number,
             r.head,
@@ -79,6 +109,40 @@ def _round_rows(store: Store) -> Iterator[Sequence[object]]:
             *checks.of(r.validation),
             r == served,
             changes.get(r.number),
+            r.approximate,
+            *_pooled(r.validation),
+        )
+
+
+def _pooled(validation: Validation | None) -> Sequence[object]:
+    if not (validation and (pooled := validation.pooled)):
+        return (None,) * len(_POOLED)
+    scores = pooled.macro_f1, *pooled.interval, pooled.examples, pooled.is_approximate
+    return *scores, validation.basis, validation.is_partial
+
+
+def _label_rows(store: Store) -> Iterator[Sequence[object]]:
+    figures, scores = (
+        _Fields("taught", "count", "predicted", "precision", "recall", "f1"),
+        ("precision", "recall", "f1"),
+    )
+    ends = [f"{score}_{end}" for score in scores for end in ("low", "high")]
+    yield "label", *figures.names, *ends, "approximate", "head", "head_round", "validated_round"
+    served, by_label = served_head(store, store.run())
+    whose = (
+        served.scores and served.scores.is_approximate,
+        store.run().served,
+        served.round,
+        served.validated_round,
+    )
+    for label, each in by_label.items():
+        yield (
+            label,
+            *figures.of(each),
+            *each.precision_interval,
+            *each.recall_interval,
+            *each.f1_interval,
+            *whose,
         )
 
 
@@ -110,10 +174,18 @@ def _cost_rows(store: Store) -> Iterator[Sequence[object]]:
         "updates_estimated",
         "updates_emulated",
         "then",
+        *_POOLED,
     )
     changes = _changes_by_round(store)
     for row in store.costs.by_round():
-        yield row.round, *scores.of(row.validation), *spent.of(row), *counts.of(row), changes.get(row.round)
+        yield (
+            row.round,
+            *scores.of(row.validation),
+            *spent.of(row),
+            *counts.of(row),
+            changes.get(row.round),
+            *_pooled(row.validation),
+        )
 
 
 def _device_rows(store: Store) -> Iterator[Sequence[object]]:
@@ -121,6 +193,7 @@ def _device_rows(store: Store) -> Iterator[Sequence[object]]:
     scores = _Fields("loss", "f1", "personal_loss", "personal_f1")
     spent = _Fields("encode_s", "train_s", "transfer_s", "cpu_s", "bytes_up", "bytes_down", "peak_rss_mb")
     energy = _Fields("energy_j", "source", "scope", "estimated")
+    scored = _Fields("round", "examples")
     yield (
         "name",
         "state",
@@ -137,8 +210,10 @@ def _device_rows(store: Store) -> Iterator[Sequence[object]]:
         "energy_source",
         "energy_scope",
         "energy_estimated",
+        "scored_round",
+        "scored_examples",
     )
     for d in store.devices.each_status(time.time()):
         own = d.name, d.state, d.reason, d.examples, d.accepted, d.refused, d.late, _moment(d.seen_at)
         reported = *machine.of(d.hardware), *scores.of(d.metrics), *spent.of(d.cost)
-        yield *own, *reported, *energy.of(d.cost and d.cost.energy)
+        yield *own, *reported, *energy.of(d.cost and d.cost.energy), *scored.of(d.metrics)

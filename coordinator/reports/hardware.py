@@ -38,7 +38,7 @@ class RoundCosts(msgspec.Struct, frozen=True):
 
 
 class Benches(msgspec.Struct, frozen=True):
-    """Over the devices that benchmarked one bundle with so many threads."""
+    """Over the devices that benchmarked one bundle with so many threads, and imitated the same or nothing."""
 
     bundle: str
     threads: int
@@ -48,6 +48,7 @@ class Benches(msgspec.Struct, frozen=True):
     round_energy: list[EnergySpread]
     predict_unmeasured: int
     round_unmeasured: int
+    emulated: str | None
 
 
 class HardwareGroup(msgspec.Struct, frozen=True):
@@ -107,6 +108,7 @@ def _benches(store: Store, reported: Reported, ids: np.ndarray) -> Benches:
         _energy(reported.round_way, reported.round_j, ids, lambda one: bench(one).round_energy),
         _unmeasured(reported.predict_way, ids),
         _unmeasured(reported.round_way, ids),
+        first.emulated,
     )
 
 

@@ -1,6 +1,7 @@
 """The run in Prometheus's text format. No label holds anything that a device chose."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import get_args
 
 from prometheus_client import generate_latest
@@ -11,11 +12,18 @@ from ...federation.history import Spread
 from ...protocol.messages import DeviceState
 from ...sensors.nvml import watts_by_card
 from ..store import Store
-from .status import RunPhase, WakeCause, run_status
+from .status import RunPhase, RunStatus, WakeCause, run_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _STATES = (*get_args(DeviceState), "training", "unable", "away", "revoked", "left", "simulated")
+_BY_LABEL = {
+    "precision": "The served head's precision, 0 to 100.",
+    "recall": "The served head's recall, 0 to 100.",
+    "f1": "The served head's F1, 0 to 100.",
+    "count": "The held-out texts with the label that it was scored on.",
+    "taught": "1 if it has trained on texts with the label.",
+}
 
 
 def exposition(store: Store) -> bytes:
@@ -43,8 +51,9 @@ class _RunCollector(Collector):
             tasks.add_metric([outcome], total)
         yield tasks
         for last in store.rounds(status.round):
-            took_s = last.closed_at - last.started_at
-            yield GaugeMetricFamily("edgewit_round_duration_seconds", "How long the last round took.", took_s)
+            yield GaugeMetricFamily(
+                "edgewit_round_duration_seconds", "How long the last round took.", last.took_s
+            )
             yield GaugeMetricFamily(
                 "edgewit_round_closed_timestamp_seconds", "When the last round closed.", last.closed_at
             )
@@ -55,8 +64,13 @@ class _RunCollector(Collector):
             yield _gauges(
                 "edgewit_gpu_power_watts", "The power of each whole GPU on this host, by NVML.", "gpu", watts
             )
+        yield from _of_served_head(status)
         recent = store.rounds(status.round - status.settings.evaluate_every)
-        if checked := next((r.validation for r in reversed(recent) if r.validation), None):
+        latest = next((each for each in reversed(recent) if each.validation), None)
+        if latest and (checked := latest.validation):
+            yield GaugeMetricFamily(
+                "edgewit_validation_round", "The round that was validated last.", latest.number
+            )
             losses = _medians(shared=checked.loss, personal=checked.personal_loss)
             yield _gauges(
                 "edgewit_validation_loss",
@@ -68,6 +82,30 @@ class _RunCollector(Collector):
             yield _gauges(
                 "edgewit_validation_f1", f"The latest {checked.statistic} macro F1, 0 to 100.", "model", f1s
             )
+
+
+def _of_served_head(status: RunStatus) -> Iterator[Metric]:
+    """A score that is not known is left out."""
+    yield GaugeMetricFamily("edgewit_served_round", "The round of the served head.", status.served.round)
+    if scores := status.served.scores:
+        bounds = dict(zip(("estimate", "low", "high"), (scores.macro_f1, *scores.interval), strict=True))
+        yield _gauges("edgewit_served_f1", "Its macro F1 and 90% interval, 0 to 100.", "bound", bounds)
+        yield GaugeMetricFamily(
+            "edgewit_served_examples", "The held-out texts that it was scored on.", scores.examples
+        )
+    for name, about in _BY_LABEL.items():
+        values = {label: getattr(each, name) for label, each in status.by_label.items()}
+        known = {label: value for label, value in values.items() if value is not None}
+        yield _gauges(f"edgewit_label_{name}", about, "label", known)
+    intervals = GaugeMetricFamily(
+        "edgewit_label_interval",
+        "The ends of those scores' 90% intervals.",
+        labels=["label", "score", "bound"],
+    )
+    for (label, each), score in product(status.by_label.items(), ("precision", "recall", "f1")):
+        for bound, end in zip(("low", "high"), getattr(each, f"{score}_interval"), strict=True):
+            intervals.add_metric([label, score, bound], end)
+    yield intervals
 
 
 def _medians(**spreads: Spread | None) -> dict[str, float]:

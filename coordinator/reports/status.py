@@ -16,6 +16,7 @@ from ..runner import StoreLedger
 from ..store import Store
 from ..store.devices import DeviceStatus
 from .health import cautions
+from .labels import LabelStatus
 from .plan import Plan, last_round, plan_of
 from .served import Served, served_head
 from .simulation import Simulation, explain, simulation_of
@@ -41,6 +42,7 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     `chosen` has those of the `settings` that the run has chosen for itself. `open_round` is the one that
     devices are training for. `devices_needed` more must join before a round can start. `wakes_on` is empty
     unless the run is `resting`. One that was given no number of rounds is also `done` while it rests.
+    `by_label` has the served head's scores.
     """
 
     phase: RunPhase
@@ -64,6 +66,7 @@ class RunStatus(msgspec.Struct, frozen=True, kw_only=True):
     open_round: int | None
     devices_needed: int
     simulation: Simulation | None
+    by_label: dict[str, LabelStatus]
 
 
 def run_status(store: Store) -> RunStatus:
@@ -78,7 +81,8 @@ def run_status(store: Store) -> RunStatus:
         why += _wasted_round(store, run) + _unable_devices(store, counts, now)
         why += _untrained_devices(store, run)
         why = " ".join([*cautions(store), why])
-        served, simulation = served_head(store, run), simulation_of(store) if run.simulated else None
+        served, by_label = served_head(store, run)
+        simulation = simulation_of(store) if run.simulated else None
     if simulation:
         why = f"{why} {explain(store, run, simulation)}".strip()
     enrolled = sum(count for state, count in counts.items() if state not in ("revoked", "left"))
@@ -105,6 +109,7 @@ def run_status(store: Store) -> RunStatus:
         open_round=run.phase.round if run.phase and run.phase.purpose == "train" else None,
         devices_needed=0 if run.done or run.simulated else max(0, missing),
         simulation=simulation,
+        by_label=by_label,
     )
 
 

@@ -21,6 +21,7 @@ from ..store.events import CHANGES, Event
 from ..store.figures import COST_FIGURES
 from ..store.roster import Listing
 from ..store.tasks import TaskRecord
+from .labels import lacking
 
 DeviceOrder = Literal["name", "lowest_f1", "slowest", "most_missed"]
 
@@ -62,7 +63,8 @@ class DeviceDetail(msgspec.Struct, frozen=True):
 class Timeline(msgspec.Struct, frozen=True, kw_only=True):
     """A round's training tasks: those in trouble first, and then from the slowest.
 
-    `closed` is null while the round is open, and `ended_at` is then the time now. A straggler is late,
+    `closed` is null while the round is open, and `ended_at` is then the time now, or when the run was paused
+    or the round's sum was dropped. `paused_s` of the time before that were pauses. A straggler is late,
     or took more than `straggler_s`: twice the median, and at least a second more than it.
     """
 
@@ -70,6 +72,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True):
     closed: Round | None
     started_at: float
     ended_at: float
+    paused_s: float
     last_answer_at: float | None
     median_s: float | None
     straggler_s: float | None
@@ -79,13 +82,17 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class KeptHead(msgspec.Struct, frozen=True):
-    """A head that can be rolled back to, or downloaded. Unless `trained`, it came in after `round`."""
+    """A head that can be rolled back to, or downloaded. Unless `trained`, it came in after `round`.
+
+    Its `validation` leaves out the labels that it is `lacking`, which only later heads have been taught.
+    """
 
     sha256: str
     round: int
     size_bytes: int
     validation: Validation | None
     trained: bool
+    lacking: list[str]
 
 
 def find_devices(
@@ -130,11 +137,21 @@ def _status(store: Store, device: int, now: float) -> DeviceStatus:
 
 
 def timeline(store: Store, number: int, page: int) -> Timeline:
-    closed, phase = next(iter(store.rounds(number, number)), None), store.run().phase
+    closed, run, paused_s = next(iter(store.rounds(number, number)), None), store.run(), 0.0
+    phase, retry = run.phase, run.aggregation_state.retry
     if closed:
-        started_at, ended_at = closed.started_at, closed.closed_at
+        started_at, ended_at, paused_s = closed.started_at, closed.closed_at, closed.paused_s
     elif phase and phase.round == number:
-        started_at, ended_at = phase.started_at, time.time()
+        paused = store.events.latest(1, ("pause",)) if run.paused else []
+        started_at, ended_at, paused_s = (
+            phase.started_at,
+            paused[0].at if paused else time.time(),
+            phase.paused_s,
+        )
+    elif retry and (issued_at := store.tasks.first_issued(number)):  # its sum was dropped
+        started_at, ended_at = issued_at, retry.dropped_at
+    elif store.tasks.timings(number, since=0):
+        raise NotFound(f"Round {number} was called off, and has not begun again. The history says why.")
     else:
         raise NotFound(f"Round {number} has not started. Choose one from the list of rounds.")
     # Tasks from before the start are those of a try that was called off.
@@ -151,6 +168,7 @@ def timeline(store: Store, number: int, page: int) -> Timeline:
         closed=closed,
         started_at=started_at,
         ended_at=ended_at,
+        paused_s=paused_s,
         last_answer_at=max(filter(None, (row.answered_at for row in rows)), default=None),
         median_s=median_s,
         straggler_s=straggler_s,
@@ -162,11 +180,20 @@ def timeline(store: Store, number: int, page: int) -> Timeline:
 
 def kept_heads(store: Store, page: int) -> Page[KeptHead]:
     """The served head, and then the others from the newest."""
-    shown = paged(store.head_summaries(first=store.run().served), page)
-    heads = []
+    run, heads = store.run(), []
+    shown = paged(store.head_summaries(first=run.served), page)
     for digest, number, size in shown.items:
         made_by = store.round_that_trained(digest)
-        heads.append(KeptHead(digest, number, size, made_by and made_by.validation, made_by is not None))
+        heads.append(
+            KeptHead(
+                digest,
+                number,
+                size,
+                made_by and made_by.validation,
+                made_by is not None,
+                lacking(run, number),
+            )
+        )
     return Page(heads, shown.page, shown.pages, shown.total)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from ...federation.history import Round
+from ...federation.history import LabelCounts, Round
 from ...federation.ledger import Checkpoint
 from ...federation.run import Run, without_phase
 from ...models.head import Head
@@ -148,9 +148,16 @@ class Store:
         return [row[0] for row in self.rows(sql, digits)]
 
     def head_summaries(self, first: str) -> list[HeadSummary]:
-        """The head `first`, and then the others from the newest."""
-        sql = "SELECT sha256, round, length(data) FROM heads ORDER BY sha256 = ? DESC, round DESC, rowid DESC"
-        return [HeadSummary(*row) for row in self.rows(sql, first)]
+        """The head `first`, and then the others from the newest.
+
+        New labels and surveys leave versions of a round's head. Its original stands for them, if it is kept.
+        """
+        sql = "SELECT sha256, round, length(data), bundle FROM heads"
+        sql += " ORDER BY sha256 = ? DESC, round DESC, rowid"
+        found: dict[tuple[int, str], HeadSummary] = {}
+        for digest, round, size, bundle in self.rows(sql, first):
+            found.setdefault((round, bundle), HeadSummary(digest, round, size))
+        return list(found.values())
 
     def checkpoint(self, run: Run, strategy: str) -> Checkpoint:
         """The latest head, with the stored state if it is this strategy's."""
@@ -179,6 +186,12 @@ class Store:
         record = self.value(sql, first, last)
         return record and self.decoded(record, Round)
 
+    def label_counts(self, round: int) -> LabelCounts | None:
+        """Those of a round's validation, while its head is kept."""
+        sql = "SELECT json_extract(record, '$.validation.counts') FROM rounds WHERE number = ?"
+        record = self.value(sql, round)
+        return record and self.decoded(record, LabelCounts)
+
     def save_round(self, round: Round) -> None:
         sql = "INSERT INTO rounds VALUES (?, ?) ON CONFLICT (number) DO UPDATE SET record = excluded.record"
         self.execute(sql, round.number, as_json(round))
@@ -199,5 +212,10 @@ class Store:
         """Drop old tasks and heads. A round's summary, the best head and each bundle's first head stay."""
         oldest = run.round - run.settings.keep_rounds
         self.execute("DELETE FROM tasks WHERE round <= ?", oldest)
-        sql = "DELETE FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?, ?)"
-        self.execute(sql, oldest, run.head, run.best or "", run.period.start or "")
+        old = "FROM heads WHERE round <= ? AND parent IS NOT NULL AND sha256 NOT IN (?, ?, ?)"
+        kept = oldest, run.head, run.best or "", run.period.start or ""
+        numbers = [row[0] for row in self.rows(f"SELECT DISTINCT round {old}", *kept)]
+        self.execute(f"DELETE {old}", *kept)
+        for number in numbers:
+            for record in [] if self.heads_of_round(number) else self.rounds(number, number):
+                self.save_round(record)  # as it is read, which is without its labels' counts

@@ -68,7 +68,7 @@ def _parse(revoked: int, hardware: str | None, *reports: str | None) -> tuple:
         cost is not None,
         [getattr(cost, name, None) for name in COST_FIGURES],
         *_energy(cost and cost.energy),
-        code_of(bench and (bench.bundle, bench.threads)),
+        code_of(bench and (bench.bundle, bench.threads, bench.emulated)),
         [getattr(bench, name, None) for name in BENCH_FIGURES],
         *_energy(bench and bench.predict_energy),
         *_energy(bench and bench.round_energy),

@@ -20,7 +20,8 @@ class FinalScores(msgspec.Struct, frozen=True, kw_only=True):
     """What `simulate` printed for the head of `round`, on the data's `split`.
 
     `macro_f1` is the shared head's over all the scored examples, and `pooled` is that on the whole split.
-    `personal` and `shared` are means over devices, with their personal parts and without.
+    `personal` and `shared` are means over devices, with their personal parts and without. The `interval` is
+    the 90% one of `macro_f1`, from so many `examples`, which were scored in so many `folds`.
     """
 
     data: str
@@ -30,6 +31,9 @@ class FinalScores(msgspec.Struct, frozen=True, kw_only=True):
     pooled: ScoreRow | None
     personal: ScoreRow | None
     shared: ScoreRow | None
+    interval: tuple[float, float] | None = None
+    examples: int = 0
+    folds: int = 1
 
 
 class SimulationScores:

@@ -118,6 +118,16 @@ class Tasks:
         )
         self._database.execute(sql, secrets.token_hex(16), now, device, round)
 
+    def postpone(self, closed: int, lost_s: float) -> None:
+        """Count the open tasks as issued so much later, since no device could take one meanwhile."""
+        sql = f"UPDATE tasks SET issued_at = issued_at + ? WHERE {_OPEN}"
+        self._database.execute(sql, lost_s, closed, closed + 1)
+
+    def first_issued(self, round: int) -> float | None:
+        """When the latest try at a round's training began."""
+        sql = "SELECT min(issued_at) FROM tasks WHERE round = ? AND kind = 'train' AND status != 'cancelled'"
+        return self._database.value(sql, round)
+
     def save_upload(self, task: str, receipt: Receipt, examples: int | None, body: bytes, now: float) -> None:
         if receipt.status == "accepted":
             self._database.execute("INSERT INTO uploads VALUES (?, ?)", task, body)

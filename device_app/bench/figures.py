@@ -93,7 +93,7 @@ class BundleFigures(msgspec.Struct, frozen=True, kw_only=True):
     note: str
     library: str = "torch"
 
-    def message(self) -> Bench:
+    def message(self, emulated: str | None) -> Bench:
         def energy(joules: MedianAndRange | None) -> Energy | None:
             source, scope = self.energy.source, self.energy.scope
             return Energy(joules.median, source, scope, estimated) if joules and source and scope else None
@@ -112,6 +112,7 @@ class BundleFigures(msgspec.Struct, frozen=True, kw_only=True):
             peak_rss_mb=self.peak_rss_mb,
             predict_energy=energy(self.energy.predict_j),
             round_energy=energy(self.energy.round_j),
+            emulated=emulated,
         )
 
 

@@ -66,7 +66,7 @@ def run_bench(
 
 def send_bench(store: Store, figures: BundleFigures) -> None:
     with closing(client_for(store)) as client:
-        client.post("bench", figures.message(), Receipt)
+        client.post("bench", figures.message(describe_hardware().emulated), Receipt)
 
 
 def make_scratch_home(home: Path, bundle: Bundle, labels: Sequence[str]) -> Head:

@@ -10,11 +10,15 @@ from ...protocol.errors import EdgewitError
 from ..model import Current, Model
 from ..store import Store
 from ..store.facts import Revision
+from ..trust.suggesting import best_stored
 from .store import unrated_texts
 
 MAX_CANDIDATES = 5000
 _MOST_OWN = 2000
 """Fewer, because they are read again after each rating."""
+
+_SUGGESTED, _SUGGESTED_FOR = 100, 20
+"""Of more, so many that teach most are taken too. They are chosen again after so many ratings."""
 
 
 class Unrated(NamedTuple):
@@ -51,11 +55,15 @@ class GivenTexts:
 
 
 class OwnTexts:
-    """The newest texts that came by `add`. They follow the store, so an erased one is not shown again."""
+    """The newest texts that came by `add`, and the older ones that teach most.
+
+    They follow the store, so an erased one is not shown again.
+    """
 
     def __init__(self, store: Store, model: Model) -> None:
         self._store, self._model = store, model
         self._kept: tuple[object, list[str], np.ndarray] | None = None
+        self._suggested: tuple[object, np.ndarray] | None = None
 
     def unrated(self) -> Unrated:
         store = self._store
@@ -65,6 +73,7 @@ class OwnTexts:
             key = feature_id, store.fact(Revision), store.features.count(feature_id)
             if self._kept is None or self._kept[0] != key:
                 ids = unrated_texts(store, feature_id, _MOST_OWN)
+                ids |= self._worth_rating(current) if len(ids) == _MOST_OWN else {}
                 features = (
                     store.features.table(feature_id, np.array(list(ids.values())))
                     if ids
@@ -72,6 +81,14 @@ class OwnTexts:
                 )
                 self._kept = key, list(ids), features
             return Unrated(current, *self._kept[1:])
+
+    def _worth_rating(self, current: Current) -> dict[str, int]:
+        waiting = self._store.examples.unrated(current.head.feature_id)
+        key = current.head.feature_id, len(waiting) // _SUGGESTED_FOR
+        if self._suggested is None or self._suggested[0] != key:
+            self._suggested = key, best_stored(self._store, self._model, _SUGGESTED_FOR)[:_SUGGESTED]
+        ids = np.intersect1d(self._suggested[1], waiting)
+        return dict(zip(self._store.examples.texts(ids), ids.tolist(), strict=True))
 
 
 Candidates = GivenTexts | OwnTexts

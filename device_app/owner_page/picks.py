@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model import Model
 from ..store import Store
-from ..trust.suggesting import best_first
+from ..trust.suggesting import best_first, doubts_of
 from .candidates import Unrated
 
 _LISTED = 10
@@ -50,13 +50,14 @@ def default_label(labels: Sequence[str], counts: Mapping[str, int]) -> str:
 
 def rank_candidates(store: Store, model: Model, unrated: Unrated, ranked_by: str) -> Picks:
     current, texts, features = unrated
-    order = best_first(store, model, current, texts, features.__getitem__, _VARIED)[:_QUEUED]
-    queue = [texts[row] for row in order]
-    if not current.labels:
-        return Picks(ranked_by=ranked_by, unrated=len(texts), queue=queue)
     if not texts:
         return Picks(ranked_by=ranked_by)
-    head, options = current.head, current.options(features, texts)
+    options = current.options(features, texts) if current.labels else None
+    doubts = np.ones(len(texts)) if options is None else doubts_of(current, features, options)
+    order = best_first(store, model, current, doubts, features.__getitem__, _VARIED)
+    head, queue = current.head, [texts[row] for row in order[:_QUEUED]]
+    if options is None:
+        return Picks(ranked_by=ranked_by, unrated=len(texts), queue=queue)
     scores = head.objective.by_label(options)
     column, chosen = current.labels.index(ranked_by), scores.argmax(axis=1)
     reader = model.encoder(current.bundle).reader

@@ -1,6 +1,7 @@
 """Scoring the owner's classifier, on their own examples or on a file."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from os import PathLike
 
@@ -104,13 +105,14 @@ def evaluate(
                 round(float(are_right(logits, labels)[is_covered].mean()), 4) if is_covered.any() else None
             )
             reliance = Reliance(precision, round(float(is_covered.mean()), 4), reliance.note, reached)
+    scores = partial(scores_of, names, labels=labels, left_out=not file)
     return Evaluation(
-        **msgspec.structs.asdict(scores_of(names, personal, labels)),
+        **msgspec.structs.asdict(scores(personal)),
         examples=len(labels),
         head_sha256=current.head.sha256,
         head_round=current.head.round,
-        head_alone=scores_of(names, head, labels),
-        no_fleet=scores_of(names, alone, labels),
+        head_alone=scores(head),
+        no_fleet=scores(alone),
         confusions=_confusions(names, logits, labels),
         mislabelled=_suspects(names, texts, logits, labels),
         needs=needs_of(store, current),

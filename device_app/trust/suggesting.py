@@ -14,6 +14,8 @@ from ..store import Store
 
 _ENOUGH = 5
 
+FeaturesOf = Callable[[np.ndarray], np.ndarray]
+
 
 def suggest(
     store: Store, model: Model, texts: Sequence[str] | None, count: int, progress: Progress
@@ -22,44 +24,48 @@ def suggest(
     if texts is not None:
         texts = list(dict.fromkeys(texts))
         texts, current = [texts[place] for place in store.examples.places_of_unknown(texts)], model.current()
-        features = model.encoder(current.bundle).encode(texts, progress, side_by_side=True)
-        return [
-            texts[place]
-            for place in best_first(store, model, current, texts, features.__getitem__, count)[:count]
-        ]
+        features_of = model.encoder(current.bundle).encode(texts, progress, side_by_side=True).__getitem__
+        order = best_first(store, model, current, _doubts(current, texts, features_of), features_of, count)
+        return [texts[place] for place in order[:count]]
     if not store.examples.count_unrated():
         raise EdgewitError("No stored text waits to be rated. Give some texts, or a --file.")
     model.encode_pending(2**62, progress, side_by_side=True)
     with store.snapshot():
-        current = model.current()
-        ids = store.examples.unrated(current.head.feature_id)
-        texts = store.examples.texts(ids)
-        order = best_first(
-            store,
-            model,
-            current,
-            texts,
-            lambda some: store.features.table(current.head.feature_id, ids[some]),
-            count,
-        )
-    return [texts[place] for place in order[:count]]
+        return store.examples.texts(best_stored(store, model, count)[:count])
+
+
+def best_stored(store: Store, model: Model, count: int) -> np.ndarray:
+    """The ids of all encoded texts that wait to be rated, in the order of `best_first`."""
+    current = model.current()
+    ids = store.examples.unrated(current.head.feature_id)
+
+    def features_of(places: np.ndarray) -> np.ndarray:
+        return store.features.table(current.head.feature_id, ids[places])
+
+    doubts = _doubts(current, store.examples.texts(ids), features_of)
+    return ids[best_first(store, model, current, doubts, features_of, count)]
+
+
+def _doubts(current: Current, texts: Sequence[str], features_of: FeaturesOf) -> np.ndarray:
+    doubts = np.ones(len(texts))
+    for block in blocks(len(texts) if current.labels else 0):
+        features = features_of(np.arange(len(texts))[block])
+        doubts[block] = doubts_of(current, features, current.options(features, texts[block]))
+    return doubts
+
+
+def doubts_of(current: Current, features: np.ndarray, options: np.ndarray) -> np.ndarray:
+    """How much each text's label would tell, from the probabilities of its `options`."""
+    if current.personal.shares.size <= 1:
+        return np.ones(len(features))
+    return current.personal.informativeness(current.head.outputs(features), options)
 
 
 def best_first(
-    store: Store,
-    model: Model,
-    current: Current,
-    texts: Sequence[str],
-    features_of: Callable[[np.ndarray], np.ndarray],
-    count: int,
+    store: Store, model: Model, current: Current, doubts: np.ndarray, features_of: FeaturesOf, count: int
 ) -> list[int]:
-    """The places of all of the `texts`, of which the first `count` are also unlike each other."""
-    head, doubts, labelled = current.head, np.ones(len(texts)), np.empty((0, current.head.width), np.float32)
-    has_choice = current.personal.shares.size > 1
-    for block in blocks(len(texts) * has_choice):
-        features = features_of(np.arange(len(texts))[block])
-        options = current.options(features, texts[block])
-        doubts[block] = current.personal.informativeness(head.outputs(features), options)
+    """The places of all texts, of which the first `count` are also unlike each other."""
+    head, labelled = current.head, np.empty((0, current.head.width), np.float32)
     with store.snapshot():
         _, now, personal = model.current()
         anchors = [each.anchors.rows for each in (personal.learned, personal.feedback) if each]

@@ -38,6 +38,7 @@ class Trials(NamedTuple):
     is_trained: np.ndarray
     fleet: LabelMeans | None
     named: Head | None
+    is_noised: bool
 
     @classmethod
     def of(cls, store: Store, model: Model) -> "Trials":
@@ -62,6 +63,7 @@ class Trials(NamedTuple):
                 _are_trained(store, head, shard),
                 fleet_means(store, head),
                 Head.parse(named, is_own=True) if named else None,
+                bool(store.fact(Consent).text_privacy),
             )
 
     @property
@@ -96,6 +98,7 @@ class Trials(NamedTuple):
                     labels[:, :count] if head.multi_label else labels,
                     self.is_trained,
                     (self.fleet and self.fleet.examples) or USUAL_FLEET,
+                    is_noised=self.is_noised,
                 )
             )
         return left_out(self.fitting(self.named), self.shard, self.source, flattered)

@@ -103,6 +103,7 @@ def _adopt(batch: Batch, found: tuple[LabelMeans, Findings] | None, *, is_cumula
         return batch.ended(with_tuning(run, tuning))
 
     pooled, findings = found
+    run = replace(run, memory=run.memory.with_texts(run.label_list, pooled.shares.tolist(), 0, run.round))
     if tuning.findings:
         earlier = ledger.label_means(before.head)
         had, has = earlier.shares * tuning.findings.examples, pooled.shares * findings.examples

@@ -225,6 +225,8 @@ def closed_round(
         refused=tally.refused,
         late=tally.late + tally.pending,
         examples=examples,
+        paused_s=round(phase.paused_s, 3),
+        approximate=bool(phase.sum or phase.settings.text_mu),
     )
     if run.tuning:
         start = run.period.after_round

@@ -10,11 +10,12 @@ from msgspec.structs import asdict, replace
 from ...models.head import Head
 from ...protocol.errors import EdgewitError
 from ...protocol.messages import Metrics, Task
+from ...protocol.seeds import stable_hash
 from ...protocol.settings import Settings
 from ...protocol.tensors import Tensors, check_layout
 from .. import resting
 from ..answers import Addends, Answer, Figures, Part, Sums, rough
-from ..history import Spread, Validation
+from ..history import CLEAR_OF_NOISE, CountedValidation, LabelCounts, Spread, Validation
 from ..ledger import Batch, Checkpoint, Ledger, Step
 from ..run import Run, with_tuning
 from ..tuning import choosing, progress
@@ -25,8 +26,11 @@ _SCORES = ("loss", "f1", "personal_loss", "personal_f1")
 _MOST_LOSS = 20.0
 _FAR_WORSE_TIMES, _FAR_WORSE_BY = 1.5, 0.25
 
-_CLEAR_OF_NOISE = 3
-"""A count with noise on it is believed only by so many of the noise's spreads."""
+_MANY_DEVICES = 10
+"""Draws of so many from one fleet compare with each other."""
+
+_ROUNDING = 0.1
+"""The usual share by which `rough` is off."""
 
 
 class Validating(Query):
@@ -46,10 +50,15 @@ class Validating(Query):
         parts |= dict.fromkeys(("judges", "far_worse"), Part(1, 1))
         if not settings.dp_noise:
             parts |= {"worse": Part(1, 1), "gain": Part(1, 1), "examples": Part(1, 2 * settings.max_examples)}
+            labels = len(head.labels)
+            parts["by_label"] = Part(3 * labels, 2 * settings.max_examples * math.sqrt(labels))
         return Addends(parts)
 
     def accept(self, answer: Answer, run: Run, settings: Settings, head: Head) -> Answer:
-        check_layout(answer.tensors, dict.fromkeys(answer.tensors, ("float64", (1,))))
+        sizes = dict.fromkeys(answer.tensors, 1)
+        if "by_label" in sizes:  # labels may have been added since it was asked
+            sizes["by_label"] = 3 * min(answer.tensors["by_label"].size // 3, len(head.labels))
+        check_layout(answer.tensors, {name: ("float64", (size,)) for name, size in sizes.items()})
         metrics_of(answer)
         return replace(answer, examples=None)
 
@@ -60,39 +69,81 @@ class Validating(Query):
             run = after_round(run, None)
         else:
             run = _judged(run, Gain.of(results, asked), beats_rival(results, asked), asked, ledger)
-        return batch.ended(run, record=replace(ledger.record(phase.round), validation=Validation.of(results)))
+        counts, examples = np.zeros(3 * len(run.labels)), 0
+        for each in filter(None, results):  # no device counts for more than it can in training
+            weight = min(run.settings.max_examples / max([each.examples, *each.by_label]), 1)
+            counts[: len(each.by_label)] += weight * np.array(each.by_label)
+            examples += weight * each.examples
+        devices, found = [answer.device for answer in answers], label_counts(run, counts, examples)
+        return recorded(batch, batch.ended(run), devices, Validation.of(results), found)
 
     def conclude_sums(self, batch: Batch, sums: Sums) -> Step:
         run, ledger, present = batch.run, batch.ledger, len(sums.devices)
         if sums.totals is None:
             return batch.ended(after_round(run, None))
         totals = {name: float(value[0]) for name, value in sums.totals.items()}
-        doubt = _CLEAR_OF_NOISE * sums.spreads["judges"]
+        doubt = CLEAR_OF_NOISE * sums.spreads["judges"]
         judges = min(round(totals["judges"]), present) if totals["judges"] > doubt else 0
-        record = replace(ledger.record(run.round), validation=_averaged(totals, judges) if judges else None)
-        gain, wins_vote = None, True
+        gain, wins_vote, counts = None, True, None
         if judges and "gain" in totals:
             mean = totals["gain"] / judges
             gain = Gain(mean, mean, 1 / math.sqrt(max(totals["examples"], 1)))
             wins_vote = round(totals["worse"]) <= present // 2
+            counts = label_counts(run, sums.totals["by_label"], totals["examples"])
+            counts = replace(counts, rounding=_ROUNDING / math.sqrt(judges))
         best, run = run.best, _judged(run, gain, wins_vote, present, ledger)
         if best and judges and round(totals["far_worse"] - doubt) > judges / 2:
-            return replace(gone_back(batch, run, ledger.head(best)), record=record)
-        return batch.ended(run if run.settings.keep_best else replace(run, best=run.head), record=record)
+            step = gone_back(batch, run, ledger.head(best))
+        else:
+            step = batch.ended(run if run.settings.keep_best else replace(run, best=run.head))
+        return recorded(batch, step, sums.devices, _averaged(totals, judges) if judges else None, counts)
+
+
+def label_counts(run: Run, counts: np.ndarray, examples: float) -> LabelCounts:
+    """From three counts for each label."""
+    hits, missed, mistaken = counts.reshape(-1, 3).T.round(2).tolist()
+    return LabelCounts([label.id for label in run.label_list.labels], hits, missed, mistaken, float(examples))
+
+
+def recorded(
+    batch: Batch, step: Step, devices: Sequence[str], found: Validation | None, counts: LabelCounts | None
+) -> Step:
+    """The step, with what these devices have `found` in the round's record."""
+    run, record, are_many = step.run, batch.ledger.record(batch.phase.round), len(devices) >= _MANY_DEVICES
+    if found:
+        ids = [label.id for label in run.label_list.labels]
+        fields = asdict(found) | {
+            "pooled": counts.pooled() if counts and counts.tally.any() else None,
+            "basis": f"{stable_hash(*ids, *([] if are_many else sorted(devices))):x}"[:8],
+            "is_partial": not are_many and len(devices) < batch.ledger.attendance().contributors,
+        }
+        found = CountedValidation(**fields, counts=counts if fields["pooled"] else None)
+    if found and counts and counts.tally.any() and not run.label_means:  # no survey has counted the texts
+        texts, spread = counts.tally[0].tolist(), math.sqrt(3) * counts.noise
+        run = replace(run, memory=run.memory.with_texts(run.label_list, texts, spread, record.number - 1))
+    return replace(step, run=run, record=replace(record, validation=found))
 
 
 def tensors_of(metrics: Metrics | None) -> Tensors:
-    """One number for each of the metrics, and none from a device that holds no examples out."""
+    """There are none from a device that holds no examples out."""
     named = asdict(metrics) if metrics else {}
-    return {name: np.array([value], np.float64) for name, value in named.items() if value is not None}
+    return {name: np.array(value, np.float64, ndmin=1) for name, value in named.items() if value is not None}
 
 
 def metrics_of(answer: Answer) -> Metrics | None:
-    named = {name: value.item() for name, value in answer.tensors.items()}
+    named = {
+        name: value.tolist() if name == "by_label" else value.item() for name, value in answer.tensors.items()
+    }
     try:
         return msgspec.convert(named, Metrics, strict=False) if named else None
     except msgspec.ValidationError as error:
         raise EdgewitError(f"its metrics are not valid ({error})") from None
+
+
+def shown_metrics(answer: Answer, round: int) -> Metrics | None:
+    """What is kept of one device's, for the operator."""
+    metrics = metrics_of(answer)
+    return metrics and replace(metrics, by_label=(), round=round)
 
 
 def figures_of(metrics: Metrics | None) -> Figures:
@@ -105,6 +156,7 @@ def figures_of(metrics: Metrics | None) -> Figures:
         "worse": metrics.loss > rival,
         "gain": gain_of(metrics.loss, rival),
         "examples": rough(metrics.examples),
+        "by_label": np.array([count and rough(count) for count in metrics.by_label]),
     }
 
 
@@ -161,6 +213,6 @@ def gone_back(batch: Batch, run: Run, served: Head) -> Step:
 
 
 def _averaged(totals: dict[str, float], judges: int) -> Validation:
-    means = {name: round(min(max(totals[name] / judges, 0), 100), 4) for name in _SCORES}
-    spreads = {name: Spread(mean, mean, mean) for name, mean in means.items()}
-    return Validation(judges, **spreads, averaged=True)
+    means = (round(min(max(totals[name] / judges, 0), 100), 4) for name in _SCORES)
+    loss, f1, personal_loss, personal_f1 = (Spread(mean, mean, mean) for mean in means)
+    return Validation(judges, loss, f1, personal_loss, personal_f1, averaged=True)

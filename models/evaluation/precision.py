@@ -16,8 +16,11 @@ _SLIPS = np.array([0, 0.01, 0.03, 0.07, 0.15])
 _SHIFT_DOUBT, _SLOPE_DOUBT, _USUAL_SLIPS = 1.0, 0.6, 0.01
 """The prior is that the classifier's own odds are about right."""
 
-_RISK, _SLACK = 0.08, 0.02
+_RISK, _SLACK = 0.025, 0.02
 """A precision is promised if it is expected, and there is no more than this risk of falling so far short."""
+
+_LEAST_SHARE, _ENOUGH = 0.1, 200
+"""A curve says little of its very end. So a promise covers this share of the examples, or so many."""
 
 
 class Promise(NamedTuple):
@@ -60,6 +63,7 @@ def promises(confidences: np.ndarray, is_right: np.ndarray) -> list[Promise]:
         for each, covered, precision in zip(
             groups, (np.cumsum(sizes) / sizes.sum()).tolist(), kept.tolist(), strict=True
         )
+        if covered >= min(_LEAST_SHARE, _ENOUGH / len(confidences))
     ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...protocol.messages import Metrics
 from ..head import Head
-from ..metrics import cross_entropy, score
+from ..metrics import cross_entropy, score, tally
 from ..shard import Shard
 from ..survey import LabelMeans
 from .anchors import Source
@@ -33,6 +33,7 @@ def validate(
         return np.stack([head.logits(features), own, (rival or head).logits(features)], axis=1)
 
     shared, own, rivals = source.table(logits, held.rows).swapaxes(0, 1)
+    true, said, hits = tally(shared, held.labels)
     return Metrics(
         examples=len(held),
         loss=cross_entropy(shared.astype(np.float32), held.labels),
@@ -40,4 +41,5 @@ def validate(
         personal_loss=cross_entropy(own, held.labels),
         personal_f1=score(own, held.labels).macro_f1,
         rival_loss=rival and cross_entropy(rivals.astype(np.float32), held.labels),
+        by_label=tuple(np.column_stack([hits, true - hits, said - hits]).ravel().tolist()),
     )

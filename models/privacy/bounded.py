@@ -37,6 +37,9 @@ _ROOM = 1.25
 SCORE_SIZES = {"examples": 0.5, "loss": 0.4, "right": 0.4, "gain": 0.4, "labels": 0.55}
 """The most that one example adds to each part of a validation. Together they are about one long."""
 
+USUAL_TAGS = 3
+"""A validation counts so many of a text's tags in full. A text with more counts for less in each."""
+
 COUNT_SIZES = {"texts": 0.4, "budgets": 0.4, "errors": 0.4, "by_label": 0.72}
 """The same for a count. Only a text that the head gets wrong adds to the last two."""
 
@@ -176,12 +179,12 @@ def most_loss(head: Head) -> float:
 def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
     """Over the held-out examples: the loss, how many are right, and the gain in loss over the rival.
 
-    `hits` counts a label's right answers, and `misses` the wrong ones that had it or were given it. An
-    example with several labels is as right as its own F1.
+    By label, `hits` counts the right answers, `missed` the wrong ones that had it, and `mistaken` those that
+    were given it. An example with several labels is as right as its own F1.
     """
     shard, count, sizes = texts.shard[texts.shard.validation], len(head.labels), SCORE_SIZES
     parts = {name: np.zeros(1) for name in ("examples", "loss", "right", "gain")}
-    parts |= {"hits": np.zeros(count), "misses": np.zeros(count)}
+    parts |= {name: np.zeros(count) for name in ("hits", "missed", "mistaken")}
     with texts.purse.release(shard.rows, 1) as limit:
         for which, block in texts.blocks(shard):
             features, labels = to_numpy(block), shard.labels[which]
@@ -197,9 +200,13 @@ def scores(texts: Texts, head: Head, rival: Head | None, gain: float) -> Parts:
             figures = 1.0, np.clip(loss / most_loss(head), 0, 1), right, np.clip(rivals - loss, -1, 1)
             for name, figure in zip(parts, figures, strict=False):
                 parts[name] += sizes[name] * np.sum(weights * figure)
-            weights *= sizes["labels"] / np.sqrt(np.maximum(hits.sum(axis=1) + misses.sum(axis=1) / 2, 1))
+            squares = np.maximum(
+                hits.sum(axis=1) + misses.sum(axis=1) / 2, USUAL_TAGS if head.multi_label else 1
+            )
+            weights *= sizes["labels"] / np.sqrt(squares)
             parts["hits"] += weights @ hits
-            parts["misses"] += weights @ misses / math.sqrt(2)
+            parts["missed"] += weights @ (misses & true) / math.sqrt(2)
+            parts["mistaken"] += weights @ (misses & said) / math.sqrt(2)
     return parts
 
 

@@ -15,9 +15,9 @@ from ...protocol.defaults import Defaults
 from ...protocol.errors import EdgewitError
 from ...protocol.settings import Settings, make_settings
 from ..data import Data
-from ..experiment import Mode
 from ..fleet import check_fleet
 from ..partitions import GROUPS, Layout, deal
+from ..training import Mode
 
 MAX_RUNS = 10_000
 

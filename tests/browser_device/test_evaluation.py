@@ -13,7 +13,7 @@ from tests.browser_device.test_personal import OPENING, Person
 
 EVALUATE = """async ({ load, person, isTrained }) => { OPENING
   const { evaluate } = await load("models/evaluation/evaluating.js");
-  return evaluate(head, shard, null, { isFeedback: [], isTrained });
+  return evaluate(head, shard, null, { isFeedback: [], isTrained, isNoised: true });
 }""".replace("OPENING", OPENING)
 
 SUGGEST = """async ({ load, person, doubts }) => { OPENING
@@ -32,7 +32,9 @@ def figures(scores):
 @pytest.mark.parametrize("person", [Person.of(60, 3), Person.of(60, 3).tagging()])
 def test_scores_by_leaving_out_are_pythons(js, person):
     head, features, shard, _ = person
-    flattered = flattery(head.objective, head.logits(features), shard.labels, ~shard.validation, USUAL_FLEET)
+    flattered = flattery(
+        head.objective, head.logits(features), shard.labels, ~shard.validation, USUAL_FLEET, is_noised=True
+    )
     expected = left_out(
         lambda some: (head, fit_personal(head, shard[some], person.read)),
         shard,
@@ -41,7 +43,7 @@ def test_scores_by_leaving_out_are_pythons(js, person):
     )
     found = js(EVALUATE, person=person.crossing, isTrained=(~shard.validation).tolist())
     for scores, logits in ((found, expected.personal), (found["head_alone"], expected.head)):
-        ours = msgspec.to_builtins(scores_of(head.labels, logits, shard.labels))
+        ours = msgspec.to_builtins(scores_of(head.labels, logits, shard.labels, left_out=True))
         assert figures(scores) == pytest.approx(figures(ours), abs=0.02)
     assert found["no_fleet"]["macro_f1"] > 30 and found["mislabelled"] and found["confusions"]
 

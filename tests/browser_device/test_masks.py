@@ -130,7 +130,10 @@ def cases_for(purpose):
             for new in (True, False)
         ]
     if purpose == "evaluate":
-        scores = [Metrics(17, 0.6, 50, 25.0, 70, rival) for rival in (None, 0.0, 0.5, 0.7)]
+        scores = [
+            Metrics(17, 0.6, 50, 25.0, 70, rival, (9, 0, 3) * len(HEAD.labels))
+            for rival in (None, 0.0, 0.5, 0.7)
+        ]
         return [(each and asdict(each), ("d", each)) for each in [*scores, None]]
     deltas = [
         (count, {name: (size * random.normal(size=t.shape)).astype("f4") for name, t in HEAD.tensors.items()})

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -174,12 +173,16 @@ def test_so_are_those_of_tags_and_own_labels(js, size, count, has_tags, own):
     agreed(js, person.tagging() if has_tags else person, feedback=min(size, 3))
 
 
+def assert_same_metrics(found, expected):
+    assert tuple(found.pop("by_label")) == expected.by_label
+    assert found == pytest.approx({name: getattr(expected, name) for name in found}, abs=2e-3)
+    assert len(found) == 6
+
+
 def test_so_are_the_metrics_of_tags(js):
     person = Person.of(90, 5).tagging()
     expected = validate(person.head, None, person.shard, Source(person.read.features), None)
-    assert js(VALIDATE, person=person.crossing, rival=None) == pytest.approx(
-        msgspec.structs.asdict(expected), abs=2e-3
-    )
+    assert_same_metrics(js(VALIDATE, person=person.crossing, rival=None), expected)
 
 
 def test_words_are_pythons(js):
@@ -248,7 +251,7 @@ def test_metrics_are_pythons(js, size, count, rank):
     rival = Person.of(size, count, rank, sureness=1).head if size % 2 == 0 else None
     expected = validate(person.head, rival, person.shard, Source(person.read.features), None)
     found = js(VALIDATE, person=person.crossing, rival=rival and rival.data)
-    assert found == pytest.approx(msgspec.structs.asdict(expected), abs=2e-3)
+    assert_same_metrics(found, expected)
 
 
 def test_nothing_is_validated_when_nothing_is_held_out(js):

@@ -109,7 +109,7 @@ def test_the_served_head_is_the_headline_and_rollbacks_and_rollouts_are_marked(r
         until(lambda: "rollback" in drawn())
 
         command(rig, "rollback", 0)
-        reads(tile(page, "Personal F1"), "–", "has not been validated")
+        reads(tile(page, "Shared F1"), "–", "has not been validated")
         assert "from before training, by a rollback" in status_text(rig) and "best" not in status_text(rig)
         go(page, "Heads")
         reads(row(page, "Before training"), "served", without=["best"])

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from edgewit import Device, EdgewitError
+from edgewit.device_app.owner_page import candidates
 from tests.browser import overflows
 from tests.classifier.test_estimator import labelled
 from tests.device_app.owner import SCRIPT, button, opened, page_of
@@ -137,6 +138,17 @@ def test_the_page_says_when_ratings_have_stopped_helping(device):
             assert not state["has_settled"] and text == state["picks"]["teachers"][0]["text"]
             api("/api/ratings", {"text": text, "label": new[text]})
         assert api("/api/state").json()["has_settled"]
+
+
+def test_the_page_offers_old_texts_that_teach_most_beside_the_newest(device, monkeypatch):
+    monkeypatch.setattr(candidates, "_MOST_OWN", 5)
+    device.add(pairs(3))
+    texts = list(dict(pairs(20, seed=1)))
+    device._store.examples.add_unrated(texts)
+    best = device.suggest(None, 1)
+    with page_of(device, None) as (_, api):
+        picks = api("/api/state").json()["picks"]
+    assert picks["unrated"] > 5 and picks["queue"][:1] == best
 
 
 def test_the_page_shows_the_scores_and_takes_a_slip_to_be_rated_again(device):

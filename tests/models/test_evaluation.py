@@ -26,10 +26,10 @@ def test_an_interval_for_a_share_is_wilsons():
 def test_intervals_hold_the_true_scores_about_nine_times_in_ten(size):
     random = np.random.default_rng(size)
     logits, labels = drawn(random, 200_000)
-    true, held = scores_of("abc", logits[None], labels), []
+    true, held = scores_of("abc", logits[None], labels, left_out=False), []
     for _ in range(300):
         logits, labels = drawn(random, size)
-        found = scores_of("abc", logits[None], labels)
+        found = scores_of("abc", logits[None], labels, left_out=False)
         assert found.macro_f1 == pytest.approx(score(logits, labels).macro_f1, abs=0.01)
         pairs = [(found.interval, true.macro_f1), (found.by_label["b"].f1_interval, true.by_label["b"].f1)]
         held.append([low <= value <= high for (low, high), value in pairs])
@@ -52,6 +52,11 @@ def test_a_promised_precision_is_kept_also_where_the_confidence_is_off(boldness)
     assert np.mean(kept) >= 0.85
 
 
+def test_a_few_examples_that_are_all_right_leave_as_much_doubt_as_wilson_does():
+    labels = np.arange(24) % 3
+    assert scores_of("abc", np.eye(3)[labels][None], labels, left_out=True).interval[0] <= wilson(24, 24)[0]
+
+
 def test_nothing_is_promised_of_a_classifier_that_is_sure_and_guesses():
     random = np.random.default_rng(0)
     assert promise_for(0.9, promises(random.normal(5, 1, 200), random.random(200) < 0.5)) is None
@@ -62,7 +67,7 @@ def test_what_a_head_has_learned_by_heart_is_taken_back():
     logits, labels = drawn(random, 2000, (0.5, 0.5), signal=0.7)
     is_trained = random.random(len(labels)) < 0.9
     seen = logits + (np.eye(2)[labels] - 0.5) * is_trained[:, None]
-    steps = flattery(ONE_LABEL, seen, labels, is_trained, 2000)
+    steps = flattery(ONE_LABEL, seen, labels, is_trained, 2000, is_noised=True)
     honest, flattered, least, _, most = (
         are_right(each, labels).mean() for each in (logits, seen, *(seen - step for step in steps))
     )

@@ -22,6 +22,7 @@ from edgewit.protocol.settings import Settings, values_of
 from edgewit.simulation import Example, Layout, from_examples, simulate
 from edgewit.simulation.features import encode_texts
 from edgewit.simulation.identity import cache_key, default_folder
+from edgewit.simulation.scoring.folds import is_small
 from edgewit.storage.folders import sole_use
 from tests.browser import browsing
 from tests.rig import edgewit_json, rated, until
@@ -216,7 +217,7 @@ def command(bundle, monkeypatch, capsys):
 def test_the_command_matches_the_api_and_its_settings_deploy(bundle, tmp_path):
     chosen = ["--set", "rounds=3", "--set", "strategy=fedprox"]
     printed = edgewit_json("simulate", sheet(tmp_path, SAID), "--bundle", bundle.path, *chosen)
-    result = simulate(DATA, bundle, {"rounds": 3, "strategy": "fedprox"})
+    result = simulate(DATA, bundle, {"rounds": 3, "strategy": "fedprox"}, cross_validate=is_small(DATA))
     assert (printed["devices"], printed["head_sha256"]) == (3, result.head_sha256)
     assert printed["test"]["macro_f1"] == result.test.macro_f1
     config = Path(printed["folder"]) / "config.toml"
@@ -243,6 +244,18 @@ def test_a_file_without_users_is_dealt_to_devices(command, tmp_path, partition):
     result = json.loads(out)
     assert (code, result["devices"], result["rounds"]) == (0, 4, 2)
     assert 0 < result["pooled"]["weighted_f1"] <= 100
+
+
+@pytest.mark.parametrize("users", [True, False])
+def test_a_small_file_is_cross_validated_so_that_each_example_is_scored_once(command, tmp_path, users):
+    few = list({each.text: each for each in SAID[::7]}.values())[:40]
+    path = sheet(tmp_path, few, users)
+    result = json.loads(command(path, "--json")[1])
+    assert (result["folds"], result["examples"]) == (5, len(few))
+    assert sum(each["count"] for each in result["by_label"].values()) == len(few)
+    assert result["interval"][1] - result["interval"][0] > 15
+    told = command(path, "--test-share", 0.3)[1]
+    assert "on the test split" in told.lower() and "90% interval" in told
 
 
 def test_mixing_real_users_together_holds_texts_out_from_everyone(command, bundle, tmp_path):

@@ -115,7 +115,7 @@ export class Model {
     const latest = new Set(rows.filter(({ given }) => given).slice(-LATEST_FEEDBACK));
     const hasTrained = (/** @type {Example} */ { text, validation }) =>
       uploads > 0 && !head.isUntrained && !validation && shared.has(text) && (!textPrivacy || Boolean(byText.get(text)?.surveyed));
-    const marks = { isFeedback: rows.map((row) => latest.has(row)), isTrained: rows.map(hasTrained) };
+    const marks = { isFeedback: rows.map((row) => latest.has(row)), isTrained: rows.map(hasTrained), isNoised: Boolean(textPrivacy) };
     return this.#scorer.call("evaluate", head, { ...shard, texts: rows.map(({ text }) => text) }, means, marks);
   }
 

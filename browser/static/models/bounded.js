@@ -29,6 +29,7 @@ import { labelWeights } from "./trainer.js";
 
 const [BIAS_FEATURE, SURVEY_SCALAR, MOST_POWER, ROOM] = [0.3, 0.25, 4, 1.25];
 const SIZES = { examples: 0.5, loss: 0.4, right: 0.4, gain: 0.4, labels: 0.55 };
+const USUAL_TAGS = 3;
 const COUNT_SIZES = { texts: 0.4, budgets: 0.4, errors: 0.4, by_label: 0.72 };
 const [BASIS_PART, PRIOR_PART, PRESENCE_PART] = [0.75, 0.05, 0.1];
 
@@ -103,20 +104,20 @@ export function scores({ shard, texts, room }, head, rival, { gain }) {
   const shares = purse.release(places, places.map(() => gain * Math.hypot(...Object.values(SIZES))), 1);
   const [ours, theirs] = [head, rival ?? head].map((each) => logitsOf(each, at(shard.features, places).map(tamed)));
   const [examples, loss, right, gained] = range(4).map(() => new Float64Array(1));
-  const [hits, misses] = [new Float64Array(count), new Float64Array(count)];
+  const [hits, missed, mistaken] = range(3).map(() => new Float64Array(count));
   places.forEach((place, each) => {
     const [label, weight] = [shard.labels[place], gain * shares[each]], [truth, said] = compare(ours[each], label);
     const [own, rivals] = [ours, theirs].map((logits) => -Math.log(likelihood(logits[each], label) + 1e-30));
     const [found, wrong] = [range(count).filter((at) => truth[at] && said[at]), range(count).filter((at) => truth[at] !== said[at])];
-    const size = (SIZES.labels * weight) / Math.sqrt(Math.max(found.length + wrong.length / 2, 1));
+    const size = (SIZES.labels * weight) / Math.sqrt(Math.max(found.length + wrong.length / 2, head.multiLabel ? USUAL_TAGS : 1));
     examples[0] += SIZES.examples * weight;
     loss[0] += SIZES.loss * weight * clip(own / (2 * Math.log(count) + 1), 0, 1);
     right[0] += SIZES.right * weight * (1 - wrong.length / Math.max(2 * found.length + wrong.length, 1));
     gained[0] += SIZES.gain * weight * clip(rivals - own, -1, 1);
     for (const at of found) hits[at] += size;
-    for (const at of wrong) misses[at] += size / Math.SQRT2;
+    for (const at of wrong) (truth[at] ? missed : mistaken)[at] += size / Math.SQRT2;
   });
-  return { figures: { examples, loss, right, gain: gained, hits, misses }, costs: purse.costs };
+  return { figures: { examples, loss, right, gain: gained, hits, missed, mistaken }, costs: purse.costs };
 }
 
 /**

@@ -26,21 +26,29 @@ export function isRight(logits, labels) {
 }
 
 /**
+ * For each label: how often it is rightly given, is missed, and is given by mistake.
+ * @param {Vector[]} logits [examples, labels]
+ * @param {Labels[]} labels
+ */
+export function outcomes(logits, labels) {
+  const counts = Array.from(logits[0], () => [0, 0, 0]);
+  labels.forEach((each, i) => {
+    const [truth, said] = compare(logits[i], each);
+    truth.forEach((isTrue, label) => {
+      if (isTrue || said[label]) counts[label][isTrue ? Number(!said[label]) : 2] += 1;
+    });
+  });
+  return counts;
+}
+
+/**
  * From 0 to 100, over the labels that occur or are predicted.
  * @param {Vector[]} logits [examples, labels]
  * @param {Labels[]} labels
  */
 export function macroF1(logits, labels) {
-  const [mentions, hits] = [new Float64Array(logits[0].length), new Float64Array(logits[0].length)];
-  labels.forEach((each, i) => {
-    const [truth, said] = compare(logits[i], each);
-    truth.forEach((isTrue, label) => {
-      mentions[label] += Number(isTrue) + Number(said[label]);
-      hits[label] += Number(isTrue && said[label]);
-    });
-  });
-  const scores = hits.map((count, label) => (200 * count) / mentions[label]).filter((_, label) => mentions[label]);
-  return scores.length ? mean(scores) : 0;
+  const met = outcomes(logits, labels).filter((counts) => counts.some(Boolean));
+  return met.length ? mean(met.map(([hits, missed, mistaken]) => (200 * hits) / (2 * hits + missed + mistaken))) : 0;
 }
 
 /**

@@ -101,6 +101,7 @@ export const textMu = ({ text_privacy: mu }) => (mu === "live" ? TEXT_PRIVACY : 
  * @property {number} personal_loss
  * @property {number} personal_f1
  * @property {number | null} [rival_loss]
+ * @property {number[]} by_label
  */
 
 /** @param {string} text */

@@ -7,6 +7,7 @@ import { Hardware } from "./hardware.js";
 import { Heads } from "./heads.js";
 import { History } from "./history.js";
 import { ignoreDoubleClicks, keepFocus } from "./input.js";
+import { Labels } from "./labels.js";
 import { Overview } from "./overview.js";
 import { Dialog, Pending } from "./parts.js";
 import { prose } from "./prose.js";
@@ -19,6 +20,7 @@ const NOTICE_MS = 7000;
 const SECTIONS = [
   { path: "", title: "Overview", List: Overview },
   { path: "rounds", title: "Rounds", List: Rounds, One: Timeline },
+  { path: "labels", title: "Labels", List: Labels },
   { path: "devices", title: "Devices", List: Devices, One: Device },
   { path: "costs", title: "Costs", List: Costs },
   { path: "hardware", title: "Hardware", List: Hardware },

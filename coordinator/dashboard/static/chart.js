@@ -1,7 +1,8 @@
 // A figure by round, personal against shared, each as a median with a band for its spread.
 
 import { drawMarks, MarkList, useMarks } from "./marks.js";
-import { Card, Empty } from "./parts.js";
+import { Card, Empty, Note } from "./parts.js";
+import { broken } from "./scores.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
 const HEIGHT = 220;
@@ -11,7 +12,7 @@ const darkness = matchMedia("(prefers-color-scheme: dark)");
 
 const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-function options(width, point, marks) {
+function options(width, point, marks, shown) {
   const axis = {
     stroke: () => token("muted"),
     font: `12px ${token("sans")}`,
@@ -19,8 +20,8 @@ function options(width, point, marks) {
     grid: { stroke: () => token("line"), width: 1 },
   };
   const lines = (colour, dash) => [
-    { stroke: () => token(colour), width: 2, dash, points: { show: (plot) => plot.data[0].length < 3, size: 7 } },
-    ...[1, 2].map(() => ({ stroke: "transparent", points: { show: false } })),
+    { stroke: () => token(colour), width: 2, dash, ...broken(() => shown.current) },
+    ...[1, 2].map(() => ({ ...broken(() => shown.current), stroke: "transparent", points: { show: false } })),
   ];
   const band = (series, colour) => ({ series, fill: () => `${token(colour)}22` });
   const wholeSteps = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
@@ -43,11 +44,12 @@ function options(width, point, marks) {
 
 function Plot({ title, points, write }) {
   const [element, plot, drawn] = [useRef(), useRef(), useRef()];
-  const marks = useRef();
+  const [marks, shown] = [useRef(), useRef()];
+  shown.current = points;
   marks.current = useMarks();
   const [pointed, setPointed] = useState(null);
   useEffect(() => {
-    plot.current = new uPlot(options(element.current.clientWidth, setPointed, marks), [], element.current);
+    plot.current = new uPlot(options(element.current.clientWidth, setPointed, marks, shown), [], element.current);
     const resizing = new ResizeObserver(([{ contentRect }]) => plot.current.setSize({ width: contentRect.width, height: HEIGHT }));
     const repaint = () => plot.current.redraw();
     resizing.observe(element.current);
@@ -85,15 +87,16 @@ function Plot({ title, points, write }) {
     <div class="plot" ref=${element} tabindex="0" role="img" onKeyDown=${walk}
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
-      <span class="muted">Round ${points[place].round}</span>${points[place].personal && key("personal", "Personal")}${key("shared", "Shared")}
+      <span class="muted">Round ${points[place].round}, on ${points[place].about}</span>${points[place].personal && key("personal", "Personal")}${key("shared", "Shared")}
     </div>
     <${MarkList} marks=${marks.current} />`;
 }
 
-/** `points` are { round, personal, shared }, each model's figure as { median, low, high }. */
-export const Chart = ({ title, aside, points, write }) => html`
+/** `points` are { round, personal, shared, follows, about }, each model's figure as { median, low, high }. */
+export const Chart = ({ title, aside, points, note, write }) => html`
   <${Card} title=${title} aside=${aside}>
     ${points.length
       ? html`<${Plot} title=${title} points=${points} write=${write} />`
       : html`<${Empty}>No round has been validated yet.<//>`}
+    ${note && html`<${Note}>${note}<//>`}
   <//>`;

@@ -2,16 +2,17 @@
 
 import * as format from "./format.js";
 import { drawMarks, styleToken } from "./marks.js";
+import { broken, range } from "./scores.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
-/** @typedef {{ round: number, cost: number, personal: number | null, shared: number }} Point */
+/** @typedef {{ round: number, cost: number, personal: number | null, shared: number, follows: boolean, about: string, interval?: number[] }} Point */
 /** @typedef {(value: number) => string} Write */
 
 const HEIGHT = 220;
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 
-/** @param {Write} write */
-function look(write) {
+/** @type {(write: Write, pointsNow: () => Point[]) => object} */
+function look(write, pointsNow) {
   const axis = {
     stroke: () => styleToken("muted"),
     font: `12px ${styleToken("sans")}`,
@@ -23,7 +24,7 @@ function look(write) {
     stroke: () => styleToken(colour),
     width: 2,
     dash,
-    points: { show: (/** @type {{ data: number[][] }} */ plot) => plot.data[0].length < 3, size: 7 },
+    ...broken(pointsNow),
   });
   /** @type {(plot: unknown, ticks: number[]) => string[]} */
   const values = (_, ticks) => ticks.map((tick) => (tick ? write(tick) : "0"));
@@ -55,7 +56,7 @@ export function CostPlot({ title, points, marks, write }) {
       draw: [(/** @type {any} */ drawn) => drawMarks(drawn, shown.current.marks, costAt)],
     };
     const { uPlot } = /** @type {any} */ (globalThis);
-    plot.current = new uPlot({ ...look(write), width: element.current.clientWidth, hooks }, [], element.current);
+    plot.current = new uPlot({ ...look(write, () => shown.current.points), width: element.current.clientWidth, hooks }, [], element.current);
     const resizing = new ResizeObserver(([{ contentRect }]) => plot.current.setSize({ width: contentRect.width, height: HEIGHT }));
     const repaint = () => plot.current.redraw();
     resizing.observe(element.current);
@@ -78,13 +79,13 @@ export function CostPlot({ title, points, marks, write }) {
     plot.current.setCursor({ left: plot.current.valToPos(points[to].cost, "x"), top: 0 });
     setPointed(to);
   }
-  const { round, cost, personal, shared } = points[place];
+  const { round, cost, personal, shared, about, interval } = points[place];
   return html`
     <div class="plot" ref=${element} tabindex="0" role="img" onKeyDown=${walk}
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
-      <span class="muted">Round ${format.count(round)}, ${write(cost)}</span>
+      <span class="muted">Round ${format.count(round)}, ${write(cost)}, ${about}</span>
       ${personal !== null && html`<span class="key personal">Personal <b>${format.f1(personal)}</b></span>`}
-      <span class="key shared">Shared <b>${format.f1(shared)}</b></span>
+      <span class="key shared">Shared <b>${format.f1(shared)}</b> ${interval && html`<span class="muted">${range(interval)}</span>`}</span>
     </div>`;
 }

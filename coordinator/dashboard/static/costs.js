@@ -5,7 +5,7 @@ import { CostPlot } from "./cost-plot.js";
 import * as format from "./format.js";
 import { MarkList, useMarks } from "./marks.js";
 import { Badge, Card, Download, Empty, Heading, Note, Pending, Tile } from "./parts.js";
-import { aboutScores } from "./scores.js";
+import { aboutScores, comparable, scoredOn } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 /**
@@ -81,21 +81,29 @@ function Total({ measure, total }) {
 function laterGain(points) {
   const last = points[points.length - 1];
   const half = points.findLast((point) => point.cost <= last.cost / 2);
-  if (!half || half === last) return "";
+  if (!half || half === last || points.slice(points.indexOf(half) + 1).some((point) => !point.follows)) return "";
   const gain = new Intl.NumberFormat("en", { signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 });
   const model = last.personal === null || half.personal === null ? "shared" : "personal";
   const share = Math.round(100 * (1 - half.cost / last.cost));
-  return `The last ${share}%, since round ${format.count(half.round)}, changed ${model} F1 by ${gain.format((last[model] ?? 0) - (half[model] ?? 0))}.`;
+  const change = (last[model] ?? 0) - (half[model] ?? 0);
+  const isChance = last.interval && Math.abs(change) < (last.interval[1] - last.interval[0]) / Math.SQRT2;
+  const chance = isChance ? ", which may be chance" : "";
+  return `The last ${share}%, since round ${format.count(half.round)}, changed ${model} F1 by ${gain.format(change)}${chance}.`;
 }
 
-/** @param {{ measure: Measure, rows: SoFar[], marks: import("./marks.js").RunEvent[] }} props */
-function Curve({ measure, rows, marks }) {
+/** @param {{ measure: Measure, rows: SoFar[], served: import("./served.js").Served, marks: import("./marks.js").RunEvent[] }} props */
+function Curve({ measure, rows, served, marks }) {
   const total = rows[rows.length - 1];
-  const points = rows.flatMap((row) => {
-    const { round, validation } = row;
-    const cost = measure.of(row);
-    return validation && cost != null ? [{ round, cost, personal: validation.personal_f1?.median ?? null, shared: validation.f1.median }] : [];
-  });
+  const { points: drawn, note } = comparable(rows.filter((row) => measure.of(row) != null));
+  const points = drawn.map(({ validation, ...row }) => ({
+    round: row.round,
+    follows: row.follows,
+    cost: measure.of({ ...row, validation }) ?? 0,
+    personal: validation.personal_f1?.median ?? null,
+    shared: validation.f1.median,
+    interval: validation.personal_f1 ? undefined : validation.pooled?.interval,
+    about: `${row.round === served.round ? "served" : "not served"}, on ${scoredOn(validation)}`,
+  }));
   const title = `Macro F1 by ${measure.noun}`;
   const absent =
     measure.of(total) != null
@@ -106,12 +114,12 @@ function Curve({ measure, rows, marks }) {
   return html`
     <${Card} title=${title} aside=${estimateMark(measure, total)}>
       ${points.length
-        ? html`<${CostPlot} title=${title} points=${points} marks=${marks} write=${measure.write} /><${Note}>${laterGain(points)}<//>`
+        ? html`<${CostPlot} title=${title} points=${points} marks=${marks} write=${measure.write} /><${Note}>${laterGain(points)} ${note}<//>`
         : html`<${Empty}>${absent}<//>`}
     <//>`;
 }
 
-/** @param {{ status: { simulated: boolean, settings: import("./scores.js").Settings } }} props */
+/** @param {{ status: { simulated: boolean, served: import("./served.js").Served, settings: import("./scores.js").Settings } }} props */
 export function Costs({ status }) {
   const { data: rows, error } = useLive("costs");
   const marks = useMarks();
@@ -129,6 +137,6 @@ export function Costs({ status }) {
     <dl class="tiles">${MEASURES.map((measure) => html`<${Total} measure=${measure} total=${total} />`)}</dl>
     ${total.emulated > 0 && html`
       <p class="notice warn">Emulated devices gave ${format.count(total.emulated)} of the ${format.plural(total.reports, "report")}. Their costs are not those of the hardware that they imitate.</p>`}
-    <div class="columns thirds">${MEASURES.map((measure) => html`<${Curve} measure=${measure} rows=${rows} marks=${marks} />`)}</div>
+    <div class="columns thirds">${MEASURES.map((measure) => html`<${Curve} measure=${measure} rows=${rows} served=${status.served} marks=${marks} />`)}</div>
     <${MarkList} marks=${marks} />`;
 }

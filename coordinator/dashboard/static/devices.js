@@ -14,21 +14,28 @@ const ORDERS = { name: "By name", lowest_f1: "Lowest F1 first", slowest: "Slowes
 
 const emulation = (device) => device.hardware?.emulated && html`<${Badge} word="emulated" />`;
 
-export function DeviceTable({ devices, simulated }) {
+const scoredHead = ({ round }, { served }) => (round == null ? "an earlier round" : `round ${format.count(round)}${round === served.round ? "" : ", not served"}`);
+
+export function DeviceTable({ devices, status }) {
+  const hidden = hasOnlySums(status);
   const own = [
     ["Device", (d) => html`<${DeviceLink} id=${d.id} name=${d.name} /> ${emulation(d)}`, "name"],
     ["State", (d) => html`<${Badge} word=${d.state} /><${Note}>${prose(d.reason)}<//>`, "why"],
-    ["Examples", (d) => format.count(d.examples), "number wide"],
     ["Updates", (d) => format.count(d.accepted), "number wide"],
+  ];
+  const scores = [
+    ["Examples", (d) => format.count(d.examples), "number wide"],
     ["Shared F1", (d) => format.f1(d.metrics?.f1), "number wide"],
-    ["Personal F1", (d) => format.f1(d.metrics?.personal_f1), "number"],
+    ["Personal F1", (d) => html`${format.f1(d.metrics?.personal_f1)}${d.metrics && html`<div class="small muted wraps">${format.plural(d.metrics.examples, "text")}, ${scoredHead(d.metrics, status)}</div>`}`, "number"],
   ];
   const live = [
     ["Refused or late", (d) => format.count(d.refused + d.late), "number wide"],
-    ["Training", (d) => format.seconds(d.cost?.train_s), "number wide"],
+    ["Training", (d) => format.seconds(d.cost?.train_s), hidden ? "number" : "number wide"],
+    ["Energy", (d) => (d.cost ? html`<${Energy} energy=${d.cost.energy} />` : "–"), "number wide"],
     ["Seen", (d) => format.ago(d.seen_at), "number wide"],
   ];
-  return html`<${Table} title="Devices" columns=${simulated ? own : [...own, ...live]} rows=${devices} keyOf=${(d) => d.id} />`;
+  const columns = [...own, ...(hidden ? [] : scores), ...(status.simulated ? [] : live)];
+  return html`<${Table} title="Devices" columns=${columns} rows=${devices} keyOf=${(d) => d.id} />`;
 }
 
 export function Devices({ status, query, change }) {
@@ -49,13 +56,13 @@ export function Devices({ status, query, change }) {
           ${states.map((name) => html`<option key=${name} value=${name}>${format.words(name)}</option>`)}
         </select>
         <select name="order" aria-label="Order" value=${order} onChange=${filter}>
-          ${Object.entries(ORDERS).map(([name, title]) => html`<option value=${name}>${title}</option>`)}
+          ${Object.entries(ORDERS).filter(([name]) => name !== "lowest_f1" || !hasOnlySums(status)).map(([name, title]) => html`<option value=${name}>${title}</option>`)}
         </select>
       </div>
       ${!data && html`<${Pending} error=${error} />`}
       ${data?.total === 0 && html`<${Empty}>${search || state ? "No device matches." : "No device has joined yet."}<//>`}
       ${data?.total > 0 && html`
-        <${DeviceTable} devices=${data.items} simulated=${status.simulated} />
+        <${DeviceTable} devices=${data.items} status=${status} />
         <${Pager} list=${data} go=${(page) => change({ page })} />`}
     <//>`;
 }
@@ -81,7 +88,7 @@ function Costs({ device, bench }) {
           ? html`<${Facts} facts=${[...figuresOf(device.cost, COST_FIGURES), ["Energy", energy(device.cost.energy)]]} />`
           : html`<${Empty}>It has not trained yet.<//>`}
       <//>
-      <${Card} title="Benchmark" aside=${bench && html`${benchSetup(bench)} ${emulation(device)}`}>
+      <${Card} title="Benchmark" aside=${bench && html`${benchSetup(bench)} ${emulation(device) || emulation({ hardware: bench })}`}>
         ${bench
           ? html`<${Facts} facts=${[
               ...figuresOf(bench, BENCH_FIGURES),
@@ -98,7 +105,7 @@ function History({ tasks, page, go }) {
   const checked = tasks.filter((task) => task.metrics).reverse();
   const chart = (title, name) => {
     const points = checked.map(({ round, metrics }) => (
-      { round, shared: { median: metrics[name] }, personal: { median: metrics[`personal_${name}`] } }
+      { round, shared: { median: metrics[name] }, personal: { median: metrics[`personal_${name}`] }, about: format.plural(metrics.examples, "text") }
     ));
     return html`<${Chart} title=${title} aside="On its own validation share" points=${points} write=${format[name]} />`;
   };
@@ -135,7 +142,7 @@ export function Device({ status, id, query, change }) {
     ${reason && html`<p class="notice warn">${prose(reason)}</p>`}
     <dl class="tiles">
       <${Tile} title="Personal F1, validation" figure=${format.f1(metrics?.personal_f1)}>
-        ${metrics ? `${format.f1(metrics.f1)} with the shared head alone` : hasOnlySums(status) ? "Hidden, as its count of examples is" : "Not yet validated"}
+        ${metrics ? `${format.f1(metrics.f1)} with the shared head alone, in ${scoredHead(metrics, status)}` : hasOnlySums(status) ? "Hidden, as its count of examples is" : "Not yet validated"}
       <//>
       <${Tile} title="Examples" figure=${format.count(device.examples)}>${metrics && `It validates on ${format.count(metrics.examples)}`}<//>
       <${Tile} title="Updates accepted" figure=${format.count(device.accepted)}>

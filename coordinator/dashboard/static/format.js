@@ -20,6 +20,7 @@ export const bytes = scaled([[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"]]);
 export const megabytes = orDash((value) => bytes(value * 1e6));
 export const joules = scaled([[1e-6, "µJ"], [1e-3, "mJ"], [1, "J"], [1e3, "kJ"]]);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const roughly = (number, isApproximate) => `${isApproximate && number ? "≈\u00a0" : ""}${count(number)}`;
 export const words = (name) => name.replaceAll("_", " ");
 
 export const moment = orDash((value) =>

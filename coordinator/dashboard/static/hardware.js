@@ -63,7 +63,7 @@ function Group({ group: { hardware, devices, rounds, benches } }) {
           ? html`<${Figures} title="Latest round" summary=${rounds} figures=${COST_FIGURES} more=${[["Energy", energies(rounds.energy, rounds.unmeasured)]]} />`
           : html`<${Empty}>None of these has trained yet.<//>`}
         ${benches.map((bench) => html`
-          <${Figures} title="Benchmark" about="${benchSetup(bench)}, " summary=${bench} figures=${BENCH_FIGURES}
+          <${Figures} title=${html`Benchmark ${bench.emulated && !hardware.emulated && html`as <bdi>${bench.emulated}</bdi> <${Badge} word="emulated" />`}`} about="${benchSetup(bench)}, " summary=${bench} figures=${BENCH_FIGURES}
             more=${[["Energy a prediction", energies(bench.predict_energy, bench.predict_unmeasured)], ["Energy a round", energies(bench.round_energy, bench.round_unmeasured)]]} />`)}
         ${!benches.length && html`<${Empty}>Prediction latency shows once you run <code>edgewit device bench --send</code> on a device.<//>`}
       </div>

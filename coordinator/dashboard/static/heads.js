@@ -6,10 +6,13 @@ import { scoreColumns } from "./rounds.js";
 import { aboutScores } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
-const askToRollBack = ({ sha256, round }) =>
+const lack = (labels) => `It has not been taught ${labels.slice(0, 5).join(", ")}${labels.length > 5 ? " and more" : ""}`;
+
+const askToRollBack = ({ sha256, round, lacking }) =>
   ask({
     title: `Roll back to the head of round ${round}?`,
-    body: html`<p>Devices will predict with it, and training goes on from it. An open round is called off, and its updates are dropped.</p>`,
+    body: html`<p>Devices will predict with it, and training goes on from it. An open round is called off, and its updates are dropped.</p>
+      ${lacking.length > 0 && html`<p class="notice warn">${lack(lacking)}, so it will get their texts wrong until it has trained again.</p>`}`,
     verb: "Roll back",
     danger: true,
     submit: () => post("rollback", { head: sha256 }),
@@ -20,17 +23,18 @@ export function Heads({ status, query, change }) {
   const { data, error } = useLive(`heads?page=${query.page}`);
   if (!data) return html`<${Pending} error=${error} />`;
   const marks = { best: status.served.why === "best" && status.best_sha256, served: status.served_sha256, latest: status.head_sha256 };
-  const name = ({ sha256, round, trained }) => html`
+  const name = ({ sha256, round, trained, lacking }) => html`
     ${round ? html`<a href="#/rounds/${round}">${trained ? "Round" : "After round"} ${round}</a>` : "Before training"}${" "}
     ${Object.keys(marks).map((word) => marks[word] === sha256 && html`<${Badge} word=${word} />`)}
-    <${Note}><code>${sha256.slice(0, 12)}</code><//>`;
+    <${Note}><code>${sha256.slice(0, 12)}</code><//>
+    ${lacking.length > 0 && html`<${Note}>${lack(lacking)}, which its scores leave out.<//>`}`;
   const actions = (head) => html`
     <div class="row end">
       ${!status.simulated && !(head.sha256 === marks.served && head.sha256 === marks.latest) &&
         html`<button onClick=${() => askToRollBack(head)}>Roll back</button>`}
       <${Download} path="classifier.zip?head=${head.sha256}">Download<//>
     </div>`;
-  const columns = [["Head", name], ...scoreColumns, [html`<span class="unseen">Actions</span>`, actions]];
+  const columns = [["Head", name, "name"], ...scoreColumns(status), [html`<span class="unseen">Actions</span>`, actions]];
   return html`
     <${Heading} title="Heads" about="${aboutScores(status)} A download is the encoder and that head in one ONNX graph, which runs without Edgewit.">
       <${Download} path="classifier.zip">Download the served classifier<//>

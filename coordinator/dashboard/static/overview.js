@@ -5,10 +5,12 @@ import { Chart } from "./chart.js";
 import { DeviceTable } from "./devices.js";
 import * as format from "./format.js";
 import { debouncer } from "./input.js";
+import { WeakestLabels } from "./labels.js";
 import { Action, ask, Badge, Card, Facts, Tile } from "./parts.js";
 import { askForRounds } from "./plan.js";
 import { prose } from "./prose.js";
 import { useRounds } from "./rounds.js";
+import { comparable, scoredOn } from "./scores.js";
 import { ServedHead, ServedScore } from "./served.js";
 import { stateOf, TestScores, TestTile } from "./simulation.js";
 import { FirstDevice } from "./tokens.js";
@@ -69,7 +71,7 @@ function Tiles({ status, rounds, total }) {
       <//>
       <${TestTile} scores=${status.simulation?.scores} />
       <${ServedScore} status=${status} />
-      <${Tile} title="Last round" figure=${format.seconds(last && last.closed_at - last.started_at)}>
+      <${Tile} title="Last round" figure=${format.seconds(last && last.closed_at - last.started_at - last.paused_s)}>
         ${last ? html`<a href="#/rounds/${last.number}">${format.count(last.accepted)} of ${format.plural(last.invited, "update")} accepted</a>` : "None has closed"}
       <//>
       <${ServedHead} status=${status} />
@@ -80,11 +82,11 @@ function Tiles({ status, rounds, total }) {
     </dl>`;
 }
 
-function SomeDevices({ simulated }) {
+function SomeDevices({ status }) {
   const { data } = useLive("devices?order=most_missed");
   return data && html`
     <${Card} title="Devices" aside=${html`<a href="#/devices">See all ${format.count(data.total)}</a>`}>
-      <${DeviceTable} devices=${data.items.slice(0, DEVICES_SHOWN)} simulated=${simulated} />
+      <${DeviceTable} devices=${data.items.slice(0, DEVICES_SHOWN)} status=${status} />
     <//>`;
 }
 
@@ -112,20 +114,23 @@ export function Overview({ status }) {
   const total = Object.values(status.device_counts).reduce((sum, number) => sum + number, 0);
   const empty = total === 0 && !status.simulated;
   const chart = (title, name) => {
-    const points = rounds
-      .filter((round) => round.validation)
-      .map(({ number, validation }) => ({ round: number, shared: validation[name], personal: validation[`personal_${name}`] }));
-    const aside = status.settings.text_privacy !== "off" ? "Validation: all devices together, with noise" : status.settings.secure_aggregation ? "Validation: mean over devices" : "Validation: median, 10th to 90th percentile";
-    return html`<${Chart} title=${title} aside=${aside} points=${points} write=${format[name]} />`;
+    const { points: drawn, note } = comparable(rounds);
+    const points = drawn.map(({ number, validation, follows }) => (
+      { round: number, shared: validation[name], personal: validation[`personal_${name}`], follows, about: scoredOn(validation) }
+    ));
+    const aside = status.settings.text_privacy !== "off" ? "Validation, with 90% intervals" : status.settings.secure_aggregation ? "Validation: mean over devices" : "Validation: median, 10th to 90th percentile";
+    return html`<${Chart} title=${title} aside=${aside} points=${points} note=${note} write=${format[name]} />`;
   };
   return html`
     <${State} status=${status} />
     ${status.devices_needed > 0 && html`<${FirstDevice} needed=${status.devices_needed} />`}
     ${!empty && rounds && html`
+      ${status.served.warning && html`<p class="notice warn">The served head lacks labels. ${status.served.warning}</p>`}
       <${Tiles} status=${status} rounds=${rounds} total=${total} />
       <${TestScores} scores=${status.simulation?.scores} />
       <div class="columns">${chart("Loss by round", "loss")}${chart("Macro F1 by round", "f1")}</div>
-      ${total > 0 && html`<${SomeDevices} simulated=${status.simulated} />`}`}
+      <${WeakestLabels} status=${status} />
+      ${total > 0 && html`<${SomeDevices} status=${status} />`}`}
     <${Chosen} status=${status} />
     <${Settings} status=${status} />`;
 }

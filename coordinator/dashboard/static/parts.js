@@ -6,9 +6,9 @@ import { prose } from "./prose.js";
 import { html, useLayoutEffect, useRef, useState } from "./vendor/htm-preact.js";
 
 const TONES = {
-  good: ["ready", "accepted", "done", "resting", "best"],
+  good: ["ready", "accepted", "done", "resting", "best", "taught"],
   accent: ["surveying", "training", "evaluating", "simulating", "preparing", "pending", "served"],
-  warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated", "interrupted", "rollback", "rollout"],
+  warn: ["waiting", "paused", "sitting_out", "no_examples", "unable", "late", "straggler", "estimated", "emulated", "interrupted", "rollback", "rollout", "not_taught"],
   bad: ["revoked", "refused", "stopped"],
 };
 

@@ -5,7 +5,7 @@ import * as format from "./format.js";
 import { MarksAfter, useMarks } from "./marks.js";
 import { Badge, Card, DeviceLink, Download, Empty, Heading, Note, pageOf, Pager, Pending, Table, Tile, toneOf } from "./parts.js";
 import { prose } from "./prose.js";
-import { aboutScores } from "./scores.js";
+import { aboutScores, hasOnlySums, range, scoredOn, withInterval } from "./scores.js";
 import { html, useRef } from "./vendor/htm-preact.js";
 
 const MAX_ROUNDS = 2000;
@@ -22,13 +22,18 @@ export function useRounds(status) {
   });
 }
 
-/** Columns for anything with a `validation`. */
-export const scoreColumns = [
-  ["Shared loss", (row) => format.loss(row.validation?.loss.median), "number wide"],
-  ["Personal loss", (row) => format.loss(row.validation?.personal_loss?.median), "number wide"],
-  ["Shared F1", (row) => format.f1(row.validation?.f1.median), "number wide"],
-  ["Personal F1", (row) => format.f1(row.validation?.personal_f1?.median), "number"],
-];
+/** Columns for anything with a `validation`. With `text_privacy` there are no personal scores. */
+export function scoreColumns({ settings }) {
+  const hasPersonal = settings.text_privacy === "off";
+  const f1 = ({ validation }) => withInterval(validation?.f1.median, validation?.personal_f1 ? null : validation?.pooled?.interval);
+  return [
+    ["Scored on", (row) => (row.validation ? scoredOn(row.validation) : "–"), "number wide"],
+    ["Shared loss", (row) => format.loss(row.validation?.loss.median), "number wide"],
+    hasPersonal && ["Personal loss", (row) => format.loss(row.validation?.personal_loss?.median), "number wide"],
+    ["Shared F1", f1, hasPersonal ? "number wide" : "number"],
+    hasPersonal && ["Personal F1", (row) => format.f1(row.validation?.personal_f1?.median), "number"],
+  ].filter(Boolean);
+}
 
 const trouble = (number, word) => number > 0 && html`<span class="badge ${toneOf(word)}">${format.count(number)} ${word}</span>`;
 
@@ -43,9 +48,9 @@ export function Rounds({ status, query, change }) {
   const columns = [
     ["Round", (r) => html`<a href="#/rounds/${r.number}">Round\u00a0${r.number}</a> ${served(r)}<${MarksAfter} marks=${marks} round=${r.number} />`],
     ["Updates", (r) => html`${format.count(r.accepted)} of ${format.count(r.invited)} ${trouble(r.refused, "refused")}${trouble(r.late, "late")}`],
-    ["Took", (r) => format.seconds(r.closed_at - r.started_at), "number wide"],
-    ["Examples", (r) => format.count(r.examples), "number wide"],
-    ...scoreColumns,
+    ["Took", (r) => format.seconds(r.closed_at - r.started_at - r.paused_s), "number wide"],
+    ["Examples", (r) => format.roughly(r.examples, r.approximate ?? hasOnlySums(status)), "number wide"],
+    ...scoreColumns(status),
   ];
   const cut = status.round > MAX_ROUNDS ? ` These are the latest ${format.count(MAX_ROUNDS)}; the CSV has all.` : "";
   return html`
@@ -106,14 +111,16 @@ export function Timeline({ status, id, query, change }) {
       <${Tile} title="Updates accepted" figure=${format.count(closed?.accepted ?? counts.accepted ?? 0)}>
         of ${format.count(closed?.invited ?? tasks.total)} invited, ${format.count(closed?.refused ?? counts.refused ?? 0)} refused
       <//>
-      <${Tile} title=${closed ? "Took" : "Open for"} figure=${format.seconds(round.ended_at - round.started_at)}>
+      <${Tile} title=${closed ? "Took" : "Open for"} figure=${format.seconds(round.ended_at - round.started_at - round.paused_s)}>
+        ${round.paused_s > 0 && `Not counting ${format.seconds(round.paused_s)} of pauses. `}
         ${round.median_s != null && `The median update took ${format.seconds(round.median_s)}`}
       <//>
       <${Tile} title="Stragglers" figure=${format.count(tasks.total ? round.stragglers : closed?.late)}>
         Late${round.straggler_s != null && `, or over ${format.seconds(round.straggler_s)}`}
       <//>
-      <${Tile} title="Personal F1, validation" figure=${format.f1(checked?.personal_f1?.median)}>
-        ${checked ? `${format.f1(checked.f1.median)} shared, over ${format.plural(checked.devices, "device")}` : "Not validated"}
+      <${Tile} title="${checked?.personal_f1 ? "Personal" : "Shared"} F1, validation" figure=${format.f1((checked?.personal_f1 ?? checked?.f1)?.median)}>
+        ${checked?.personal_f1 ? `${format.f1(checked.f1.median)} shared, ` : checked?.pooled && `90% interval ${range(checked.pooled.interval)}, `}
+        ${checked ? `on ${scoredOn(checked)}` : "Not validated"}
       <//>
     </dl>
     <${Card} title="Timeline" aside=${tasks.total > 0 && "Trouble first, then from the slowest"}>

@@ -2,11 +2,16 @@
 
 import * as format from "./format.js";
 import { Tile } from "./parts.js";
+import { range, scoredOn } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 /** @typedef {{ low: number, median: number, high: number }} Spread */
-/** @typedef {{ f1: Spread, personal_f1: Spread | null }} Validation */
-/** @typedef {{ round: number, why: keyof typeof WHY, validated_round: number | null, validation: Validation | null }} Served */
+/** @typedef {{ macro_f1: number, interval: number[], examples: number, is_approximate: boolean }} Pooled */
+/** @typedef {{ f1: Spread, personal_f1: Spread | null, pooled: Pooled | null, devices: number, basis: string, is_partial: boolean }} Validation */
+/**
+ * @typedef {{ round: number, why: keyof typeof WHY, validated_round: number | null, validation: Validation | null,
+ *   scores: Pooled | null, lacking: string[], warning: string }} Served
+ */
 
 const WHY = {
   best: "the best",
@@ -18,15 +23,20 @@ const WHY = {
 
 /** @param {{ status: { served: Served } }} props */
 export function ServedScore({ status: { served } }) {
-  const { validation, validated_round: round } = served;
-  if (validation && !validation.personal_f1) {
-    const about = `With noise, in round ${format.count(round)}. Personal scores stay on the devices`;
-    return html`<${Tile} title="Shared F1, validation" figure=${format.f1(validation.f1.median)}>${about}<//>`;
-  }
-  const about = validation
-    ? `${format.f1(validation.f1.median)} with the shared head alone, in round ${format.count(round)}`
-    : "The served head has not been validated";
-  return html`<${Tile} title="Personal F1, validation" figure=${format.f1(validation?.personal_f1?.median)}>${about}<//>`;
+  const { validation, scores, lacking, validated_round: round } = served;
+  if (!validation) return html`<${Tile} title="Shared F1, validation" figure="–">The served head has not been validated<//>`;
+  const source = `in round ${format.count(round)}, on ${scoredOn({ ...validation, pooled: scores })}`;
+  const personal = !lacking.length && validation.personal_f1;
+  return html`
+    ${(scores || !personal) && html`
+      <${Tile} title="Shared F1, validation" figure=${format.f1(scores?.macro_f1 ?? validation.f1.median)}>
+        ${scores ? `90% interval ${range(scores.interval)},` : "As it was"} ${source}
+      <//>`}
+    ${personal && html`
+      <${Tile} title="Personal F1, validation" figure=${format.f1(personal.median)}>
+        ${format.f1(validation.f1.median)} with the shared head alone, ${source}
+        ${personal.low !== personal.high && `. Devices range from ${range([personal.low, personal.high])}`}
+      <//>`}`;
 }
 
 /** @param {{ status: { served: Served, served_sha256: string } }} props */

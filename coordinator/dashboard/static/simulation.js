@@ -2,10 +2,11 @@
 
 import * as format from "./format.js";
 import { Card, Note, Table, Tile } from "./parts.js";
+import { range } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 /** @typedef {{ macro_precision: number, macro_recall: number, macro_f1: number, weighted_f1: number, auc: number | null, micro_f1?: number | null }} Figures */
-/** @typedef {{ data: string, split: string, round: number, macro_f1: number | null } & Record<keyof typeof ROWS, Figures | null>} Scores */
+/** @typedef {{ data: string, split: string, round: number, macro_f1: number | null, interval: number[] | null, examples: number, folds: number } & Record<keyof typeof ROWS, Figures | null>} Scores */
 /** @typedef {Figures & { title: string }} Row */
 
 const ROWS = {
@@ -38,7 +39,8 @@ export const TestTile = ({ scores }) =>
   scores?.macro_f1 != null &&
   html`
     <${Tile} title="Macro F1, ${scores.split} split" figure=${scores.macro_f1.toFixed(2)}>
-      Round ${format.count(scores.round)}'s shared head, over all examples
+      ${scores.folds > 1 ? `By cross-validation in ${scores.folds} runs` : `Round ${format.count(scores.round)}'s shared head`}
+      ${scores.interval && `, on ${format.plural(scores.examples, "example")}. 90% interval ${range(scores.interval)}`}
     <//>`;
 
 /** @param {{ scores?: Scores | null }} props */

@@ -14,12 +14,13 @@ from ....protocol.messages import Task
 from ....protocol.settings import Settings
 from ... import resting
 from ...answers import Figures, Sums
+from ...history import CLEAR_OF_NOISE
 from ...ledger import Batch, Step
 from ...run import Phase, Run
 from ...tuning.state import Count
 from ..interface import Cohort
 from ..survey import Survey
-from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
+from .interface import BoundedQuery, allowance_of
 
 _MANY, _SOME, _ENOUGH = 0.25, 0.1, 100
 """Training is due for many texts, as a share of all that were counted, or for some if they are also enough.

@@ -17,9 +17,6 @@ from ...ledger import Batch, Step
 from ...run import Run
 from ..interface import Cohort, Query
 
-CLEAR_OF_NOISE = 3
-"""A figure with noise on it is believed only by so many of the noise's spreads."""
-
 
 class BoundedQuery(Query):
     """Its figures are in units of the noise. Devices share that in a masked sum, or else each adds it all."""

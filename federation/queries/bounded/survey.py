@@ -15,6 +15,7 @@ from ....protocol.messages import Task
 from ....protocol.settings import Settings
 from ... import resting
 from ...answers import Figures, Sums
+from ...history import CLEAR_OF_NOISE
 from ...ledger import Batch, Checkpoint, Step
 from ...run import Run, with_tuning
 from ...tuning import planning
@@ -24,7 +25,7 @@ from ...tuning.pooling import POWERS, tempered
 from ...tuning.state import GROWTH, Census, TuningState
 from ..interface import Cohort
 from ..survey import Survey
-from .interface import CLEAR_OF_NOISE, BoundedQuery, allowance_of
+from .interface import BoundedQuery, allowance_of
 
 
 class BoundedSurvey(BoundedQuery):
@@ -98,7 +99,8 @@ class BoundedSurvey(BoundedQuery):
         others = max(tuning.count.texts - found.sum(), 0) if tuning.count else had.sum() - again.sum()
         present = np.minimum(found + others * counts / max(counts.sum(), 1), counts)
         run = with_tuning(run, replace(tuning, census=census, present=tuple(present.tolist())))
-        run = replace(run, memory=run.memory.after_survey(allowance.survey))
+        memory = run.memory.with_texts(run.label_list, totals["counts"].tolist(), spread, run.round)
+        run = replace(run, memory=memory.after_survey(allowance.survey))
         if pooled:
             before = Counted(
                 earlier or means_of_head(head), had if had.any() else counts, _is_balanced(batch.run)

@@ -15,7 +15,7 @@ import { scoresOf } from "./intervals.js";
 /** @import { Labels } from "../objective.js" */
 /** @import { Shard } from "../shard.js" */
 /** @import { LabelMeans } from "../survey.js" */
-/** @typedef {{ isFeedback: boolean[], isTrained: boolean[] }} Marks As in Python's `Trials`. */
+/** @typedef {{ isFeedback: boolean[], isTrained: boolean[], isNoised: boolean }} Marks As in Python's `Trials`. */
 
 const [LISTED, GOLDEN] = [10, (5 ** 0.5 - 1) / 2];
 
@@ -23,10 +23,10 @@ const [LISTED, GOLDEN] = [10, (5 ** 0.5 - 1) / 2];
  * With no fleet, a browser has only a personal part.
  * @type {(head: Head, shard: Shard & { texts: string[] }, fleet: LabelMeans | null, marks: Marks) => Evaluation}
  */
-export function evaluate(head, shard, fleet, { isFeedback, isTrained }) {
+export function evaluate(head, shard, fleet, { isFeedback, isTrained, isNoised }) {
   const [names, count, outputs] = [labelsOf(head), head.labels.length, outputsOfMany(head, shard.features)];
   const logits = outputs.map((row) => Float64Array.from(row.subarray(0, count)));
-  const flattered = isTrained.includes(true) ? flattery(head, logits, shard.labels, isTrained, fleet?.examples || USUAL_FLEET) : [[]];
+  const flattered = isTrained.includes(true) ? flattery(head, logits, shard.labels, isTrained, fleet?.examples || USUAL_FLEET, isNoised) : [[]];
   const versions = flattered.map((steps) => outputs.map((row, i) => row.map((value, label) => value - (steps[i]?.[label] ?? 0))));
   const [blank, { labels }] = [withoutWeights(head), shard];
   const personal = leftOut(head, shard, fleet, isFeedback, versions);

@@ -7,15 +7,15 @@ import { has, isMade, objectiveFor } from "../objective.js";
 /** @import { Head } from "../head.js" */
 /** @import { Labels } from "../objective.js" */
 
-const [LENGTH, FALL, DOUBT, TAGS_REACH] = [1.25, 0.26, 0.45, 3];
+const [LENGTH, FALL, HALF_LEARNED, DOUBT, TAGS_REACH] = [1.3, 0.26, 2, 0.5, 3];
 const DEVIATIONS = range(25).map((step) => step / 4 - 3);
 const QUANTILES = [0.05, 0.5, 0.95];
 
 /**
  * What training has added to the logits in a fleet of so many examples, at each of the quantiles.
- * @type {(head: Head, logits: Float64Array[], labels: Labels[], isTrained: boolean[], fleet: number) => Float64Array[][]}
+ * @type {(head: Head, logits: Float64Array[], labels: Labels[], isTrained: boolean[], fleet: number, isNoised: boolean) => Float64Array[][]}
  */
-export function flattery(head, logits, labels, isTrained, fleet) {
+export function flattery(head, logits, labels, isTrained, fleet, isNoised) {
   const count = head.labels.length;
   const steps = logits.map((row, i) => {
     const truth = has(labels[i], count);
@@ -25,7 +25,8 @@ export function flattery(head, logits, labels, isTrained, fleet) {
   const isShared = (/** @type {Labels} */ own) => (typeof own === "number" ? own < count : range(count).some((label) => isMade(own, label)));
   const trained = range(labels.length).filter((i) => isTrained[i]);
   const unseen = range(labels.length).filter((i) => !isTrained[i] && isShared(labels[i])).map((i) => isRight(logits[i], labels[i]));
-  const usual = LENGTH * (Math.max(fleet, 50) / 100) ** -FALL * (head.multiLabel ? TAGS_REACH : 1);
+  const learned = isNoised ? 1 / (1 + ((HALF_LEARNED * count) / fleet) ** 2) : 1;
+  const usual = learned * LENGTH * (Math.max(fleet, 50) / 100) ** -FALL * (head.multiLabel ? TAGS_REACH : 1);
   const lengths = DEVIATIONS.map((deviation) => usual * Math.exp(DOUBT * deviation));
   const logs = lengths.map((length, at) => {
     const share = (trained.filter((i) => isRight(plus(logits[i], steps[i], -length), labels[i])).length + 1) / (trained.length + 2);

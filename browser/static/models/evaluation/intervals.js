@@ -1,4 +1,4 @@
-// Follows models/evaluation/intervals.py: scores with their 90% intervals, from 0 to 100.
+// Follows models/evaluation/intervals.py: scores from cross-validation with their 90% intervals, from 0 to 100.
 
 import { mean, range, sum } from "../matrices.js";
 import { isRight, macroF1 } from "../metrics.js";
@@ -8,7 +8,7 @@ import { compare } from "../objective.js";
 /** @import { Labels } from "../objective.js" */
 /** @typedef {{ count: number, predicted: number, hits: number }} Tally */
 
-const [Z, STEADYING] = [1.645, 2];
+const [Z, STEADYING, WIDER, LEAST_DOUBT, LEARNING] = [1.645, 4, 1.2, 1, 0.05];
 
 /**
  * The middle version of the logits [versions, examples, labels] counts, and the others add to the doubt.
@@ -64,6 +64,8 @@ function macroInterval(tallies, macro, doubt) {
     const [ofHits, ofMisses] = [tallies[label].hits + (STEADYING / 2) * f1, 2 * mentions[label] * (1 - f1) + 1];
     return (ofHits * (2 - 2 * f1) ** 2 + ofMisses * f1 ** 2) / mentions[label] ** 2;
   });
-  const [half, middles] = [Z * Math.hypot((100 * Math.sqrt(sum(variances))) / tallies.length, doubt), [macro, 100 * mean(steadied)]];
-  return [Math.max(Math.min(...middles) - half, 0), Math.min(Math.max(...middles) + half, 100)];
+  const [error, middles] = [(100 * Math.sqrt(sum(variances))) / tallies.length, [macro, 100 * mean(steadied)]];
+  const [half, count] = [Z * Math.hypot(WIDER * error, LEAST_DOUBT, doubt), sum(tallies.map((each) => each.count))];
+  const low = Math.min(Math.min(...middles) - half, wilson((macro / 100) * count, count)[0]);
+  return [Math.max(low, 0), Math.min(Math.max(...middles) + half + LEARNING * Math.min(macro, 100 - macro), 100)];
 }

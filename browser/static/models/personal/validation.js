@@ -1,7 +1,7 @@
 // Follows models/personal/validation.py: a head's results on held-out examples, alone and with a personal part.
 
 import { outputsOfMany, split } from "../head.js";
-import { crossEntropy, macroF1 } from "../metrics.js";
+import { crossEntropy, macroF1, outcomes } from "../metrics.js";
 import { objectiveFor } from "../objective.js";
 import { asUsed, pick, sidesOf } from "../shard.js";
 import { fitPersonal } from "./fitting.js";
@@ -34,5 +34,6 @@ export function validate(head, rival, examples, fleet) {
     personal_loss: crossEntropy(own, labels),
     personal_f1: macroF1(own, labels),
     rival_loss: rival ? crossEntropy(logitsOf(rival), labels) : null,
+    by_label: outcomes(shared, labels).flat(),
   };
 }

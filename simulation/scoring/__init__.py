@@ -6,15 +6,15 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..models.data_warnings import chance_warnings, label_warnings
-from ..models.head import Head
-from ..models.metrics import Scores, auc, label_scores, micro_f1, score, tally
-from ..models.objectives.choices import Objective
-from ..models.personal.anchors import Source, blocks
-from ..models.personal.fitting import fit_personal
-from ..models.survey import LabelMeans
-from .data import Data
-from .partitions import Trial
+from ...models.data_warnings import chance_warnings, label_warnings
+from ...models.head import Head
+from ...models.metrics import Scores, auc, label_scores, micro_f1, score, tally
+from ...models.objectives.choices import Objective
+from ...models.personal.anchors import Source, blocks
+from ...models.personal.fitting import fit_personal
+from ...models.survey import LabelMeans
+from ..data import Data
+from ..partitions import Trial
 
 
 class MeanScores(msgspec.Struct, frozen=True):
@@ -50,12 +50,26 @@ class Outcome(NamedTuple):
     auc: float | None
     tally: np.ndarray
     micro_f1: float | None
+    examples: int
+
+
+class Scored(NamedTuple):
+    """A person's logits with their `personal` part and without it, and the labels that they gave."""
+
+    person: str
+    personal: np.ndarray
+    shared: np.ndarray
+    labels: np.ndarray
 
 
 def outcome(logits: np.ndarray, labels: np.ndarray) -> Outcome:
     counts = tally(logits, labels)
     return Outcome(
-        score(logits, labels), auc(logits, labels), counts, micro_f1(counts) if labels.ndim > 1 else None
+        score(logits, labels),
+        auc(logits, labels),
+        counts,
+        micro_f1(counts) if labels.ndim > 1 else None,
+        len(labels),
     )
 
 
@@ -113,10 +127,24 @@ def mean_of(outcomes: Sequence[Outcome]) -> MeanScores | None:
     )
 
 
+def outcomes_by_person(scored: Iterable[Scored]) -> list[tuple[Outcome, Outcome]]:
+    """Each person's outcome with their personal part, and without it, over all the runs that scored them."""
+    parts: dict[str, list[Scored]] = {}
+    for each in scored:
+        parts.setdefault(each.person, []).append(each)
+    joined = (map(np.concatenate, list(zip(*each, strict=True))[1:]) for each in parts.values())
+    return [(outcome(personal, labels), outcome(shared, labels)) for personal, shared, labels in joined]
+
+
 def score_trials(
     head: Head, source: Source, trials: Sequence[Trial], fleet: LabelMeans | None = None
-) -> Iterable[tuple[Outcome, Outcome]]:
-    """Each person's outcome with their personal part, and without it."""
+) -> list[tuple[Outcome, Outcome]]:
+    return outcomes_by_person(scored_trials(head, source, trials, fleet))
+
+
+def scored_trials(
+    head: Head, source: Source, trials: Sequence[Trial], fleet: LabelMeans | None = None
+) -> Iterable[Scored]:
     for own, scored in trials:
         part, personal, shared = fit_personal(head, own.as_used(len(head.labels)), source, fleet), [], []
         for block in blocks(len(scored)):
@@ -125,4 +153,4 @@ def score_trials(
             outputs = head.outputs(features)
             personal.append(part.logits(outputs, features, source.texts and source.texts(rows)))
             shared.append(outputs[:, : len(head.labels)])
-        yield outcome(np.concatenate(personal), scored.labels), outcome(np.concatenate(shared), scored.labels)
+        yield Scored(own.device, np.concatenate(personal), np.concatenate(shared), scored.labels)
