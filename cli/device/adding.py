@@ -32,7 +32,7 @@ def report(result: "Added", dry_run: bool, multi_label: bool) -> tuple[dict[str,
         result.changed
     )
     changed += f" New labels: {listed(result.new_labels)}." * bool(result.new_labels)
-    changed += f" {result.to_rate:,} with an empty cell wait to be rated in `edgewit device ui`." * bool(
+    changed += f" {result.to_rate:,} with no label wait to be rated in `edgewit device ui`." * bool(
         result.to_rate
     )
     changed += " A text counts once for each of its tags." * multi_label

@@ -17,13 +17,13 @@ _Command = Callable[..., Any]
 
 _TOLD = f"{__name__}.told"
 _OPTIONS = {  # a field of Columns: its flag, value and help. A switch has no value.
-    "text": ("--text-column", "NAME", "The column of texts, if not 'text'."),
+    "text": ("--text-column", "NAME", "The column of texts, if not 'text'. Give it again to join columns."),
     "label": ("--label-column", "NAME", "The column of labels, or of lists of them, if not 'label'."),
     "user": ("--user-column", "NAME", "The column of users, if not 'user'."),
     "header": ("--no-header", None, "The first row is data. Give the columns by number, from 1."),
     "separator": ("--separator", "CHAR", "One character, or 'tab'. Detected by default."),
     "encoding": ("--encoding", "NAME", "Such as cp1251. Detected by default."),
-    "sheet": ("--sheet", "NAME", "The sheet to read from an xlsx workbook."),
+    "sheet": ("--sheet", "NAME", "The sheet to read from a workbook."),
     "sender": ("--sender", "NAME", "Keep only this person's messages from a chat."),
     "all_senders": ("--all-senders", None, "Keep everyone's messages from a chat, other people's too."),
     "from_emoji": ("--from-emoji", None, "Label raw messages by the categories of their emojis."),
@@ -44,14 +44,22 @@ def column_options(
         @wraps(command)
         def with_columns(*args: Any, **options: Any) -> Any:
             given = {field: options.pop(f"columns_{field}") for field in fields}
-            given["header"] = not given["header"]
+            texts = given["text"]
+            given |= {"header": not given["header"], "text": texts if texts[1:] else next(iter(texts), None)}
             with _telling_warnings():
                 return command(*args, columns=Columns(**given), **options)
 
         decorated: _Command = with_columns
         for field in reversed(fields):
             flag, metavar, text = _OPTIONS[field]
-            option = click.option(flag, f"columns_{field}", metavar=metavar, is_flag=not metavar, help=text)
+            option = click.option(
+                flag,
+                f"columns_{field}",
+                metavar=metavar,
+                is_flag=not metavar,
+                multiple=field == "text",
+                help=text,
+            )
             decorated = option(decorated)
         return decorated
 

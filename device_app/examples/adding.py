@@ -36,7 +36,7 @@ class Added(msgspec.Struct, frozen=True):
     whose text came more often with another label. `warnings` has a sentence for each way in which the
     examples would make a useless model. After a dry run, `pending` has the (text, label) pairs that would be
     stored. `without_emoji` counts a file's raw messages that gave no example, and `to_rate` its texts that
-    have yet to be tagged.
+    have yet to be rated.
     """
 
     added: int
@@ -98,12 +98,11 @@ def add_file(
         columns,
         for_device=True,
         multi_label=current.head.multi_label,
+        known=current.labels,
     )
     pairs: list = [(each.text, each.label) for each in read.examples]
     if current.head.multi_label:
         pairs = [(text, [label] if label else []) for text, label in pairs]
-    elif is_open:
-        _refuse_tags(path, {each.label for each in read.examples}, current.labels)
     result = add_examples(store, model, pairs, progress, dry_run=dry_run, merge=merge or read.is_by_emoji)
     rated = {each.text for each in read.examples}
     unrated = [text for text in dict.fromkeys(read.unrated) if text not in rated]
@@ -112,17 +111,6 @@ def add_file(
         store.examples.add_unrated(unrated)
         learn_added(store, model, progress)
     return msgspec.structs.replace(result, without_emoji=read.without_emoji, to_rate=len(unrated))
-
-
-def _refuse_tags(path: str | PathLike[str], labels: set[str], known: Sequence[str]) -> None:
-    """Each combination of tags would become a label."""
-    for label in sorted(labels.difference(known)):
-        parts = [part.strip() for part in BETWEEN_TAGS.split(label)]
-        if len(parts) > 1 and labels.issuperset(parts):
-            raise InputError(
-                f"{path}: {quoted(label)} looks like several labels, and here a text gets one. "
-                "Create a device with --multi-label, or make it a label with `edgewit device labels add`."
-            )
 
 
 def add_examples(

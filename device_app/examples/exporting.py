@@ -19,7 +19,8 @@ _SEPARATORS = {"": ",", ".csv": ",", ".tsv": "\t"}
 # A spreadsheet that expects another separator starts a cell after any of these.
 _BEFORE_FORMULA = re.compile(rf"(?:\A|(?<=[;,\t\n]))(?={FORMULA.pattern})")
 # A leading apostrophe would be dropped, and what looks like a number or a date would be rewritten.
-_CHANGED_ON_OPENING = re.compile(r"'|[\W\d]*\d|.*\n")
+# What looks like a placeholder would be left out on the way back.
+_CHANGED_ON_OPENING = re.compile(r"['#\[_]|Err:|[\W\d]*\d|.*\n")
 
 Tags = Mapping[str, list[str]] | None
 

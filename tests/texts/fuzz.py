@@ -15,7 +15,7 @@ from random import Random
 from edgewit.texts.emoji import EMOJI_LABELS
 from edgewit.texts.errors import InputError, InputWarning
 from edgewit.texts.reading.examples import Columns, read_examples, tidy_text
-from tests.texts.writers import CHATS, INPUTS, LABELLED
+from tests.texts.writers import CHATS, INPUTS, LABELLED, mailbox_of, ods
 
 _ROWS = [('A "naïve" café, really', "later"), ("Call me", "urgent")]
 _MESSAGES = [("Sam", "Tea ☕\nat: six"), ("Robin 🌸", "<Media omitted>"), ("Robin 🌸", "Dog 🐶")]
@@ -24,6 +24,11 @@ _WRITTEN = {
     **{name: write(_MESSAGES) for name, write in CHATS.items()},
     "no header": (INPUTS / "headerless_sms.txt").read_bytes(),
     "spill": "label,text,,\nlater,a,,\nurgent,Call me, now,\n",
+    "nested": json.dumps(
+        [{"fields": {"text": text}, "responses": {"label": [{"value": label}]}} for text, label in _ROWS]
+    ),
+    "mailbox": mailbox_of(_ROWS),
+    "ods": ods([("text", "label"), *_ROWS]),
     "folder": "A naïve café",
 }
 SAMPLES = {name: data.encode() if isinstance(data, str) else data for name, data in _WRITTEN.items()}

@@ -165,8 +165,11 @@ def test_only_accepted_rows_of_prodigy_are_examples(save):
         json.dumps([{"text": "b", "id": 1}, {"text": "a", "label": "later", "annotation_id": 1}]),
         "annotation_id,label,text\n1,later,a\n2,,b\n",
         "id,text,label,Comments\n1,a,later,\n2,b,,\n",
+        "text,label\na,later\nb\n",
+        "text,label\na,later\nb,#N/A\n",
+        parquet({"text": ["a", "b"], "label": ["later", None]}),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_texts_that_nobody_labelled_are_left_out_with_a_warning(save, content):
     with pytest.warns(InputWarning, match="no label were left out: 1"):
@@ -183,12 +186,11 @@ REFUSALS = {
     "xz archive": lzma.compress(b"text,label"),
     "empty zip archive": zipped({}),
     "zip archive of 'messages', 'readme'.*Unpack": zipped({"messages": "later\ta", "readme": "About"}),
-    "Row 1: The label is empty": parquet({"text": ["a"], "label": [float("nan")]}),
     "Label Studio.*--label-column": json.dumps([task("a", "later"), task("a", "sad", question="mood")]),
     "Label Studio.*no whole text": json.dumps([task("a")]),
     "limit is 50 title rows": "Title\n" * 51 + "text,label\na,later\n",
     "damaged Parquet": parquet({"text": ["a"], "label": ["later"]})[:-20],
-    "holds 'binary'": parquet({"text": [b"a"], "label": ["later"]}),
+    "bytes where one value belongs": parquet({"text": [b"a"], "label": ["later"]}),
 }
 
 

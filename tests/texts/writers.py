@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from email.message import EmailMessage
+from html import escape
 from pathlib import Path
 
 import pyarrow
@@ -79,3 +81,31 @@ CHATS = {
     "android zip": lambda messages: zipped({"Chat de WhatsApp con Sam.txt": android(messages), "a.csv": ""}),
     "telegram": telegram,
 }
+
+
+def message_of(text, label="", subtype="plain", charset="utf-8", cte="base64"):
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = "a@example.org", "b@example.org", "Héllo"
+    message["X-Gmail-Labels"] = f"Inbox,Category Updates,{label}"
+    message.set_content(text, subtype=subtype, charset=charset, cte=cte)
+    return message
+
+
+def mailbox_of(rows, **options):
+    start = b"From 1@example.org Fri Mar 01 10:00:00 +0000 2024\n"
+    return b"".join(start + message_of(*row, **options).as_bytes() + b"\n" for row in rows)
+
+
+def ods(rows, of_rows="", of_cells=""):
+    cell = f'<table:table-cell office:value-type="string"{of_cells}><text:p>{{}}</text:p></table:table-cell>'
+    cells = ("".join(cell.format(escape(each)) for each in row) for row in rows)
+    table = "".join(f"<table:table-row{of_rows}>{each}</table:table-row>" for each in cells)
+    sheet = f'<office:spreadsheet><table:table table:name="A">{table}</table:table></office:spreadsheet>'
+    return zipped(
+        {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest:manifest></manifest:manifest>",
+            "content.xml": f"<office:document-content><office:body>{sheet}</office:body>"
+            "</office:document-content>",
+        }
+    )

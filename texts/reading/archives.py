@@ -12,9 +12,10 @@ from ..text import listed, quoted
 from .decoding import MAX_FILE_BYTES
 
 MAX_MEMBERS = 100_000
+WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}
 
 _DIRECTORY_ENTRY = b"PK\x01\x02"
-_READABLE = (".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
+_READABLE = (".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".mbox", ".eml")
 _CHAT_NAMES = ("_chat.txt", "result.json")
 
 
@@ -43,7 +44,7 @@ def only_file(data: bytes, warn: Callable[[str], None]) -> tuple[str, bytes] | N
     """The name and contents of an archive's chat or single table. A workbook has none."""
     damaged = "It is a damaged zip archive, so not a readable xlsx workbook or chat. Export it again."
     with opened_zip(data, damaged) as archive:
-        if "xl/workbook.xml" in archive.namelist():
+        if not WORKBOOK_PARTS.isdisjoint(archive.namelist()):
             return None
         paths = {
             m: PurePosixPath(m.filename.lower()) for m in archive.infolist() if not m.filename.endswith("/")

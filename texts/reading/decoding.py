@@ -10,18 +10,6 @@ from ..text import quoted, unix_lines
 MAX_FILE_BYTES = 64 * 2**20
 
 _SAMPLE_CHARS = 2**16
-_NEVER_GUESSED = (
-    # These are rare in files, and win on short texts that are in a common encoding.
-    "mac-cyrillic",
-    "mac-greek",
-    "mac-iceland",
-    "mac-latin2",
-    "mac-turkish",
-    "utf-7",
-    "hz",
-)
-# In a line or two of English these tie with the Western encodings, and "naïve" would become "naďve".
-_NEED_MORE_TEXT, _ENOUGH_BYTES = ("cp1250", "cp1257"), 256
 _SAVE_AS = "Save its contents as CSV, xlsx or plain text."
 _FROM_ARROW = "an Arrow file. Save the data set with to_parquet() or to_json()."
 _OTHER_FORMATS = {
@@ -60,14 +48,13 @@ def encoding_of(data: bytes) -> str:
     """The name of a Python codec, which also reads and writes any byte order mark."""
     import chardet
 
-    found = chardet.detect(
-        data,
-        max_bytes=MAX_FILE_BYTES,
-        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
-        exclude_encodings=_NEVER_GUESSED + (_NEED_MORE_TEXT if len(data) < _ENOUGH_BYTES else ()),
-        compat_names=False,
-    )["encoding"]
-    return "utf-8" if found is None or found == "ascii" else found
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(data, True, max_bytes=MAX_FILE_BYTES, encoding_era=era, compat_names=False)
+    # A few Western accents fit several code pages about equally, and Windows-1252 is by far the commonest.
+    found = max(guesses, key=lambda each: each["confidence"] + 0.01 * (each["encoding"] == "cp1252"))[
+        "encoding"
+    ]
+    return found if found and found not in ("ascii", "utf-7", "hz") else "utf-8"
 
 
 def decode(data: bytes, encoding: str | None, warn: Callable[[str], None], legacy: str | None = None) -> str:
@@ -96,6 +83,6 @@ def decode(data: bytes, encoding: str | None, warn: Callable[[str], None], legac
         shown = quoted(text[start : start + 50].partition("\n")[0])
         warn(
             f"It is not UTF-8, so its encoding was guessed as {used}, which gives {shown}. "
-            "If that is wrong, save it as UTF-8, or name its --encoding, such as cp1250 for Central Europe."
+            "If that is wrong, save it as UTF-8, or name its --encoding, such as cp1250 or mac-roman."
         )
     return text

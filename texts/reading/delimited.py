@@ -34,6 +34,8 @@ class _Start(NamedTuple):
     separator: str
     quoted_breaks: bool = True
     """Whether a quoted cell may span lines."""
+    quote: str = '""'
+    """How a quote is written inside a quoted cell."""
 
 
 def read_delimited(text: str, wanted: Wanted, separator: str | None, is_table: bool) -> list[Record]:
@@ -59,7 +61,12 @@ def read_delimited(text: str, wanted: Wanted, separator: str | None, is_table: b
 
 
 def _read_table(text: str, start: _Start, wanted: Wanted) -> list[Record]:
-    rows = list(filled(_rows(text, start)))
+    try:
+        rows = list(filled(_rows(text, start)))
+    except InputError:
+        if start.quote != '""' or '\\"' not in text:
+            raise
+        return _read_table(text, start._replace(quote='\\"'), wanted)  # as ledger and MySQL write
     if not rows:
         return []
     header, body = (rows[0], rows[1:]) if wanted.header else (wanted.numbers(rows), rows)
@@ -154,13 +161,14 @@ def _rows(text: str, start: _Start) -> Iterator[Row]:
     The csv module will not do: when strict it refuses a space after a closing quote,
     and when lenient it lets an unclosed quote swallow the rest of the file.
     """
-    offset, line, separator, quoted_breaks = start
+    offset, line, separator, quoted_breaks, quote = start
     end = re.escape(separator) + r"\n"
     pad = rf"[^\S{end}]*+"
     # Many programs write tab-separated files with no quoting, so there a quote may be any character.
     bare = {"\t": "", "\n": rf'(?!{pad}"[^"\n]*+(?:\n|\Z))'}.get(separator, rf'(?!{pad}")')
     inside = '[^"]' if quoted_breaks else r'[^"\n]'
-    cell = re.compile(rf'(?:{pad}"((?:{inside}++|"")*+)"{pad}|{bare}([^{end}]*+))([{end}]|\Z)')
+    inside = f'{inside}++|""' if quote == '""' else rf"\\.|{inside}"
+    cell = re.compile(rf'(?:{pad}"((?:{inside})*+)"{pad}|{bare}([^{end}]*+))([{end}]|\Z)')
     number = line
     while offset < len(text):
         place = f"Row {number}" if number == line else f"Row {number} (line {line})"
@@ -172,7 +180,7 @@ def _rows(text: str, start: _Start) -> Iterator[Row]:
                     f"{place}: A cell opens with a quote that does not close at its end. "
                     'Put the whole cell in quotes, and write each quote inside it as "".'
                 )
-            cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
+            cells.append(match[2] if match[1] is None else match[1].replace(quote, '"'))
             offset = match.end()
             if match[3] in ("\n", ""):
                 break

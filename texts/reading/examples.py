@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     """How many raw messages had no emoji, or nothing else."""
     is_by_emoji: bool = False
     unrated: Sequence[str] = ()
-    """With `multi_label`, the texts whose cell is empty."""
+    """For a device, the texts that have no label yet."""
 
 
 def read_examples(
@@ -44,7 +44,7 @@ def read_examples(
     Without `labels` any label is accepted, and case variants take the spelling that comes first.
     If they are the emoji categories, a file with no labels of its own is labelled by its emojis.
 
-    With `multi_label`, an empty list gives an example whose label is "", and an empty cell gives none.
+    A row with no text or no label gives none. With `multi_label`, an empty list gives one whose label is "".
     """
     return read_file(path, labels, columns, multi_label=multi_label).examples
 
@@ -56,10 +56,12 @@ def read_file(
     *,
     for_device: bool = False,
     multi_label: bool = False,
+    known: Sequence[str] = (),
 ) -> Reading:
     """As `read_examples`, with a count of the messages that gave none.
 
     With `for_device`, a chat of several senders is refused unless `columns` says whose messages to keep.
+    Without `labels`, those that are `known` still tell which cells hold several.
     """
     if columns.from_emoji and labels is not None and not set(EMOJI_LABELS) <= set(labels):
         raise InputError(
@@ -70,11 +72,11 @@ def read_file(
     with _naming(path) as said:
         source = InputPath(Path(path))
         if not columns.from_emoji and (columns.header or not may_be_raw):
-            wanted = Wanted(columns, True, said.append, labels)
+            # A file of raw messages may have a column such as "tags", which is not its labels.
+            named = replace(columns, label="label") if may_be_raw else columns
+            wanted = Wanted(named, True, said.append, labels, for_device)
             try:
-                return _labelled(
-                    source.records(wanted), wanted, for_device=for_device, multi_label=multi_label
-                )
+                return _labelled(source.records(wanted), wanted, known, multi_label=multi_label)
             except InputError:
                 if wanted.saw_label or not may_be_raw:
                     raise
@@ -123,35 +125,26 @@ def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
     return wanted.saw_label
 
 
-def _labelled(records: list[Record], wanted: Wanted, *, for_device: bool, multi_label: bool) -> Reading:
-    records = accepted(records, wanted)
-    read_cell = label_reader(records, wanted.labels, multi_label=multi_label)
-
-    def read_labels(record: Record) -> list[str]:
-        if multi_label:
-            is_rated = record.label.strip() and (record.text or record.label != "[]")
-            return (read_cell(record.label) or [NO_TAGS]) if is_rated else []
-        return read_cell(record.label) if record.label or not wanted.keeps_unlabelled else []
-
-    kept, unlabelled, count = [], [], 0
+def _labelled(records: list[Record], wanted: Wanted, known: Sequence[str], *, multi_label: bool) -> Reading:
+    records, kept, unlabelled = accepted(records, wanted), [], []
+    read = label_reader(records, wanted.labels, known, multi_label=multi_label)
     for record in records:
         try:
-            labels = read_labels(record)
+            labels = read(record.label)
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
-        (kept if labels else unlabelled).append(record)
-        count += len(labels)
-    if count > MAX_ROWS:
+        (kept if labels or (multi_label and labels is not None) else unlabelled).append(record)
+    if sum(len(read(record.label) or ()) for record in kept) > MAX_ROWS:
         raise too_many_rows()
-    to_rate = [record for record in unlabelled if record.text.strip()] if multi_label and for_device else []
-    if unlabelled and not to_rate:
-        wanted.warn(f"Texts with no label were left out: {len(unlabelled):,} ({unlabelled[0].place} is one).")
+    if unlabelled:
+        fate = "are kept for you to rate" if wanted.for_device else "were left out"
+        wanted.warn(f"Texts with no label {fate}: {len(unlabelled):,} ({unlabelled[0].place} is one).")
     examples = [
         Example(text, label, _user(record))
         for record, text in zip(kept, _texts(kept, wanted), strict=True)
-        for label in read_labels(record)
+        for label in read(record.label) or [NO_TAGS]
     ]
-    return Reading(examples, unrated=_texts(to_rate, wanted))
+    return Reading(examples, unrated=_texts(unlabelled, wanted) if wanted.for_device else ())
 
 
 def _by_emoji(records: list[Record], wanted: Wanted) -> Reading:

@@ -1,19 +1,24 @@
-"""A folder that holds a folder for each label, with a file for each text."""
+"""A folder that holds a folder for each label, with a file for each text. Mail may lie in mailboxes."""
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
 from ..text import quoted
 from .decoding import MAX_FILE_BYTES, decode, read_bytes
+from .mail import is_mail_file, read_mail_file
 from .tables import Record, Wanted
 
 MAX_FILES = 100_000
 
-_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx", "table_of_contents")
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
-_LAYOUT = "Give one file, or a folder that holds a folder for each label, with a .txt file for each text."
+_MAILDIR = ("cur", "new", "tmp")
+_LAYOUT = (
+    "Give one file, or a folder that holds a folder for each label, with a .txt or .eml file for each text."
+)
 
 
 def read_folder(folder: Path, wanted: Wanted) -> list[Record]:
@@ -23,15 +28,18 @@ def read_folder(folder: Path, wanted: Wanted) -> list[Record]:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}). Check the path.") from None
     wanted.saw_label = True
     records, guesses = [], []
-    for file in files:
-        place, said = f"{file.parent.name}/{file.name}", []
+    for file, label, is_mail in files:
+        place, said = file.relative_to(folder).as_posix(), []
+        if is_mail:
+            records += read_mail_file(file, wanted, label, f"{place}: ")
+            continue
         try:
             text = decode(
                 read_bytes(file), wanted.columns.encoding, said.append, wanted.columns.legacy_encoding
             )
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        records.append(Record(place, text, file.parent.name))
+        records.append(Record(place, text, label))
         guesses += [f"{place}: {guess}" for guess in said]
     if guesses:
         others = f" Other files whose encoding was guessed: {len(guesses) - 1:,}." if guesses[1:] else ""
@@ -39,24 +47,34 @@ def read_folder(folder: Path, wanted: Wanted) -> list[Record]:
     return records
 
 
-def _measured(folder: Path, wanted: Wanted) -> list[Path]:
-    """The texts' files in a fixed order, found to be within the limits before any is opened."""
+def _measured(folder: Path, wanted: Wanted) -> list[tuple[Path, str, bool]]:
+    """The files in a fixed order and within the limits, each with its label and whether it is mail."""
     files, beside, size = [], [], 0
     for label in _entries(folder):
+        name = label.name.removesuffix(".mbox")
         if not label.is_dir():
-            beside.append(label.name)
+            if is_mail_file(Path(label)):
+                files.append((Path(label), "" if name.endswith(".eml") else name, True))
+            else:
+                beside.append(label.name)
             continue
-        for entry in _entries(Path(label)):
-            file = Path(entry)
+        inner = (
+            [*_entries(Path(each))] if each.name in _MAILDIR and each.is_dir() else [each]
+            for each in _entries(Path(label))
+        )
+        for entry in chain.from_iterable(inner):
+            file, is_mail = Path(entry), is_mail_file(Path(entry))
             if entry.is_dir():
                 raise InputError(
                     f"{label.name}/{entry.name} is a folder, where a text belongs. "
                     f"If {quoted(label.name)} holds a folder for each label, give that one."
                 )
-            if not entry.is_file() or file.suffix.lower().rstrip(".0123456789") not in _TEXT_SUFFIXES:
+            if not (
+                is_mail or (entry.is_file() and file.suffix.lower().rstrip(".0123456789") in _TEXT_SUFFIXES)
+            ):
                 raise InputError(f"{label.name}/{entry.name} is not a text file. {_LAYOUT}")
-            files.append(file)
-            size += entry.stat().st_size
+            files.append((file, name, is_mail))
+            size += 0 if is_mail else entry.stat().st_size
             if len(files) > MAX_FILES or size > MAX_FILE_BYTES:
                 raise _too_large()
     if not files:

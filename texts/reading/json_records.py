@@ -1,14 +1,20 @@
-"""Records from JSON and JSON Lines."""
+"""Records from JSON and JSON Lines. A dotted name, such as `fields.text`, reaches into objects and lists."""
 
 import json
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from ..errors import InputError
 from ..text import name_key
 from .chats.telegram import telegram_messages
-from .json_values import Object, elements, fields, json_values
-from .label_studio import is_task, read_tasks
-from .tables import MAX_ROWS, Record, Row, Wanted, cell_text, filled, pick, record, too_many_rows
+from .json_values import elements, fields, json_values
+from .label_studio import is_task, tasks_as_rows
+from .tables import Record, Row, Wanted, cell_text, filled, limited, pick, record
+
+_DEEPEST = 8
+
+_key = lru_cache(4096)(name_key)
 
 
 def read_json(text: str, wanted: Wanted) -> list[Record]:
@@ -18,137 +24,125 @@ def read_json(text: str, wanted: Wanted) -> list[Record]:
         if (messages := telegram_messages(items[0][1], wanted)) is not None:
             return messages
         if (inner := _unwrap(items[0][1], wanted)) is not None:
-            if len(inner) > MAX_ROWS:
-                raise too_many_rows()
-            items = [(f"Item {number}", value) for number, value in enumerate(inner, 1)]
-    if items and is_task(items[0][1]):
-        return read_tasks(items, wanted)
+            items = [(f"Item {number}", value) for number, value in enumerate(limited(inner), 1)]
     if items and all(isinstance(value, list) for _, value in items):
         return _read_rows(items, wanted)
-    if wanted.labelled and any(_is_annotated(value, wanted) for _, value in items):
-        wanted.saw_label = wanted.keeps_unlabelled = True
-    records = []
-    layouts: dict[tuple[str, ...], dict[str, int]] = {}
+    return read_objects(tasks_as_rows(items, wanted) if items and is_task(items[0][1]) else items, wanted)
+
+
+def read_objects(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
+    """An object that lacks a field has an empty cell there."""
+    objects = [(place, value) for place, value in items if isinstance(value, dict)]
+    names = list(dict.fromkeys(name for _, value in objects for name in _names(value)))
+    positions = (
+        wanted.locate(Row(objects[0][0], list({_key(name): name for name in names}.values())))
+        if names
+        else {}
+    )
+    keys, records = list(dict.fromkeys(map(_key, names))), []
     for place, value in items:
         if isinstance(value, str) and not wanted.labelled:
             records.append(Record(place, value))
-        elif not isinstance(value, Object):
+        elif not isinstance(value, dict):
             raise InputError(f'{place}: It is not an object. Write it as {{"text": "…", "label": "…"}}.')
-        elif any(cell not in (None, "") for _, cell in value):
-            keys = tuple(key for key, _ in value)
-            if keys not in layouts:
-                if _was_passed_over(value, wanted):
-                    records.append(Record(place, "", "[]"))
-                    continue
-                layouts[keys] = wanted.locate(Row(place, keys))
-            values = [_chosen(value, cell, wanted) if key == "accept" else cell for key, cell in value]
-            cells = _cells(place, values, layouts[keys])
-            records.append(record(Row(place, cells), layouts[keys]))
+        elif any(cell not in (None, "") for cell in value.values()):
+            value = value | {"accept": _chosen(value, wanted)} if "accept" in value else value
+            cells = [_cell(place, role, _reached(place, value, keys[at])) for role, at in positions.items()]
+            records.append(record(Row(place, cells), {role: at for at, role in enumerate(positions)}))
     return records
 
 
-def _is_annotated(item: Any, wanted: Wanted) -> bool:
-    """As in Label Studio's JSON-MIN."""
-    members = fields(item)
-    return "annotation_id" in members and not wanted.missing(list(members))
+def _names(value: Any, depth: int = _DEEPEST) -> Iterator[str]:
+    """The dotted name of each field."""
+    for item in value[:20] if isinstance(value, list) else [value]:
+        for key, inner in fields(item).items():
+            yield key
+            if depth and isinstance(inner, dict | list):
+                yield from (f"{key}.{name}" for name in _names(inner, depth - 1))
 
 
-def _chosen(item: Object, accepted: Any, wanted: Wanted) -> Any:
+def _reached(place: str, value: Any, key: str) -> Any:
+    """Through a list, a name reaches a value in each of its objects."""
+    if isinstance(value, list):
+        return [_reached(place, item, key) for item in value if isinstance(item, dict)]
+    found = [inner for name, inner in fields(value).items() if _key(name) == key] or [
+        _reached(place, inner, key[len(_key(name)) + 1 :])
+        for name, inner in fields(value).items()
+        if key.startswith(f"{_key(name)}.")
+    ]
+    if len(found := [each for each in found if each is not None]) > 1:
+        raise InputError(f"{place}: Several columns are named {key!r}. Rename one.")
+    return found[0] if found else None
+
+
+def _cell(place: str, role: str, value: Any) -> str:
+    """Labels stay JSON, as they are in a CSV file's cell. A list of texts is joined."""
+    if isinstance(value, list | dict) and not role.startswith(("text", "user")):
+        return json.dumps(value, default=str)
+    values = value if isinstance(value, list) and role != "user" else [value]
+    if any(isinstance(each, list | dict | bytes) for each in values):
+        inner = next(_names(value), None)
+        remedy = f"Add a field to the column's name, such as .{inner}." if inner else "Use a string."
+        raise InputError(f"{place}: It has an array, an object or bytes where one value belongs. {remedy}")
+    return "\n".join(filter(None, map(cell_text, values)))
+
+
+def _chosen(item: dict[str, Any], wanted: Wanted) -> Any:
     """Prodigy saves a choice's id. Where that is no label of the run, the option's text stands for it."""
-    if not isinstance(accepted, list) or wanted.labels is None:
-        return accepted
-    known = set(map(name_key, wanted.labels))
+    if not isinstance(item["accept"], list) or wanted.labels is None:
+        return item["accept"]
+    known = set(map(_key, wanted.labels))
     texts = {
         cell_text(option.get("id")): option["text"]
-        for option in map(fields, elements(fields(item).get("options")))
-        if "text" in option and name_key(cell_text(option.get("id"))) not in known
+        for option in map(fields, elements(item.get("options")))
+        if "text" in option and _key(cell_text(option.get("id"))) not in known
     }
-    return [texts.get(cell_text(choice), choice) for choice in accepted]
-
-
-def _was_passed_over(item: Object, wanted: Wanted) -> bool:
-    """Prodigy and Label Studio's JSON-MIN write no label key for a text that nobody labelled."""
-    members = fields(item)
-    unlabelled = members.get("answer") in ("reject", "ignore") and "_task_hash" in members
-    unlabelled |= wanted.keeps_unlabelled
-    return unlabelled and wanted.missing(list(members)) == ["label"]
+    return [texts.get(cell_text(choice), choice) for choice in item["accept"]]
 
 
 def _read_rows(items: list[tuple[str, Any]], wanted: Wanted) -> list[Record]:
-    """Arrays under a header. Only the label's place may hold a list."""
-    place, first = items[0]
-    header = Row(place, [_scalar(place, cell) for cell in first] if wanted.header else [])
-    label = wanted.position_of("label", header.cells) if wanted.header else wanted.numbered("label")
+    """Arrays under a header."""
+    first = list(map(cell_text, items[0][1]))
+    label = wanted.position_of("label", first if wanted.header else [str(at + 1) for at in range(len(first))])
     rows = (
-        Row(place, [(_labels if at == label else _scalar)(place, cell) for at, cell in enumerate(cells)])
+        Row(place, [_cell(place, "label" if at == label else "user", cell) for at, cell in enumerate(cells)])
         for place, cells in items
     )
-    body = list(filled(rows))
-    if not body:
+    if not (body := list(filled(rows))):
         return []
     return pick(body[0], body[1:], wanted) if wanted.header else pick(wanted.numbers(body), body, wanted)
 
 
-def _cells(place: str, values: list[Any], positions: dict[str, int]) -> list[str]:
-    cells = [""] * len(values)
-    for role, at in positions.items():
-        if role == "answer":
-            cells[at] = cell_text(values[at])
-        else:
-            cells[at] = _labels(place, values[at]) if role == "label" else _scalar(place, values[at])
-    return cells
-
-
-def _labels(place: str, value: Any) -> str:
-    """A list of labels stays JSON, as it is in a CSV file's cell."""
-    value = fields(value).get("choices", value)
-    if not isinstance(value, list | Object):
-        return cell_text(value)
-    if isinstance(value, list):
-        value = [fields(item).get("rating", item) for item in value]  # Label Studio's JSON-MIN
-    if isinstance(value, Object) or any(isinstance(item, list | Object) for item in value):
-        raise InputError(
-            f"{place}: Its label holds spans or scores, as doccano, Prodigy and spaCy save for other tasks. "
-            "Give each whole text a label, or a list of labels."
-        )
-    return json.dumps([cell_text(item) for item in value])
-
-
-def _unwrap(value: Any, wanted: Wanted) -> list[Any] | None:
+def _unwrap(value: Any, wanted: Wanted) -> Iterable[Any] | None:
     """The items of a whole document: an array, an object of columns, or an object around one array."""
-    if not isinstance(value, Object):
+    if not isinstance(value, dict):
         return value if isinstance(value, list) else None
-    keys = [key for key, _ in value]
-    if not wanted.missing(keys):
-        columns = [value[at] for at in wanted.locate(Row("Line 1", keys)).values()]
-        return _transpose(columns) if all(isinstance(c, list | Object) for _, c in columns) else None
-    parts = dict(value)
-    if isinstance(parts.get("columns"), list) and isinstance(parts.get("data"), list):
-        return [parts["columns"], *parts["data"]]  # pandas' "split" layout
-    arrays = [inner for _, inner in value if isinstance(inner, list) and inner]
-    tables = [array for array in arrays if isinstance(array[0], Object)] or arrays
-    has_a_column = not set(wanted.keys.values()).isdisjoint(map(name_key, keys))
-    holds_texts = any(wanted.keys["text"] in map(name_key, _keys(table[0])) for table in tables)
-    if has_a_column and wanted.labelled and not holds_texts:
+    if not wanted.missing(list(value)):
+        columns = {
+            list(value)[at]: list(value.values())[at]
+            for at in wanted.locate(Row("Line 1", list(value))).values()
+        }
+        if not all(isinstance(each, list | dict) for each in columns.values()):
+            return None
+        cells = {
+            key: each if isinstance(each, dict) else dict(enumerate(each)) for key, each in columns.items()
+        }
+        rows = dict.fromkeys(row for column in cells.values() for row in column)
+        return ({key: column.get(row) for key, column in cells.items()} for row in rows)
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+        return [value["columns"], *value["data"]]  # pandas' "split" layout
+    arrays = [inner for inner in value.values() if isinstance(inner, list) and inner]
+    tables = [array for array in arrays if isinstance(array[0], dict)] or arrays
+    with_texts = [
+        each
+        for each in tables
+        if "text" not in wanted.missing([*_names(each), *map(cell_text, elements(each[0]))])
+    ]
+    has_a_column = not set(wanted.keys.values()).isdisjoint(map(_key, _names(value)))
+    if has_a_column and not with_texts and (wanted.labelled or not tables):
         return None  # it is the only row, and its arrays are cells
-    if len(tables) > 1:
+    if len(tables := with_texts or tables) > 1:
         raise InputError("It holds several arrays. Save the one to read in a file of its own.")
-    if not tables and all(isinstance(inner, Object) for _, inner in value):
-        return list(parts.values())
+    if not tables and all(isinstance(inner, dict) for inner in value.values()):
+        return value.values()
     return tables[0] if tables else None
-
-
-def _keys(first: Any) -> list[str]:
-    return list(fields(first) or map(cell_text, elements(first)))
-
-
-def _transpose(columns: list[tuple[str, Any]]) -> list[Any]:
-    cells = {key: dict(c if isinstance(c, Object) else enumerate(c)) for key, c in columns}
-    rows = dict.fromkeys(row for column in cells.values() for row in column)
-    return [Object((key, column.get(row)) for key, column in cells.items()) for row in rows]
-
-
-def _scalar(place: str, value: Any) -> str:
-    if isinstance(value, list | Object):
-        raise InputError(f"{place}: It has an array or object where one value belongs. Use a string.")
-    return cell_text(value)

@@ -1,4 +1,4 @@
-"""JSON text as values that keep repeated keys, and whole numbers as they were written."""
+"""JSON text as values, with whole numbers as they were written."""
 
 import json
 import re
@@ -14,10 +14,6 @@ _OPENING = re.compile(
 )
 
 
-class Object(tuple[tuple[str, Any], ...]):
-    """An object's pairs. A dictionary would hide a repeated key."""
-
-
 def looks_like_json(text: str) -> bool:
     """A plain line may start with a bracket too, so this looks a little further."""
     gap = _GAP.match(text)
@@ -29,7 +25,7 @@ def json_values(text: str) -> Iterator[tuple[str, Any]]:
     """Each top-level value, with its place."""
     # pandas writes a missing cell as NaN.
     decoder = json.JSONDecoder(
-        object_pairs_hook=Object, parse_int=str, parse_constant=lambda _: None, strict=False
+        object_pairs_hook=_members, parse_int=str, parse_constant=lambda _: None, strict=False
     )
     line, start, end = 1, 0, 0
     for _ in range(MAX_ROWS + 1):
@@ -51,9 +47,17 @@ def json_values(text: str) -> Iterator[tuple[str, Any]]:
     raise too_many_rows()
 
 
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A repeated key gets a space, so that it is not lost."""
+    members = {}
+    for key, value in pairs:
+        members[f"{key} " if key in members else key] = value
+    return members
+
+
 def fields(value: Any) -> dict[str, Any]:
     """An object's members by name. Any other value has none."""
-    return dict(value) if isinstance(value, Object) else {}
+    return value if isinstance(value, dict) else {}
 
 
 def elements(value: Any) -> list[Any]:

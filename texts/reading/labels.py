@@ -1,72 +1,117 @@
 """What a row's label cell means: one label, several, or none."""
 
+import ast
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from ..errors import InputError
 from ..text import BETWEEN_TAGS, match_label, name_key, quoted, tidy_name
-from .tables import Record, Wanted, cell_text
+from .json_values import fields
+from .tables import SHEET_ERROR, Record, Wanted, cell_text
 
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
-_PRINTED_LIST = re.compile(r"\[(?:\s*+'[^']*+'\s*+,?)++\s*+\]")  # as pandas writes a list or an array
+_UNSUBMITTED = ("draft", "discarded")
+_NAMING_FIELDS = ("choices", "rating", "name", "value", "label", "title", "nodes")
+_ARRAY = re.compile(r"\[(?:\s*+(?:'[^']*+'|-?\d++\.?+\d*+)\s*+,?)++\s*+\]")  # as NumPy prints one
+_FLAGS = {"0", "1", "true", "false"}
+_PLACEHOLDERS = {"", "nan", "<na>", "n/a", "null", "(blank)", "(none)"}
+_UNLESS_LABELS = {"none", "na", "-", "?", "-1", "uncategorized", "uncategorised"}
+"""These may be real labels, so they are placeholders only where the labels are known, and lack them."""
 
 
 def accepted(records: list[Record], wanted: Wanted) -> list[Record]:
-    """In Prodigy's exports, a row's label holds only if its `answer` is "accept"."""
+    """Without what Prodigy marks as rejected or ignored, and Argilla as a draft or discarded."""
     answers = {name_key(answer) for answer in {record.answer for record in records}} - {""}
-    if not answers or not answers <= _PRODIGY_ANSWERS:
-        return records
-    kept = [record for record in records if name_key(record.answer) not in ("reject", "ignore")]
+    refused, kept = {"reject", "ignore"} if answers <= _PRODIGY_ANSWERS else (), []
+    for record in records:
+        given, states = _parsed(record.label), _parsed(record.status)
+        if isinstance(given, list) and given:
+            if not isinstance(states, list) or len(states) != len(given):
+                states = [fields(each).get("status") for each in given]
+            final = [each for each, state in zip(given, states, strict=True) if state not in _UNSUBMITTED]
+            if not final:
+                continue
+            record = record._replace(label=json.dumps(final, default=str)) if final != given else record
+        kept += [record] * (name_key(record.answer) not in refused)
     if len(kept) < len(records):
         wanted.warn(
-            f"Rows whose 'answer' is reject or ignore, as Prodigy marks them, were left out: "
-            f"{len(records) - len(kept):,}. A rejection does not say which label is right."
+            "Rows whose 'answer' is reject or ignore, or whose status is draft or discarded, were left out: "
+            f"{len(records) - len(kept):,}. They do not say which label is right."
         )
     return kept
 
 
 def label_reader(
-    records: Sequence[Record], labels: Sequence[str] | None, *, multi_label: bool
-) -> Callable[[str], list[str]]:
-    """From a cell to its labels, spelled as in `labels`, or without those as they first come."""
-    known = set(map(name_key, {record.label for record in records} if labels is None else labels))
-    spellings: dict[str, str] = {}
+    records: Sequence[Record], labels: Sequence[str] | None, whole: Sequence[str], *, multi_label: bool
+) -> Callable[[str], list[str] | None]:
+    """From a cell to its labels, or to None if it has yet to get any. Those that are `whole` are not split.
 
-    def spelled(value: str) -> str:
-        if labels is not None:
-            return match_label(value, labels)
-        if not name_key(value):
-            raise InputError("The label is empty. Fill it in or remove the row.")
-        return spellings.setdefault(name_key(value), tidy_name(value))
+    They are spelled as in `labels`, or without those as they first come.
+    """
+    keys, given = (
+        set(map(name_key, {record.label for record in records})),
+        set(map(name_key, labels or whole)),
+    )
+    absent, spellings = (_PLACEHOLDERS | (_UNLESS_LABELS if labels else set())) - given, {}
+    # Hugging Face gives -1 to rows whose class is withheld. Beside 0 and 1 alone, it is a sentiment.
+    if "2" in keys and all(key.isdecimal() for key in keys - absent - {"-1"}):
+        absent |= {"-1"} - given
+    known = given if labels else given | keys
+    are_pairs = {re.sub(r'\.0*|[\s,"]', "", key) for key in keys - absent} == {"[01]", "[10]"}
+
+    def spelled(name: str) -> str:
+        return match_label(name, labels) if labels else spellings.setdefault(name_key(name), tidy_name(name))
 
     @cache
-    def read(cell: str) -> list[str]:
-        is_one = labels is not None and name_key(cell) in known
-        values = [cell] if is_one else _parts(cell, known)
-        if multi_label and not is_one and values == [cell] and not cell.lstrip().startswith(("[", "{")):
-            values = [part for part in BETWEEN_TAGS.split(cell) if part.strip()]
-        if len(set(values)) < len(values) and set(values) <= {"0", "1", "true", "false"}:
+    def read(cell: str) -> list[str] | None:
+        if name_key(cell) in absent or SHEET_ERROR.fullmatch(cell):
+            return None
+        values = [cell] if name_key(cell) in given else _names(_parsed(cell))
+        if values == [cell] and name_key(cell) not in given:
+            values = _split(cell, known, multi_label)
+        if are_pairs or (len(set(values)) < len(values) and set(values) <= _FLAGS):
             raise InputError(f"{quoted(cell)} is a flag for each label. List the names of those that hold.")
-        return list(dict.fromkeys(map(spelled, values)))
+        return list(dict.fromkeys(spelled(each) for each in values if name_key(each) not in absent))
 
     return read
 
 
-def _parts(cell: str, known: set[str]) -> list[str]:
+def _split(cell: str, known: Collection[str], multi_label: bool) -> list[str]:
+    """A label's own comma has a space after it, and its parts are seldom labels. doccano joins with #."""
+    if all(name_key(part) in known and part for part in cell.split("#")) and "#" in cell:
+        return cell.split("#")
+    parts = [part for part in BETWEEN_TAGS.split(cell) if part.strip()]
+    are_known = [name_key(part) in known for part in parts]
+    return parts if multi_label or all(are_known) or (any(are_known) and ", " not in cell) else [cell]
+
+
+def _parsed(cell: str) -> Any:
+    """A list or an object as JSON, Python or NumPy writes it. Any other cell stays as it is."""
     text = cell.strip()
-    if _PRINTED_LIST.fullmatch(text):
-        return text.split("'")[1::2]
     if text.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            value = json.loads(text)
-            value = value.get("choices") if isinstance(value, dict) else value  # Label Studio's CSV
-            if isinstance(value, list):
-                value = [item.get("rating", item) if isinstance(item, dict) else item for item in value]
-                if any(isinstance(item, list | dict) for item in value):
-                    return [cell]
-                return [cell_text(item) for item in value]
-    joined = text.split("#")  # doccano's CSV
-    return joined if len(joined) > 1 and all(name_key(part) in known - {""} for part in joined) else [cell]
+            return json.loads(text, parse_int=str)
+        if _ARRAY.fullmatch(text):
+            return [quoted or number for quoted, number in re.findall(r"'([^']*)'|(-?[\d.]+)", text)]
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return value if isinstance(value := ast.literal_eval(text[:20_000]), list | dict) else cell
+    return cell
+
+
+def _names(value: Any, depth: int = 0) -> list[str]:
+    """An object names its label in one of a few usual fields."""
+    field = next((name for name in _NAMING_FIELDS if name in fields(value)), None)
+    is_span = depth and isinstance(value, list) and len(value) == 3 and str(value[0]).isdecimal()
+    is_other = isinstance(value, dict) and (not field or value.keys() & {"start", "start_offset", "score"})
+    if is_span or is_other or depth > 5:
+        raise InputError(
+            "Its label holds spans or scores, or an object with no name. Give each whole text a label or a "
+            "list of labels, or name the field that has them, as in --label-column labels.name."
+        )
+    if not (field or isinstance(value, list)):
+        return [cell_text(value)]
+    return [name for each in ([value[field]] if field else value) for name in _names(each, depth + 1)]

@@ -1,12 +1,14 @@
 """Parquet files, as data hubs keep them."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..text import name_key, quoted
-from .tables import MAX_ROWS, Record, Row, Wanted, cell_text, record, too_many_rows
+from ..text import name_key
+from .json_records import read_objects
+from .tables import MAX_ROWS, Record, Row, Wanted, too_many_rows
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -15,7 +17,6 @@ MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_VALUES = 10 * MAX_ROWS
 
 _MOST_ROWS_A_BATCH = 4096
-_LONGEST_LISTED_LABEL = 256
 
 
 def read_parquet(data: bytes, wanted: Wanted) -> list[Record]:
@@ -28,34 +29,40 @@ def read_parquet(data: bytes, wanted: Wanted) -> list[Record]:
         ) from None
     try:
         file = ParquetFile(pyarrow.BufferReader(data))
-        names = file.schema_arrow.names
+        paths = [file.schema.column(at).path for at in range(len(file.schema))]
+        leaves = [re.sub(r"\.list\.\w+", "", path) for path in paths]
+        names = list(
+            dict.fromkeys([*file.schema_arrow.names, *leaves, *(each.rsplit(".", 1)[0] for each in leaves)])
+        )
         columns = {role: names[at] for role, at in wanted.locate(Row("Its schema", names)).items()}
-        classes = _class_names(file, columns.get("label"), wanted)
-        positions = {role: at for at, role in enumerate(columns)}
-        records = []
-        for number, values in enumerate(_rows(data, file, columns), 1):
-            cells = [
-                _label_cell(value, classes) if role == "label" else cell_text(value)
-                for role, value in zip(columns, values, strict=True)
-            ]
-            if any(cells):
-                records.append(record(Row(f"Row {number}", cells), positions))
+        used = [
+            top
+            for top in file.schema_arrow.names
+            if any(f"{name}.".startswith(f"{top}.") for name in columns.values())
+        ]
+        label, rows = columns.get("label"), list(_rows(data, file, used, paths))
+        for row in rows if (classes := _class_names(file, label, wanted)) else ():
+            given = row[label]
+            row[label] = (
+                [classes.get(each, each) for each in given]
+                if isinstance(given, list)
+                else classes.get(given, given)
+            )
+        return read_objects([(f"Row {number}", row) for number, row in enumerate(rows, 1)], wanted)
     except InputError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError):
         raise InputError("It is a damaged Parquet file. Download or export it again.") from None
-    return records
 
 
-def _rows(data: bytes, file: "ParquetFile", columns: dict[str, str]) -> Iterator[tuple[Any, ...]]:
+def _rows(data: bytes, file: "ParquetFile", names: list[str], paths: list[str]) -> Iterator[dict[Any, Any]]:
     """Stated sizes count a repeated value once, so the rows are also measured as they are unpacked."""
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
-    names = list(columns.values())
-    lists = [name for role, name in columns.items() if _is_list(file.schema_arrow.field(name), role)]
-    paths = [file.schema.column(at).path for at in range(len(file.schema))]
-    leaves = [path for path in paths if path not in names and path.rsplit(".", 2)[0] in lists]
+    leaves = [
+        path for path in paths if path not in names and path.startswith(tuple(f"{name}." for name in names))
+    ]
     groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
     if max(file.metadata.num_rows, sum(group.num_rows for group in groups)) > MAX_ROWS:
         raise too_many_rows()
@@ -73,38 +80,22 @@ def _rows(data: bytes, file: "ParquetFile", columns: dict[str, str]) -> Iterator
     characters = 0
     for batch in file.iter_batches(rows_a_batch, columns=names, use_threads=False):
         batch.validate(full=True)
-        for name in lists:
-            _check_listed(batch[name].flatten())
-        for row in zip(*(batch[name].to_pylist() for name in names), strict=True):
-            characters += sum(len(str(value)) for value in row)
-            if characters > MAX_UNPACKED_BYTES:
-                raise _too_large()
-            yield row
+        characters += sum(map(_size, batch.columns))
+        if characters > MAX_UNPACKED_BYTES:
+            raise _too_large()
+        yield from batch.to_pylist()
 
 
-def _is_list(field: Any, role: str) -> bool:
-    """Refuses any other nesting, and raw bytes."""
-    from pyarrow import types
+def _size(array: Any) -> int:
+    """In bytes, once unpacked. One row's list could repeat a long string millions of times."""
+    from pyarrow import compute, types
 
-    kind = field.type
-    is_list = role == "label" and (types.is_list(kind) or types.is_large_list(kind))
-    if is_list or types.is_dictionary(kind):
-        kind = kind.value_type
-    if types.is_nested(kind) or "binary" in str(kind):
-        raise InputError(
-            f"The column {quoted(field.name)} holds {quoted(field.type)}, where one {role} belongs. "
-            "Choose another column, or save it as strings."
-        )
-    return is_list
-
-
-def _check_listed(values: Any) -> None:
-    """One row's list could repeat a long string millions of times."""
-    from pyarrow import types
-
-    distinct = values.dictionary.to_pylist() if types.is_dictionary(values.type) else []
-    if any(len(str(value)) > _LONGEST_LISTED_LABEL for value in distinct):
-        raise InputError("Its lists hold long texts, where labels belong. Choose another --label-column.")
+    if types.is_dictionary(array.type) and not types.is_primitive(array.type.value_type):
+        lengths = compute.call_function("binary_length", [array.dictionary]).take(array.indices)
+        return lengths.sum().as_py() or 0
+    if types.is_struct(array.type):
+        return sum(map(_size, array.flatten()))
+    return _size(array.values) if hasattr(array, "values") else array.nbytes
 
 
 def _class_names(file: "ParquetFile", column: str | None, wanted: Wanted) -> dict[int, str]:
@@ -118,13 +109,7 @@ def _class_names(file: "ParquetFile", column: str | None, wanted: Wanted) -> dic
     known = set(map(name_key, wanted.labels or ()))
     if known & {"0", "1"} and known.isdisjoint(map(name_key, names)):
         names = list(map(str, range(len(names))))
-    return {-1: "[]", **dict(enumerate(names))}  # -1 marks a row whose label is withheld
-
-
-def _label_cell(value: Any, classes: dict[int, str]) -> str:
-    if isinstance(value, list):
-        return json.dumps([_label_cell(item, classes) for item in value])
-    return classes.get(value) or cell_text(value)
+    return {-1: "", **dict(enumerate(names))}  # -1 marks a row whose label is withheld
 
 
 def _too_large() -> InputError:

@@ -1,9 +1,10 @@
 """What every format shares: the reading options, finding the header, and picking cells from rows."""
 
 import io
+import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple, TypeVar
@@ -19,6 +20,20 @@ LATE_HEADER_ROWS = 10_000
 _FILLED_LINE = re.compile(r"^[^\S\n]*+\S.{0,1000}", re.MULTILINE)
 _UNNAMED = re.compile(r"(?:unnamed: \d+)?")  # pandas names a blank heading so
 _IN_ONE_CELL = "If a separator split the text, put the whole text in one cell."
+SHEET_ERROR = re.compile(
+    r"\s*(?:#(?:(?:ERROR|REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!|NAME\?|N/A)|Err:5\d\d)\s*"
+)
+_NO_TEXT = re.compile(rf"{SHEET_ERROR.pattern}|[\s\0\u200b]*|\[(?:deleted|removed)\]|_No response_")
+_USUAL = {"text": ("fields.text",), "label": ("labels", "tags", "label.responses", "responses.label")}
+"""Where a role's own name is no column, these are looked for."""
+
+_CHATS = {
+    "Discord": ("content", "author", "authorid"),
+    "Messenger": ("content", "sender_name", "timestamp_ms"),
+    "Slack": ("text", "user", "ts"),
+}
+"""The columns of the text and the sender, and another by which the app's export is known."""
+
 _T = TypeVar("_T")
 
 
@@ -26,7 +41,8 @@ _T = TypeVar("_T")
 class Columns:
     """How to read a file. Whatever is None is detected, or has its usual name."""
 
-    text: str | None = None
+    text: str | Sequence[str] | None = None
+    """Several columns are joined, each on a line of its own."""
     label: str | None = None
     user: str | None = None
     separator: str | None = None
@@ -58,6 +74,7 @@ class Record(NamedTuple):
     label: str = ""
     user: str | None = None
     answer: str = ""
+    status: str = ""
 
 
 class Wanted:
@@ -73,17 +90,19 @@ class Wanted:
     ) -> None:
         if columns.all_senders and columns.sender is not None:
             raise InputError("Give either --sender or --all-senders, and not both.")
-        given = {"text": columns.text}
+        texts = columns.text if isinstance(columns.text, list | tuple) else [columns.text]
+        given = {f"text {number or ''}".strip(): name for number, name in enumerate(texts or [None])}
         if labelled:
             given["label"] = columns.label
         if columns.user or (labelled and columns.header):
             given["user"] = columns.user
         self.columns, self.labelled, self.labels, self.warn = columns, labelled, labels, warn
         self.header, self.sender, self.for_device = columns.header, columns.sender, for_device
-        self.saw_label = self.saw_columns = self.is_chat = self.keeps_unlabelled = False
+        self.saw_label = self.saw_columns = self.is_chat = False
+        self.app, self.characters = "", 0
         self.keys = {role: name_key(str(name or role)) for role, name in given.items()}
         if not columns.header and not all(re.fullmatch(r"[1-9][0-9]{0,3}", k) for k in self.keys.values()):
-            options = " and ".join(f"--{role}-column" for role in self.keys)
+            options = " and ".join(f"--{role}-column" for role in self.keys if role.isalpha())
             raise InputError(f"With --no-header, give {options} by number, counting from 1.")
         if columns.user is None and "user" in (self.keys["text"], self.keys.get("label")):
             self.keys.pop("user", None)
@@ -91,16 +110,27 @@ class Wanted:
             raise InputError("One column cannot serve twice. Check the column options.")
         self._required = [role for role in self.keys if role != "user" or columns.user]
 
+    def _sought(self, keys: Collection[str]) -> tuple[dict[str, str], str]:
+        """Each role's column in a header with these keys, and the app whose chat it is, if any."""
+        sought = dict(self.keys)
+        for role, usual in _USUAL.items():
+            if role in sought and role not in keys and not getattr(self.columns, role):
+                sought[role] = next((name for name in usual if name in keys), role)
+        for app, (text, sender, mark) in () if self.labelled else _CHATS.items():
+            if all(name in keys for name in (text, sender, mark)) and sought["text"] in (text, "text"):
+                return sought | {"text": text, "user": sender}, app
+        return sought, ""
+
     def missing(self, header: Sequence[str]) -> list[str]:
         """The roles for which `header` lacks a column."""
         keys = set(map(name_key, header))
-        return [role for role in self._required if self.keys[role] not in keys]
+        sought, _ = self._sought(keys)
+        return [role for role in self._required if sought[role] not in keys]
 
     def locate(self, header: Row) -> dict[str, int]:
-        """Each role's position in the header."""
-        missing = self.missing(header.cells)
+        """Each role's position in the header. Further columns of labels are "label 1" and so on."""
+        missing, keys = self.missing(header.cells), [name_key(cell) for cell in header.cells]
         self.saw_label |= self.labelled and "label" not in missing
-        keys = [name_key(cell) for cell in header.cells]
         self.saw_columns |= not missing
         if missing:
             names = " or ".join(quoted(self.keys[role]) for role in missing)
@@ -108,15 +138,20 @@ class Wanted:
                 f"{header.place}: No column is named {names} among "
                 f"{listed([cell for cell in header.cells if cell.strip()])}. {self._remedy(missing, keys)}"
             )
-        for key in self.keys.values():
-            if keys.count(key) > 1:
+        sought, self.app = self._sought(keys)
+        for role, key in sought.items():
+            if role != "label" and keys.count(key) > 1:
                 raise InputError(f"{header.place}: Several columns are named {quoted(key)}. Rename one.")
-        # Label Studio and doccano also export the texts that nobody labelled.
-        self.keeps_unlabelled |= "annotation_id" in keys or {"id", "Comments"} <= set(header.cells)
-        positions = {role: keys.index(key) for role, key in self.keys.items() if key in keys}
-        if self.labelled and "answer" in keys and "answer" not in self.keys.values():
-            positions["answer"] = keys.index("answer")
-        return positions
+        if label := sought.get("label"):
+            sought |= {"status": f"{label}.status"} | (
+                {} if "answer" in sought.values() else {"answer": "answer"}
+            )
+        positions = {role: keys.index(key) for role, key in sought.items() if key in keys}
+        # Jira repeats the column for each label, and pandas numbers the repeats.
+        repeats = [
+            at for at, key in enumerate(keys) if label and re.fullmatch(rf"{re.escape(label)}(\.\d+)?", key)
+        ]
+        return positions | {f"label {at}": at for at in repeats if at != positions["label"]}
 
     def _remedy(self, missing: list[str], keys: list[str]) -> str:
         if missing == ["label"] and "answer" in keys and "accept" in keys:
@@ -126,20 +161,15 @@ class Wanted:
                 "It is a Prodigy export with no label for whole texts. "
                 "Use --label-column answer to learn which were accepted."
             )
-        options = " and ".join(f"--{role}-column" for role in missing)
+        options = " and ".join(dict.fromkeys(f"--{role.split()[0]}-column" for role in missing))
         if not self.header:
             return f"Check {options}, and the --separator."
         by_number = " With no header, add --no-header and give those by number."
         return f"Name the columns in the file, or use {options}.{by_number if 'text' in missing else ''}"
 
     def position_of(self, role: str, header: Sequence[str]) -> int | None:
-        return next(
-            (at for at, cell in enumerate(header) if name_key(cell) == self.keys.get(role, role)), None
-        )
-
-    def numbered(self, role: str) -> int | None:
-        """A role's position in a file with no header."""
-        return int(self.keys[role]) - 1 if role in self.keys else None
+        keys = list(map(name_key, header))
+        return keys.index(key) if (key := self._sought(keys)[0].get(role, role)) in keys else None
 
     def numbers(self, body: Sequence[Row]) -> Row:
         """A header for rows that have none. It fits the narrowest whole row, so that a wider one shows."""
@@ -248,7 +278,9 @@ def _whole_texts(
         _check_shifted(rows, positions, apart, wanted)
     if end > text + 1:
         return _rejoined(rows, slice(text, end), separator, wanted)
-    if split and end < width and end != positions.get("label") and not header.cells[end].startswith(" "):
+    # A split would have pushed a later label out of its column.
+    is_unchecked = end not in positions.values() and (wanted.position_of("label", header.cells) or 0) <= text
+    if split and end < width and is_unchecked and not header.cells[end].startswith(" "):
         wanted.warn(
             f"Texts that seem to run on into the next column were read without it: {len(split):,} "
             f"({split[0].place} is one). {_IN_ONE_CELL}"
@@ -316,7 +348,16 @@ def _is_only_numbered(row: Row, positions: dict[str, int]) -> bool:
 
 
 def record(row: Row, positions: dict[str, int]) -> Record:
-    return Record(row.place, **{role: _cell(row, at) for role, at in positions.items()})
+    """Its texts are joined, without placeholders. The labels of several columns become a list."""
+    cells = {role: _cell(row, at) for role, at in positions.items()}
+    texts, labels = (
+        [cells.pop(role) for role in positions if role.startswith(each)] for each in ("text", "label")
+    )
+    text, labels = (
+        "\n".join(each for each in texts if not _NO_TEXT.fullmatch(each)),
+        list(filter(str.strip, labels)),
+    )
+    return Record(row.place, text, json.dumps(labels) if labels[1:] else "".join(labels), **cells)
 
 
 def _cell(row: Row, at: int) -> str:

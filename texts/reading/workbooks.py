@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Workbooks of Excel and of OpenDocument."""
 
 import io
 import re
@@ -28,7 +28,9 @@ MAX_CELLS = 5_000_000
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d{1,10})["'][^<>]*(?<!/)>""")
 _SHARED_STRING = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_USE = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,10})<""")
-_DAMAGED = "It is a zip archive, but not a readable xlsx workbook. Save it again as xlsx or CSV."
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?table-(row|cell)\b([^<>]*)>|<text:s\b([^<>]*)>")
+_ODS_TIMES = re.compile(rb"""(?:-repeated|:c)\s*=\s*["']([^"']*)""")
+_DAMAGED = "It is a zip archive, but not a readable xlsx or ods workbook. Save it again as xlsx or CSV."
 
 
 def read_workbook(data: bytes, wanted: Wanted, sheet: str | None) -> list[Record]:
@@ -84,15 +86,13 @@ def _bounded(data: bytes) -> io.BytesIO:
     The archive is repacked so that calamine sees only bytes that were measured here.
     """
     with opened_zip(data, _DAMAGED) as archive:
-        members = [m for m in archive.infolist() if m.filename.endswith((".xml", ".rels"))]
+        members = [m for m in archive.infolist() if m.filename.endswith((".xml", ".rels", "mimetype"))]
         _check_unpacked(sum(member.file_size for member in members))
         parts = {member.filename: unpacked(archive, member) for member in members}
-    if "xl/workbook.xml" not in parts:
-        raise InputError(_DAMAGED)
     shared = [len(string) for string in _SHARED_STRING.split(parts.get("xl/sharedStrings.xml", b""))[1:]]
     uses = (int(use[1]) for part in parts.values() for use in _SHARED_USE.finditer(part))
     _check_unpacked(sum(shared[use] for use in uses if use < len(shared)))
-    if sum(map(_area, parts.values())) > MAX_CELLS:
+    if sum(map(_area, parts.values())) + _ods_area(parts.get("content.xml", b"")) > MAX_CELLS:
         raise InputError(
             f"Its sheets span more than {MAX_CELLS:,} cells. Delete stray cells far from the table, "
             "or save the sheet as CSV."
@@ -120,3 +120,19 @@ def _area(xml: bytes) -> int:
         if (len(cell[1]), cell[1]) > (len(letters), letters):
             letters = cell[1]
     return rows * sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters[:4])))
+
+
+def _ods_area(xml: bytes) -> int:
+    """The same over all sheets. A row, a cell or a space may stand for any number, which are all unpacked."""
+    row = rows = column = height = width = size = copies = end = 0
+    for tag in _ODS_TAG.finditer(xml):
+        stated = _ODS_TIMES.search(tag[2] or tag[3] or b"")
+        times = (int(stated[1]) if stated[1].isdigit() and len(stated[1]) < 12 else 2**40) if stated else 1
+        size, end = size + copies * (tag.end() - end + (0 if tag[1] else times)), tag.end()
+        if tag[1] == b"row":
+            row, rows, column, copies = row + times, times, 0, 0
+        elif tag[1]:
+            column, copies = column + times, times * rows * (b"value" in tag[2])
+            height, width = (row, max(width, column)) if copies else (height, width)
+    _check_unpacked(size + copies * (len(xml) - end))
+    return height * width

@@ -6,7 +6,7 @@ import { LITERAL_MARK, NO_TAGS, SPACE } from "./text.js";
 // Full-width signs count in some locales.
 const BEFORE_FORMULA = new RegExp(`(?<=^|[;,\\t\\n])(?=[${SPACE}"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])`, "gu");
 // A leading apostrophe would be dropped, and what looks like a number or a date would be rewritten.
-const CHANGED_ON_OPENING = /^(?:'|[^\p{L}\p{N}_]*\p{Nd}|[^\n]*\n)/u;
+const CHANGED_ON_OPENING = /^(?:['#[_]|Err:|[^\p{L}\p{N}_]*\p{Nd}|[^\n]*\n)/u;
 
 /**
  * For examples from the newest. The file starts with the oldest, so that adding it keeps their order.

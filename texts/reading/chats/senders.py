@@ -1,11 +1,27 @@
-"""Whose messages to keep."""
+"""Whose messages to keep, and how apps write them in a table."""
 
+import html
+import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ...errors import InputError
 from ...text import listed, name_key, quoted, tidy_name
 from ..tables import Record, Wanted, limited
+
+
+def as_typed(message: Record, app: str) -> Record:
+    """Messenger writes UTF-8's bytes as characters. The others have mentions, and emojis by their names."""
+    from emoji import emojize
+
+    if app == "Messenger":
+        with suppress(UnicodeError):
+            text, user = ((each or "").encode("latin-1").decode() for each in (message.text, message.user))
+            return message._replace(text=text, user=user)
+        return message
+    text = html.unescape(re.sub(r"<[@#!][^<>]*>( has \w+ the channel)?|:skin-tone-\d:", "", message.text))
+    return message._replace(text=emojize(text, language="alias"))
 
 
 def chat_records(app: str, messages: Iterable[Record], wanted: Wanted) -> list[Record]:
@@ -19,7 +35,10 @@ def chat_records(app: str, messages: Iterable[Record], wanted: Wanted) -> list[R
             "--labels emoji. Or label its messages yourself, with `edgewit device ui --file`."
         )
     wanted.is_chat = True
-    records = [message for message in limited(messages) if message.text.strip(" \t\n\xa0\x00\u200b")]
+    messages = list(limited(messages))
+    records = [message for message in messages if message.text.strip(" \t\n\xa0\x00\u200b")]
+    if wanted.app and len(records) < len(messages):
+        wanted.warn(f"Messages with no text were left out: {len(messages) - len(records):,}.")
     senders = [sender or "" for sender, _ in Counter(record.user for record in records).most_common()]
     if wanted.sender is not None:
         chosen = _meant(wanted.sender, senders)
