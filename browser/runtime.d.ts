@@ -8,6 +8,7 @@ declare module "*/runtime/@noble/hashes/hkdf.js" { export * from "@noble/hashes/
 declare module "*/runtime/@noble/hashes/sha2.js" { export * from "@noble/hashes/sha2.js"; }
 declare module "*/runtime/@noble/hashes/utils.js" { export * from "@noble/hashes/utils.js"; }
 declare module "*/runtime/idb/build/index.js" { export * from "idb"; }
+declare module "*/runtime/jschardet/dist/jschardet.esm.min.js" { export * from "jschardet"; }
 declare module "*/runtime/onnxruntime-web/dist/ort.wasm.bundle.min.mjs" { export * from "onnxruntime-web/wasm"; }
 
 // Its own types would bring Node's globals into every page.

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..federation.history import Round
@@ -23,7 +23,7 @@ from .reports.health import restore_notice
 from .reports.status import run_status
 from .runner import TICK_S
 from .store import Store
-from .tls import server_context
+from .tls import renew_if_due, server_context
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ HELD_SHARE = 0.9
 @contextmanager
 def serving(folder: Path, host: str = "127.0.0.1", port: int = 0, allow_http: bool = False) -> Iterator[str]:
     """Serve in the background, from where the run was, and yield the address."""
+    with suppress(OSError):  # on a full disk the present one serves
+        renew_if_due(folder)
     tls = server_context(folder)
     if not tls and not allow_http and not is_loopback(host):
         raise EdgewitError(

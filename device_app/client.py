@@ -26,6 +26,7 @@ from ..protocol.messages import (
     decode,
 )
 from ..protocol.version import PROTOCOL, PROTOCOL_HEADER, stated_protocol
+from .pinning import OtherCertificate, pinned_to
 from .proxy import proxy_for
 
 _Message = TypeVar("_Message")
@@ -106,10 +107,8 @@ class Client:
             "User-Agent": "edgewit",
             PROTOCOL_HEADER: str(PROTOCOL),
         }
-        # A pinned certificate needs no authority, host name or date, so a wrong clock does not matter.
-        pinned: dict[str, Any] = (
-            {"assert_fingerprint": fingerprint, "cert_reqs": "CERT_NONE"} if fingerprint else {}
-        )
+        self._fingerprint = fingerprint
+        pinned: dict[str, Any] = {"cert_reqs": "CERT_NONE"} if fingerprint else {}
         if fingerprint:
             warnings.simplefilter("ignore", SystemTimeWarning)
         try:
@@ -178,7 +177,7 @@ class Client:
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         response = None
         try:
-            pool = self._pool = self._pool or self._pools.connection_from_url(self.url)
+            pool = self._pool = self._pool or self._new_pool()
             response = pool.urlopen(
                 method,
                 f"{self._prefix}/v1/{route}",
@@ -205,6 +204,12 @@ class Client:
                 if not response.closed:  # unread bytes would be taken for the next answer
                     response.close()
                 response.release_conn()
+
+    def _new_pool(self) -> urllib3.HTTPConnectionPool:
+        pool = self._pools.connection_from_url(self.url)
+        if self._fingerprint:
+            pool.ConnectionCls = pinned_to(self._fingerprint)  # pyright: ignore[reportAttributeAccessIssue]
+        return pool
 
     def _blocks(self, response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
         give_up_at = time.monotonic() + BODY_GRACE_S
@@ -257,7 +262,7 @@ class Client:
 def _doubt(error: HTTPError) -> str | None:
     """Why a certificate was not trusted, and the remedy. None if the trouble lay elsewhere."""
     inner = error.args[0] if error.args else None
-    if "Fingerprints did not match" in str(error):
+    if isinstance(inner, OtherCertificate):
         return (
             "does not have the fingerprint that this device was given. "
             "If the operator replaced it, join again."

@@ -312,13 +312,14 @@ class Device:
         label: str | None = None,
         limit: int | None = None,
     ) -> list[Example]:
-        """Write `examples` to a .csv, .tsv, .json or .jsonl file, and return them."""
-        from .examples.exporting import tags_by_text, write_examples
+        """Write `examples` to a .csv, .tsv, .json or .jsonl file, and return them.
 
-        found = self.examples(search, label, limit)
-        write_examples(
-            found, Path(out).expanduser(), tags_by_text(self.examples()) if self.multi_label else None
-        )
+        `add_file` restores it on any device. Unless some are chosen, it has the texts to rate too.
+        """
+        from .examples.exporting import exported, write_rows
+
+        found, is_chosen = self.examples(search, label, limit), search or (label, limit) != (None, None)
+        write_rows(exported(self._store, self._model, found if is_chosen else None), Path(out).expanduser())
         return found
 
     def remove(self, text: str) -> int:

@@ -42,7 +42,8 @@ class LabelCounts(msgspec.Struct, frozen=True):
     """How often the labels with these `ids` were rightly given, were missed, and were given by mistake.
 
     Each count of `hits` has `noise` of that spread, the others root two times as much, and all may be off by
-    a share for `rounding`. Of the `examples`, so many were `right`, and both have noise of `spread`.
+    a share for `rounding`. Of the `examples`, so many were `right`, and both have noise of `spread`. Surveys
+    have found about so many `texts` of each label, if they are known.
     """
 
     ids: Sequence[str]
@@ -54,33 +55,36 @@ class LabelCounts(msgspec.Struct, frozen=True):
     spread: float = 0.0
     noise: float = 0.0
     rounding: float = 0.0
+    texts: Sequence[float] = ()
 
     @property
     def _table(self) -> np.ndarray:
-        return np.array([self.hits, self.missed, self.mistaken], float)
+        return np.array([self.hits, self.missed, self.mistaken, self.texts or [0] * len(self.ids)], float)
 
     @property
     def tally(self) -> np.ndarray:
         """As `models.metrics.tally` gives one."""
-        hits, missed, mistaken = self._table
+        hits, missed, mistaken, _ = self._table
         return np.maximum([hits + missed, hits + mistaken, hits], 0).clip(np.maximum(hits, 0))
 
     @property
     def variances(self) -> np.ndarray:
-        return np.array([[1], [2], [2]]) * self.noise**2 + (self.rounding * self._table) ** 2
+        return np.array([[1], [2], [2]]) * self.noise**2 + (self.rounding * self._table[:3]) ** 2
 
     def pooled(self) -> Pooled | None:
         """None if the examples are lost in the noise."""
         if self.examples < max(CLEAR_OF_NOISE * self.spread, 1) or not self.ids:
             return None
-        f1, interval = noised_macro_f1(self.tally, self.variances, self.right, self.examples, self.spread)
+        f1, interval = noised_macro_f1(
+            self.tally, self.variances, self.right, self.examples, self.spread, self._table[3]
+        )
         return Pooled(round(f1, 2), interval, round(self.examples), bool(self.noise or self.rounding))
 
     def of_labels(self, labels: LabelList) -> "LabelCounts":
         """For a later list. Merged labels' counts are added up, and a new label has none."""
         known = dict(zip(self.ids, self._table.T, strict=True))
         sums = [
-            sum((known[id] for id in (label.id, *label.merged) if id in known), np.zeros(3))
+            sum((known[id] for id in (label.id, *label.merged) if id in known), np.zeros(4))
             for label in labels.labels
         ]
         return self._with([label.id for label in labels.labels], np.transpose(sums))
@@ -89,8 +93,10 @@ class LabelCounts(msgspec.Struct, frozen=True):
         return self._with(np.array(self.ids)[~is_out].tolist(), self._table[:, ~is_out])
 
     def _with(self, ids: Sequence[str], table: np.ndarray) -> "LabelCounts":
-        hits, missed, mistaken = table.tolist()
-        return msgspec.structs.replace(self, ids=ids, hits=hits, missed=missed, mistaken=mistaken)
+        hits, missed, mistaken, texts = table.tolist()
+        return msgspec.structs.replace(
+            self, ids=ids, hits=hits, missed=missed, mistaken=mistaken, texts=texts
+        )
 
 
 class Validation(msgspec.Struct, frozen=True):

@@ -27,6 +27,10 @@ class Teaching(msgspec.Struct, frozen=True):
     def has_texts(self) -> bool:
         return self.texts > CLEAR_OF_NOISE * self.variance**0.5
 
+    @property
+    def may_have_texts(self) -> bool:
+        return self.texts > (CLEAR_OF_NOISE - 1) * self.variance**0.5
+
 
 class Memory(msgspec.Struct, frozen=True, kw_only=True):
     """`latest` is the id of the newest period. The run's counts include the surveys of those in `surveyed`.

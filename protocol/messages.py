@@ -129,7 +129,7 @@ class Metrics(_Sent, frozen=True):
     """A head's results on one device's validation share. `rival_loss` is the best head's so far.
 
     `by_label` has three counts for each label: how often it was rightly given, was missed, and was given by
-    mistake. The coordinator keeps only their sums, and notes the `round` whose head it was.
+    mistake. The coordinator adds those up, and notes the `round` whose head it was.
     """
 
     examples: Annotated[int, Meta(ge=1, le=10**9)]
@@ -173,6 +173,7 @@ class CheckIn(_Sent, frozen=True):
     period: Count | None = None
     resting: bool = False
     waiting: bool = False
+    paused: bool | None = None
     agent: Id | None = None
     moved: bool = False
     keys: PublicKeys | None = None
@@ -204,6 +205,14 @@ class Bench(_Sent, frozen=True):
     predict_energy: Energy | None
     round_energy: Energy | None
     emulated: Name | None = None
+
+
+class KnownText(_Received, frozen=True):
+    """The features that a `bundle` gives a text, against which a browser checks its own."""
+
+    bundle: Sha256
+    text: str
+    features: list[float]
 
 
 class Sum(_Received, frozen=True):
@@ -303,7 +312,7 @@ class CheckInReply(_Received, frozen=True):
     `sharing` is set while several agents use one enrolment. A copy gets no tasks. `secure` is set in a run
     with secure aggregation. `label_list` is the hash of the head's labels with their lasting ids.
     `text_privacy` is each text's budget, or None if the run has none. `waiting` is set once the run has
-    waited a whole deadline for nothing but absent devices.
+    waited a whole deadline for nothing but absent devices, and `paused` while its operator has paused it.
     """
 
     bundle: Sha256
@@ -317,6 +326,7 @@ class CheckInReply(_Received, frozen=True):
     label_means: Sha256 | None = None
     resting: Line = ""
     waiting: Line = ""
+    paused: bool = False
     sharing: Sharing | None = None
     secure: PrivacyTerms | None = None
     text_privacy: Annotated[float, Meta(gt=0)] | None = None

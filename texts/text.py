@@ -11,6 +11,9 @@ from .errors import InputError
 MAX_TEXT_CHARS = 100_000
 BETWEEN_TAGS = re.compile(r"[,;|]")
 
+STATE_COLUMN = "edgewit"
+"""In a device's export, it has all that a text and its label leave out."""
+
 NO_TAGS = ""
 LITERAL_MARK = "\u200b"
 """Before a cell, it makes a spreadsheet take the rest as text. No tidy text or name holds it."""

@@ -98,12 +98,13 @@ def main() -> None:
 @bundle_argument("bundle")
 @split_option
 @click.option("--draws", default=2, help="For each set, size and kind of device.")
-def holds(bundle: Bundle, split: Any, draws: int) -> None:
+@click.option("--seed", default=0, help="The number of the first draw.")
+def holds(bundle: Bundle, split: Any, draws: int, seed: int) -> None:
     found: dict[str, list[list[float]]] = {}
     for name in SETS:
         with opened(bundle, name, split) as (labels, train, scored):
             for size, kind, draw in np.ndindex(len(SIZES), 2, draws):
-                some = np.random.default_rng([size, kind, draw]).permutation(len(train))[: SIZES[size]]
+                some = np.random.default_rng([size, kind, seed + draw]).permutation(len(train))[: SIZES[size]]
                 with (alone, in_a_fleet)[kind](bundle, labels, [train[at] for at in some]) as device:
                     told, true = device.evaluate(), macro_f1(device, scored)
                     row = [told.interval[0] <= true <= told.interval[1], told.macro_f1 - true]

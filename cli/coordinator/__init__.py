@@ -155,18 +155,16 @@ def serve(folder: Path, host: str, port: int, allow_http: bool, database: str | 
 @click.argument("hosts")
 @json_option
 def certificate(folder: Path, hosts: str, as_json: bool) -> None:
-    """Give a run that has no certificate one for HOSTS, with commas between."""
+    """Give a run a certificate for HOSTS, with commas between. Devices that trust its last one trust this."""
     from ...coordinator import tls
 
     with open_store(folder):
-        if tls.fingerprint(folder):
-            raise EdgewitError(f"{folder} has a certificate. To replace it, first delete {tls.CERTIFICATE}.")
         tls.make_certificate(folder, _listed(hosts))
     pin = tls.fingerprint(folder)
     show(
         as_json,
         {"fingerprint": pin},
-        f"Serve again, and have each device join at https with --fingerprint {pin}",
+        f"Serve again. A device that is new, or used plain HTTP, joins at https with --fingerprint {pin}",
     )
 
 

@@ -64,11 +64,14 @@ def _labels(run: "RunStatus") -> str:
 
 
 def _devices(run: "RunStatus", devices: list["DeviceStatus"]) -> str:
+    from ...models.evaluation.intervals import wilson
+
     def score(device: "DeviceStatus") -> str | None:
         if not (found := device.metrics):
             return None
         whose = "the served head" if found.round == run.served.round else f"round {found.round or '?'}'s head"
-        return f"{found.personal_f1:.1f} on {found.examples:,} texts, with {whose}"
+        interval = wilson(found.personal_f1 / 100 * found.examples, found.examples)
+        return f"{with_interval(found.personal_f1, interval)} on {found.examples:,} texts, with {whose}"
 
     rows = [
         (each.name, each.state, each.examples, each.accepted, score(each), each.reason) for each in devices

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from ...federation.secure.phases import listed_in
 from ...models.bundle import MANIFEST, Bundle
+from ...protocol.messages import KnownText
 from ...protocol.tensors import sha256
 from ..errors import NotFound
 from ..store import Store
 
 _REMEMBERED = 6
+_TEXT = "The parcel came a day late, but the invoice was right."
 
 
 class Blobs:
@@ -18,6 +20,10 @@ class Blobs:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.find = lru_cache(_REMEMBERED)(self._find)
+        self.known_text = lru_cache(1)(_known_text)
+
+    def served_bundle(self) -> Path:
+        return self._store.bundle_path(self._store.run().bundle)
 
     def _find(self, digest: str) -> bytes | Path:
         store = self._store
@@ -35,3 +41,10 @@ class Blobs:
         if name := MANIFEST if digest == run.bundle else names.get(digest):
             return folder / name
         raise NotFound("No head or bundle file has that hash. Check in for the current ones.")
+
+
+def _known_text(bundle: Path) -> KnownText:
+    from ...models.encoder import Encoder
+
+    features = Encoder(Bundle.open(bundle)).encode_one(_TEXT)
+    return KnownText(bundle.name, _TEXT, features.astype(float).round(3).tolist())

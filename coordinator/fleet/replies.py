@@ -36,6 +36,7 @@ def reply_for(store: Store, run: Run, arrival: Arrival, may_have_task: bool) -> 
         label_means=run.label_means,
         resting=as_line(f"The run is resting. {what_wakes(run)}") if is_resting else "",
         waiting=_WAITING if run.schedule_state.stalled and not (task or run.paused or run.done) else "",
+        paused=run.paused,
         sharing=arrival.sharing,
         secure=run.aggregation.terms(run),
         text_privacy=run.settings.text_mu,
@@ -63,6 +64,8 @@ def _task_for(store: Store, run: Run, device: int, message: CheckIn, unable: str
 
 def is_news(reply: CheckInReply, message: CheckIn) -> bool:
     if (bool(reply.resting), bool(reply.waiting)) != (message.resting, message.waiting):
+        return True
+    if message.paused not in (None, reply.paused):  # only a device that shows it says what it has heard
         return True
     return (reply.bundle, reply.head, reply.done) != (message.bundle, message.head, message.done)
 

@@ -14,8 +14,10 @@ from ...protocol.version import PROTOCOL, PROTOCOL_HEADER
 from ...web.exchange import answer
 from ...web.server import listening
 from ..dashboard import dashboard
+from ..errors import NotFound
 from ..fleet import Fleet
 from ..reports.health import check_health
+from ..tls import root_certificate
 from . import calls, device_api
 from .access import Gate
 from .join_page import join_page
@@ -46,6 +48,14 @@ def create_app(fleet: Fleet) -> Flask:
     def health() -> Response:
         check_health(fleet.store, fleet.reader)
         return answer({"ok": True})
+
+    @app.get("/root.crt")
+    def root() -> Response:
+        if not (certificate := root_certificate(fleet.store.folder)):
+            raise NotFound(
+                "This coordinator has no root certificate. `edgewit coordinator certificate` makes one."
+            )
+        return Response(certificate, mimetype="application/x-x509-ca-cert")
 
     @app.errorhandler(Exception)
     def answer_error(error: Exception) -> tuple[Response, int, dict[str, str]]:

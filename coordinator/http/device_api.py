@@ -43,6 +43,11 @@ async def download(call: Call) -> Response:
     return answer_with_range(source, call.headers.get("range"))
 
 
+async def known_text(call: Call) -> Response:
+    bundle = await call.gate.read(call.fleet.blobs.served_bundle)
+    return answer(await run_in_threadpool(call.fleet.blobs.known_text, bundle))
+
+
 async def upload(call: Call) -> Response:
     body = await call.read_body(MAX_ANSWER_BYTES)
     if not body:
@@ -58,6 +63,7 @@ ROUTES = [
     Route("/v1/check-in", Endpoint("device", check_in), methods=["POST"]),
     Route("/v1/answers/{task}", Endpoint("device", upload), methods=["PUT"]),
     Route("/v1/blobs/{digest}", Endpoint("device", download), methods=["GET"]),
+    Route("/v1/known-text", Endpoint("device", known_text), methods=["GET"]),
     Route("/v1/heartbeat", Endpoint("device", heartbeat), methods=["POST"]),
     Route("/v1/bench", Endpoint("device", bench), methods=["POST"]),
     Route("/v1/enrol", Endpoint("enrol", enrol), methods=["POST"]),

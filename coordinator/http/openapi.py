@@ -52,6 +52,7 @@ ROUTES: Mapping[Role | None, list[Route]] = {
         Route("POST /v1/bench", "Send a benchmark's figures", wire.Receipt, wire.Bench),
         Route("POST /v1/leave", "Give up the enrolment, and free the name", wire.Receipt, wire.Departure),
         Route("GET /v1/blobs/{digest}", "A file, by its hash; takes a Range", _BYTES, errors=(416,)),
+        Route("GET /v1/known-text", "A text's features, to check an encoder by", wire.KnownText),
         Route("PUT /v1/answers/{task}", "Upload a task's answer, masked or not, as safetensors", wire.Receipt,
               _BYTES, UploadQuery),
     ],

@@ -17,7 +17,7 @@ _NAMED = 5
 class LabelStatus(LabelScores, frozen=True):
     """On the texts that devices hold out. A score that has no examples, or is lost in noise, is null.
 
-    `taught` is null in a run that makes no survey, until a held-out text has the label.
+    `taught` is null where noise leaves that open, and in a run with no survey until a held-out text tells.
     """
 
     taught: bool | None
@@ -29,10 +29,11 @@ def are_taught(run: Run, round: int) -> dict[str, bool | None]:
     for label in run.label_list.labels:
         known = [run.memory.teaching[id] for id in (label.id, *label.merged) if id in run.memory.teaching]
         since = [each for each in known if round > each.after]
-        if not known or any(each.has_texts for each in since):
+        if any(each.has_texts for each in since) or (not known and (run.label_means or not round)):
             found[label.name] = round > 0
         else:
-            found[label.name] = None if since and not run.label_means else False
+            is_open = any(each.may_have_texts or not run.label_means for each in since)
+            found[label.name] = None if is_open or not known else False
     return found
 
 

@@ -15,9 +15,9 @@ ServedAs = Literal["best", "latest", "first", "rollback", "rollout"]
 class Served(msgspec.Struct, frozen=True):
     """`round` made the head or, unless it is `trained`, is the one after which it came in.
 
-    `validation` is that of `validated_round`: the head's own or, until a latest head has one, its nearest
-    forerunner's. `scores` are from that validation, on today's labels. Those that later heads have been
-    taught are `lacking`, and count against it.
+    `validation` is that of `validated_round`: the head's own or, if a latest or restored head has none, its
+    nearest forerunner's. `scores` are from that validation, on today's labels. Those that later heads have
+    been taught are `lacking`, and count against it.
     """
 
     round: int
@@ -43,6 +43,9 @@ def served_head(store: Store, run: Run) -> tuple[Served, dict[str, LabelStatus]]
     if why == "latest":
         since = max(jump.round if jump else 0, run.first_round)
         checked = store.last_validated(max(since + 1, number - 2 * run.settings.evaluate_every), number)
+    elif why == "rollback" and made_by:
+        earlier = [each.round for each in store.events.all(("rollback", "rollout")) if each.round < number]
+        checked = store.last_validated(max([number - run.settings.evaluate_every, *earlier]) + 1, number)
     else:
         checked = made_by if made_by and made_by.validation else None
     validated, validation = (checked.number, checked.validation) if checked else (None, None)
@@ -66,6 +69,8 @@ def describe(served: Served, digest: str) -> str:
         served.validation,
     )
     whose = "Its" if served.validated_round == served.round else f"Round {served.validated_round}'s"
+    if served.trained and not checked:
+        lines.append("It has not been validated, so it has no scores.")
     if checked and (scores := served.scores):
         low, high = scores.interval
         texts = f"{'about ' * scores.is_approximate}{counted(scores.examples, 'held-out text')}"

@@ -40,4 +40,9 @@ def explain(store: Store, run: Run, simulation: Simulation) -> str:
         return "It is being scored." if simulation.running else f"It has no test result. To get one, {again}"
     if scores.macro_f1 is None:
         return f"No examples fell in the {scores.split} split, so there are no scores."
-    return f"The shared head's macro F1 on the {scores.split} split is {scores.macro_f1:.2f}."
+    where = "by cross-validation" if scores.folds > 1 else f"on the {scores.split} split"
+    told = f"The shared head's macro F1 {where} is {scores.macro_f1:.2f}."
+    if scores.interval:
+        low, high = scores.interval
+        told += f" From {scores.examples:,} examples, its 90% interval is {low:.0f} to {high:.0f}."
+    return told

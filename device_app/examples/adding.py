@@ -89,6 +89,7 @@ def add_file(
 ) -> Added:
     from ...texts.emoji import EMOJI_LABELS
     from ...texts.reading.examples import read_file
+    from .restoring import restore
 
     current = model.current()
     is_open = not has_fleet(store) and not set(EMOJI_LABELS) <= set(current.labels)
@@ -100,6 +101,8 @@ def add_file(
         multi_label=current.head.multi_label,
         known=current.labels,
     )
+    if read.exported:
+        return restore(store, model, read.exported, progress, dry_run=dry_run)
     pairs: list = [(each.text, each.label) for each in read.examples]
     if current.head.multi_label:
         pairs = [(text, [label] if label else []) for text, label in pairs]

@@ -1,9 +1,11 @@
 """The owner's page: rate texts, watch the picks change, manage the examples, and read what has left."""
 
 import secrets
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from flask import Flask, Response, request, send_file
@@ -12,15 +14,15 @@ from werkzeug.exceptions import NotFound
 from ... import web
 from ...protocol.messages import Problem
 from ...protocol.tensors import sha256
-from ...texts.errors import InputError
-from ...texts.text import MAX_TEXT_CHARS, tidy_text
+from ...texts.errors import InputError, InputWarning
+from ...texts.text import MAX_TEXT_CHARS, match_label, tidy_text
 from ...web.exchange import answer, read_message, read_query
 from ...web.loopback import HOST, loopback_app, require_token
 from ...web.server import listening
 from ..api.messages import ExampleQuery, Text
 from ..api.routes import add_routes
 from ..device import Device
-from ..examples.exporting import as_file, tags_by_text
+from ..examples.exporting import as_file, exported
 from ..store import Store
 from ..store.facts import Revision, UntoldDeparture
 from ..store.sent import SENT_KEPT
@@ -30,6 +32,11 @@ from .ratings import Rating, Ratings
 from .sent import describe
 
 _MAX_RATING_BYTES = 12 * MAX_TEXT_CHARS + 1024  # the longest text, with every character escaped
+
+
+class PicksQuery(msgspec.Struct, frozen=True):
+    label: str = ""
+    listed: Annotated[int, msgspec.Meta(ge=1)] = 10
 
 
 class LabelAnswer(msgspec.Struct, frozen=True):
@@ -54,6 +61,8 @@ def serving_page(
         else:
             candidates = GivenTexts(store, model, texts)
             candidates.unrated(progress)
+            for each in candidates.warnings:
+                warnings.warn(each, InputWarning, stacklevel=3)
         with listening(_create_app(store, device, candidates, key), HOST, port, threads=4) as url:
             yield f"{url}/#key={key}"
 
@@ -89,21 +98,40 @@ def _add_rating_routes(app: Flask, store: Store, device: Device, candidates: Can
     @app.get("/api/state")
     def state() -> Response:
         revision, status, unrated = store.fact(Revision), device.status(), candidates.unrated()
-        labels, wanted = unrated.current.labels, request.args.get("label", "")
-        ranked_by = wanted if wanted in labels else default_label(labels, status.examples_by_label)
-        picks = msgspec.structs.asdict(rank_candidates(store, device._model, unrated, ranked_by))
+        labels, asked = unrated.current.labels, read_query(PicksQuery)
+        ranked_by = asked.label if asked.label in labels else default_label(labels, status.examples_by_label)
+        picks = msgspec.structs.asdict(
+            rank_candidates(store, device._model, unrated, ranked_by, asked.listed)
+        )
         return answer(
             {
                 "device": status,
                 "labels": labels,
                 "picks": picks | {"latest": ratings.latest(), "own": isinstance(candidates, OwnTexts)},
                 "needs": list(device.needs()),
+                "warnings": candidates.warnings,
                 "has_settled": ratings.has_settled(),
                 "undoable": ratings.undoable(),
                 "untold": store.fact(UntoldDeparture).link is not None,
                 "revision": revision,
             }
         )
+
+    @app.get("/api/picks.csv")
+    def export_picks() -> Response:
+        unrated, label = candidates.unrated(), read_query(PicksQuery).label
+        ranked_by = match_label(label, unrated.current.labels)
+        best = rank_candidates(store, device._model, unrated, ranked_by, len(unrated.texts)).best
+        rows = [
+            {
+                "text": each.text,
+                "predicted": each.labels if device.multi_label else each.label,
+                f"score for {ranked_by}": f"{each.score:.4f}",
+                "unsure": str(each.unsure).lower(),
+            }
+            for each in best
+        ]
+        return Response(as_file(rows), mimetype="text/csv")
 
     @app.post("/api/predictions")
     def predict() -> Response:
@@ -126,8 +154,12 @@ def _add_data_routes(app: Flask, store: Store, device: Device) -> None:
     @app.get("/api/examples.csv")
     def export() -> Response:
         query = read_query(ExampleQuery)
-        tags = tags_by_text(device.examples()) if device.multi_label else None
-        return Response(as_file(device.examples(query.search, query.label), tags=tags), mimetype="text/csv")
+        chosen = device.examples(query.search, query.label) if query.search or query.label else None
+        return Response(as_file(exported(store, device._model, chosen)), mimetype="text/csv")
+
+    @app.post("/api/forget")
+    def forget() -> Response:
+        return answer({"erased": device.forget()})
 
     @app.post("/api/share")
     def share() -> Response:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...models.data_warnings import text_warnings
 from ...protocol.errors import EdgewitError
 from ..model import Current, Model
 from ..store import Store
@@ -42,6 +43,7 @@ class GivenTexts:
             )
         self._encoding = threading.Lock()
         self._features: tuple[str, np.ndarray] | None = None
+        self.warnings: Sequence[str] = ()
 
     def unrated(self, progress: Callable[[int, int], None] | None = None) -> Unrated:
         """A new encoder means encoding again."""
@@ -50,6 +52,7 @@ class GivenTexts:
             if self._features is None or self._features[0] != current.head.feature_id:
                 encoder = self._model.encoder(current.bundle)
                 self._features = current.head.feature_id, encoder.encode(self._texts, progress)
+                self.warnings = text_warnings(encoder.reader, encoder.manifest, dict.fromkeys(self._texts, 0))
             rows = self._store.examples.places_of_unknown(self._texts)
             return Unrated(current, [self._texts[row] for row in rows], self._features[1][rows])
 
@@ -59,6 +62,9 @@ class OwnTexts:
 
     They follow the store, so an erased one is not shown again.
     """
+
+    warnings: Sequence[str] = ()
+    """`add` has given those."""
 
     def __init__(self, store: Store, model: Model) -> None:
         self._store, self._model = store, model

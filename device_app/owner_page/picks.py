@@ -11,9 +11,8 @@ from ..store import Store
 from ..trust.suggesting import best_first, doubts_of
 from .candidates import Unrated
 
-_LISTED = 10
 _TEACHERS = 4
-_QUEUED, _VARIED = 200, 20
+_VARIED = 20
 _NO_CATEGORY = "unknown"
 
 
@@ -48,14 +47,14 @@ def default_label(labels: Sequence[str], counts: Mapping[str, int]) -> str:
     return named[0] if len(labels) == 2 else max(named, key=lambda label: counts.get(label, 0))
 
 
-def rank_candidates(store: Store, model: Model, unrated: Unrated, ranked_by: str) -> Picks:
+def rank_candidates(store: Store, model: Model, unrated: Unrated, ranked_by: str, listed: int) -> Picks:
     current, texts, features = unrated
     if not texts:
         return Picks(ranked_by=ranked_by)
     options = current.options(features, texts) if current.labels else None
     doubts = np.ones(len(texts)) if options is None else doubts_of(current, features, options)
     order = best_first(store, model, current, doubts, features.__getitem__, _VARIED)
-    head, queue = current.head, [texts[row] for row in order[:_QUEUED]]
+    head, queue = current.head, [texts[row] for row in order]
     if options is None:
         return Picks(ranked_by=ranked_by, unrated=len(texts), queue=queue)
     scores = head.objective.by_label(options)
@@ -78,7 +77,7 @@ def rank_candidates(store: Store, model: Model, unrated: Unrated, ranked_by: str
 
     return Picks(
         ranked_by=ranked_by,
-        best=picked(np.argsort(-scores[:, column], kind="stable")[:_LISTED].tolist()),
+        best=picked(np.argsort(-scores[:, column], kind="stable")[:listed].tolist()),
         teachers=picked(order[:_TEACHERS]),
         unrated=len(texts),
         matching=int(head.objective.decided(scores)[:, column].sum()),

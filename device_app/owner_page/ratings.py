@@ -1,6 +1,7 @@
 """Taking a rating from the owner's page, and taking the last one back."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ...protocol.errors import EdgewitError
 from ...texts.text import NO_TAGS, match_label, tidy_text
 from ..device import Device
 from ..examples.adding import checked_labels
-from ..store import Store
+from ..store import Store, erasing
 from ..store.facts import KnownLabels
 from .candidates import Candidates
 from .picks import predicted_labels
@@ -45,6 +46,7 @@ class _Saved(NamedTuple):
     labels: KnownLabels
     before: list[StoredLabel] | None
     after: list[int]
+    at: float
 
 
 class Ratings:
@@ -59,7 +61,7 @@ class Ratings:
 
     def save(self, rating: Rating) -> Changes:
         with self._turn:
-            text = tidy_text(rating.text)
+            text, now = tidy_text(rating.text), time.time()
             with self._store.snapshot():
                 labels, before = self._model.labels(), stored_labels(self._store, text)
             checked_labels(rating.label, labels.names, multi_label=self._device.multi_label)
@@ -67,10 +69,10 @@ class Ratings:
             old = predicted_labels(self._candidates.unrated())
             names = [label] if isinstance(label, str) else [NO_TAGS, *label]
             self._model.learn(text, dict.fromkeys(names, True), labels)
-            self._saved = _Saved(Rating(text, label), labels, before, self._example_ids(text))
+            self._saved = _Saved(Rating(text, label), labels, before, self._example_ids(text), now)
             new = predicted_labels(self._candidates.unrated())
             self._predicted.append({hash(other): label for other, label in new.items()})
-        moved = [Rating(other, now) for other, now in new.items() if old.get(other, now) != now]
+        moved = [Rating(other, label) for other, label in new.items() if old.get(other, label) != label]
         return Changes(len(moved), moved[:LISTED])
 
     def has_settled(self) -> bool:
@@ -96,7 +98,7 @@ class Ratings:
         with self._turn:
             if self.undoable() != rating or self._saved is None:
                 raise EdgewitError("That is no longer the last rating. Change it under Examples.")
-            _, labels, before, _ = self._saved
+            _, labels, before, _, rated_at = self._saved
             if before is not None:
                 with self._store.transaction():
                     names = self._model.labels().renamed_since(labels, (each.label for each in before))
@@ -104,7 +106,10 @@ class Ratings:
                     restore_labels(self._store, rating.text, renamed)
                     self._model.refit()
             else:
-                self._device.remove(rating.text)
+                with self._store.transaction():
+                    erasing.delete_text(self._store, rating.text, rated_at)
+                    self._model.refit()
+                erasing.scrub(self._store)
             self._saved = None
 
     def latest(self) -> list[Rating]:

@@ -1,5 +1,6 @@
 """What each text has spent of its privacy budget. Erasing a text erases its account."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -59,6 +60,22 @@ class TextAccounts:
         where = "text = ? AND surveyed > 0" if column == "learned" else "text = ?"
         rows = ((period, period, text) for text in texts.tolist())
         self._store.execute_many(f"UPDATE accounts SET {column} = ?, {first} WHERE {where}", rows)
+
+    def restore(self, text: str, spent: float, periods: Sequence[int] | None) -> None:
+        """A stored text has spent at least so much, and was surveyed and learned in these periods."""
+        self._store.execute(
+            "INSERT INTO accounts (text, spent, rested) SELECT id, ?1, ?1 FROM texts "
+            "WHERE text = ?2 AND ?1 > 0 ON CONFLICT DO UPDATE SET spent = ?1, rested = ?1 WHERE spent < ?1",
+            spent,
+            text,
+        )
+        if periods:
+            marks = "surveyed = ?, learned = ?, first_surveyed = ?, first_learned = ?"
+            self._store.execute(
+                f"UPDATE accounts SET {marks} WHERE text = (SELECT id FROM texts WHERE text = ?)",
+                *periods,
+                text,
+            )
 
     def most_spent(self) -> float:
         """As mu. A store on a full disk may not have been migrated, and then has no accounts."""

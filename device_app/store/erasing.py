@@ -18,8 +18,11 @@ from .facts import (
 )
 
 
-def delete_text(store: Store, text: str) -> int | None:
-    """Returns how many examples it had, if it was stored. The personal part names texts, so it is blanked."""
+def delete_text(store: Store, text: str, stored_at: float | None = None) -> int | None:
+    """Returns how many examples it had, if it was stored. The personal part names texts, so it is blanked.
+
+    If it is known when the text was stored, copies of what was sent stay, but for the answers since.
+    """
     with store.transaction():
         text_id = store.value("SELECT id FROM texts WHERE text = ?", text)
         if text_id is None:
@@ -28,7 +31,7 @@ def delete_text(store: Store, text: str) -> int | None:
         store.execute("DELETE FROM examples WHERE text = ?", text_id)
         store.execute("DELETE FROM features WHERE text = ?", text_id)
         store.execute("DELETE FROM texts WHERE id = ?", text_id)
-        _delete_what_follows(store)
+        _delete_what_follows(store, stored_at)
     return count
 
 
@@ -65,9 +68,11 @@ def scrub(store: Store) -> bool:
     return True
 
 
-def _delete_what_follows(store: Store) -> None:
+def _delete_what_follows(store: Store, since: float | None = None) -> None:
     store.execute("DELETE FROM outbox")
-    store.execute("UPDATE sent SET body = NULL")
+    store.execute(
+        "UPDATE sent SET body = NULL WHERE ?1 IS NULL OR (sent_at >= ?1 AND request LIKE 'PUT%')", since
+    )
     store.save_personal(b"")
     if named_head := store.fact(Alone).named_head:
         store.execute("UPDATE model SET head = ?", named_head)

@@ -8,7 +8,7 @@ than those of its rows. A text with no row at all is waiting to be rated.
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
@@ -32,6 +32,17 @@ _AT_ONCE = 500
 
 Pair = tuple[str, str]
 """A text and a label."""
+
+
+class Stored(NamedTuple):
+    """A row of examples with its text. A text that waits to be rated has one with no `label`."""
+
+    id: int
+    text_id: int
+    text: str
+    label: str | None
+    given: int
+    added_at: float
 
 
 class Examples:
@@ -108,6 +119,25 @@ class Examples:
             )
             self.revise()
         return text_id
+
+    def everything(self) -> list[Stored]:
+        """By their texts, from the one that was labelled longest ago. Those to rate come last."""
+        rows = self._store.rows(
+            "SELECT examples.id, texts.id, texts.text, label, given, added_at "
+            "FROM texts LEFT JOIN examples ON examples.text = texts.id "
+            "ORDER BY max(examples.id) OVER (PARTITION BY texts.id) NULLS LAST, texts.id, examples.id"
+        )
+        return [Stored(*row) for row in rows]
+
+    def restore(self, text: str, verdicts: Mapping[str, int], added_at: float) -> int:
+        """Give a text just these labels, each with its `given`. Returns the newest example's id."""
+        store = self._store
+        self._add_texts([text])
+        text_id = store.value("SELECT id FROM texts WHERE text = ?", text)
+        store.execute("DELETE FROM examples WHERE text = ?", text_id)
+        rows = [(text_id, label, given, added_at or time.time()) for label, given in verdicts.items()]
+        store.execute_many("INSERT INTO examples VALUES (NULL, ?, ?, ?, ?)", rows)
+        return store.value("SELECT max(id) FROM examples") or 0
 
     def _add_texts(self, texts: Iterable[str]) -> None:
         rows = ((text, is_validation(text)) for text in texts)

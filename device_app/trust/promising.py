@@ -54,10 +54,9 @@ def promised(store: Store, model: Model, precision: float) -> tuple[float, Relia
 
 
 def keep_promises(store: Store, trials: Trials, predicted: Predicted | None) -> Promises:
-    """They go by the least flattering guess at what the head would have said."""
     steps, labels = [], trials.shard.labels[trials.is_whole]
     if predicted:
-        logits = predicted.personal[-1, trials.is_whole]
+        logits = predicted.personal[len(predicted.personal) // 2, trials.is_whole]
         confidences = confidence_of(trials.current.head.objective.of_options(logits))
         steps = promises(confidences, are_right(logits, labels))
     known = Promises(_key(trials.current), len(labels), list(steps))

@@ -16,7 +16,7 @@ _SLIPS = np.array([0, 0.01, 0.03, 0.07, 0.15])
 _SHIFT_DOUBT, _SLOPE_DOUBT, _USUAL_SLIPS = 1.0, 0.6, 0.01
 """The prior is that the classifier's own odds are about right."""
 
-_RISK, _SLACK = 0.025, 0.02
+_RISK, _SLACK = 0.015, 0.02
 """A precision is promised if it is expected, and there is no more than this risk of falling so far short."""
 
 _LEAST_SHARE, _ENOUGH = 0.1, 200

@@ -22,10 +22,10 @@ SCRAPS += ["text", "label", ",funny\n", "sep=", "1.0", "{", "["]
 
 _CALL = """async ({ load, module, name, cases }) => {
   const call = (await load(module))[name], { EdgewitError } = await load("protocol/errors.js");
-  return JSON.stringify(cases.map((given) => {
-    try { return call(...(typeof given === "string" ? JSON.parse(given) : given)); }
+  return JSON.stringify(await Promise.all(cases.map(async (given) => {
+    try { return await call(...(typeof given === "string" ? JSON.parse(given) : given)); }
     catch (error) { if (error instanceof EdgewitError) return { error: error.message }; throw error; }
-  }));
+  })));
 }"""
 
 

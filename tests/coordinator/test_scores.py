@@ -126,7 +126,9 @@ def test_a_validation_by_only_some_devices_is_left_out_of_the_curves(rig):
             main(page), "Left out: 1 validation by only some", "on 40 texts of 2 devices", without=["breaks"]
         )
         go(page, "Costs")
-        reads(main(page), "since round 1, changed personal F1 by 0.0", "served, on 40 texts")
+        reads(
+            main(page), "since round 1, changed pooled F1 by 0.0, which may be chance", "served, on 40 texts"
+        )
     assert [each["partial"] for each in sheet(command(rig, "csv", "rounds"))] == ["False", "True", "False"]
 
 
@@ -185,6 +187,21 @@ def test_noised_intervals_hold_as_often_as_they_say():
         )
         held.append([low <= 100 * accuracy <= high for low, high in intervals])
     assert (np.mean(held, axis=0) >= 0.87).all() and (np.mean(held, axis=0) < 0.995).all()
+
+
+@pytest.mark.parametrize("rare_f1", [0.15, 0.6])
+def test_rare_labels_that_noise_drowns_do_not_pass_for_common_ones(rare_f1):
+    random, held = np.random.default_rng(0), []
+    texts, f1s = np.array([900, 900, 20, 20, 20, 20]), np.array([0.9, 0.9, *[rare_f1] * 4])
+    for _ in range(200):
+        table = random.poisson(texts / 10 * np.array([f1s, 1 - f1s, 1 - f1s]))
+        noised = table + random.normal(size=table.shape) * np.sqrt([[1], [2], [2]])
+        totals = float(table[:2].sum()), float(table[0].sum())
+        low, high = (
+            LabelCounts("abcdef", *noised.tolist(), *totals, 1, 1, texts=texts.tolist()).pooled().interval
+        )
+        held.append(low <= 100 * f1s.mean() <= high)
+    assert np.mean(held) > 0.9
 
 
 def test_a_label_is_taught_once_its_texts_stand_out_from_the_noise():

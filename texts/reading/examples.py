@@ -15,12 +15,21 @@ from ..emoji import EMOJI_LABELS, label_by_emoji
 from ..errors import InputError, InputWarning
 from ..text import MAX_TEXT_CHARS, NO_TAGS, Example, match_label, text_start, tidy_name, tidy_text
 from .formats import InputPath
-from .labels import accepted, label_reader
+from .labels import accepted, exported_labels, label_reader
 from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
 
 __all__ = ["MAX_TEXT_CHARS", "Columns", "Example", "match_label", "read_examples", "read_texts", "tidy_text"]
 
 _DETECT = Columns()
+
+
+class Exported(NamedTuple):
+    """A row of a device's export. It has no `labels` if it waits to be rated."""
+
+    place: str
+    text: str
+    labels: list[str] | None
+    state: str
 
 
 class Reading(NamedTuple):
@@ -30,6 +39,8 @@ class Reading(NamedTuple):
     is_by_emoji: bool = False
     unrated: Sequence[str] = ()
     """For a device, the texts that have no label yet."""
+    exported: Sequence[Exported] = ()
+    """For a device, the rows of an export, in place of all else."""
 
 
 def read_examples(
@@ -126,6 +137,14 @@ def has_labels(path: str | PathLike[str], columns: Columns = _DETECT) -> bool:
 
 
 def _labelled(records: list[Record], wanted: Wanted, known: Sequence[str], *, multi_label: bool) -> Reading:
+    if wanted.for_device and any(each.state for each in records):
+        rows = zip(records, _texts(records, wanted), strict=True)
+        return Reading(
+            [],
+            exported=[
+                Exported(r.place, text, exported_labels(r.label, r.state), r.state) for r, text in rows
+            ],
+        )
     records, kept, unlabelled = accepted(records, wanted), [], []
     read = label_reader(records, wanted.labels, known, multi_label=multi_label)
     for record in records:

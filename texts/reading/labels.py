@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..errors import InputError
-from ..text import BETWEEN_TAGS, match_label, name_key, quoted, tidy_name
+from ..text import BETWEEN_TAGS, LITERAL_MARK, match_label, name_key, quoted, tidy_name
 from .json_values import fields
 from .tables import SHEET_ERROR, Record, Wanted, cell_text
 
@@ -80,6 +80,13 @@ def label_reader(
     return read
 
 
+def exported_labels(cell: str, state: str) -> list[str] | None:
+    """A device writes one label as it is, and tags as JSON. The row's `state` names each."""
+    name = tidy_name(cell)
+    is_one = name in fields(fields(_parsed(state)).get("origins")) or not name.startswith("[")
+    return ([name] if is_one else list(map(tidy_name, _names(_parsed(cell))))) if name else None
+
+
 def _split(cell: str, known: Collection[str], multi_label: bool) -> list[str]:
     """A label's own comma has a space after it, and its parts are seldom labels. doccano joins with #."""
     if all(name_key(part) in known and part for part in cell.split("#")) and "#" in cell:
@@ -91,7 +98,7 @@ def _split(cell: str, known: Collection[str], multi_label: bool) -> list[str]:
 
 def _parsed(cell: str) -> Any:
     """A list or an object as JSON, Python or NumPy writes it. Any other cell stays as it is."""
-    text = cell.strip()
+    text = cell.replace(LITERAL_MARK, "").strip()
     if text.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(text, parse_int=str)

@@ -10,7 +10,7 @@ from itertools import count, islice
 from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
-from ..text import listed, name_key, quoted
+from ..text import STATE_COLUMN, listed, name_key, quoted
 
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
@@ -75,6 +75,7 @@ class Record(NamedTuple):
     user: str | None = None
     answer: str = ""
     status: str = ""
+    state: str = ""
 
 
 class Wanted:
@@ -143,7 +144,7 @@ class Wanted:
             if role != "label" and keys.count(key) > 1:
                 raise InputError(f"{header.place}: Several columns are named {quoted(key)}. Rename one.")
         if label := sought.get("label"):
-            sought |= {"status": f"{label}.status"} | (
+            sought |= {"status": f"{label}.status", "state": STATE_COLUMN} | (
                 {} if "answer" in sought.values() else {"answer": "answer"}
             )
         positions = {role: keys.index(key) for role, key in sought.items() if key in keys}
@@ -354,7 +355,7 @@ def record(row: Row, positions: dict[str, int]) -> Record:
         [cells.pop(role) for role in positions if role.startswith(each)] for each in ("text", "label")
     )
     text, labels = (
-        "\n".join(each for each in texts if not _NO_TEXT.fullmatch(each)),
+        "\n".join(each for each in texts if cells.get("state") or not _NO_TEXT.fullmatch(each)),
         list(filter(str.strip, labels)),
     )
     return Record(row.place, text, json.dumps(labels) if labels[1:] else "".join(labels), **cells)

@@ -2,7 +2,7 @@
 
 import { parseManifest } from "../models/bundle.js";
 import { asLine } from "../protocol/messages.js";
-import { readExamples } from "../texts/reading.js";
+import { readPasted } from "../texts/reading.js";
 
 /** @import { Client } from "./client.js" */
 /** @import { Parts } from "./loop.js" */
@@ -45,8 +45,8 @@ export function describeHardware() {
  */
 export async function sendBench({ store, model }, client, charged) {
   const { bundle } = await model.served();
-  const sample = await (await fetch(new URL("../sample.csv", import.meta.url))).arrayBuffer();
-  const texts = readExamples(new Uint8Array(sample), "sample.csv", []).examples.map(({ text }) => text);
+  const sample = await (await fetch(new URL("../sample.csv", import.meta.url))).text();
+  const texts = readPasted(sample, []).examples.map(({ text }) => text);
   const { times, textsPerS } = await charged(async () => {
     await model.predict(texts[0]);
     const times = [];

@@ -58,6 +58,11 @@ export class Client {
     return this.#exchange("POST", route, new TextEncoder().encode(JSON.stringify(message)), "application/json", signal);
   }
 
+  /** @type {(route: string) => Promise<any>} */
+  get(route) {
+    return this.#request(route, { headers: {} }, (response) => response.json());
+  }
+
   /**
    * Send a task's answer. It has a count of `examples` if it is weighed by that.
    * @type {(task: string, examples: number | null, body: Uint8Array) => Promise<Receipt>}

@@ -22,14 +22,15 @@ export async function join(store, enrolmentToken, wantedName, insists, agreed) {
     throw new EdgewitError("That is not a link to join with. Paste the whole of it, which ends in #token=ew_…");
   }
   await tellDeparture(store);
-  const { name, nonce } = await store.change(async (change) => {
+  const { name: own, nonce } = await store.change(async (change) => {
     const link = await change.fact("link");
     await change.amend("link", {
-      name: asLine(wantedName, 64) || link.name || `browser-${bytesToHex(randomBytes(3))}`,
+      name: link.name || `browser-${bytesToHex(randomBytes(3))}`,
       nonce: link.nonce || bytesToHex(randomBytes(16)),
     });
     return change.fact("link");
   });
+  const name = asLine(wantedName, 64) || own; // it is kept only once it is accepted
   const { token } = await new Client(enrolmentToken).post("enrol", { name, nonce }).catch((error) => {
     throw error instanceof Refused ? new EdgewitError(error.message.replace(" with --name", "")) : error;
   });

@@ -108,6 +108,7 @@ export class Agent {
     await followBudget(store, reply.text_privacy ?? 0);
     await renewKeys(store, reply);
     if (!paused) await heads.follow(reply);
+    if (!paused) await work.checkEncoder(() => this.#tools.client.get("known-text"));
     if (state !== "preparing" && state !== "enrolled") await this.#note(...explain(reply, state, reason));
     if (reply.task && (await this.#mayAnswer(reply.task, state))) await this.#answer(reply.task);
     else if (state === "ready" && !reply.task) await this.#benchOnce(reply.bundle);
@@ -138,6 +139,7 @@ export class Agent {
       period,
       resting: Boolean(this.#heard.resting),
       waiting: Boolean(this.#heard.waiting),
+      paused: Boolean(this.#heard.paused),
       keys: state === "no_examples" ? null : btoa(String.fromCharCode(...(await keyringOf(store)).public)),
     };
     this.#told = "";
@@ -208,6 +210,7 @@ export class Agent {
 /** @type {(reply: CheckInReply, state: DeviceState, reason: string) => [string, string]} */
 function explain(reply, state, reason) {
   if (reply.unable) return ["unable", "This run needs a strategy that only the Python agent can run."];
+  if (reply.paused && !reply.done && state === "ready") return ["halted", ""];
   if (reply.resting) return state === "ready" ? ["resting", ""] : [state, reason];
   return reply.done ? ["done", ""] : [state, reason];
 }

@@ -1,5 +1,7 @@
 // Follows device_app/agent/work.py: encoding, training and validating, within the owner's limits.
 
+import { dot } from "../models/matrices.js";
+import { revise } from "../store/examples.js";
 import { isRepeat, redrawn } from "../federation/secure/repeats.js";
 import { leftOf, NEW_ACCOUNT } from "../models/budgets.js";
 import { CHECK_SHARE, withoutUnused } from "../models/holding.js";
@@ -15,6 +17,7 @@ import { whySpent, whyUnsafe } from "./protection.js";
 /** @import { Costs } from "./costs.js" */
 /** @import { Parts } from "./loop.js" */
 
+const LEAST_AGREEMENT = 0.9;
 const LEAST_BATTERY_PERCENT = 30;
 const ENCODED_AT_ONCE = 16;
 const ENCODING_SLICE_MS = 3000;
@@ -55,7 +58,33 @@ export class Work {
   async sitOutReason() {
     const refusal = Date.now() < this.#refusal.until ? this.#refusal.reason : "";
     const guard = await this.#parts.store.fact("guard");
-    return (await this.brokenLimit()) || refusal || whyUnsafe(guard) || whySpent(guard);
+    return (await this.brokenLimit()) || (await this.#whyMiscomputing()) || refusal || whyUnsafe(guard) || whySpent(guard);
+  }
+
+  /**
+   * Some browsers compute WebAssembly's vector instructions wrongly, as iOS 16.4 does (onnxruntime's issue 15644).
+   * So each bundle is tried on a text whose features the coordinator knows, and again after the browser is updated.
+   * @param {() => Promise<{ bundle: string, text: string, features: number[] }>} fetchKnown
+   */
+  async checkEncoder(fetchKnown) {
+    const { store, model } = this.#parts, [served, checked] = [await store.fact("served"), await store.fact("checked")];
+    if (!served || served.isOfEarlierRun || checked.key === `${served.bundle} ${navigator.userAgent}`) return;
+    const { bundle, text, features } = await fetchKnown();
+    if (bundle !== served.bundle) return;
+    const [ours, theirs] = [(await model.encode(bundle, [text]))[0].features, Float32Array.from(features)];
+    const isRight = dot(ours, theirs) >= LEAST_AGREEMENT * Math.max(dot(ours, ours), dot(theirs, theirs));
+    await store.change(async (change) => {
+      await change.save("checked", { key: `${bundle} ${navigator.userAgent}`, isRight });
+      if (checked.isRight) return;
+      await change.features.clear(); // they were computed wrongly
+      await change.reset("fitted");
+      await revise(change, 1);
+    });
+  }
+
+  async #whyMiscomputing() {
+    const { isRight } = await this.#parts.store.fact("checked");
+    return isRight ? "" : "Its browser computes the model wrongly, so its predictions are unsound too. Update the browser or the system.";
   }
 
   /**
@@ -75,7 +104,8 @@ export class Work {
     const { store, library, model } = this.#parts;
     const [served, limit] = [await store.fact("served"), await this.brokenLimit()];
     if (!served || served.isOfEarlierRun) return { state: "enrolled", reason: "" };
-    if (limit) return { state: "sitting_out", reason: limit };
+    const fault = limit || (await this.#whyMiscomputing());
+    if (fault) return { state: "sitting_out", reason: fault };
     const { rows, unencoded } = await library.snapshot(served.head);
     const [total, until] = [rows.length + unencoded.length, performance.now() + ENCODING_SLICE_MS];
     while (unencoded.length) {

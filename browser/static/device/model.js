@@ -7,7 +7,7 @@ import { blankPersonal, ofOptions } from "../models/personal/part.js";
 import { isPresumed, isUnsure, pinned } from "../models/personal/verdict.js";
 import { pick } from "../models/shard.js";
 import { EdgewitError } from "../protocol/errors.js";
-import { renewAccounts } from "../store/accounts.js";
+import { inheritAccount, renewAccounts } from "../store/accounts.js";
 import { erase } from "../store/examples.js";
 import { renamedSince } from "../store/labels.js";
 import { ownLabels } from "../store/own-labels.js";
@@ -139,16 +139,18 @@ export class Model {
 
   /**
    * @param {string | null} text With null, all of them.
-   * @param {{ examples: Example[], labels: KnownLabels }} [restored] What the text once had, and is left with.
+   * @param {{ examples: Example[], labels: KnownLabels }} [restored] What the text, or a wording that it replaced, once had.
    */
   async erase(text, restored) {
     await this.#store.change(async (change) => {
       await erase(change, text);
       const examples = restored ? await renamedSince(change, restored.labels, restored.examples) : [];
       for (const example of examples) await change.examples.put(example);
-      await renewAccounts(change, text === null ? null : [text], examples.length ? "labelled" : "erased");
+      const earlier = examples.find((each) => each.text !== text)?.text, isKept = examples.some((each) => each.text === text);
+      if (text && earlier && !isKept) await inheritAccount(change, text, earlier);
+      await renewAccounts(change, text === null ? null : [text], isKept ? "labelled" : "erased");
     });
-    if (text && restored?.examples.length) await this.encodeAndSave([text]);
+    if (restored?.examples.length) await this.encodeAndSave([...new Set(restored.examples.map((each) => each.text))]);
     await this.#fitter.call("forget");
     if (await this.#store.fact("served")) await this.refit();
   }

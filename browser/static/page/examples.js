@@ -7,7 +7,7 @@ import { clearRating, startRating } from "./rating.js";
 
 const PAGE = 50;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("adding"));
-let [most, shownFor, waiting, isMultiLabel] = [PAGE, -1, 0, false];
+let [most, shownFor, isMultiLabel] = [PAGE, -1, false];
 
 form.onsubmit = acting(async () => {
   await add(device.call("addPasted", form.pasted.value));
@@ -24,12 +24,7 @@ part("file").onchange = acting(async () => {
 part("search").oninput = () => list(PAGE);
 part("more").onclick = () => list(most + PAGE);
 
-part("export").onclick = acting(async () => {
-  await exportExamples();
-  part("added").textContent = waiting
-    ? `The file leaves out the ${plural(waiting, "text")} that you have yet to rate.`
-    : "";
-});
+part("export").onclick = acting(exportExamples);
 
 export async function exportExamples() {
   const bytes = /** @type {Uint8Array<ArrayBuffer>} */ (await device.call("exported"));
@@ -52,10 +47,9 @@ export function showExamples({ examples, toRate, ofOtherRuns, revision, multiLab
   isMultiLabel = multiLabel;
   const notes = [toRate && `${toRate} to rate`, ofOtherRuns && `${ofOtherRuns} with another run's labels`];
   part("count").textContent = [plural(examples, "example"), ...notes].filter(Boolean).join(", ");
-  part("export").disabled = !examples;
-  part("erase").disabled = !examples && !toRate;
+  part("export").disabled = part("erase").disabled = !examples && !toRate;
   if (revision !== shownFor) list(most);
-  [shownFor, waiting] = [revision, toRate];
+  shownFor = revision;
 }
 
 /** @param {Promise<{ added: number, toRate: number, changed: number, known: number, warnings: string[] }>} adding */
@@ -109,7 +103,7 @@ function row(ofText) {
     ),
     element(
       "button",
-      { type: "button", className: "quiet", onclick: () => startRating(text) },
+      { type: "button", className: "quiet", onclick: () => startRating(text, true) },
       label ? "Change" : "Rate",
     ),
     element("button", { type: "button", className: "quiet", onclick: remove }, "Erase"),

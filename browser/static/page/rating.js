@@ -18,10 +18,15 @@ let labels = [];
 /** @type {TagPicker | null} */
 let picker = null;
 let [shownFor, queued, heldUntil, asked] = ["", "", 0, 0];
+/** The stored text that the owner is changing. An edit replaces it, unless the field is emptied first. */
+let changing = "";
 
 field.oninput = () => {
   heldUntil = 0;
-  if (!field.value) picker?.reset();
+  if (!field.value) {
+    picker?.reset();
+    changing = "";
+  }
   predict();
 };
 part("next").onclick = acting(() => takeNext(0));
@@ -48,8 +53,9 @@ function showPicker(tags) {
 }
 
 /** @param {string} text */
-export function startRating(text) {
+export function startRating(text, isStored = false) {
   picker?.reset();
+  changing = isStored ? text : "";
   field.value = queued = text;
   openView("rate");
   predict();
@@ -57,7 +63,7 @@ export function startRating(text) {
 
 /** What the view says may be about a text that has been erased. */
 export function clearRating() {
-  field.value = "";
+  field.value = changing = "";
   showSaved("");
   predict();
 }
@@ -126,13 +132,14 @@ async function rate(label) {
   if (!typed.trim()) return field.focus();
   field.value = "";
   try {
-    const rating = await device.call("rate", typed, label);
+    const rating = await device.call("rate", typed, label, changing);
+    changing = "";
     picker?.reset();
     const start = [...rating.text].slice(0, QUOTED_CHARS).join("");
-    showSaved(`Saved as ${isolated(inWords(label))}: ${isolated(start)}${start === rating.text ? "" : "…"}`, async () => {
+    showSaved(`Saved as ${isolated(inWords(label))}${rating.earlier ? ", in place of its old wording" : ""}: ${isolated(start)}${start === rating.text ? "" : "…"}`, async () => {
       await device.call("restore", rating);
       showSaved("");
-      startRating(rating.text);
+      startRating(rating.earlier ?? rating.text, Boolean(rating.earlier));
     });
     await takeNext(HOLD_MS);
   } catch (error) {
@@ -150,6 +157,7 @@ async function takeNext(holdMs) {
   const next = await device.call("waitingAfter", before);
   if (field.value === before && (!before.trim() || before === queued)) {
     field.value = queued = next;
+    changing = "";
     picker?.reset();
     heldUntil = next ? performance.now() + holdMs : 0;
   }

@@ -20,7 +20,9 @@ const STATES = {
   offline: ["Offline", "warn", "Nothing is lost, and it keeps trying."],
   retrying: ["Trying again", "bad", ""],
   paused: ["Paused", "warn", "It still predicts and takes ratings."],
-  left: ["Not in a run", "warn", "It still predicts. Join again under Training."],
+  halted: ["Run paused", "warn", "The operator has paused the run. It goes on when they resume it."],
+  left: ["Left the run", "warn", "This device has left its run, and sends nothing. It still predicts. Join again under Training."],
+  ended: ["Not in a run", "warn", "It still predicts. Join again under Training."],
 };
 
 let isPaused = false;
@@ -41,8 +43,8 @@ part("leave").onclick = acting(async () => {
 });
 
 /** @param {Status} status */
-export function showState({ isEnrolled, isHeldBack, bundle, limits, activity: { state, reason, progress } }) {
-  const shown = !isEnrolled ? "left" : limits.paused ? "paused" : state;
+export function showState({ isEnrolled, isHeldBack, refusal, bundle, limits, activity: { state, reason, progress } }) {
+  const shown = !isEnrolled ? (refusal ? "ended" : "left") : limits.paused ? "paused" : state;
   part("held").hidden = !(isEnrolled && isHeldBack);
   part("cancel").hidden = bundle !== "";
   const [word, tone, words] = STATES[shown];

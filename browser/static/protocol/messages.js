@@ -86,6 +86,7 @@ export const textMu = ({ text_privacy: mu }) => (mu === "live" ? TEXT_PRIVACY : 
  * @property {string} [unable]
  * @property {string} [label_means]
  * @property {string} [resting]
+ * @property {boolean} [paused]
  * @property {string} [waiting]
  * @property {PrivacyTerms} [secure]
  * @property {number} [text_privacy]

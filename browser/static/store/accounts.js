@@ -58,3 +58,15 @@ export async function renewAccounts(change, texts, how) {
   if (!texts) await change.reset("holding");
   if (!texts || known.length) await change.amend("accounts", { byText });
 }
+
+/**
+ * A new wording has most of the old one's words, so it goes on from what that has spent.
+ * @type {(change: Change, old: string, text: string) => Promise<void>}
+ */
+export async function inheritAccount(change, old, text) {
+  const byText = new Map((await change.fact("accounts")).byText), account = byText.get(old);
+  if (!account) return;
+  byText.delete(old);
+  if (account.spent > (byText.get(text)?.spent ?? 0)) byText.set(text, { ...account, ...UNMARKED });
+  await change.amend("accounts", { byText });
+}

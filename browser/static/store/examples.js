@@ -10,8 +10,8 @@ import { renewAccounts } from "./accounts.js";
 /**
  * A text may have several labels. `given` marks the owner's own rating, which overrules files.
  * One with an empty `label` waits to be rated. One with `NO_TAGS` says that its text has no other tags than those of its
- * other rows. Ids rise with time, and are never reused.
- * @typedef {{ id: number, text: string, label: string, given: boolean, validation: boolean }} Example
+ * other rows. Ids rise with time, and are never reused. `rejected` tags come only from an export, and are kept for the next.
+ * @typedef {{ id: number, text: string, label: string, given: boolean, validation: boolean, rejected?: string[] }} Example
  */
 
 export const MAX_EXAMPLES = 20_000;
@@ -132,7 +132,7 @@ async function deleteRows(change, text) {
 }
 
 /** @type {(change: Change, more: number) => Promise<void>} */
-async function checkRoom(change, more) {
+export async function checkRoom(change, more) {
   const total = (await change.examples.count()) + more;
   if (total > MAX_EXAMPLES) {
     throw new EdgewitError(

@@ -97,6 +97,9 @@ export const FACTS = {
   /** What the agent is doing, for every tab to show. `progress` is from 0 to 1. */
   activity: { state: "", reason: "", round: 0, progress: /** @type {number | null} */ (null) },
 
+  /** For a bundle in one version of the browser, whether a known text got the right features. */
+  checked: { key: "", isRight: true },
+
   /** The bundle whose latency has been reported. */
   bench: { bundle: "", predictMs: 0 },
 };

@@ -3,13 +3,15 @@
 import { EdgewitError } from "../protocol/errors.js";
 import { findHeader, readTable } from "./tables.js";
 import {
-  MAX_TEXT_CHARS, NO_TAGS, counted, listed, matchLabel, nameKey, quoted, strip, textStart, tidyName, unixLines,
+  LITERAL_MARK, MAX_TEXT_CHARS, NO_TAGS, counted, listed, matchLabel, nameKey, quoted, strip, textStart, tidyName, unixLines,
 } from "./text.js";
+
+/** @import { Exported, State } from "../store/exporting.js" */
 
 /**
  * @typedef {{ place: string, text: string, label: string, others: [string, unknown][] }} Entry
  *   One row as it was written, with the name and the value of each other column that it fills.
- * @typedef {{ examples: { text: string, label: string | null }[], warnings: string[] }} Reading
+ * @typedef {{ examples: { text: string, label: string | null }[], warnings: string[], exported?: Exported[] }} Reading
  */
 
 export const MAX_FILE_BYTES = 16 * 2 ** 20;
@@ -30,14 +32,16 @@ const CHAT_LINE = /^\p{Cf}?\[?(?:\p{Nd}+\p{Cf}?[./-] ?){2}\p{Nd}+\P{Nd}{1,6}\p{N
  * @param {Uint8Array} bytes
  * @param {string} fileName
  * @param {string[]} labels
- * @returns {Reading}
+ * @returns {Promise<Reading>}
  */
-export function readExamples(bytes, fileName, labels, multiLabel = false) {
+export async function readExamples(bytes, fileName, labels, multiLabel = false) {
+  const { decode } = await import("./decoding.js"); // its tables are large
   return at(fileName, () => {
     const suffix = /\.([a-z]\w{0,7})$/.exec(fileName.toLowerCase())?.[1] ?? "", kind = KINDS.get(suffix);
     if (!kind) throw new EdgewitError(`This page reads .csv, .tsv, .json, .jsonl and .txt, not .${suffix}. ${SAVE_AS}`);
     checkSize(bytes.length);
-    return read(decode(bytes), kind, labels, multiLabel);
+    const [text, guessed] = decode(bytes, SAVE_AS), reading = read(text, kind, labels, multiLabel);
+    return { ...reading, warnings: [...guessed, ...reading.warnings] };
   });
 }
 
@@ -56,17 +60,6 @@ export function readPasted(text, labels, multiLabel = false) {
 export function checkSize(size) {
   if (size > MAX_FILE_BYTES) {
     throw new EdgewitError(`It is over the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB. Split it.`);
-  }
-}
-
-/** @param {Uint8Array} bytes */
-function decode(bytes) {
-  if (bytes.includes(0)) throw new EdgewitError(`It is not UTF-8 text, and may be a workbook or UTF-16. ${SAVE_AS}`);
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    const lines = unixLines(new TextDecoder().decode(bytes)).split("\n");
-    throw new EdgewitError(`Line ${lines.findIndex((line) => line.includes("\ufffd")) + 1} is not UTF-8. ${SAVE_AS}`);
   }
 }
 
@@ -93,7 +86,27 @@ function read(text, kind, labels, multiLabel) {
   if (entries.length > MAX_TEXTS) {
     throw new EdgewitError(`It is over the limit of ${counted(MAX_TEXTS)} texts. Split it.`);
   }
+  if (entries.some(({ others }) => others.some(([name]) => name === "edgewit"))) {
+    return { examples: [], warnings, exported: entries.map((entry) => at(entry.place, () => exportedRow(entry))) };
+  }
   return { examples: examplesOf(entries, labels, warnings, multiLabel), warnings };
+}
+
+/** @type {(entry: Entry) => Exported} */
+function exportedRow({ text, label, others }) {
+  const [cell, name] = [others.find(([column]) => column === "edgewit")?.[1] ?? {}, tidyName(label)];
+  const areNames = (/** @type {unknown} */ list = []) => Array.isArray(list) && list.every((each) => typeof each === "string");
+  try {
+    /** @type {State} */
+    const state = typeof cell === "string" ? JSON.parse(cell.replaceAll(LITERAL_MARK, "")) : cell;
+    const { origins = {}, rated, rejected, unasked, made, spent = 0, periods: [run, ...periods] = [""] } = state;
+    const labels = !name ? null : Object.hasOwn(origins, name) || !name.startsWith("[") ? [name] : JSON.parse(name);
+    const lists = [Object.values(origins), rated, rejected, unasked, made, [run], labels ?? []];
+    if (lists.every(areNames) && Number.isFinite(spent) && periods.every(Number.isSafeInteger)) return { text: textStart(text).start, labels, state };
+  } catch (error) {
+    if (error instanceof EdgewitError) throw error;
+  }
+  throw new EdgewitError("Its last column is damaged. Export it again.");
 }
 
 /**
@@ -216,7 +229,7 @@ function entryOf(place, item, multiLabel) {
   const fields = Object.entries(item ?? {}).map(([name, value]) => [nameKey(name), value]);
   const [texts, labels] = ["text", "label"].map((role) => fields.filter(([name]) => name === role));
   const text = texts[0]?.[1], given = labels[0]?.[1] ?? "";
-  const label = multiLabel && Array.isArray(given) ? JSON.stringify(given) : given;
+  const label = (multiLabel || fields.some(([name]) => name === "edgewit")) && Array.isArray(given) ? JSON.stringify(given) : given;
   if (texts.length > 1 || labels.length > 1 || typeof text !== "string" || typeof label === "object") {
     throw new EdgewitError(
       `It is not one text with at most one label. Write it as {"text": "…", "label": "…"}. ` +

@@ -1,32 +1,21 @@
-// Follows device_app/examples/exporting.py: examples as a file that `edgewit device add` reads back unchanged.
+// Follows device_app/examples/exporting.py: an export's rows as CSV.
 
-import { LITERAL_MARK, NO_TAGS, SPACE } from "./text.js";
+import { LITERAL_MARK, SPACE } from "./text.js";
 
 // A spreadsheet that expects another separator starts a cell after any of these.
 // Full-width signs count in some locales.
 const BEFORE_FORMULA = new RegExp(`(?<=^|[;,\\t\\n])(?=[${SPACE}"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])`, "gu");
 // A leading apostrophe would be dropped, and what looks like a number or a date would be rewritten.
-const CHANGED_ON_OPENING = /^(?:['#[_]|Err:|[^\p{L}\p{N}_]*\p{Nd}|[^\n]*\n)/u;
+const CHANGED_ON_OPENING = /^(?:'|[^\p{L}\p{N}_]*\p{Nd}|[^\n]*\n)/u;
 
-/**
- * For examples from the newest. The file starts with the oldest, so that adding it keeps their order.
- * @param {{ text: string, label: string | null }[]} examples
- */
-export function asCsv(examples) {
-  const rows = examples.map(({ text, label }) => `${inQuotes(textCell(text))},${inQuotes(cell(label ?? ""))}\r\n`);
+/** @param {{ text: string, label: string | string[] | null, edgewit: object }[]} exported */
+export function asCsv(exported) {
+  const rows = exported.map(({ text, label, edgewit }) => {
+    const cells = [textCell(text), cell(Array.isArray(label) ? JSON.stringify(label) : (label ?? "")), cell(JSON.stringify(edgewit))];
+    return `${cells.map(inQuotes).join(",")}\r\n`;
+  });
   // Without the mark, Excel assumes the system's code page.
-  return new TextEncoder().encode(`\ufefftext,label\r\n${rows.reverse().join("")}`);
-}
-
-/**
- * One row for each text, whose label lists all of its tags.
- * @param {{ text: string, label: string }[]} examples
- */
-export function withTagsListed(examples) {
-  /** @type {Map<string, string[]>} */
-  const tags = new Map();
-  for (const { text, label } of examples) tags.set(text, [...(tags.get(text) ?? []), label]);
-  return [...tags].map(([text, own]) => ({ text, label: JSON.stringify(own.filter((tag) => tag !== NO_TAGS)) }));
+  return new TextEncoder().encode(`\ufefftext,label,edgewit\r\n${rows.join("")}`);
 }
 
 /**

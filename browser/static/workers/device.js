@@ -8,14 +8,16 @@ import { spentEpsilon } from "../agent/protection.js";
 import { Model } from "../device/model.js";
 import { Teaching } from "../device/teaching.js";
 import { leadingOption } from "../models/personal/verdict.js";
+import { inheritAccount } from "../store/accounts.js";
 import { Store } from "../store/database.js";
-import { addExamples, revise, setLabels, shown } from "../store/examples.js";
+import { addExamples, erase, revise, setLabels, shown } from "../store/examples.js";
+import { exported, restore } from "../store/exporting.js";
 import { allLabels, renamedSince } from "../store/labels.js";
 import { Library } from "../store/library.js";
 import { answer, keptApart, makeLabel, ownLabels, removeLabel } from "../store/own-labels.js";
 import { checkSize, readExamples, readPasted } from "../texts/reading.js";
 import { matchLabel, NO_TAGS, tidyText } from "../texts/text.js";
-import { asCsv, withTagsListed } from "../texts/writing.js";
+import { asCsv } from "../texts/writing.js";
 import { answerCalls, Remote } from "./calls.js";
 
 /** @import { Facts } from "../store/facts.js" */
@@ -64,20 +66,22 @@ function teach(most) {
   model.catchUp(most).catch(() => {});
 }
 
-/** @param {(labels: string[], multiLabel?: boolean) => ReturnType<typeof readExamples>} read */
+/** @param {(labels: string[], multiLabel?: boolean) => Promise<ReturnType<typeof readPasted>>} read */
 async function add(read) {
   const [{ head }, labels] = [await model.served(), await allLabels(store)];
-  const { examples, warnings } = read(labels.names, head.multiLabel);
-  const counts = await store.change(async (change) =>
-    addExamples(change, await keptApart(change, await renamedSince(change, labels, examples)), (await allLabels(change)).names, head.multiLabel),
-  );
+  const { examples, warnings, exported: rows } = await read(labels.names, head.multiLabel);
+  const counts = await store.change(async (change) => {
+    if (rows) return restore(change, rows, head.multiLabel);
+    const named = await keptApart(change, await renamedSince(change, labels, examples));
+    return { ...(await addExamples(change, named, (await allLabels(change)).names, head.multiLabel)), warnings: [] };
+  });
   const [{ token }, { paused }, { state }] = [
     await store.fact("link"),
     await store.fact("limits"),
     await store.fact("activity"),
   ];
   if (!token || paused || state === "sitting_out") teach(token ? ENCODED_UNASKED : Infinity); // as no agent will
-  return { ...counts, warnings };
+  return { ...counts, warnings: [...warnings, ...counts.warnings] };
 }
 
 /** @param {(change: import("../store/database.js").Change) => Promise<void>} work */
@@ -152,18 +156,24 @@ export const functions = {
    * Returns what `restore` needs to undo it.
    * @param {string} typed
    * @param {string | string[]} label With `multiLabel`, all of the text's tags.
+   * @param {string} [wording] A stored text that was edited into this one, and which it replaces.
    */
-  async rate(typed, label) {
+  async rate(typed, label, wording) {
     const text = tidyText(typed);
     await model.served();
+    const earlier = wording && wording !== text ? wording : null;
     const before = await store.change(async (change) => {
       const [labels, examples] = [await allLabels(change), await change.examples.index("text").getAll(text)];
       const matched = [label].flat().map((each) => matchLabel(each, labels.names));
       await setLabels(change, text, typeof label === "string" ? matched : [NO_TAGS, ...new Set(matched)]);
-      return { examples, labels };
+      if (!earlier) return { examples, labels };
+      const replaced = await change.examples.index("text").getAll(earlier);
+      await inheritAccount(change, earlier, text);
+      await erase(change, earlier);
+      return { examples: [...examples, ...replaced], labels };
     });
     teach(1);
-    return { text, before };
+    return { text, before, earlier };
   },
 
   /** @param {{ text: string, before: Parameters<Model["erase"]>[1] }} rating */
@@ -173,7 +183,7 @@ export const functions = {
 
   evaluate: () => model.evaluate(),
 
-  addPasted: (/** @type {string} */ text) => add((...labels) => readPasted(text, ...labels)),
+  addPasted: (/** @type {string} */ text) => add(async (...labels) => readPasted(text, ...labels)),
 
   /** @param {File} file */
   async addFile(file) {
@@ -190,8 +200,8 @@ export const functions = {
   },
 
   async exported() {
-    const examples = (await library.examples()).filter(({ label }) => label);
-    return asCsv(((await model.served()).head.multiLabel ? withTagsListed(examples) : examples).reverse());
+    const { head } = await model.served();
+    return asCsv(await store.change((change) => exported(change, head.multiLabel), { durable: false }));
   },
 
   makeLabel: (/** @type {string} */ name) => changeLabels((change) => makeLabel(change, name)),

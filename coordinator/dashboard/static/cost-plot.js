@@ -5,7 +5,7 @@ import { drawMarks, styleToken } from "./marks.js";
 import { broken, range } from "./scores.js";
 import { html, useEffect, useRef, useState } from "./vendor/htm-preact.js";
 
-/** @typedef {{ round: number, cost: number, personal: number | null, shared: number, follows: boolean, about: string, interval?: number[] }} Point */
+/** @typedef {{ round: number, cost: number, personal: number | null, shared: number, follows: boolean, about: string, pooled: import("./served.js").Pooled | null }} Point */
 /** @typedef {(value: number) => string} Write */
 
 const HEIGHT = 220;
@@ -79,13 +79,14 @@ export function CostPlot({ title, points, marks, write }) {
     plot.current.setCursor({ left: plot.current.valToPos(points[to].cost, "x"), top: 0 });
     setPointed(to);
   }
-  const { round, cost, personal, shared, about, interval } = points[place];
+  const { round, cost, personal, shared, about, pooled } = points[place];
   return html`
     <div class="plot" ref=${element} tabindex="0" role="img" onKeyDown=${walk}
       aria-label="${title}. The arrow keys move between rounds."></div>
     <div class="row legend small" aria-live=${pointed == null ? "off" : "polite"}>
       <span class="muted">Round ${format.count(round)}, ${write(cost)}, ${about}</span>
       ${personal !== null && html`<span class="key personal">Personal <b>${format.f1(personal)}</b></span>`}
-      <span class="key shared">Shared <b>${format.f1(shared)}</b> ${interval && html`<span class="muted">${range(interval)}</span>`}</span>
+      <span class="key shared">Shared <b>${format.f1(shared)}</b></span>
+      ${pooled && html`<span class="muted">${personal === null ? "" : `Pooled ${format.f1(pooled.macro_f1)}, `}${range(pooled.interval)}</span>`}
     </div>`;
 }

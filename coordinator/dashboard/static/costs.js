@@ -83,11 +83,11 @@ function laterGain(points) {
   const half = points.findLast((point) => point.cost <= last.cost / 2);
   if (!half || half === last || points.slice(points.indexOf(half) + 1).some((point) => !point.follows)) return "";
   const gain = new Intl.NumberFormat("en", { signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 });
-  const model = last.personal === null || half.personal === null ? "shared" : "personal";
+  const model = last.pooled && half.pooled ? "pooled" : last.personal === null || half.personal === null ? "shared" : "personal";
   const share = Math.round(100 * (1 - half.cost / last.cost));
-  const change = (last[model] ?? 0) - (half[model] ?? 0);
-  const isChance = last.interval && Math.abs(change) < (last.interval[1] - last.interval[0]) / Math.SQRT2;
-  const chance = isChance ? ", which may be chance" : "";
+  const [before, after] = [half, last].map((point) => (model === "pooled" ? point.pooled?.macro_f1 : point[model]) ?? 0);
+  const [change, [low, high]] = [after - before, last.pooled?.interval ?? [0, 0]];
+  const chance = Math.abs(change) < (high - low) / Math.SQRT2 ? ", which may be chance" : "";
   return `The last ${share}%, since round ${format.count(half.round)}, changed ${model} F1 by ${gain.format(change)}${chance}.`;
 }
 
@@ -101,7 +101,7 @@ function Curve({ measure, rows, served, marks }) {
     cost: measure.of({ ...row, validation }) ?? 0,
     personal: validation.personal_f1?.median ?? null,
     shared: validation.f1.median,
-    interval: validation.personal_f1 ? undefined : validation.pooled?.interval,
+    pooled: validation.pooled,
     about: `${row.round === served.round ? "served" : "not served"}, on ${scoredOn(validation)}`,
   }));
   const title = `Macro F1 by ${measure.noun}`;

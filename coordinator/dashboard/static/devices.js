@@ -7,7 +7,7 @@ import { BENCH_FIGURES, benchSetup, COST_FIGURES } from "./hardware.js";
 import { ask, Badge, Card, DeviceLink, Download, Empty, Energy, Facts, Heading, Note, pageOf, Pager, Pending, Table, Tile } from "./parts.js";
 import { prose } from "./prose.js";
 import { askForToken } from "./tokens.js";
-import { hasOnlySums } from "./scores.js";
+import { hasOnlySums, leastInterval, range } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 const ORDERS = { name: "By name", lowest_f1: "Lowest F1 first", slowest: "Slowest first", most_missed: "Most refused or late first" };
@@ -26,7 +26,7 @@ export function DeviceTable({ devices, status }) {
   const scores = [
     ["Examples", (d) => format.count(d.examples), "number wide"],
     ["Shared F1", (d) => format.f1(d.metrics?.f1), "number wide"],
-    ["Personal F1", (d) => html`${format.f1(d.metrics?.personal_f1)}${d.metrics && html`<div class="small muted wraps">${format.plural(d.metrics.examples, "text")}, ${scoredHead(d.metrics, status)}</div>`}`, "number"],
+    ["Personal F1", (d) => html`${format.f1(d.metrics?.personal_f1)}${d.metrics && html`<div class="small muted wraps">${range(leastInterval(d.metrics.personal_f1, d.metrics.examples))} on ${format.plural(d.metrics.examples, "text")}, ${scoredHead(d.metrics, status)}</div>`}`, "number"],
   ];
   const live = [
     ["Refused or late", (d) => format.count(d.refused + d.late), "number wide"],

@@ -31,6 +31,7 @@ export function scoreColumns({ settings }) {
     ["Shared loss", (row) => format.loss(row.validation?.loss.median), "number wide"],
     hasPersonal && ["Personal loss", (row) => format.loss(row.validation?.personal_loss?.median), "number wide"],
     ["Shared F1", f1, hasPersonal ? "number wide" : "number"],
+    hasPersonal && ["Pooled F1", ({ validation }) => withInterval(validation?.pooled?.macro_f1, validation?.pooled?.interval), "number wide"],
     hasPersonal && ["Personal F1", (row) => format.f1(row.validation?.personal_f1?.median), "number"],
   ].filter(Boolean);
 }

@@ -26,6 +26,15 @@ export const withInterval = (score, interval) =>
   html`${format.f1(score)}${score != null && interval && html`<div class="small muted">${range(interval)}</div>`}`;
 
 /**
+ * The least doubt that so few texts leave, as Wilson's 90% interval for a share.
+ * @type {(score: number, texts: number) => number[]}
+ */
+export function leastInterval(score, texts) {
+  const [hits, z] = [(score / 100) * texts, 1.645], half = z * Math.sqrt(hits * (1 - score / 100) + z ** 2 / 4);
+  return [-half, half].map((side) => Math.abs((100 * (hits + z ** 2 / 2 + side)) / (texts + z ** 2)));
+}
+
+/**
  * What a validation was scored on.
  * @param {Validation} validation
  */
@@ -48,9 +57,8 @@ export const whose = ({ validation, validated_round, round, scores }) =>
  */
 export function comparable(rows) {
   const validated = rows.flatMap((row) => (row.validation ? [{ ...row, validation: row.validation }] : []));
-  const lastWhole = validated.findLastIndex(({ validation }) => !validation.is_partial);
-  const newest = validated.at(-1)?.validation.basis;
-  const drawn = validated.filter(({ validation }, place) => !validation.is_partial || (place > lastWhole && validation.basis === newest));
+  const lastUnlike = validated.findLastIndex(({ validation }) => validation.basis !== validated.at(-1)?.validation.basis);
+  const drawn = validated.filter(({ validation }, place) => !validation.is_partial || place > lastUnlike);
   const points = drawn.map((row, place) => ({ ...row, follows: !place || drawn[place - 1].validation.basis === row.validation.basis }));
   const left = validated.length - drawn.length;
   const notes = [

@@ -2,7 +2,7 @@
 
 import * as format from "./format.js";
 import { Tile } from "./parts.js";
-import { range, scoredOn } from "./scores.js";
+import { leastInterval, range, scoredOn } from "./scores.js";
 import { html } from "./vendor/htm-preact.js";
 
 /** @typedef {{ low: number, median: number, high: number }} Spread */
@@ -35,6 +35,7 @@ export function ServedScore({ status: { served } }) {
     ${personal && html`
       <${Tile} title="Personal F1, validation" figure=${format.f1(personal.median)}>
         ${format.f1(validation.f1.median)} with the shared head alone, ${source}
+        ${scores && `. By chance alone, ${range(leastInterval(personal.median, scores.examples / validation.devices))}`}
         ${personal.low !== personal.high && `. Devices range from ${range([personal.low, personal.high])}`}
       <//>`}`;
 }

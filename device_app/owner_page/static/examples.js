@@ -35,7 +35,8 @@ export function startExamples(refreshPage) {
   filter.addEventListener("change", () => goTo(0));
   part("newer").addEventListener("click", () => offset > 0 && turnTo(offset - PAGE_SIZE));
   part("older").addEventListener("click", () => offset + PAGE_SIZE < total && turnTo(offset + PAGE_SIZE));
-  part("export").addEventListener("click", () => total && download().catch(showError));
+  part("export").addEventListener("click", () => download(`examples.csv?${query()}`, "edgewit-examples.csv").catch(showError));
+  part("erase-all").addEventListener("click", eraseAll);
 }
 
 /** @param {State} state */
@@ -58,19 +59,21 @@ export async function drawExamples(state) {
     return drawExamples(state);
   }
   shown = wanted;
-  drawPage(page.examples, state.device.examples);
+  drawPage(page.examples, state.device.examples, state.device.to_rate);
 }
 
 /**
  * @param {Example[]} examples
  * @param {number} stored
+ * @param {number} toRate
  */
-function drawPage(examples, stored) {
+function drawPage(examples, stored, toRate) {
   const range = `${(offset + 1).toLocaleString("en")} to ${(offset + examples.length).toLocaleString("en")}`;
   const none = stored ? "No example matches." : "This device holds no examples.";
   part("found").textContent = total ? `${range} of ${counted(total, "example")}, newest first.` : none;
   part("export").textContent = total < stored ? `Export ${total.toLocaleString("en")} ${total === 1 ? "match" : "matches"}` : "Export all";
-  part("export").hidden = !total;
+  part("export").hidden = !total && (stored > 0 || !toRate);
+  part("erase-all").hidden = !stored && !toRate;
   part("pager").hidden = total <= PAGE_SIZE;
   part("newer").ariaDisabled = String(offset === 0);
   part("older").ariaDisabled = String(offset + PAGE_SIZE >= total);
@@ -151,8 +154,19 @@ async function erase({ text }) {
   part("outcome").focus();
 }
 
-async function download() {
-  const href = URL.createObjectURL(await (await call(`examples.csv?${query()}`)).blob());
-  element("a", { href, download: "edgewit-examples.csv" }).click();
+async function eraseAll() {
+  const warning = "All of your texts go from the disk, with their labels, your personal model and this device's copies of what it has sent. " +
+    "Deltas that were already sent remain in the shared head. There is no undo, so export them first if you may want them back.";
+  const body = [element("p", {}, warning)];
+  if (!(await askFirst({ title: "Erase everything?", body, verb: "Erase it all", danger: true, act: () => ask("forget", {}) }))) return;
+  await refresh();
+  showDone("Erased all of your texts.", "");
+  part("outcome").focus();
+}
+
+/** @type {(route: string, name: string) => Promise<void>} */
+export async function download(route, name) {
+  const href = URL.createObjectURL(await (await call(route)).blob());
+  element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,7 +1,7 @@
 // Rating texts and showing the picks.
 
 import { closeDialogs } from "./dialog.js";
-import { drawExamples, startExamples } from "./examples.js";
+import { download, drawExamples, startExamples } from "./examples.js";
 import { hold, isHeld, release } from "./hold.js";
 import { drawOwnLabels } from "./labels.js";
 import { drawEnrolment } from "./leave.js";
@@ -28,6 +28,7 @@ let labelChosen = false; // whether the owner has used the menu of labels for th
 let newest; // the refresh that an overtaken one waits for, so that its caller finds the page drawn
 let moves = new Map(); // places gained by each pick when the order last changed
 let offered = ""; // the candidate that was last put in the box
+let listed = 10;
 let refreshes = 0;
 let rating = false;
 let typing;
@@ -44,7 +45,7 @@ function refresh() {
 async function load(mine) {
   const view = ["#sent", "#examples", "#scores"].includes(location.hash) ? location.hash.slice(1) : "picks";
   try {
-    const state = await ask(`state?${new URLSearchParams({ label: ranking })}`);
+    const state = await ask(`state?${new URLSearchParams({ label: ranking, listed })}`);
     if (mine !== refreshes) return newest;
     const followed = renamed(ranking, known?.labels ?? [], state.labels);
     if (followed !== ranking) return rankBy(followed);
@@ -57,6 +58,7 @@ async function load(mine) {
     drawDevice(state.device);
     drawLabels(state.labels, state.picks.ranked_by, before?.labels);
     drawPicks(state.picks);
+    redraw(byId("unreadable"), state.warnings.join(" "), prose);
     byId("advice").textContent = advice(state.needs, state.has_settled);
     drawScores(view === "scores" ? state : null, review);
     drawEnrolment(state, refresh);
@@ -155,6 +157,8 @@ function drawPicks(next) {
   redraw(byId("teachers"), [next.teachers, next.ranked_by], () => next.teachers.map((item) => textRow(item, "Rate")));
   byId("teachers-card").hidden = !next.teachers.length;
   byId("latest-card").hidden = !next.latest.length;
+  byId("more-picks").hidden = !next.best.length || next.best.length === next.unrated;
+  byId("export-picks").hidden = !next.best.length;
   byId("skip").hidden = !next.queue.length;
 }
 
@@ -274,6 +278,11 @@ byId("skip").addEventListener("click", () => {
   offerNext();
   clearMessage();
 });
+byId("more-picks").addEventListener("click", () => {
+  listed *= 5;
+  refresh();
+});
+byId("export-picks").addEventListener("click", () => download(`picks.csv?${new URLSearchParams({ label: ranking })}`, "edgewit-picks.csv").catch(showError));
 byId("ranked-by").addEventListener("change", (event) => rankBy(event.target.value));
 onUndo(async ({ text }) => {
   await refresh();

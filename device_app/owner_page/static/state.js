@@ -3,7 +3,7 @@
 /**
  * @typedef {{ text: string, label: string | string[] }} Rating
  * @typedef {object} State
- * @property {{ name: string, coordinator: string, state: string, head_sha256: string, examples: number,
+ * @property {{ name: string, coordinator: string, state: string, head_sha256: string, examples: number, to_rate: number,
  *   held_back: boolean, multi_label: boolean, examples_by_label: Record<string, number>, labels_to_share: Record<string, string> }} device
  * @property {string[]} labels
  * @property {Rating | null} undoable

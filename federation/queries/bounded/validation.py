@@ -65,11 +65,13 @@ class BoundedValidation(BoundedQuery):
             run = replace(run, best=run.head, period=replace(run.period, has_failed=False))
         elif run.phase and run.phase.purpose == self.kind:  # no training has been begun on it
             return gone_back(batch, run, batch.ledger.head(run.best))
+        census = run.tuning and run.tuning.census
         counts = replace(
             label_counts(run, np.column_stack([found["hits"], found["missed"], found["mistaken"]]), examples),
             right=float(found["right"][0]),
             spread=spread / sizes["examples"],
             noise=spread / sizes["hits"],
+            texts=[round(each, 1) for each in census.counts[: len(run.labels)]] if census else (),
         )
         if not (pooled := counts.pooled()):
             return batch.ended(run)
