@@ -43,13 +43,14 @@ class Tab:
 
     def wait_for(self, expression: str, timeout_s: float = _TIMEOUT_S) -> Any:
         end = time.monotonic() + timeout_s
-        while not (value := self.run(f"return {expression};")):
-            if time.monotonic() > end:
-                raise TimeoutError(
-                    f"{expression}, in a page that says: {self.run('return document.body.innerText;')}"
-                )
+        while time.monotonic() < end:
+            with suppress(RuntimeError):  # the page may be loading
+                if value := self.run(f"return {expression};"):
+                    return value
             time.sleep(0.1)
-        return value
+        raise TimeoutError(
+            f"{expression}, in a page that says: {self.run('return document.body.innerText;')}"
+        )
 
 
 def missing(engine: str) -> list[str]:

@@ -72,7 +72,7 @@ def exported(store: Store, model: Model, chosen: Sequence[Example] | None = None
             _state(of_text, origins, since if multi_label else None),
             accounts.places(np.array(of_text[0].text_id)),
         )
-        state.spent, periods = float(accounts.spent[place]), [int(each[place]) for each in accounts[3:]]
+        state.spent, periods = float(accounts.spent[place]) or 0, [int(each[place]) for each in accounts[3:]]
         state.periods = (run, periods[0], periods[1], periods[2], periods[3]) if any(periods) else None
         state.made = [] if rows or chosen is not None else list(made)
         labels = [each.label for each in of_text if each.label and each.given != REJECTED]

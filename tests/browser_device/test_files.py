@@ -3,7 +3,6 @@
 import json
 import random
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -85,13 +84,31 @@ def test_labels_are_matched_alike(js):
 
 def test_it_writes_the_bytes_that_python_does_and_reads_back_all_that_python_writes(js):
     texts = [text for text in (in_python(tidy_text, t) for t in scrappy_texts(600)) if isinstance(text, str)]
-    examples = [{"text": text, "label": LABELS[number % 4]} for number, text in enumerate(texts)]
-    stored = [SimpleNamespace(**example, applies=True) for example in examples]
-    call = "async ({ load, examples }) => (await load('texts/writing.js')).asCsv(examples)"
-    assert js(call, examples=examples) == as_file(stored)
+    labels = [*LABELS[:4], None, ["=a", "b,c"]]
+    rows = [
+        {"text": text, "label": labels[number % 6], "edgewit": {"made": ["-a"]}}
+        for number, text in enumerate(texts)
+    ]
+    call = "async ({ load, rows }) => (await load('texts/writing.js')).asCsv(rows)"
+    assert js(call, rows=rows) == as_file(rows)
+    listed = [[each] if isinstance(each, str) else each for each in labels]
+    expected = [
+        {"text": text, "labels": listed[number % 6], "state": {"made": ["-a"]}}
+        for number, text in enumerate(texts)
+    ]
     for suffix in (".csv", ".tsv", ".json", ".jsonl"):
-        found = read(js, as_file(stored, suffix), f"examples{suffix}")
-        assert found == {"examples": examples[::-1], "warnings": []}
+        assert read(js, as_file(rows, suffix), f"examples{suffix}") == {
+            "examples": [],
+            "exported": expected,
+            "warnings": [],
+        }
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-8-sig"])
+def test_what_excel_saves_is_read_as_device_add_reads_it(js, encoding):
+    found = read(js, "text;label\r\nIt’s a naïve café;funny\r\n#NAME?;funny\r\n;funny\r\n".encode(encoding))
+    assert pairs(found) == [("It’s a naïve café", "funny")] and "left out: 2" in found["warnings"][-1]
+    assert ("guessed" in found["warnings"][0]) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -132,8 +149,8 @@ def test_a_long_text_is_cut_with_a_warning(js):
 def test_what_is_not_read_is_refused_with_its_place_and_cause(js):
     cases = [
         ("a.xlsx", b"PK\x03\x04", "not .xlsx. Save it as CSV"),
-        ("a.csv", "text\nhi".encode("utf-16"), "UTF-16"),
-        ("a.csv", "text\r\ncafé".encode("cp1252"), "Line 2 is not UTF-8"),
+        ("a.csv", b"PK\x03\x04\0\0\xff\x01" * 9, "may be a workbook"),
+        ("a.csv", b'text,edgewit\na,"{""spent"": ""none""}"', "Row 2: Its last column is damaged"),
         ("a.txt", b"{\\rtf1 hi}", "formatted document"),
         ("a.txt", b" \n", "no texts"),
         ("a.txt", b"a\n" * 50_001, "50,000 texts"),
@@ -144,7 +161,6 @@ def test_what_is_not_read_is_refused_with_its_place_and_cause(js):
         ("a.csv", b"hi,funny", "Row 1: No column is named 'text'"),
         ("a.csv", b"text,Text\na,b", "Row 1: One column must be named text"),
         ("a.csv", b'text,label\n"a\nb",funny\nc,sad', "Row 3 (line 4): The label 'sad' is unknown"),
-        ("a.csv", b"text,label\n,funny", "Row 2: The text is empty"),
         ("a.csv", b"label,text\nfunny,Hi, you", "Row 2: It fills a column that has no name"),
         ("a.csv", b"label,text,\nfunny,a,\nfunny,Hi, you", "Row 3: It fills a column that has no name"),
         ("a.csv", b'text,label\na,funny\n"b,funny\nc,funny', "Row 3: A cell opens with a quote"),

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewit.device_app import Device, EdgewitError, Example
-from edgewit.device_app.examples.exporting import write_examples
+from edgewit.device_app import Device, EdgewitError
+from edgewit.device_app.examples.exporting import write_rows
 from edgewit.device_app.store.facts import StrategyMemory
 from edgewit.storage.database import StoreError
 from edgewit.texts.reading.examples import read_examples
@@ -77,9 +77,11 @@ def test_add_reads_an_export_back_unchanged(rig, name):
 @given(st.lists(st.text("=+-@'\",;\t\n a1\u0301").filter(str.strip).map(tidy_text), max_size=5))
 def test_no_cell_of_an_export_is_a_formula_whatever_separator_is_expected(tmp_path_factory, texts):
     out = tmp_path_factory.mktemp("export") / "mine.csv"
-    write_examples([Example(text, "=a", False, 0.0) for text in texts], out)
+    write_rows(
+        [{"text": text, "label": "=a", "edgewit": {"rated": ["=a", "-b"]}} for text in texts[::-1]], out
+    )
     assert pairs(read_examples(out, ["=a", "b"])) == [(text, "=a") for text in texts[::-1]]
-    assert out.read_bytes().startswith(b"\xef\xbb\xbftext,label\r\n")
+    assert out.read_bytes().startswith(b"\xef\xbb\xbftext,label")
     for separator in ",;\t":
         for row in csv.reader(io.StringIO(out.read_text("utf-8-sig")), delimiter=separator):
             assert not any(re.match(r"\s*[=+\-@]", cell) for cell in row)

@@ -2,10 +2,12 @@
 
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
+from edgewit.texts.reading.examples import read_texts
 from tests.browser import overflows
-from tests.device_app.owner import HOSTILE, SCRIPT, button, labelled, opened
+from tests.device_app.owner import HOSTILE, SCRIPT, button, labelled, opened, page_of
 from tests.rig import edgewit_json, rated, until
 
 
@@ -91,7 +93,7 @@ def test_the_export_holds_what_matches_and_is_read_back_unchanged(rig, tmp_path)
         with page.expect_download() as download:
             button(page, "Export 1 match").click()
         [_, row] = download.value.path().read_text(encoding="utf-8-sig").splitlines()
-    assert row.endswith("=1+1,funny") and not row.startswith("=")
+    assert row.startswith("\u200b=1+1,funny,") and not row.startswith("=")
     other = rig.device("other")
     edgewit_json("device", "add", tmp_path / "edgewit-examples.csv", "--home", rig.root / "other")
     assert labelled(other) == labelled(device)
@@ -130,3 +132,38 @@ def test_leaving_while_the_coordinator_is_away_says_so_until_it_has_been_told(ri
         rig.serve()
         assert device.leave().told
         expect(page.locator("#enrolment")).not_to_contain_text("told")
+
+
+def test_undo_takes_back_one_rating_and_erasing_everything_is_offered(rig):
+    device = rig.start(rounds=1, min_devices=1).device(examples=rated(count=20))
+    rig.train(device)
+    with page_of(device) as (_, api):
+        copies = [each["sha256"] for each in api("/api/sent").json()["requests"]]
+        for route in ("ratings", "undo"):
+            assert api(f"/api/{route}", {"text": "A new text", "label": "funny"}).status == 200
+        assert all(copies) and [each["sha256"] for each in api("/api/sent").json()["requests"]] == copies
+    assert device.count_examples() == 20
+    with opened(device) as page:
+        page.locator("nav a[href='#examples']").click()
+        button(page, "Erase everything…").click()
+        button(page, "Erase it all").click()
+        expect(page.locator("#found")).to_have_text("This device holds no examples.")
+    assert device.count_examples() == 0
+
+
+def test_all_of_a_files_texts_are_offered_listed_and_exported_and_an_unreadable_one_warns(rig):
+    device, texts = (
+        rig.start().device(examples=rated(count=20)),
+        [text for text, _ in rated(start=50, count=300)],
+    )
+    with page_of(device, texts) as (_, api):
+        assert sorted(api("/api/state").json()["picks"]["queue"]) == sorted(texts)
+    with opened(device, texts) as page:
+        for shown in (50, 250, 300):
+            button(page, "Show more").click()
+            expect(page.locator("#best li")).to_have_count(shown)
+        with page.expect_download() as download:
+            button(page, "Export the picks").click()
+        assert sorted(read_texts(download.value.path())) == sorted(texts)
+    with pytest.warns(match="cannot tell"), opened(device, [f"नमस्ते दुनिया {each}" for each in "कखगघ"]) as page:
+        expect(page.locator("#unreadable")).to_contain_text("cannot tell")

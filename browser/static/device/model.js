@@ -1,5 +1,6 @@
 // Follows device_app/model.py: the frozen encoder, the shared head and the personal part.
 
+import { parseManifest } from "../models/bundle.js";
 import { labelsOf } from "../models/head.js";
 import { objectiveFor } from "../models/objective.js";
 import { LATEST_FEEDBACK, withFeedback } from "../models/personal/fitting.js";
@@ -67,7 +68,11 @@ export class Model {
    */
   async encode(bundle, texts) {
     try {
-      return await this.#encoder.call("encode", bundle, texts);
+      const encoded = await this.#encoder.call("encode", bundle, texts);
+      if (encoded) return encoded;
+      const manifest = parseManifest(await this.#store.blob(bundle));
+      const files = Object.entries(manifest.files).map(async ([name, { sha256 }]) => [name, await this.#store.blob(sha256)]);
+      return (await this.#encoder.call("encode", bundle, texts, { manifest, files: Object.fromEntries(await Promise.all(files)) })) ?? [];
     } catch (error) {
       this.#encoder.close(); // onnxruntime never recovers from a failed start
       throw error;

@@ -1,12 +1,11 @@
 // What the page's views share. All text goes in as text, never as markup.
 
-import { explained, Remote } from "../workers/calls.js";
+import { explained } from "../workers/calls.js";
+import { device } from "./device.js";
 
-/** @typedef {typeof import("../workers/device.js").functions} Functions */
-/** @typedef {Awaited<ReturnType<Functions["status"]>>} Status */
+export { device };
 
-/** @type {Remote<Functions>} */
-export const device = new Remote("device.js", null);
+/** @typedef {Awaited<ReturnType<import("./device.js").Functions["status"]>>} Status */
 
 /** @type {(id: string) => HTMLInputElement} */
 export const part = (id) => /** @type {any} */ (document.getElementById(id));

@@ -51,6 +51,8 @@ if (whyUnable()) {
 } else {
   device.onNews = keepShown;
   addEventListener("hashchange", keepShown);
+  // A page that the browser kept while it was away may have lost its store or its workers.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   for (const button of part("views").querySelectorAll("button")) button.onclick = () => openView(button.value);
   keepShown();
   showCautions();

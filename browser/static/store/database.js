@@ -1,7 +1,7 @@
 // A browser device's private store, in IndexedDB. Any number of tabs and workers may have it open at once.
 
 import { EdgewitError } from "../protocol/errors.js";
-import { openDB } from "../runtime/idb/build/index.js";
+import { openDB, unwrap } from "../runtime/idb/build/index.js";
 import { FACTS } from "./facts.js";
 
 /** @import { Facts } from "./facts.js" */
@@ -65,6 +65,11 @@ export class Store {
   #known = new Map();
   /** @type {((names: string[]) => void)[]} */
   #watchers = [];
+  /** @type {Set<{ abort: () => void }>} */
+  #inFlight = new Set();
+  /** @type {IDBDatabase | null} */
+  #connection = null;
+  #isClosed = false;
 
   constructor() {
     this.#others.onmessage = ({ data }) => this.#noteSaved(data);
@@ -120,7 +125,22 @@ export class Store {
     return result;
   }
 
+  /** For good, because the page is being left. No transaction of it may hold up a later page. */
+  close() {
+    this.#isClosed = true;
+    for (const transaction of this.#inFlight) {
+      try {
+        transaction.abort();
+      } catch {
+        // It is being committed.
+      }
+    }
+    this.#connection?.close();
+  }
+
+  /** @returns {ReturnType<typeof openDB<unknown>>} */
   open() {
+    if (this.#isClosed) return new Promise(() => {});
     const forget = () => {
       this.#database = null;
       this.#noteSaved(Object.keys(FACTS));
@@ -132,7 +152,7 @@ export class Store {
         forget();
       },
       terminated: forget,
-    }).catch((error) => {
+    }).then((database) => this.#followed(database)).catch((error) => {
       this.#database = null;
       throw new EdgewitError(
         error.name === "VersionError"
@@ -141,6 +161,18 @@ export class Store {
       );
     });
     return this.#database;
+  }
+
+  /** @param {import("idb").IDBPDatabase} database */
+  #followed(database) {
+    const connection = (this.#connection = unwrap(database)), begin = connection.transaction.bind(connection);
+    connection.transaction = (...given) => {
+      const transaction = begin(...given);
+      this.#inFlight.add(transaction);
+      for (const end of ["complete", "abort"]) transaction.addEventListener(end, () => this.#inFlight.delete(transaction));
+      return transaction;
+    };
+    return database;
   }
 
   /** @param {string[]} names */

@@ -7,7 +7,7 @@ import { quoted } from "./text.js";
 const ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "ascii", "cp932", "gb18030", "big5", "euc-kr"]
   .concat([0, 1, 2, 3, 4, 5, 6, 7].map((digit) => `cp125${digit}`));
 /** Where the detector's name is not one of TextDecoder's. */
-const NAMES = new Map([["UTF-8-SIG", "utf-8"], ["CP932", "shift_jis"], ["ascii", "utf-8"]]);
+const NAMES = new Map([["UTF-8-SIG", "utf-8"], ["CP932", "shift_jis"], ["ascii", "utf-8"], ["utf-16-le", "utf-16le"], ["utf-16-be", "utf-16be"]]);
 
 /**
  * The text, and a warning if its encoding was guessed.

@@ -23,6 +23,7 @@ const KINDS = new Map(
 );
 const SAVE_AS = "Save it as CSV UTF-8, or copy its texts and paste them.";
 const ON_A_COMPUTER = "convert it on a computer, with `edgewit device add` and `edgewit device examples --out`.";
+const SHEET_ERROR = /^\s*(?:#(?:(?:ERROR|REF|VALUE|DIV\/0|NUM|NULL|SPILL|CALC)!|NAME\?|N\/A)|Err:5\d\d)\s*$/;
 const FENCED = /^```\w*(\n.*\n)```\s*$/s; // a block of Markdown, as copied from an assistant or a page
 // A date and a time, as WhatsApp starts each message with.
 const CHAT_LINE = /^\p{Cf}?\[?(?:\p{Nd}+\p{Cf}?[./-] ?){2}\p{Nd}+\P{Nd}{1,6}\p{Nd}+[:.]\p{Nd}{2}.{0,16}(?:\]| -) /u;
@@ -119,7 +120,9 @@ function examplesOf(entries, labels, warnings, multiLabel) {
   const unread = new Set(), matched = new Map();
   /** @type {string[]} */
   const long = [];
-  const examples = entries.flatMap(({ place, text, label, others }) =>
+  const isTextless = (/** @type {Entry} */ { text }) => !tidyName(text) || SHEET_ERROR.test(text), textless = entries.filter(isTextless);
+  if (textless.length) warnings.push(`Rows with no text, or a placeholder, were left out: ${counted(textless.length)} (${textless[0].place} is one).`);
+  const examples = entries.filter((each) => !isTextless(each)).flatMap(({ place, text, label, others }) =>
     at(place, () => {
       for (const [name, value] of others) {
         if (name === "answer" && (value === "reject" || value === "ignore")) {
@@ -129,7 +132,7 @@ function examplesOf(entries, labels, warnings, multiLabel) {
       }
       const { start, wasCut } = textStart(text);
       if (wasCut) long.push(place);
-      if (!matched.has(label)) matched.set(label, nameKey(label) ? labelsIn(label, labels, multiLabel) : [null]);
+      if (!matched.has(label)) matched.set(label, nameKey(label) && !SHEET_ERROR.test(label) ? labelsIn(label, labels, multiLabel) : [null]);
       return matched.get(label).map((/** @type {string | null} */ each) => ({ text: start, label: each }));
     }),
   );

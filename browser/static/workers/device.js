@@ -1,4 +1,5 @@
 // The worker that is the device: the page calls these functions, and is told whenever the store changes.
+// In WebKit it runs in the page itself, as page/device.js explains.
 
 import { spentTodayS } from "../agent/costs.js";
 import { decline, join, leave, tellDeparture } from "../agent/enrolment.js";
@@ -28,7 +29,9 @@ const ENCODED_UNASKED = 256;
 /** Of a label, where no fleet makes up for a lack. */
 const ENOUGH = 5;
 
-const store = new Store();
+const IS_WORKER = !("document" in self);
+
+export const store = new Store();
 const library = new Library(store);
 const model = new Model(store, library);
 const teaching = new Teaching(library, model);
@@ -54,7 +57,7 @@ async function directAgent() {
 store.watch((names) => {
   if (names.includes("link")) directAgent();
   if (names.includes("revision") || names.includes("limits")) agent?.wake();
-  postMessage({});
+  if (IS_WORKER) postMessage({});
 });
 setInterval(directAgent, DEPARTURE_RETRY_MS);
 
@@ -219,4 +222,4 @@ export const functions = {
   },
 };
 
-answerCalls(functions);
+if (IS_WORKER) answerCalls(functions);

@@ -1,29 +1,31 @@
 // The worker that holds onnxruntime and the bundle.
 
-import { parseManifest } from "../models/bundle.js";
 import { openEncoder } from "../models/encoder.js";
-import { Store } from "../store/database.js";
 import { answerCalls } from "./calls.js";
 
-const store = new Store();
 /** @type {{ bundle: string, encoder: ReturnType<typeof openEncoder> } | null} */
 let loaded = null;
 
-/** @param {string} bundle */
-async function load(bundle) {
+/** @typedef {{ manifest: import("../models/bundle.js").Manifest, files: Record<string, Uint8Array> }} Contents */
+
+/** @param {Contents} contents */
+async function load({ manifest, files }) {
   await (await loaded?.encoder)?.close();
-  const manifest = parseManifest(await store.blob(bundle));
-  const files = Object.entries(manifest.files).map(async ([name, { sha256 }]) => [name, await store.blob(sha256)]);
-  return openEncoder(manifest, Object.fromEntries(await Promise.all(files)));
+  return openEncoder(manifest, files);
 }
 
 export const functions = {
   /**
-   * @param {string} bundle The hash of a stored manifest.
+   * Null if it lacks the bundle's `contents`. It does not open the store itself, as page/device.js explains.
+   * @param {string} bundle
    * @param {string[]} texts
+   * @param {Contents} [contents]
    */
-  async encode(bundle, texts) {
-    if (loaded?.bundle !== bundle) loaded = { bundle, encoder: load(bundle) };
+  async encode(bundle, texts, contents) {
+    if (loaded?.bundle !== bundle) {
+      if (!contents) return null;
+      loaded = { bundle, encoder: load(contents) };
+    }
     const encoder = await loaded.encoder;
     const encoded = [];
     for (const text of texts) encoded.push(await encoder.encode(text));

@@ -64,8 +64,7 @@ def join(tab, rig):
 
 
 def view(tab, name):
-    tab.run("part('views').querySelector(`[value=${given}]`).click();", name)
-    tab.wait_for(f"!part('{name}').hidden")
+    tab.wait_for(f"(part('views').querySelector('[value={name}]').click(), !part('{name}').hidden)")
 
 
 def add(tab, content):
@@ -87,7 +86,7 @@ def test_it_joins_rates_trains_with_masks_reopens_and_restores_its_export(rig, t
     tab.wait_for("!part('saved').hidden")
 
     others = [rig.agent(rig.device(f"d{each}", rated(start=100 * each, count=30))) for each in (1, 2)]
-    tab.wait_for("part('state-word').textContent === 'Done'", 240)
+    tab.wait_for("part('state-word').textContent === 'Done'")
     until(lambda: not any(each.is_alive() for each in others))
     assert [
         (each.accepted, each.examples) for each in rig.store.devices.statuses(0) if each.name == "phone"

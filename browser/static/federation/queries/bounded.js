@@ -41,7 +41,7 @@ export const BOUNDED = {
     const sizes = { features: groupCount(head) * head.width, counts: groupCount(head), examples: 1, power: 1 };
     return blocksOf(head) > 1 ? { ...sizes, by_block: blocksOf(head) } : sizes;
   }),
-  evaluate: bounded(({ labels }) => ({ examples: 1, loss: 1, right: 1, gain: 1, hits: labels.length, misses: labels.length })),
+  evaluate: bounded(({ labels }) => ({ examples: 1, loss: 1, right: 1, gain: 1, hits: labels.length, missed: labels.length, mistaken: labels.length })),
   train: bounded((head) => ({
     descent: (head.width + 1) * head.labels.length,
     present: groupCount(head),
