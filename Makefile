@@ -12,6 +12,9 @@ demo: $(VENV)/has-coordinator
 	@$(BIN)/edgewit demo $(ARGS)
 
 test: $(VENV)/has-dev node_modules/.installed
+	@for program in chromium firefox-esr WebKitWebDriver xvfb-run; do \
+		command -v $$program >/dev/null || echo "$$program is missing, so the tests in that browser are skipped."; \
+	done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@$(MAKE) --no-print-directory -j2 types javascript pytest

@@ -91,7 +91,7 @@ def _state(of_text: Sequence[Stored], origins: dict[str, str], since: dict[str, 
         rated=[label for label, each in rows.items() if each.given > 0],
         rejected=[label for label, each in rows.items() if each.given == REJECTED],
         partial=bool(since is not None and rows and not complete),
-        unasked=[tag for tag, first in (since or {}).items() if complete and first > complete.id],
+        unasked=sorted(tag for tag, first in (since or {}).items() if complete and first > complete.id),
         at=round(max((each.added_at for each in rows.values()), default=0)),
     )
 

@@ -45,7 +45,7 @@ export async function exported(/** @type {Change} */ change, multiLabel = false)
       rated: rows.filter(({ given }) => given).map(({ label }) => (label === NO_TAGS ? "" : label)),
       rejected,
       partial: multiLabel && !complete && labels.length + rejected.length > 0,
-      unasked: [...since].filter(([, first]) => complete && first > complete.id).map(([tag]) => tag),
+      unasked: [...since].filter(([, first]) => complete && first > complete.id).map(([tag]) => tag).sort(),
       spent,
       periods: firstSurveyed && [accounts.run, surveyed, learned, firstSurveyed, firstLearned],
       made: place ? [] : made,
