@@ -1,4 +1,4 @@
-"""Time and peak memory of `device add` on chats of 10,000 and 100,000 messages.
+"""Time and peak memory of `device add` on chats and mailboxes of 10,000 and 100,000 messages.
 
 Usage: python -m benchmarks.device.chat_import BUNDLE
 
@@ -38,8 +38,16 @@ def telegram(count: int) -> str:
     return json.dumps({"name": "Robin", "messages": items}, indent=1, ensure_ascii=False)
 
 
+def mailbox(count: int) -> str:
+    start = "From 1@example.org Fri Mar 01 10:00:00 +0000 2024\nFrom: a@example.org\nX-Gmail-Labels: Inbox,"
+    rest = "Subject: Hello\nContent-Type: text/plain; charset=utf-8\n"
+    return "".join(
+        f"{start}{EMOJI_LABELS[n % 3]}\n{rest}\n{text}\n\n" for n, text in enumerate(messages(count))
+    )
+
+
 def write_chats(folder: Path) -> None:
-    for app in (whatsapp, telegram):
+    for app in (whatsapp, telegram, mailbox):
         for count in SIZES:
             (folder / f"{app.__name__}{count}").write_text(app(count), encoding="utf-8")
 
@@ -60,7 +68,7 @@ def main(bundle: Bundle) -> None:
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
         folder = Path(name)
         pool.submit(write_chats, folder).result()  # a child's peak memory starts from its parent's
-        for app in ("whatsapp", "telegram"):
+        for app in ("whatsapp", "telegram", "mailbox"):
             small, large = (measure(bundle, folder / f"{app}{count}", count) for count in SIZES)
             for unit, one, other in zip(("s", "CPU s", "MB"), small, large, strict=True):
                 print(f"{app}: {one:.1f} and {other:.1f} {unit}, {other / one:.1f}x")
