@@ -41,9 +41,17 @@ def make_certificate(folder: Path, hosts: Sequence[str]) -> None:
 
 
 def renew_if_due(folder: Path) -> None:
-    """Once half of its time has gone. One with no root is left alone, since copies of it may be trusted."""
+    """Once half of its time has gone, or if a wrong clock made it.
+
+    One with no root is left alone, since copies of it may be trusted.
+    """
     chain = _chain(folder)
-    if _root_of(chain) and chain[0].not_valid_after_utc < datetime.now(UTC) + _LIFETIME / 2:
+    if (
+        _root_of(chain)
+        and not chain[0].not_valid_before_utc
+        < datetime.now(UTC)
+        < chain[0].not_valid_after_utc - _LIFETIME / 2
+    ):
         _issue(folder, _names_in(chain[0]), chain)
 
 
@@ -112,9 +120,10 @@ def _only(names: Sequence[x509.GeneralName]) -> x509.NameConstraints:
     """A phone that trusts the root does so for no other site. A kind of name with no entry would be free."""
     hosts = [each for each in names if isinstance(each, x509.DNSName)] or [x509.DNSName("invalid")]
     addresses = [each.value for each in names if isinstance(each, x509.IPAddress)] or ["0.0.0.0"]
-    return x509.NameConstraints(
-        [*hosts, *(x509.IPAddress(ipaddress.ip_network(each)) for each in addresses)], None
-    )
+    networks = [x509.IPAddress(ipaddress.ip_network(each)) for each in addresses]
+    below = [f".{each.value}" for each in hosts]  # a permitted name takes in all under it
+    barred = [x509.DNSName(name) for name in below if not any(each.value.endswith(name) for each in hosts)]
+    return x509.NameConstraints([*hosts, *networks], barred or None)
 
 
 def _name_of(host: str) -> x509.GeneralName:

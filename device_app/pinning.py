@@ -19,7 +19,6 @@ def pinned_to(fingerprint: str) -> type[HTTPSConnection]:
             shown = getattr(self.sock, "getpeercert")(binary_form=True)  # noqa: B009
             self.is_verified = hashlib.sha256(shown).hexdigest() == fingerprint or _renews(shown, fingerprint)
             if not self.is_verified:
-                self.close()
                 raise OtherCertificate
 
     return Pinned

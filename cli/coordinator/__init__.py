@@ -155,7 +155,10 @@ def serve(folder: Path, host: str, port: int, allow_http: bool, database: str | 
 @click.argument("hosts")
 @json_option
 def certificate(folder: Path, hosts: str, as_json: bool) -> None:
-    """Give a run a certificate for HOSTS, with commas between. Devices that trust its last one trust this."""
+    """Give a run a certificate for HOSTS, with commas between. Agents that trust its last one trust this.
+
+    If the hosts change, phones must install its root again.
+    """
     from ...coordinator import tls
 
     with open_store(folder):

@@ -43,6 +43,7 @@ class State(msgspec.Struct, omit_defaults=True):
     unasked: list[str] = []
     at: Annotated[float, msgspec.Meta(ge=0, le=10**11)] = 0
     spent: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
+    rested: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
     periods: tuple[str, _Period, _Period, _Period, _Period] | None = None
     made: list[str] = []
 
@@ -54,7 +55,13 @@ def exported(store: Store, model: Model, chosen: Sequence[Example] | None = None
     """
     with store.snapshot():
         multi_label, stored = model.current().head.multi_label, store.examples.everything()
-        own = {each.name: REMOVED if each.is_removed else OWN for each in store.fact(OwnLabels).labels}
+        own = {
+            each.name: REMOVED if each.is_removed else f"{OWN} {each.former}".strip()
+            for each in store.fact(OwnLabels).labels
+        }
+        own |= dict.fromkeys(
+            store.examples.labels() - set(model.current().labels) if store.is_alone() else (), REMOVED
+        )
         origins = {each.name: f"{each.run} {each.id}" for each in model.labels().ids} | own
         accounts = store.accounts.of(np.unique([each.text_id for each in stored]))
         since, run, made = (
@@ -73,6 +80,7 @@ def exported(store: Store, model: Model, chosen: Sequence[Example] | None = None
             accounts.places(np.array(of_text[0].text_id)),
         )
         state.spent, periods = float(accounts.spent[place]) or 0, [int(each[place]) for each in accounts[3:]]
+        state.rested = float(accounts.rested[place]) or 0
         state.periods = (run, periods[0], periods[1], periods[2], periods[3]) if any(periods) else None
         state.made = [] if rows or chosen is not None else list(made)
         labels = [each.label for each in of_text if each.label and each.given != REJECTED]

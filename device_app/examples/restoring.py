@@ -1,14 +1,16 @@
 """Taking back an export: its ratings, its texts to rate, its own labels, and what its texts have spent."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...texts.errors import InputError
 from ...texts.reading.examples import Exported
 from ...texts.text import LITERAL_MARK, NO_TAGS
 from ..model import Model
-from ..own_labels import make_labels, own_label_names, remove_label, unknown_labels
+from ..own_labels import kept_apart, make_labels, own_label_names, remove_label, unknown_labels
 from ..store import Store
 from ..store.examples import REJECTED
 from ..store.facts import Accounting, Offered, OwnLabels
@@ -26,13 +28,16 @@ def restore(
     """A text that the owner has rated on this device stays as it is. Budgets are never given back."""
     states = [_state(row) for row in rows]
     with store.snapshot() if dry_run else store.transaction():
-        multi_label, (names, new_labels, removed) = (
-            model.current().head.multi_label,
-            _labels(store, model, rows, states),
-        )
-        wanted: dict[str, _Verdicts] = {}
-        for row, state in zip(rows, states, strict=True):
-            wanted.setdefault(row.text, {}).update(_verdicts(row, state, names, multi_label=multi_label))
+        multi_label, labels = model.current().head.multi_label, _labels(store, model, rows, states)
+        names, new_labels = labels.names, labels.new
+        given = [
+            (row.text, *verdict)
+            for row, state in zip(rows, states, strict=True)
+            for verdict in _verdicts(row, state, names, multi_label=multi_label).items()
+        ]
+        wanted: dict[str, _Verdicts] = {row.text: {} for row in rows}
+        for (text, label), each in zip(kept_apart(store, [each[:2] for each in given]), given, strict=True):
+            wanted[text][label] = each[2]
         held: dict[str, _Verdicts] = {}
         for each in store.examples.everything():
             held.setdefault(each.text, {}).update({} if each.label is None else {each.label: each.given})
@@ -42,9 +47,7 @@ def restore(
             if text not in held or (verdicts and verdicts != held[text] and not any(held[text].values()))
         }
         if not dry_run:
-            make_labels(store, model, [*new_labels, *removed])
-            for name in removed:
-                remove_label(store, model, name)
+            _make(store, model, labels)
             _save(store, list(zip(rows, states, strict=True)), taken, names)
         apart = {name for verdicts in taken.values() for name in verdicts} - {
             *model.current().labels,
@@ -80,37 +83,64 @@ def _state(row: Exported) -> State:
         raise InputError(f"{row.place}: Its last column is damaged ({error}). Export it again.") from None
 
 
-def _labels(
-    store: Store, model: Model, rows: Sequence[Exported], states: Sequence[State]
-) -> tuple[dict[str, str], list[str], list[str]]:
-    """What each of the file's labels is called here, the own ones to make, and those to make and remove."""
+class _Labels(NamedTuple):
+    """What each of a file's labels is called here, the own ones to make, and those to make and then remove.
+
+    `former` has the name that an own one had, until a fleet took that.
+    """
+
+    names: dict[str, str]
+    new: list[str]
+    removed: list[str]
+    former: dict[str, str]
+
+
+def _labels(store: Store, model: Model, rows: Sequence[Exported], states: Sequence[State]) -> _Labels:
     known, own = model.labels(), own_label_names(store, model)
     by_origin = {f"{each.run} {each.id}": each.name for each in known.ids}
     fleets, made = (
         [each for each in known.names if each not in own],
         [name for each in states for name in each.made],
     )
-    origins = dict.fromkeys(made, "") | {
-        name: origin for each in states for name, origin in each.origins.items()
-    }
-    names = {}
+    # Where joined files differ on a label, it is private.
+    listed = sorted(
+        (each for state in states for each in state.origins.items()), key=lambda each: _is_private(each[1])
+    )
+    origins, names, former = dict.fromkeys(made, "") | dict(listed), {}, {}
     for name in dict.fromkeys([*origins, *(label for row in rows for label in row.labels or ())]):
         origin = origins.get(name)
-        if origin in (OWN, REMOVED) and namesake(name, fleets):  # its examples are to stay private
+        if _is_private(origin or "") and namesake(name, fleets):
             names[name] = f"{name[:52]} (own)"
+            former[names[name]] = name
         elif origin is None and has_fleet(store):
             names[name] = known_label(name, known.names)
         else:
             names[name] = by_origin.get(origin or "") or namesake(name, known.names) or name
+            former |= {names[name]: origin[len(OWN) + 1 :]} if origin and origin.startswith(f"{OWN} ") else {}
     removed = [names[name] for name in origins if origins[name] == REMOVED]
     wanted = [
-        names[name] for name in names if name in made or origins.get(name, OWN) == OWN or store.is_alone()
+        names[name]
+        for name in names
+        if name in made or _is_private(origins.get(name, OWN)) or store.is_alone()
     ]
     ever = [*known.names, *(each.name for each in store.fact(OwnLabels).labels)]
-    return (
-        names,
-        unknown_labels([each for each in wanted if each not in removed], known.names),
-        unknown_labels(removed, ever),
+    new = unknown_labels([each for each in wanted if each not in removed], known.names)
+    return _Labels(names, new, unknown_labels(removed, ever), former)
+
+
+def _is_private(origin: str) -> bool:
+    return origin.partition(" ")[0] in (OWN, REMOVED)
+
+
+def _make(store: Store, model: Model, labels: _Labels) -> None:
+    make_labels(store, model, [*labels.new, *labels.removed])
+    for name in labels.removed:
+        remove_label(store, model, name)
+    own = store.fact(OwnLabels).labels
+    store.save(
+        OwnLabels(
+            tuple(replace(each, former=each.former or labels.former.get(each.name, "")) for each in own)
+        )
     )
 
 
@@ -136,7 +166,9 @@ def _save(
         if periods and not store.fact(Accounting).run:
             store.save(Accounting(periods[0]))
         is_of_this_run = periods and periods[0] == store.fact(Accounting).run
-        store.accounts.restore(row.text, state.spent, periods[1:] if periods and is_of_this_run else None)
+        store.accounts.restore(
+            row.text, state.spent, state.rested, periods[1:] if periods and is_of_this_run else None
+        )
     store.save(Offered(since))
     if taken:
         store.examples.revise()

@@ -61,13 +61,14 @@ class TextAccounts:
         rows = ((period, period, text) for text in texts.tolist())
         self._store.execute_many(f"UPDATE accounts SET {column} = ?, {first} WHERE {where}", rows)
 
-    def restore(self, text: str, spent: float, periods: Sequence[int] | None) -> None:
+    def restore(self, text: str, spent: float, rested: float, periods: Sequence[int] | None) -> None:
         """A stored text has spent at least so much, and was surveyed and learned in these periods."""
         self._store.execute(
-            "INSERT INTO accounts (text, spent, rested) SELECT id, ?1, ?1 FROM texts "
-            "WHERE text = ?2 AND ?1 > 0 ON CONFLICT DO UPDATE SET spent = ?1, rested = ?1 WHERE spent < ?1",
+            "INSERT INTO accounts (text, spent, rested) SELECT id, ?1, ?3 FROM texts "
+            "WHERE text = ?2 AND ?1 > 0 ON CONFLICT DO UPDATE SET spent = ?1, rested = ?3 WHERE spent < ?1",
             spent,
             text,
+            min(rested, spent),
         )
         if periods:
             marks = "surveyed = ?, learned = ?, first_surveyed = ?, first_learned = ?"

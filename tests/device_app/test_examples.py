@@ -6,6 +6,7 @@ import re
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -147,3 +148,23 @@ def test_examples_and_remove_from_the_command_line(rig):
     again = edgewit("device", "remove", "Two", *home)
     assert again.returncode == 1 and "does not hold the text 'Two'" in again.stderr
     assert edgewit("device", "examples", *home).stdout == "label  text\nfunny  -One\ufffd[31m\n"
+
+
+def test_a_restored_own_label_stays_private_and_its_texts_get_no_budget_back(rig, bundle):
+    rig.start(["medical", "other"])
+    path, plain = rig.root / "mine.csv", rig.root / "plain.csv"
+    plain.write_text("text,label\nA diagnosis,medical\n")
+    with Device.create(bundle.path, ["medical", "other", "more"], home=rig.root / "alone") as alone:
+        alone.add_file(plain)
+        alone._store.accounts.charge(np.array([1]), np.array([25.2]))
+        alone.remove_label("medical")
+        alone.export_examples(path)
+    device = rig.device()
+    device.add_file(path)
+    assert [each.label for each in device.examples()] == ["medical (own)"]
+    assert device._store.accounts.of(np.array([1])).left(6) == pytest.approx([0])
+    path.write_text('text,label,edgewit\nA diagnosis,medical,"{""origins"": {""medical"": ""own""}}"\n')
+    other = rig.device("other")
+    for file in (path, plain):
+        other.add_file(file)
+        assert [each.label for each in other.examples()] == ["medical (own)"]

@@ -118,7 +118,7 @@ def test_what_is_unclear_is_refused_with_a_way_forward(name, labels, cause):
 
 
 @pytest.mark.parametrize(
-    "labels", [["-1", "0", "1"], ["-1", "1"], ["-2", "-1", "2"], ["Food, drink", "Food", "None"]]
+    "labels", [["-1", "0", "1"], ["-1", "1"], ["-2", "-1", "2"], ["Food, drink", "Yes, today", "None"]]
 )
 def test_labels_that_only_look_like_placeholders_or_lists_stay(save, labels):
     path = save("text,label\n" + "".join(f'a,"{label}"\n' for label in labels))
@@ -218,3 +218,52 @@ def test_a_device_keeps_unlabelled_texts_to_rate_and_other_peoples_messages_out(
         with pytest.raises(EdgewitError, match="2 senders"):
             device.add_file(EXPORTS / "slack_day.json")
         assert device.add_file(EXPORTS / "messenger.json", Columns(sender="A")).added == 3
+
+
+CARDS = [
+    {"name": "a", "labels": [{"name": "bug"}], "user": {"login": "x"}},
+    {"name": "b", "labels": [{"name": "idea"}], "user": {"login": "y"}},
+]
+ANSWERS = [{"value": "bug", "status": "submitted"}, {"value": "idea", "status": "discarded"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ({"name": "A board", "labels": [{"name": "bug"}, {"name": "idea"}], "cards": CARDS}, Columns("name")),
+        ({"name": "A board", "lists": CARDS[:1], "cards": CARDS}, Columns("cards.name", "cards.labels")),
+        ({"data": {"issues": {"nodes": CARDS}}}, Columns("name")),
+        (
+            {"data": {"issues": {"nodes": CARDS}}},
+            Columns("data.issues.nodes.name", "data.issues.nodes.labels.name"),
+        ),
+        ([CARDS[:1], CARDS[1:]], Columns("name")),
+        ([{"text": "a", "r": ANSWERS}, {"text": "b", "r": [{"value": "idea"}]}], Columns(label="r.value")),
+    ],
+    ids=range(6),
+)
+def test_rows_are_found_wherever_a_document_has_them(save, content, columns):
+    assert read(save(json.dumps(content)), None, columns) == ([("a", "bug"), ("b", "idea")], "")
+
+
+@pytest.mark.parametrize("cell", ["[1. 0. 0.]", "[true,false]", "[0.9,0.1]"])
+def test_flags_and_scores_are_no_classes(save, cell):
+    with pytest.raises(InputError, match="a flag for each label"):
+        read_examples(save(f'text,label\na,"{cell}"\n'))
+
+
+def test_a_maildirs_own_folders_and_deleted_mail_are_no_examples(tmp_path):
+    moved = message_of("moved")
+    moved["X-Mozilla-Status"] = "0009"
+    files = {
+        "cur/1": message_of("new"),
+        ".bug/cur/2:2,S": message_of("kept"),
+        ".bug/cur/3:2,ST": message_of("gone"),
+        ".bug/new/4": moved,
+    }
+    for name, message in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(message.as_bytes())
+    (tmp_path / ".bug" / "dovecot-uidlist").write_text("3 V1 N5")
+    examples, told = read(tmp_path)
+    assert examples == [("Héllo\nkept", "bug")] and "no label were left out: 1" in told

@@ -1,6 +1,7 @@
 """A folder that holds a folder for each label, with a file for each text. Mail may lie in mailboxes."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -51,18 +52,14 @@ def _measured(folder: Path, wanted: Wanted) -> list[tuple[Path, str, bool]]:
     """The files in a fixed order and within the limits, each with its label and whether it is mail."""
     files, beside, size = [], [], 0
     for label in _entries(folder):
-        name = label.name.removesuffix(".mbox")
+        name = (folder if label.name == "mbox" else Path(label)).name.removesuffix(".mbox").removeprefix(".")
+        name = "" if name in _MAILDIR or name.endswith(".eml") else name
         if not label.is_dir():
-            if is_mail_file(Path(label)):
-                files.append((Path(label), "" if name.endswith(".eml") else name, True))
-            else:
-                beside.append(label.name)
+            files += [(Path(label), name, True)] if (is_mail := is_mail_file(Path(label))) else []
+            beside += [] if is_mail else [label.name]
             continue
-        inner = (
-            [*_entries(Path(each))] if each.name in _MAILDIR and each.is_dir() else [each]
-            for each in _entries(Path(label))
-        )
-        for entry in chain.from_iterable(inner):
+        holders = [each for part in _MAILDIR if (each := Path(label, part)).is_dir()] or [Path(label)]
+        for entry in chain.from_iterable(map(_entries, holders)):
             file, is_mail = Path(entry), is_mail_file(Path(entry))
             if entry.is_dir():
                 raise InputError(
@@ -91,7 +88,9 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
         for count, entry in enumerate(entries):
             if count >= MAX_FILES:
                 raise _too_large()
-            if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_FILES:
+            # Maildir's folders start with a dot, and it marks a trashed message with a T.
+            is_hidden = entry.name.startswith(".") and not Path(entry, "cur").is_dir()
+            if not (is_hidden or entry.name.lower() in _SYSTEM_FILES or re.search(r":2,[A-S]*T", entry.name)):
                 yield entry
 
 

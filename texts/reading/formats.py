@@ -23,7 +23,7 @@ _ALONE = "export of a chat. Save its messages alone, one a line or in a table."
 _UNREAD = {
     r'(?s)\A<!DOCTYPE html>.*class="history"': "Telegram's HTML export. Export the chat again, as JSON.",
     r"\A\[LINE\]": f"LINE's {_ALONE}",
-    r"\nType: (?:incoming|outgoing)\nSent: ": f"Signal's {_ALONE}",
+    r"\A(?:Conversation: .*\s+)?From: .*\nType: (?:incoming|outgoing)\n": f"Signal's {_ALONE}",
 }
 
 

@@ -26,6 +26,10 @@ def read_json(text: str, wanted: Wanted) -> list[Record]:
         if (inner := _unwrap(items[0][1], wanted)) is not None:
             items = [(f"Item {number}", value) for number, value in enumerate(limited(inner), 1)]
     if items and all(isinstance(value, list) for _, value in items):
+        if all(isinstance(each, dict) for _, page in items for each in page):  # pages of a web API's answer
+            return read_objects(
+                list(limited((place, each) for place, page in items for each in page)), wanted
+            )
         return _read_rows(items, wanted)
     return read_objects(tasks_as_rows(items, wanted) if items and is_task(items[0][1]) else items, wanted)
 
@@ -77,6 +81,8 @@ def _reached(place: str, value: Any, key: str) -> Any:
 
 def _cell(place: str, role: str, value: Any) -> str:
     """Labels stay JSON, as they are in a CSV file's cell. A list of texts is joined."""
+    if role == "user" and isinstance(value, dict):
+        value = value.get("login") or value.get("name") or value.get("id")
     if isinstance(value, list | dict) and not role.startswith(("text", "user")):
         return json.dumps(value, default=str)
     values = value if isinstance(value, list) and role != "user" else [value]
@@ -117,6 +123,17 @@ def _unwrap(value: Any, wanted: Wanted) -> Iterable[Any] | None:
     """The items of a whole document: an array, an object of columns, or an object around one array."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
+    # A table of rows may lie at any depth. The columns' names may start from it, or from the top.
+    tables = [
+        rows
+        for path, inner in _arrays(value)
+        for rows in (inner, [{path: each} for each in inner])
+        if isinstance(inner[0], dict) and not wanted.missing(list(_names(rows)))
+    ]
+    if len(tables) > 1:
+        raise InputError("It holds several arrays. Name one in the columns, as in --text-column cards.name.")
+    if tables:
+        return tables[0]
     if not wanted.missing(list(value)):
         columns = {
             list(value)[at]: list(value.values())[at]
@@ -131,18 +148,27 @@ def _unwrap(value: Any, wanted: Wanted) -> Iterable[Any] | None:
         return ({key: column.get(row) for key, column in cells.items()} for row in rows)
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [value["columns"], *value["data"]]  # pandas' "split" layout
-    arrays = [inner for inner in value.values() if isinstance(inner, list) and inner]
-    tables = [array for array in arrays if isinstance(array[0], dict)] or arrays
-    with_texts = [
-        each
-        for each in tables
-        if "text" not in wanted.missing([*_names(each), *map(cell_text, elements(each[0]))])
-    ]
+    arrays = [inner for _, inner in _arrays(value)]
     has_a_column = not set(wanted.keys.values()).isdisjoint(map(_key, _names(value)))
-    if has_a_column and not with_texts and (wanted.labelled or not tables):
+    has_texts = any(
+        wanted.keys["text"] in map(_key, [*_names(each), *map(cell_text, elements(each[0]))])
+        for each in arrays
+    )
+    if has_a_column and not has_texts and (wanted.labelled or not arrays):
         return None  # it is the only row, and its arrays are cells
-    if len(tables := with_texts or tables) > 1:
-        raise InputError("It holds several arrays. Save the one to read in a file of its own.")
-    if not tables and all(isinstance(inner, dict) for inner in value.values()):
+    if not arrays and all(isinstance(inner, dict) for inner in value.values()):
         return value.values()
-    return tables[0] if tables else None
+    if len(arrays := [each for each in arrays if isinstance(each[0], dict)] or arrays) > 1:
+        raise InputError(
+            "It holds several arrays, and none has the columns. Name them, as in --text-column cards.name."
+        )
+    return arrays[0] if arrays else None
+
+
+def _arrays(value: dict[str, Any], depth: int = _DEEPEST) -> Iterator[tuple[str, list[Any]]]:
+    """Those that are not empty and lie in no other, with their dotted names."""
+    for key, inner in value.items():
+        if isinstance(inner, list) and inner:
+            yield key, inner
+        elif depth and isinstance(inner, dict):
+            yield from ((f"{key}.{path}", each) for path, each in _arrays(inner, depth - 1))

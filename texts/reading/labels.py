@@ -17,7 +17,7 @@ _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 _UNSUBMITTED = ("draft", "discarded")
 _NAMING_FIELDS = ("choices", "rating", "name", "value", "label", "title", "nodes")
 _ARRAY = re.compile(r"\[(?:\s*+(?:'[^']*+'|-?\d++\.?+\d*+)\s*+,?)++\s*+\]")  # as NumPy prints one
-_FLAGS = {"0", "1", "true", "false"}
+_FLAG, _SCORE = re.compile(r"[01]\.?"), re.compile(r"(?i)true|false|0?\.\d+")
 _PLACEHOLDERS = {"", "nan", "<na>", "n/a", "null", "(blank)", "(none)"}
 _UNLESS_LABELS = {"none", "na", "-", "?", "-1", "uncategorized", "uncategorised"}
 """These may be real labels, so they are placeholders only where the labels are known, and lack them."""
@@ -29,6 +29,8 @@ def accepted(records: list[Record], wanted: Wanted) -> list[Record]:
     refused, kept = {"reject", "ignore"} if answers <= _PRODIGY_ANSWERS else (), []
     for record in records:
         given, states = _parsed(record.label), _parsed(record.status)
+        if isinstance(fields(given).get("value"), list):
+            given, states = given["value"], given.get("status")
         if isinstance(given, list) and given:
             if not isinstance(states, list) or len(states) != len(given):
                 states = [fields(each).get("status") for each in given]
@@ -73,9 +75,11 @@ def label_reader(
         values = [cell] if name_key(cell) in given else _names(_parsed(cell))
         if values == [cell] and name_key(cell) not in given:
             values = _split(cell, known, multi_label)
-        if are_pairs or (len(set(values)) < len(values) and set(values) <= _FLAGS):
+        repeats = len(set(values)) < len(values) and all(map(_FLAG.fullmatch, values))
+        if are_pairs or repeats or (values[1:] and all(map(_SCORE.fullmatch, values))):
             raise InputError(f"{quoted(cell)} is a flag for each label. List the names of those that hold.")
-        return list(dict.fromkeys(spelled(each) for each in values if name_key(each) not in absent))
+        names = [spelled(each) for each in values if name_key(each) not in absent]
+        return names if len(set(names)) > 1 else names[:1]  # several people's answers are votes
 
     return read
 
@@ -93,19 +97,21 @@ def _split(cell: str, known: Collection[str], multi_label: bool) -> list[str]:
         return cell.split("#")
     parts = [part for part in BETWEEN_TAGS.split(cell) if part.strip()]
     are_known = [name_key(part) in known for part in parts]
-    return parts if multi_label or all(are_known) or (any(are_known) and ", " not in cell) else [cell]
+    is_list = all(are_known) or (", " not in cell and (any(are_known) or re.search(r"\D,\D", cell)))
+    return parts if multi_label or is_list else [cell]
 
 
 def _parsed(cell: str) -> Any:
     """A list or an object as JSON, Python or NumPy writes it. Any other cell stays as it is."""
     text = cell.replace(LITERAL_MARK, "").strip()
-    if text.startswith(("[", "{")):
+    if text.startswith(("[", "{", "('")):
         with suppress(ValueError, RecursionError):
             return json.loads(text, parse_int=str)
         if _ARRAY.fullmatch(text):
             return [quoted or number for quoted, number in re.findall(r"'([^']*)'|(-?[\d.]+)", text)]
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return value if isinstance(value := ast.literal_eval(text[:20_000]), list | dict) else cell
+            value = ast.literal_eval(text[:20_000])
+            return list(value) if isinstance(value, list | tuple | set) else fields(value) or cell
     return cell
 
 

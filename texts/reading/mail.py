@@ -1,5 +1,6 @@
 """Mail: a mailbox in the mbox format, or one message. A message's text is its subject and its body."""
 
+import codecs
 import csv
 import email
 import email.policy
@@ -12,20 +13,25 @@ from contextlib import suppress
 from email.message import Message
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..errors import InputError
 from ..text import MAX_TEXT_CHARS, listed, name_key
+from .decoding import encoding_of
 from .tables import Record, Wanted, limited
 
 MAX_MAILBOX_BYTES, MAX_MAIL_CHARS = 2**35, 2**30
 _START_BYTES = 2**20
 """No more of a message is parsed. Attachments follow its words."""
 
-_SEPARATOR = re.compile(rb"From \S{1,300} +\w{3},? .{4,16}\d:\d\d[^\r\n]{0,40}\r?\n")
-_HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*+:.*+\n(?:[ \t].*+\n)*+){3,}+\r?\n")
-_NEEDED = (rb"(?im)^from:.*@", rb"(?im)^(?:subject|date|message-id):")
-_MARKUP = re.compile(r"<(head|style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+_SEPARATOR = re.compile(rb"From (?:-? ?|\S{1,300} +\w{3},? .{4,16}\d:\d\d[^\r\n]{0,40})\r?\n")
+_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[A-Za-z][\w-]*+:.*+\n(?:[ \t].*+\n)*+){3,}+\r?\n")
+_NEEDED = (rb"(?im)^from:.*@|^mime-version:", rb"(?im)^(?:subject|date|message-id):")
+_UNSEEN = re.compile(
+    r"(?is)<(title|style|script)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)|</?(?:[abiu]|em|strong|span)\b[^<>]*>"
+)
+_EXPUNGED = 8
+"""Thunderbird's flag on a message that was moved or deleted, and is still in the file."""
 _GMAILS_OWN = re.compile(
     r"inbox|sent|important|unread|opened|starred|archived|drafts?|chats?|spam|trash|category .*|imap_.*"
 )
@@ -58,13 +64,17 @@ def read_mail(file: BinaryIO, wanted: Wanted, label: str | None = None, place: s
     """Without a `label` for them all, messages have those that Gmail gave them."""
     wanted.saw_label = True
     records, unknown, known = [], set(), set(map(name_key, wanted.labels or ()))
-    for number, data in enumerate(limited(_messages(file)), 1):
+    sum(1 for _ in limited(_messages(file)))  # counting them is far quicker than parsing
+    file.seek(0)
+    for number, data in enumerate(_messages(file), 1):
         try:
-            message = email.message_from_bytes(data)
+            message = email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8))
             text = f"{_header(message, 'subject')}\n{_body(message)}"[: MAX_TEXT_CHARS + 1]
             names = next(csv.reader([" ".join(_header(message, "x-gmail-labels").split())]))
-        except (RecursionError, ValueError, csv.Error):
-            raise InputError(f"Message {number} is damaged. Export the mail again without it.") from None
+            if int(_header(message, "x-mozilla-status") or "0", 16) & _EXPUNGED:
+                continue
+        except (RecursionError, ValueError, TypeError, csv.Error):
+            text, names = "", []  # so it is counted among those that have no text
         names = [
             each for each in names if name_key(each) in known or not _GMAILS_OWN.fullmatch(name_key(each))
         ]
@@ -97,17 +107,18 @@ def _header(message: Message, name: str) -> str:
 
 
 def _body(message: Message) -> str:
-    """The plain text, or else the words of the HTML."""
-    parts = [part for part in message.walk() if part.get_content_disposition() != "attachment"]
-    for kind in ("text/plain", "text/html"):
-        for part in parts:
-            data = part.get_payload(decode=True) if part.get_content_type() == kind else None
-            if isinstance(data, bytes) and data.strip():
-                try:
-                    text = data.decode(part.get_content_charset("utf-8"), "replace")
-                except LookupError:
-                    text = data.decode("utf-8", "replace")
-                return (
-                    text if kind == "text/plain" else " ".join(html.unescape(_MARKUP.sub(" ", text)).split())
-                )
-    return ""
+    """The words of its parts, without attachments. Of alternatives, the first is the plainest."""
+    if message.get_filename() or message.get_content_maintype() not in ("multipart", "text"):
+        return ""
+    data: Any = message.get_payload(decode=not message.is_multipart())
+    if isinstance(data, list):
+        texts = list(filter(str.strip, map(_body, data)))
+        return "\n".join(texts[:1] if message.get_content_subtype() == "alternative" else texts)
+    charset = message.get_content_charset("utf-8")
+    try:
+        text = data.decode("cp1252" if charset == "iso-8859-1" else charset)  # as mail programs read it
+    except (LookupError, ValueError):
+        text = data.decode(encoding_of(data), "replace")
+    if message.get_content_subtype() == "html":
+        return " ".join(html.unescape(re.sub("<[^<>]*>", " ", _UNSEEN.sub("", text))).split())
+    return text if message.get_content_subtype() == "plain" else ""

@@ -21,17 +21,19 @@ _FILLED_LINE = re.compile(r"^[^\S\n]*+\S.{0,1000}", re.MULTILINE)
 _UNNAMED = re.compile(r"(?:unnamed: \d+)?")  # pandas names a blank heading so
 _IN_ONE_CELL = "If a separator split the text, put the whole text in one cell."
 SHEET_ERROR = re.compile(
-    r"\s*(?:#(?:(?:ERROR|REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!|NAME\?|N/A)|Err:5\d\d)\s*"
+    r"\s*(?:#(?:(?:ERROR|REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|BUSY|WERT|BEZUG)!|NAME\?|N/A|NV)|Err:5\d\d)\s*"
 )
 _NO_TEXT = re.compile(rf"{SHEET_ERROR.pattern}|[\s\0\u200b]*|\[(?:deleted|removed)\]|_No response_")
 _USUAL = {"text": ("fields.text",), "label": ("labels", "tags", "label.responses", "responses.label")}
 """Where a role's own name is no column, these are looked for."""
 
-_CHATS = {
-    "Discord": ("content", "author", "authorid"),
-    "Messenger": ("content", "sender_name", "timestamp_ms"),
-    "Slack": ("text", "user", "ts"),
-}
+_CHATS = (
+    ("Discord", "content", "author", "authorid"),
+    ("Discord", "content", "author.name", "timestampedited"),
+    ("Messenger", "content", "sender_name", "timestamp_ms"),
+    ("Messenger", "text", "sendername", "timestamp"),
+    ("Slack", "text", "user", "ts"),
+)
 """The columns of the text and the sender, and another by which the app's export is known."""
 
 _T = TypeVar("_T")
@@ -117,7 +119,7 @@ class Wanted:
         for role, usual in _USUAL.items():
             if role in sought and role not in keys and not getattr(self.columns, role):
                 sought[role] = next((name for name in usual if name in keys), role)
-        for app, (text, sender, mark) in () if self.labelled else _CHATS.items():
+        for app, text, sender, mark in () if self.labelled else _CHATS:
             if all(name in keys for name in (text, sender, mark)) and sought["text"] in (text, "text"):
                 return sought | {"text": text, "user": sender}, app
         return sought, ""
@@ -144,7 +146,7 @@ class Wanted:
             if role != "label" and keys.count(key) > 1:
                 raise InputError(f"{header.place}: Several columns are named {quoted(key)}. Rename one.")
         if label := sought.get("label"):
-            sought |= {"status": f"{label}.status", "state": STATE_COLUMN} | (
+            sought |= {"status": f"{label.removesuffix('.value')}.status", "state": STATE_COLUMN} | (
                 {} if "answer" in sought.values() else {"answer": "answer"}
             )
         positions = {role: keys.index(key) for role, key in sought.items() if key in keys}
@@ -354,6 +356,7 @@ def record(row: Row, positions: dict[str, int]) -> Record:
     texts, labels = (
         [cells.pop(role) for role in positions if role.startswith(each)] for each in ("text", "label")
     )
+    texts = [each for each in texts if each not in ("nan", "<NA>", "NULL", "\\N")] if texts[1:] else texts
     text, labels = (
         "\n".join(each for each in texts if cells.get("state") or not _NO_TEXT.fullmatch(each)),
         list(filter(str.strip, labels)),

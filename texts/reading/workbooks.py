@@ -132,7 +132,7 @@ def _ods_area(xml: bytes) -> int:
         if tag[1] == b"row":
             row, rows, column, copies = row + times, times, 0, 0
         elif tag[1]:
-            column, copies = column + times, times * rows * (b"value" in tag[2])
+            column, copies = column + times, times * rows * (b":value" in tag[2])
             height, width = (row, max(width, column)) if copies else (height, width)
     _check_unpacked(size + copies * (len(xml) - end))
     return height * width

@@ -152,7 +152,7 @@ export class Model {
       const examples = restored ? await renamedSince(change, restored.labels, restored.examples) : [];
       for (const example of examples) await change.examples.put(example);
       const earlier = examples.find((each) => each.text !== text)?.text, isKept = examples.some((each) => each.text === text);
-      if (text && earlier && !isKept) await inheritAccount(change, text, earlier);
+      if (text && earlier) await inheritAccount(change, text, earlier, isKept);
       await renewAccounts(change, text === null ? null : [text], isKept ? "labelled" : "erased");
     });
     if (restored?.examples.length) await this.encodeAndSave([...new Set(restored.examples.map((each) => each.text))]);

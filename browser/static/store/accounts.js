@@ -61,12 +61,12 @@ export async function renewAccounts(change, texts, how) {
 
 /**
  * A new wording has most of the old one's words, so it goes on from what that has spent.
- * @type {(change: Change, old: string, text: string) => Promise<void>}
+ * @type {(change: Change, old: string, text: string, isOldKept?: boolean) => Promise<void>}
  */
-export async function inheritAccount(change, old, text) {
+export async function inheritAccount(change, old, text, isOldKept = false) {
   const byText = new Map((await change.fact("accounts")).byText), account = byText.get(old);
   if (!account) return;
-  byText.delete(old);
+  if (!isOldKept) byText.delete(old);
   if (account.spent > (byText.get(text)?.spent ?? 0)) byText.set(text, { ...account, ...UNMARKED });
   await change.amend("accounts", { byText });
 }

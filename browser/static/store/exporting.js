@@ -5,18 +5,19 @@ import { isValidation } from "../models/shard.js";
 import { listed, matchLabel, nameKey, NO_TAGS } from "../texts/text.js";
 import { checkRoom, revise } from "./examples.js";
 import { allLabels, knownLabels } from "./labels.js";
-import { makeLabel, removeLabel } from "./own-labels.js";
+import { keptApart, makeLabel, removeLabel } from "./own-labels.js";
 
 /** @import { Change } from "./database.js" */
 /** @import { Example } from "./examples.js" */
 
 /**
  * @typedef {{ origins?: Record<string, string>, rated?: string[], rejected?: string[], partial?: boolean, unasked?: string[],
- *   spent?: number, periods?: [string, number, number, number, number], made?: string[] }} State
+ *   spent?: number, rested?: number, periods?: [string, number, number, number, number], made?: string[] }} State
  * @typedef {{ text: string, labels: string[] | null, state: State }} Exported
  */
 
 const [OWN, REMOVED] = ["own", "removed"];
+const isPrivate = (/** @type {string} */ origin) => [OWN, REMOVED].includes(origin.split(" ")[0]);
 
 /** @type {(examples: Example[]) => Map<string, Example[]>} */
 function byText(examples) {
@@ -31,7 +32,7 @@ export async function exported(/** @type {Change} */ change, multiLabel = false)
   const [accounts, examples] = [await change.fact("accounts"), await change.examples.getAll()];
   const origins = new Map([
     ...ids.map(({ run, id, name }) => /** @type {const} */ ([name, `${run} ${id}`])),
-    ...own.map(({ name, isRemoved }) => /** @type {const} */ ([name, isRemoved ? REMOVED : OWN])),
+    ...own.map(({ name, isRemoved, former = "" }) => /** @type {const} */ ([name, isRemoved ? REMOVED : `${OWN} ${former}`.trim()])),
   ]);
   const made = own.filter(({ isRemoved }) => !isRemoved).map(({ name }) => name);
   /** @type {Example[][]} */
@@ -39,7 +40,7 @@ export async function exported(/** @type {Change} */ change, multiLabel = false)
   return groups.map((rows, place) => {
     const [{ text, rejected = [] }, complete] = [rows[0], rows.find(({ label }) => label === NO_TAGS)];
     const labels = rows.map(({ label }) => label).filter((label) => label && label !== NO_TAGS);
-    const { spent, surveyed, learned, firstSurveyed, firstLearned } = accounts.byText.get(text) ?? NEW_ACCOUNT;
+    const { spent, rested, surveyed, learned, firstSurveyed, firstLearned } = accounts.byText.get(text) ?? NEW_ACCOUNT;
     const state = {
       origins: Object.fromEntries([...labels, ...rejected].map((label) => [label, origins.get(label) ?? ""])),
       rated: rows.filter(({ given }) => given).map(({ label }) => (label === NO_TAGS ? "" : label)),
@@ -47,6 +48,7 @@ export async function exported(/** @type {Change} */ change, multiLabel = false)
       partial: multiLabel && !complete && labels.length + rejected.length > 0,
       unasked: [...since].filter(([, first]) => complete && first > complete.id).map(([tag]) => tag).sort(),
       spent,
+      rested,
       periods: firstSurveyed && [accounts.run, surveyed, learned, firstSurveyed, firstLearned],
       made: place ? [] : made,
     };
@@ -61,16 +63,20 @@ export async function exported(/** @type {Change} */ change, multiLabel = false)
  */
 async function restoreLabels(change, rows) {
   const [known, fleets, made] = [await allLabels(change), (await knownLabels(change)).names, rows.flatMap(({ state }) => state.made ?? [])];
-  const origins = new Map([...made.map((name) => /** @type {const} */ ([name, ""])), ...rows.flatMap(({ state }) => Object.entries(state.origins ?? {}))]);
+  // Where joined files differ on a label, it is private.
+  const given = rows.flatMap(({ state }) => Object.entries(state.origins ?? {})).sort((one, other) => Number(isPrivate(one[1])) - Number(isPrivate(other[1])));
+  const origins = new Map([...made.map((name) => /** @type {const} */ ([name, ""])), ...given]);
   const namesake = (/** @type {string} */ name, /** @type {string[]} */ among) => among.find((each) => nameKey(each) === nameKey(name));
   const names = new Map();
   for (const [name, origin] of origins) {
-    const isPrivate = origin === OWN || origin === REMOVED, followed = known.ids.find(({ run, id }) => `${run} ${id}` === origin)?.name;
-    const called = isPrivate && namesake(name, fleets) ? `${[...name].slice(0, 52).join("")} (own)` : (followed ?? namesake(name, known.names) ?? name);
+    const isTaken = isPrivate(origin) && namesake(name, fleets), followed = known.ids.find(({ run, id }) => `${run} ${id}` === origin)?.name;
+    const called = isTaken ? `${[...name].slice(0, 52).join("")} (own)` : (followed ?? namesake(name, known.names) ?? name);
     names.set(name, called);
-    if ((isPrivate || made.includes(name)) && !namesake(called, (await allLabels(change)).names)) {
+    if ((isPrivate(origin) || made.includes(name)) && !namesake(called, (await allLabels(change)).names)) {
       await makeLabel(change, called);
       if (origin === REMOVED) await removeLabel(change, called);
+      const [former, { labels }] = [isTaken ? name : origin.startsWith(`${OWN} `) ? origin.slice(OWN.length + 1) : "", await change.fact("own")];
+      if (former) await change.save("own", { labels: labels.map((each) => (each.name === called ? { ...each, former } : each)) });
     }
   }
   for (const name of rows.flatMap(({ labels }) => labels ?? [])) if (!names.has(name)) names.set(name, matchLabel(name, known.names));
@@ -87,12 +93,13 @@ export async function restore(change, rows, multiLabel = false) {
   const named = (/** @type {string} */ name) => names.get(name) ?? name;
   /** @type {Map<string, Map<string, boolean>>} */
   const wanted = new Map();
-  for (const { text, labels, state } of rows) {
-    const verdicts = wanted.get(text) ?? new Map(), isRated = (/** @type {string} */ label) => Boolean(state.rated?.includes(label));
-    for (const label of labels ?? []) verdicts.set(named(label), isRated(label));
-    if (multiLabel && labels && !state.partial) verdicts.set(NO_TAGS, isRated(""));
-    wanted.set(text, verdicts);
-  }
+  const given = rows.flatMap(({ text, labels, state }) => {
+    const isRated = (/** @type {string} */ label) => Boolean(state.rated?.includes(label));
+    wanted.set(text, new Map());
+    const own = (labels ?? []).map((label) => ({ text, label: named(label), isRated: isRated(label) }));
+    return multiLabel && labels && !state.partial ? [...own, { text, label: NO_TAGS, isRated: isRated("") }] : own;
+  });
+  for (const { text, label, isRated } of await keptApart(change, given)) wanted.get(text)?.set(label, isRated);
   const isTaken = (/** @type {string} */ text, /** @type {Map<string, boolean>} */ verdicts, had = held.get(text)) =>
     !had || (verdicts.size > 0 && !had.some(({ given }) => given) && (had.length !== verdicts.size || had.some(({ label }) => verdicts.get(label) !== false)));
   const taken = new Map([...wanted].filter(([text, verdicts]) => isTaken(text, verdicts)));
@@ -118,7 +125,7 @@ export async function restore(change, rows, multiLabel = false) {
     run ||= periods?.[0] ?? "";
     const marks = periods?.[0] === run ? { surveyed: periods[1], learned: periods[2], firstSurveyed: periods[3], firstLearned: periods[4] } : verdicts ? UNMARKED : {};
     const spent = Math.max(state.spent ?? 0, account.spent);
-    if (spent) spending.set(text, { ...account, ...marks, spent, rested: spent > account.spent ? spent : account.rested });
+    if (spent) spending.set(text, { ...account, ...marks, spent, rested: spent > account.spent ? Math.min(Number(state.rested) || 0, spent) : account.rested });
   }
   await checkRoom(change, 0);
   await Promise.all([change.amend("accounts", { run, byText: spending }), change.save("offered", { since }), taken.size && revise(change)]);

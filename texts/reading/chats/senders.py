@@ -18,7 +18,7 @@ def as_typed(message: Record, app: str) -> Record:
     if app == "Messenger":
         with suppress(UnicodeError):
             text, user = ((each or "").encode("latin-1").decode() for each in (message.text, message.user))
-            return message._replace(text=text, user=user)
+            return message._replace(text=re.sub(r"\AReacted \S+ to your message\s*\Z", "", text), user=user)
         return message
     text = html.unescape(re.sub(r"<[@#!][^<>]*>( has \w+ the channel)?|:skin-tone-\d:", "", message.text))
     return message._replace(text=emojize(text, language="alias"))
