@@ -13,6 +13,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from ..protocol.errors import EdgewitError
 from ..protocol.pins import FIRST_CERTIFICATE, first_certificate
@@ -94,7 +95,7 @@ def _issue(folder: Path, names: list[x509.GeneralName], earlier: list[x509.Certi
         made = x509.CertificateBuilder(
             _ROOT, subject, key.public_key(), x509.random_serial_number(), start, start + lifetime
         )
-        for each in (x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), *extensions):
+        for each in (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), *extensions):
             made = made.add_extension(each, critical=isinstance(each, x509.BasicConstraints | x509.KeyUsage))
         return made.sign(key, hashes.SHA256())
 

@@ -172,6 +172,9 @@ class MaskedAggregation(Aggregation):
         owed = Retry("evaluate", 1, now, f"Round {run.round}'s validation waits for enough devices.")
         return Step(run if run.aggregation_state.owes_validation else with_aggregation_state(run, retry=owed))
 
+    def blurs_counts(self, phase: Phase) -> bool:
+        return bool(phase.sum) or super().blurs_counts(phase)
+
     def least_answers(self, phase: Phase) -> int:
         return phase.sum.least if phase.sum else 0
 

@@ -37,6 +37,10 @@ class Aggregation:
         """Whether it gives differential privacy, so that only what has noise on it may steer the run."""
         return self.settings.dp_noise > 0
 
+    def blurs_counts(self, phase: Phase) -> bool:
+        """Whether the number of examples behind this phase's answers is known only roughly."""
+        return bool(self.settings.text_mu)
+
     # From the answers to a total.
 
     def begin(self, run: Run, phase: Phase, devices: Sequence[str], ledger: Ledger) -> tuple[Run, Phase]:

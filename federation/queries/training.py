@@ -226,7 +226,7 @@ def closed_round(
         late=tally.late + tally.pending,
         examples=examples,
         paused_s=round(phase.paused_s, 3),
-        approximate=bool(phase.sum or phase.settings.text_mu),
+        approximate=phase.aggregation.blurs_counts(phase),
     )
     if run.tuning:
         start = run.period.after_round

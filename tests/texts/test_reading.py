@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from edgewit.cli.options.columns import column_options
 from edgewit.texts.errors import InputError, InputWarning
+from edgewit.texts.reading.binary.workbooks import MAX_UNPACKED_BYTES
 from edgewit.texts.reading.decoding import MAX_FILE_BYTES
 from edgewit.texts.reading.examples import (
     MAX_TEXT_CHARS,
@@ -26,7 +27,6 @@ from edgewit.texts.reading.examples import (
     tidy_text,
 )
 from edgewit.texts.reading.tables import MAX_ROWS
-from edgewit.texts.reading.workbooks import MAX_UNPACKED_BYTES
 
 LABELS = ("dull", "funny")
 HEADER = ("text", "label")

@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePath
 
 from ..errors import InputError
+from .binary.parquet import read_parquet
 from .chats.senders import as_typed, chat_records
 from .chats.whatsapp import looks_like_whatsapp, read_whatsapp
 from .decoding import decode, read_bytes
@@ -14,7 +15,6 @@ from .folders import read_folder
 from .json_records import read_json
 from .json_values import looks_like_json
 from .mail import is_mail, is_mail_file, read_mail, read_mail_file
-from .parquet import read_parquet
 from .tables import MAX_ROWS, Columns, Record, Wanted, too_many_rows
 
 _ZIP = b"PK\x03\x04"
@@ -58,8 +58,8 @@ class InputPath:
 
 def _from_bytes(data: bytes, name: str, columns: Columns, wanted: Wanted) -> list[Record]:
     if data.startswith(_ZIP):
-        from .archives import only_file
-        from .workbooks import read_workbook
+        from .binary.archives import only_file
+        from .binary.workbooks import read_workbook
 
         inner = only_file(data, wanted.warn)
         if inner is None:

@@ -127,4 +127,4 @@ def _names(value: Any, depth: int = 0) -> list[str]:
         )
     if not (field or isinstance(value, list)):
         return [cell_text(value)]
-    return [name for each in ([value[field]] if field else value) for name in _names(each, depth + 1)]
+    return [name for each in ([fields(value)[field]] if field else value) for name in _names(each, depth + 1)]

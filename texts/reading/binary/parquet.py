@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
-from ..text import name_key
-from .json_records import read_objects
-from .tables import MAX_ROWS, Record, Row, Wanted, too_many_rows
+from ...errors import InputError
+from ...text import name_key
+from ..json_records import read_objects
+from ..tables import MAX_ROWS, Record, Row, Wanted, too_many_rows
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile

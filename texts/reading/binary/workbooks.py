@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from itertools import dropwhile, islice
 from typing import Any
 
-from ..errors import InputError
-from ..text import listed, name_key, quoted
-from .archives import opened_zip, unpacked
-from .tables import (
+from ...errors import InputError
+from ...text import listed, name_key, quoted
+from ..tables import (
     LATE_HEADER_ROWS,
     MAX_TITLE_ROWS,
     Record,
@@ -21,6 +20,7 @@ from .tables import (
     find_header,
     pick,
 )
+from .archives import opened_zip, unpacked
 
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_CELLS = 5_000_000

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
-from ..errors import InputError
-from ..text import listed, quoted
-from .decoding import MAX_FILE_BYTES
+from ...errors import InputError
+from ...text import listed, quoted
+from ..decoding import MAX_FILE_BYTES
 
 MAX_MEMBERS = 100_000
 WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}

@@ -1,0 +1,1 @@
+"""Files that are not text: archives, workbooks and Parquet."""
