@@ -31,7 +31,7 @@ class MemoryLedger:
         self.public_keys: Callable[[str], bytes] | None = None
         self.last_turns: dict[str, int] = {}
         self._devices = self._enrolled = Candidates.of(devices)
-        self._contributors: set[str] = set()
+        self.contributors: set[str] = set()
         self._transcript = b""
         self._start: Head | None = None
         self._tasks: dict[str, dict[str, Turn]] = defaultdict(dict)  # by kind, and then by device
@@ -56,7 +56,7 @@ class MemoryLedger:
         heads = {head.sha256: head for head in [*known, self.latest.head] if head}
         self.best, self._start = heads.get(self.run.best or ""), heads.get(self.run.period.start or "")
         self.means = step.label_means or self.means
-        self._contributors.update(step.credited)
+        self.contributors.update(step.credited)
 
     def take(self, kind: str, device: str, answer: Answer | TaskStatus) -> None:
         """Take an answer that has been accepted, or else what became of the task. Only the first counts."""
@@ -67,7 +67,7 @@ class MemoryLedger:
         if isinstance(answer, Answer):
             self._answers[kind].append(replace(answer, staleness=turn.staleness))
         if kind == "train" and isinstance(answer, Answer) and not self.run.last_round:
-            self._contributors.add(device)
+            self.contributors.add(device)
         if kind == "train":
             self.last_turns[device] = self.run.round + 1
 
@@ -100,8 +100,8 @@ class MemoryLedger:
         return Candidates.of([name for name in self._devices.names if name in self.news])
 
     def attendance(self) -> Attendance:
-        known, ready = self._contributors - self.gone, set(self._devices.names)
-        counted = known, known - ready, ready - known, ready & self.news, self._contributors & self.gone
+        known, ready = self.contributors - self.gone, set(self._devices.names)
+        counted = known, known - ready, ready - known, ready & self.news, self.contributors & self.gone
         return Attendance(*map(len, counted))
 
     def members(self) -> Members:

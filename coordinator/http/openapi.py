@@ -41,7 +41,11 @@ class UploadQuery(msgspec.Struct, frozen=True):
 
 # fmt: off
 ROUTES: Mapping[Role | None, list[Route]] = {
-    None: [Route("GET /healthz", "Whether the coordinator can reach its store", Health)],
+    None: [
+        Route("GET /healthz", "Whether the coordinator can reach its store", Health),
+        Route("GET /root.crt", "Its own root certificate, for a phone to install",
+              "application/x-x509-ca-cert", errors=(404,)),
+    ],
     "enrol": [
         Route("POST /v1/enrol", "Join the run", wire.Admission, wire.Enrolment, errors=(409,)),
     ],

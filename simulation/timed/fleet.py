@@ -46,6 +46,7 @@ class Moment(msgspec.Struct, frozen=True):
     heard: set[str]
     last_turns: dict[str, int]
     carried: list[_Carried]
+    contributors: set[str] = set()
 
 
 class TimedFleet:
@@ -114,11 +115,13 @@ class TimedFleet:
             sent = (answer.examples or 0, pack(answer.tensors)) if isinstance(answer, Answer) else (0, None)
             carried.append(_Carried(turn, done_at, *sent))
         return msgspec.msgpack.encode(
-            Moment(self.now, ledger.run, record, ledger.heard, ledger.last_turns, carried)
+            Moment(
+                self.now, ledger.run, record, ledger.heard, ledger.last_turns, carried, ledger.contributors
+            )
         )
 
     def _resume(self, ledger: MemoryLedger, moment: Moment) -> None:
-        self.now, ledger.run = moment.now, moment.run
+        self.now, ledger.run, ledger.contributors = moment.now, moment.run, moment.contributors
         ledger.heard, ledger.last_turns = moment.heard, moment.last_turns
         ledger.hand_back([each.turn for each in moment.carried], moment.record)
         for each in moment.carried:

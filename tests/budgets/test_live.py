@@ -47,9 +47,9 @@ def test_by_default_three_devices_send_only_masked_inputs_and_the_pages_say_what
     assert {(d.accepted, d.examples, d.metrics) for d in all_devices(rig.store)} == {(5, None, None)}
     row = sheet(call(rig, "rounds.csv").data)[-1]
     assert 0 < float(row["f1_mean"]) <= 100 and not row["personal_f1_mean"]
-    assert "with noise" in edgewit("coordinator", "status", rig.folder).stdout
+    assert "on about " in edgewit("coordinator", "status", rig.folder).stdout
     with dashboard(rig) as page:
-        reads(main(page), "Shared F1, validation", "with noise", without=["median"])
+        reads(main(page), "90% interval", "texts of 3 devices", "≈", without=["median"])
         for view in ("Rounds", "Costs", "Heads"):
             go(page, view)
             reads(main(page), "have noise on them", without=["median"])

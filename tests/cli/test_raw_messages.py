@@ -105,6 +105,6 @@ def test_a_command_that_only_reads_texts_names_a_guessed_encoding(rig):
     rig.start().device()
     predict = ("device", "predict", "--file", INPUTS / "czech_cp1250.csv", "--home", rig.root / "device")
     told = edgewit(*predict).stderr
-    assert told.startswith("Warning: ") and "guessed as cp1252" in told and "--encoding" in told
+    assert told.startswith("Warning: ") and "guessed as cp1250" in told and "--encoding" in told
     named = edgewit(*predict, "--encoding", "cp1250")
     assert "Děkuji" in named.stdout and not named.stderr

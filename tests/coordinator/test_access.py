@@ -42,7 +42,7 @@ def reply(sock):
 
 
 @pytest.mark.by_hand
-def test_every_route_but_the_health_check_and_the_empty_page_needs_its_role(rig):
+def test_every_route_but_the_health_check_the_certificate_and_the_empty_page_needs_its_role(rig):
     [puppet] = rig.start().puppets("device")
     held = {"enrol": rig.keys.token, "device": puppet.token, "operator": rig.keys.operator_token}
     routes = [
@@ -50,7 +50,9 @@ def test_every_route_but_the_health_check_and_the_empty_page_needs_its_role(rig)
         for route in device_api.ROUTES
     ]
     for rule in create_app(Fleet(rig.store)).url_map.iter_rules():
-        if rule.rule != "/healthz" and not rule.endpoint.startswith(("dashboard.", "join.")):
+        if rule.rule not in ("/healthz", "/root.crt") and not rule.endpoint.startswith(
+            ("dashboard.", "join.")
+        ):
             values = {"action": "pause", "table": "rounds"}
             path = rule.build({name: values.get(name, 1) for name in rule.arguments})[1]
             routes.append((path, rule.methods, "operator"))

@@ -238,13 +238,13 @@ def test_a_device_with_one_label_a_text_takes_no_tags_for_labels_and_no_rejectio
 ):
     (tmp_path / "notes.csv").write_text('text,label\nOne,a\nTwo,b\nThree,"a, b"\n')
     with Device.create(bundle.path, home=tmp_path / "single") as single:
-        with pytest.raises(EdgewitError, match="--multi-label"):
-            single.add_file(tmp_path / "notes.csv")
-        assert not single.labels
+        single.add_file(tmp_path / "notes.csv")
+        assert list(single.labels) == ["a", "b"]
     device.feedback("One", "work")
     device.feedback("Two", "work", applies=False)
     rig.start(TAGS)
     device.close()
     with Device.join(rig.url, rig.keys.token, home=device._store.home) as joined:
         joined.export_examples(tmp_path / "out.json")
-    assert json.loads((tmp_path / "out.json").read_text()) == [{"text": "One", "label": "work"}]
+    rows = json.loads((tmp_path / "out.json").read_text())
+    assert [(row["text"], row["label"]) for row in rows] == [("One", "work"), ("Two", None)]

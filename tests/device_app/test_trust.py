@@ -47,7 +47,9 @@ def test_each_example_is_scored_without_itself_and_a_slip_is_found(device):
 def test_labels_that_are_chance_score_as_chance_although_the_fleets_head_has_learned_them(rig):
     random = np.random.default_rng(0)
     examples = [(text, "ab"[random.integers(2)]) for text in dict(pairs(70))]
-    device = rig.start(["a", "b"], automatic=None, min_devices=1).device(examples=examples)
+    device = rig.start(["a", "b"], automatic=None, min_devices=1, text_privacy="off").device(
+        examples=examples
+    )
     rig.train(device)
     found = device.evaluate(precision=0.9)
     assert np.mean([device.predict(text).label == label for text, label in examples]) > 0.6

@@ -108,6 +108,7 @@ def test_a_browser_that_was_closed_follows_a_restored_run(release, today, old_bu
             phone.page.close()
         backup = run._replace(folder=tmp_path / "backup")
         restore_and_change(release, today, backup)
+        today.json("data", "fetch", "browser-runtime", "--from", ROOT / "node_modules")
         with gateway.serve(today, backup):
             phone = Phone(context, f"{gateway.url}/join/")
             wait_for(lambda: phone.call("status")["labels"] == AT_LAST)

@@ -1,5 +1,6 @@
 """A browser's store, as a release's page left it when it was closed with an upload still to send."""
 
+import csv
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,9 @@ def look_at(phone):
         phone.page.get_by_role("button", name="Export").click()
     status = phone.call("status")
     return {
-        "exported": Path(download.value.path()).read_text(encoding="utf-8"),
+        "exported": [
+            row[:2] for row in csv.reader(Path(download.value.path()).read_text("utf-8").splitlines())
+        ],
         "status": {key: status[key] for key in KEPT},
         "corrected": phone.predict(CORRECTED),
     }
@@ -70,6 +73,8 @@ def test_todays_page_has_all_that_it_stored_and_keeps_back_its_upload_which_has_
             expect(phone.page.locator("#problem")).to_be_empty()
 
     assert (left["status"]["examples"], left["status"]["toRate"], left["status"]["uploads"]) == (80, 1, 0)
-    assert left["corrected"] == "funny" and CORRECTED in left["exported"]
+    assert left["corrected"] == "funny" and [CORRECTED, "funny"] in left["exported"]
+    [unrated] = [row for row in found["exported"] if not row[1]]  # which the release's export left out
+    found["exported"].remove(unrated)
     assert found == {**left, "status": {**left["status"], "uploads": 3}}  # a survey, a round and its scores
     assert (record["name"], record["accepted"], phone.faults) == ("ann", 1, [])

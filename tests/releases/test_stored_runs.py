@@ -84,6 +84,9 @@ def assert_same_spend(new, old):
 
 def assert_opened_whole(found, left, is_secure):
     assert left["answers"]
+    versions = {head["sha256"]: head for head in left["heads"]}  # a release listed each version of a head
+    assert {head["round"] for head in found["heads"]} == {head["round"] for head in left["heads"]}
+    left = left | {"heads": [versions[head["sha256"]] for head in found["heads"]]}
     if is_secure:  # a sum that was open had the release's masks, and is called off
         assert found["answers"].items() <= left["answers"].items()
         left = left | {

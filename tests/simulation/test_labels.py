@@ -70,7 +70,7 @@ def test_a_label_that_is_never_predicted_leads_and_is_warned_of(bundle, tmp_path
     urgent, (warning,) = result["by_label"]["urgent"], result["warnings"]
     assert urgent["count"] > 0 and urgent["recall"] == urgent["f1"] == 0
     assert "never predicted" in warning and "'urgent'" in warning and warning in done.stderr
-    first, second, *_ = run(bundle, tmp_path, RARE, *uneven).stdout.splitlines()
+    first, _, second, *_ = run(bundle, tmp_path, RARE, *uneven).stdout.splitlines()
     assert first.startswith(f"Macro F1 {result['pooled']['macro_f1']:.2f}") and "urgent (F1 0.0" in second
 
 

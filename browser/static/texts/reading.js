@@ -14,6 +14,9 @@ import {
  * @typedef {{ examples: { text: string, label: string | null }[], warnings: string[], exported?: Exported[] }} Reading
  */
 
+// Its tables are large, so the page opens without waiting. It is fetched now, since the page may go offline.
+const decoding = import("./decoding.js");
+
 export const MAX_FILE_BYTES = 16 * 2 ** 20;
 export const MAX_TEXTS = 50_000;
 
@@ -36,7 +39,7 @@ const CHAT_LINE = /^\p{Cf}?\[?(?:\p{Nd}+\p{Cf}?[./-] ?){2}\p{Nd}+\P{Nd}{1,6}\p{N
  * @returns {Promise<Reading>}
  */
 export async function readExamples(bytes, fileName, labels, multiLabel = false) {
-  const { decode } = await import("./decoding.js"); // its tables are large
+  const { decode } = await decoding;
   return at(fileName, () => {
     const suffix = /\.([a-z]\w{0,7})$/.exec(fileName.toLowerCase())?.[1] ?? "", kind = KINDS.get(suffix);
     if (!kind) throw new EdgewitError(`This page reads .csv, .tsv, .json, .jsonl and .txt, not .${suffix}. ${SAVE_AS}`);

@@ -160,7 +160,8 @@ def test_heads_keep_their_order_and_old_ones_are_pruned(store):
     assert store.heads_of_round(4) == [latest, earlier] and store.heads_starting(old[:9]) == [old]
     assert store.heads_starting("%") == []
     store.prune(store.save_run(run, round=4, head=latest))
-    assert [each.sha256 for each in store.head_summaries(earlier)] == [earlier, latest, first.sha256]
+    assert [each.sha256 for each in store.head_summaries(earlier)] == [earlier, first.sha256]  # one a round
+    assert [each.sha256 for each in store.head_summaries(latest)] == [latest, first.sha256]
     assert store.head_summaries(earlier)[0].size_bytes == len(heads[1].data)
 
 
