@@ -44,7 +44,7 @@ def main(bundle: Bundle, engine: str, times: int) -> None:
                 else:
                     tab.open(f"{url}/join/")
                 try:
-                    tab.wait_for("part('views') && !part('views').hidden", 15)
+                    tab.wait_for("part('views')?.hidden === false && !document.body.inert", 15)
                     tab.run("part('added').textContent = '';" + _ADD, f"text,label\nback {turn},a")
                     opened += bool(tab.wait_for("part('added').textContent.includes('Added')", 15))
                 except TimeoutError as error:

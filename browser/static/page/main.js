@@ -51,7 +51,9 @@ if (whyUnable()) {
 } else {
   device.onNews = keepShown;
   addEventListener("hashchange", keepShown);
-  // A page that the browser kept while it was away may have lost its store or its workers.
+  // A page that the browser kept while it was away may have lost its store or its workers. It takes no input
+  // until it has loaded anew.
+  addEventListener("pagehide", () => (document.body.inert = true));
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   for (const button of part("views").querySelectorAll("button")) button.onclick = () => openView(button.value);
   keepShown();
