@@ -161,9 +161,7 @@ def simulate(
         text_privacy=round(fleet.budgets.most_spent(), 4) if fleet.settings.text_mu else None,
         simulated_s=first.simulated_s,
         warnings=warnings
-        + check_predictions(
-            data, labels, served and served.logits(features), objective_for(settings.multi_label)
-        )
+        + check_predictions(data, labels, first.logits, objective_for(settings.multi_label))
         + check_skill(data, of_head, personal),
         interval=macro_interval(np.sum([each.tally for each in of_head], axis=0), left_out=len(runs) > 1)
         if of_head

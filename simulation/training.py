@@ -26,10 +26,7 @@ from .fleet import RoundResult, SimulatedFleet, check_fleet
 from .identity import defaults_of, run_identity
 from .partitions import Layout, Population
 from .run_folder import RunFolder
-from .scoring import (
-    Scored,
-    scored_trials,
-)
+from .scoring import Scored, scored_trials
 from .timed.fleet import TimedFleet
 from .timed.timetable import Timetable
 
@@ -53,12 +50,13 @@ class Setup(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """`pooled` has the `served` head's logits on the whole scored split, and the labels there."""
+    """`logits` are the `served` head's on all texts. `pooled` has the scored split's, and its labels."""
 
     fleet: SimulatedFleet
     people: Iterable[Scored]
     training_s: float
     served: Head | None = None
+    logits: np.ndarray | None = None
     pooled: tuple[np.ndarray, np.ndarray] | None = None
     run: Run | None = None
     refused: int = 0
@@ -96,9 +94,10 @@ def trained(
         served, run, refused = _federate(fleet, timed, head, folder, on_round)
     training_s, whole = time.perf_counter() - started, population.pooled
     people = scored_trials(served, source, population.trials, fleet.label_means)
-    pooled = (served.logits(features)[whole.rows], whole.labels) if whole else None
+    logits = served.logits(features)
+    pooled = (logits[whole.rows], whole.labels) if whole else None
     simulated_s = round(timed.now, 3) if timed else None
-    return Trained(fleet, people, training_s, served, pooled, run, refused, token, simulated_s)
+    return Trained(fleet, people, training_s, served, logits, pooled, run, refused, token, simulated_s)
 
 
 def _federate(

@@ -122,19 +122,13 @@ def _pooled(validation: Validation | None) -> Sequence[object]:
 
 
 def _label_rows(store: Store) -> Iterator[Sequence[object]]:
-    figures, scores = (
-        _Fields("taught", "count", "predicted", "precision", "recall", "f1"),
-        ("precision", "recall", "f1"),
-    )
+    scores = "precision", "recall", "f1"
+    figures = _Fields("taught", "count", "predicted", *scores)
     ends = [f"{score}_{end}" for score in scores for end in ("low", "high")]
     yield "label", *figures.names, *ends, "approximate", "head", "head_round", "validated_round"
-    served, by_label = served_head(store, store.run())
-    whose = (
-        served.scores and served.scores.is_approximate,
-        store.run().served,
-        served.round,
-        served.validated_round,
-    )
+    run = store.run()
+    served, by_label = served_head(store, run)
+    whose = served.scores and served.scores.is_approximate, run.served, served.round, served.validated_round
     for label, each in by_label.items():
         yield (
             label,

@@ -64,10 +64,8 @@ def describe(served: Served, digest: str) -> str:
         "rollback": f"{origin}, by a rollback",
         "rollout": f"the one that a rollout carried over after round {served.round:,}",
     }[served.why]
-    lines, checked = (
-        [f"The served head, {digest[:12]}, is {what}. {served.warning}".strip()],
-        served.validation,
-    )
+    lines = [f"The served head, {digest[:12]}, is {what}. {served.warning}".strip()]
+    checked = served.validation
     whose = "Its" if served.validated_round == served.round else f"Round {served.validated_round}'s"
     if served.trained and not checked:
         lines.append("It has not been validated, so it has no scores.")

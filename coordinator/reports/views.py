@@ -143,11 +143,8 @@ def timeline(store: Store, number: int, page: int) -> Timeline:
         started_at, ended_at, paused_s = closed.started_at, closed.closed_at, closed.paused_s
     elif phase and phase.round == number:
         paused = store.events.latest(1, ("pause",)) if run.paused else []
-        started_at, ended_at, paused_s = (
-            phase.started_at,
-            paused[0].at if paused else time.time(),
-            phase.paused_s,
-        )
+        started_at, paused_s = phase.started_at, phase.paused_s
+        ended_at = paused[0].at if paused else time.time()
     elif retry and (issued_at := store.tasks.first_issued(number)):  # its sum was dropped
         started_at, ended_at = issued_at, retry.dropped_at
     elif store.tasks.timings(number, since=0):

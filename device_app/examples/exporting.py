@@ -64,21 +64,16 @@ def exported(store: Store, model: Model, chosen: Sequence[Example] | None = None
         )
         origins = {each.name: f"{each.run} {each.id}" for each in model.labels().ids} | own
         accounts = store.accounts.of(np.unique([each.text_id for each in stored]))
-        since, run, made = (
-            store.fact(Offered).since,
-            store.fact(Accounting).run,
-            own_label_names(store, model),
-        )
+        since, run = store.fact(Offered).since, store.fact(Accounting).run
+        made = own_label_names(store, model)
     if chosen is not None:
         wanted = {(each.text, None if multi_label else each.label) for each in chosen}
         stored = [each for each in stored if (each.text, None if multi_label else each.label) in wanted]
     rows = []
     for _, group in groupby(stored, lambda each: each.text if multi_label else each):
         of_text = list(group)
-        state, place = (
-            _state(of_text, origins, since if multi_label else None),
-            accounts.places(np.array(of_text[0].text_id)),
-        )
+        state = _state(of_text, origins, since if multi_label else None)
+        place = accounts.places(np.array(of_text[0].text_id))
         state.spent, periods = float(accounts.spent[place]) or 0, [int(each[place]) for each in accounts[3:]]
         state.rested = float(accounts.rested[place]) or 0
         state.periods = (run, periods[0], periods[1], periods[2], periods[3]) if any(periods) else None

@@ -98,10 +98,8 @@ class _Labels(NamedTuple):
 def _labels(store: Store, model: Model, rows: Sequence[Exported], states: Sequence[State]) -> _Labels:
     known, own = model.labels(), own_label_names(store, model)
     by_origin = {f"{each.run} {each.id}": each.name for each in known.ids}
-    fleets, made = (
-        [each for each in known.names if each not in own],
-        [name for each in states for name in each.made],
-    )
+    fleets = [each for each in known.names if each not in own]
+    made = [name for each in states for name in each.made]
     # Where joined files differ on a label, it is private.
     listed = sorted(
         (each for state in states for each in state.origins.items()), key=lambda each: _is_private(each[1])

@@ -164,9 +164,7 @@ def _labelled(records: list[Record], wanted: Wanted, known: Sequence[str], *, mu
         for label in read(record.label) or [NO_TAGS]
     ]
     names = set() if wanted.labels else {each.label for each in examples} - set(known)
-    if whole := sorted(
-        each for each in names if not names.isdisjoint(each.split(", ")[1:] and each.split(", "))
-    ):
+    if whole := sorted(each for each in names if ", " in each and not names.isdisjoint(each.split(", "))):
         wanted.warn(f"Labels such as {whole[0]!r} were kept whole. If they list several, use --multi-label.")
     return Reading(examples, unrated=_texts(unlabelled, wanted) if wanted.for_device else ())
 

@@ -54,10 +54,8 @@ def label_reader(
 
     They are spelled as in `labels`, or without those as they first come.
     """
-    keys, given = (
-        set(map(name_key, {record.label for record in records})),
-        set(map(name_key, labels or whole)),
-    )
+    keys = set(map(name_key, {record.label for record in records}))
+    given = set(map(name_key, labels or whole))
     absent, spellings = (_PLACEHOLDERS | (_UNLESS_LABELS if labels else set())) - given, {}
     # Hugging Face gives -1 to rows whose class is withheld. Beside 0 and 1 alone, it is a sentiment.
     if "2" in keys and all(key.isdecimal() for key in keys - absent - {"-1"}):

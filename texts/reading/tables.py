@@ -357,10 +357,8 @@ def record(row: Row, positions: dict[str, int]) -> Record:
         [cells.pop(role) for role in positions if role.startswith(each)] for each in ("text", "label")
     )
     texts = [each for each in texts if each not in ("nan", "<NA>", "NULL", "\\N")] if texts[1:] else texts
-    text, labels = (
-        "\n".join(each for each in texts if cells.get("state") or not _NO_TEXT.fullmatch(each)),
-        list(filter(str.strip, labels)),
-    )
+    text = "\n".join(each for each in texts if cells.get("state") or not _NO_TEXT.fullmatch(each))
+    labels = list(filter(str.strip, labels))
     return Record(row.place, text, json.dumps(labels) if labels[1:] else "".join(labels), **cells)
 
 
