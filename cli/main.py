@@ -74,7 +74,7 @@ def main() -> None:
             raise
         from ..protocol.origin import with_extra
 
-        problem = f"This command needs {missing}. In Edgewit's environment, run: {with_extra('coordinator')}"
+        problem = f"This command needs {missing}. Run: {with_extra('coordinator')}"
     except OSError as error:
         remedy = (
             "Free some space and try again." if error.errno == errno.ENOSPC else "Check it and try again."

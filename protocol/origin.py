@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,8 +23,11 @@ def version() -> str:
 
 
 def with_extra(extra: str) -> str:
-    """The command that adds an extra to this installation."""
-    return f'pip install "edgewit[{extra}] @ {_source()}"'
+    """The command that adds an extra to this installation. A bare `pip` would miss one of pipx or uv."""
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    is_uv = (distribution("edgewit").read_text("INSTALLER") or "").strip() == "uv"
+    install = f"uv pip install --python {python}" if is_uv else f"{python} -m pip install"
+    return f'{install} "edgewit[{extra}] @ {_source()}"'
 
 
 def device_install() -> str:

@@ -36,7 +36,7 @@ class RayEngine:
 
     def __init__(self, workers: int | None = None) -> None:
         if not find_spec("ray"):
-            raise EdgewitError(f"This engine needs Ray. In Edgewit's environment, run: {with_extra('ray')}")
+            raise EdgewitError(f"This engine needs Ray. Run: {with_extra('ray')}")
         self._workers, self._opened = workers, ExitStack()
 
     def close(self) -> None:

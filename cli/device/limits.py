@@ -1,12 +1,13 @@
 """`edgewit device limits`."""
 
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ...protocol.errors import EdgewitError
-from ..output import json_option, show, table
+from ..output import json_option, say, show, table
 from . import home_option
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def limits(reset: bool, home: Path | None, as_json: bool, **options: object) -> 
     from contextlib import closing
 
     from ...device_app.agent.limit_checker import broken_limit
-    from ...device_app.limits import Limits, changed, spent_today
+    from ...device_app.limits import Limits, Spent, changed, spent_today
     from ...device_app.power import Power
     from ...device_app.store import STORE, Store, default_home
     from ...sensors.conditions import read_conditions
@@ -60,11 +61,15 @@ def limits(reset: bool, home: Path | None, as_json: bool, **options: object) -> 
     changes = {name: value for name, value in options.items() if source_of(name) == typed}
     _check_source(changed(Limits(), changes))
     home = (home or default_home()).expanduser()
-    with Store(home, create=not (home / STORE).exists()) as store, store.transaction():
-        chosen = changed(Limits() if reset else store.fact(Limits), changes)
-        if reset or changes:
-            store.save(chosen)
-        spent = spent_today(store)
+    chosen, spent, is_new = Limits(), Spent(date.today().isoformat()), not (home / STORE).exists()
+    if changes or not is_new:
+        with Store(home, create=is_new) as store, store.transaction():
+            chosen = changed(Limits() if reset else store.fact(Limits), changes)
+            if reset or changes:
+                store.save(chosen)
+            spent = spent_today(store)
+    if is_new:
+        say(f"There is no device in {home} yet. These limits will hold for one that joins there.")
     now = read_conditions()
     reason = broken_limit(chosen, now, spent)
     with closing(Power(chosen)) as power:

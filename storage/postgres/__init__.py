@@ -6,4 +6,4 @@ from ...protocol.errors import EdgewitError
 from ...protocol.origin import with_extra
 
 if find_spec("psycopg") is None:
-    raise EdgewitError(f"PostgreSQL needs psycopg. In Edgewit's environment, run: {with_extra('postgres')}")
+    raise EdgewitError(f"PostgreSQL needs psycopg. Run: {with_extra('postgres')}")

@@ -150,3 +150,11 @@ def test_the_command_changes_only_what_it_is_given():
 def test_a_bad_limit_is_refused_and_nothing_is_saved(arguments, words, tmp_path):
     done = edgewit("device", "limits", "--home", tmp_path / "home", "--mains-only", *arguments)
     assert done.returncode == 1 and words in done.stderr and not (tmp_path / "home").exists()
+
+
+def test_a_mistyped_home_is_named_and_is_made_only_to_keep_a_limit(tmp_path):
+    home = tmp_path / "typo"
+    shown = edgewit("device", "limits", "--home", home)
+    assert shown.returncode == 0 and f"no device in {home}" in shown.stderr and not home.exists()
+    assert f"no device in {home}" in edgewit("device", "limits", "--home", home, "--threads", 2).stderr
+    assert edgewit_json("device", "limits", "--home", home)["limits"]["threads"] == 2

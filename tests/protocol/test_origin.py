@@ -62,4 +62,20 @@ def test_a_clone_names_its_remote_and_its_commit(installed_from, tmp_path, remot
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert origin.device_install() == "pipx install " + (f'"git+{address}@{commit}"' if address else WHEEL)
     assert origin.version().endswith(f"from a clone at {commit[:7]}")
-    assert origin.with_extra("ray") == f'pip install "edgewit[ray] @ {tmp_path.as_uri()}"'
+    assert origin.with_extra("ray").endswith(f' "edgewit[ray] @ {tmp_path.as_uri()}"')
+
+
+@pytest.mark.parametrize(
+    ("installer", "python", "command"),
+    [
+        ("pip\n", "/tools/bin/python", "/tools/bin/python -m pip install"),
+        ("uv", "/my tools/bin/python", 'uv pip install --python "/my tools/bin/python"'),
+    ],
+)
+def test_an_extra_goes_into_the_environment_that_runs_edgewit(
+    installed_from, tmp_path, monkeypatch, installer, python, command
+):
+    installed_from({"url": "https://a.example/e.whl"})
+    (tmp_path / "INSTALLER").write_text(installer)
+    monkeypatch.setattr("sys.executable", python)
+    assert origin.with_extra("ray") == f'{command} "edgewit[ray] @ https://a.example/e.whl"'
