@@ -13,7 +13,7 @@ from ..models.encoder import Encoder
 from ..protocol.errors import EdgewitError
 from ..texts.datasets.sample import load_sample
 from .actions import live_run
-from .folder import copy_bundle, first_head, head_of_meanings, meanings_of
+from .folder import copy_bundle, head_of_meanings, meanings_of
 from .runner import StoreLedger
 from .store import Store
 
@@ -34,10 +34,9 @@ def roll_out(store: Store, bundle: Bundle, public: Sequence[str] | None = None) 
         store.head(run.served),
         Carrier(Encoder(old).encode(texts), Encoder(bundle).encode(texts)),
     )
-    if served.from_names:
-        head = head_of_meanings(run, bundle, run.labels)
-    else:
-        head = carrier.head(served, first_head(bundle, run.labels, run.settings))
+    head = head_of_meanings(run, bundle, run.labels)
+    if not served.from_names:
+        head = carrier.with_names(served, head_of_meanings(run, old, run.labels), head)
     bundle_id = copy_bundle(store, bundle)
     with store.transaction():
         run = store.reset_strategy(store.cancel_phase(store.run()))

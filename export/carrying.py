@@ -11,6 +11,9 @@ from ..models.survey import LabelMeans
 from ..protocol.seeds import generator
 
 _RIDGE = 0.1
+_FROM_NEW_NAMES = 0.5
+"""Two encoders' readings of the names together do about as well as the better one, whichever that is."""
+
 _MADE_UP_A_LABEL, _MOST_MADE_UP = 40, 1200
 
 
@@ -33,6 +36,17 @@ class Carrier(NamedTuple):
 
     old: np.ndarray
     new: np.ndarray
+
+    def with_names(self, head: Head, old_names: Head, new_names: Head) -> Head:
+        """As `head`, but partly from the new features' own reading of the labels' names.
+
+        A head that few texts have taught is still mostly its names' head, and a copy would keep all of the
+        old encoder's mistakes. One that owes nothing to the names is only copied.
+        """
+        logits = head.logits(self.old), old_names.logits(self.old)
+        ours, named = (each - each.mean(axis=0) for each in logits)
+        share = _FROM_NEW_NAMES * max(float(np.sum(ours * named) / max(np.sum(named**2), 1e-30)), 0)
+        return _plus(self.head(_plus(head, -share, old_names), new_names), share, new_names)
 
     def head(self, head: Head, blank: Head) -> Head:
         """The head on new features that best repeats `head`'s outputs."""
@@ -58,6 +72,11 @@ class Carrier(NamedTuple):
             powers.astype(np.float64),
             means.examples,
         )
+
+
+def _plus(head: Head, share: float, names: Head) -> Head:
+    weight = head.tensors["weight"] + share * names.tensors["weight"]
+    return replace(head, tensors={**head.tensors, "weight": weight})
 
 
 def _fit(inputs: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

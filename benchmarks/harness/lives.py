@@ -98,14 +98,11 @@ class Life:
 
     def roll_out(self, place: int) -> None:
         (served, before), new, labels = self.served[-1], self._encodings[place], self.run.labels
-        carrier, head = (
-            Carrier(self._encodings[before].public(labels), new.public(labels)),
-            new.first_head(labels),
-        )
-        head, means = (
-            changed(head if served.from_names else carrier.head(served, head), round=self.run.round),
-            None,
-        )
+        old, head, means = self._encodings[before], new.first_head(labels), None
+        carrier = Carrier(old.public(labels), new.public(labels))
+        if not served.from_names:
+            head = carrier.with_names(served, old.first_head(labels), head)
+        head = changed(head, round=self.run.round)
         if self.run.label_means and self.run.settings.text_mu:
             means = self.ledger.means = carrier.means(self.ledger.label_means(served), len(head.scales))
         self._jump(rolled_out(self._call_off(), head, str(place), means), head)
